@@ -1,0 +1,3 @@
+from specks.cli import main
+
+main()

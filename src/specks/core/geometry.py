@@ -1,0 +1,47 @@
+"""Arithmetic on boxes. A box is (x_min, y_min, x_max, y_max) in pixels, with exclusive maxima."""
+
+import numpy as np
+
+
+def extents(boxes: np.ndarray) -> np.ndarray:
+    """Width and height, (N, 2)."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return extents(boxes).clip(0).prod(-1)
+
+
+def sizes(boxes: np.ndarray) -> np.ndarray:
+    """An object's size throughout specks: the side of the square with its box's area."""
+    return np.sqrt(areas(boxes))
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
+    return boxes.clip(0, [width, height, width, height])
+
+
+def squares(points: np.ndarray, side: float) -> np.ndarray:
+    return np.concatenate([points - side / 2, points + side / 2], -1)
+
+
+def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Shared area of every pair, (len(a), len(b))."""
+    width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of every pair, (len(a), len(b))."""
+    shared = intersections(a, b)
+    return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-12)
+
+
+def contains(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Whether each box holds each point, (len(boxes), len(points))."""
+    return ((points >= boxes[:, None, :2]) & (points < boxes[:, None, 2:])).all(-1)

@@ -1,0 +1,78 @@
+"""Output that appears whole or not at all, and never on top of a user's files."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+from specks.core.errors import SpecksError
+
+MANIFEST = ".specks-output.json"
+"""Lists what specks wrote into a folder, so that replacing the folder never deletes anything else."""
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def check_destination(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a destination that would cost the user anything. Call it before long work."""
+    for source in inputs:
+        if source.resolve().is_relative_to(out.resolve()):
+            raise SpecksError(f"--out {out} holds the input {source}. Choose another folder.")
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise SpecksError(f"--out {out} is a file. Give a folder.")
+    present = _files(out)
+    if not present:
+        return
+    if not (out / MANIFEST).is_file():
+        raise SpecksError(f"--out {out} already holds files that specks did not write. Choose another folder.")
+    if not overwrite:
+        raise SpecksError(f"{out} already exists. Choose another --out, or pass --overwrite to replace it.")
+    if foreign := sorted(present - {MANIFEST, *json.loads((out / MANIFEST).read_bytes())}):
+        raise SpecksError(f"{out} holds {foreign[0]}, which specks did not write. Move it, or choose another --out.")
+
+
+@contextmanager
+def staged(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a hidden folder to write into, which becomes `out` only if the block succeeds."""
+    check_destination(out, overwrite=overwrite, inputs=inputs)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    holder = Path(mkdtemp(prefix=f".{out.name}.", suffix=".partial", dir=out.parent))
+    new, old = holder / "new", holder / "old"
+    try:
+        new.mkdir()
+        yield new
+        (new / MANIFEST).write_text(json.dumps(sorted(_files(new))), encoding="utf-8")
+        check_destination(out, overwrite=overwrite)
+        if out.exists():
+            out.rename(old)
+        new.rename(out)
+    finally:
+        if old.exists() and not out.exists():
+            old.rename(out)
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def path_cell(path: str) -> str:
+    """A relative path that a spreadsheet will not take for a formula, and that still names the file."""
+    return f"./{path}" if _FORMULA.match(path) else path
+
+
+def text_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    return f"'{text}" if _FORMULA.match(text.lstrip("'")) else text
+
+
+def cell_text(cell: str) -> str:
+    """The inverse of `text_cell`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell.lstrip("'")) else cell
+
+
+def _files(folder: Path) -> set[str]:
+    paths = (p for p in folder.rglob("*") if not p.is_dir() and p.name not in (".DS_Store", "Thumbs.db"))
+    return {p.relative_to(folder).as_posix() for p in paths}

@@ -1,0 +1,1 @@
+"""The model folder, the runtime, tiling and results. No torch."""

@@ -1,0 +1,1 @@
+"""Scores: average precision, counts and intervals."""

@@ -1,0 +1,1 @@
+"""Layers, networks, assigners and losses."""

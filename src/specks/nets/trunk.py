@@ -1,0 +1,79 @@
+"""An ImageNet network from timm, cut down to the feature maps that a detector needs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from specks.core.errors import SpecksError
+from specks.core.progress import Progress
+
+HOST = "huggingface.co"
+
+
+class Trunk(nn.Module):
+    """Maps RGB in 0 to 1 to one feature map for each of `strides`. Its weights are random until `load`."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str, strides: Sequence[int]) -> None:
+        super().__init__()
+        # timm reads a name with a prefix, such as hf-hub:, as a request to fetch or open something.
+        if ":" in name or not timm.is_model(name):
+            raise SpecksError(f"timm has no network named {name!r}. Try resnet18.tv_in1k.")
+        try:
+            with torch.device("meta"):
+                offered = timm.create_model(name, features_only=True).feature_info.reduction()
+        except RuntimeError as error:
+            raise SpecksError(f"{name} cannot serve as a trunk: {error}") from error
+        if not set(strides) <= set(offered):
+            raise SpecksError(f"The trunk {name} has strides {offered}, but {list(strides)} are needed.")
+        self.name = name
+        self.body = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
+        self.channels: list[int] = self.body.feature_info.channels()
+        if hasattr(self.body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
+            self.body.blocks = self.body.blocks[: max(self.body._stage_out_idx)]
+        config = self.body.pretrained_cfg
+        self.register_buffer("mean", torch.tensor(config["mean"]).view(1, 3, 1, 1))
+        self.register_buffer("deviation", torch.tensor(config["std"]).view(1, 3, 1, 1))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.body((images - self.mean) / self.deviation)
+
+    def fetch(self, *, offline: bool, progress: Progress) -> Path:
+        """The file of pretrained weights, downloaded only if it is not in the cache."""
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        repository = self.body.pretrained_cfg.get("hf_hub_id")
+        if not repository:
+            raise SpecksError(f"timm has no pretrained weights for {self.name}. Give --trunk-file or --no-pretrained.")
+        if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+            return Path(cached)
+        remedy = (
+            f"Fetch https://{HOST}/{repository}/resolve/main/model.safetensors on another machine and pass it with "
+            "--trunk-file FILE, or start from random weights with --no-pretrained."
+        )
+        if offline:
+            raise SpecksError(f"The pretrained trunk {self.name} is not on this machine (--offline). {remedy}")
+        progress.say(f"Downloading the pretrained trunk {self.name} from {HOST}, once.")
+        try:
+            return Path(hf_hub_download(repository, "model.safetensors"))
+        except Exception as error:  # the client raises its own errors, and those of its HTTP library
+            raise SpecksError(f"The pretrained trunk {self.name} could not be downloaded. {remedy}") from error
+
+    def load(self, file: Path) -> None:
+        try:
+            weights = load_file(file)
+            missing = self.body.load_state_dict(weights, strict=False).missing_keys
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise SpecksError(f"{file} is not a safetensors file of {self.name}: {error}") from error
+        if missing:
+            raise SpecksError(f"{file} does not hold the weights of {self.name}: {missing[0]} is missing.")

@@ -1,0 +1,1 @@
+"""Plan, sample, train and export."""

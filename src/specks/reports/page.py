@@ -1,0 +1,43 @@
+"""Pages as single HTML files that open offline.
+
+A page is a template in `templates/` that extends `base.html` and draws with the macros of `parts.html`.
+Everything that a template prints is escaped.
+"""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from specks.core.version import __version__
+from specks.reports.palette import class_colour, class_dashes
+
+
+def write_page(path: Path, template: str, *, title: str, notice: str | None = None, **values: object) -> None:
+    """`notice` is a banner under the title; `values` go to the template."""
+    text = _environment().get_template(template).render(title=title, notice=notice, **values)
+    # A file name need not be valid Unicode.
+    path.write_text(text, encoding="utf-8", errors="replace")
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    """None is a dash: what was not measured is never shown as zero."""
+    return "\N{EN DASH}" if value is None else f"{value:,.{decimals}f}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("specks.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, counted=counted, colour=class_colour, dashes=class_dashes)
+    environment.globals.update(version=__version__)
+    return environment

@@ -1,0 +1,117 @@
+"""Pictures for pages: embedded JPEGs, with objects drawn over them as vectors by the macros of `parts.html`."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.core.objects import Objects
+
+if TYPE_CHECKING:
+    from specks.images import View
+
+MOST_DRAWN = 2000
+"""Objects on one overlay. More would hide the picture and swell the page."""
+MOST_NAMED = 16
+"""Up to this many objects on an overlay carry their class's name."""
+OUTLINE_CHARACTERS = 60_000
+BYTES_PER_PIXEL = 0.16
+
+
+@dataclass(frozen=True)
+class Picture:
+    uri: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Paths are SVG path data in the pixels of `picture`."""
+
+    picture: Picture
+    paths: tuple[tuple[int, str], ...] = ()
+    """A class index, and the path round all of its objects."""
+    names: tuple[tuple[int, int, int], ...] = ()
+    """A class index, and where to write its name."""
+    ignore: str = ""
+    points: str = ""
+
+
+def embed(pixels: np.ndarray) -> Picture:
+    """uint8 RGB as a JPEG. Quality gives way on a noisy picture, so that a page's size is bounded."""
+    height, width = pixels.shape[:2]
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    for quality in (85, 70, 50, 30, 15):
+        data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1]
+        if data.size <= 1000 + BYTES_PER_PIXEL * width * height:
+            break
+    return Picture(f"data:image/jpeg;base64,{b64encode(data.tobytes()).decode()}", width, height)
+
+
+def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """`size` scaled so that its longer side is `side`."""
+    scale = side / max(size)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def thumbnail(view: "View", size: tuple[int, int], side: int) -> Picture:
+    return embed(view.read(size=fitted(size, side)))
+
+
+def overlay(
+    view: "View",
+    size: tuple[int, int],
+    objects: Objects,
+    *,
+    ignore: np.ndarray | None = None,
+    points: np.ndarray | None = None,
+    side: int = 760,
+) -> Overlay:
+    """The whole image of `size` (width, height), with its first `MOST_DRAWN` objects, ignore regions and points."""
+    picture = thumbnail(view, size, side)
+    scale = np.array([picture.width / size[0], picture.height / size[1]])
+    objects = objects[:MOST_DRAWN]
+    boxes = objects.boxes * np.tile(scale, 2)
+    shapes = [
+        _outline_path(pieces, scale) or _box_path(box) for box, pieces in zip(boxes, objects.outlines, strict=True)
+    ]
+    if sum(map(len, shapes)) > OUTLINE_CHARACTERS:
+        shapes = [_box_path(box) for box in boxes]
+    paths = tuple(
+        (int(index), "".join(shapes[i] for i in np.flatnonzero(objects.classes == index)))
+        for index in np.unique(objects.classes)
+    )
+    names = tuple(
+        (int(index), round(box[0]), round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5)))
+        for index, box in zip(objects.classes, boxes, strict=True)
+        if len(objects) <= MOST_NAMED
+    )
+    regions = [] if ignore is None else ignore[:MOST_DRAWN] * np.tile(scale, 2)
+    marks = [] if points is None else points[:MOST_DRAWN] * scale
+    crosses = "".join(f"M{x - 5:.0f} {y:.0f}h10m-5 -5v10" for x, y in marks)
+    return Overlay(picture, paths, names, "".join(map(_box_path, regions)), crosses)
+
+
+def crop(view: "View", size: tuple[int, int], box: np.ndarray, index: int = 0, side: int = 96) -> Overlay:
+    """A square round one object of class `index`, with some of its surroundings. Only that region is read."""
+    reach = np.minimum(np.ceil(max(1.5 * geometry.extents(box).max(), 24)), size).astype(int)
+    corner = np.round(geometry.centres(box) - reach / 2).clip(0, size - reach).astype(int)
+    left, top, right, bottom = (int(v) for v in (*corner, *(corner + reach)))
+    shown = fitted((right - left, bottom - top), side)
+    picture = embed(view.read(region=(left, top, right, bottom), size=shown))
+    return Overlay(picture, ((index, _box_path((box - np.tile(corner, 2)) * np.tile(shown / reach, 2))),))
+
+
+def _box_path(box: np.ndarray) -> str:
+    left, top, right, bottom = (round(v) for v in box.tolist())
+    return f"M{left} {top}H{max(right, left + 1)}V{max(bottom, top + 1)}H{left}z"
+
+
+def _outline_path(pieces: Sequence[np.ndarray], scale: np.ndarray) -> str:
+    rings = (cv2.approxPolyDP((piece * scale).astype(np.float32), 0.4, True)[:, 0].tolist() for piece in pieces)
+    return "".join("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in ring) + "z" for ring in rings if len(ring) > 2)

@@ -1,0 +1,34 @@
+"""Anchors: the widths and heights, in input pixels, from which a network regresses its boxes."""
+
+import math
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from specks.core.errors import SpecksError
+
+Anchors = tuple[tuple[float, float], ...]
+
+GENERIC_ANCHORS: Anchors = tuple((side, side) for side in (8.0, 13.0, 20.0, 32.0, 50.0, 80.0, 128.0, 200.0, 320.0))
+SAMPLES = 8192
+JITTER = 0.1
+"""The deviation of each side's logarithm: about what scale augmentation adds."""
+
+
+def fit_anchors(extents: np.ndarray, count: int, seed: int = 0) -> Anchors:
+    """K-means on the logarithms of (N, 2) widths and heights, smallest area first.
+
+    The boxes are resampled with jitter, so that few or identical boxes still give `count` different anchors.
+    """
+    if not len(extents):
+        raise SpecksError("Anchors cannot be fitted without boxes. Label at least one object.")
+    random = np.random.default_rng(seed)
+    points = random.choice(np.log(np.maximum(extents, 1.0)), SAMPLES) + random.normal(0, JITTER, (SAMPLES, 2))
+    means, _ = kmeans2(points, count, iter=30, minit="++", seed=random)
+    anchors = ((round(math.exp(width), 2), round(math.exp(height), 2)) for width, height in means)
+    return tuple(sorted(anchors, key=math.prod))
+
+
+def check_anchors(anchors: Anchors) -> None:
+    if not anchors or not all(len(pair) == 2 and all(0 < side < math.inf for side in pair) for pair in anchors):
+        raise SpecksError(f"anchors must be pairs of a positive width and height in pixels, not {anchors}.")

@@ -1,0 +1,23 @@
+"""Labels in the formats that labs have, read into one `Dataset`; its splits; and writers for exchange."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from specks.labels.options import LabelOptions
+
+if TYPE_CHECKING:
+    from specks.core.dataset import Dataset
+
+__all__ = ["LabelOptions", "load"]
+
+
+def load(data: Path | str | Sequence[Path | str], options: LabelOptions = LabelOptions()) -> "Dataset":  # noqa: B008
+    """Read a folder or its label file, or several, merged by class name.
+
+    A file that cannot be used becomes a note of level `error`, and its image is left unlabelled.
+    """
+    # Every command imports the options to build its help, which must not wait for the readers.
+    from specks.labels.loading import load_all
+
+    return load_all([Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data], options)

@@ -1,0 +1,176 @@
+"""Seeded splits and folds. They depend on names and not on file order, and never divide a group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+from specks.core.dataset import SPLITS, Dataset, Sample
+from specks.core.errors import SpecksError
+
+HELD_OUT = 0.15
+"""The share of images in each split that specks holds out."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Unit:
+    """Labelled samples that move together."""
+
+    members: tuple[int, ...]
+    kinds: frozenset[int | str]
+    """Its object classes, or else its tags. Empty for negatives."""
+
+
+def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
+    """Give every labelled sample a split, keeping those that are given.
+
+    A missing `val`, and a missing `test` if one is asked for and there are images enough, come out of `train`.
+    `val` is the same with and without `test`.
+    """
+    samples = dataset.samples
+    splits = [sample.split for sample in samples]
+    given = {sample.split for sample in dataset.labelled()}
+    if not given:
+        raise SpecksError("No image has labels, so there is nothing to split. 'specks inspect' shows what was read.")
+    units = _units(samples, seed)
+    free = [unit for unit in units if all(splits[index] is None for index in unit.members)]
+    for unit in units:
+        present = {splits[index] for index in unit.members}
+        home = next((split for split in SPLITS if split in present), "train")
+        for index in unit.members:
+            splits[index] = splits[index] or home
+    if not any(splits[index] == "train" for unit in units for index in unit.members):
+        raise SpecksError(
+            f"Every labelled image is in {' or '.join(sorted(filter(None, given)))}, and none in train. "
+            "Add training images, or pass --resplit to split these anew."
+        )
+
+    def hold_out(split: str, pool: Sequence[_Unit], share: float, needed: bool) -> None:
+        training = [unit for unit in units if any(splits[index] == "train" for index in unit.members)]
+        movable = [unit for unit in pool if all(splits[index] == "train" for index in unit.members)]
+        for unit in _choose(movable, training, share, needed):
+            for index in unit.members:
+                splits[index] = split
+
+    hold_out("val", free if "val" in given else units, HELD_OUT, needed="val" not in given)
+    if not any(splits[index] == "val" for unit in units for index in unit.members):
+        raise SpecksError(
+            "The training images are all one image, patient, specimen or set of near-duplicates, so none can be held "
+            "out for validation. Add labelled images of another, or say what belongs together with --group-pattern."
+        )
+    if test and "test" not in given:
+        hold_out("test", units, HELD_OUT / (1 - HELD_OUT), needed=True)
+    return _with(dataset, splits)
+
+
+def folds(dataset: Dataset, k: int, seed: int = 0) -> list[Dataset]:
+    """`k` data sets with train, val and test, in which each labelled sample is in test once. Given splits go."""
+    units = _units(dataset.samples, seed)
+    if k < 2:
+        raise SpecksError(f"Cross-validation needs 2 folds or more, not {k}.")
+    if len(units) < max(k, 4 if k == 2 else 3):
+        raise SpecksError(
+            f"{len(units)} separate labelled images or groups are too few for {k} folds with train, val and test. "
+            "Use fewer folds or label more images."
+        )
+    dealt: list[list[_Unit]] = [[] for _ in range(k)]
+    sizes = [0] * k
+    # Two units a fold at first, so that one large group cannot leave the other of two folds without a val.
+    for turn, unit in enumerate(units):
+        fold = turn % k if turn < 2 * k else sizes.index(min(sizes))
+        dealt[fold].append(unit)
+        sizes[fold] += len(unit.members)
+    result = []
+    for held in dealt:
+        tested = {index for unit in held for index in unit.members}
+        splits = ["test" if index in tested else None for index in range(len(dataset.samples))]
+        result.append(with_splits(_with(dataset, splits), seed, test=True))
+    return result
+
+
+def join_groups(dataset: Dataset, pairs: Iterable[tuple[int, int]]) -> Dataset:
+    """Unite the groups of each pair of sample indices."""
+    samples = list(dataset.samples)
+    keys: list[list[Hashable]] = [[("group", s.group)] if s.group is not None else [] for s in samples]
+    for first, second in pairs:
+        keys[first].append(first)
+        keys[second].append(first)
+    for members in linked(keys):
+        if len(members) > 1:
+            named = [group for index in members if (group := samples[index].group) is not None]
+            group = min(named or [samples[index].name for index in members])
+            for index in members:
+                samples[index] = replace(samples[index], group=group)
+    return replace(dataset, samples=tuple(samples))
+
+
+def linked(keys: Sequence[Iterable[Hashable]]) -> list[list[int]]:
+    """The indices that share a key, directly or through others."""
+    parents = list(range(len(keys)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    holders: dict[Hashable, int] = {}
+    for index, own in enumerate(keys):
+        for key in own:
+            parents[root(index)] = root(holders.setdefault(key, index))
+    sets = defaultdict(list)
+    for index in range(len(keys)):
+        sets[root(index)].append(index)
+    return list(sets.values())
+
+
+def _with(dataset: Dataset, splits: Sequence[str | None]) -> Dataset:
+    return replace(dataset, samples=tuple(replace(s, split=x) for s, x in zip(dataset.samples, splits, strict=True)))
+
+
+def _units(samples: Sequence[Sample], seed: int) -> list[_Unit]:
+    """Ordered by rarest class and shuffled within it, so that every nth unit makes a stratified sample."""
+    units = []
+    for group in linked([[("file", s.name), *([] if s.group is None else [("group", s.group)])] for s in samples]):
+        if members := tuple(index for index in group if samples[index].labelled):
+            classes = {int(number) for index in members for number in samples[index].objects.classes}
+            tags = {tag for index in members if (tag := samples[index].tag)}
+            units.append(_Unit(members, frozenset(classes or tags)))
+    spread = Counter(kind for unit in units for kind in unit.kinds)
+
+    def order(unit: _Unit) -> tuple[tuple[int, str], bytes]:
+        rarest = min(((spread[kind], str(kind)) for kind in unit.kinds), default=(len(units) + 1, ""))
+        name = min(samples[index].name for index in unit.members)
+        return rarest, sha256(ascii((seed, name)).encode()).digest()
+
+    return sorted(units, key=order)
+
+
+def _choose(pool: Sequence[_Unit], training: Sequence[_Unit], share: float, needed: bool) -> set[_Unit]:
+    """About `share` of the pool's images, with every class if it can, never taking a class's last from `training`."""
+    left = Counter(kind for unit in training for kind in unit.kinds)
+    chosen: set[_Unit] = set()
+
+    def can_spare(unit: _Unit) -> bool:
+        return unit not in chosen and len(training) - len(chosen) > 1 and all(left[kind] > 1 for kind in unit.kinds)
+
+    def take(unit: _Unit) -> None:
+        chosen.add(unit)
+        left.subtract(unit.kinds)
+
+    total, owed = sum(len(unit.members) for unit in pool), 0.0
+    for unit in pool:
+        owed += share * len(unit.members)
+        if owed >= len(unit.members) / 2 and can_spare(unit):
+            take(unit)
+            owed -= len(unit.members)
+    smallest_first = sorted(pool, key=lambda unit: len(unit.members))
+    for kind in sorted(left, key=lambda kind: (left[kind], str(kind))):
+        if not any(kind in unit.kinds for unit in chosen):
+            room = total / 2 - sum(len(unit.members) for unit in chosen)
+            fitting = (u for u in smallest_first if kind in u.kinds and len(u.members) <= room and can_spare(u))
+            if extra := next(fitting, None):
+                take(extra)
+    if needed and not chosen and pool and len(training) > 1:
+        take(min(smallest_first, key=lambda unit: sum(left[kind] == 1 for kind in unit.kinds)))
+    return chosen

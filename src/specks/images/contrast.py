@@ -1,0 +1,76 @@
+"""Raising contrast without turning noise into objects."""
+
+import math
+
+import cv2
+import numpy as np
+
+from specks.images.source import thinned
+
+_FEWEST_LEVELS = 64
+_BLOCK = 2048
+
+
+def narrowest_span(values: np.ndarray, noise_widths: float = 40) -> float:
+    """The least range of a frame's values that may fill the grey scale.
+
+    It is `noise_widths` standard deviations of the noise, and 64 of the steps in which the values come.
+    """
+    rows = values[:: max(1, len(values) // 128)].astype(np.float64)
+    rows[~np.isfinite(rows)] = np.nan
+    # Two pixels apart, since demosaicing and JPEG make neighbours share their noise.
+    jumps = np.abs(rows[:, 2:] - rows[:, :-2]).ravel()
+    jumps = np.sort(jumps[np.isfinite(jumps)])
+    if not jumps.size or not jumps[-1]:
+        return float(_FEWEST_LEVELS) if values.dtype.kind != "f" else 0.0
+    # The largest quarter are edges. For Gaussian noise the rest average 0.728 standard deviations.
+    noise = jumps[: math.ceil(0.75 * jumps.size)].mean() / 0.728
+    step = jumps[np.searchsorted(jumps, 0, "right")]
+    return float(max(noise_widths * noise, _FEWEST_LEVELS * step))
+
+
+class Equaliser:
+    """Contrast-limited histogram equalisation of brightness, over `cells` x `cells` parts of a whole frame."""
+
+    def __init__(self, whole: np.ndarray, cells: int, limit: float) -> None:
+        grey = whole if whole.ndim == 2 else cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY)
+        gain = min(limit, max(1, 255 / max(narrowest_span(grey), _FEWEST_LEVELS)))
+        grey = thinned(grey, 2**20)
+        self._cells = cells = min(cells, *grey.shape)
+        tables = [
+            [_table(cell, gain) for cell in np.array_split(band, cells, 1)] for band in np.array_split(grey, cells)
+        ]
+        # Laid out as (cell row, level and cell column), so that one bilinear look-up blends four cells' tables.
+        self._tables = np.array(tables, np.uint8).transpose(0, 2, 1).reshape(cells, -1)
+
+    def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
+        """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""
+        if pixels.ndim == 3:
+            grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+            change = self.apply(grey, place).astype(np.int16) - grey
+            return (pixels + change[..., None]).clip(0, 255).astype(np.uint8)
+        if self._cells == 1:
+            return cv2.LUT(pixels, self._tables)
+        height, width = pixels.shape
+        across, down = self._in_cells(place[0], place[2], width), self._in_cells(place[1], place[3], height)
+        result = np.empty_like(pixels)
+        for y in range(0, height, _BLOCK):
+            for x in range(0, width, _BLOCK):
+                block = np.s_[y : y + _BLOCK, x : x + _BLOCK]
+                columns = pixels[block] * np.float32(self._cells) + across[block[1]]
+                rows = np.repeat(down[block[0], None], columns.shape[1], 1)
+                result[block] = cv2.remap(self._tables, columns, rows, cv2.INTER_LINEAR)
+        return result
+
+    def _in_cells(self, start: float, end: float, count: int) -> np.ndarray:
+        centres = start + (np.arange(count) + 0.5) * (end - start) / count
+        return (centres * self._cells - 0.5).clip(0, self._cells - 1).astype(np.float32)
+
+
+def _table(grey: np.ndarray, gain: float) -> np.ndarray:
+    """The equalising look-up table whose slope nowhere passes `gain`."""
+    slopes = np.minimum(np.bincount(grey.ravel(), minlength=256) * 256 / grey.size, gain)
+    room = gain - slopes
+    if room.any():
+        slopes += room * (256 - slopes.sum()) / room.sum()
+    return np.rint(slopes.cumsum() - slopes / 2 - 0.5).clip(0, 255)

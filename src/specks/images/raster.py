@@ -1,0 +1,157 @@
+"""Everyday pictures: JPEG, PNG, PGM, BMP, WebP, GIF and JPEG 2000."""
+
+import warnings
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cv2
+import numpy as np
+
+from specks.images.colour import on_white
+from specks.images.limits import Unreadable, check_pixels
+from specks.images.orientation import STEPS, upright, viewer_size
+from specks.images.source import Source
+
+_ORIENTATION_TAG = 0x0112
+_GREY_MODES = {"1": np.uint8, "L": np.uint8, "LA": np.uint8, "I": np.uint16, "I;16": np.uint16, "F": np.float32}
+
+
+class Raster(Source):
+    """Pillow reads the header, and the pixels too unless a subclass knows better."""
+
+    plugin: str
+    """Pillow's name for the format. Going straight to it spares `Image.open`'s search and its own pixel limit."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__(path)
+        self._file = file
+        self._image: Any = getattr(import_module(f"PIL.{self.plugin}ImagePlugin"), f"{self.plugin}ImageFile")(file)
+        check_pixels(*self._image.size)
+        self.channels = 1 if self._image.mode in _GREY_MODES else 3
+        self.dtype = np.dtype(_GREY_MODES.get(self._image.mode, np.uint8))
+        self._read_header()
+        self.orientation = self._orientation()
+        self.width, self.height = viewer_size(self.orientation, *self._image.size)
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+    def _read_header(self) -> None:
+        self.frames = getattr(self._image, "n_frames", 1)
+
+    def _orientation(self) -> int:
+        if not (block := self._image.info.get("exif")):
+            return 1
+        exif = import_module("PIL.Image").Exif()
+        # A viewer shows a picture with a damaged EXIF block as it is stored.
+        warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+        try:
+            exif.load(block)
+            value = exif.get(_ORIENTATION_TAG)
+        except Exception:
+            return 1
+        return int(value) if value in STEPS else 1
+
+    def _decode(self, frame: int, level: int) -> np.ndarray:
+        return upright(self._stored(frame, level), self.orientation)
+
+    def _stored(self, frame: int, level: int) -> np.ndarray:
+        image = self._image
+        image.seek(frame)
+        if self.dtype != np.uint8:
+            return np.asarray(image).astype(self.dtype)
+        mode = "L" if self.channels == 1 else "RGB"
+        if image.has_transparency_data:
+            return on_white(np.asarray(image.convert(f"{mode}A")))
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+
+    def _bytes(self) -> bytes:
+        self._file.seek(0)
+        return self._file.read()
+
+
+class Jpeg(Raster):
+    plugin = "Jpeg"
+    shrinks = ((1, 1), (2, 2), (4, 4), (8, 8))
+    _REDUCED = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
+
+    def _read_header(self) -> None:
+        self._scan_start = self._file.tell()
+        # A reduced picture ends in a part pixel, which mirroring would move to the start and so shift everything.
+        if self._orientation() != 1:
+            width, height = self._image.size
+            self.shrinks = tuple(pair for pair in self.shrinks if width % pair[0] == 0 and height % pair[1] == 0)
+        if self._image.mode == "CMYK":
+            self.shrinks = self.shrinks[:1]
+
+    def _stored(self, frame: int, level: int) -> np.ndarray:
+        data = self._bytes()
+        # libjpeg would paint the missing part grey. An end marker before the scan is a thumbnail's.
+        if data.rfind(b"\xff\xd9", self._scan_start) < 0:
+            raise Unreadable("the JPEG is cut short. Copy or export it again.")
+        if self._image.mode == "CMYK":
+            return super()._stored(frame, level)
+        colour = cv2.IMREAD_GRAYSCALE if self._image.mode == "L" else cv2.IMREAD_COLOR_RGB
+        return _opencv(data, colour | self._REDUCED[level] | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+class Png(Raster):
+    plugin = "Png"
+
+    def _read_header(self) -> None:
+        super()._read_header()
+        self._file.seek(24)
+        depth, colour_type = self._file.read(2)
+        if depth == 16:
+            self.dtype, self.channels, self.frames = np.dtype(np.uint16), 3 if colour_type & 2 else 1, 1
+
+    def _stored(self, frame: int, level: int) -> np.ndarray:
+        if self.dtype == np.uint8:
+            return super()._stored(frame, level)
+        from imagecodecs import png_decode  # Pillow keeps only 8 bits of colour.
+
+        pixels = png_decode(self._bytes())
+        return on_white(pixels) if pixels.ndim == 3 and pixels.shape[2] in (2, 4) else pixels
+
+
+class Netpbm(Raster):
+    plugin = "Ppm"
+
+    def _read_header(self) -> None:
+        decoder, _, _, arguments = self._image.tile[0]
+        top = arguments[-1] if decoder.startswith("ppm") and self._image.mode != "1" else 255
+        if 255 < top < 65535:
+            self.bits = top.bit_length()
+        if top > 255:
+            self.dtype = np.dtype(np.uint16)
+
+    def _stored(self, frame: int, level: int) -> np.ndarray:
+        if self.dtype != np.uint16:
+            return super()._stored(frame, level)
+        pixels = _opencv(self._bytes(), cv2.IMREAD_UNCHANGED)  # Pillow would rescale the values.
+        return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+
+class Bmp(Raster):
+    plugin = "Bmp"
+
+
+class Gif(Raster):
+    plugin = "Gif"
+
+
+class WebP(Raster):
+    plugin = "WebP"
+
+
+class Jpeg2000(Raster):
+    plugin = "Jpeg2K"
+
+
+def _opencv(data: bytes, flags: int) -> np.ndarray:
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise ValueError("its pixels do not decode")
+    return pixels

@@ -1,0 +1,206 @@
+"""What every kind of image file offers: its header at once, and its pixels when asked."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from specks.core.errors import SpecksError
+from specks.images.limits import MAX_CHANNELS, MAX_FRAMES, Unreadable, check_count
+
+Region = tuple[int, int, int, int]
+"""(x_min, y_min, x_max, y_max), with exclusive maxima."""
+Curve = tuple[np.ndarray, np.ndarray]
+"""Rising pixel values, and the brightness from 0 to 1 of each."""
+
+_SQUARE_TOLERANCE = 0.02
+_SAMPLED_FRAMES = 7
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into an error that names the file."""
+    try:
+        yield
+    except Unreadable as error:
+        raise SpecksError(f"{path}: {error}") from error
+    except SpecksError:
+        raise
+    except MemoryError as error:
+        raise SpecksError(f"{path}: there is not enough memory to decode it. Save it as a tiled TIFF.") from error
+    except Exception as error:
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+            raise SpecksError(f"{path}: {error.strerror or error}. Check the path and its permissions.") from error
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" .")[:200]
+        raise SpecksError(f"{path}: the file is damaged or cut short ({cause}). Copy or export it again.") from error
+
+
+def thinned(pixels: np.ndarray, count: int = 2**18) -> np.ndarray:
+    """About `count` pixels from an even grid."""
+    step = math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / count))
+    return pixels[::step, ::step]
+
+
+class Source:
+    """An open image file. One thread uses it at a time. A reader sets the attributes and supplies `_decode`."""
+
+    width: int
+    height: int
+    """As a viewer shows the picture, after any EXIF orientation."""
+    frames: int = 1
+    """Pages, planes or slices."""
+    channels: int = 1
+    dtype: np.dtype = np.dtype(np.uint8)
+    """Of the values as stored."""
+    bits: int | None = None
+    """How many bits of a 16-bit value are used, where the file says that it is fewer than all."""
+    spacing: tuple[float, float] | None = None
+    """A pixel's width and height in micrometres."""
+    modality: str | None = None
+    orientation: int = 1
+    series: str | None = None
+    patient: str | None = None
+    """For grouping alone: never write it out."""
+    is_volume: bool = False
+    """Whether the frames are slices in space, rather than moments or pages."""
+    inverted: bool = False
+    """Whether the lowest value is shown white."""
+    from_scanner: bool = False
+    """Whether values are measurements, whose range has little to do with the type that holds them."""
+    tiled: bool = False
+    """Whether regions are decoded on their own, so that a frame may be larger than memory."""
+    shrinks: tuple[tuple[float, float], ...] = ((1, 1),)
+    """For each level that the file can give cheaply, finest first: full-size pixels to one of its own, in x and y."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._channel: int | None = None
+        self._first_frame = 0
+        self._decoded: dict[tuple[int, int], np.ndarray] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._decoded = {}
+
+    @property
+    def pixel_size(self) -> float | None:
+        """Micrometres a pixel. Oblong pixels have none, since one number would give wrong lengths."""
+        if self.spacing is None or not all(0 < side < math.inf for side in self.spacing):
+            return None
+        across, down = self.spacing
+        return (across + down) / 2 if math.isclose(across, down, rel_tol=_SQUARE_TOLERANCE) else None
+
+    def select(self, channel: int | None, plane: int | None) -> None:
+        """Narrow the file to one channel or one plane, each counted from 0."""
+        check_count(self.frames, MAX_FRAMES, "frames")
+        check_count(self.channels, MAX_CHANNELS, "channels")
+        if channel is not None:
+            _check_index("channel", channel, self.channels)
+            self._channel, self.channels = channel, 1
+        if plane is not None:
+            _check_index("plane", plane, self.frames)
+            self._first_frame, self.frames = plane, 1
+
+    def affine(self, frame: int = 0) -> np.ndarray | None:
+        """The 3x3 matrix from (x, y, 1), with the origin at the picture's corner, to patient LPS millimetres."""
+        with naming(self.path):
+            return self._affine(self._in_file(frame))
+
+    def curve(self, frame: int = 0) -> Curve | None:
+        """How the file itself asks to be shown, before any inversion."""
+        with naming(self.path):
+            return self._curve(self._in_file(frame))
+
+    def level_size(self, level: int) -> tuple[int, int]:
+        across, down = self.shrinks[level]
+        return math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)
+
+    def read(self, frame: int = 0, region: Region | None = None, level: int = 0) -> np.ndarray:
+        """Values at full depth, after any modality rescale: (H, W) or (H, W, channels), and read-only.
+
+        `region` is in the pixels of `level`, and is cut to the picture.
+        """
+        width, height = self.level_size(level)
+        x0, y0, x1, y1 = region or (0, 0, width, height)
+        inside = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
+        with naming(self.path):
+            if inside[0] >= inside[2] or inside[1] >= inside[3]:
+                raise Unreadable(f"the region {region} holds none of its {width} x {height} pixels.")
+            return self._read(self._in_file(frame), inside, level)
+
+    def overview(self, frame: int = 0) -> np.ndarray:
+        """The frame, or for a slide a small stand-in with the same layout and spread of values."""
+        return self.read(frame)
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest finite value, from frames spread through the file."""
+        low, high = math.inf, -math.inf
+        for values in map(self.overview, self._spread()):
+            if values.dtype.kind == "f":
+                values = values[np.isfinite(values)]
+            if values.size:
+                low, high = min(low, float(values.min())), max(high, float(values.max()))
+        return (low, high) if low <= high else (0.0, 0.0)
+
+    @cached_property
+    def hounsfield(self) -> bool:
+        """Whether values are CT numbers. Where the file names no modality, fat or air below zero gives them away."""
+        if self.channels > 1 or self.dtype.itemsize == 1 or self.modality not in (None, "CT", "OT"):
+            return False
+        if self.modality == "CT":
+            return True
+        if self.dtype.kind == "u" and not self.from_scanner:
+            return False
+        bulk = np.nan_to_num(thinned(self.overview(self.frames // 2)))
+        return -3100 <= self.extremes[0] <= -20 and bool(np.percentile(bulk, 98) < 2000) and self.extremes[1] > -900
+
+    def _spread(self) -> list[int]:
+        count = min(self.frames, _SAMPLED_FRAMES)
+        return [int((index + 0.5) * self.frames / count) for index in range(count)]
+
+    def _in_file(self, frame: int) -> int:
+        _check_index("frame", frame, self.frames)
+        return self._first_frame + frame
+
+    def _read(self, frame: int, region: Region, level: int) -> np.ndarray:
+        if (frame, level) not in self._decoded:
+            self._decoded = {key: pixels for key, pixels in self._decoded.items() if key[0] == frame}
+            pixels = self._narrowed(self._decode(frame, level))
+            if pixels.shape[1::-1] != self.level_size(level):
+                raise ValueError("its pixels are not of the size that its header gives")
+            pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+            pixels.flags.writeable = False
+            self._decoded[frame, level] = pixels
+        x0, y0, x1, y1 = region
+        return self._decoded[frame, level][y0:y1, x0:x1]
+
+    def _narrowed(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.ndim == 3 and (self._channel is not None or pixels.shape[2] == 1):
+            return pixels[..., self._channel or 0]
+        return pixels
+
+    def _decode(self, frame: int, level: int) -> np.ndarray:
+        """One whole upright frame, with all its channels."""
+        raise NotImplementedError
+
+    def _affine(self, frame: int) -> np.ndarray | None:
+        return None
+
+    def _curve(self, frame: int) -> Curve | None:
+        return None
+
+
+def _check_index(what: str, index: int, count: int) -> None:
+    if not 0 <= index < count:
+        choice = f"Choose from 0 to {count - 1}." if count > 1 else f"Its only {what} is 0."
+        raise Unreadable(f"it has no {what} {index}. {choice}")

@@ -1,0 +1,74 @@
+"""Deformable convolution with a 3x3 kernel and stride 1: DCNv2 and DCNv3.
+
+Offsets are (B, groups * 9 * 2, H, W) in cells, y before x, and masks are (B, groups * 9, H, W), as in torchvision
+and ONNX. A group is a run of neighbouring channels that are sampled at the same points.
+"""
+
+import torch
+from torch import Tensor, nn
+
+TAPS = 9
+OFFSET_GAIN = 0.25
+"""DCNv2's offsets each sum up to a thousand weights, and would jump by a cell a step at the other layers' rate."""
+
+
+def _sample(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
+    batch, channels, height, width = x.shape
+    groups = int(mask.shape[1]) // TAPS
+    tap = torch.arange(TAPS, device=x.device).view(TAPS, 1, 1)
+    dy, dx = offsets.float().reshape(-1, TAPS, 2, height, width).unbind(2)
+    rows = dy + (torch.arange(height, device=x.device).view(-1, 1) + tap // 3 - 0.5)
+    columns = dx + (torch.arange(width, device=x.device) + tap % 3 - 0.5)
+    grid = torch.stack([columns * 2 / width - 1, rows * 2 / height - 1], -1).reshape(batch * groups, TAPS, -1, 2)
+    taps = nn.functional.grid_sample(x.float().reshape(batch * groups, -1, height, width), grid, align_corners=False)
+    return (taps * mask.reshape(batch * groups, 1, TAPS, -1)).reshape(batch, channels, TAPS, height, width)
+
+
+def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return nn.functional.conv2d(_sample(x, offsets, mask).flatten(1, 2), weight.flatten(1)[..., None, None], bias)
+
+
+def deform_sum(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
+    return _sample(x, offsets, mask).sum(2)
+
+
+class DCNv2(nn.Module):
+    """y(p) = sum over the nine taps k of w_k * m_k * x(p + p_k + offset_k), plus a bias."""
+
+    def __init__(self, inputs: int, outputs: int, groups: int = 4) -> None:
+        super().__init__()
+        self.kernel = nn.Conv2d(inputs, outputs, 3)
+        self.offsets = _zeroed(nn.Conv2d(inputs, groups * TAPS * 2, 3, padding=1))
+        self.mask = _zeroed(nn.Conv2d(inputs, groups * TAPS, 3, padding=1))
+
+    def forward(self, x: Tensor, guide: Tensor | None = None) -> Tensor:
+        """`guide`, of x's shape, is the map from which offsets and masks are computed; by default x itself."""
+        guide = x if guide is None else guide
+        offsets, mask = self.offsets(guide) * OFFSET_GAIN, self.mask(guide).sigmoid()
+        return deform_conv(x, offsets, mask, self.kernel.weight, self.kernel.bias)
+
+
+class DCNv3(nn.Module):
+    """y(p) = W * (sum over the nine taps k of softmax(m)_k * v(p + p_k + offset_k)), where v is x projected."""
+
+    def __init__(self, channels: int, groups: int) -> None:
+        super().__init__()
+        self.groups = groups
+        self.values = nn.Conv2d(channels, channels, 1)
+        self.context = nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
+        self.norm = nn.LayerNorm(channels)
+        self.offsets = _zeroed(nn.Conv2d(channels, groups * TAPS * 2, 1))
+        self.logits = _zeroed(nn.Conv2d(channels, groups * TAPS, 1))
+        self.output = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        guide = nn.functional.gelu(self.norm(self.context(x).permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
+        logits = self.logits(guide)
+        mask = logits.reshape(x.shape[0], self.groups, TAPS, -1).softmax(2).reshape(logits.shape)
+        return self.output(deform_sum(self.values(x), self.offsets(guide), mask))
+
+
+def _zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer

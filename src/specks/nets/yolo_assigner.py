@@ -1,0 +1,53 @@
+"""Which predictions of a YOLO network answer for which box: YOLOv5's three cells, or DP-YOLO's PSA."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from specks.nets.boxes import centres, extents
+from specks.nets.detector import Targets
+
+RATIO_LIMIT = 4.0
+
+
+@dataclass(frozen=True)
+class Match:
+    """For every box and anchor, the cells nearest to the box's centre: each field is (B, boxes, anchors, cells, ...).
+
+    The shapes depend on no value, so that a GPU never has to report back.
+    """
+
+    positive: Tensor
+    slots: Tensor
+    """Indices of predictions, which run through levels, then rows, columns and a level's anchors."""
+    points: Tensor
+    """The cells' centres in pixels, x and y."""
+
+
+def assign(targets: Targets, anchors: Tensor, strides: Tensor, height: int, width: int, radius: float | None) -> Match:
+    """`anchors` (A, 2) and their `strides` (A,) come level by level; `radius` is PSA's, in cells."""
+    ratios = extents(targets.boxes)[:, :, None].clamp(min=1e-3) / anchors
+    misfit = torch.maximum(ratios, 1 / ratios).amax(-1)
+    # A box that no anchor suits takes the nearest, or it would be taught as background.
+    suited = ((misfit < RATIO_LIMIT) | (misfit == misfit.amin(-1, keepdim=True))) & (targets.classes >= 0)[..., None]
+
+    centre = (centres(targets.boxes)[:, :, None] / strides[:, None])[:, :, :, None]
+    side = 2 if radius is None else max(2, math.ceil(2 * radius))
+    steps = torch.arange(side * side, device=anchors.device)
+    cells = (centre + (1 - side) / 2).floor() + torch.stack([steps % side, steps // side], -1)
+    in_line = cells == centre.floor()
+    if radius is None:
+        near = in_line.any(-1)
+    else:
+        near = in_line.all(-1) | ((cells + 0.5 - centre).square().sum(-1) < radius**2)
+
+    x, y = cells.long().unbind(-1)
+    columns, rows = (width // strides)[:, None], (height // strides)[:, None]
+    positive = suited[..., None] & near & (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
+
+    finer, alike = strides < strides[:, None], strides == strides[:, None]
+    first = (finer * (rows * columns).T + alike.tril(-1)).sum(1, keepdim=True)
+    slots = first + (y * columns + x) * alike.sum(1, keepdim=True)
+    return Match(positive, slots * positive, (cells + 0.5) * strides[:, None, None])

@@ -7,26 +7,37 @@ import numpy as np
 
 from specks.images.source import thinned
 
+_NOISE_WIDTHS = 40
+"""Standard deviations of noise across the grey scale, which keeps noise to about 6 levels of 255."""
 _FEWEST_LEVELS = 64
 _BLOCK = 2048
 
 
-def narrowest_span(values: np.ndarray, noise_widths: float = 40) -> float:
-    """The least range of a frame's values that may fill the grey scale.
+def narrowest_span(values: np.ndarray) -> float:
+    """The least range of a frame's values that may fill the grey scale, from its noise and its coarseness."""
+    jumps = _jumps(values)
+    step = jumps[np.searchsorted(jumps, 0, "right")] if jumps[-1] else math.inf
+    return float(max(_NOISE_WIDTHS * _noise(jumps), _FEWEST_LEVELS * step))
 
-    It is `noise_widths` standard deviations of the noise, and 64 of the steps in which the values come.
-    """
-    rows = values[:: max(1, len(values) // 128)].astype(np.float64)
+
+def span_for_noise(values: np.ndarray) -> float:
+    """The range in which a frame of little but noise looks flat, or 0 for a frame that shows something."""
+    noise, sample = _noise(_jumps(values)), thinned(values)
+    sample = sample[np.isfinite(sample)]
+    return _NOISE_WIDTHS * noise if sample.size and sample.std(dtype=np.float64) < 1.5 * noise else 0.0
+
+
+def _jumps(values: np.ndarray) -> np.ndarray:
+    """Sorted differences along rows, two pixels apart, since demosaicing and JPEG make neighbours share their noise."""
+    rows = values[:: max(1, len(values) // 64)].astype(np.float64)
     rows[~np.isfinite(rows)] = np.nan
-    # Two pixels apart, since demosaicing and JPEG make neighbours share their noise.
-    jumps = np.abs(rows[:, 2:] - rows[:, :-2]).ravel()
-    jumps = np.sort(jumps[np.isfinite(jumps)])
-    if not jumps.size or not jumps[-1]:
-        return float(_FEWEST_LEVELS) if values.dtype.kind != "f" else 0.0
-    # The largest quarter are edges. For Gaussian noise the rest average 0.728 standard deviations.
-    noise = jumps[: math.ceil(0.75 * jumps.size)].mean() / 0.728
-    step = jumps[np.searchsorted(jumps, 0, "right")]
-    return float(max(noise_widths * noise, _FEWEST_LEVELS * step))
+    jumps = np.abs(rows[:, 2:] - rows[:, :-2])
+    return np.sort(np.append(jumps[np.isfinite(jumps)], 0))
+
+
+def _noise(jumps: np.ndarray) -> float:
+    """The largest quarter may be edges. For Gaussian noise the rest average 0.728 standard deviations."""
+    return float(jumps[: math.ceil(0.75 * jumps.size)].mean() / 0.728)
 
 
 class Equaliser:
@@ -34,7 +45,7 @@ class Equaliser:
 
     def __init__(self, whole: np.ndarray, cells: int, limit: float) -> None:
         grey = whole if whole.ndim == 2 else cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY)
-        gain = min(limit, max(1, 255 / max(narrowest_span(grey), _FEWEST_LEVELS)))
+        gain = min(limit, max(1, 255 / narrowest_span(grey)))
         grey = thinned(grey, 2**20)
         self._cells = cells = min(cells, *grey.shape)
         tables = [

@@ -11,7 +11,9 @@ from specks.images.limits import MAX_BYTES, Unreadable, check_count
 from specks.images.source import Source, naming
 
 _HEAD = 352
-_DICOM = rb".{128}DICM|\x02\x00[\x00-\x02]\x00(?:UL|OB|UI)|\x08\x00[\x00-\x18]\x00(?:UL|CS|UI|DA|[\x00-\x40]\x00\x00\x00)"
+_DICOM = (
+    rb".{128}DICM|\x02\x00[\x00-\x02]\x00(?:UL|OB|UI)|\x08\x00[\x00-\x18]\x00(?:UL|CS|UI|DA|[\x00-\x40]\x00\x00\x00)"
+)
 _READERS = (
     # First, because a DICOM's preamble may hold another format's signature.
     (_DICOM, "dicom.Dicom", ("pydicom",)),

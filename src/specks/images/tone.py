@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from specks.images.colour import to_rgb
-from specks.images.contrast import Equaliser, narrowest_span
+from specks.images.contrast import Equaliser, narrowest_span, span_for_noise
 from specks.images.intensity import CHEST_WINDOW, Intensity, depth_holding
 from specks.images.source import Curve, Source, thinned
 
@@ -88,9 +88,7 @@ class Tone:
                 return 0, 255
             if 255 < high < 2**16:
                 return _depth_span(depth_holding(high))
-        # Empty frames are the noisiest in proportion, and the middle of a stack is the least likely to be one.
-        span = narrowest_span(source.overview(source.frames // 2), noise_widths=12)
-        extra = max(span - (high - low), 0)
+        extra = max(span_for_noise(source.overview(source.frames // 2)) - (high - low), 0)
         return (low - extra, high) if source.inverted else (low, high + extra)
 
     def _camera_span(self) -> Span:

@@ -1,0 +1,113 @@
+"""DICOM: single and multi-frame, grey and colour, compressed or not."""
+
+import warnings
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pixel_array
+
+from specks.images.dicom_metadata import affine, is_stack, numbers, per_frame, spacing, voi_curve
+from specks.images.limits import Unreadable, check_pixels
+from specks.images.source import Curve, Source
+
+
+@cache
+def _quieten() -> None:
+    """pydicom warns of every untidy header, and quotes values that may name a patient."""
+    warnings.filterwarnings("ignore", module="pydicom")
+
+
+class Dicom(Source):
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__(path)
+        _quieten()
+        self._file = file
+        header = self._header = self._dataset(stop_before_pixels=True)
+        if "Rows" not in header or "Columns" not in header:
+            raise Unreadable(
+                "the DICOM file holds no picture: it is a report, a plan or the like, or is cut short. "
+                "Move it out of the input, or copy it again."
+            )
+        self.width, self.height = int(header.Columns), int(header.Rows)
+        check_pixels(self.width, self.height)
+        self.frames = int(header.get("NumberOfFrames") or 1)
+        self._photometric = header.PhotometricInterpretation
+        self.channels = 1 if self._photometric.startswith("MONOCHROME") else 3
+        self.inverted = self._photometric == "MONOCHROME1"
+        self._read_type()
+        self.modality = str(header.get("Modality") or "") or None
+        self.series = str(header.get("SeriesInstanceUID") or "") or None
+        self.patient = str(header.get("PatientID") or "") or None
+        self.spacing = spacing(header)
+        self.is_volume = self.frames > 1 and is_stack(header, self.frames)
+
+    def close(self) -> None:
+        super().close()
+        self.__dict__.pop("_whole", None)
+        self._file.close()
+
+    def _read_type(self) -> None:
+        header = self._header
+        self.from_scanner = self.channels == 1
+        if self._photometric == "PALETTE COLOR":
+            return
+        if "BitsStored" not in header:
+            self.dtype = np.dtype(np.float32)
+            return
+        signed = header.PixelRepresentation == 1
+        self.dtype = np.dtype(f"{'i' if signed else 'u'}{max(1, header.BitsAllocated // 8)}")
+        if self.dtype == np.uint16 and not self._is_rescaled(0) and (header.BitsStored < 16 or self.channels == 3):
+            self.bits = int(header.BitsStored)
+
+    def _dataset(self, *, stop_before_pixels: bool) -> Any:
+        self._file.seek(0)
+        dataset = pydicom.dcmread(self._file, stop_before_pixels=stop_before_pixels, force=True)
+        if "TransferSyntaxUID" not in dataset.file_meta:
+            implicit = dataset.original_encoding[0]
+            dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        return dataset
+
+    @cached_property
+    def _whole(self) -> Any:
+        syntax = self._header.file_meta.TransferSyntaxUID
+        try:
+            supported = get_decoder(syntax).is_available
+        except NotImplementedError:
+            supported = False
+        if not supported:
+            raise Unreadable(
+                f"no installed decoder reads its compression, {syntax.name}. "
+                "Install the whole 'medical' extra, or export the file uncompressed."
+            )
+        return self._dataset(stop_before_pixels=False)
+
+    def _rescale(self, frame: int) -> tuple[float, float]:
+        item = per_frame(self._header, frame, "PixelValueTransformationSequence")
+        return (*numbers(item, "RescaleSlope"), 1.0)[0] or 1.0, (*numbers(item, "RescaleIntercept"), 0.0)[0]
+
+    def _is_rescaled(self, frame: int) -> bool:
+        return self.channels == 1 and (bool(self._header.get("ModalityLUTSequence")) or self._rescale(frame) != (1, 0))
+
+    def _decode(self, frame: int, level: int) -> np.ndarray:
+        dataset = self._whole
+        pixels = pixel_array(dataset, index=frame)
+        if self._photometric == "PALETTE COLOR":
+            colours = apply_color_lut(pixels, dataset)[..., :3]
+            wide = colours.dtype != np.uint8 and apply_color_lut(np.arange(256, dtype=np.uint8), dataset).max() > 255
+            return (colours >> 8 if wide or colours.max() > 255 else colours).astype(np.uint8)
+        if not self._is_rescaled(frame):
+            return pixels
+        if dataset.get("ModalityLUTSequence"):
+            return apply_modality_lut(pixels, dataset)
+        slope, intercept = self._rescale(frame)
+        return (pixels * slope + intercept).astype(np.float32)
+
+    def _affine(self, frame: int) -> np.ndarray | None:
+        return affine(self._header, frame)
+
+    def _curve(self, frame: int) -> Curve | None:
+        return voi_curve(self._header, frame) if self.channels == 1 else None

@@ -96,9 +96,8 @@ class Dicom(Source):
         dataset = self._whole
         pixels = pixel_array(dataset, index=frame)
         if self._photometric == "PALETTE COLOR":
-            colours = apply_color_lut(pixels, dataset)[..., :3]
-            wide = colours.dtype != np.uint8 and apply_color_lut(np.arange(256, dtype=np.uint8), dataset).max() > 255
-            return (colours >> 8 if wide or colours.max() > 255 else colours).astype(np.uint8)
+            palette = apply_color_lut(np.arange(256**pixels.itemsize, dtype=pixels.dtype), dataset)[:, :3]
+            return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[pixels]
         if not self._is_rescaled(frame):
             return pixels
         if dataset.get("ModalityLUTSequence"):

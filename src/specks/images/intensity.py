@@ -95,7 +95,7 @@ def _suited(source: Source) -> Intensity:
     return Intensity()
 
 
-def lacks_depth(source: Source) -> bool:
+def _lacks_depth(source: Source) -> bool:
     """Whether this is a 16-bit picture that does not say how many of its bits the camera filled."""
     return source.dtype == np.uint16 and source.bits is None and not source.from_scanner
 
@@ -116,10 +116,10 @@ def settle_depth(paths: Iterable[Path | str]) -> int | None:
             continue
         try:
             with open_image(path) as source:
-                if lacks_depth(source):
-                    highest = max(highest, source.extremes[1])
+                for frame in range(source.frames if _lacks_depth(source) else 0):
+                    highest = max(highest, float(source.overview(frame).max()))
+                    if depth_holding(highest) == 16:
+                        return 16
         except SpecksError:
             continue
-        if depth_holding(highest) == 16:
-            break
     return depth_holding(highest) if highest >= 0 else None

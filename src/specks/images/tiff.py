@@ -99,10 +99,15 @@ class Tiff(Source):
         if stack is first:
             return False
         is_slide = self._tiff.is_svs or first.is_pyramidal
-        return stack.keyframe.is_reduced or (is_slide and _layout(stack) != _layout(first))
+        is_tiny = math.prod(stack.keyframe.shaped[2:4]) * 16 <= math.prod(first.keyframe.shaped[2:4])
+        return (
+            stack.keyframe.is_reduced
+            or (is_tiny and _frame_count(stack) == 1)
+            or (is_slide and _layout(stack) != _layout(first))
+        )
 
     def _read_header(self, stack: Any) -> None:
-        page = self._page = stack.keyframe
+        page = stack.keyframe
         if page.photometric not in (*_COLOUR, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
             raise Unreadable("its colours are in a space that specks does not read. Export it as RGB or grey.")
         if page.dtype is None or page.dtype.kind not in "buif" or page.imagedepth > 1:
@@ -122,12 +127,16 @@ class Tiff(Source):
             self.shrinks = tuple((width / across, height / down) for across, down in sizes)
         alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
         self._has_alpha = alpha and page.samplesperpixel == (4 if page.photometric in _COLOUR else 2)
-        samples = 3 if page.photometric in _COLOUR else page.samplesperpixel - self._has_alpha
+        # On a channel of several, or on 16-bit values, a palette is only the tint in which they were last shown.
+        is_palette = page.photometric == PHOTOMETRIC.PALETTE
+        self._is_indexed = is_palette and _channel_pages(stack) == 1 and page.bitspersample <= 8
+        is_colour = self._is_indexed if is_palette else page.photometric in _COLOUR
+        samples = 3 if is_colour else page.samplesperpixel - self._has_alpha
         self.channels = samples * _channel_pages(stack)
         check_count(page.samplesperpixel * _channel_pages(stack), MAX_CHANNELS, "channels")
         held = math.prod(piece) if self.tiled else width * height
         check_count(held * self.channels * page.dtype.itemsize, MAX_BYTES, "bytes of pixels")
-        narrow = page.photometric == PHOTOMETRIC.PALETTE or page.dtype.kind == "b"
+        narrow = self._is_indexed or page.dtype.kind == "b"
         self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
         self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
         self.is_volume = "Z" in stack.axes
@@ -152,7 +161,7 @@ class Tiff(Source):
     def _decode(self, frame: int, level: int) -> np.ndarray:
         stack, frame = self._locate(frame)
         planes = [self._whole(stack, number) for number in self._page_numbers(stack, frame)]
-        return upright(self._joined(planes), self.orientation)
+        return upright(_joined(planes), self.orientation)
 
     def _read(self, frame: int, region: Region, level: int) -> np.ndarray:
         if not self.tiled:
@@ -160,12 +169,12 @@ class Tiff(Source):
         check_pixels(region[2] - region[0], region[3] - region[1])
         stack, frame = self._locate(frame)
         stack = stack.levels[level]
-        planes = [self._tiles.read(_present(stack[number]), region) for number in self._page_numbers(stack, frame)]
-        return self._narrowed(self._joined(planes))
+        pages = [_present(stack[number]) for number in self._page_numbers(stack, frame)]
+        return self._narrowed(_joined([self._coloured(self._tiles.read(page, region), page) for page in pages]))
 
     def _whole(self, stack: Any, number: int) -> np.ndarray:
         """One page as (H, W, samples)."""
-        page = stack.keyframe
+        page = own = stack.keyframe
         if stack.is_truncated:  # ImageJ describes only the first page of a large stack.
             self._tiff.filehandle.seek(stack.dataoffset + number * page.nbytes)
             pixels = self._tiff.filehandle.read_array(self._tiff.byteorder + page.dtype.char, page.size)
@@ -175,15 +184,14 @@ class Tiff(Source):
                 raise ValueError("its pixels run past its end")
             pixels = own.asarray(maxworkers=1)
         planes, _, height, width, samples = page.shaped
-        return np.moveaxis(pixels.reshape(planes, height, width, samples), 0, 2).reshape(height, width, -1)
+        pixels = np.moveaxis(pixels.reshape(planes, height, width, samples), 0, 2).reshape(height, width, -1)
+        return self._coloured(pixels, own)
 
-    def _joined(self, planes: list[np.ndarray]) -> np.ndarray:
-        return self._coloured(planes[0]) if len(planes) == 1 else np.dstack([self._coloured(p) for p in planes])
-
-    def _coloured(self, pixels: np.ndarray) -> np.ndarray:
-        page = self._page
-        if page.photometric == PHOTOMETRIC.PALETTE:
-            colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+    def _coloured(self, pixels: np.ndarray, own: Any) -> np.ndarray:
+        page = own.keyframe
+        if self._is_indexed:
+            palette = own.aspage().colormap
+            colours = palette.T >> (8 if palette.max() > 255 else 0)
             return colours.astype(np.uint8)[pixels[..., 0].astype(np.uint16)]
         if page.bitspersample in (1, 2, 4):
             return pixels.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
@@ -215,6 +223,10 @@ def _frame_count(stack: Any) -> int:
 
 def _layout(stack: Any) -> tuple[object, ...]:
     return stack.keyframe.shaped, stack.keyframe.dtype, stack.keyframe.photometric, _channel_pages(stack)
+
+
+def _joined(planes: list[np.ndarray]) -> np.ndarray:
+    return planes[0] if len(planes) == 1 else np.dstack(planes)
 
 
 def _present(page: Any) -> Any:

@@ -54,7 +54,8 @@ class TileCache:
         if start + length > file.size:
             raise ValueError("its tiles run past its end")
         file.seek(start)
-        tile = page.keyframe.decode(file.read(length), index, jpegtables=page.jpegtables)[0][0]
+        data = file.read(length)  # Before `decode`, whose first use moves the file's position.
+        tile = page.keyframe.decode(data, index, jpegtables=page.jpegtables)[0][0]
         self._tiles[key] = tile
         self._bytes += tile.nbytes
         while self._bytes > _CACHE_BYTES and len(self._tiles) > 1:

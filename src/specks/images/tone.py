@@ -97,8 +97,9 @@ class Tone:
             return 0, 255
         if self._rule.kind == "bit-depth" and self._rule.numbers and source.bits is None:
             return _depth_span(int(self._rule.numbers[0]))
-        bits, highest = source.bits or self._depth, source.extremes[1]
-        return _depth_span(bits if bits and highest < 2**bits else depth_holding(highest))
+        bits = source.bits or self._depth or depth_holding(source.extremes[1])
+        highest = source.overview(self._frame).max()
+        return _depth_span(bits if highest < 2**bits else depth_holding(highest))
 
     def _percentiles(self, lower: float, upper: float) -> Span:
         whole = self._source.overview(self._frame)

@@ -1,0 +1,7 @@
+"""What is wrong with a data set: copies, leaks across splits and labels that disagree. And what it holds."""
+
+from specks.labels.audit.checks import quick_checks
+from specks.labels.audit.duplicates import Duplicate, find_duplicates
+from specks.labels.audit.viewer import Viewer
+
+__all__ = ["Duplicate", "Viewer", "find_duplicates", "quick_checks"]

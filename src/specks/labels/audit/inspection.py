@@ -1,0 +1,102 @@
+"""Everything that `inspect` finds out about a data set."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from specks.core.dataset import Dataset, Note
+from specks.core.progress import SILENT, Progress
+from specks.labels.audit.census import PERCENTILES, Census
+from specks.labels.audit.checks import disagreement, leaks, quick_checks
+from specks.labels.audit.duplicates import Duplicate, find_duplicates
+from specks.labels.audit.variation import DISTANCE, Variation, class_variation
+from specks.labels.audit.viewer import Viewer
+
+FORMAT_VERSION = 1
+LEVELS = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two near-duplicates, by name."""
+
+    a: str
+    b: str
+    frames: tuple[int, int]
+    splits: tuple[str | None, str | None]
+    similarity: float
+    overlap: float
+    leak: bool
+    disagreement: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    dataset: Dataset
+    census: Census
+    variation: dict[str, Variation]
+    duplicates: tuple[Duplicate, ...]
+    pairs: tuple[Pair, ...]
+    """One for each of `duplicates`."""
+    notes: tuple[Note, ...]
+    """From reading the files and from the checks, errors first."""
+    viewer: Viewer
+
+    @classmethod
+    def of(cls, dataset: Dataset, viewer: Viewer, progress: Progress = SILENT) -> Self:
+        notes = list(dataset.notes)
+        duplicates = find_duplicates(dataset, viewer, progress=progress, unreadable=notes.append)
+        notes += quick_checks(dataset, duplicates)
+        return cls(
+            dataset,
+            Census.of(dataset),
+            class_variation(dataset, viewer, progress),
+            tuple(duplicates),
+            tuple(_pair(dataset, duplicate) for duplicate in duplicates),
+            tuple(sorted(notes, key=lambda note: LEVELS.index(note.level))),
+            viewer,
+        )
+
+    def notes_by_kind(self) -> list[list[Note]]:
+        kinds = defaultdict(list)
+        for note in self.notes:
+            kinds[note.level, note.kind].append(note)
+        return list(kinds.values())
+
+    def to_json(self) -> dict[str, Any]:
+        census = self.census
+        return {
+            "format_version": FORMAT_VERSION,
+            "formats": list(self.dataset.formats),
+            **asdict(census.total),
+            "splits": {name: asdict(counts) for name, counts in census.splits.items()},
+            "object_sizes_px": {
+                name: {f"p{rank}": size for rank, size in zip(PERCENTILES, sizes, strict=True)}
+                for name, sizes in census.object_sizes.items()
+            },
+            "image_sizes_px": census.image_sizes,
+            "pixel_size_range_um": census.pixel_sizes,
+            "variation": {
+                "distance": DISTANCE,
+                "classes": {
+                    name: {"mean": round(one.distance, 4), "examples": len(one.examples)}
+                    for name, one in self.variation.items()
+                },
+            },
+            "duplicates": [asdict(pair) for pair in self.pairs],
+            "notes": [asdict(note) for note in self.notes],
+        }
+
+
+def _pair(dataset: Dataset, duplicate: Duplicate) -> Pair:
+    a, b = dataset.samples[duplicate.a], dataset.samples[duplicate.b]
+    return Pair(
+        a.name,
+        b.name,
+        (a.frame, b.frame),
+        (a.split, b.split),
+        round(duplicate.similarity, 3),
+        round(duplicate.overlap, 3),
+        leaks(a, b),
+        disagreement(dataset, duplicate),
+    )

@@ -36,7 +36,8 @@ class Dicom(Source):
         check_pixels(self.width, self.height)
         self.frames = int(header.get("NumberOfFrames") or 1)
         self._photometric = header.PhotometricInterpretation
-        self.channels = 1 if self._photometric.startswith("MONOCHROME") else 3
+        self.from_scanner = self._photometric.startswith("MONOCHROME")
+        self.channels = 1 if self.from_scanner else 3
         self.inverted = self._photometric == "MONOCHROME1"
         self._read_type()
         self.modality = str(header.get("Modality") or "") or None
@@ -52,15 +53,14 @@ class Dicom(Source):
 
     def _read_type(self) -> None:
         header = self._header
-        self.from_scanner = self.channels == 1
         if self._photometric == "PALETTE COLOR":
             return
-        if "BitsStored" not in header:
+        if "BitsStored" not in header or self._is_rescaled(0):
             self.dtype = np.dtype(np.float32)
             return
         signed = header.PixelRepresentation == 1
         self.dtype = np.dtype(f"{'i' if signed else 'u'}{max(1, header.BitsAllocated // 8)}")
-        if self.dtype == np.uint16 and not self._is_rescaled(0) and (header.BitsStored < 16 or self.channels == 3):
+        if self.dtype == np.uint16 and (header.BitsStored < 16 or self.channels == 3):
             self.bits = int(header.BitsStored)
 
     def _dataset(self, *, stop_before_pixels: bool) -> Any:
@@ -90,7 +90,7 @@ class Dicom(Source):
         return (*numbers(item, "RescaleSlope"), 1.0)[0] or 1.0, (*numbers(item, "RescaleIntercept"), 0.0)[0]
 
     def _is_rescaled(self, frame: int) -> bool:
-        return self.channels == 1 and (bool(self._header.get("ModalityLUTSequence")) or self._rescale(frame) != (1, 0))
+        return self.from_scanner and (bool(self._header.get("ModalityLUTSequence")) or self._rescale(frame) != (1, 0))
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         dataset = self._whole
@@ -101,7 +101,7 @@ class Dicom(Source):
         if not self._is_rescaled(frame):
             return pixels
         if dataset.get("ModalityLUTSequence"):
-            return apply_modality_lut(pixels, dataset)
+            return apply_modality_lut(pixels, dataset).astype(np.float32)
         slope, intercept = self._rescale(frame)
         return (pixels * slope + intercept).astype(np.float32)
 
@@ -109,4 +109,4 @@ class Dicom(Source):
         return affine(self._header, frame)
 
     def _curve(self, frame: int) -> Curve | None:
-        return voi_curve(self._header, frame) if self.channels == 1 else None
+        return voi_curve(self._header, frame) if self.from_scanner else None

@@ -17,6 +17,7 @@ _MILLIMETRES = {"m": 1e3, "cm": 10.0, "um": 1e-3, "\N{MICRO SIGN}m": 1e-3, "micr
 
 class _Itk(Volume):
     io: str
+    data_key: str
     spacing_keys: str
     """A pattern for the header fields without which ITK would assume 1 mm."""
 
@@ -24,6 +25,7 @@ class _Itk(Volume):
         super().__init__(path)
         with file:
             self._text = file.read(_HEADER_BYTES).decode(errors="replace")
+        self._data = self._data_file()
         reader = self._reader()
         reader.ReadImageInformation()
         self._shape = reader.GetSize()
@@ -51,9 +53,9 @@ class _Itk(Volume):
         found = re.search(rf"^\s*(?:{pattern})\s*[=:]\s*(.*?)\s*$", self._text, re.MULTILINE)
         return found[1] if found else None
 
-    def _data_file(self, pattern: str) -> Path | None:
+    def _data_file(self) -> Path | None:
         """The one separate file that holds the voxels, if the header names such."""
-        name = self._field(pattern)
+        name = self._field(self.data_key)
         if name is None or name.upper().startswith(("LOCAL", "LIST")) or "%" in name:
             return None
         if not (path := self.path.parent / name).is_file():
@@ -71,7 +73,9 @@ class _Itk(Volume):
         return self._as_frames(self._reader().Execute())
 
     def _as_frames(self, image: Any) -> np.ndarray:
-        return SimpleITK.GetArrayFromImage(image).reshape(-1, self._shape[1], self._shape[0], self.channels)
+        return SimpleITK.GetArrayFromImage(image).reshape(
+            -1, *self._shape[1::-1], image.GetNumberOfComponentsPerPixel()
+        )
 
     def _slice(self, frame: int) -> np.ndarray:
         return self._voxels[frame]
@@ -80,23 +84,20 @@ class _Itk(Volume):
 class Nrrd(_Itk):
     io = "NrrdImageIO"
     spacing_keys = "space directions|spacings"
-
-    def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path, file)
-        self._data_file("data ?file")
+    data_key = "data ?file"
 
 
 class MetaImage(_Itk):
     io = "MetaImageIO"
     spacing_keys = "ElementSpacing|ElementSize"
+    data_key = "ElementDataFile"
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
-        data = self._data_file("ElementDataFile")
         self._is_raw = (self._field("CompressedData") or "").lower() != "true"
         needed = self.frames * self.width * self.height * self.channels * self.dtype.itemsize
-        if self._is_raw and (data or self._field("ElementDataFile") == "LOCAL"):
-            holder = data or path
+        if self._is_raw and (self._data or self._field(self.data_key) == "LOCAL"):
+            holder = self._data or path
             if holder.stat().st_size < needed:
                 raise ValueError(f"{holder.name} has {holder.stat().st_size:,} of {needed:,} bytes")
 

@@ -42,6 +42,8 @@ class Nifti(Volume):
         if stored.kind not in "uif" and not stored.names:
             raise Unreadable("its voxels are complex numbers. Export their magnitude.")
         self.channels, self.dtype = (3, np.dtype(np.uint8)) if stored.names else (1, stored.newbyteorder("="))
+        if (self._voxels.slope, self._voxels.inter) != (1, 0):
+            self.dtype = np.dtype(np.float32)
         unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7)
         to_patient = None
         voxel = np.abs(header["pixdim"][1:3]) * (unit or 1)
@@ -59,4 +61,4 @@ class Nifti(Volume):
     def _slice(self, frame: int) -> np.ndarray:
         index = np.unravel_index(frame, self._voxels.shape[2:], order="F") if self._voxels.ndim > 2 else ()
         values = self._voxels[:, :, *map(int, index)].T
-        return structured_to_unstructured(values)[..., :3] if values.dtype.names else values
+        return structured_to_unstructured(values)[..., :3] if values.dtype.names else values.astype(self.dtype)

@@ -62,7 +62,7 @@ class Raster(Source):
         image.seek(frame)
         if self.dtype != np.uint8:
             return np.asarray(image).astype(self.dtype)
-        mode = "L" if self.channels == 1 else "RGB"
+        mode = "L" if image.mode in _GREY_MODES else "RGB"
         if image.has_transparency_data:
             return on_white(np.asarray(image.convert(f"{mode}A")))
         return np.asarray(image if image.mode == mode else image.convert(mode))

@@ -55,7 +55,7 @@ class Source:
     """Pages, planes or slices."""
     channels: int = 1
     dtype: np.dtype = np.dtype(np.uint8)
-    """Of the values as stored."""
+    """Of the values that `read` gives."""
     bits: int | None = None
     """How many bits of a 16-bit value are used, where the file says that it is fewer than all."""
     spacing: tuple[float, float] | None = None

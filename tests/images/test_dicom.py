@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from specks.core.errors import SpecksError
+from specks.images import find_images, open_image, order_series
+
+pydicom = pytest.importorskip("pydicom")
+AXIAL = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.5], "SeriesInstanceUID": "1.2.3"}
+
+
+@pytest.mark.parametrize("windowed", [False, True])
+def test_both_monochromes_give_one_picture(write_dicom, grey, shown, rule, windowed):
+    values = grey.astype(np.uint16) * 13
+    paths = []
+    for kind, pixels, centre in (("MONOCHROME2", values, 3000), ("MONOCHROME1", 4095 - values, 4991)):
+        tags = {"RescaleSlope": 2, "RescaleIntercept": -100, "WindowCenter": centre, "WindowWidth": 4000}
+        paths.append(write_dicom(f"{kind}.dcm", pixels, kind, 12, Modality="CR", **(tags if windowed else {})))
+    positive, negative = (shown(path, rule) for path in paths)
+    assert np.array_equal(positive, negative)
+    assert negative[10, 10, 0] > negative[50, 10, 0] + 100
+
+
+def test_values_are_rescaled_and_then_windowed(write_dicom, shown):
+    tags = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": [50.5, 9], "WindowWidth": [101, 9]}
+    path = write_dicom("x.dcm", np.array([[0, 500, 510, 550, 900]], np.uint16), **tags)
+    with open_image(path) as source:
+        assert source.read().tolist() == [[-1000, 0, 20, 100, 800]]
+    assert shown(path)[0, :, 0].tolist() == [0, 0, 51, 255, 255]
+
+
+def test_ybr_shows_as_rgb(write_dicom, field, shown):
+    path = write_dicom("x.dcm", pydicom.pixels.convert_color_space(field, "RGB", "YBR_FULL"), "YBR_FULL")
+    assert np.abs(shown(path) - field).max() <= 2
+
+
+def test_a_palette_shows_its_colours(write_dicom, grey, shown):
+    palette = np.random.default_rng(0).integers(0, 256, (256, 3))
+    dataset = pydicom.dcmread(path := write_dicom("x.dcm", grey, "PALETTE COLOR"))
+    for colour, entries in zip(("Red", "Green", "Blue"), palette.T, strict=True):
+        dataset.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        dataset.add_new(f"{colour}PaletteColorLookupTableData", "OW", (entries * 257).astype("<u2").tobytes())
+    dataset.save_as(path)
+    assert np.array_equal(shown(path), palette[grey])
+
+
+@pytest.mark.parametrize(
+    ("tags", "size"),
+    [
+        ({"PixelSpacing": [0.7, 0.7]}, 700),
+        ({"PixelSpacing": [0, 0]}, None),
+        ({"PixelSpacing": None}, None),
+        ({"PixelSpacing": [0.5, 1]}, None),
+        ({"ImagerPixelSpacing": [0.1, 0.1]}, None),
+        ({}, None),
+    ],
+)
+def test_unknown_spacing_stays_unknown(write_dicom, grey, tags, size):
+    with open_image(write_dicom("x.dcm", grey, **tags)) as source:
+        assert source.pixel_size == pytest.approx(size)
+        assert source.affine() is None
+
+
+def test_a_series_is_ordered_by_position_whatever_its_names(tmp_path, write_dicom, grey):
+    for name, z in (("1.2.840.1", 5), ("IM1", 2.5), ("IM3.dcm", -10), ("IM4", 0)):
+        write_dicom(name, grey, bare=name == "IM4", ImagePositionPatient=[0, 0, z], **AXIAL)
+    scout = AXIAL | {"ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}
+    write_dicom("IM2", grey, ImagePositionPatient=[0, 0, 0], **scout)
+    for name in ("0.jpg", "broken.dcm", "README"):
+        (tmp_path / name).touch()
+    ordered = [(file.name, number) for file, number in order_series(find_images([tmp_path]))]
+    slices = [("IM3.dcm", 0), ("IM4", 1), ("IM1", 2), ("1.2.840.1", 3)]
+    assert ordered == [("0.jpg", None), *slices, ("broken.dcm", None), ("IM2", None)]
+
+
+def test_the_affine_starts_at_the_first_pixels_corner(write_dicom, grey):
+    tags = {"ImageOrientationPatient": [0, 1, 0, 0, 0, -1], "PixelSpacing": [2, 0.5]}
+    with open_image(write_dicom("x.dcm", grey, ImagePositionPatient=[10, 20, 30], **tags)) as source:
+        assert np.allclose(source.affine() @ (4.5, 3.5, 1), (10, 22, 24))
+
+
+def test_frames_and_a_file_with_no_preamble(write_dicom, grey, shown):
+    path = write_dicom("x.dcm", np.stack([grey, 255 - grey]), bare=True, Modality="US")
+    assert np.array_equal(shown(path, frame=1)[..., 0], 255 - grey)
+    with open_image(path) as source:
+        assert (source.frames, source.is_volume) == (2, False)
+
+
+@pytest.mark.parametrize("kept", [140, 400, 3000])
+def test_a_cut_file_fails_by_name(write_dicom, grey, shown, kept):
+    path = write_dicom("cut.dcm", grey)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(SpecksError, match=r"cut\.dcm"):
+        shown(path)
+
+
+def test_a_missing_extra_is_named(write_dicom, grey, monkeypatch):
+    monkeypatch.setattr("specks.core.errors.find_spec", lambda name: None)
+    with pytest.raises(SpecksError, match=r"x\.dcm.*'medical' extra"):
+        open_image(write_dicom("x.dcm", grey))

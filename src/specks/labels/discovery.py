@@ -1,0 +1,87 @@
+"""Turn what a user gave as DATA into the lists of its images and other files."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from specks.core.errors import SpecksError
+from specks.core.output import MANIFEST
+from specks.images import find_images
+from specks.labels.documents import Document
+from specks.labels.folder import Folder
+from specks.labels.options import LabelOptions
+
+LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
+
+
+def discover(data: Path, options: LabelOptions) -> Folder:
+    """The folder's `options.labels_from` is absolute, and is DATA itself where that is a label file."""
+    for path in filter(None, (data, options.labels_from)):
+        if not Path(path).exists():
+            raise SpecksError(f"{path} does not exist. Give a folder of images and labels, or its label file.")
+    root = _absolute(data)
+    labels = _absolute(options.labels_from) if options.labels_from else None
+    config = []
+    if root.is_file():
+        if root.suffix.lower() not in LABEL_SUFFIXES:
+            raise SpecksError(f"{data} is not a label file that specks reads. Give the folder, or a table as CSV.")
+        if root.suffix.lower() in (".yaml", ".yml"):
+            config, root = [root], _described(root)
+        else:
+            labels = labels or root
+            root = root.parent if find_images([root.parent]) else root.parent.parent
+    images, files = _contents(root)
+    if not images:
+        raise SpecksError(f"No image was found in {root}. Give the folder that holds both images and labels.")
+    outputs = {path.parent for path in files if path.name == MANIFEST} - {root}
+    if outputs and all(not outputs.isdisjoint(path.parents) for path in images):
+        outputs = set()
+    if outputs:
+        images, files = ([path for path in paths if outputs.isdisjoint(path.parents)] for paths in (images, files))
+    if labels:
+        more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
+        images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))
+    files = [path for path in files if path.name != MANIFEST]
+    if config:
+        files = config + [path for path in files if path.suffix.lower() not in (".yaml", ".yml")]
+    folder = Folder(root, images, files, replace(options, labels_from=labels))
+    for output in sorted(outputs):
+        folder.note("warning", "specks-output", output, "Passed over, as specks wrote it. Give it as DATA to read it.")
+    return folder
+
+
+def _absolute(path: Path) -> Path:
+    """Links are kept, so that a linked image stays beside its labels."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _described(config: Path) -> Path:
+    """The folder of a YOLO configuration: where its `path` points if that exists on this computer."""
+    try:
+        content = Document(config).yaml
+    except SpecksError as error:
+        raise SpecksError(f"{config}: {error}") from None
+    stated = content.get("path") if isinstance(content, dict) else None
+    if isinstance(stated, str) and (config.parent / stated).is_dir():
+        return _absolute(config.parent / stated)
+    return config.parent
+
+
+def _contents(root: Path) -> tuple[list[Path], list[Path]]:
+    """The images, and the files that may hold labels."""
+    return [image.path for image in find_images([root])], list(_texts(root))
+
+
+def _texts(root: Path) -> Iterator[Path]:
+    seen = set(root.resolve().parents)
+    for parent, folders, names in os.walk(root, followlinks=True):
+        here = Path(parent)
+        if (real := here.resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # Names that start with ~$ are the lock files of an open spreadsheet.
+        visible = (here / name for name in sorted(names) if not name.startswith((".", "~$")) or name == MANIFEST)
+        yield from (path for path in visible if path.suffix.lower() in LABEL_SUFFIXES and path.is_file())

@@ -1,0 +1,134 @@
+"""COCO: one JSON file for many images."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from specks.core.dataset import Dataset
+from specks.labels.documents import Document
+from specks.labels.folder import Folder
+from specks.labels.formats.export import has_scores, marks_of, rounded
+from specks.labels.marks import UNNAMED, Entry, Mark, box, class_name, number, polygon, recorded_size, well_formed
+from specks.labels.outlines import from_runs, painted
+
+
+def read(document: Document, folder: Folder) -> list[Entry] | None:
+    content = document.json
+    if not isinstance(content, dict) or "images" not in content or not {"annotations", "categories"} & content.keys():
+        return None
+    if "annotations" not in content:
+        folder.note("info", "no-annotations", document.path, "It lists images but has no 'annotations'.")
+        return []
+    with well_formed("The list of categories"):
+        categories = sorted(content["categories"], key=lambda category: number(category["id"]))
+        names = {_id(category["id"]): class_name(category["name"]) for category in categories}
+        parents = {category.get("supercategory") for category in categories}
+    entries: dict[str, Entry] = {}
+    with well_formed("The list of images"):
+        for image in content["images"]:
+            size = recorded_size(image.get("width"), image.get("height"))
+            frame = int(image["frame"]) if "frame" in image else None
+            entry = Entry(document.path, str(image["file_name"]), frame=frame, size=size)
+            if entries.setdefault(_id(image["id"]), entry) is not entry:
+                raise ValueError(f"two images have the id {image['id']}")
+    strays = 0
+    with well_formed("The list of annotations"):
+        for count, annotation in enumerate(content["annotations"], 1):
+            if (owner := entries.get(_id(annotation["image_id"]))) is None:
+                strays += 1
+                continue
+            with owner.reading(f"Annotation {count}"):
+                if (category := _id(annotation["category_id"])) not in names:
+                    raise ValueError(f"its category {category} is not among 'categories'")
+                owner.marks.append(_mark(annotation, names[category]))
+        if strays and strays == len(content["annotations"]):
+            raise ValueError("no 'image_id' is the id of an image")
+    if strays:
+        folder.note("warning", "missing-image", document.path, f"{strays} annotations have the id of no listed image.")
+    # Some tools list the heading over their classes as a category too.
+    used = {mark.name for entry in entries.values() for mark in entry.marks if mark.kind == "object"}
+    classes = tuple(name for name in names.values() if name in used or name not in parents)
+    for entry in entries.values():
+        entry.classes = classes
+    return list(entries.values())
+
+
+def _id(value: Any) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _mark(annotation: dict[str, Any], name: str) -> Mark:
+    crowd = any(number(annotation.get(key) or 0) for key in ("iscrowd", "ignore"))
+    shape = annotation.get("segmentation")
+    mark = Mark(name)
+    if isinstance(shape, dict) and not (crowd and annotation.get("bbox")):
+        height, width = map(int, shape["size"])
+        runs = _unpack(shape["counts"]) if isinstance(shape["counts"], str) else shape["counts"]
+        mark = painted(name, from_runs(runs, width, height).T)
+    elif isinstance(shape, list) and any(shape):
+        mark = polygon(name, list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
+    if annotation.get("bbox") or not shape:
+        x, y, across, down = box(name, annotation["bbox"]).box
+        mark = mark._replace(box=(x, y, x + across, y + down))
+    return mark._replace(
+        kind="ignore" if crowd else "object",
+        score=number(annotation.get("score", 1)),
+        group=int(annotation.get("part_of", -1)),
+    )
+
+
+def _unpack(text: str) -> list[int]:
+    """Compressed runs: signed, five bits a character, and from the fourth on relative to the run two before."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in (ord(character) - 48 for character in text):
+        value |= (code & 31) << shift
+        shift += 5
+        if shift > 64:
+            raise ValueError("a run of a mask is too long")
+        if not code & 32:
+            value -= (1 << shift) if code & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    scored = has_scores(dataset)
+    stacks = {sample.name for sample in dataset.samples if sample.frame}
+    ids = {name: index for index, name in enumerate(dataset.classes, 1)}
+    categories = [{"id": index, "name": name} for name, index in ids.items()]
+    # A crowd must have a category, even where the data set has no class.
+    categories = categories or [{"id": 1, "name": UNNAMED, "supercategory": UNNAMED}]
+    files: dict[str | None, dict[str, Any]] = {}
+    count = 0
+    for image_id, sample in enumerate(dataset.labelled(), 1):
+        content = files.setdefault(
+            sample.split, {"info": {}, "categories": categories, "images": [], "annotations": []}
+        )
+        image = {"id": image_id, "file_name": sample.name, "width": sample.width, "height": sample.height}
+        content["images"].append(image | ({"frame": sample.frame} if sample.name in stacks else {}))
+        crowds = [Mark("", tuple(region), "ignore") for region in sample.ignore.tolist()]
+        for mark in (*marks_of(sample, dataset.classes), *crowds):
+            count += 1
+            x_min, y_min, x_max, y_max = mark.box
+            area = sum(shapely.Polygon(ring).area for ring in mark.outline) or (x_max - x_min) * (y_max - y_min)
+            content["annotations"].append(
+                {
+                    "id": count,
+                    "image_id": image_id,
+                    "category_id": ids.get(mark.name, 1),
+                    "bbox": rounded([x_min, y_min, x_max - x_min, y_max - y_min]),
+                    "area": round(area, 4),
+                    "segmentation": [rounded(ring.ravel()) for ring in mark.outline],
+                    "iscrowd": int(mark.kind == "ignore"),
+                    **({"score": round(mark.score, 6)} if scored else {}),
+                    **({"part_of": mark.group} if mark.group >= 0 else {}),
+                }
+            )
+    (out / "annotations").mkdir(exist_ok=True)
+    for split, content in files.items():
+        name = f"instances_{split}.json" if split else "instances.json"
+        (out / "annotations" / name).write_text(json.dumps(content), encoding="utf-8")

@@ -1,0 +1,102 @@
+"""QuPath's GeoJSON: a file an image, in pixels from the top left."""
+
+import colorsys
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from specks.core.dataset import Dataset
+from specks.labels import marks
+from specks.labels.documents import Document
+from specks.labels.folder import Folder
+from specks.labels.formats.export import has_scores, marks_of, rounded, sidecars, write_lines
+from specks.labels.marks import UNNAMED, Entry, Mark, class_name, number
+
+
+def read(document: Document, folder: Folder) -> list[Entry] | None:
+    content, path = document.json, document.path
+    if isinstance(content, dict) and content.get("type") == "FeatureCollection":
+        content = content.get("features")
+    features = content if isinstance(content, list) else [content]
+    featured = any(isinstance(feature, dict) and "geometry" in feature for feature in features[:1])
+    if not featured and (features or (document.json == [] and path.suffix.lower() != ".geojson")):
+        return None
+    entries: dict[int | None, Entry] = {}
+    failed = Entry(path, path.stem, sidecar=True)
+    for count, feature in enumerate(features, 1):
+        with failed.reading(f"Feature {count}"):
+            plane = feature["geometry"].get("plane")
+            frame = max(int(plane.get("z", 0)), int(plane.get("t", 0))) if plane else 0
+            entry = entries.setdefault(frame, Entry(path, path.stem, frame=frame, sidecar=True))
+            entry.marks += _marks(feature["geometry"], feature.get("properties") or {})
+    return [failed] if failed.fault or not entries else list(entries.values())
+
+
+def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
+    named = properties.get("classification") or UNNAMED
+    if isinstance(named, dict):
+        named = ": ".join(named["names"]) if "names" in named else named["name"]
+    name, kind, coordinates = class_name(named), geometry["type"], geometry["coordinates"]
+    parts = coordinates if kind.startswith("Multi") else [coordinates]
+    match kind.removeprefix("Multi"):
+        case "Point":
+            return [marks.point(name, *part[:2]) for part in parts]
+        case "LineString":
+            mark = Mark(name, marks.polygon(name, [np.array(part)[:, :2] for part in parts]).box)
+        case "Polygon":
+            mark = marks.polygon(name, [np.array(part[0])[:, :2] for part in parts])
+            # GeoJSON has no other way to write a box.
+            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(_ring(mark).tolist()):
+                mark = mark._replace(outline=())
+        case _:
+            raise ValueError(f"specks does not read a {kind}")
+    measured = properties.get("measurements")
+    measured = measured if isinstance(measured, dict) else {}
+    return [mark._replace(score=number(measured.get("score", 1)), group=int(measured.get("part_of", -1)))]
+
+
+def _ring(mark: Mark) -> np.ndarray:
+    return marks.rectangle(*mark.box)
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    scored = has_scores(dataset)
+    names = dict.fromkeys([*dataset.classes, *(name for sample in dataset.samples for name in sample.point_classes)])
+    colours = {name: _colour(index) for index, name in enumerate(names)}
+    for sample, path in sidecars(dataset, out / "annotations", "images", ".geojson"):
+        features = []
+        for mark in marks_of(sample, dataset.classes):
+            measured = {"score": round(mark.score, 6)} if scored else {}
+            measured |= {"part_of": mark.group} if mark.group >= 0 else {}
+            features.append(_feature(_area(mark), mark.name, colours[mark.name], measured))
+        for region in sample.ignore.tolist():
+            features.append(_feature(_area(Mark("", region)), "Ignore*", [180, 180, 180], {}))
+        for place, name in zip(sample.points, sample.point_classes, strict=True):
+            features.append(_feature({"type": "Point", "coordinates": rounded(place)}, name, colours[name], {}))
+        path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
+    write_lines(out / "classes.txt", list(dataset.classes))
+
+
+def _colour(index: int) -> list[int]:
+    return [round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.8, 0.9)]
+
+
+def _area(mark: Mark) -> dict[str, Any]:
+    """QuPath refuses rings that cross or touch themselves, so outlines are mended on the grid that is written."""
+    mended = [shapely.make_valid(shapely.Polygon(ring)) for ring in mark.outline]
+    parts = [part for part in shapely.get_parts(shapely.get_parts(mended)) if part.area] if mended else []
+    shape = shapely.union_all(parts, grid_size=1e-4)
+    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [shapely.Polygon(_ring(mark))]
+    rings = [[rounded(ring.coords) for ring in (piece.exterior, *piece.interiors)] for piece in pieces]
+    if len(rings) == 1:
+        return {"type": "Polygon", "coordinates": rings[0]}
+    return {"type": "MultiPolygon", "coordinates": rings}
+
+
+def _feature(geometry: dict[str, Any], name: str, colour: list[int], measured: dict[str, float]) -> dict[str, Any]:
+    properties = {"objectType": "annotation", "classification": {"name": name, "color": colour}}
+    properties |= {"measurements": measured} if measured else {}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}

@@ -1,0 +1,81 @@
+"""Label Studio's JSON and JSON-MIN exports: a list of tasks, with coordinates in percent."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from specks.labels import marks
+from specks.labels.documents import Document
+from specks.labels.folder import Folder
+from specks.labels.marks import UNNAMED, Entry, Mark, class_name, number, polygon, well_formed
+
+_UPLOAD_PREFIX = re.compile(r"^.*/[0-9a-f]{8}-")
+
+
+def read(document: Document, folder: Folder) -> list[Entry] | None:
+    tasks = document.json if isinstance(document.json, list) else [document.json]
+    first = tasks[0] if tasks and isinstance(tasks[0], dict) else {}
+    if not ({"data", "annotations"} <= first.keys() or {"annotation_id", "annotator"} <= first.keys()):
+        return None
+    entries = []
+    for count, task in enumerate(tasks, 1):
+        with well_formed(f"Task {count}"):
+            address = _address(task.get("data", task))
+            results = _results(task)
+        if results is None:
+            continue
+        entry = Entry(document.path, address, relative=True, alias=_UPLOAD_PREFIX.sub("", address))
+        with entry.reading(f"Task {count}"):
+            _fill(entry, results)
+        entries.append(entry)
+    return entries
+
+
+def _address(data: dict[str, Any]) -> str:
+    texts = [value for value in data.values() if isinstance(value, str) and re.search(r"\.[A-Za-z]\w+(\?|$)", value)]
+    address = data.get("image") or texts[0]
+    return unquote(address.partition("?d=")[2] or address.partition("?")[0])
+
+
+def _results(task: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """The regions of the annotation marked as ground truth, or else of the last. None if nobody did the task."""
+    if "data" not in task:
+        regions = [item for value in task.values() if isinstance(value, list) for item in value]
+        done = task.get("annotation_id") not in (None, "")
+        return [{**region, "value": region} for region in regions if isinstance(region, dict)] if done else None
+    done_once = [annotation for annotation in task.get("annotations") or [] if not annotation.get("was_cancelled")]
+    best = [annotation for annotation in done_once if annotation.get("ground_truth")] or done_once
+    return best[-1]["result"] if best else None
+
+
+def _fill(entry: Entry, results: list[dict[str, Any]]) -> None:
+    # A region's shape, its label and its further attributes may be separate results with one id.
+    regions: dict[object, dict[str, Any]] = {}
+    for index, result in enumerate(results):
+        regions.setdefault(result.get("id", index), {}).update(result.get("value", {}))
+        entry.size = marks.recorded_size(result.get("original_width"), result.get("original_height")) or entry.size
+    for value in regions.values():
+        if "rle" in value:
+            raise ValueError("specks does not read brush labels here; export them as PNG masks")
+        if "x" in value or "points" in value:
+            entry.marks.append(_mark(value, np.array(entry.size or (1, 1))))
+
+
+def _mark(value: dict[str, Any], size: np.ndarray) -> Mark:
+    names = [name for key, listed in value.items() if key.endswith("labels") for name in listed]
+    name = class_name(names[0]) if names else UNNAMED
+    if "points" in value:
+        return polygon(name, [marks.vertices(value["points"]) / 100])
+    x, y, angle = number(value["x"]) / 100, number(value["y"]) / 100, number(value.get("rotation") or 0)
+    if "radiusX" in value:
+        ring = marks.ellipse(x, y, number(value["radiusX"]) / 100, number(value["radiusY"]) / 100)
+    elif "height" in value:
+        corners = x, y, x + number(value["width"]) / 100, y + number(value["height"]) / 100
+        if not angle:
+            return Mark(name, corners)
+        ring = marks.rectangle(*corners)
+    else:
+        return marks.point(name, x, y)
+    return polygon(name, [marks.turned(ring * size, angle, (size * (x, y)).tolist()) / size])

@@ -1,0 +1,163 @@
+"""The regions that a person sees in a mask, however it was saved."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from specks.core.errors import SpecksError
+from specks.images import open_image
+from specks.images.source import naming
+from specks.labels.outlines import trace
+
+LOSSY = (".jpg", ".jpeg", ".webp")
+MAX_PIXELS = 2**28
+MAX_PIECES = 200_000
+COLOUR = 1 << 32
+"""Added to a packed RGB value, to tell it from a grey level."""
+
+_NOISE = 32
+"""Lossy compression moves flat areas by less than this."""
+
+
+class Piece(NamedTuple):
+    """An 8-connected region of one value."""
+
+    value: int
+    area: int
+    box: tuple[int, int, int, int]
+    outline: np.ndarray
+
+
+class Plane(NamedTuple):
+    frame: int | None
+    size: tuple[int, int]
+    pieces: list[Piece]
+
+
+def read_planes(path: Path) -> list[Plane]:
+    planes = []
+    for frame, pixels in _frames(path):
+        values = _values(pixels, path.suffix.lower() in LOSSY)
+        planes.append(Plane(frame, (values.shape[1], values.shape[0]), _pieces(values)))
+    return planes
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Whether it is made of flat areas. A file that cannot be read is not taken for one."""
+    try:
+        pixels = next(_frames(path))[1]
+    except SpecksError:
+        return False
+    level = pixels.max(2) if pixels.ndim == 3 and pixels.shape[2] == 3 else _values(pixels, lossy=False, smooth=False)
+    if path.suffix.lower() in LOSSY:
+        low, high = int(level.min()), int(level.max())
+        two_tone = ((level <= low + _NOISE) | (level >= high - _NOISE)).mean() > 0.97
+        return bool(two_tone and low < _NOISE and not _NOISE <= high < 4 * _NOISE)
+    flat, drawn = level[:, 1:] == level[:, :-1], level[:, 1:] != level.min()
+    return bool(flat.size and flat.mean() > 0.7 and 2 * (flat & drawn).sum() >= drawn.sum())
+
+
+def _frames(path: Path) -> Iterator[tuple[int | None, np.ndarray]]:
+    with open_image(path) as source:
+        if source.width * source.height > MAX_PIXELS:
+            raise SpecksError(f"{path}: the mask is over the limit of {MAX_PIXELS:,} pixels. Export it as GeoJSON.")
+        plain = source.frames == 1 and source.dtype.itemsize == 1
+        if not plain or (pixels := _as_saved(path)) is None:
+            for frame in range(source.frames):
+                yield frame if source.frames > 1 else None, source.read(frame)
+            return
+    yield None, pixels
+
+
+def _as_saved(path: Path) -> np.ndarray | None:
+    """Palette numbers and transparency, which are lost in the picture that a viewer shows."""
+    if path.suffix.lower() not in (".png", ".gif", ".bmp", ".tif", ".tiff"):
+        return None
+    with naming(path), Image.open(path) as image:
+        if image.mode == "P":
+            black = ~np.reshape(image.getpalette() or [0] * 3, (-1, 3)).any(1)
+            numbers = np.asarray(image)
+            if black[0] or not black[: int(numbers.max()) + 1].any():
+                return numbers
+            return np.where(np.isin(numbers, np.flatnonzero(black)), 0, numbers.astype(np.uint16) + 1)
+        return np.asarray(image.convert({"1": "L", "L": "L", "LA": "RGBA", "RGBA": "RGBA"}.get(image.mode, "RGB")))
+
+
+def _values(pixels: np.ndarray, lossy: bool, smooth: bool = True) -> np.ndarray:
+    """One integer a pixel, 0 for the background."""
+    if pixels.ndim == 3 and pixels.shape[2] == 4:
+        pixels, alpha = pixels[..., :3], pixels[..., 3]
+        if alpha.min() < alpha.max():
+            seen = alpha > alpha.max() // 2
+            pixels = pixels * seen[..., None] if pixels[seen].any() else np.where(seen, np.uint8(255), np.uint8(0))
+    level = np.maximum.reduce(cv2.split(pixels)) if pixels.ndim == 3 else pixels
+    if level.dtype.kind == "f":
+        level = np.nan_to_num(level)
+        lossy = lossy or bool((level % 1).any())
+    if lossy:
+        faint = level.dtype == np.uint8 and int(level.max()) - int(level.min()) < 2 * _NOISE
+        values = np.zeros(level.shape, np.uint8) if faint else _halved(level)
+    else:
+        values = level.astype(np.int64) if level.dtype.kind == "f" else level
+        if pixels.ndim == 3 and not np.array_equal(np.minimum.reduce(cv2.split(pixels)), level):
+            packed = pixels[..., :3].astype(np.int64) @ [1 << 16, 1 << 8, 1]
+            values = np.where(packed > 0, packed + COLOUR, 0)
+    rim = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    usual = np.sort(rim)[len(rim) // 2]
+    if usual and (rim == usual).mean() > 0.9 and (values == usual).mean() > 0.5:
+        # Dark objects on a light ground.
+        ground = values == usual
+        values = np.where(ground, 0, np.where(values == 0, usual, values))
+        return _halved(level.max() - level) if smooth and _is_soft(values) else values
+    return _halved(level) if smooth and _is_soft(values) else values
+
+
+def _halved(level: np.ndarray) -> np.ndarray:
+    return (level > (float(level.max()) + float(level.min())) / 2).astype(np.uint8) * np.uint8(255)
+
+
+def _is_soft(values: np.ndarray) -> bool:
+    """Whether most values occur only along edges, as after resizing or anti-aliasing."""
+    if np.count_nonzero(values) == np.count_nonzero(values == values.max()) or not values.any():
+        return False
+    inner = values[:-1, :-1]
+    solid = (inner != 0) & (inner == values[1:, :-1]) & (inner == values[:-1, 1:]) & (inner == values[1:, 1:])
+    return 0 < 2 * len(np.unique(inner[solid])) <= len(np.unique(values[values != 0]))
+
+
+def _pieces(values: np.ndarray) -> list[Piece]:
+    drawn = values != 0
+    if not (count := np.count_nonzero(drawn)):
+        return []
+    if np.count_nonzero(values == (top := values.max())) == count:
+        return _regions(drawn, int(top), 0, 0)
+    from scipy import ndimage  # Slow to import, and most masks are binary.
+
+    distinct, numbers = np.unique(values[drawn], return_inverse=True)
+    if len(distinct) > 1000 and 4 * len(distinct) > count:
+        raise SpecksError("It is a picture and not a mask: nearly every pixel has a value of its own.")
+    numbered = np.zeros(values.shape, np.int32)
+    numbered[drawn] = numbers + 1
+    pieces: list[Piece] = []
+    for index, (rows, columns) in enumerate(ndimage.find_objects(numbered)):
+        region = numbered[rows, columns] == index + 1
+        pieces += _regions(region, int(distinct[index]), columns.start, rows.start, len(pieces))
+    return pieces
+
+
+def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0) -> list[Piece]:
+    pixels = np.ascontiguousarray(mask).view(np.uint8)
+    x0, y0, across, down = cv2.boundingRect(pixels)
+    count, numbers, table, _ = cv2.connectedComponentsWithStats(pixels[y0 : y0 + down, x0 : x0 + across])
+    if already + count > MAX_PIECES:
+        raise SpecksError(f"It has over {MAX_PIECES:,} separate regions, so it is a picture or noise, not a mask.")
+    pieces = []
+    for index, (x, y, width, height, area) in enumerate(table[1:].tolist(), 1):
+        x_min, y_min = left + x0 + x, top + y0 + y
+        outline = trace(numbers[y : y + height, x : x + width] == index, x_min, y_min)[0]
+        pieces.append(Piece(value, area, (x_min, y_min, x_min + width, y_min + height), outline))
+    return pieces

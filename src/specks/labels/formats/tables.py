@@ -1,0 +1,124 @@
+"""Tables of boxes, circles or points, a row an object."""
+
+import csv
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from specks.core.dataset import Dataset
+from specks.core.output import path_cell, text_cell
+from specks.labels.class_lists import is_class_list
+from specks.labels.columns import roles_in
+from specks.labels.documents import Document
+from specks.labels.folder import Folder
+from specks.labels.formats.export import decimal, has_scores, marks_of, write_lines
+from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
+from specks.labels.sheets import Row, Sheet, heading_key
+from specks.labels.words import split_named, words
+
+Corners = Callable[..., tuple[float, ...]]
+_CENTRES = (("x_centre", "y_centre"), ("x", "y"))
+_SHAPES: dict[tuple[str, ...], Corners] = {
+    ("x_min", "y_min", "x_max", "y_max"): lambda *corners: corners,
+    ("x_min", "y_min", "width", "height"): lambda x, y, w, h: (x, y, x + w, y + h),
+    ("x_centre", "y_centre", "width", "height"): lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
+    ("x", "y", "width", "height"): lambda x, y, w, h: (x, y, x + w, y + h),
+    **{(*centre, "radius"): lambda x, y, r: (x - r, y - r, x + r, y + r) for centre in _CENTRES},
+    **{(*centre, "diameter"): lambda x, y, d: (x - d / 2, y - d / 2, x + d / 2, y + d / 2) for centre in _CENTRES},
+    **dict.fromkeys(_CENTRES, lambda x, y: (x, y, x, y)),
+}
+"""The columns of each kind of shape, most telling first, and its corners from them."""
+_NOTHING = {"", "norm", "normal", "negative", "neg", "none", "nofinding", "healthy", "background", "empty", "na", "nan"}
+"""Classes that, with no position, say that an image holds no object."""
+
+
+def is_extra(path: Path) -> bool:
+    """Whether a table adds ignore regions or points to labels of any format."""
+    return path.suffix.lower() in (".csv", ".tsv") and (_ignores(path) or words(path.stem) == ["points"])
+
+
+def _ignores(path: Path) -> bool:
+    return not {"ignore", "ignored"}.isdisjoint(words(path.stem))
+
+
+def read(document: Document, folder: Folder) -> list[Entry] | None:
+    path = document.path
+    if path.suffix.lower() == ".txt" and (is_class_list(path) or split_named(path.stem)):
+        return None
+    sheet = folder.sheet(path)
+    roles = roles_in(sheet, folder.options)
+    shape = next((shape for shape in _SHAPES if roles.keys() >= set(shape)), None)
+    sidecar = "image" not in roles
+    if shape is None or (sidecar and not folder.called(path.stem)):
+        return None
+    if "x_max" in shape and {"width", "height"} <= roles.keys() and "image_width" not in roles:
+        # Beside four corners these are the image's size, unless they are the box's own.
+        roles |= {"image_width": roles["width"], "image_height": roles["height"]} if _sizes_image(sheet, roles) else {}
+    entries: dict[tuple[str, str], Entry] = {(path.stem, ""): Entry(path, path.stem)} if sidecar else {}
+    for row in sheet.rows:
+        image, frame = path.stem if sidecar else row.text(roles["image"]), row.text(roles.get("frame"))
+        if not image:
+            folder.note("warning", "missing-image", path, f"Line {row.line} names no image, and was passed over.")
+            continue
+        entry = entries.setdefault((image, frame), Entry(path, image))
+        with entry.reading(f"Line {row.line}"):
+            entry.frame = int(sheet.number(row, roles["frame"])) if frame else None
+            entry.size = recorded_size(row.text(roles.get("image_width")), row.text(roles.get("image_height")))
+            entry.marks += _marks(sheet, row, roles, shape, folder.options.columns is not None)
+    values = [value for entry in entries.values() for mark in entry.marks for value in mark.box]
+    relative = any(value % 1 for value in values) and max(values) <= 1.5
+    for entry in entries.values():
+        entry.relative, entry.upwards = relative, folder.options.origin == "bottom-left"
+        entry.sidecar, entry.extra = sidecar, is_extra(path)
+    return list(entries.values())
+
+
+def _sizes_image(sheet: Sheet, roles: dict[str, int]) -> bool:
+    for row in sheet.rows:
+        try:
+            left, right, width = (sheet.number(row, roles[role]) for role in ("x_min", "x_max", "width"))
+        except ValueError:
+            continue
+        if abs(abs(right - left) - width) > 1.5:
+            return True
+    return False
+
+
+def _marks(sheet: Sheet, row: Row, roles: dict[str, int], shape: tuple[str, ...], mapped: bool) -> list[Mark]:
+    name = row.text(roles.get("class"))
+    if sheet.headings and not mapped and any(row.cells[len(sheet.headings) :]):
+        raise ValueError("it has more cells than there are headings, as when decimal commas are not in quotes")
+    blank = [row.is_blank(roles[role]) for role in shape]
+    if all(blank):
+        return [] if heading_key(name) in _NOTHING else [Mark(name, kind="unplaced")]
+    if any(blank):
+        return [Mark(name or UNNAMED, kind="unplaced")]
+    corners = _SHAPES[shape](*(sheet.number(row, roles[role]) for role in shape))
+    mark = Mark(name or UNNAMED, corners, "point" if len(shape) == 2 else "object")
+    flagged = row.text(roles.get("ignore")).lower() in ("1", "1.0", "true", "yes", "y")
+    if (flagged or _ignores(sheet.path)) and mark.kind == "object":
+        return [mark._replace(kind="ignore")]
+    if not row.is_blank(roles.get("score")):
+        mark = mark._replace(score=sheet.number(row, roles["score"]))
+    if not row.is_blank(roles.get("part_of")):
+        mark = mark._replace(group=int(sheet.number(row, roles["part_of"])))
+    return [mark]
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    scored = has_scores(dataset)
+    rows: list[list[object]] = []
+    for sample in dataset.labelled():
+        place = [path_cell(sample.name), sample.frame]
+        for mark in marks_of(sample, dataset.classes):
+            score, group = decimal(mark.score, 6) if scored else "", mark.group if mark.group >= 0 else ""
+            rows.append([*place, text_cell(mark.name), *map(decimal, mark.box), score, group])
+        if not len(sample.objects):
+            rows.append([*place, *[""] * 7])
+    headings = ["image", "frame", "class", "x_min", "y_min", "x_max", "y_max", "score", "part_of"]
+    write_table(out / "labels.csv", headings, rows)
+    write_lines(out / "classes.txt", list(dataset.classes))
+
+
+def write_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([headings, *rows])

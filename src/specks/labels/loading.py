@@ -1,0 +1,116 @@
+"""Several folders as one data set, with the options on classes applied."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError
+from specks.labels.assembly import Draft, Part, assemble
+from specks.labels.classes import Fates
+from specks.labels.columns import mapped
+from specks.labels.discovery import discover
+from specks.labels.marks import Mark
+from specks.labels.options import LabelOptions
+from specks.labels.placing import fill
+from specks.labels.splits import linked
+from specks.labels.words import listed
+
+
+def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
+    if not data:
+        raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
+    mapped(options)
+    parts = [assemble(discover(path, options)) for path in data]
+    _check(parts, options)
+    named = [name for part in parts for name in part.classes]
+    marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
+    fates = Fates(options, list(dict.fromkeys(named + marked)))
+    kept = [name for name in named if not fates.dropped(name) and not fates.ignored(name)]
+    classes = {name: index for index, name in enumerate(dict.fromkeys(map(fates.merged, kept)))}
+
+    drafts: dict[tuple[Path, int], Draft] = {}
+    notes = []
+    for part, prefix in zip(parts, _prefixes([part.folder.root for part in parts]), strict=True):
+        numbers = {name: classes[fates.merged(name)] for name in part.classes if name in kept}
+        for draft in part.drafts:
+            sample = _finished(draft, part, fates, numbers)
+            # One image may come through two DATA, such as two label files beside one folder of images.
+            earlier = drafts.get(key := (sample.path, sample.frame))
+            if earlier is None or (sample.labelled and not earlier.sample.labelled):
+                drafts[key] = Draft(replace(sample, name=prefix + sample.name), ties=draft.ties)
+            elif sample.labelled:
+                part.folder.note("warning", "other-labels", sample.path, "An earlier DATA labels it too, and was used.")
+        notes += [replace(note, file=Path(prefix, note.file).as_posix()) for note in part.folder.notes]
+    formats = dict.fromkeys(name for part in parts for name in part.formats)
+    return Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
+
+
+def _check(parts: list[Part], options: LabelOptions) -> None:
+    for role, column in (("split", options.split_column), ("group", options.group_column)):
+        if column and not (role == "split" and options.resplit) and all(role not in part.columns for part in parts):
+            raise SpecksError(f"--{role}-column is {column}, and no sheet of images has that heading. Check its name.")
+    tagged = [part.folder.root for part in parts if part.formats == ["folders"]]
+    if tagged and any(part.formats not in ([], ["folders"]) for part in parts):
+        raise SpecksError(
+            f"{tagged[0]} has no labels but its folders' names, which do not say where objects are, so it cannot be "
+            "merged with labelled objects. Leave it out."
+        )
+
+
+def _prefixes(roots: list[Path]) -> list[str]:
+    """As few of each folder's last names as keep the folders apart."""
+    if len(set(roots)) == 1:
+        return [""] * len(roots)
+    tails = [root.parts[len(os.path.commonprefix([root.parts for root in roots])) - 1 :] for root in roots]
+    if len({root.name for root in roots}) == len(set(roots)):
+        tails = [(root.name,) for root in roots]
+    return ["".join(f"{name}/" for name in tail if name != Path(name).anchor) for tail in tails]
+
+
+def _finished(draft: Draft, part: Part, fates: Fates, numbers: dict[str, int]) -> Sample:
+    sample, folder = draft.sample, part.folder
+    if sample.tag is not None:
+        if part.formats != ["folders"]:
+            sample = replace(sample, tag=fates.renamed(sample.tag))
+        elif sample.tag in numbers:
+            sample = replace(sample, tag=fates.merged(sample.tag))
+        else:
+            sample = replace(sample, tag=None, labelled=False)
+    marks = [mark for mark in draft.marks if mark.kind == "ignore" or not fates.dropped(mark.name)]
+    if unplaced := sorted({mark.name for mark in marks if mark.kind == "unplaced"}):
+        message = f"Left out: it holds {listed(unplaced)} with no position, so it is neither complete nor a negative."
+        folder.note("warning", "no-position", sample.path, message)
+        return replace(sample, labelled=False)
+    if not marks:
+        return sample
+
+    def settled(mark: Mark) -> Mark:
+        ignored = mark.kind == "object" and mark.name in part.classes and fates.ignored(mark.name)
+        return mark._replace(kind="ignore") if ignored else mark
+
+    warn = partial(_warn, part, sample)
+    filled = fill(sample, list(map(settled, marks)), numbers, warn)
+    if not (len(filled.objects) or len(filled.points) or len(filled.ignore)) and any(m.kind == "object" for m in marks):
+        warn("no-position", "Left out: none of its objects has a usable box, so it is not a negative.")
+        return replace(sample, labelled=False)
+    return replace(filled, point_classes=tuple(map(fates.renamed, filled.point_classes)))
+
+
+def _warn(part: Part, sample: Sample, kind: str, message: str) -> None:
+    part.folder.note("warning", kind, sample.path, message)
+
+
+def _grouped(drafts: list[Draft]) -> tuple[Sample, ...]:
+    """Groups that only a file's own tags make are numbered, so that no patient's identifier is shown."""
+    samples = [draft.sample for draft in drafts]
+    taken = {tie for draft in drafts for tie in draft.ties if isinstance(tie, str)}
+    numbered = (name for number in range(1, 2 * len(drafts) + len(taken)) if (name := f"group {number}") not in taken)
+    for members in linked([draft.ties for draft in drafts]):
+        if ties := [tie for index in members for tie in drafts[index].ties]:
+            group = min((tie for tie in ties if isinstance(tie, str)), default=None) or next(numbered)
+            for index in members:
+                samples[index] = replace(samples[index], group=group)
+    return tuple(samples)

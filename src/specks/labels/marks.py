@@ -1,0 +1,144 @@
+"""What a reader hands over: labels as their file states them, before they meet an image."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from specks.core.errors import SpecksError
+
+UNNAMED = "object"
+"""The class of labels that name none."""
+
+
+class Mark(NamedTuple):
+    name: str
+    box: tuple[float, ...] = (0, 0, 0, 0)
+    """Two opposite corners, in any order. A point is both."""
+    kind: Literal["object", "point", "ignore", "unplaced"] = "object"
+    """`unplaced`: the image holds such an object, but the file does not say where."""
+    outline: tuple[np.ndarray, ...] = ()
+    score: float = 1.0
+    group: int = -1
+
+
+@dataclass(eq=False)
+class Entry:
+    """What one file says about one picture."""
+
+    source: Path
+    image: str | Path
+    """The image as the file names it, or its path where the reader knows it."""
+    marks: list[Mark] = field(default_factory=list)
+    frame: int | None = None
+    size: tuple[float, float] | None = None
+    """The width and height that the file records."""
+    relative: bool = False
+    """Coordinates are fractions of the image."""
+    upwards: bool = False
+    """y is measured from the bottom."""
+    sidecar: bool = False
+    """The file is about this image alone, and is named after it."""
+    alias: str | None = None
+    """Another name to try when no image is called `image`."""
+    extra: bool = False
+    """Adds to the image's labels, and does not make it a labelled image."""
+    classes: tuple[str, ...] = ()
+    """The file's list of classes, in its order."""
+    fault: str | None = None
+    """Why the labels cannot be trusted."""
+
+    @contextmanager
+    def reading(self, where: str) -> Iterator[None]:
+        """Keep a malformed record from costing more than its own image."""
+        try:
+            with well_formed(where):
+                yield
+        except SpecksError as error:
+            self.fault = self.fault or str(error)
+
+
+@contextmanager
+def well_formed(where: str) -> Iterator[None]:
+    """Turn the errors of walking through a file of the wrong shape into a message."""
+    try:
+        yield
+    except KeyError as error:
+        raise SpecksError(f"{where} lacks {error}. Add it, or export the labels again.") from None
+    except (ValueError, OverflowError) as error:
+        raise SpecksError(f"{where}: {error}. Correct it, or export the labels again.") from None
+    except (TypeError, IndexError, AttributeError):
+        raise SpecksError(f"{where} is not laid out as its format requires. Export the labels again.") from None
+
+
+def number(value: Any) -> float:
+    try:
+        result = float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not abs(result) < 1e12:
+        raise ValueError(f"{value!r:.40} is not a usable number")
+    return result
+
+
+def class_name(value: Any) -> str:
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise ValueError("a class has no name")
+    return str(value).strip()
+
+
+def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """None where a tool wrote zero or nothing."""
+    try:
+        size = number(width), number(height)
+    except ValueError:
+        return None
+    return size if min(size) > 0 else None
+
+
+def vertices(values: Any) -> np.ndarray:
+    """(K, 2) from pairs or from a flat list."""
+    array = np.asarray(values, np.float64)
+    if array.size % 2 or not array.size or not (np.abs(array) < 1e12).all():
+        raise ValueError("a shape's coordinates are not pairs of numbers")
+    return array.reshape(-1, 2)
+
+
+def bounds(points: np.ndarray) -> tuple[float, ...]:
+    return (*points.min(0).tolist(), *points.max(0).tolist())
+
+
+def box(name: str, corners: Iterable[Any]) -> Mark:
+    values = tuple(map(number, corners))
+    if len(values) != 4:
+        raise ValueError(f"a box has {len(values)} numbers in place of 4")
+    return Mark(name, values)
+
+
+def point(name: str, x: Any, y: Any) -> Mark:
+    return Mark(name, (number(x), number(y)) * 2, "point")
+
+
+def polygon(name: str, pieces: Sequence[Any]) -> Mark:
+    rings = [vertices(piece) for piece in pieces]
+    rings = [ring[:-1] if len(ring) > 1 and (ring[0] == ring[-1]).all() else ring for ring in rings]
+    return Mark(name, bounds(np.concatenate(rings)), outline=tuple(ring for ring in rings if len(ring) > 2))
+
+
+def turned(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:
+    """Turned clockwise on the screen."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return (points - about) @ np.array([[cos, sin], [-sin, cos]]) + about
+
+
+def rectangle(x_min: float, y_min: float, x_max: float, y_max: float) -> np.ndarray:
+    return np.array([[x_min, y_min], [x_max, y_min], [x_max, y_max], [x_min, y_max]], np.float64)
+
+
+def ellipse(x: float, y: float, x_radius: float, y_radius: float) -> np.ndarray:
+    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    return np.stack([x + x_radius * np.cos(angles), y + y_radius * np.sin(angles)], 1)

@@ -1,0 +1,38 @@
+"""From pixels to polygons that run along the pixels' edges."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from specks.labels.marks import Mark, polygon
+
+MAX_RUN_PIXELS = 2**28
+
+
+def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]:
+    """The outer edge of each piece of a boolean mask whose corner is at (`left`, `top`)."""
+    # OpenCV goes through pixels' centres. At twice the size, each of those lies beside one corner of a real pixel.
+    doubled = mask.astype(np.uint8).repeat(2, 0).repeat(2, 1)
+    rings = []
+    for contour in cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        ring = (contour[:, 0] + 1) // 2
+        rings.append(ring[(ring != np.roll(ring, 1, 0)).any(1)] + np.array([left, top], np.float64))
+    return rings
+
+
+def from_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
+    """A mask from the lengths of its runs, row by row, of which the first is background."""
+    if rows * columns > MAX_RUN_PIXELS:
+        raise ValueError(f"a run-length mask covers more than the limit of {MAX_RUN_PIXELS:,} pixels")
+    if min(runs, default=0) < 0 or sum(runs) != rows * columns:
+        raise ValueError("the runs of a mask do not add up to its size")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rows, columns)
+
+
+def painted(name: str, mask: np.ndarray, left: float = 0, top: float = 0) -> Mark:
+    """One object from all the pixels of a boolean mask."""
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, np.uint8))
+    if not width:
+        return Mark(name)
+    return polygon(name, trace(mask[y : y + height, x : x + width], left + x, top + y))

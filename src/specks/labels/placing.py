@@ -1,0 +1,142 @@
+"""Put an image's labels in the frame that a viewer shows, and mend or drop those that do not fit it."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.images.orientation import viewer_matrix, viewer_size
+from specks.labels.marks import Entry, Mark
+
+POINT_SIDE = 3
+"""A class with no box longer than this many pixels is a class of points."""
+IGNORE_NAMES = ("__ignore__", "Ignore*")
+"""LabelMe's and QuPath's names for an ignore region."""
+_ROUNDING = 0.01
+
+
+class Header(NamedTuple):
+    width: int
+    height: int
+    frames: int
+    orientation: int
+    pixel_size: float | None
+    identities: tuple[str, ...]
+    """The patient and series that the file names. They serve to group images and are never shown."""
+
+
+class UnknownFrame(SpecksError):
+    """Nothing tells whether labels were drawn before or after the image was turned."""
+
+
+def place(entry: Entry, header: Header, exif: str | None) -> list[Mark]:
+    """The entry's marks in pixels of the viewer's frame, with corners in order."""
+    if not entry.marks:
+        return []
+    matrix = _matrix(entry, header, exif)
+
+    def moved(points: np.ndarray) -> np.ndarray:
+        return points @ matrix[:2, :2].T + matrix[:2, 2]
+
+    still = np.array_equal(matrix, np.eye(3))
+    corners = np.sort(moved(np.reshape([mark.box for mark in entry.marks], (-1, 2, 2))), axis=1)
+    return [
+        mark._replace(
+            box=tuple(box),
+            outline=mark.outline if still else tuple(map(moved, mark.outline)),
+            kind="ignore" if mark.kind == "object" and mark.name in IGNORE_NAMES else mark.kind,
+        )
+        for mark, box in zip(entry.marks, corners.reshape(-1, 4).tolist(), strict=True)
+    ]
+
+
+def _matrix(entry: Entry, header: Header, exif: str | None) -> np.ndarray:
+    shown = header.width, header.height
+    stored = viewer_size(header.orientation, *shown)
+    sizes = {"viewer": shown, "stored": stored} if header.orientation != 1 else {"viewer": shown}
+    fitting = [frame for frame, size in sizes.items() if entry.size is None or _same_shape(entry.size, size)]
+    if entry.size and not fitting:
+        raise SpecksError(
+            f"The labels were drawn on an image of {entry.size[0]:g} x {entry.size[1]:g}, and this one is "
+            f"{header.width} x {header.height}. Supply that image, or correct the recorded size."
+        )
+    fitting = [frame for frame in fitting if entry.size == sizes[frame]] or fitting
+    frame = fitting[0] if len(fitting) == 1 else exif
+    if frame is None:
+        raise UnknownFrame(
+            f"Left out: it has EXIF orientation {header.orientation}, and its labels do not say whether they were "
+            "drawn before or after turning it. Pass --exif stored or --exif viewer, and check with 'specks inspect'."
+        )
+    width, height = sizes[frame]
+    across, down = (1, 1) if entry.relative else entry.size or (width, height)
+    matrix = np.diag([width / across, height / down, 1])
+    if entry.upwards:
+        matrix[1] = [0, 0, height] - matrix[1]
+    return viewer_matrix(header.orientation, *stored) @ matrix if frame == "stored" else matrix
+
+
+def _same_shape(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether one is the other resized, give or take the rounding of its sides."""
+    return math.isclose(first[0] / first[1], second[0] / second[1], rel_tol=min(0.02, 2 / min(*first, *second)))
+
+
+def was_resized(entry: Entry, header: Header) -> bool:
+    return bool(entry.marks and entry.size and sorted(entry.size) != sorted((header.width, header.height)))
+
+
+def point_classes(marks: Collection[Mark]) -> set[str]:
+    """The classes that were written as boxes only because the format has no points."""
+    boxed = [mark for mark in marks if mark.kind == "object"]
+    large = {m.name for m in boxed if max(m.box[2] - m.box[0], m.box[3] - m.box[1]) > POINT_SIDE + _ROUNDING}
+    return {mark.name for mark in boxed} - large
+
+
+def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn: Callable[[str, str], None]) -> Sample:
+    """The sample with the marks that lie on it. A box of no class in `classes` becomes a point."""
+    size = sample.width, sample.height
+    boxed = [mark for mark in marks if mark.kind == "object" and mark.name in classes]
+    given = np.reshape([mark.box for mark in boxed], (-1, 4)).astype(np.float64)
+    boxes = geometry.clip(given, *size)
+    solid = (geometry.extents(boxes) > 1e-6).all(1)
+    clipped = (np.abs(given - boxes) > _ROUNDING).any(1)
+    if count := int((~solid).sum()):
+        warn("empty-box", f"{count} boxes with no area inside the image were dropped.")
+    if count := int((clipped & solid).sum()):
+        warn("clipped-box", f"{count} boxes that hang over the image's edge were clipped.")
+    outlines = [_clip(m.outline, *size) if cut else m.outline for m, cut in zip(boxed, clipped, strict=True)]
+    numbers = [classes[mark.name] for mark in boxed]
+    objects = Objects.of(boxes, numbers, [mark.score for mark in boxed], outlines, [mark.group for mark in boxed])
+
+    regions = geometry.clip(np.reshape([mark.box for mark in marks if mark.kind == "ignore"], (-1, 4)), *size)
+    dots = [mark for mark in marks if mark.kind == "point" or (mark.kind == "object" and mark.name not in classes)]
+    points = geometry.centres(np.reshape([mark.box for mark in dots], (-1, 4)))
+    inside = ((points >= 0) & (points <= size)).all(1)
+    if count := int((~inside).sum()):
+        warn("outside-point", f"{count} points outside the image were dropped.")
+    return replace(
+        sample,
+        objects=objects[solid],
+        ignore=regions[geometry.areas(regions) > 0].astype(np.float64),
+        points=points[inside],
+        point_classes=tuple(mark.name for mark, kept in zip(dots, inside, strict=True) if kept),
+    )
+
+
+def is_off_image(marks: Sequence[Mark], header: Header) -> bool:
+    """Whether there are objects and none touches the image, which must not pass for a negative."""
+    boxes = [mark.box for mark in marks if mark.kind in ("object", "point")]
+    return bool(boxes) and all(x0 > header.width or y0 > header.height or x1 < 0 or y1 < 0 for x0, y0, x1, y1 in boxes)
+
+
+def _clip(outline: tuple[np.ndarray, ...], width: int, height: int) -> tuple[np.ndarray, ...]:
+    frame = shapely.box(0, 0, width, height)
+    cut = [shapely.make_valid(shapely.Polygon(ring)).buffer(0) & frame for ring in outline]
+    parts = shapely.get_parts(cut) if cut else []
+    return tuple(np.array(part.exterior.coords)[:-1] for part in parts if part.area)

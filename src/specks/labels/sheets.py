@@ -1,0 +1,108 @@
+"""Tables as people save them: any separator, a title above the headings, empty rows, decimal commas."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from clevercsv import Detector
+
+from specks.core.errors import SpecksError
+from specks.core.output import cell_text
+from specks.labels.documents import Document
+from specks.labels.marks import number
+from specks.labels.words import folded
+
+HEADER_ROWS = 30
+"""How far down the headings may be."""
+
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
+
+
+def heading_key(heading: str) -> str:
+    """A heading without case, spaces or punctuation: `Pixel size (µm)` is `pixelsizeum`."""
+    return re.sub(r"[\W_]", "", folded(heading).replace("\N{GREEK SMALL LETTER MU}", "u"))
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]
+
+    def text(self, column: int | None) -> str:
+        """Empty where the column is absent or the row is short."""
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def is_blank(self, column: int | None) -> bool:
+        """Whether a cell is empty, or says so in the way of R, pandas or a spreadsheet."""
+        return self.text(column).lower() in _BLANKS
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    headings: tuple[str, ...]
+    """Empty where no row holds a known heading."""
+    rows: tuple[Row, ...]
+
+    def column(self, names: Iterable[str]) -> int | None:
+        """The position of the first of `names` that is a heading."""
+        keys = [heading_key(heading) for heading in self.headings]
+        return next((keys.index(key) for key in map(heading_key, names) if key in keys), None)
+
+    def number(self, row: Row, column: int) -> float:
+        """Raises `ValueError` with the cause, which the caller reports with the file and `row.line`."""
+        text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row.text(column)).replace("\N{MINUS SIGN}", "-")
+        if "," in text and "." in text:
+            text = text.replace(min(",.", key=text.rindex), "")
+        elif _GROUPED[","].fullmatch(text) and self._decimal_marks != {","}:
+            if self._decimal_marks != {"."} and text.count(",") == 1:
+                raise ValueError(f"in '{text}' the comma may mark decimals or thousands; write it with a point or none")
+            text = text.replace(",", "")
+        elif _GROUPED["."].fullmatch(text) and self._decimal_marks == {","}:
+            text = text.replace(".", "")
+        return number(text)
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks in cells where they cannot be separators of thousands."""
+        found = (_DECIMAL.fullmatch(cell) for row in self.rows for cell in row.cells)
+        return {match[1] for match in found if match and not _GROUPED[match[1]].fullmatch(match[0])}
+
+
+def read_sheet(path: Path, known: Collection[str]) -> Sheet:
+    """The headings are the early row with the most of the `known` ones, and the rows are those below it.
+
+    Raises `SpecksError` with the cause; the caller adds the file's name.
+    """
+    text = Document(path).text
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=_separator(text), skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if any(cleaned := tuple(cell_text(cell.strip()) for cell in cells)):
+                rows.append(Row(line, cleaned))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise SpecksError(f"Line {line} cannot be read as a table: {error}. Check its quotation marks.") from None
+    keys = set(map(heading_key, known))
+    hits = [len(keys.intersection(map(heading_key, row.cells))) for row in rows[:HEADER_ROWS]]
+    if not any(hits):
+        return Sheet(path, (), tuple(rows))
+    top = hits.index(max(hits))
+    return Sheet(path, rows[top].cells, tuple(row for row in rows[top + 1 :] if row.cells != rows[top].cells))
+
+
+def _separator(text: str) -> str:
+    lines = [line[:2000] for line in text[:200_000].splitlines() if line.strip()][: 2 * HEADER_ROWS]
+    # Names may hold spaces and titles may hold anything, so only separators that most lines have are offered.
+    common = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) >= len(lines)]
+    if len(common) < 2:
+        return common[0] if common else " "
+    dialect = Detector().detect("\n".join(lines), delimiters=common)
+    return dialect.delimiter if dialect and dialect.delimiter else common[-1]

@@ -1,0 +1,51 @@
+"""What the names of folders and files say."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import PurePath
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trainset", "trainingset"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "valset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
+}
+
+
+def folded(name: str) -> str:
+    """A name as it compares on any system: macOS decomposes accents, and Windows ignores case."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stem(path: PurePath) -> str:
+    """Without the extension, which for `.nii.gz` and `.ome.tif` has two parts."""
+    return re.sub(r"(?i)(\.ome|\.nii)?\.[a-z]\w*$", "", path.name)
+
+
+def words(name: str) -> list[str]:
+    """The runs of letters in a name, in lower case: `TrainSet_2017` has `train` and `set`."""
+    return re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def split_named(name: str) -> str | None:
+    """The split of a name that is one word for a split, apart from digits."""
+    return _SPLITS.get("".join(words(name)))
+
+
+def split_in(names: Sequence[str]) -> str | None:
+    """The split that the last telling name of a path mentions, as in `a. Training Set` or `instances_val2017`."""
+    for name in reversed(names):
+        found = {_SPLITS[word] for word in words(name) if word in _SPLITS}
+        if len(found) == 1:
+            return found.pop()
+    return None
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts `2` before `10`."""
+    return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

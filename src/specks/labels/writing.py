@@ -1,0 +1,122 @@
+"""A data set in another format, in a form that loads again as it was."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError
+from specks.core.output import path_cell, text_cell
+from specks.core.progress import SILENT, Progress
+from specks.images import open_image
+from specks.labels.class_lists import is_class_list
+from specks.labels.formats import coco, geojson, tables, voc, yolo
+from specks.labels.formats.export import decimal
+from specks.labels.words import folded, split_named, stem
+
+_DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img",)}
+"""Headers whose pixels lie in a second file."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    write: Callable[[Dataset, Path], None]
+    holds: tuple[str, ...]
+    """What it has a place for besides boxes, classes and scores."""
+    images: str = "images/{split}"
+
+
+WRITERS = {
+    "yolo": Writer(yolo.write, ("outlines",)),
+    "coco": Writer(coco.write, ("outlines", "parts", "ignore", "frames")),
+    "voc": Writer(voc.write, (), images="JPEGImages"),
+    "csv": Writer(tables.write, ("parts", "frames")),
+    "geojson": Writer(geojson.write, ("outlines", "parts", "ignore", "points")),
+}
+
+
+def writer_for(target: str) -> Writer:
+    if target not in WRITERS:
+        raise SpecksError(f"specks does not write {target}. Choose from {', '.join(WRITERS)}.")
+    return WRITERS[target]
+
+
+def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
+    """Write labels alone into the folder `out`, for images called `Sample.name`. Gives what `target` cannot hold."""
+    writer, samples = writer_for(target), dataset.labelled()
+    if "frames" not in writer.holds and (stack := next((s for s in dataset.samples if s.frame), None)):
+        raise SpecksError(f"{stack.name} has several frames, which {target} cannot tell apart. Use coco or csv.")
+    out.mkdir(parents=True, exist_ok=True)
+    writer.write(dataset, out)
+    lost = []
+    if "outlines" not in writer.holds and (count := sum(bool(o) for s in samples for o in s.objects.outlines)):
+        lost.append(f"{target} has no outlines: {count} objects were written as boxes.")
+    if "parts" not in writer.holds and (count := sum(int((s.objects.groups >= 0).sum()) for s in samples)):
+        lost.append(f"{target} cannot say which objects are parts of one thing: {count} parts were written singly.")
+    if count := sum(sample.tag is not None for sample in samples):
+        lost.append(f"{target} has no class for a whole image: that of {count} images was not written.")
+    regions = [[*_place(s), *map(decimal, region)] for s in samples for region in s.ignore]
+    if regions and "ignore" not in writer.holds:
+        tables.write_table(out / "ignore.csv", ["image", "frame", "x_min", "y_min", "x_max", "y_max"], regions)
+        lost.append(f"{target} has no ignore regions: {len(regions)} are in ignore.csv, which other tools do not read.")
+    points = [
+        [*_place(sample), text_cell(name), *map(decimal, point)]
+        for sample in samples
+        for point, name in zip(sample.points, sample.point_classes, strict=True)
+    ]
+    if points and "points" not in writer.holds:
+        tables.write_table(out / "points.csv", ["image", "frame", "class", "x", "y"], points)
+        lost.append(f"{target} has no points: {len(points)} are in points.csv, which other tools do not read.")
+    return lost
+
+
+def _place(sample: Sample) -> tuple[str, int]:
+    return path_cell(sample.name), sample.frame
+
+
+def write_dataset(dataset: Dataset, target: str, out: Path, progress: Progress = SILENT) -> list[str]:
+    """Write labels, unchanged copies of the images and `splits.csv`. Gives what `target` cannot hold."""
+    names = _names(dataset, writer_for(target))
+    renamed = replace(dataset, samples=tuple(replace(s, name=names[s.path]) for s in dataset.samples))
+    lost = write_labels(renamed, target, out)
+    rows = []
+    files = {sample.path: sample for sample in renamed.samples}
+    for done, sample in enumerate(files.values()):
+        progress.update("Copying images", done / len(files))
+        _copy(sample.path, out / sample.name)
+        with open_image(sample.path) as source:
+            frame = "viewer" if source.orientation != 1 else ""
+        size = decimal(sample.pixel_size, 8) if sample.pixel_size else ""
+        rows.append([path_cell(sample.name), text_cell(sample.group or ""), sample.split or "", size, frame])
+    if any(any(row[1:]) for row in rows):
+        tables.write_table(out / "splits.csv", ["image", "group", "split", "pixel_size_um", "exif"], rows)
+    return lost
+
+
+def _copy(source: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, copy)
+    for pixels in map(source.with_suffix, _DETACHED.get(source.suffix.lower(), ())):
+        if pixels.exists():
+            if (copy.parent / pixels.name).exists():
+                raise SpecksError(f"Two volumes keep their pixels in a file called {pixels.name}. Rename one.")
+            shutil.copyfile(pixels, copy.parent / pixels.name)
+
+
+def _names(dataset: Dataset, writer: Writer) -> dict[Path, str]:
+    """Other tools expect flat folders and match by stem, so equal stems take their folders' names too."""
+    files = {sample.path: sample for sample in dataset.samples}
+    stems = Counter(folded(path.stem) for path in files)
+    taken = {"splits", "ignore", "points", "instances"}
+    names = {}
+    for path, sample in files.items():
+        base = path.name if stems[folded(path.stem)] == 1 else sample.name.replace("/", "_")
+        name, copy = PurePosixPath(base), 0
+        while folded(name.stem) in taken or split_named(stem(name)) or is_class_list(Path(f"{name.stem}.txt")):
+            copy += 1
+            name = PurePosixPath(f"copy{copy}_{base}")
+        taken.add(folded(name.stem))
+        names[path] = PurePosixPath(writer.images.format(split=sample.split or ""), name).as_posix()
+    return names

@@ -1,0 +1,50 @@
+"""Write a data set in another label format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from specks.core.dataset import Dataset
+from specks.core.errors import SpecksError
+from specks.core.output import check_destination, staged
+from specks.core.progress import SILENT, Progress
+from specks.labels import LabelOptions, load
+from specks.labels.options import Target
+from specks.labels.writing import write_dataset, writer_for
+
+
+@dataclass(frozen=True)
+class Conversion:
+    out: Path
+    dataset: Dataset
+    """What was read, with its notes."""
+    lost: tuple[str, ...]
+    """What the target format could not hold, a sentence each."""
+
+
+def convert(
+    data: Path | str | Sequence[Path | str],
+    to: Target,
+    out: Path | str,
+    labels: LabelOptions = LabelOptions(),  # noqa: B008
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> Conversion:
+    """Write `data` into `out` with copies of its images, so that it loads with the same objects and splits."""
+    out = Path(out)
+    sources = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
+    inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
+    writer_for(to)
+    check_destination(out, overwrite=overwrite, inputs=inputs)
+    dataset = load(sources, labels)
+    if dataset.formats == ("folders",):
+        raise SpecksError(
+            f"{sources[0]} has only class folders, which mark no objects, so there is nothing to convert."
+        )
+    if not dataset.labelled():
+        worst = min(dataset.notes, key=lambda note: ("error", "warning", "info").index(note.level), default=None)
+        cause = f" {worst.file}: {worst.message}" if worst else ""
+        raise SpecksError(f"No image in {sources[0]} has usable labels.{cause}")
+    with staged(out, overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]) as folder:
+        lost = write_dataset(dataset, to, folder, progress)
+    return Conversion(out, dataset, tuple(lost))

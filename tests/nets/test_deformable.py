@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
 from specks.nets.deformable import DCNv2, DCNv3, deform_conv, deform_sum
+from specks.nets.sampling import by_grid, by_sparse_product
 
 
 def inputs(batch, groups, per_group, height, width, spread):
@@ -75,3 +78,18 @@ def test_positions_stay_exact_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         output = deform_conv(x.bfloat16(), offsets.bfloat16(), mask.bfloat16(), weight, bias)
     assert (output - wanted).norm() < 0.02 * wanted.norm()
+
+
+@given(shapes)
+def test_the_gpus_way_equals_the_cpus(shape):
+    tensors = inputs(*shape)[:3]
+    assert_same_with_gradients(by_grid(*tensors), by_sparse_product(*tensors), tensors)
+
+
+@pytest.mark.parametrize("offset", [math.nan, math.inf, -1e30])
+def test_a_diverged_offset_spoils_only_its_own_tap(offset):
+    x, offsets, mask = inputs(1, 1, 2, 3, 3, 1)[:3]
+    offsets.data[0, :2, 1, 1] = offset
+    taps = by_sparse_product(x, offsets, mask)
+    taps.sum().backward()
+    assert (~taps.isfinite()).sum() <= 2

@@ -1,35 +1,22 @@
-"""Deformable convolution with a 3x3 kernel and stride 1: DCNv2 and DCNv3.
+"""Deformable convolution with a 3x3 kernel and stride 1: DCNv2 and DCNv3. `sample_taps` gives the tensors' layout."""
 
-Offsets are (B, groups * 9 * 2, H, W) in cells, y before x, and masks are (B, groups * 9, H, W), as in torchvision
-and ONNX. A group is a run of neighbouring channels that are sampled at the same points.
-"""
-
-import torch
 from torch import Tensor, nn
 
-TAPS = 9
+from specks.nets.sampling import TAPS, sample_taps
+
 OFFSET_GAIN = 0.25
 """DCNv2's offsets each sum up to a thousand weights, and would jump by a cell a step at the other layers' rate."""
 
 
-def _sample(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    batch, channels, height, width = x.shape
-    groups = int(mask.shape[1]) // TAPS
-    tap = torch.arange(TAPS, device=x.device).view(TAPS, 1, 1)
-    dy, dx = offsets.float().reshape(-1, TAPS, 2, height, width).unbind(2)
-    rows = dy + (torch.arange(height, device=x.device).view(-1, 1) + tap // 3 - 0.5)
-    columns = dx + (torch.arange(width, device=x.device) + tap % 3 - 0.5)
-    grid = torch.stack([columns * 2 / width - 1, rows * 2 / height - 1], -1).reshape(batch * groups, TAPS, -1, 2)
-    taps = nn.functional.grid_sample(x.float().reshape(batch * groups, -1, height, width), grid, align_corners=False)
-    return (taps * mask.reshape(batch * groups, 1, TAPS, -1)).reshape(batch, channels, TAPS, height, width)
-
-
-def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return nn.functional.conv2d(_sample(x, offsets, mask).flatten(1, 2), weight.flatten(1)[..., None, None], bias)
+def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The masked samples, convolved with a `weight` of (outputs, channels, 3, 3)."""
+    matrix = weight.reshape(weight.shape[0], mask.shape[1] // TAPS, -1, TAPS).transpose(2, 3).flatten(1)
+    return nn.functional.linear(sample_taps(x, offsets, mask).flatten(3), matrix, bias).permute(0, 3, 1, 2)
 
 
 def deform_sum(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    return _sample(x, offsets, mask).sum(2)
+    """The masked samples, summed over the nine taps."""
+    return sample_taps(x, offsets, mask).sum(4).flatten(3).permute(0, 3, 1, 2)
 
 
 class DCNv2(nn.Module):

@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import pytest
 
@@ -97,3 +98,21 @@ def test_a_missing_extra_is_named(write_dicom, grey, monkeypatch):
     monkeypatch.setattr("specks.core.errors.find_spec", lambda name: None)
     with pytest.raises(SpecksError, match=r"x\.dcm.*'medical' extra"):
         open_image(write_dicom("x.dcm", grey))
+
+
+@pytest.mark.parametrize("picture", ["signed", "colour"])
+def test_lossless_jpeg_is_exact_and_fails_cleanly(write_dicom, field, grey, picture):
+    pixels = field if picture == "colour" else grey.astype(np.int16) * 8 - 1000
+    kind, bits = ("RGB", 8) if picture == "colour" else ("MONOCHROME2", 12)
+    dataset = pydicom.dcmread(path := write_dicom("x.dcm", pixels, kind, bits))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    samples = pixels.view(f"u{pixels.itemsize}") & (2**bits - 1)
+    stream = imagecodecs.jpeg8_encode(samples, lossless=True, bitspersample=bits)
+    dataset.PixelData = pydicom.encaps.encapsulate([stream])
+    dataset.save_as(path)
+    with open_image(path) as source:
+        assert np.array_equal(source.read(), pixels)
+    dataset.PixelData = pydicom.encaps.encapsulate([stream.replace(b"\xff\xc4", b"\xff\x07", 1)])
+    dataset.save_as(path)
+    with open_image(path) as source, pytest.raises(SpecksError, match=r"x\.dcm.*damaged"):
+        source.read()

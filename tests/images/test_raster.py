@@ -118,3 +118,14 @@ def test_a_channel_can_be_chosen(tmp_path, field, shown):
     assert np.array_equal(shown(path, channel=2)[..., 0], field[..., 2])
     with pytest.raises(SpecksError, match=r"x\.png: it has no channel 3\. Choose from 0 to 2"):
         open_image(path, channel=3)
+
+
+def test_a_jpeg_that_lost_its_middle_fails_but_padding_is_harmless(tmp_path, field, shown):
+    Image.fromarray(field).save(path := tmp_path / "x.jpg", quality=95)
+    data, expected = path.read_bytes(), shown(path)
+    path.write_bytes(data[:-2] + bytes(40) + data[-2:])
+    assert np.array_equal(shown(path), expected)
+    assert shown(path, size=(24, 16)).shape == (16, 24, 3)
+    path.write_bytes(data[:-600] + data[-2:])
+    with pytest.raises(SpecksError, match=r"x\.jpg.*damaged"):
+        shown(path)

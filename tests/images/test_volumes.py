@@ -93,3 +93,11 @@ def test_a_huge_volume_is_refused_from_its_header(tmp_path):
     (path := tmp_path / "x.mha").write_text(header)
     with pytest.raises(SpecksError, match="over the limit"):
         open_image(path)
+
+
+def test_damaged_compressed_voxels_fail_by_name(tmp_path, shown):
+    sitk.WriteImage(scan(), path := tmp_path / "x.mha", useCompression=True)
+    data = path.read_bytes()
+    path.write_bytes(data[:-12] + b"damage" + data[-6:])
+    with pytest.raises(SpecksError, match=r"x\.mha.*damaged"):
+        shown(path)

@@ -8,9 +8,10 @@ from typing import Any, BinaryIO
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut, get_decoder, pixel_array
+from pydicom.pixels import apply_color_lut, apply_modality_lut
 
 from specks.images.dicom_metadata import affine, is_stack, numbers, per_frame, spacing, voi_curve
+from specks.images.dicom_pixels import stored_frame
 from specks.images.limits import Unreadable, check_pixels
 from specks.images.source import Curve, Source
 
@@ -73,16 +74,6 @@ class Dicom(Source):
 
     @cached_property
     def _whole(self) -> Any:
-        syntax = self._header.file_meta.TransferSyntaxUID
-        try:
-            supported = get_decoder(syntax).is_available
-        except NotImplementedError:
-            supported = False
-        if not supported:
-            raise Unreadable(
-                f"no installed decoder reads its compression, {syntax.name}. "
-                "Install the whole 'medical' extra, or export the file uncompressed."
-            )
         return self._dataset(stop_before_pixels=False)
 
     def _rescale(self, frame: int) -> tuple[float, float]:
@@ -94,7 +85,7 @@ class Dicom(Source):
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         dataset = self._whole
-        pixels = pixel_array(dataset, index=frame)
+        pixels = stored_frame(dataset, frame)
         if self._photometric == "PALETTE COLOR":
             palette = apply_color_lut(np.arange(256**pixels.itemsize, dtype=pixels.dtype), dataset)[:, :3]
             return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[pixels]

@@ -1,7 +1,8 @@
 """MetaImage and NRRD, through SimpleITK."""
 
+import math
 import re
-from functools import cached_property
+import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,6 +26,7 @@ class _Itk(Volume):
         super().__init__(path)
         with file:
             self._text = file.read(_HEADER_BYTES).decode(errors="replace")
+        self._voxels: np.ndarray | None = None
         self._data = self._data_file()
         reader = self._reader()
         reader.ReadImageInformation()
@@ -47,7 +49,7 @@ class _Itk(Volume):
 
     def close(self) -> None:
         super().close()
-        self.__dict__.pop("_voxels", None)
+        self._voxels = None
 
     def _field(self, pattern: str) -> str | None:
         found = re.search(rf"^\s*(?:{pattern})\s*[=:]\s*(.*?)\s*$", self._text, re.MULTILINE)
@@ -68,8 +70,7 @@ class _Itk(Volume):
         reader.SetFileName(str(self.path))
         return reader
 
-    @cached_property
-    def _voxels(self) -> np.ndarray:
+    def _read_voxels(self) -> np.ndarray:
         return self._as_frames(self._reader().Execute())
 
     def _as_frames(self, image: Any) -> np.ndarray:
@@ -78,6 +79,8 @@ class _Itk(Volume):
         )
 
     def _slice(self, frame: int) -> np.ndarray:
+        if self._voxels is None:
+            self._voxels = self._read_voxels()
         return self._voxels[frame]
 
 
@@ -95,11 +98,24 @@ class MetaImage(_Itk):
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
         self._is_raw = (self._field("CompressedData") or "").lower() != "true"
-        needed = self.frames * self.width * self.height * self.channels * self.dtype.itemsize
-        if self._is_raw and (self._data or self._field(self.data_key) == "LOCAL"):
-            holder = self._data or path
-            if holder.stat().st_size < needed:
-                raise ValueError(f"{holder.name} has {holder.stat().st_size:,} of {needed:,} bytes")
+        self._bytes = self.frames * self.width * self.height * self.channels * self.dtype.itemsize
+        self._holder = path if self._field(self.data_key) == "LOCAL" else self._data
+        if self._is_raw and self._holder and (size := self._holder.stat().st_size) < self._bytes:
+            raise ValueError(f"{self._holder.name} has {size:,} of {self._bytes:,} bytes")
+
+    def _read_voxels(self) -> np.ndarray:
+        if self._is_raw or self._holder is None:
+            return super()._read_voxels()
+        # ITK answers damaged compressed data with a printed line and arbitrary voxels.
+        data = self._holder.read_bytes()
+        start = 0 if self._data else data.index(b"\n", data.index(self.data_key.encode())) + 1
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        values = inflater.decompress(memoryview(data)[start:], self._bytes + 1)
+        if not inflater.eof:
+            raise ValueError("its compressed voxels do not end where they should")
+        is_big = (self._field("(?:BinaryData|Element)ByteOrderMSB") or "").lower() == "true"
+        voxels = np.frombuffer(values, self.dtype.newbyteorder(">" if is_big else "<"))
+        return voxels.reshape(math.prod(self._shape[2:]), *self._shape[1::-1], -1)
 
     def _slice(self, frame: int) -> np.ndarray:
         if not self._is_raw or len(self._shape) != 3:

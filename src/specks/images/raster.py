@@ -1,5 +1,6 @@
 """Everyday pictures: JPEG, PNG, PGM, BMP, WebP, GIF and JPEG 2000."""
 
+import math
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from specks.images.colour import on_white
 from specks.images.limits import Unreadable, check_pixels
@@ -14,6 +16,8 @@ from specks.images.orientation import STEPS, upright, viewer_size
 from specks.images.source import Source
 
 _ORIENTATION_TAG = 0x0112
+_LOST_DATA = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+"""libjpeg's words for a picture that it would finish in grey or in noise."""
 _GREY_MODES = {"1": np.uint8, "L": np.uint8, "LA": np.uint8, "I": np.uint16, "I;16": np.uint16, "F": np.float32}
 
 
@@ -79,21 +83,29 @@ class Jpeg(Raster):
 
     def _read_header(self) -> None:
         self._scan_start = self._file.tell()
+        if self._image.mode == "CMYK" or min(self._image.size) < 64:
+            self.shrinks = self.shrinks[:1]
         # A reduced picture ends in a part pixel, which mirroring would move to the start and so shift everything.
         if self._orientation() != 1:
             width, height = self._image.size
             self.shrinks = tuple(pair for pair in self.shrinks if width % pair[0] == 0 and height % pair[1] == 0)
-        if self._image.mode == "CMYK":
-            self.shrinks = self.shrinks[:1]
 
     def _stored(self, frame: int, level: int) -> np.ndarray:
         data = self._bytes()
-        # libjpeg would paint the missing part grey. An end marker before the scan is a thumbnail's.
+        # An end marker before the scan is a thumbnail's.
         if data.rfind(b"\xff\xd9", self._scan_start) < 0:
             raise Unreadable("the JPEG is cut short. Copy or export it again.")
         if self._image.mode == "CMYK":
             return super()._stored(frame, level)
-        colour = cv2.IMREAD_GRAYSCALE if self._image.mode == "L" else cv2.IMREAD_COLOR_RGB
+        is_grey = self._image.mode == "L"
+        width, height = (math.ceil(side / 2**level) for side in self._image.size)
+        try:
+            return simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGB", min_width=width, min_height=height)
+        except ValueError as error:
+            if any(words in str(error).lower() for words in _LOST_DATA):
+                raise
+        # The strict decoder also stops at harmless oddities, such as the padding that some cameras add.
+        colour = cv2.IMREAD_GRAYSCALE if is_grey else cv2.IMREAD_COLOR_RGB
         return _opencv(data, colour | self._REDUCED[level] | cv2.IMREAD_IGNORE_ORIENTATION)
 
 

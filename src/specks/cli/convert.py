@@ -16,7 +16,7 @@ def run(
     *data: Path,
     to: Target,
     out: Path,
-    labels: Annotated[LabelOptions, Parameter(name="*")] = LabelOptions(),  # noqa: B008
+    labels: Annotated[LabelOptions, Parameter(name="*")] = LabelOptions(),
     overwrite: bool = False,
 ) -> int:
     """Write a data set's labels in another format, with copies of its images.

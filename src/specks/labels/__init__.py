@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["LabelOptions", "load"]
 
 
-def load(data: Path | str | Sequence[Path | str], options: LabelOptions = LabelOptions()) -> "Dataset":  # noqa: B008
+def load(data: Path | str | Sequence[Path | str], options: LabelOptions = LabelOptions()) -> "Dataset":
     """Read a folder or its label file, or several, merged by class name.
 
     A file that cannot be used becomes a note of level `error`, and its image is left unlabelled.

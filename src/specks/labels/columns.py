@@ -48,7 +48,7 @@ def mapped(options: LabelOptions) -> dict[str, str]:
         role, _, column = (part.strip() for part in item.partition("="))
         if role not in ROLES or not column or column == "0":
             raise SpecksError(
-                f"--columns has '{item}'. Write ROLE=HEADING or ROLE=NUMBER, counting from 1. Roles: {', '.join(ROLES)}."
+                f"--columns has '{item}'. Write ROLE=HEADING or ROLE=NUMBER, from 1. Roles: {', '.join(ROLES)}."
             )
         pairs[role] = column
     return pairs

@@ -171,7 +171,7 @@ def _split(sheet: Sheet, row: Row, at: int, tested: str) -> str | None:
 
 
 def _lists(folder: Folder) -> _Splits:
-    """From `train.txt` and its like. Where several folders have such lists, the shallowest, or VOC's `Main`, is first."""
+    """From `train.txt` and its like. Of several folders with such lists, the shallowest, or VOC's `Main`, wins."""
     by_parent: dict[Path, _Splits] = defaultdict(lambda: defaultdict(set))
     for path in folder.files:
         if path.suffix.lower() == ".txt" and (split := split_named(path.stem)) and not folder.called(path.stem):

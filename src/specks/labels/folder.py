@@ -15,7 +15,7 @@ from specks.labels.class_lists import ClassList, is_class_list, nearest, read_cl
 from specks.labels.columns import known_headings
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import Sheet, read_sheet
-from specks.labels.words import folded, listed, split_in, stem
+from specks.labels.words import folded, listed, shared_start, split_in, stem
 
 _FEW = 8
 
@@ -50,7 +50,7 @@ class Folder:
 
     def parts(self, path: Path) -> tuple[str, ...]:
         """The names below the root, or below the folder that a path outside shares with it."""
-        return path.parts[len(os.path.commonprefix([path.parts, self.root.parts])) :]
+        return path.parts[shared_start(path.parts, self.root.parts) :]
 
     def note(self, level: Literal["info", "warning", "error"], kind: str, path: Path, message: str) -> None:
         self.notes.append(Note(level, kind, self.name(path), message))
@@ -91,14 +91,15 @@ class Folder:
         stated = [folded(part) for part in reversed(folders)]
         split = split_in([*self.parts(source.parent), source.stem if source.stem != name else "", *folders])
 
-        def rank(image: Path) -> tuple[bool, int, bool, tuple[int, int], bool]:
+        def rank(image: Path) -> tuple[bool, int, bool, tuple[int, int], bool, bool]:
             actual = [folded(part) for part in reversed(self.parts(image.parent))]
             return (
                 image.parent in homes,
-                len(os.path.commonprefix([stated, actual])),
+                shared_start(stated, actual),
                 split is not None and split == split_in(self.parts(image.parent)),
                 self.nearness(image.parent, source.parent),
                 name in (image.name, image.stem),
+                image.parent == source.parent,
             )
 
         ranks = {image: rank(image) for image in candidates}
@@ -132,4 +133,4 @@ class Folder:
 
     def _measure(self, first: Path, second: Path) -> tuple[int, int]:
         shared = set(map(folded, self.parts(first))) & set(map(folded, self.parts(second)))
-        return len(os.path.commonprefix([first.parts, second.parts])), len(shared)
+        return shared_start(first.parts, second.parts), len(shared)

@@ -1,6 +1,5 @@
 """Several folders as one data set, with the options on classes applied."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from specks.labels.marks import Mark
 from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
 from specks.labels.splits import linked
-from specks.labels.words import listed
+from specks.labels.words import listed, shared_start
 
 
 def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
@@ -64,7 +63,7 @@ def _prefixes(roots: list[Path]) -> list[str]:
     """As few of each folder's last names as keep the folders apart."""
     if len(set(roots)) == 1:
         return [""] * len(roots)
-    tails = [root.parts[len(os.path.commonprefix([root.parts for root in roots])) - 1 :] for root in roots]
+    tails = [root.parts[max(shared_start(*(root.parts for root in roots)) - 1, 0) :] for root in roots]
     if len({root.name for root in roots}) == len(set(roots)):
         tails = [(root.name,) for root in roots]
     return ["".join(f"{name}/" for name in tail if name != Path(name).anchor) for tail in tails]

@@ -17,7 +17,7 @@ def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]
     rings = []
     for contour in cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         ring = (contour[:, 0] + 1) // 2
-        rings.append(ring[(ring != np.roll(ring, 1, 0)).any(1)] + np.array([left, top], np.float64))
+        rings.append(ring[(ring != np.concatenate([ring[-1:], ring[:-1]])).any(1)] + np.array([left, top], np.float64))
     return rings
 
 

@@ -81,7 +81,10 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     Raises `SpecksError` with the cause; the caller adds the file's name.
     """
     text = Document(path).text
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=_separator(text), skipinitialspace=True, strict=True)
+    separator = _separator(text)
+    # Prose is separated by spaces too, and its quotation marks are no fault.
+    strict = separator != " "
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
     rows, line = [], 1
     try:
         for cells in reader:

@@ -41,6 +41,11 @@ def split_in(names: Sequence[str]) -> str | None:
     return None
 
 
+def shared_start(*paths: Sequence[str]) -> int:
+    """How many leading names all the paths have in common."""
+    return next((at for at, names in enumerate(zip(*paths, strict=False)) if len(set(names)) > 1), min(map(len, paths)))
+
+
 def natural(name: str) -> list[tuple[int, str]]:
     """A sort key that puts `2` before `10`."""
     return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -26,7 +26,7 @@ def convert(
     data: Path | str | Sequence[Path | str],
     to: Target,
     out: Path | str,
-    labels: LabelOptions = LabelOptions(),  # noqa: B008
+    labels: LabelOptions = LabelOptions(),
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Conversion:

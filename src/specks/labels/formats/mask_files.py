@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from specks.core.errors import SpecksError
 from specks.labels.folder import Folder
-from specks.labels.formats.mask_pixels import LOSSY, looks_like_mask
+from specks.labels.formats.mask_pixels import looks_like_mask
 from specks.labels.words import folded, listed, split_in, stem, words
 
 _MASK = re.compile(r"\w*masks?|\w*labels?|gt|(ground)?truths?|segs?|segmentations?|annotations?")
@@ -27,8 +27,31 @@ class MaskFile(NamedTuple):
 
 def take_masks(folder: Folder) -> list[MaskFile]:
     """Remove all masks from the folder's images, and give those that have an image."""
-    masks = _take(folder, _named_as_masks(folder), named=True)
-    return masks + _take(folder, _named_after_images(folder), named=False)
+    named = _named_as_masks(folder)
+    sure = [batch for batch in named if _is_sure(folder, batch[0])]
+    weak = [batch for batch in named if not _is_sure(folder, batch[0])]
+    everything, gone, masks = folder.images, set[Path](), []
+
+    def hide(batches: list[list[Path]]) -> None:
+        hidden = gone.union(*batches)
+        folder.keep_images(image for image in everything if image not in hidden)
+
+    hide(named)
+    unnamed = _named_after_images(folder)
+    # The most doubtful come first, as those that turn out to be pictures may own later masks.
+    for batches, later in ((unnamed, named), (weak, sure), (sure, [])):
+        if batches:
+            hide(batches + later)
+        for batch in batches:
+            if (found := _accept(folder, batch, named=batches is not unnamed)) is not None:
+                masks += found
+                gone.update(batch)
+    hide([])
+    return masks
+
+
+def _is_sure(folder: Folder, path: Path) -> bool:
+    return _given(folder) in path.parents or not _SURE.isdisjoint(words(folder.name(path)))
 
 
 def _says_mask(name: str) -> bool:
@@ -51,7 +74,7 @@ def _named_as_masks(folder: Folder) -> list[list[Path]]:
     }
     for image in folder.images:
         if homes[image.parent] or image in by_name:
-            batches[homes[image.parent] or image.parent].append(image)
+            batches[homes[image.parent] or image.parent, _is_sure(folder, image)].append(image)
     return list(batches.values())
 
 
@@ -69,37 +92,34 @@ def _named_after_images(folder: Folder) -> list[list[Path]]:
                 if any(other != image for other in folder.called(key)[:2]):
                     batches[image.parent, image.suffix, re.sub(r"\d", "", rest)].append(image)
                     break
-    return [batch for batch in batches.values() if all(map(looks_like_mask, batch[:2]))]
+    return [batch for batch in batches.values() if all(map(looks_like_mask, batch[:: max(len(batch) // 3, 1)]))]
 
 
-def _take(folder: Folder, batches: list[list[Path]], named: bool) -> list[MaskFile]:
-    if not batches:
-        return []
-    everything = folder.images
-    suspects = {path for batch in batches for path in batch}
-    folder.keep_images(image for image in everything if image not in suspects)
-    given, gone, masks = _given(folder), set(), []
-    for batch in batches:
-        found = list(filter(None, (_owner(folder, path, named) for path in batch)))
-        first = batch[0]
-        sure = bool(given and given in first.parents) or not _SURE.isdisjoint(words(folder.name(first)))
-        if not found:
-            accepted = sure and bool(folder.images) and (first.suffix.lower() not in LOSSY or looks_like_mask(first))
-        elif named:
-            accepted = sure or any(looks_like_mask(mask.path) for mask in found[:3])
-        else:
-            accepted = not looks_like_mask(found[0].image)
-        if not accepted:
-            continue
-        usual = max((folder.nearness(mask.image.parent, mask.path.parent)[0] for mask in found), default=0)
-        found = [mask for mask in found if folder.nearness(mask.image.parent, mask.path.parent)[0] == usual]
-        masks += found
-        gone.update(batch)
-        if lost := sorted(path.name for path in set(batch) - {mask.path for mask in found}):
-            message = f"Masks for {len(lost)} images that are not here were passed over: {listed(lost)}."
-            folder.note("warning", "missing-image", first.parent, message)
-    folder.keep_images(image for image in everything if image not in gone)
-    return masks
+def _accept(folder: Folder, batch: list[Path], named: bool) -> list[MaskFile] | None:
+    """Those of the batch that have an image, or None if it is a batch of pictures after all."""
+    found, doubts = [], {}
+    for path in batch:
+        try:
+            found += filter(None, [_owner(folder, path, named)])
+        except SpecksError as error:
+            doubts[path] = str(error)
+    first = batch[0]
+    if not named:
+        accepted = 2 * len(found) > len(batch) and not looks_like_mask(found[0].image)
+    elif _is_sure(folder, first):
+        accepted = bool(found) or (bool(folder.images) and looks_like_mask(first))
+    else:
+        accepted = any(looks_like_mask(mask.path) for mask in found[:3])
+    if not accepted:
+        return None
+    for path, doubt in doubts.items():
+        folder.note("error", "ambiguous-image", path, doubt)
+    usual = max((folder.nearness(mask.image.parent, mask.path.parent)[0] for mask in found), default=0)
+    found = [mask for mask in found if folder.nearness(mask.image.parent, mask.path.parent)[0] == usual]
+    if lost := sorted(path.name for path in set(batch) - doubts.keys() - {mask.path for mask in found}):
+        message = f"Masks for {len(lost)} images that are not here were passed over: {listed(lost)}."
+        folder.note("warning", "missing-image", first.parent, message)
+    return found
 
 
 def _readings(name: str) -> Iterator[tuple[str, str]]:
@@ -117,13 +137,7 @@ def _owner(folder: Folder, path: Path, named: bool) -> MaskFile | None:
     # A folder named after the image may hold a mask for each object.
     folders = [(part, "") for part in reversed(folder.parts(path.parent)) if named]
     for key, rest in (*_readings(stem(path)), *folders):
-        if not folder.called(key):
-            continue
-        try:
-            match = folder.match(key, path)
-        except SpecksError as error:
-            folder.note("error", "ambiguous-image", path, str(error))
-            return None
+        match = folder.match(key, path) if folder.called(key) else None
         if match and len({split_in(folder.parts(at.parent)) for at in (path, match.image)} - {None}) < 2:
             return MaskFile(path, match.image, _class(folder, path, match.image, rest))
     return None

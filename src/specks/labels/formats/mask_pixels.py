@@ -1,5 +1,6 @@
 """The regions that a person sees in a mask, however it was saved."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,13 @@ from specks.images import open_image
 from specks.images.source import naming
 from specks.labels.outlines import trace
 
-LOSSY = (".jpg", ".jpeg", ".webp")
+_LOSSY = (".jpg", ".jpeg", ".webp")
 MAX_PIXELS = 2**28
 MAX_PIECES = 200_000
 COLOUR = 1 << 32
 """Added to a packed RGB value, to tell it from a grey level."""
 
+_SAMPLED = 2**18
 _NOISE = 32
 """Lossy compression moves flat areas by less than this."""
 
@@ -41,7 +43,7 @@ class Plane(NamedTuple):
 def read_planes(path: Path) -> list[Plane]:
     planes = []
     for frame, pixels in _frames(path):
-        values = _values(pixels, path.suffix.lower() in LOSSY)
+        values = _values(pixels, path.suffix.lower() in _LOSSY)
         planes.append(Plane(frame, (values.shape[1], values.shape[0]), _pieces(values)))
     return planes
 
@@ -52,12 +54,14 @@ def looks_like_mask(path: Path) -> bool:
         pixels = next(_frames(path))[1]
     except SpecksError:
         return False
-    level = pixels.max(2) if pixels.ndim == 3 and pixels.shape[2] == 3 else _values(pixels, lossy=False, smooth=False)
-    if path.suffix.lower() in LOSSY:
+    pixels = np.ascontiguousarray(pixels[:: math.ceil(pixels.shape[0] * pixels.shape[1] / _SAMPLED)])
+    if path.suffix.lower() in _LOSSY:
+        level = pixels.max(2) if pixels.ndim == 3 else pixels
         low, high = int(level.min()), int(level.max())
         two_tone = ((level <= low + _NOISE) | (level >= high - _NOISE)).mean() > 0.97
         return bool(two_tone and low < _NOISE and not _NOISE <= high < 4 * _NOISE)
-    flat, drawn = level[:, 1:] == level[:, :-1], level[:, 1:] != level.min()
+    values = _values(pixels, lossy=False, smooth=False)
+    flat, drawn = values[:, 1:] == values[:, :-1], values[:, 1:] != 0
     return bool(flat.size and flat.mean() > 0.7 and 2 * (flat & drawn).sum() >= drawn.sum())
 
 
@@ -151,13 +155,15 @@ def _pieces(values: np.ndarray) -> list[Piece]:
 
 def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0) -> list[Piece]:
     pixels = np.ascontiguousarray(mask).view(np.uint8)
-    x0, y0, across, down = cv2.boundingRect(pixels)
-    count, numbers, table, _ = cv2.connectedComponentsWithStats(pixels[y0 : y0 + down, x0 : x0 + across])
-    if already + count > MAX_PIECES:
+    # Following edges costs a tenth of numbering every pixel. The edges of holes run the other way round.
+    edges = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if already + len(edges) > MAX_PIECES:
         raise SpecksError(f"It has over {MAX_PIECES:,} separate regions, so it is a picture or noise, not a mask.")
     pieces = []
-    for index, (x, y, width, height, area) in enumerate(table[1:].tolist(), 1):
-        x_min, y_min = left + x0 + x, top + y0 + y
-        outline = trace(numbers[y : y + height, x : x + width] == index, x_min, y_min)[0]
-        pieces.append(Piece(value, area, (x_min, y_min, x_min + width, y_min + height), outline))
+    for edge in (edge for edge in reversed(edges) if cv2.contourArea(edge, oriented=True) <= 0):
+        x, y, width, height = cv2.boundingRect(edge)
+        filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
+        area = cv2.countNonZero(filled & pixels[y : y + height, x : x + width])
+        x, y = left + x, top + y
+        pieces.append(Piece(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
     return pieces

@@ -50,6 +50,9 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     sidecar = "image" not in roles
     if shape is None or (sidecar and not folder.called(path.stem)):
         return None
+    prose = path.suffix.lower() == ".txt" and not sheet.headings
+    if prose and not sidecar and not any(folder.called(Path(row.text(roles["image"])).name) for row in sheet.rows):
+        return None
     if "x_max" in shape and {"width", "height"} <= roles.keys() and "image_width" not in roles:
         # Beside four corners these are the image's size, unless they are the box's own.
         roles |= {"image_width": roles["width"], "image_height": roles["height"]} if _sizes_image(sheet, roles) else {}

@@ -56,7 +56,8 @@ def _deep_jpeg(dataset: Any, data: bytes) -> np.ndarray:
 
     if b"\xff\xd9" not in data:
         raise ValueError("its JPEG stream has no end")
-    room = bytearray(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2)
+    # A buffer of the header's size stops a stream that claims a larger one.
+    room: Any = bytearray(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2)
     # Equal spaces mean no conversion: the DICOM header, not the stream, says what the samples are.
     space = "RGB" if dataset.SamplesPerPixel == 3 else None
     pixels = jpeg8_decode(data, colorspace=space, outcolorspace=space, out=room)

@@ -78,7 +78,7 @@ class Raster(Source):
 
 class Jpeg(Raster):
     plugin = "Jpeg"
-    shrinks = ((1, 1), (2, 2), (4, 4), (8, 8))
+    shrinks: tuple[tuple[float, float], ...] = ((1, 1), (2, 2), (4, 4), (8, 8))
     _REDUCED = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
 
     def _read_header(self) -> None:

@@ -60,7 +60,7 @@ class Tiff(Source):
             raise Unreadable(
                 f"its {self.frames} pages differ in size or type. Choose one as the plane, or save each as a file."
             )
-        self._read_header(self._locate(plane if plane in range(self.frames) else 0)[0])
+        self._read_header(self._locate(plane if plane and 0 < plane < self.frames else 0)[0])
         super().select(channel, plane)
 
     def close(self) -> None:

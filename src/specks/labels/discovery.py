@@ -1,6 +1,7 @@
 """Turn what a user gave as DATA into the lists of its images and other files."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from specks.labels.folder import Folder
 from specks.labels.options import LabelOptions
 
 LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
+_LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")
+"""A label file in such a folder has its images further up. From any other, that could be a search of the whole disk."""
 
 
 def discover(data: Path, options: LabelOptions) -> Folder:
@@ -30,10 +33,15 @@ def discover(data: Path, options: LabelOptions) -> Folder:
             config, root = [root], _described(root)
         else:
             labels = labels or root
-            root = root.parent if find_images([root.parent]) else root.parent.parent
+            root = root.parent
+            while _LABEL_FOLDER.search(root.name) and not find_images([root]):
+                root = root.parent
     images, files = _contents(root)
     if not images:
-        raise SpecksError(f"No image was found in {root}. Give the folder that holds both images and labels.")
+        raise SpecksError(
+            f"No image was found in {root}. Give the folder that holds both images and labels, "
+            "or the images' folder with --labels-from."
+        )
     outputs = {path.parent for path in files if path.name == MANIFEST} - {root}
     if outputs and all(not outputs.isdisjoint(path.parents) for path in images):
         outputs = set()

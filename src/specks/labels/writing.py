@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from specks.core.dataset import Dataset, Sample
+from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.output import path_cell, text_cell
 from specks.core.progress import SILENT, Progress
 from specks.images import open_image
 from specks.labels.class_lists import is_class_list
 from specks.labels.formats import coco, geojson, tables, voc, yolo
-from specks.labels.formats.export import decimal
+from specks.labels.formats.export import decimal, stacks
 from specks.labels.words import folded, split_named, stem
 
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img",)}
@@ -45,9 +45,9 @@ def writer_for(target: str) -> Writer:
 
 def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
     """Write labels alone into the folder `out`, for images called `Sample.name`. Gives what `target` cannot hold."""
-    writer, samples = writer_for(target), dataset.labelled()
-    if "frames" not in writer.holds and (stack := next((s for s in dataset.samples if s.frame), None)):
-        raise SpecksError(f"{stack.name} has several frames, which {target} cannot tell apart. Use coco or csv.")
+    writer, samples, framed = writer_for(target), dataset.labelled(), stacks(dataset)
+    if framed and "frames" not in writer.holds:
+        raise SpecksError(f"{min(framed)} has several frames, which {target} cannot tell apart. Use coco or csv.")
     out.mkdir(parents=True, exist_ok=True)
     writer.write(dataset, out)
     lost = []
@@ -57,12 +57,12 @@ def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
         lost.append(f"{target} cannot say which objects are parts of one thing: {count} parts were written singly.")
     if count := sum(sample.tag is not None for sample in samples):
         lost.append(f"{target} has no class for a whole image: that of {count} images was not written.")
-    regions = [[*_place(s), *map(decimal, region)] for s in samples for region in s.ignore]
+    regions = [[*tables.place_cells(s, framed), *map(decimal, region)] for s in samples for region in s.ignore]
     if regions and "ignore" not in writer.holds:
         tables.write_table(out / "ignore.csv", ["image", "frame", "x_min", "y_min", "x_max", "y_max"], regions)
         lost.append(f"{target} has no ignore regions: {len(regions)} are in ignore.csv, which other tools do not read.")
     points = [
-        [*_place(sample), text_cell(name), *map(decimal, point)]
+        [*tables.place_cells(sample, framed), text_cell(name), *map(decimal, point)]
         for sample in samples
         for point, name in zip(sample.points, sample.point_classes, strict=True)
     ]
@@ -70,10 +70,6 @@ def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
         tables.write_table(out / "points.csv", ["image", "frame", "class", "x", "y"], points)
         lost.append(f"{target} has no points: {len(points)} are in points.csv, which other tools do not read.")
     return lost
-
-
-def _place(sample: Sample) -> tuple[str, int]:
-    return path_cell(sample.name), sample.frame
 
 
 def write_dataset(dataset: Dataset, target: str, out: Path, progress: Progress = SILENT) -> list[str]:

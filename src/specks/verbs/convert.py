@@ -47,4 +47,8 @@ def convert(
         raise SpecksError(f"No image in {sources[0]} has usable labels.{cause}")
     with staged(out, overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]) as folder:
         lost = write_dataset(dataset, to, folder, progress)
+    chosen = {"--channel": labels.channel, "--plane": labels.plane}
+    lost += [
+        f"Images are copied whole: pass {key} {at} when loading them." for key, at in chosen.items() if at is not None
+    ]
     return Conversion(out, dataset, tuple(lost))

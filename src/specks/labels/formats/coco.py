@@ -9,7 +9,7 @@ import shapely
 from specks.core.dataset import Dataset
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.formats.export import has_scores, marks_of, rounded
+from specks.labels.formats.export import has_scores, marks_of, rounded, stacks
 from specks.labels.marks import UNNAMED, Entry, Mark, box, class_name, number, polygon, recorded_size, well_formed
 from specks.labels.outlines import from_runs, painted
 
@@ -97,7 +97,7 @@ def _unpack(text: str) -> list[int]:
 
 def write(dataset: Dataset, out: Path) -> None:
     scored = has_scores(dataset)
-    stacks = {sample.name for sample in dataset.samples if sample.frame}
+    framed = stacks(dataset)
     ids = {name: index for index, name in enumerate(dataset.classes, 1)}
     categories = [{"id": index, "name": name} for name, index in ids.items()]
     # A crowd must have a category, even where the data set has no class.
@@ -109,7 +109,7 @@ def write(dataset: Dataset, out: Path) -> None:
             sample.split, {"info": {}, "categories": categories, "images": [], "annotations": []}
         )
         image = {"id": image_id, "file_name": sample.name, "width": sample.width, "height": sample.height}
-        content["images"].append(image | ({"frame": sample.frame} if sample.name in stacks else {}))
+        content["images"].append(image | ({"frame": sample.frame} if sample.name in framed else {}))
         crowds = [Mark("", tuple(region), "ignore") for region in sample.ignore.tolist()]
         for mark in (*marks_of(sample, dataset.classes), *crowds):
             count += 1

@@ -22,6 +22,11 @@ def has_scores(dataset: Dataset) -> bool:
     return any((sample.objects.scores != 1).any() for sample in dataset.samples)
 
 
+def stacks(dataset: Dataset) -> set[str]:
+    """The names of the images with several frames."""
+    return {sample.name for sample in dataset.samples if sample.frame}
+
+
 def rounded(values: object) -> list:
     """To a ten-thousandth of a pixel, as nested lists."""
     return np.round(np.asarray(values, np.float64), 4).tolist()

@@ -32,6 +32,9 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
             frame = max(int(plane.get("z", 0)), int(plane.get("t", 0))) if plane else 0
             entry = entries.setdefault(frame, Entry(path, path.stem, frame=frame, sidecar=True))
             entry.marks += _marks(feature["geometry"], feature.get("properties") or {})
+    if entries.keys() == {0}:
+        # QuPath names no plane for a stack's first, and neither does a file that knows nothing of stacks.
+        entries[0].frame = None
     return [failed] if failed.fault or not entries else list(entries.values())
 
 

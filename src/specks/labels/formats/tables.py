@@ -4,13 +4,13 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from specks.core.dataset import Dataset
+from specks.core.dataset import Dataset, Sample
 from specks.core.output import path_cell, text_cell
 from specks.labels.class_lists import is_class_list
 from specks.labels.columns import roles_in
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.formats.export import decimal, has_scores, marks_of, write_lines
+from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
 from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
 from specks.labels.sheets import Row, Sheet, heading_key
 from specks.labels.words import split_named, words
@@ -108,10 +108,10 @@ def _marks(sheet: Sheet, row: Row, roles: dict[str, int], shape: tuple[str, ...]
 
 
 def write(dataset: Dataset, out: Path) -> None:
-    scored = has_scores(dataset)
+    scored, framed = has_scores(dataset), stacks(dataset)
     rows: list[list[object]] = []
     for sample in dataset.labelled():
-        place = [path_cell(sample.name), sample.frame]
+        place = place_cells(sample, framed)
         for mark in marks_of(sample, dataset.classes):
             score, group = decimal(mark.score, 6) if scored else "", mark.group if mark.group >= 0 else ""
             rows.append([*place, text_cell(mark.name), *map(decimal, mark.box), score, group])
@@ -120,6 +120,11 @@ def write(dataset: Dataset, out: Path) -> None:
     headings = ["image", "frame", "class", "x_min", "y_min", "x_max", "y_max", "score", "part_of"]
     write_table(out / "labels.csv", headings, rows)
     write_lines(out / "classes.txt", list(dataset.classes))
+
+
+def place_cells(sample: Sample, framed: set[str]) -> list[object]:
+    """The cells under `image` and `frame`."""
+    return [path_cell(sample.name), sample.frame if sample.name in framed else ""]
 
 
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -101,3 +101,13 @@ def test_damaged_compressed_voxels_fail_by_name(tmp_path, shown):
     path.write_bytes(data[:-12] + b"damage" + data[-6:])
     with pytest.raises(SpecksError, match=r"x\.mha.*damaged"):
         shown(path)
+
+
+@pytest.mark.parametrize("spacing", ["0 0 1", "0,7 0,7 2,5"])
+def test_unusable_spacing_is_explained(tmp_path, spacing):
+    header = (
+        f"NDims = 3\nDimSize = 2 2 2\nElementSpacing = {spacing}\nElementType = MET_UCHAR\nElementDataFile = LOCAL\n"
+    )
+    (path := tmp_path / "x.mha").write_bytes(header.encode() + bytes(8))
+    with pytest.raises(SpecksError, match="spacing of 0"):
+        open_image(path)

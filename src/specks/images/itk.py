@@ -29,7 +29,12 @@ class _Itk(Volume):
         self._voxels: np.ndarray | None = None
         self._data = self._data_file()
         reader = self._reader()
-        reader.ReadImageInformation()
+        try:
+            reader.ReadImageInformation()
+        except RuntimeError as error:
+            raise ValueError("its header cannot be parsed") from error
+        if not all(reader.GetSpacing()):
+            raise Unreadable("its header gives a spacing of 0. Correct it, with decimal points, or remove that line.")
         self._shape = reader.GetSize()
         self.channels = reader.GetNumberOfComponents()
         self.dtype = SimpleITK.GetArrayFromImage(SimpleITK.Image([1, 1], reader.GetPixelID())).dtype

@@ -31,6 +31,8 @@ class Volume(Source):
         self._slices = shape[2] if len(shape) > 2 else 1
         self.frames, self.is_volume = math.prod(shape[2:]), self._slices > 1
         self.from_scanner = self.channels == 1
+        if to_patient is not None and not np.linalg.norm(np.cross(*to_patient[:, :2].T)) > 0:
+            to_patient = None
         self._to_patient = to_patient
         self._turn = 1 if to_patient is None or len(shape) == 2 else _turn(to_patient)
         self.width, self.height = viewer_size(self._turn, *self._stored_size)

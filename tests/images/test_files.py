@@ -43,7 +43,9 @@ def test_results_are_skipped_but_converted_data_is_not(tmp_path):
         make(folder, "report.html", "masks/x.png")
     with staged(tmp_path / "converted") as folder:
         make(folder, "images/x.png")
-    assert names(tmp_path) == ["converted/images/x.png"]
+    with staged(tmp_path / "demo") as folder:
+        make(folder, "report.html", "fields/images/x.png")
+    assert names(tmp_path) == ["converted/images/x.png", "demo/fields/images/x.png"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")

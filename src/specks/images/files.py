@@ -14,6 +14,8 @@ from specks.images.limits import MAX_NESTING
 
 _LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _RESULT_FILES = ("model.json", "report.html")
+_DATA_FOLDERS = ("images", "fields")
+"""Where `convert` and `demo` put their pictures."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def _walk(root: Path) -> Iterator[str]:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             raise SpecksError(f"{folder}: {error.strerror}. Make it readable, or move it out of the input.") from error
-        if prefix and _is_result({entry.name for entry in entries}):
+        if prefix and _is_result(folder, {entry.name for entry in entries}):
             continue
         for entry in entries:
             if entry.name.startswith(".") or entry.name in _LITTER_FOLDERS:
@@ -118,9 +120,11 @@ def _walk(root: Path) -> Iterator[str]:
                 yield prefix + entry.name
 
 
-def _is_result(names: set[str]) -> bool:
+def _is_result(folder: Path, names: set[str]) -> bool:
     """A model, a prediction or a page that specks wrote, as opposed to a data set that it wrote."""
-    return MANIFEST in names and not names.isdisjoint(_RESULT_FILES) and "images" not in names
+    if MANIFEST not in names or names.isdisjoint(_RESULT_FILES):
+        return False
+    return not any((folder / name).is_dir() for name in _DATA_FOLDERS)
 
 
 def _natural(name: str) -> tuple[list[list[str | int]], str]:

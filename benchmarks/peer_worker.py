@@ -1,7 +1,7 @@
 """Train, run and time Ultralytics. Runs in the peer's own environment and imports nothing of specks.
 
-    python peer_worker.py train yolov8n DATA_YAML MINUTES OUT
-    python peer_worker.py time WEIGHTS IMAGE_FOLDER OUT
+python peer_worker.py train yolov8n DATA_YAML MINUTES OUT
+python peer_worker.py time WEIGHTS IMAGE_FOLDER OUT
 """
 
 import json

@@ -27,3 +27,20 @@ def run(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def square_model(tmp_path_factory):
+    from fakes import fake_model
+
+    return fake_model(tmp_path_factory.mktemp("models") / "squares")
+
+
+@pytest.fixture(scope="session")
+def fields(tmp_path_factory):
+    """Ten small simulated fields with YOLO labels and no split."""
+    from specks.simulate import write_fields
+
+    folder = tmp_path_factory.mktemp("data") / "fields"
+    write_fields(folder, 10, seed=3, size=(384, 320))
+    return folder

@@ -12,14 +12,19 @@ _HOMES = {
     "convert": "specks.verbs.convert",
     "demo": "specks.verbs.demo",
     "evaluate": "specks.verbs.evaluate",
+    "explain": "specks.verbs.explain",
     "inspect": "specks.verbs.inspect",
     "models": "specks.verbs.models",
     "predict": "specks.verbs.predict",
+    "report": "specks.verbs.report",
+    "review": "specks.verbs.review",
     "train": "specks.verbs.train",
-    "Counter": "specks.verbs.counter",
+    "About": "specks.training.settings",
     "LabelOptions": "specks.labels.options",
     "Overrides": "specks.training.settings",
+    "Progress": "specks.core.progress",
     "SpecksError": "specks.core.errors",
+    "Start": "specks.training.settings",
 }
 __all__ = ["__version__", *_HOMES]
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
 from specks.nets.deformable import DCNv2, DCNv3, deform_conv, deform_sum
+from specks.nets.deformable_export import OPSET, WinogradConv, for_export
 from specks.nets.sampling import by_grid, by_sparse_product
 
 
@@ -93,3 +94,38 @@ def test_a_diverged_offset_spoils_only_its_own_tap(offset):
     taps = by_sparse_product(x, offsets, mask)
     taps.sum().backward()
     assert (~taps.isfinite()).sum() <= 2
+
+
+@given(st.integers(1, 2), st.integers(1, 20), st.integers(1, 5))
+def test_winograd_equals_the_direct_convolutions(batch, height, width):
+    layers = [torch.nn.Conv2d(3, outputs, 3, padding=1) for outputs in (18, 9)]
+    fast = WinogradConv([layer.weight for layer in layers], [layer.bias for layer in layers])
+    x = torch.randn(batch, 3, height, width)
+    torch.testing.assert_close(fast(x), [layer(x) for layer in layers], atol=1e-4, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_onnx_gives_torchs_numbers_at_other_sizes(tmp_path, monkeypatch, rewritten):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    network = torch.nn.Sequential(DCNv2(8, 16), torch.nn.BatchNorm2d(16), DCNv3(16, groups=2)).eval()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    file = tmp_path / "layers.onnx"
+    torch.onnx.export(
+        for_export(network) if rewritten else network,
+        (torch.zeros(1, 8, 4, 6),),
+        file,
+        dynamo=False,
+        opset_version=OPSET if rewritten else 17,
+        input_names=["x"],
+        dynamic_axes={"x": {0: "batch", 2: "height", 3: "width"}},
+    )
+    assert (b"DeformConv" in file.read_bytes()) == rewritten
+    assert isinstance(network[0], DCNv2)
+    session = onnxruntime.InferenceSession(file)
+    for x in (torch.randn(2, 8, 19, 7), torch.randn(1, 8, 1, 1)):
+        (output,) = session.run(None, {"x": x.numpy()})
+        torch.testing.assert_close(torch.from_numpy(output), network(x), atol=1e-3, rtol=1e-3)

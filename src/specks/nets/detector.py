@@ -49,6 +49,10 @@ class Detector(nn.Module, ABC):
     def head_inputs(self) -> list[nn.Module]:
         """The modules whose outputs feed the heads: where Grad-CAM looks."""
 
+    @abstractmethod
+    def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
+        """The output layers that depend on the classes, each with the class of every channel (-1 for none)."""
+
 
 def cell_centres(feature: Tensor, stride: int) -> Tensor:
     """The centre of each cell of a (B, C, H, W) map in input pixels, (H * W, 2), row by row."""

@@ -41,12 +41,24 @@ class Trunk(nn.Module):
         self.channels: list[int] = self.body.feature_info.channels()
         if hasattr(self.body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
             self.body.blocks = self.body.blocks[: max(self.body._stage_out_idx)]
+        self._ends = {entry["reduction"]: entry["module"] for entry in self.body.feature_info.info}
         config = self.body.pretrained_cfg
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(config["std"]).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return self.body((images - self.mean) / self.deviation)
+
+    def freeze(self, stride: int) -> None:
+        """Stop the layers up to the map of `stride` from learning, their batch statistics too."""
+        if stride not in self._ends:
+            raise SpecksError(f"The trunk {self.name} cannot be frozen at stride {stride}, only {list(self._ends)}.")
+        modules = list(self.body.named_modules())
+        inside = [i for i, (name, _) in enumerate(modules) if f"{name}.".startswith(f"{self._ends[stride]}.")]
+        for _, module in modules[: max(inside, default=-1) + 1]:
+            module.training = False
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(False)
 
     def fetch(self, *, offline: bool, progress: Progress) -> Path:
         """The file of pretrained weights, downloaded only if it is not in the cache."""

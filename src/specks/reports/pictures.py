@@ -36,8 +36,8 @@ class Overlay:
     picture: Picture
     paths: tuple[tuple[int, str], ...] = ()
     """A class index, and the path round all of its objects."""
-    names: tuple[tuple[int, int, int], ...] = ()
-    """A class index, and where to write its name."""
+    names: tuple[tuple[int, int, int, str], ...] = ()
+    """A class index, and the x, y and text anchor of its name."""
     ignore: str = ""
     points: str = ""
 
@@ -87,7 +87,7 @@ def overlay(
         for index in np.unique(objects.classes)
     )
     names = tuple(
-        (int(index), round(box[0]), round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5)))
+        (int(index), *_name_place(box, picture))
         for index, box in zip(objects.classes, boxes, strict=True)
         if len(objects) <= MOST_NAMED
     )
@@ -105,6 +105,11 @@ def crop(view: "View", size: tuple[int, int], box: np.ndarray, index: int = 0, s
     shown = fitted((right - left, bottom - top), side)
     picture = embed(view.read(region=(left, top, right, bottom), size=shown))
     return Overlay(picture, ((index, _box_path((box - np.tile(corner, 2)) * np.tile(shown / reach, 2))),))
+
+
+def _name_place(box: np.ndarray, picture: Picture) -> tuple[int, int, str]:
+    y = round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5))
+    return (round(box[0]), y, "start") if box[0] < 0.75 * picture.width else (round(box[2]), y, "end")
 
 
 def _box_path(box: np.ndarray) -> str:

@@ -38,7 +38,7 @@ def align(a: Fingerprint, b: Fingerprint, mirrored: bool) -> np.ndarray | None:
         return None
     flip = np.array([-1 if mirrored else 1, 1, 1], np.float32)
     matrix, inliers = cv2.estimateAffinePartial2D(
-        a.points[matches[:, 0]] * flip[:2], b.points[matches[:, 1]], ransacReprojThreshold=2.5, maxIters=100
+        a.points[matches[:, 0]] * flip[:2], b.points[matches[:, 1]], ransacReprojThreshold=2.5, maxIters=600
     )
     if matrix is None or inliers.sum() < LEAST_MATCHES or not 0.3 < np.hypot(*matrix[0, :2]) < 3.3:
         return None

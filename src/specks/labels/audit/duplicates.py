@@ -139,10 +139,14 @@ def _fingerprint_all(
 
 
 def _sizes(sample: Sample, usual_area: float) -> Iterable[tuple[int, int]]:
-    """A small image may be a shrunken copy or a crop, so it is also taken at the scale of the larger ones."""
+    """Images of about the usual size share one scale, at which a crop matches its original best.
+
+    A much smaller one may be a crop or a shrunken copy, so it is taken both at that scale and at its own.
+    """
     area = sample.width * sample.height
     own, usual = (thumbnail_size(sample.width, sample.height, scale) for scale in (area, usual_area))
-    return (own, usual) if 0.2 < usual[0] / own[0] < 0.75 else (own,)
+    ratio = max(usual) / max(own)
+    return (usual,) if 0.7 <= ratio <= 1.25 else (own, usual) if 0.2 < ratio < 0.7 else (own,)
 
 
 def _grey(view: View, size: tuple[int, int]) -> np.ndarray:

@@ -63,6 +63,16 @@ class Inspection:
             kinds[note.level, note.kind].append(note)
         return list(kinds.values())
 
+    def facts(self) -> dict[str, str]:
+        sizes = [f"{size} ({count})" for size, count in self.census.image_sizes.items()]
+        pixel_sizes = " to ".join(dict.fromkeys(f"{size:.4g}" for size in self.census.pixel_sizes or ()))
+        return {
+            "Label formats": ", ".join(self.dataset.formats) or "none",
+            "Image sizes": ", ".join(sizes[:4]) + (f" and {len(sizes) - 4} more" if len(sizes) > 4 else ""),
+            "Pixel size": f"{pixel_sizes} \N{MICRO SIGN}m" if pixel_sizes else "unknown",
+            "Intensity rule": str(self.viewer.intensity),
+        }
+
     def to_json(self) -> dict[str, Any]:
         census = self.census
         return {

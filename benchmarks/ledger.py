@@ -1,0 +1,49 @@
+"""What the benchmarks share: a file of results that a stopped run goes on from, and tables for the docs."""
+
+import json
+import platform
+import re
+from pathlib import Path
+
+from specks.inference.runtime import core_count
+
+ROOT = Path(__file__).parents[1]
+
+
+class Ledger(dict):
+    """benchmarks/results/NAME.json. Delete an entry to measure it again."""
+
+    def __init__(self, name):
+        self.file = ROOT / "benchmarks" / "results" / f"{name}.json"
+        super().__init__(json.loads(self.file.read_text()) if self.file.exists() else {})
+
+    def record(self, key, result):
+        self[key] = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 4))
+        self.file.parent.mkdir(exist_ok=True)
+        partial = self.file.with_suffix(".partial")
+        lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(self.items())]
+        partial.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        partial.replace(self.file)
+        print(key, self[key], flush=True)
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{name[1] if name else platform.processor()}, {core_count()} cores"
+
+
+def with_interval(result, key):
+    low, high = result["intervals"][key]
+    return f"{result[key]:.3f} ({low:.2f}-{high:.2f})"
+
+
+def publish(page, name, header, rows):
+    """Rewrite the table between `<!-- name -->` and `<!-- end -->` in a page of the docs."""
+    lines = [header, ["---"] * len(header), *rows]
+    table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    file = ROOT / "docs" / page
+    marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    if file.exists():
+        file.write_text(marked.sub(lambda match: match[1] + table + match[2], file.read_text()))
+    print(table)

@@ -1,0 +1,226 @@
+"""Train the papers' detectors, their ablations and `lite` on public data, and score each on its test split.
+
+    python benchmarks/papers.py DATA_FOLDER WORK_FOLDER [--jobs N] [--only PATTERN] [--stage train|time]
+
+Goes on where it stopped, and rewrites the tables of docs/comparison.md. Training uses a GPU if there is one, where
+--jobs runs several at once. Times are always those of ONNX Runtime on the CPU, so take that stage on a quiet machine.
+"""
+
+import argparse
+import json
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+from ledger import Ledger, processor, publish, with_interval
+
+import specks
+from specks import LabelOptions
+from specks.inference.folder import open_model
+from specks.inference.runtime import OnnxNetwork, core_count
+from specks.inference.tiling import pad, working_size
+from specks.labels import load
+from specks.labels.splits import folds, with_splits
+from specks.metrics.bootstrap import ap_intervals, interval, resample
+from specks.metrics.matching import Matches
+from specks.metrics.precision import average_precision
+from specks.metrics.scores import outcome_counts
+
+SETS = {
+    "urine": ("urine", LabelOptions(exif="stored")),
+    "eggs": ("eggs", LabelOptions()),
+    "busi": ("busi", LabelOptions(one_class="lesion")),
+    "ct-nodules": ("ct-nodules/slices", LabelOptions()),
+    "idrid": ("idrid/A. Segmentation", LabelOptions(drop=("OD",))),
+    "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", group_every=2)),
+}
+STEPS = {"urine": 2000, "eggs": 600, "lesions": 2000, "ecnn": 2000}
+EGG_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    table: str
+    data: str
+    name: str
+    arch: str
+    settings: tuple[str, ...] = ()
+    seed: int = 0
+    pretrained: bool = True
+
+    @property
+    def key(self):
+        return f"{self.table}/{self.data}/{self.name}"
+
+
+RUNS = [
+    *(Run("urine", "urine", f"yolov5s, seed {seed}", "yolov5s", seed=seed) for seed in range(3)),
+    Run("urine", "urine", "yolov5s + CoT", "yolo-ga", ("network.nam=false",)),
+    Run("urine", "urine", "yolov5s + NAM", "yolo-ga", ("network.cot=false",)),
+    Run("urine", "urine", "yolo-ga", "yolo-ga"),
+    Run("urine", "urine", "yolov5s + PSA", "yolov5s", ("network.psa_radius=1",)),
+    Run("urine", "urine", "yolov5s + deformable backbone", "dp-yolo", ("network.psa_radius=null",)),
+    Run("urine", "urine", "dp-yolo", "dp-yolo"),
+    Run("urine", "urine", "lite", "lite"),
+    Run("urine", "urine", "lite from random weights", "lite", pretrained=False),
+    *(Run("eggs", "eggs", arch, arch) for arch in ("yolov5s", "yolo-ga", "lite")),
+    *(
+        Run("lesions", data, arch, arch)
+        for data in ("busi", "ct-nodules", "idrid", "mias")
+        for arch in ("ecnn", "lite")
+    ),
+    Run("ecnn", "ct-nodules", "without dilation", "ecnn", ("network.dilation=false",)),
+    Run("ecnn", "ct-nodules", "without SE", "ecnn", ("network.se=false",)),
+    Run("ecnn", "ct-nodules", "without spatial attention", "ecnn", ("network.spatial_attention=false",)),
+    Run("ecnn", "ct-nodules", "without fusion", "ecnn", ("network.fusion=false",)),
+    Run("ecnn", "ct-nodules", "yolov5s", "yolov5s"),
+    Run("paper", "urine", "yolo-ga", "yolo-ga"),
+    Run("paper", "urine", "dp-yolo", "dp-yolo"),
+    Run("paper", "ct-nodules", "ecnn", "ecnn"),
+]
+
+
+def train_and_score(run, data, work):
+    path, options = SETS[run.data]
+    dataset = load(data / path, options)
+    parts = folds(dataset, EGG_FOLDS) if run.table == "eggs" else [with_splits(dataset, test=True)]
+    evaluations = []
+    for number, part in enumerate(parts):
+        out = work / re.sub(r"\W+", "-", f"{run.key}-{number}")
+        if not out.exists():
+            specks.train(
+                part,
+                out,
+                arch=run.arch,
+                recipe="paper" if run.table == "paper" else "planner",
+                steps=STEPS.get(run.table),
+                seed=run.seed,
+                resume=out.with_name(f"{out.name}.checkpoint").exists(),
+                overrides=specks.Overrides(set=run.settings),
+                start=specks.Start(no_pretrained=not run.pretrained),
+            )
+        evaluations.append(specks.evaluate(out, part, split="test"))
+    record, card = (json.loads((out / name).read_text()) for name in ("training.json", "model.json"))
+    sample = evaluations[0].samples[0]
+    factor = open_model(out).card.factor(sample.width, sample.height, None)
+    return pooled(evaluations) | {
+        **{key: record[key] for key in ("steps", "device", "seconds")},
+        "parameters": card["parameters"],
+        "classes": len(card["classes"]),
+        "network": record["plan"]["network"],
+        "working_size": working_size(sample.width, sample.height, factor),
+    }
+
+
+def pooled(evaluations):
+    """The folds' test images as one set, each at its own model's thresholds."""
+    parts = [evaluation.matches for evaluation in evaluations]
+    columns = {field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Matches)}
+    firsts = np.cumsum([0, *(len(part.truth) for part in parts)])
+    columns["images"] = np.concatenate([part.images + first for part, first in zip(parts, firsts, strict=False)])
+    order = np.argsort(-columns["scores"], kind="stable")
+    matches = Matches(**{name: column if name == "truth" else column[order] for name, column in columns.items()})
+    counts = [outcome_counts(e.matches, np.array(list(e.thresholds.values()))) for e in evaluations]
+    hits, false = np.concatenate(counts, 1).sum(2)
+    true = matches.true_counts.sum(1)
+
+    def f1(weights):
+        return [2 * (weights @ hits) / max(weights @ (hits + false + true), 1)]
+
+    groups = [sample.group or sample.name for evaluation in evaluations for sample in evaluation.samples]
+    ap = average_precision(matches)
+    overlap = sum((e.overall.mean_iou or 0) * found.sum() for e, (found, _) in zip(evaluations, counts, strict=True))
+    return {
+        "ap": np.nanmean(ap),
+        "ap50": np.nanmean(ap[:, 0]),
+        "f1": f1(np.ones(len(true)))[0],
+        "mean_iou": overlap / max(hits.sum(), 1),
+        "false_per_image": false.mean(),
+        "empty": [int(false[true == 0].sum()), int((true == 0).sum())],
+        "intervals": ap_intervals(matches, groups, draws=300) | {"f1": interval(resample(f1, groups)[:, 0])},
+    }
+
+
+def cost(run, result, work):
+    """Of the network alone on one whole image at its working scale. Neither figure depends on the weights."""
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from specks.nets.architectures import architecture
+    from specks.training.export import export
+
+    network = architecture(run.arch).build(result["network"], result["classes"]).eval()
+    pixels = pad(np.zeros((*result["working_size"][::-1], 3), np.uint8), network.stride)
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, 3, 128, 128))
+    export(network, work / "timed.onnx")
+    graph, seconds = OnnxNetwork(work / "timed.onnx", result["classes"], core_count()), []
+    while len(seconds) < 2 or sum(seconds) < 1:
+        start = time.perf_counter()
+        graph(pixels)
+        seconds.append(time.perf_counter() - start)
+    gflops = counter.get_total_flops() / 128**2 * pixels.size / 3 / 1e9
+    return {"gflops": gflops, "ms": 1000 * min(seconds), "processor": processor()}
+
+
+def write_tables(ledger):
+    columns = {
+        "Parameters, M": lambda r: f"{r['parameters'] / 1e6:.2f}",
+        "GFLOPs": lambda r: f"{r['gflops']:.1f}" if "ms" in r else "",
+        "ms": lambda r: f"{r['ms']:.0f}" if "ms" in r else "",
+        "Steps": lambda r: r["steps"],
+        "AP50": lambda r: with_interval(r, "ap50"),
+        "AP": lambda r: with_interval(r, "ap"),
+        "F1": lambda r: with_interval(r, "f1"),
+        "Mean IoU": lambda r: f"{r['mean_iou']:.2f}",
+        "False an image": lambda r: f"{r['false_per_image']:.2f}",
+        "False on empty fields": lambda r: "{} in {}".format(*r["empty"]),
+    }
+    usual = ["Parameters, M", "GFLOPs", "ms", "AP50", "AP"]
+    lesion = [*usual, "F1", "Mean IoU", "False an image"]
+    tables = {"urine": usual, "eggs": [*usual, "False on empty fields"], "lesions": lesion, "ecnn": lesion}
+    for table, titles in (tables | {"paper": ["Steps", *usual]}).items():
+        runs = [run for run in RUNS if run.table == table or (table, run.key) == ("ecnn", "lesions/ct-nodules/ecnn")]
+        several = len({run.data for run in runs}) > 1
+        rows = [
+            [*[run.data] * several, run.name, *(columns[title](ledger[run.key]) for title in titles)]
+            for run in runs
+            if run.key in ledger
+        ]
+        publish("comparison.md", table, [*["Set"] * several, "Network", *titles], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--only", default="", help="a regular expression for keys such as urine/urine/lite")
+    parser.add_argument("--stage", choices=["train", "time"])
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    ledger, runs = Ledger("papers"), [run for run in RUNS if re.search(arguments.only, run.key)]
+    if arguments.stage != "time":
+        due = sorted(
+            (run for run in runs if run.key not in ledger), key=lambda run: (run.table != "paper", run.arch != "ecnn")
+        )
+        with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+            jobs = {pool.submit(train_and_score, run, arguments.data, arguments.work): run for run in due}
+            for job in as_completed(jobs):
+                if job.exception():
+                    print(f"{jobs[job].key} failed: {job.exception()!r}", flush=True)
+                else:
+                    ledger.record(jobs[job].key, job.result())
+    if arguments.stage != "train":
+        for run in runs:
+            if run.key in ledger and "ms" not in ledger[run.key]:
+                ledger.record(run.key, ledger[run.key] | cost(run, ledger[run.key], arguments.work))
+    write_tables(ledger)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from specks.cli.terminal import TerminalProgress, say, show, show_json, show_table
+from specks.labels.options import LabelOptions
+
+if TYPE_CHECKING:
+    from specks.labels.audit.inspection import Inspection
+
+LISTED = 5
+
+
+def run(
+    data: list[Path],
+    /,
+    *,
+    out: Path | None = None,
+    json: bool = False,
+    overwrite: bool = False,
+    labels: Annotated[LabelOptions, Parameter(name="*")] = LabelOptions(),
+) -> None:
+    """Show what a data set holds and what is wrong with it.
+
+    Parameters
+    ----------
+    data
+        A folder of labelled images, or its label file. Several are merged by class name.
+    out
+        A folder for a page with drawn labels, plots and duplicates side by side.
+    json
+        Print everything as JSON.
+    overwrite
+        Replace an earlier inspection in --out.
+    """
+    from specks.verbs.inspect import PAGE, inspect
+
+    with TerminalProgress() as progress:
+        inspection = inspect(data, out, labels, overwrite, progress)
+    if json:
+        show_json(inspection.to_json())
+    else:
+        _show_counts(inspection)
+        _show_findings(inspection)
+    if out is not None:
+        say(f"Wrote {out / PAGE}")
+    elif not json:
+        say("Add --out DIR for a page with drawn labels and plots, or --json for every finding.")
+
+
+def _show_counts(inspection: "Inspection") -> None:
+    census = inspection.census
+    for name, value in inspection.facts().items():
+        show(f"{name}: {value}")
+    columns = list(census.columns())
+    show_table(["", *columns], ([name, *row] for name, row in census.image_rows().items()))
+    variation = {name: one.distance for name, one in inspection.variation.items()}
+    if rows := census.class_rows():
+        medians = {name: round(sizes[len(sizes) // 2]) for name, sizes in census.object_sizes.items()}
+        show_table(
+            ["objects", *columns, "median px", "variation (DSSIM)"],
+            ([name, *row, medians.get(name), variation.get(name)] for name, row in rows.items()),
+        )
+    if tags := census.tag_rows():
+        show_table(
+            ["images by class", *columns, *([] if rows else ["variation (DSSIM)"])],
+            ([name, *row, *([] if rows else [variation.get(name)])] for name, row in tags.items()),
+        )
+
+
+def _show_findings(inspection: "Inspection") -> None:
+    pairs = inspection.pairs
+    leaks, conflicts = sum(pair.leak for pair in pairs), sum(bool(pair.disagreement) for pair in pairs)
+    show(
+        f"Near-duplicate pairs: {len(pairs)}"
+        + (f" ({leaks} across splits, {conflicts} labelled differently)" * bool(pairs))
+    )
+    _show_some([f"{pair.a} and {pair.b}" for pair in pairs])
+    for notes in inspection.notes_by_kind():
+        show(f"\n{notes[0].level.capitalize()}: {notes[0].kind.replace('-', ' ')} ({len(notes)})")
+        _show_some([f"{note.file}: {note.message}" if note.file else note.message for note in notes])
+    if not inspection.notes:
+        show("Every file was read, and no check found a fault.")
+
+
+def _show_some(lines: list[str]) -> None:
+    for line in lines[:LISTED]:
+        show(f"  {line}")
+    if len(lines) > LISTED:
+        show(f"  and {len(lines) - LISTED} more")

@@ -1,0 +1,77 @@
+"""`model.json`: everything but the weights that prediction needs, and where the model came from."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+
+from specks.core.errors import SpecksError
+from specks.images import Intensity
+from specks.inference.familiarity import Familiar
+from specks.metrics.calibration import Calibration
+from specks.metrics.scores import Scores
+from specks.metrics.thresholds import Threshold
+
+FORMAT_VERSION = 1
+MOST_ENLARGEMENT = 16
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Framing(Stored):
+    """How an image is brought to the scale and the intensities that the network works at."""
+
+    scale: Annotated[float, Field(gt=0, le=MOST_ENLARGEMENT)]
+    """Working pixels for each pixel of a training image."""
+    pixel_size: PositiveFloat | None = None
+    """Micrometres a pixel of the training images."""
+    long_side: Annotated[int, Field(ge=32, le=4096)] | None = None
+    """If set, every image is resized to this longer side instead, as the papers do."""
+    intensity: Intensity = Intensity()
+
+    def factor(self, width: int, height: int, pixel_size: float | None, zoom: float = 1.0) -> float:
+        """Working pixels for each pixel of this image."""
+        if self.long_side:
+            factor = zoom * self.long_side / max(width, height)
+        else:
+            factor = zoom * self.scale * (pixel_size / self.pixel_size if pixel_size and self.pixel_size else 1)
+        if factor > MOST_ENLARGEMENT or factor * max(width, height) < 1:
+            raise SpecksError(
+                f"at the model's scale this {width} x {height} px image would be resized by {factor:.3g}. "
+                "Check --pixel-size (micrometres) and --scale, and that the model is meant for such images."
+            )
+        return factor
+
+
+class Card(Framing):
+    format_version: int = FORMAT_VERSION
+    specks_version: str
+    arch: str
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    parameters: int
+    stride: Annotated[int, Field(ge=1, le=128)]
+    """The sides of the network's input are multiples of this."""
+    object_sizes: dict[str, PositiveFloat]
+    """The median size of each class that had labels, in working pixels."""
+    longest_object: Annotated[float, Field(gt=0, le=1024)]
+    """In working pixels. Tiles overlap by more than this."""
+    nms_iou: Annotated[float, Field(gt=0, lt=1)]
+    calibration: Calibration = Calibration()
+    thresholds: dict[str, Threshold]
+    familiar: Familiar = Familiar({})
+    validation: Scores | None = None
+    description: str = ""
+    credit: str = ""
+    licence: str = ""
+
+    @model_validator(mode="after")
+    def _one_threshold_for_each_class(self) -> Self:
+        if sorted(self.thresholds) != sorted(self.classes):
+            raise ValueError("thresholds must name each class once")
+        return self
+
+    def cutoffs(self, min_score: float | None = None) -> np.ndarray:
+        """The score that each class must reach."""
+        return np.array([self.thresholds[name].score if min_score is None else min_score for name in self.classes])

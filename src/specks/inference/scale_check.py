@@ -1,0 +1,68 @@
+"""Notice when images of unknown pixel size show objects far from the size that a model knows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.objects import Objects
+from specks.inference.card import MOST_ENLARGEMENT, Card
+from specks.inference.finder import Finder
+from specks.inference.reading import Reading
+from specks.inference.scanning import Frame
+from specks.inference.tiling import Tile, working_size
+
+ZOOMS = (1 / 4, 1 / 2, 2, 4)
+PROBE_SIDE = 384
+"""In working pixels. Only the middle of an image is tried, which bounds the cost."""
+FAR_OFF = 1.35
+FEWEST_OBJECTS = 4
+
+
+def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> str | None:
+    """At the wrong scale a detector finds little, so the sizes of what it found are not enough: try other scales."""
+    card = finder.card
+    frames = [frame for frame in frames if not (frame.pixel_size and card.pixel_size)]
+    if not frames:
+        return None
+    factors = [card.factor(*frame.size, frame.pixel_size, reading.zoom) for frame in frames]
+    cutoffs = card.cutoffs().clip(0.5)
+    confident = [frame.objects[frame.objects.scores >= cutoffs[frame.objects.classes]] for frame in frames]
+    ratios = np.concatenate([_size_ratios(card, f, factor) for f, factor in zip(confident, factors, strict=True)])
+    best_gain = 0.0
+    for zoom in ZOOMS:
+        before = after = 0.0
+        probed = []
+        for frame, found, factor in zip(frames, confident, factors, strict=True):
+            if factor * zoom > MOST_ENLARGEMENT:
+                continue
+            tile = _middle(frame.size, factor * zoom)
+            with reading.view(frame.file.path, frame.page, card.intensity) as view:
+                tried = finder.find_in_tile(tile, view.read(tile.region, tile.size), cutoffs.min())
+            scores = card.calibration(tried.scores)
+            sure = scores >= cutoffs[tried.classes]
+            after += scores[sure].sum()
+            before += found.scores[geometry.contains(np.array([tile.region]), geometry.centres(found.boxes))[0]].sum()
+            probed += _size_ratios(card, tried[sure], factor).tolist()
+        if len(probed) >= FEWEST_OBJECTS and after > 2 * before and after - before > best_gain:
+            best_gain, ratios = after - before, np.array(probed)
+    if len(ratios) < FEWEST_OBJECTS or 1 / FAR_OFF < (ratio := float(np.median(ratios))) < FAR_OFF:
+        return None
+    remedy = "Give the images' --pixel-size in micrometres, or try" if card.pixel_size else "Try"
+    return (
+        f"The objects look about {ratio:.2g} times the size that this model was trained on, so counts may be wrong. "
+        f"{remedy} --scale {reading.zoom / ratio:.2g}."
+    )
+
+
+def _size_ratios(card: Card, found: Objects, factor: float) -> np.ndarray:
+    usual = np.array([card.object_sizes.get(name, np.nan) for name in card.classes])
+    ratios = geometry.sizes(found.boxes) * factor / usual[found.classes]
+    return ratios[~np.isnan(ratios)]
+
+
+def _middle(size: tuple[int, int], factor: float) -> Tile:
+    width, height = (min(side, round(PROBE_SIDE / factor)) for side in size)
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    everything = (-np.inf, -np.inf, np.inf, np.inf)
+    return Tile((left, top, left + width, top + height), working_size(width, height, factor), everything)

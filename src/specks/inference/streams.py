@@ -1,0 +1,35 @@
+"""Work on several threads whose results come back in order, in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from specks.inference.runtime import core_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_STREAMS = 4
+"""Each stream holds a tile's feature maps. Further cores help inside the network instead."""
+
+
+def share_cores(images: int) -> tuple[int, int]:
+    """How many images to work on at once, and the threads of the runtime. One stream a core is the fastest."""
+    cores = core_count()
+    streams = min(cores, MOST_STREAMS) if images >= 2 * min(cores, MOST_STREAMS) else 1
+    return streams, cores - streams + 1
+
+
+def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

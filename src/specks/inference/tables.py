@@ -1,0 +1,109 @@
+"""The tables of a results folder, written as the rows come."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.output import path_cell, text_cell
+from specks.inference.findings import Finding, join_slices
+from specks.inference.scanning import Failure, Frame
+
+OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
+_HEADERS = {
+    OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding",
+    IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count",
+    FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
+}
+EDGE_SHARE = 0.04
+"""A box this close to the frame, as a share of its own size, counts as cut by it."""
+
+
+def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    gap = np.minimum(boxes[:, :2], size - boxes[:, 2:]).min(1)
+    return gap <= np.maximum(1, EDGE_SHARE * geometry.sizes(boxes))
+
+
+class Tables:
+    """Use in a `with` block. The slices of a volume are held until it ends, as their findings depend on each other."""
+
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+        self._folder, self._classes = folder, classes
+        self._cells = [text_cell(name) for name in classes]
+        self._files = ExitStack()
+        self._writers: dict[str, Any] = {}
+        self._slices: list[Frame] = []
+        self._objects = 0
+        self.findings: list[Finding] = []
+
+    def __enter__(self) -> Self:
+        self._write(OBJECTS, [])
+        self._write(IMAGES, [])
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        with self._files:
+            if error is None:
+                self._close_volume()
+
+    def add(self, frame: Frame) -> None:
+        if self._slices and self._slices[0].volume != frame.volume:
+            self._close_volume()
+        if frame.volume:
+            self._slices.append(frame)
+        else:
+            self._write_objects(frame, {})
+        counts = frame.objects.counts(len(self._classes)).tolist()
+        pixel_size = f"{frame.pixel_size:.6g}" if frame.pixel_size else ""
+        row = [path_cell(frame.file.name), "ok", "", frame.number, *frame.size, pixel_size, ";".join(frame.flags)]
+        self._write(IMAGES, [[*row, sum(counts), *counts]])
+
+    def add_failure(self, failure: Failure) -> None:
+        row = [path_cell(failure.file.name), "failed", text_cell(failure.reason)]
+        self._write(IMAGES, [row + [""] * (6 + len(self._classes))])
+
+    def _close_volume(self) -> None:
+        if not self._slices:
+            return
+        findings = join_slices(self._slices)
+        owners: list[dict[int, int]] = [{} for _ in self._slices]
+        rows = []
+        for number, finding in enumerate(findings, len(self.findings) + 1):
+            for frame, index in finding.members:
+                owners[frame][index] = number
+            lengths = ["" if v is None else f"{v:.2f}" for v in (*(finding.centre or [None] * 3), finding.diameter)]
+            place = finding.first_frame, finding.last_frame, len(finding.members)
+            rows.append(
+                [number, path_cell(finding.volume), self._cells[finding.label], finding.score, *place, *lengths]
+            )
+        self._write(FINDINGS, rows)
+        for piece, numbers in zip(self._slices, owners, strict=True):
+            self._write_objects(piece, numbers)
+        self.findings += findings
+        self._slices = []
+
+    def _write_objects(self, frame: Frame, findings: dict[int, int]) -> None:
+        objects, name = frame.objects, path_cell(frame.file.name)
+        blank = [["", ""]] * len(objects)
+        lengths = (geometry.extents(objects.boxes) * frame.pixel_size).round(2).tolist() if frame.pixel_size else blank
+        labels, scores, boxes = objects.classes.tolist(), objects.scores.tolist(), objects.boxes.round(2).tolist()
+        edges, first = at_edge(objects.boxes, frame.size).astype(int).tolist(), self._objects + 1
+        self._objects += len(objects)
+        rows = (
+            [name, self._cells[labels[i]], f"{scores[i]:.5f}", *boxes[i], first + i, frame.number, edges[i], "model"]
+            + [*lengths[i], findings.get(i, "")]
+            for i in range(len(objects))
+        )
+        self._write(OBJECTS, rows)
+
+    def _write(self, table: str, rows: Iterable[list[Any]]) -> None:
+        if table not in self._writers:
+            file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
+            self._writers[table] = csv.writer(self._files.enter_context(file))
+            counts = [f"count_{name}" for name in self._classes] if table == IMAGES else []
+            self._writers[table].writerow(_HEADERS[table].split(",") + counts)
+        self._writers[table].writerows(rows)

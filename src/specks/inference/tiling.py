@@ -1,0 +1,68 @@
+"""Cut an image of any size into overlapping tiles that each own a part of it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.core import geometry
+
+SIDE = 1024
+"""Of a tile in working pixels, unless large objects need more."""
+CONTEXT = 48
+FILL = 114
+"""The grey beyond an image's edge, in training and in prediction."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    region: tuple[int, int, int, int]
+    """In pixels of the full-size image."""
+    size: tuple[int, int]
+    """Width and height in working pixels."""
+    core: tuple[float, float, float, float]
+    """The part that it answers for, in its own working pixels."""
+
+    def owns(self, boxes: np.ndarray) -> np.ndarray:
+        return geometry.contains(np.array([self.core]), geometry.centres(boxes))[0]
+
+    def to_image(self, boxes: np.ndarray) -> np.ndarray:
+        x0, y0, x1, y1 = self.region
+        return boxes * ([(x1 - x0) / self.size[0], (y1 - y0) / self.size[1]] * 2) + [x0, y0, x0, y0]
+
+
+def working_size(width: int, height: int, factor: float) -> tuple[int, int]:
+    return max(1, round(width * factor)), max(1, round(height * factor))
+
+
+def tiles(width: int, height: int, factor: float, longest: float, stride: int, side: int = SIDE) -> Iterator[Tile]:
+    """Tiles begin on the network's grid, and an object centred in a core lies whole in that tile.
+
+    Two tiles never place a centre exactly alike, so an object on a seam could fall outside both cores. Cores therefore
+    overlap slightly. Such an object comes whole from both tiles, and the caller keeps the better of the two boxes.
+    """
+    slack = 4 + longest / 10
+    margin = math.ceil((longest / 2 + slack + CONTEXT) / stride) * stride
+    side = max(side // stride * stride, 4 * margin)
+
+    def spans(full: int, working: int) -> Iterator[tuple[int, int, int, float, float]]:
+        for start in range(0, max(working - 2 * margin, 1), side - 2 * margin):
+            stop = min(start + side, working)
+            first = min(round(start * full / working), full - 1)
+            low = margin - slack if start else -math.inf
+            high = side - margin + slack if stop < working else math.inf
+            yield first, max(round(stop * full / working), first + 1), stop - start, low, high
+
+    across, down = working_size(width, height, factor)
+    for y0, y1, tall, top, bottom in spans(height, down):
+        for x0, x1, wide, left, right in spans(width, across):
+            yield Tile((x0, y0, x1, y1), (wide, tall), (left, top, right, bottom))
+
+
+def pad(pixels: np.ndarray, stride: int) -> np.ndarray:
+    """Extend the right and bottom to multiples of `stride`."""
+    height, width = pixels.shape[:2]
+    padded = np.full((height + -height % stride, width + -width % stride, 3), FILL, np.uint8)
+    padded[:height, :width] = pixels
+    return padded

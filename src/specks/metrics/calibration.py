@@ -1,0 +1,50 @@
+"""Turn a network's raw scores into the chance that a detection is right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.metrics.matching import HIT, UNSCORED, Matches
+
+
+def _logit(chance: np.ndarray | float) -> np.ndarray:
+    chance = np.clip(np.asarray(chance, np.float64), 1e-9, 1 - 1e-9)
+    return np.log(chance / (1 - chance))
+
+
+def _sigmoid(logit: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logit / 2)) / 2
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Platt's curve: a line in log-odds. It rises, so it changes no ranking and no AP."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.slope > 0:
+            raise ValueError("slope must be above 0")
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        return _sigmoid(self.slope * _logit(raw) + self.offset)
+
+    def raw(self, score: float) -> float:
+        """The raw score that gives `score`."""
+        return float(_sigmoid((_logit(score) - self.offset) / self.slope))
+
+
+def fit_calibration(matches: Matches) -> Calibration:
+    """Maximum likelihood with a weak pull towards no change, which keeps a few clean detections from saturating."""
+    from scipy.optimize import minimize
+
+    scored = matches.outcome != UNSCORED
+    x, right = _logit(matches.scores[scored]), matches.outcome[scored] == HIT
+
+    def cost(line: np.ndarray) -> float:
+        z = line[0] * x + line[1]
+        return float((np.logaddexp(0, z) - right * z).sum() + 0.5 * (line[0] - 1) ** 2 + 0.1 * line[1] ** 2)
+
+    slope, offset = minimize(cost, [1.0, 0.0], bounds=[(0.5, 6), (-20, 20)]).x
+    return Calibration(round(float(slope), 4), round(float(offset), 4))

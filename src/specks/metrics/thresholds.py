@@ -1,0 +1,59 @@
+"""Choose the score above which a detection is counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.metrics.matching import FALSE, HIT, Matches
+from specks.metrics.scores import outcome_counts
+
+FEWEST_OBJECTS = 20
+"""A class with fewer validation objects takes the threshold of all classes pooled."""
+CANDIDATES = np.arange(25, 96) / 100
+"""Scores are calibrated, so under 0.25 a detection is wrong three times in four. No count is worth that."""
+EMPTY_FIELD_COST = 2
+"""What a false alarm on an empty field costs beyond an ordinary one: it turns a negative sample positive."""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    score: float
+    pooled: bool
+    validation_objects: int
+    false_per_field: float
+    false_per_empty_field: float | None
+    """None where validation had no empty field."""
+
+
+def choose_thresholds(matches: Matches) -> list[Threshold]:
+    totals = matches.true_counts.sum(0)
+    empty = matches.true_counts.sum(1) == 0
+    pooled = _best(matches, np.ones(len(matches.scores), bool), totals.sum(), empty)
+    scores = [
+        _best(matches, matches.classes == label, total, empty) if total >= FEWEST_OBJECTS else pooled
+        for label, total in enumerate(totals)
+    ]
+    _, false = outcome_counts(matches, np.array(scores))
+    return [
+        Threshold(
+            score=score,
+            pooled=bool(total < FEWEST_OBJECTS),
+            validation_objects=int(total),
+            false_per_field=float(alarms.mean()),
+            false_per_empty_field=float(alarms[empty].mean()) if empty.any() else None,
+        )
+        for score, total, alarms in zip(scores, totals, false.T, strict=True)
+    ]
+
+
+def _best(matches: Matches, chosen: np.ndarray, total: int, empty: np.ndarray) -> float:
+    """Minimise misses + false alarms + the error of the total count + the cost of alarms on empty fields."""
+
+    def above(which: np.ndarray) -> np.ndarray:
+        return (matches.scores[chosen & which] >= CANDIDATES[:, None]).sum(1)
+
+    alarm = matches.outcome == FALSE
+    missed, false = total - above(matches.outcome == HIT), above(alarm)
+    cost = missed + false + np.abs(missed - false) + EMPTY_FIELD_COST * above(alarm & empty[matches.images])
+    best = CANDIDATES[cost == cost.min()]
+    return float(best[np.abs(best - 0.5).argmin()])  # where validation cannot tell, count what is likelier than not

@@ -1,0 +1,65 @@
+"""The table of architectures. A new detector is one file and one line here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from specks.core import geometry
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.nets.anchors import fit_anchors
+from specks.nets.detector import Detector
+from specks.nets.ecnn import Ecnn, EcnnSettings, class_weights
+from specks.nets.lite import Lite, LiteSettings, fit_strides
+from specks.nets.yolo import Yolo, YoloSettings
+
+
+def _fit_anchors(settings: Any, objects: Objects) -> Any:
+    return replace(settings, anchors=fit_anchors(geometry.extents(objects.boxes), len(settings.anchors)))
+
+
+def _weigh_classes(settings: EcnnSettings, counts: np.ndarray) -> EcnnSettings:
+    return replace(settings, class_weights=class_weights(counts))
+
+
+@dataclass(frozen=True)
+class Architecture:
+    network: Callable[[Any, int], Detector]
+    settings: Any
+    """The default settings: a frozen dataclass of values that JSON can hold."""
+    fit: Callable[[Any, Objects], Any]
+    """Adapts the settings to the sizes of the labels, in working pixels."""
+    weigh: Callable[[Any, np.ndarray], Any] = lambda settings, _: settings
+    """Adapts them to the count of each class. Unlike `fit`, it runs again when training goes on from a model."""
+    rate: float = 4e-3
+    trunk_share: float = 1
+    nms_iou: float = 0.5
+    elastic: float = 0
+
+    def parse(self, fields: Mapping[str, Any]) -> Any:
+        try:
+            return TypeAdapter(type(self.settings)).validate_python(fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SpecksError(f"Bad setting, network.{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+
+    def build(self, fields: Mapping[str, Any], class_count: int) -> Detector:
+        return self.network(self.parse(fields), class_count)
+
+
+ARCHITECTURES = {
+    "lite": Architecture(Lite, LiteSettings(), fit_strides),
+    "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
+    "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
+    "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),
+    "ecnn": Architecture(Ecnn, EcnnSettings(), _fit_anchors, _weigh_classes, rate=1e-3, nms_iou=0.4, elastic=0.25),
+}
+
+
+def architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
+        raise SpecksError(f"There is no architecture {name!r}. Choose from {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[name]

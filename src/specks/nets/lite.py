@@ -1,0 +1,167 @@
+"""`lite`: a pretrained trunk, a thin top-down neck and one anchor-free head."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from specks.core import geometry
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.nets.boxes import giou, iou
+from specks.nets.detector import Detector, Targets, cell_centres
+from specks.nets.trunk import Trunk
+
+CELLS_ACROSS = 8
+"""An object wider than this many cells belongs to the next head, if there is one."""
+
+
+@dataclass(frozen=True)
+class LiteSettings:
+    trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    strides: tuple[int, ...] = (8, 16)
+    """The trunk's maps that the neck joins, finest first."""
+    heads: int = 1
+    """How many of those strides, from the finest, predict objects."""
+    width: int = 64
+    depth: int = 1
+    softmax: bool = True
+    radius: float = 0.5
+    box_gain: float = 2.0
+    class_gain: float = 0.5
+    context: int = 0
+    smooth: float = 0.0
+    normalise: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
+            raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {self.strides}.")
+        if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024:
+            raise SpecksError(f"heads must be from 1 to {len(self.strides)}, and width from 8 to 1024.")
+
+
+def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
+    """Reach as deep as the large objects need, and give them heads of their own."""
+    sizes = geometry.sizes(objects.boxes)
+    large = max(np.quantile(sizes, 0.95), *(np.median(sizes[objects.classes == c]) for c in np.unique(objects.classes)))
+    heads = 1 + sum(bool(large > 1.25 * CELLS_ACROSS * stride) for stride in (8, 16))
+    return replace(settings, strides=(8, 16, 32) if heads > 1 else (8, 16), heads=heads)
+
+
+def _unit(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 * dilation, dilation=dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Lite(Detector):
+    """Each cell gives the distances to its object's four sides, the quality of that box, and the class."""
+
+    def __init__(self, settings: LiteSettings, class_count: int) -> None:
+        super().__init__()
+        self.settings, self.class_count = settings, class_count
+        self.stride = settings.strides[-1]
+        self.trunk = Trunk(settings.trunk, settings.strides)
+        width = settings.width
+        self.laterals = nn.ModuleList(_unit(channels, width, 1) for channels in self.trunk.channels)
+        self.context = nn.ModuleList(_unit(width, width, 3, 2**i) for i in range(settings.context))
+        self.towers = nn.ModuleList(
+            nn.Sequential(*(_unit(width, width, 3) for _ in range(settings.depth))) for _ in range(settings.heads)
+        )
+        self.outputs = nn.ModuleList(self._output() for _ in range(settings.heads))
+
+    def _output(self) -> nn.Conv2d:
+        layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
+        nn.init.normal_(layer.weight, std=0.01)
+        rare = -math.log(99)
+        layer.bias = nn.Parameter(
+            torch.tensor([0, 0, 0, 0, rare] + [0 if self.settings.softmax else rare] * self.class_count)
+        )
+        return layer
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = [lateral(feature) for lateral, feature in zip(self.laterals, self.trunk(images), strict=True)]
+        for block in self.context:
+            maps[-1] = maps[-1] + block(maps[-1])
+        for level in reversed(range(len(maps) - 1)):
+            maps[level] = maps[level] + functional.interpolate(maps[level + 1], scale_factor=2.0)
+        return [output(tower(x)) for output, tower, x in zip(self.outputs, self.towers, maps, strict=False)]
+
+    def _cells(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (B, N, 4), logits (B, N, 1 + classes) and centres (N, 2) over all heads."""
+        boxes, logits, centres = [], [], []
+        for output, stride in zip(maps, self.settings.strides, strict=False):
+            rows, centre = output.flatten(2).transpose(1, 2), cell_centres(output, stride)
+            # A distance may be negative: an object smaller than a cell can lie beside the cell's centre.
+            reach = stride * (3 * rows[..., :4].clamp(max=5).exp() - 1)
+            boxes.append(torch.cat([centre - reach[..., :2], centre + reach[..., 2:]], -1))
+            logits.append(rows[..., 4:])
+            centres.append(centre)
+        return torch.cat(boxes, 1), torch.cat(logits, 1), torch.cat(centres)
+
+    def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        boxes, logits, _ = self._cells(maps)
+        if not self.settings.softmax:
+            return boxes, logits[..., 1:].sigmoid()
+        return boxes, logits[..., :1].sigmoid() * logits[..., 1:].softmax(-1)
+
+    def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
+        s = self.settings
+        boxes, logits, centres = self._cells(maps)
+        owner, positive = self._assign(maps, targets)
+        wanted = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
+        label = targets.classes.gather(1, owner).clamp(min=0)
+        cells = torch.zeros_like(targets.classes, dtype=positive.dtype).scatter_add(1, owner, positive).gather(1, owner)
+        weight = positive * (4 / cells.clamp(min=1)) ** s.normalise
+        quality = iou(boxes.detach(), wanted).clamp(0, 1) * positive
+        counted = torch.where(positive > 0, weight, 1 - targets.ignored(centres).float())
+        one_hot = torch.zeros_like(logits[..., 1:]).scatter(2, label[..., None], 1.0)
+        if s.softmax:
+            found = _quality_focal(logits[..., 0], quality)
+            soft = one_hot * (1 - s.smooth) + s.smooth / self.class_count
+            named = -(logits[..., 1:].log_softmax(-1) * soft).sum(-1) * s.class_gain
+        else:
+            found, named = _quality_focal(logits[..., 1:], one_hot * quality[..., None]).sum(-1), 0
+        placed = s.box_gain * (1 - giou(boxes, wanted))
+        return ((found * counted).sum() + ((placed + named) * weight).sum()) / weight.sum().clamp(min=len(boxes))
+
+    @torch.no_grad()
+    def _assign(self, maps: list[Tensor], targets: Targets) -> tuple[Tensor, Tensor]:
+        """For each cell (B, N): its object's index, and 1 if it has one.
+
+        An object takes the cells near its centre, and always the nearest. Where two want a cell, the nearer has it.
+        """
+        centre = (targets.boxes[..., :2] + targets.boxes[..., 2:]) / 2
+        extent = targets.boxes[..., 2:] - targets.boxes[..., :2]
+        size = extent.prod(-1).sqrt()
+        owners, positives = [], []
+        for level, (output, stride) in enumerate(zip(maps, self.settings.strides, strict=False)):
+            wanted = targets.classes >= 0
+            if level > 0:  # the ranges overlap, so that no size falls between two heads
+                wanted = wanted & (size > 0.4 * CELLS_ACROSS * stride)
+            if level < len(maps) - 1:
+                wanted = wanted & (size < 1.25 * CELLS_ACROSS * stride)
+            reach = (extent / 2 * self.settings.radius).clamp(min=0.75 * stride)
+            x, y = ((torch.arange(n, device=size.device) + 0.5) * stride for n in (output.shape[3], output.shape[2]))
+            dx, dy = (x - centre[..., :1]).square(), (y - centre[..., 1:]).square()
+            near = (dy / reach[..., 1:].square())[..., None] + (dx / reach[..., :1].square())[..., None, :] < 1
+            distance = torch.where(near & wanted[..., None, None], dy[..., None] + dx[..., None, :], math.inf)
+            nearest, owner = distance.flatten(2).min(1)
+            owners.append(owner)
+            positives.append(nearest.isfinite().float())
+        return torch.cat(owners, 1), torch.cat(positives, 1)
+
+    def head_inputs(self) -> list[nn.Module]:
+        return list(self.towers)
+
+    def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
+        rows = torch.arange(-5, self.class_count).clamp(min=-1)
+        return [(layer, rows) for layer in self.outputs if isinstance(layer, nn.Conv2d)]
+
+
+def _quality_focal(logits: Tensor, target: Tensor) -> Tensor:
+    """Cross-entropy towards a soft target, weighted by the squared error (Li et al. 2020)."""
+    entropy = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return entropy * (logits.sigmoid() - target).square()

@@ -1,0 +1,101 @@
+"""The page of `specks inspect`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.labels.audit.census import PERCENTILES
+from specks.labels.audit.inspection import Inspection, Pair
+from specks.labels.audit.variation import EXAMPLES, Example
+from specks.reports.label_plots import label_plots
+from specks.reports.page import write_page
+from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay, thumbnail
+
+SAMPLES = 12
+PAIRS = 12
+PAIR_ROWS = 500
+NOTES_OF_A_KIND = 200
+CLASSES_SHOWN = 20
+EXAMPLES_SHOWN = 5
+"""Of the most typical, and as many of the most unusual."""
+
+
+def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
+    dataset = inspection.dataset
+    plots, correlogram = label_plots(dataset.labelled()) if inspection.census.total.objects else ({}, None)
+    # Leaks and contradictions first.
+    ranked = sorted(
+        zip(inspection.pairs, inspection.duplicates, strict=True),
+        key=lambda both: (not both[0].leak, not both[0].disagreement, -both[0].similarity),
+    )
+    pictured: list[tuple[Pair, Overlay, Overlay]] = []
+    for pair, duplicate in ranked[:PAIRS]:
+        a, b = (_drawn(inspection, dataset.samples[index], 380) for index in (duplicate.a, duplicate.b))
+        if a and b:
+            pictured.append((pair, a, b))
+    write_page(
+        path,
+        "inspect.html",
+        title=title,
+        inspection=inspection,
+        census=inspection.census,
+        classes=dataset.classes,
+        percentiles=PERCENTILES,
+        samples=[(s, shown) for s in _spread(inspection) if (shown := _drawn(inspection, s, 760))],
+        most_drawn=MOST_DRAWN,
+        plots=plots,
+        correlogram=correlogram,
+        examples=dict(_examples(inspection)),
+        example_count=EXAMPLES,
+        pictured=pictured,
+        pairs=[pair for pair, _ in ranked[:PAIR_ROWS]],
+        note_limit=NOTES_OF_A_KIND,
+    )
+
+
+def _spread(inspection: Inspection) -> list[Sample]:
+    """A seeded sample that takes turns among every class and every kind of mark, so that rare ones are seen."""
+    samples = inspection.dataset.labelled() or inspection.dataset.samples
+    kinds: dict[object, list[Sample]] = defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(samples)):
+        sample = samples[index]
+        marks = [("points", bool(len(sample.points))), ("ignore", bool(len(sample.ignore))), ("tag", sample.tag)]
+        for kind in [*set(sample.objects.classes.tolist()), *(mark for mark in marks if mark[1])] or ["negative"]:
+            kinds[kind].append(sample)
+    # One negative says all that negatives can.
+    negatives = kinds.pop("negative", [])
+    turns = zip_longest(*sorted(kinds.values(), key=len), negatives[:1])
+    return list(dict.fromkeys(filter(None, chain(*turns, negatives))))[:SAMPLES]
+
+
+def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:
+    """None for a broken image, which the notes name."""
+    with suppress(SpecksError), inspection.viewer.open(sample) as view:
+        size = (sample.width, sample.height)
+        side = min(side, 2 * max(size))
+        return overlay(view, size, sample.objects, ignore=sample.ignore, points=sample.points, side=side)
+    return None
+
+
+def _examples(inspection: Inspection) -> Iterator[tuple[str, list[list[tuple[Sample, Overlay]]]]]:
+    """For each class, crops of its most typical examples and of its most unusual."""
+    dataset = inspection.dataset
+
+    def shown(example: Example, name: str) -> tuple[Sample, Overlay]:
+        sample = dataset.samples[example.sample]
+        size = (sample.width, sample.height)
+        with inspection.viewer.open(sample) as view:
+            if inspection.census.total.objects:
+                return sample, crop(view, size, example.box, dataset.classes.index(name))
+            return sample, Overlay(thumbnail(view, size, 96))
+
+    for name, variation in list(inspection.variation.items())[:CLASSES_SHOWN]:
+        count = min(EXAMPLES_SHOWN, len(variation.examples) // 2)
+        ends = (variation.examples[:count], variation.examples[-count:])
+        yield name, [[shown(example, name) for example in end] for end in ends]

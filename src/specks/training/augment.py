@@ -1,0 +1,91 @@
+"""Random changes to a crop and its labels."""
+
+import math
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.inference.tiling import FILL
+from specks.training.pictures import Picture
+from specks.training.plan import Augment
+
+WHOLE_ENOUGH = 0.5
+"""An object of which a crop shows less than this becomes an ignore region."""
+_LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
+_AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+_BEND_CELL, _BEND_PIXELS = 48, 2.5
+
+
+def random_map(augment: Augment, rng: np.random.Generator) -> np.ndarray:
+    """A 2 x 2 matrix that turns, flips and scales."""
+    mirror, flip, transpose, turn, angle, zoom, stretch = rng.uniform(-1, 1, 7).tolist()
+    angle *= math.radians(augment.rotation) * (abs(turn) < augment.rotated)
+    zoom, stretch = 1 + zoom * augment.zoom, 1 + stretch * augment.stretch
+    x = zoom * stretch * (-1 if augment.mirror and mirror < 0 else 1)
+    y = zoom / stretch * (-1 if augment.flip and flip < 0 else 1)
+    cos, sin = math.cos(angle), math.sin(angle)
+    rows = [[x * cos, -y * sin], [x * sin, y * cos]]
+    return np.array(rows[::-1] if augment.transpose and transpose < 0 else rows)
+
+
+def cut(picture: Picture, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]) -> Picture:
+    """The window of `size` in which the picture's point `source` falls at `target` after `matrix`."""
+    # Only the part that is needed goes to OpenCV, whose warp is limited to 32,767 px.
+    reach = (math.hypot(*size) + math.dist(target, (size[0] / 2, size[1] / 2))) / np.hypot(*matrix).min()
+    height, width = picture.pixels.shape[:2]
+    left, top = min(max(int(source[0] - reach), 0), width - 1), min(max(int(source[1] - reach), 0), height - 1)
+    part = picture.pixels[top : max(int(source[1] + reach), top + 1), left : max(int(source[0] + reach), left + 1)]
+    shift = target - matrix @ source
+    centred = shift + matrix @ (left + 0.5, top + 0.5) - 0.5  # OpenCV counts from the first pixel's centre
+    pixels = cv2.warpAffine(part, np.column_stack([matrix, centred]), size, borderValue=(FILL, FILL, FILL))
+
+    # A turned box is that of the ellipse inside it. The box of its corners would grow by up to 41%.
+    boxes = _around(picture.boxes, matrix, shift, np.sqrt(geometry.extents(picture.boxes) ** 2 @ (matrix**2).T))
+    shown = geometry.clip(boxes, *size)
+    visible = geometry.areas(shown)
+    whole = (visible >= WHOLE_ENOUGH * geometry.areas(boxes)) & (visible > 0)
+    ignore = shown[~whole & (visible > 0)]
+    if len(picture.ignore):
+        regions = _around(picture.ignore, matrix, shift, geometry.extents(picture.ignore) @ np.abs(matrix).T)
+        regions = geometry.clip(regions, *size)
+        ignore = np.concatenate([ignore, regions[geometry.areas(regions) > 0]])
+    return Picture(pixels, shown[whole], picture.classes[whole], ignore)
+
+
+def _around(boxes: np.ndarray, matrix: np.ndarray, shift: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    centres = geometry.centres(boxes) @ matrix.T + shift
+    return np.concatenate([centres - extents / 2, centres + extents / 2], 1)
+
+
+def bend(picture: Picture, rng: np.random.Generator) -> Picture:
+    """Elastic deformation: random shifts on a coarse grid, smoothed. Each side of a box follows its midpoint."""
+    height, width = picture.pixels.shape[:2]
+    grid = rng.normal(0, _BEND_PIXELS, (height // _BEND_CELL + 2, width // _BEND_CELL + 2, 2)).astype(np.float32)
+    field = cv2.resize(grid, (width, height), interpolation=cv2.INTER_CUBIC)
+    x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
+    pixels = cv2.remap(
+        picture.pixels, field[..., 0] + x, field[..., 1] + y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
+
+    def follow(boxes: np.ndarray) -> np.ndarray:
+        x0, y0, x1, y1 = geometry.clip(boxes, width - 1, height - 1).astype(int).T
+        xm, ym = (x0 + x1) // 2, (y0 + y1) // 2
+        return boxes - np.column_stack([field[ym, x0, 0], field[y0, xm, 1], field[ym, x1, 0], field[y1, xm, 1]])
+
+    return Picture(pixels, follow(picture.boxes), picture.classes, follow(picture.ignore))
+
+
+def recolour(pixels: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
+    """Brightness, contrast, saturation and hue as one affine map of RGB, then noise."""
+    brightness, contrast, saturation, hue = rng.uniform(-1, 1, 4).tolist()
+    brightness, contrast = 1 + brightness * augment.brightness, 1 + contrast * augment.contrast
+    angle = 2 * math.pi * hue * augment.hue
+    turn = math.cos(angle) * np.eye(3) + (1 - math.cos(angle)) / 3 + math.sin(angle) * _AROUND_GREY
+    colour = (_LUMA + (1 + saturation * augment.saturation) * (np.eye(3) - _LUMA)) @ turn
+    offset = (1 - contrast) * (colour @ cv2.mean(pixels)[:3])
+    pixels = cv2.transform(pixels, brightness * np.column_stack([contrast * colour, offset]))
+    if augment.noise:
+        noise = rng.standard_normal((*pixels.shape[:2], 1), np.float32) * (255 * augment.noise * rng.random())
+        pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
+    return pixels

@@ -1,0 +1,99 @@
+"""Optimisers and schedules. Rates are tensors, so that a captured CUDA graph sees them change."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from specks.nets.detector import Detector
+from specks.training.hardware import Hardware
+from specks.training.plan import Optimiser
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose matrix is made orthogonal before it is applied (Jordan et al. 2024), scaled to AdamW's size.
+
+    Rare directions then learn as fast as common ones, which matters most in a run of few steps.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {})
+        self._momentum, self._dtype = momentum, dtype
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            alike = defaultdict(list)
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+                    if not self.state[weight]:
+                        self.state[weight]["velocity"] = torch.zeros_like(weight)
+            for weights in alike.values():
+                self._update(weights, group["lr"], group["weight_decay"])
+
+    def _update(self, weights: list[Tensor], rate: Tensor, decay: float) -> None:
+        gradients: list[Any] = [weight.grad for weight in weights]
+        velocities = [self.state[weight]["velocity"] for weight in weights]
+        torch._foreach_lerp_(velocities, gradients, 1 - self._momentum)
+        ahead = torch.stack(torch._foreach_lerp(gradients, velocities, self._momentum))
+        matrices = ahead.flatten(2)
+        change = _orthogonalise(matrices.to(self._dtype)).float() * (0.2 * math.sqrt(max(matrices.shape[1:])) * rate)
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        torch._foreach_sub_(weights, change.reshape(ahead.shape).unbind())
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps bring all singular values near 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
+
+
+def build_optimisers(network: Detector, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
+    """Muon takes the dense hidden layers and leaves the rest to AdamW. Biases and norms have no weight decay.
+
+    Call it on a network as it was built, before any weights are loaded.
+    """
+    outputs = {layer for layer, _ in network.class_layers()}
+    sorted_weights = defaultdict(list)
+    for path, module in network.named_modules():
+        dense = isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)
+        for weight in module.parameters(recurse=False):
+            # A layer that starts at zero, such as one that gives offsets, must not be pushed at full speed.
+            hidden = dense and weight.ndim > 1 and min(weight.shape[:2]) >= 16 and module not in outputs
+            hidden = hidden and bool(weight.any())
+            share = settings.trunk_share if path.startswith("trunk.") else 1
+            sorted_weights[hidden and settings.kind == "muon", weight.ndim > 1, share].append(weight)
+    groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
+    for (muon, decays, share), weights in sorted_weights.items():
+        rate = torch.zeros((), device=hardware.device)
+        groups[muon].append(
+            {"params": weights, "lr": rate, "share": share, "weight_decay": settings.weight_decay * decays}
+        )
+    rest: torch.optim.Optimizer
+    if settings.kind == "sgd":
+        rest = torch.optim.SGD(groups[False], momentum=settings.momentum, nesterov=settings.momentum > 0, fused=True)
+    else:
+        adam = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW
+        rest = adam(
+            groups[False], betas=(settings.momentum, 0.999), fused=True, capturable=hardware.device.type == "cuda"
+        )
+    dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
+    return [rest, Muon(groups[True], settings.momentum, dtype)] if groups[True] else [rest]
+
+
+def rate_at(settings: Optimiser, done: float) -> float:
+    """The learning rate when the share `done` of the run has passed."""
+    decay = {
+        "cosine": 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2,
+        "linear": 1 - 0.99 * done,
+        "steps": 0.1 ** int(done / 0.3),  # a tenth after every 30 epochs of 100
+    }[settings.schedule]
+    return settings.rate * decay * (min(1, 0.05 + done / settings.warmup) if settings.warmup else 1)

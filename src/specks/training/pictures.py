@@ -1,0 +1,69 @@
+"""Training images at the working scale, decoded once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.progress import Progress
+from specks.inference.card import Framing
+from specks.inference.reading import Reading
+from specks.inference.runtime import core_count
+from specks.inference.streams import in_order
+from specks.inference.tiling import working_size
+
+MEMORY_BYTES = 1_500_000_000
+"""A larger set is kept in a scratch file, which the system pages in as crops need it."""
+_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Pixels (H, W, 3) and their labels, in working pixels."""
+
+    pixels: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray
+    ignore: np.ndarray
+
+
+def load_pictures(
+    samples: Sequence[Sample], framing: Framing, reading: Reading, point_size: float, scratch: Path, progress: Progress
+) -> list[Picture | SpecksError]:
+    """A picture for each sample, or why there is none. Points become ignore regions of `point_size`."""
+    sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
+    offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
+    store: np.ndarray
+    if offsets[-1] <= MEMORY_BYTES:
+        store = np.empty(offsets[-1], np.uint8)
+    else:
+        with TemporaryFile(dir=scratch) as file:
+            store = np.memmap(file, np.uint8, "w+", shape=int(offsets[-1]))
+
+    def load(index: int) -> Picture | SpecksError:
+        sample, (width, height) = samples[index], sizes[index]
+        pixels = store[offsets[index] : offsets[index + 1]].reshape(height, width, 3)
+        stretch = np.array([width / sample.width, height / sample.height] * 2)
+        try:
+            with reading.view(sample.path, sample.frame, framing.intensity) as view:
+                for top in range(0, height, _BLOCK):
+                    for left in range(0, width, _BLOCK):
+                        right, bottom = min(left + _BLOCK, width), min(top + _BLOCK, height)
+                        x0, y0, x1, y1 = (np.array([left, top, right, bottom]) / stretch).round().astype(int).tolist()
+                        region = min(x0, x1 - 1), min(y0, y1 - 1), x1, y1
+                        pixels[top:bottom, left:right] = view.read(region, (right - left, bottom - top))
+        except SpecksError as error:
+            return error
+        ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
+        return Picture(pixels, sample.objects.boxes * stretch, sample.objects.classes, ignore)
+
+    pictures = []
+    for picture in in_order(load, range(len(samples)), core_count()):
+        pictures.append(picture)
+        progress.update("Reading images", len(pictures) / len(samples))
+    return pictures

@@ -1,0 +1,105 @@
+"""Every setting of one training run."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field, ValidationError
+
+from specks.core.errors import SpecksError
+from specks.images import Intensity
+from specks.inference.card import Framing, Stored
+from specks.inference.folder import first_fault
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Augment(Stored):
+    """Ranges are the largest change either way. Zero turns one off."""
+
+    mirror: bool = True
+    flip: bool = True
+    """Upside down."""
+    transpose: bool = True
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0
+    """Degrees."""
+    rotated: Share = 1
+    """The share of crops that `rotation` turns."""
+    zoom: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    stretch: Annotated[float, Field(ge=0, lt=1)] = 0
+    shift: Share = 0
+    """Of a whole image, as a share of its side. Crops are placed at random anyway."""
+    mosaic: Share = 0
+    """The share of crops that are pieced together from four images."""
+    elastic: Share = 0
+    """The share of crops that are bent smoothly."""
+    brightness: Share = 0.15
+    contrast: Share = 0.2
+    saturation: Share = 0.2
+    hue: Share = 0.02
+    """Of a full turn."""
+    noise: Share = 0
+    """The deviation of added noise, as a share of white."""
+
+
+class Optimiser(Stored):
+    kind: Literal["muon", "adamw", "adam", "sgd"] = "muon"
+    rate: Annotated[float, Field(gt=0, le=1)] = 4e-3
+    trunk_share: Share = 1
+    """The trunk's rate, as a share of `rate`."""
+    weight_decay: Share = 0.05
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    schedule: Literal["cosine", "linear", "steps"] = "cosine"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
+    """As a share of the run."""
+    frozen_stride: Annotated[int, Field(ge=0)] = 0
+    frozen_from: Share = 0
+    """From this share of the run, the trunk's layers up to `frozen_stride` stop learning, which shortens a step."""
+
+
+class Plan(Framing):
+    arch: str
+    network: dict[str, Any]
+    """The fields of the architecture's own settings."""
+    crop: Annotated[int, Field(ge=32, le=4096)]
+    batch: Annotated[int, Field(ge=2, le=1024)]
+    on_objects: Share = 0.75
+    """The share of crops that are placed on an object. The rest fall anywhere, empty images included."""
+    balance: Share = 0.5
+    """An object is drawn with weight 1 / (count of its class) ** balance."""
+    augment: Augment = Augment()
+    optimiser: Optimiser = Optimiser()
+    nms_iou: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    epochs: Annotated[int, Field(ge=1)] | None = None
+    """The length of a run that is given neither minutes nor steps."""
+    patience: Annotated[int, Field(ge=1)] | None = None
+    """Stop once the validation loss has not fallen for this many epochs, and keep the best weights."""
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+
+
+def assign(plan: Plan, assignments: Iterable[str]) -> Plan:
+    """Apply KEY=VALUE pairs, where a key is a dotted path into the plan."""
+    content = plan.model_dump()
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        section, _, key = path.strip().replace("-", "_").rpartition(".")
+        target = content.get(section) if section else content
+        if not equals or not isinstance(target, dict) or key not in target or path == "arch":
+            keys = [name for name in (target if isinstance(target, dict) else content) if name != "arch"]
+            raise SpecksError(
+                f"{assignment!r} is no setting of {plan.arch}. Give KEY=VALUE with one of: {', '.join(keys)}."
+            )
+        try:
+            if path == "intensity":
+                target[key] = asdict(Intensity.parse(text))
+            else:
+                target[key] = yaml.safe_load(f"[{text}]" if isinstance(target[key], tuple | list) else text)
+        except yaml.YAMLError as error:
+            raise SpecksError(f"The value in {assignment!r} cannot be read.") from error
+        if path == "scale":
+            content["long_side"] = None
+    try:
+        return Plan.model_validate(content)
+    except ValidationError as error:
+        raise SpecksError(f"Bad setting, {first_fault(error)}") from error

@@ -1,0 +1,127 @@
+"""Read the labels and choose how to train. Nothing here depends on anything but the labels and the pictures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.images import Intensity, choose_intensity
+from specks.inference.card import Framing
+from specks.inference.reading import Reading
+from specks.nets.architectures import architecture
+from specks.training.plan import Augment, Optimiser, Plan, assign
+from specks.training.recipes import paper_recipe
+from specks.training.settings import Overrides
+
+USUAL_SIZE = 30
+"""The median object, in working pixels. Larger gains little and costs by the square."""
+SMALL_SIZE = 16
+"""What the smallest objects need: two cells of the head."""
+LARGE_SIZE = 256
+MOST_ENLARGEMENT = 1.6
+BATCH_PIXELS = 16 * 128**2
+
+
+def make_plan(
+    samples: Sequence[Sample],
+    class_count: int,
+    reading: Reading,
+    *,
+    arch: str,
+    recipe: str,
+    overrides: Overrides,
+    parent: Plan | None,
+) -> Plan:
+    """`parent` is the plan of the model that training goes on from, whose network and intensity rule are kept."""
+    if recipe not in ("planner", "paper"):
+        raise SpecksError(f"--recipe is planner or paper, not {recipe!r}.")
+    family = architecture(arch)
+    known = [sample.pixel_size for sample in samples if sample.pixel_size]
+    framing = Framing(scale=1, pixel_size=float(np.median(known)) if known else None)
+    upright = _is_upright(samples, reading)
+    fields: dict[str, Any] = {
+        "arch": arch,
+        "scale": choose_scale(working_objects(samples, framing)),
+        "pixel_size": framing.pixel_size,
+        "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
+        "augment": Augment(flip=not upright, transpose=not upright, elastic=family.elastic),
+        "optimiser": Optimiser(rate=family.rate, trunk_share=family.trunk_share),
+        "nms_iou": family.nms_iou,
+    }
+    fields |= paper_recipe(arch) if recipe == "paper" else {}
+
+    def complete(choices: dict[str, Any]) -> Plan:
+        return assign(Plan(**(choices | fields)), overrides.assignments())
+
+    # The crop and the network follow from the scale, and the batch from the crop, whoever chose those.
+    draft = complete({"network": asdict(family.settings), "crop": 128, "batch": 16})
+    objects = working_objects(samples, draft)
+    settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
+    network = asdict(family.weigh(settings, objects.counts(class_count)))
+    crop = complete({"network": network, "crop": choose_crop(objects), "batch": 16}).crop
+    plan = complete({"network": network, "crop": crop, "batch": int(np.clip(round(BATCH_PIXELS / crop**2), 6, 64))})
+    return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
+
+
+def working_objects(samples: Sequence[Sample], framing: Framing) -> Objects:
+    """All labels, at the size that the network sees them."""
+    return Objects.join(
+        [
+            Objects.of(s.objects.boxes * framing.factor(s.width, s.height, s.pixel_size), s.objects.classes)
+            for s in samples
+        ]
+    )
+
+
+def choose_scale(objects: Objects) -> float:
+    """Shrink as far as the small objects allow; where sizes differ widely, share the loss between both ends."""
+    sizes = geometry.sizes(objects.boxes)
+    class_medians = [np.median(sizes[objects.classes == label]) for label in np.unique(objects.classes)]
+    small, usual, large = min(np.quantile(sizes, 0.05), *class_medians), np.median(sizes), np.quantile(sizes, 0.98)
+    scale = max(USUAL_SIZE / usual, min(SMALL_SIZE / small, max(2 * USUAL_SIZE / usual, SMALL_SIZE / 2 / small)))
+    scale = min(scale, MOST_ENLARGEMENT, max(LARGE_SIZE / large, SMALL_SIZE / 2 / small))
+    return float(f"{scale:.3g}")
+
+
+def choose_crop(objects: Objects) -> int:
+    """Room for a large object and its surroundings, and for the usual object of every class."""
+    longer = geometry.extents(objects.boxes).max(1)
+    largest_class = max(np.median(longer[objects.classes == label]) for label in np.unique(objects.classes))
+    need = max(1.4 * np.quantile(longer, 0.95), 1.25 * largest_class)
+    return int(np.clip(math.ceil(need / 32) * 32, 128, 512))
+
+
+def _is_upright(samples: Sequence[Sample], reading: Reading) -> bool:
+    """Whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
+    thumbnails = []
+    for sample in samples[:: max(1, len(samples) // 16)]:
+        with reading.view(sample.path, sample.frame, Intensity()) as view:
+            pixels = view.read(size=(16, 16)).astype(float)
+        if pixels.std(2).mean() > 2:
+            return False
+        thumbnails.append(pixels.mean(2))
+    mean = np.mean(thumbnails, 0)
+    return bool(np.abs(mean - mean[::-1]).mean() > 12 or np.abs(mean - mean.T).mean() > 12)
+
+
+def describe(plan: Plan, objects: Objects) -> list[str]:
+    """The plan in the words of the options that change it."""
+    resize = f"longer side {plan.long_side} px" if plan.long_side else f"scale {plan.scale:g}"
+    pixel = f" at {plan.pixel_size:g} um a pixel" if plan.pixel_size else ""
+    network = ", ".join(
+        f"{key} {value}" for key, value in plan.network.items() if key not in ("anchors", "class_weights")
+    )
+    augment = ", ".join(key if value is True else f"{key} {value:g}" for key, value in plan.augment if value)
+    return [
+        f"  images     {resize}{pixel} (median object {np.median(geometry.sizes(objects.boxes)):.0f} px), "
+        f"intensity {plan.intensity}",
+        f"  network    {plan.arch}: {network}",
+        f"  steps      crop {plan.crop} px, batch {plan.batch}, {plan.optimiser.kind} at rate {plan.optimiser.rate:g}",
+        f"  augment    {augment or 'none'}",
+    ]

@@ -1,0 +1,101 @@
+"""Batches of augmented crops. A batch depends only on the seed and its number, so a run repeats and resumes exactly."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from specks.core import geometry
+from specks.inference.streams import in_order
+from specks.nets.detector import Targets
+from specks.training.augment import bend, cut, random_map, recolour
+from specks.training.pictures import Picture
+from specks.training.plan import Plan
+
+Batch = tuple[Tensor, Targets]
+"""(B, H, W, 3) uint8 and its labels."""
+
+
+class Sampler:
+    def __init__(self, pictures: Sequence[Picture], plan: Plan, seed: int, threads: int = 0) -> None:
+        self._threads = threads
+        self._pictures, self._plan, self._seed = pictures, plan, seed
+        self._owners = np.repeat(np.arange(len(pictures)), [len(picture.boxes) for picture in pictures])
+        self._boxes = np.concatenate([picture.boxes for picture in pictures])
+        classes = np.concatenate([picture.classes for picture in pictures])
+        self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
+
+    def batches(self, first: int) -> Iterator[Batch]:
+        return in_order(self.batch, count(first), self._threads) if self._threads else map(self.batch, count(first))
+
+    def batch(self, number: int) -> Batch:
+        rng = np.random.default_rng([self._seed, number])
+        plan = self._plan
+        crops = []
+        for slot in range(number * plan.batch, (number + 1) * plan.batch):
+            if rng.random() < plan.augment.mosaic:
+                crop = self._mosaic(slot, rng)
+            else:
+                crop = self._whole(slot, rng) if plan.long_side else self._window((plan.crop, plan.crop), rng)
+            crops.append(bend(crop, rng) if rng.random() < plan.augment.elastic else crop)
+        pixels = np.stack([recolour(crop.pixels, plan.augment, rng) for crop in crops])
+        return torch.from_numpy(pixels), Targets(
+            _padded([crop.boxes for crop in crops], 0).float(),
+            _padded([crop.classes for crop in crops], -1),
+            _padded([crop.ignore for crop in crops], 0).float(),
+        )
+
+    def _window(self, size: tuple[int, int], rng: np.random.Generator) -> Picture:
+        """A crop that holds a chosen object whole, or one that falls anywhere."""
+        matrix = random_map(self._plan.augment, rng)
+        half = np.array(size) / 2
+        if len(self._odds) and rng.random() < self._plan.on_objects:
+            index = np.searchsorted(self._odds, rng.random() * self._odds[-1])
+            picture, box = self._pictures[self._owners[index]], self._boxes[index]
+            room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
+            return cut(picture, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
+        picture = self._pictures[rng.integers(len(self._pictures))]
+        middle = np.array(picture.pixels.shape[1::-1]) / 2
+        room = (middle - 0.75 * half).clip(0)  # a little past the edge, so that edges are seen
+        return cut(picture, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
+
+    def _in_turn(self, slot: int) -> Picture:
+        """Every picture once an epoch."""
+        epoch, place = divmod(slot, len(self._pictures))
+        return self._pictures[np.random.default_rng([self._seed, epoch, 1]).permutation(len(self._pictures))[place]]
+
+    def _whole(self, slot: int, rng: np.random.Generator) -> Picture:
+        picture, side, augment = self._in_turn(slot), self._plan.crop, self._plan.augment
+        target = side * (0.5 + augment.shift * rng.uniform(-1, 1, 2))
+        return cut(picture, random_map(augment, rng), np.array(picture.pixels.shape[1::-1]) / 2, target, (side, side))
+
+    def _mosaic(self, slot: int, rng: np.random.Generator) -> Picture:
+        """Four pictures that meet at a random point: corner to corner if they are whole, or else a crop of each."""
+        side = self._plan.crop
+        x, y = rng.integers(side // 4, 3 * side // 4, 2).tolist()
+        pixels = np.empty((side, side, 3), np.uint8)
+        boxes, classes, ignore = [], [], []
+        for left, top, right, bottom in ((0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)):
+            size = right - left, bottom - top
+            if self._plan.long_side:
+                picture = self._pictures[rng.integers(len(self._pictures))] if boxes else self._in_turn(slot)
+                matrix, extent = random_map(self._plan.augment, rng), np.array(picture.pixels.shape[1::-1])
+                away = np.abs(matrix) @ extent / 2 * [1 if left else -1, 1 if top else -1]
+                part = cut(picture, matrix, extent / 2, away + np.array([x - left, y - top]), size)
+            else:
+                part = self._window(size, rng)
+            pixels[top:bottom, left:right] = part.pixels
+            corner = np.array([left, top, left, top])
+            boxes.append(part.boxes + corner)
+            classes.append(part.classes)
+            ignore.append(part.ignore + corner)
+        return Picture(pixels, np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignore))
+
+
+def _padded(rows: Sequence[np.ndarray], fill: int) -> Tensor:
+    table = np.full((len(rows), max(1, *map(len, rows)), *rows[0].shape[1:]), fill, rows[0].dtype)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(table)

@@ -1,0 +1,7 @@
+"""List the bundled models."""
+
+from specks.inference.folder import BUNDLED, Model, bundled_names, open_model
+
+
+def models() -> list[Model]:
+    return [open_model(BUNDLED / name) for name in bundled_names()]

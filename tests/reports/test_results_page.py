@@ -1,0 +1,140 @@
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.reports.pictures import crop, overlay
+from specks.reports.results_page import ResultsPage
+
+SIZE = (640, 640)
+
+
+class Noise:
+    """Stands in for a View. Noise is the picture that compresses worst."""
+
+    def read(self, region=None, size=None):
+        self.region = region
+        return np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
+
+
+def objects(count, classes=1):
+    random = np.random.default_rng(count)
+    corners = random.uniform(0, 600, (count, 2))
+    return Objects.of(np.hstack([corners, corners + 30]), np.arange(count) % classes, random.random(count))
+
+
+@pytest.fixture
+def written(tmp_path):
+    def written(page, **options):
+        @contextmanager
+        def picture(key):
+            written.opened.append(key)
+            if key == "gone":
+                raise SpecksError("it was deleted")
+            yield Noise()
+
+        written.opened = []
+        options = {"title": "Run", "facts": {"Model": "eggs"}, "thresholds": {"egg": 0.425}} | options
+        page.write(tmp_path / "report.html", picture=picture, **options)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return written
+
+
+def words(html):
+    return " ".join(re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.S).split())
+
+
+def test_counts_thresholds_and_true_counts(written):
+    page = ResultsPage(["egg", "cyst"])
+    page.add("a.png", None, SIZE, objects(5, 2), ["blurred"], "a")
+    page.add("b.tif", 0, SIZE, objects(0), [], "b")
+    text = words(written(page, true_counts={"a.png": 4}, notice="Simulated", warnings=["Mind the scale"]))
+    for expected in (
+        "5 objects found in 2 images",
+        "egg 3 60.0% 1.50 1 0.425",
+        "a.png 5 4 +1 3 2 blurred",
+        "b.tif, frame 0 0",
+        "1 image flagged: blurred",
+        "Model eggs",
+        "Simulated",
+        "Mind the scale",
+    ):
+        assert expected in text
+    assert "sample" not in text
+    assert written.opened == ["a", "b"]
+
+
+def test_a_failed_image_is_never_a_zero(written):
+    page = ResultsPage(["egg"])
+    page.add_failure("bad.jpg", "cut short")
+    text = words(written(page))
+    assert "bad.jpg cut short" in text
+    assert "0 objects" not in text
+    page.add("a.png", None, SIZE, objects(4), [], "a")
+    text = words(written(page))
+    assert "4.0 objects per image" in text
+    assert text.count("bad.jpg") == 1
+
+
+def test_users_text_stays_text_and_nothing_is_fetched(written):
+    name = '"><b>x</b>{{7*7}}\udcff'
+    page = ResultsPage([name, "egg"])
+    page.add(name, None, SIZE, objects(3), [name], "a")
+    page.add_failure(name, name)
+    html = written(page, title=name, facts={name: name}, warnings=[name], notice=name)
+    assert "<b>x</b>" not in html
+    assert "&lt;b&gt;x&lt;/b&gt;{{7*7}}" in html
+    assert all(target.startswith("data:") for target in re.findall(r'(?:src|href)="([^"]*)', html))
+    assert not re.search(r"url\(|@import|<script", html)
+
+
+def test_an_image_that_vanished_costs_only_its_picture(written):
+    page = ResultsPage(["egg"])
+    page.add("a.png", None, SIZE, objects(2), [], "gone")
+    assert "a.png was counted, but could not be opened again" in written(page)
+
+
+def test_a_large_run_gives_a_small_page_that_says_it_is_a_sample(written):
+    page = ResultsPage([f"class {number}" for number in range(30)])
+    crowd = objects(2500, 30)
+    for number in range(1000):
+        page.add(f"specimen {number // 50}/field {number}.png", None, SIZE, crowd, [], number)
+        page.add_failure(f"{number}.jpg", "the JPEG is cut short. Copy or export it again.")
+    html = written(page)
+    assert len(html.encode()) < 3_000_000
+    assert len(written.opened) <= 8
+    for expected in ("2,500,000 objects", "sample of 8 of the 1,000", "first 500 of 1,000", "first 200 of 1,000"):
+        assert expected in words(html)
+
+
+def test_marks_are_scaled_with_the_picture():
+    triangle = np.array([(0, 0), (400, 0), (0, 200)], float)
+    marked = Objects.of([(200, 100, 400, 300), (0, 0, 400, 200)], [2, 0], outlines=[(), (triangle,)])
+    shown = overlay(Noise(), (1000, 500), marked, side=100)
+    assert (shown.picture.width, shown.picture.height) == (100, 50)
+    assert dict(shown.paths)[2] == "M20 10H40V30H20z"
+    assert set(re.findall(r"([\d.]+) ([\d.]+)", dict(shown.paths)[0])) == {("0.0", "0.0"), ("40.0", "0.0"), ("0.0", "20.0")}
+
+
+@given(st.tuples(st.integers(1, 5000), st.integers(1, 5000)), st.lists(st.floats(0, 1), min_size=4, max_size=4))
+def test_a_crop_holds_its_object_and_stays_in_the_image(size, shares):
+    box = (np.sort(np.reshape(shares, (2, 2)), 0) * size).ravel()
+    view = Noise()
+    crop(view, size, box)
+    region = np.reshape(view.region, (2, 2))
+    assert ((region >= 0) & (region <= size)).all()
+    assert (region[0] <= box[:2]).all()
+    assert (region[1] >= box[2:]).all()
+
+
+def test_the_page_loads_neither_plots_nor_a_runtime():
+    code = "import sys, specks.reports.results_page; print({'matplotlib', 'onnxruntime', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specks.core.output import cell_text, staged, text_cell
+
+
+@given(st.text("=+-@' \ta1"))
+def test_a_cell_is_never_a_formula_and_reads_back(text):
+    cell = text_cell(text)
+    assert not cell.lstrip().startswith(("=", "+", "-", "@")) and cell_text(cell) == text
+
+
+def test_a_failed_replacement_keeps_the_old_folder(tmp_path):
+    with staged(tmp_path / "out") as folder:
+        (folder / "table").write_text("old")
+    with pytest.raises(OSError, match="disk full"), staged(tmp_path / "out", overwrite=True) as folder:
+        (folder / "table").write_text("new")
+        raise OSError("disk full")
+    assert (tmp_path / "out/table").read_text() == "old" and len(list(tmp_path.iterdir())) == 1

@@ -1,0 +1,53 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specks.core import geometry
+from specks.training.pictures import Picture
+from specks.training.plan import Augment, Plan
+from specks.training.sampler import Sampler
+
+PLAIN_COLOUR = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
+
+
+def picture():
+    """One red ellipse and one green ignore region on black."""
+    pixels = np.zeros((100, 128, 3), np.uint8)
+    cv2.ellipse(pixels, (40, 50), (18, 10), 0, 0, 360, (255, 0, 0), -1)
+    pixels[20:40, 90:120, 1] = 255
+    return Picture(pixels, np.array([[22, 40, 59, 61.0]]), np.array([0]), np.array([[90, 20, 120, 40.0]]))
+
+
+def covered(boxes, side, margin):
+    points = np.mgrid[:side, :side][::-1].reshape(2, -1).T + 0.5
+    real = boxes[geometry.areas(boxes) > 0]
+    return geometry.contains(real + np.array([-1, -1, 1, 1]) * margin, points).any(0).reshape(side, side)
+
+
+@pytest.mark.parametrize("long_side", [None, 128])
+@given(seed=st.integers(0, 10_000), rotation=st.sampled_from([0, 180]), mosaic=st.sampled_from([0, 1]))
+def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
+    augment = Augment(rotation=rotation, mosaic=mosaic, elastic=0.3, shift=0.1, **PLAIN_COLOUR)
+    plan = Plan(arch="lite", network={}, scale=1, long_side=long_side, crop=128, batch=2, augment=augment)
+    pixels, targets = Sampler([picture()], plan, seed).batch(0)
+    for crop, boxes, ignore in zip(pixels.numpy(), targets.boxes.numpy(), targets.ignore.numpy(), strict=True):
+        red, green = crop[..., 0] > 200, crop[..., 1] > 200
+        assert not (red & ~covered(np.vstack([boxes, ignore]), 128, 4)).any()
+        assert not (green & ~covered(ignore, 128, 4)).any()
+        for x0, y0, x1, y1 in boxes[geometry.areas(boxes) > 0].round().astype(int):
+            assert red[y0:y1, x0:x1].mean() > 0.45
+
+
+def test_a_rare_class_is_drawn_more_than_its_share():
+    def alone(label):
+        return Picture(
+            np.zeros((64, 64, 3), np.uint8), np.array([[20, 20, 40, 40.0]]), np.array([label]), np.zeros((0, 4))
+        )
+
+    plan = Plan(
+        arch="lite", network={}, scale=1, crop=64, batch=500, on_objects=1, balance=0.5, augment=Augment(mosaic=0)
+    )
+    _, targets = Sampler([alone(0)] * 81 + [alone(1)], plan, 0).batch(0)
+    assert targets.classes.float().mean() == pytest.approx(0.1, abs=0.04)

@@ -1,0 +1,95 @@
+"""One DATA with the edits of its review in place of its label files."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from specks.images import find_images
+from specks.labels.assembly import Draft, Part, assemble
+from specks.labels.discovery import discover
+from specks.labels.edits.applied import Edits, Reviewed, find_edits
+from specks.labels.edits.records import Item, Picture, digest, printable
+from specks.labels.folder import Folder
+from specks.labels.marks import Mark
+from specks.labels.options import LabelOptions
+from specks.labels.words import listed
+
+_RUN_RECORD = "run.json"
+
+
+def read_part(data: Path, options: LabelOptions) -> Part:
+    """A results folder serves as DATA too: its labels are the images that were finished in its review."""
+    if options.no_edits:
+        return assemble(discover(data, options))
+    edits = find_edits(data, options.edits) if (data / _RUN_RECORD).is_file() else None
+    if edits and edits.settings.inputs:
+        return _edited(_behind_results(edits, options), edits)
+    part = assemble(discover(data, options))
+    edits = find_edits(part.folder.root, options.edits)
+    return _edited(part, edits) if edits else part
+
+
+def _behind_results(edits: Edits, options: LabelOptions) -> Part:
+    names = {file.path: file.name for file in find_images(edits.settings.inputs)}
+    root = Path(os.path.commonpath([path.parent for path in names] or edits.settings.inputs))
+    part = assemble(Folder(root, list(names), [], options))
+    for draft in part.drafts:
+        draft.sample = replace(draft.sample, name=names[draft.sample.path])
+    return _bare(part)
+
+
+def _bare(part: Part) -> Part:
+    """Subfolders that were taken for classes are specimens after all, since objects were marked in their images."""
+    if part.formats != ["folders"]:
+        return part
+    drafts = [Draft(replace(draft.sample, labelled=False, tag=None), ties=draft.ties) for draft in part.drafts]
+    return replace(part, drafts=drafts, classes=[], formats=[], lists=[])
+
+
+def _edited(part: Part, edits: Edits) -> Part:
+    folder, options, settings = part.folder, part.folder.options, edits.settings
+    waiting = {(picture.image, picture.page): picture for picture in edits.pictures.values() if picture.edited}
+    if any(picture.done for picture in waiting.values()):
+        part = _bare(part)
+    splits = {} if options.resplit else {(image, page): split for image, page, split in settings.splits}
+    used: list[Picture] = []
+    for draft in part.drafts:
+        sample = draft.sample
+        place = printable(sample.name), sample.frame if options.plane is None else options.plane
+        if (picture := waiting.pop(place, None)) and picture.digest != digest(sample.path):
+            message = "The file has changed since it was reviewed, so its edits were not used. Review it again."
+            folder.note("warning", "changed-image", sample.path, message)
+        elif picture:
+            used.append(picture)
+            if picture.is_complete:
+                sample, draft.marks = replace(sample, labelled=True), [_mark(i) for i in picture.items if i.is_label]
+        split = splits.get(place, sample.split) if sample.split in (None, "train") else sample.split
+        pixel_size = options.pixel_size or settings.pixel_size or sample.pixel_size
+        draft.sample = replace(sample, split=split, pixel_size=pixel_size)
+    if lost := sorted({image for image, page in waiting if options.plane in (None, page)}):
+        message = f"Edits of {len(lost)} images that are not here were passed over: {listed(lost)}."
+        folder.note("warning", "missing-image", edits.file, message)
+    if used or settings.pixel_size or splits:
+        folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts)))
+    if not any(picture.is_complete for picture in used):
+        return part
+    folder.notes[:] = [note for note in folder.notes if note.kind != "no-labels"]
+    marked = dict.fromkeys(i.label for p in used if p.is_complete for i in p.items if i.is_label and i.is_counted)
+    ordered = [*part.classes, *(name for name in settings.classes if name in marked), *marked]
+    return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])
+
+
+def _mark(item: Item) -> Mark:
+    outline = () if item.moved else tuple(np.reshape(piece, (-1, 2)) for piece in item.outline)
+    return Mark(item.label, item.box, item.kind, outline, group=item.group)
+
+
+def _notice(edits: Edits, used: list[Picture], images: int) -> str:
+    sentences = [f"Using the edits in {edits.file}.", str(Reviewed.of(used, images))]
+    if unfinished := sum(not picture.is_complete for picture in used):
+        sentences.append(f"{unfinished} edited images stay unlabelled until they are marked as done.")
+    if edits.settings.pixel_size:
+        sentences.append(f"A pixel was measured there as {edits.settings.pixel_size:.4g} um.")
+    return " ".join(sentences)

@@ -1,0 +1,138 @@
+"""The SQLite file of a review. What a transaction wrote is on the disk when it returns."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import RLock
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from specks.core.errors import SpecksError
+from specks.labels.edits.records import Item, Key, Picture, Settings
+
+FORMAT_VERSION = 1
+DEFAULT_PLACE = Path(".specks", "review.sqlite")
+
+Record = TypeVar("Record")
+
+_APPLICATION = int.from_bytes(b"spks")
+_TABLES = (
+    "settings (content TEXT NOT NULL)",
+    "pictures (image TEXT, frame INTEGER, content TEXT NOT NULL, PRIMARY KEY (image, frame))",
+    "history (time TEXT NOT NULL, author TEXT NOT NULL CHECK (author IN ('person', 'model')), model TEXT, "
+    "image TEXT, frame INTEGER, revision INTEGER, content TEXT NOT NULL)",
+)
+_PICTURE, _SETTINGS = TypeAdapter(Picture), TypeAdapter(Settings)
+_STEP = TypeAdapter(dict[str, bool | list[str] | list[Item]])
+
+
+class Store:
+    """Threads may share one, and processes may each open their own."""
+
+    def __init__(self, file: Path, *, create: bool = False) -> None:
+        self.file, self._lock = file, RLock()
+        with self._naming():
+            if create:
+                file.parent.mkdir(parents=True, exist_ok=True)
+            # Readers too ask for write access, which rolling back a killed writer needs. SQLite does without it.
+            address = f"{file.resolve().as_uri()}?mode={'rwc' if create else 'rw'}"
+            self._sql = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            self._run("PRAGMA synchronous = EXTRA")
+            if create:
+                self._lay_out()
+            self._check_version()
+        except SpecksError:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._sql.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Nobody else writes between what the block reads and what it writes. It is saved whole or not at all."""
+        with self._lock:
+            self._run("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._run("COMMIT")
+            finally:
+                self._sql.rollback()
+
+    def picture(self, key: Key) -> Picture | None:
+        rows = self._run("SELECT content FROM pictures WHERE image = ? AND frame = ?", *key)
+        return self._parsed(_PICTURE, rows[0][0]) if rows else None
+
+    def pictures(self) -> list[Picture]:
+        return [self._parsed(_PICTURE, content) for (content,) in self._run("SELECT content FROM pictures")]
+
+    def settings(self) -> Settings:
+        rows = self._run("SELECT content FROM settings")
+        return self._parsed(_SETTINGS, rows[0][0]) if rows else Settings()
+
+    def write(self, old: Picture, new: Picture) -> None:
+        """In a transaction. The history gets what differs, and who made it so."""
+        content = _PICTURE.dump_json(new, exclude_defaults=True).decode()
+        self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *new.key, content)
+        before = {item.id: item for item in old.items}
+        items = [item for item in new.items if before.pop(item.id, None) != item]
+        step = _STEP.dump_json({"done": new.done, "items": items, "removed": list(before)}, exclude_defaults=True)
+        if new.edited == new.revision:
+            self._log("person", None, *new.key, new.revision, step.decode())
+        else:
+            self._log("model", new.model, *new.key, new.revision, step.decode())
+
+    def write_settings(self, settings: Settings, author: Literal["person", "model"] = "person") -> None:
+        """In a transaction."""
+        content = _SETTINGS.dump_json(settings).decode()
+        self._run("REPLACE INTO settings (rowid, content) VALUES (1, ?)", content)
+        self._log(author, None, None, None, None, content)
+
+    def _log(self, *cells: object) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self._run("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", now, *cells)
+
+    def _lay_out(self) -> None:
+        with self.transaction():
+            if not self._run("SELECT 1 FROM sqlite_master"):
+                for table in _TABLES:
+                    self._run(f"CREATE TABLE {table}")
+                self._run(f"PRAGMA application_id = {_APPLICATION}")
+                self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _check_version(self) -> None:
+        if self._run("PRAGMA application_id") != [(_APPLICATION,)]:
+            raise SpecksError(f"{self.file} is not a file of edits from 'specks review'. Give another with --edits.")
+        if (version := self._run("PRAGMA user_version")[0][0]) > FORMAT_VERSION:
+            raise SpecksError(f"{self.file} has format version {version}, from a later specks. Upgrade to open it.")
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._lock, self._naming():
+            return self._sql.execute(statement, values).fetchall()
+
+    def _parsed(self, schema: TypeAdapter[Record], content: str) -> Record:
+        try:
+            return schema.validate_json(content)
+        except ValidationError as error:
+            raise SpecksError(f"{self.file} is damaged: {error.errors()[0]['msg']}. Restore a copy of it.") from error
+
+    @contextmanager
+    def _naming(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise SpecksError(
+                f"{self.file}: {getattr(error, 'strerror', error)}. Check the file and its disk, "
+                "or keep the edits elsewhere with --edits."
+            ) from error

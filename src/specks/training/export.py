@@ -25,7 +25,8 @@ class Exported(nn.Module):
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network.decode(self.network(network_input(pixels)))
+        boxes, scores = self.network.decode(self.network(network_input(pixels)))
+        return boxes.reshape(1, -1, 4), scores.reshape(1, -1, int(scores.shape[2]))  # the graph then states both widths
 
     @torch.no_grad()
     def candidates(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +38,8 @@ class Exported(nn.Module):
 def export(network: Detector, file: Path) -> None:
     example = torch.zeros(1, 2 * network.stride, 3 * network.stride, 3, dtype=torch.uint8)
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore"
-        )  # the tracing exporter is deprecated, but takes a second where the other takes 20
+        # The tracing exporter is deprecated, but takes a second where the other takes twenty.
+        warnings.simplefilter("ignore")
         torch.onnx.export(
             Exported(network),
             (example,),

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+EDGE_SHARE = 0.04
+"""A box this close to the frame, as a share of its own size, counts as cut by it."""
+
 
 def extents(boxes: np.ndarray) -> np.ndarray:
     """Width and height, (N, 2)."""
@@ -23,6 +26,12 @@ def centres(boxes: np.ndarray) -> np.ndarray:
 
 def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
     return boxes.clip(0, [width, height, width, height])
+
+
+def cut_sides(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Whether the left, top, right and bottom of a frame of `size` (width, height) cut each box, (N, 4)."""
+    gaps = np.hstack([boxes[:, :2], size - boxes[:, 2:]])
+    return gaps <= np.maximum(1, EDGE_SHARE * sizes(boxes))[:, None]
 
 
 def squares(points: np.ndarray, side: float) -> np.ndarray:

@@ -19,13 +19,10 @@ _HEADERS = {
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
-EDGE_SHARE = 0.04
-"""A box this close to the frame, as a share of its own size, counts as cut by it."""
 
 
 def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    gap = np.minimum(boxes[:, :2], size - boxes[:, 2:]).min(1)
-    return gap <= np.maximum(1, EDGE_SHARE * geometry.sizes(boxes))
+    return geometry.cut_sides(boxes, size).any(1)
 
 
 class Tables:

@@ -97,14 +97,23 @@ def overlay(
     return Overlay(picture, paths, names, "".join(map(_box_path, regions)), crosses)
 
 
-def crop(view: "View", size: tuple[int, int], box: np.ndarray, index: int = 0, side: int = 96) -> Overlay:
+def crop(
+    view: "View",
+    size: tuple[int, int],
+    box: np.ndarray,
+    index: int = 0,
+    side: int = 96,
+    outline: Sequence[np.ndarray] = (),
+) -> Overlay:
     """A square round one object of class `index`, with some of its surroundings. Only that region is read."""
     reach = np.minimum(np.ceil(max(1.5 * geometry.extents(box).max(), 24)), size).astype(int)
     corner = np.round(geometry.centres(box) - reach / 2).clip(0, size - reach).astype(int)
     left, top, right, bottom = (int(v) for v in (*corner, *(corner + reach)))
     shown = fitted((right - left, bottom - top), side)
     picture = embed(view.read(region=(left, top, right, bottom), size=shown))
-    return Overlay(picture, ((index, _box_path((box - np.tile(corner, 2)) * np.tile(shown / reach, 2))),))
+    scale = shown / reach
+    path = _outline_path([piece - corner for piece in outline], scale)
+    return Overlay(picture, ((index, path or _box_path((box - np.tile(corner, 2)) * np.tile(scale, 2))),))
 
 
 def _name_place(box: np.ndarray, picture: Picture) -> tuple[int, int, str]:

@@ -5,37 +5,45 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from specks.core.dataset import Dataset, Sample
+from specks.core.dataset import Dataset, Note, Sample
 from specks.core.errors import SpecksError
-from specks.labels.assembly import Draft, Part, assemble
-from specks.labels.classes import Fates
+from specks.labels.assembly import Draft, Part
+from specks.labels.classes import Fates, spellings
 from specks.labels.columns import mapped
-from specks.labels.discovery import discover
+from specks.labels.edits.parts import read_part
 from specks.labels.marks import Mark
 from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
 from specks.labels.splits import linked
-from specks.labels.words import listed, shared_start
+from specks.labels.words import listed, shared_start, split_named
 
 
 def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
     mapped(options)
-    parts = [assemble(discover(path, options)) for path in data]
+    parts = [read_part(path, options) for path in data]
     _check(parts, options)
     named = [name for part in parts for name in part.classes]
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
-    fates = Fates(options, list(dict.fromkeys(named + marked)))
+    respelt = spellings(named, marked, [names for part in parts for names in part.lists])
+    fates = Fates(options, list(dict.fromkeys(named + marked)), respelt)
     kept = [name for name in named if not fates.dropped(name) and not fates.ignored(name)]
     classes = {name: index for index, name in enumerate(dict.fromkeys(map(fates.merged, kept)))}
 
     drafts: dict[tuple[Path, int], Draft] = {}
-    notes = []
+    notes = [
+        Note("warning", "class-spelling", "", f"'{odd}' was read as '{usual}'. To keep it apart, --rename it.")
+        for odd, usual in respelt.items()
+        if odd not in options.renames()
+    ]
     for part, prefix in zip(parts, _prefixes([part.folder.root for part in parts]), strict=True):
         numbers = {name: classes[fates.merged(name)] for name in part.classes if name in kept}
+        # A folder called `test` is a split only beside others: alone, it is all the data there is.
+        split = split_named(part.folder.root.name) if prefix and not options.resplit else None
         for draft in part.drafts:
             sample = _finished(draft, part, fates, numbers)
+            sample = replace(sample, split=sample.split or split)
             # One image may come through two DATA, such as two label files beside one folder of images.
             earlier = drafts.get(key := (sample.path, sample.frame))
             if earlier is None or (sample.labelled and not earlier.sample.labelled):

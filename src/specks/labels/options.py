@@ -27,6 +27,10 @@ class LabelOptions:
     """Read only labels of this format."""
     labels_from: Path | None = None
     """Take the labels from this file or folder, and only the images from DATA."""
+    edits: Path | None = None
+    """The file of edits from 'specks review', where it is not in the folder's own .specks."""
+    no_edits: bool = False
+    """Read the label files alone, without what was changed in 'specks review'."""
     missing_labels: Literal["unlabelled", "negative"] = "unlabelled"
     """What an image is when no label file or table mentions it."""
     exif: Literal["stored", "viewer"] | None = None

@@ -48,7 +48,8 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
     def hold_out(split: str, pool: Sequence[_Unit], share: float, needed: bool) -> None:
         training = [unit for unit in units if any(splits[index] == "train" for index in unit.members)]
         movable = [unit for unit in pool if all(splits[index] == "train" for index in unit.members)]
-        for unit in _choose(movable, training, share, needed):
+        held = [unit for unit in units if any(splits[index] == split for index in unit.members)]
+        for unit in _choose(movable, training, held, share, needed):
             for index in unit.members:
                 splits[index] = split
 
@@ -146,8 +147,10 @@ def _units(samples: Sequence[Sample], seed: int) -> list[_Unit]:
     return sorted(units, key=order)
 
 
-def _choose(pool: Sequence[_Unit], training: Sequence[_Unit], share: float, needed: bool) -> set[_Unit]:
-    """About `share` of the pool's images, with every class if it can, never taking a class's last from `training`."""
+def _choose(
+    pool: Sequence[_Unit], training: Sequence[_Unit], held: Sequence[_Unit], share: float, needed: bool
+) -> set[_Unit]:
+    """About `share` of the pool's images, with every class that `held` lacks, never taking the last from `training`."""
     left = Counter(kind for unit in training for kind in unit.kinds)
     chosen: set[_Unit] = set()
 
@@ -166,7 +169,7 @@ def _choose(pool: Sequence[_Unit], training: Sequence[_Unit], share: float, need
             owed -= len(unit.members)
     smallest_first = sorted(pool, key=lambda unit: len(unit.members))
     for kind in sorted(left, key=lambda kind: (left[kind], str(kind))):
-        if not any(kind in unit.kinds for unit in chosen):
+        if not any(kind in unit.kinds for unit in (*held, *chosen)):
             room = total / 2 - sum(len(unit.members) for unit in chosen)
             fitting = (u for u in smallest_first if kind in u.kinds and len(u.members) <= room and can_spare(u))
             if extra := next(fitting, None):

@@ -30,10 +30,12 @@ def reading_for(dataset: Dataset, labels: LabelOptions, zoom: float = 1.0) -> Re
 
 
 def say_notes(notes: Iterable[Note], progress: Progress) -> None:
-    """The first few warnings and errors of each kind."""
+    """That a review's edits are in use, and the first few warnings and errors of each kind."""
     kinds = defaultdict(list)
     for note in notes:
-        if note.level != "info":
+        if note.kind == "edits":
+            progress.say(note.message)
+        elif note.level != "info":
             kinds[note.kind].append(note)
     for alike in kinds.values():
         for note in alike[:NOTES_OF_A_KIND]:

@@ -1,6 +1,7 @@
 """Messages and progress go to stderr; results go to stdout. Users' text is never read as markup."""
 
 import json
+import os
 import time
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -13,7 +14,8 @@ from rich.table import Table
 
 from specks.core.progress import Progress
 
-LOG_SECONDS = 15
+LOG_SECONDS = float(os.environ.get("SPECKS_LOG_SECONDS", 15))
+"""Between the lines of progress in a log."""
 
 
 def _console(stderr: bool) -> Console:

@@ -17,17 +17,21 @@ _AIR = -1024
 
 
 class Tone:
-    def __init__(self, source: Source, rule: Intensity, frame: int, depth: int | None) -> None:
-        self._source, self._rule, self._frame, self._depth = source, rule, frame, depth
+    def __init__(self, source: Source, rule: Intensity, frame: int, depth: int | None, span: Span | None) -> None:
+        self._source, self._rule, self._frame, self._depth, self._span = source, rule, frame, depth, span
         self._tables: dict[np.dtype, np.ndarray] = {}
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether the file's values are the picture already."""
         source = self._source
-        if source.dtype != np.uint8 or source.inverted or source.from_scanner:
+        if source.dtype != np.uint8 or source.inverted or source.from_scanner or self._span:
             return False
         return self._rule.kind in ("as-is", "bit-depth", "window")
+
+    @property
+    def span(self) -> Span:
+        return float(self._curve[0][0]), float(self._curve[0][-1])
 
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
         """8-bit grey or RGB. `place` is where the values lie, in fractions of the frame."""
@@ -63,6 +67,8 @@ class Tone:
     @cached_property
     def _curve(self) -> Curve:
         source, kind = self._source, self._rule.kind
+        if self._span:
+            return _ramp(*self._span)
         if kind == "window" and source.hounsfield:
             return _ramp(*self._rule.numbers)
         if kind == "percentile":

@@ -9,7 +9,7 @@ from specks.images.colour import to_rgb
 from specks.images.intensity import Intensity
 from specks.images.limits import check_pixels
 from specks.images.source import Region, Source, naming
-from specks.images.tone import Tone
+from specks.images.tone import Span, Tone
 
 Box = tuple[float, float, float, float]
 
@@ -18,12 +18,21 @@ _BLOCK_PIXELS = 2**23
 
 
 class View:
-    """One frame under an intensity rule. `depth` is the run's bit depth, from `settle_depth`."""
+    """One frame under an intensity rule. `depth` is the run's bit depth, from `settle_depth`.
 
-    def __init__(self, source: Source, intensity: Intensity, frame: int = 0, depth: int | None = None) -> None:
+    `span` sets the values at the ends of the grey scale, in place of the rule's.
+    """
+
+    def __init__(
+        self, source: Source, intensity: Intensity, frame: int = 0, depth: int | None = None, span: Span | None = None
+    ) -> None:
         self.source, self.intensity, self.frame = source, intensity, frame
-        self._tone = Tone(source, intensity, frame, depth)
+        self._tone = Tone(source, intensity, frame, depth, span)
         self._toned: dict[int, np.ndarray] = {}
+
+    @property
+    def span(self) -> Span:
+        return self._tone.span
 
     def read(self, region: Region | None = None, size: tuple[int, int] | None = None) -> np.ndarray:
         """(H, W, 3) uint8 RGB of `region`, in full-size pixels, resized to `size` (width, height).

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from sys import modules
+from typing import Any
 
 import numpy as np
 
@@ -16,31 +18,35 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def open_session(graph: Path, threads: int) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.enable_mem_pattern = False  # a pattern is kept for every input size, and doubles the peak
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores decode images meanwhile
+    offered = onnxruntime.get_available_providers()
+    providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in offered]
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=providers)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise SpecksError(f"{graph} cannot be loaded: {error}") from error
+
+
 class OnnxNetwork:
     """A `Network` on ONNX Runtime. Several threads may call it at once."""
 
     def __init__(self, graph: Path, class_count: int, threads: int) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4
-        options.enable_mem_pattern = False  # a pattern is kept for every input size, and doubles the peak
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores decode images meanwhile
-        offered = onnxruntime.get_available_providers()
-        providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in offered]
-        try:
-            self._session = onnxruntime.InferenceSession(graph, options, providers=providers)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise SpecksError(f"{graph} cannot be loaded: {error}") from error
+        self._session = open_session(graph, threads)
         inputs = [node.name for node in self._session.get_inputs()]
         outputs = {node.name: node.shape[-1:] for node in self._session.get_outputs()}
         if inputs != ["images"] or "boxes" not in outputs or outputs.get("scores") != [class_count]:
             raise SpecksError(f"{graph} is not the detector of {class_count} classes that its model.json describes.")
         device = self._session.get_providers()[0].removesuffix("ExecutionProvider")
-        self.name = f"ONNX Runtime {onnxruntime.__version__}, {device}, float32"
+        self.name = f"ONNX Runtime {modules['onnxruntime'].__version__}, {device}, float32"
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, scores = self._session.run(["boxes", "scores"], {"images": pixels[None]})

@@ -19,11 +19,26 @@ from specks.labels.words import listed, shared_start, split_named
 
 
 def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
+    return _merged(data, options, mixed=False)[0]
+
+
+def load_each(data: Sequence[Path], options: LabelOptions) -> dict[str, Dataset]:
+    """A data set for each folder, by its name. Class folders may then stand beside labelled objects."""
+    whole, prefixes = _merged(data, options, mixed=True)
+    return {
+        prefix.rstrip("/") or path.resolve().name: replace(
+            whole, samples=tuple(sample for sample in whole.samples if sample.name.startswith(prefix))
+        )
+        for prefix, path in dict(zip(prefixes, data, strict=True)).items()
+    }
+
+
+def _merged(data: Sequence[Path], options: LabelOptions, *, mixed: bool) -> tuple[Dataset, list[str]]:
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
     mapped(options)
     parts = [read_part(path, options) for path in data]
-    _check(parts, options)
+    _check(parts, options, mixed)
     named = [name for part in parts for name in part.classes]
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
     respelt = spellings(named, marked, [names for part in parts for names in part.lists])
@@ -37,7 +52,8 @@ def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
         for odd, usual in respelt.items()
         if odd not in options.renames()
     ]
-    for part, prefix in zip(parts, _prefixes([part.folder.root for part in parts]), strict=True):
+    prefixes = _prefixes([part.folder.root for part in parts])
+    for part, prefix in zip(parts, prefixes, strict=True):
         numbers = {name: classes[fates.merged(name)] for name in part.classes if name in kept}
         # A folder called `test` is a split only beside others: alone, it is all the data there is.
         split = split_named(part.folder.root.name) if prefix and not options.resplit else None
@@ -52,15 +68,16 @@ def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
                 part.folder.note("warning", "other-labels", sample.path, "An earlier DATA labels it too, and was used.")
         notes += [replace(note, file=Path(prefix, note.file).as_posix()) for note in part.folder.notes]
     formats = dict.fromkeys(name for part in parts for name in part.formats)
-    return Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
+    whole = Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
+    return whole, prefixes
 
 
-def _check(parts: list[Part], options: LabelOptions) -> None:
+def _check(parts: list[Part], options: LabelOptions, mixed: bool) -> None:
     for role, column in (("split", options.split_column), ("group", options.group_column)):
         if column and not (role == "split" and options.resplit) and all(role not in part.columns for part in parts):
             raise SpecksError(f"--{role}-column is {column}, and no sheet of images has that heading. Check its name.")
     tagged = [part.folder.root for part in parts if part.formats == ["folders"]]
-    if tagged and any(part.formats not in ([], ["folders"]) for part in parts):
+    if tagged and not mixed and any(part.formats not in ([], ["folders"]) for part in parts):
         raise SpecksError(
             f"{tagged[0]} has no labels but its folders' names, which do not say where objects are, so it cannot be "
             "merged with labelled objects. Leave it out."

@@ -56,12 +56,12 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x.mT if tall else x
 
 
-def build_optimisers(network: Detector, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
+def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
     """Muon takes the dense hidden layers and leaves the rest to AdamW. Biases and norms have no weight decay.
 
     Call it on a network as it was built, before any weights are loaded.
     """
-    outputs = {layer for layer, _ in network.class_layers()}
+    outputs = {layer for layer, _ in network.class_layers()} if isinstance(network, Detector) else set()
     sorted_weights = defaultdict(list)
     for path, module in network.named_modules():
         dense = isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from specks.core.errors import SpecksError
 from specks.images import Intensity
 from specks.inference.card import Framing, Stored
-from specks.inference.folder import first_fault
+from specks.inference.folder import Schema, first_fault
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -78,7 +78,7 @@ class Plan(Framing):
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
 
 
-def assign(plan: Plan, assignments: Iterable[str]) -> Plan:
+def assign(plan: Schema, assignments: Iterable[str]) -> Schema:
     """Apply KEY=VALUE pairs, where a key is a dotted path into the plan."""
     content = plan.model_dump()
     for assignment in assignments:
@@ -88,7 +88,7 @@ def assign(plan: Plan, assignments: Iterable[str]) -> Plan:
         if not equals or not isinstance(target, dict) or key not in target or path == "arch":
             keys = [name for name in (target if isinstance(target, dict) else content) if name != "arch"]
             raise SpecksError(
-                f"{assignment!r} is no setting of {plan.arch}. Give KEY=VALUE with one of: {', '.join(keys)}."
+                f"{assignment!r} is no setting of {content['arch']}. Give KEY=VALUE with one of: {', '.join(keys)}."
             )
         try:
             if path == "intensity":
@@ -100,6 +100,6 @@ def assign(plan: Plan, assignments: Iterable[str]) -> Plan:
         if path == "scale":
             content["long_side"] = None
     try:
-        return Plan.model_validate(content)
+        return plan.model_validate(content)
     except ValidationError as error:
         raise SpecksError(f"Bad setting, {first_fault(error)}") from error

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from specks.core.dataset import SPLITS, Dataset
@@ -13,6 +14,7 @@ from specks.labels import LabelOptions, load
 from specks.labels.audit import Viewer, find_duplicates, quick_checks
 from specks.labels.splits import join_groups, with_splits
 from specks.training.settings import About, Overrides, Start
+from specks.verbs.heads_train import is_for_heads, train_heads
 from specks.verbs.inputs import Paths, as_paths, reading_for, say_notes
 
 FEWEST_FOR_TEST = 50
@@ -52,6 +54,11 @@ def train(
     from specks.training.checkpoint import checkpoint_path, read_run
     from specks.training.trainer import Request, train_detector
 
+    request = Request(
+        out, arch, recipe, minutes, steps, parent, resume, seed, device, overwrite, overrides, start, about
+    )
+    if is_for_heads(arch, parent, resume, out):
+        return train_heads(data if isinstance(data, Dataset) else paths, request, labels, began, progress)
     checkpoint = checkpoint_path(out)
     if resume and not checkpoint.exists():
         raise SpecksError(f"There is no unfinished run to resume: {checkpoint} does not exist. Leave out --resume.")
@@ -73,10 +80,7 @@ def train(
         progress.say(f"New classes: {', '.join(new)}.")
     if parent and (lost := [name for name in parent.card.classes if name not in dataset.classes]):
         progress.say(f"Not in this data, and so not in the new model: {', '.join(lost)}.")
-    request = Request(
-        out, arch, recipe, minutes, steps, parent, resume, seed, device, overwrite, overrides, start, about
-    )
-    return train_detector(dataset, reading_for(dataset, labels), request, began, progress)
+    return train_detector(dataset, reading_for(dataset, labels), replace(request, seed=seed), began, progress)
 
 
 def _check_length(minutes: float | None, steps: int | None, seed: int | None) -> None:

@@ -1,0 +1,97 @@
+"""From spots to heads, in two looks.
+
+The first finds the head and its pose. The second is cut round that pose and taken twice, once mirrored, so the
+networks see nearly the same pixels however the head lay.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.special import softmax
+
+from specks.inference.heads.card import Windowing
+from specks.inference.heads.outline import Measures, frame, outline_near
+from specks.inference.heads.shape import Shapes, traits
+from specks.inference.heads.spots import Spot, Window
+
+Graph = Callable[[np.ndarray], Sequence[np.ndarray]]
+"""From uint8 windows (B, S, S, 3) to outline logits (B, s, s), squares (B, 3), directions (B, 2) as long as they are
+certain and, from the class graph, log probabilities (B, classes + 1). Places run from -1 to 1."""
+
+NO_OUTLINE, NOT_A_HEAD, UNFAMILIAR = "no-outline", "not-a-head", "unfamiliar-shape"
+NOT_A_HEAD_FROM = 0.7
+TRACED_SIDE = 192
+BATCH_PIXELS = 8 * 96**2
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """In the pixels of its spot."""
+
+    outline: np.ndarray
+    measures: Measures
+    """With the axis towards the acrosome."""
+    square: np.ndarray
+    """DNet's (x, y, half the side)."""
+    logs: np.ndarray | None = None
+    """The network's log probabilities: the classes, then "not a head"."""
+    probabilities: np.ndarray | None = None
+    """Of the classes, with the outline's opinion."""
+    reason: str = ""
+    """Why it has no class."""
+
+
+@dataclass(frozen=True)
+class Analyser:
+    """Where no outline is found, a spot's head is None."""
+
+    windowing: Windowing
+    pose_graph: Graph
+    class_graph: Graph | None = None
+    shapes: Shapes | None = None
+    batch_pixels: int = BATCH_PIXELS
+
+    def analyse(self, spots: Sequence[Spot]) -> list[Head | None]:
+        size = max(1, self.batch_pixels // self.windowing.window**2)
+        return [head for start in range(0, len(spots), size) for head in self._batch(spots[start : start + size])]
+
+    def _batch(self, spots: Sequence[Spot]) -> list[Head | None]:
+        outputs = self.pose_graph(self._cut(spots, [spot.window for spot in spots]))
+        first = [_head(spot.window, *output) for spot, *output in zip(spots, *outputs, strict=True)]
+        windows = [Window.on(head.measures) if head else spot.window for spot, head in zip(spots, first, strict=True)]
+        pixels = self._cut(spots, windows)
+        outputs = (self.class_graph or self.pose_graph)(np.concatenate([pixels, pixels[:, ::-1]]))
+        straight, mirrored = zip(*(np.split(output, 2) for output in outputs), strict=True)
+        restored = [mirrored[0][:, ::-1], mirrored[1] * (1, -1, 1), mirrored[2] * (1, -1), *mirrored[3:]]
+        means = [(a + b) / 2 for a, b in zip(straight, restored, strict=True)]
+        heads = [_head(window, *output) for window, *output in zip(windows, *means, strict=True)]
+        return [head and self._judged(head) for head in heads]
+
+    def _cut(self, spots: Sequence[Spot], windows: Sequence[Window]) -> np.ndarray:
+        size, padding = self.windowing.window, self.windowing.padding
+        return np.stack([window.cut(spot.pixels, size, padding) for spot, window in zip(spots, windows, strict=True)])
+
+    def _judged(self, head: Head) -> Head:
+        if head.logs is None or self.shapes is None:
+            return head
+        shape, share = traits(head.outline, head.measures), self.windowing.shape_share
+        reason = "" if self.shapes.is_familiar(shape) else UNFAMILIAR
+        return replace(
+            head,
+            probabilities=softmax((1 - share) * head.logs[:-1] + share * self.shapes.logs(shape)),
+            reason=NOT_A_HEAD if softmax(head.logs)[-1] >= NOT_A_HEAD_FROM else reason,
+        )
+
+
+def _head(
+    window: Window, logits: np.ndarray, square: np.ndarray, direction: np.ndarray, logs: np.ndarray | None = None
+) -> Head | None:
+    side = max(TRACED_SIDE, len(logits))
+    ring = outline_near(cv2.resize(logits, (side, side)) > 0, np.full(2, side / 2))
+    if ring is None:
+        return None
+    outline = window.outward(2 * ring / side - 1)
+    placed = np.array([*window.outward(square[:2]), square[2] * window.side / 2])
+    return Head(outline, Measures.of(outline, direction @ frame(window.axis)), placed, logs)

@@ -1,0 +1,55 @@
+"""`heads.json`: what the second stage needs beside its weights, and how it was trained."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from specks.inference.card import FORMAT_VERSION, Stored
+from specks.inference.folder import Model, read_stored
+from specks.inference.heads.shape import Shapes
+from specks.inference.heads.spots import Padding
+
+ARCH = "sperm-head"
+HEADS, WEIGHTS = "heads.json", "heads.safetensors"
+POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
+"""Both take their weights from the safetensors file, so that the folder holds them once."""
+
+
+class Windowing(Stored):
+    window: Annotated[int, Field(ge=32, le=512)] = 96
+    """The side, in pixels, of the square that is cut round a head."""
+    padding: Padding = "background"
+    """What a window shows beyond the frame."""
+    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The weight of the outline's opinion beside the network's."""
+
+
+class HeadsCard(Windowing):
+    format_version: int = FORMAT_VERSION
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    shapes: Shapes
+    recipe: dict[str, Any]
+    pretrained: bool = True
+    seed: int = 0
+    steps: dict[str, int] = Field(default_factory=dict)
+    seconds: float = 0
+    device: str = ""
+    trained_on: tuple[str, ...] = ()
+    """The fingerprints of the images."""
+
+    @model_validator(mode="after")
+    def _shapes_for_each_class(self) -> Self:
+        if len(self.shapes.weights) != len(self.classes):
+            raise ValueError("shapes must have weights for each class")
+        return self
+
+
+def read_heads_card(model: Model) -> HeadsCard:
+    return read_stored(model.folder / HEADS, HeadsCard)
+
+
+def work_folder(out: Path) -> Path:
+    """Where a run of training lives until it ends."""
+    out = out.resolve()
+    return out.with_name(f"{out.name}.unfinished")

@@ -1,0 +1,120 @@
+"""Labelled heads, from class folders of crops or from fields whose heads, or their parts, are marked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.objects import Objects
+from specks.images import View
+from specks.inference.heads import names
+from specks.inference.heads.outline import Measures, bounds
+from specks.inference.heads.spots import Spot, spot_at, whole_spot
+from specks.labels.splits import linked
+
+SEAM = 0.04
+"""Gaps between a head's parts are closed up to about twice this share of its size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    """One head, in the pixels of its image."""
+
+    box: np.ndarray
+    outline: np.ndarray | None = None
+    acrosome: np.ndarray | None = None
+    """A point in or on it."""
+    name: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One head, in the pixels of its spot."""
+
+    spot: Spot
+    outline: np.ndarray | None = None
+    acrosome: np.ndarray | None = None
+    """A unit vector from the centroid towards it."""
+    name: str | None = None
+    """Its class, where the labels give one."""
+    cut: bool = False
+    sample: Sample | None = None
+    """None for a simulated one."""
+
+
+def read_examples(view: View, sample: Sample, classes: Sequence[str], crops: bool, window_pixels: int) -> list[Example]:
+    size = sample.width, sample.height
+    if crops:
+        name = sample.tag if sample.tag and names.says_class(sample.tag) else None
+        return [Example(whole_spot(view, size), name=name, sample=sample)]
+    return [
+        replace(example_at(spot_at(view, size, label.box, window_pixels), label, size), sample=sample)
+        for label in labels_of(sample, classes)
+    ]
+
+
+def example_at(spot: Spot, label: Label, size: tuple[int, int]) -> Example:
+    cut = bool(geometry.cut_sides(label.box[None], size).any())
+    if label.outline is None:
+        return Example(spot, name=label.name, cut=cut)
+    towards = np.zeros(2) if label.acrosome is None or cut else label.acrosome - Measures.of(label.outline).centroid
+    reach = float(np.hypot(*towards))
+    acrosome = towards / reach if reach > 0.02 * geometry.sizes(label.box) else None
+    return Example(spot, spot.from_image(label.outline), acrosome, label.name, cut)
+
+
+def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
+    """The sample as a detector of heads is trained and scored on it."""
+    boxes = [label.box for label in labels_of(sample, classes) if not names.is_not_a_head(label.name)]
+    regions = np.array([names.key(name) != "acrosome" for name in sample.point_classes], bool)
+    kept = tuple(name for name, keep in zip(sample.point_classes, regions, strict=True) if keep)
+    points = sample.points[regions] if len(regions) else sample.points
+    return replace(sample, objects=Objects.of(boxes), points=points, point_classes=kept)
+
+
+def labels_of(sample: Sample, classes: Sequence[str]) -> list[Label]:
+    """Parts that share a group are one head. An acrosome with no group joins the head that it touches."""
+    objects = sample.objects
+    objects = objects[np.array([not names.is_other_part(classes[label]) for label in objects.classes], bool)]
+    called = [classes[label] for label in objects.classes]
+    shapes = [_shape(box, pieces) for box, pieces in zip(objects.boxes, objects.outlines, strict=True)]
+    caps = [index for index, name in enumerate(called) if names.key(name) == "acrosome"]
+    bodies = [index for index in range(len(objects)) if index not in caps]
+    ties: list[list[object]] = [[i, *[("group", group)] * bool(group >= 0)] for i, group in enumerate(objects.groups)]
+    for cap in caps if bodies else ():
+        gaps = shapely.distance(shapes[cap], [shapes[body] for body in bodies])
+        if objects.groups[cap] < 0 and gaps.min() <= 2 * SEAM * geometry.sizes(objects.boxes[cap]):
+            ties[cap].append(bodies[gaps.argmin()])
+    tips = [
+        shapely.Point(point)
+        for point, name in zip(sample.points, sample.point_classes, strict=False)
+        if names.key(name) == "acrosome"
+    ]
+    labels = []
+    for members in linked(ties):
+        name = next((called[index] for index in members if names.says_class(called[index])), None)
+        outlined = all(len(objects.outlines[index]) for index in members)
+        marks = [shapes[index].centroid for index in members if index in caps] or tips
+        for piece in _joined([shapes[index] for index in members]):
+            ring = np.array(piece.exterior.coords[:-1])
+            near = [mark for mark in marks if piece.distance(mark) <= 2 * SEAM * piece.area**0.5]
+            acrosome = np.array(near[0].coords[0]) if len(near) == 1 else None
+            labels.append(Label(bounds(ring), ring if outlined else None, acrosome, name))
+    return labels
+
+
+def _shape(box: np.ndarray, pieces: Sequence[np.ndarray]) -> shapely.Geometry:
+    drawn = shapely.union_all([shapely.make_valid(shapely.Polygon(ring)) for ring in pieces if len(ring) > 2])
+    return drawn if drawn.area else shapely.box(*box)
+
+
+def _joined(parts: list[shapely.Geometry]) -> Iterator[shapely.Polygon]:
+    """One polygon, or one for each head of a sperm that has two."""
+    whole = shapely.union_all(parts)
+    seam = SEAM * whole.area**0.5
+    closed = whole.buffer(seam, quad_segs=4).buffer(-seam, quad_segs=4) if len(parts) > 1 else whole.buffer(0)
+    pieces = shapely.get_parts(closed)
+    return (piece for piece in pieces if piece.area > 0.2 * max(shapely.area(pieces)))

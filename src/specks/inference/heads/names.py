@@ -1,0 +1,59 @@
+"""What the name of a class or of a part says, however a lab spells it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from specks.labels.words import folded
+
+UNCLASSIFIED = "unclassified"
+HEAD = "head"
+NOT_A_HEAD = "non-sperm"
+
+_FILLERS = {"sperm", "sperms", "spermatozoon", "spermatozoa", "head", "heads"}
+_NOT_HEADS = {"non", "not", "no", "nonsperm", "debris", "artefact", "artifact", "background"}
+_UNSAID = {"", "nucleus", "acrosome", UNCLASSIFIED}
+_OTHER_PARTS = {"vacuole", "midpiece", "mid piece", "neck", "tail", "flagellum"}
+
+
+def key(name: str) -> str:
+    """`01_Normal`, `Normal_Sperm` and `normal head` are all `normal`."""
+    words = re.findall(r"[^\W_]+", re.sub(r"^\d+[\W_]+(?=[^\W\d_])", "", folded(name)))
+    return " ".join(word for word in words if word not in _FILLERS) if words else name
+
+
+def is_other_part(name: str) -> bool:
+    return key(name) in _OTHER_PARTS
+
+
+def is_not_a_head(name: str | None) -> bool:
+    return name is not None and key(name) in _NOT_HEADS
+
+
+def says_class(name: str) -> bool:
+    return key(name) not in _UNSAID
+
+
+def classes_of(sets: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    """The classes that several sets' names make. `abnormal` is none of its own beside finer ones."""
+    classes: list[str] = []
+    for names in sets:
+        earlier = {key(name) for name in classes}
+        classes += [name for name in names if says_class(name) and not is_not_a_head(name) and key(name) not in earlier]
+    keys = {key(name) for name in classes}
+    if len(keys - {"normal", "abnormal"}) > 1:
+        classes = [name for name in classes if key(name) != "abnormal"]
+    return tuple(classes) or (HEAD,)
+
+
+def allowed(name: str | None, classes: Sequence[str]) -> np.ndarray:
+    """Which outputs a label agrees with: the classes, then "not a head". None of them, for a name that is unknown."""
+    if is_not_a_head(name):
+        return np.array([False] * len(classes) + [True])
+    if name is None:
+        return np.array([True] * len(classes) + [False])
+    fits = [other == name if name in classes else key(other) == key(name) for other in classes]
+    if not any(fits) and key(name) == "abnormal":
+        fits = [key(other) not in ("normal", "") for other in classes]
+    return np.array([*fits, False])

@@ -1,0 +1,58 @@
+"""One DATA of heads, and how its pixels are read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError
+from specks.core.progress import SILENT, Progress
+from specks.images import Intensity
+from specks.inference.heads import names
+from specks.inference.heads.examples import Example, read_examples
+from specks.inference.reading import Reading
+from specks.inference.streams import in_order
+
+
+@dataclass(frozen=True, eq=False)
+class HeadSet:
+    dataset: Dataset
+    reading: Reading
+
+    @cached_property
+    def crops(self) -> bool:
+        """Whether each image is one head, with a class and no position."""
+        labelled = self.dataset.labelled()
+        return any(sample.tag for sample in labelled) and not any(len(sample.objects) for sample in labelled)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Those that say something of a head's class."""
+        classes, samples = self.dataset.classes, self.dataset.labelled()
+        if self.crops:
+            used = {sample.tag for sample in samples if sample.tag}
+        else:
+            used = {classes[label] for sample in samples for label in sample.objects.classes}
+            used = {name for name in used if not names.is_other_part(name)}
+        return [name for name in dict.fromkeys([*classes, *sorted(used)]) if name in used and names.says_class(name)]
+
+    def read(
+        self, samples: Sequence[Sample], intensity: Intensity, window: int, progress: Progress = SILENT
+    ) -> tuple[list[Example], dict[str, str]]:
+        """The samples' heads, and the reason for each image that could not be read."""
+
+        def work(sample: Sample) -> list[Example] | SpecksError:
+            try:
+                with self.reading.view(sample.path, sample.frame, intensity) as view:
+                    return read_examples(view, sample, self.dataset.classes, self.crops, window)
+            except SpecksError as error:
+                return error
+
+        examples, failed = [], {}
+        for number, (sample, outcome) in enumerate(zip(samples, in_order(work, samples, 2), strict=True), 1):
+            if isinstance(outcome, SpecksError):
+                failed[sample.name] = str(outcome)
+            else:
+                examples += outcome
+            progress.update("Reading heads", number / len(samples))
+        return examples, failed

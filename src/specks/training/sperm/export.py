@@ -1,0 +1,119 @@
+"""A head network as the two graphs of prediction, in torch and in a model's folder."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from specks.core.errors import SpecksError
+from specks.inference.heads.analyser import BATCH_PIXELS, Analyser
+from specks.inference.heads.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, HeadsCard, Windowing
+from specks.inference.heads.runtime import OUTPUTS, open_analyser
+from specks.inference.heads.shape import Shapes
+from specks.inference.heads.spots import Spot
+from specks.inference.runtime import core_count
+from specks.nets.sperm.network import HeadNetwork, standardise
+from specks.training.checkpoint import load_tensors, save_tensors
+from specks.training.learner import network_input
+from specks.training.sperm.recipe import Recipe
+
+
+class Exported(nn.Module):
+    """What a graph computes, with the prompt at each window's centre."""
+
+    def __init__(self, network: HeadNetwork, classify: bool) -> None:
+        super().__init__()
+        self.network, self.classify = network, classify
+        self.eval()
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, ...]:
+        images = standardise(network_input(windows))
+        found = self.network.locate(images, torch.zeros_like(images[:, :2, 0, 0]))
+        pose = found.logits[:, 0], found.squares, found.axes * (found.polarity[:, None] / 2).tanh()
+        return (*pose, self.network.classify(images, found).log_softmax(1)) if self.classify else pose
+
+    @torch.no_grad()
+    def run(self, windows: np.ndarray) -> Sequence[np.ndarray]:
+        """This method is an `analyser.Graph`."""
+        device = self.network.segmenter.cells.device
+        return [output.cpu().numpy() for output in self(torch.from_numpy(windows).to(device))]
+
+
+def torch_analyser(network: HeadNetwork, windowing: Windowing, shapes: Shapes | None = None) -> Analyser:
+    """Without `shapes`, it gives outlines and poses only."""
+    classes = Exported(network, True).run if shapes else None
+    batch_pixels = BATCH_PIXELS * (1 if network.segmenter.cells.is_cpu else 8)
+    return Analyser(windowing, Exported(network, False).run, classes, shapes, batch_pixels)
+
+
+def write_network(network: HeadNetwork, card: HeadsCard, folder: Path, spots: Sequence[Spot]) -> None:
+    """Matrices are stored in half precision, and the network is rounded likewise. The graphs are tried on `spots`."""
+    windows = np.stack([spot.window.cut(spot.pixels, card.window) for spot in spots])
+    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    weights = {key: tensor.half() if tensor.ndim > 1 else tensor for key, tensor in network.state_dict().items()}
+    network.load_state_dict(weights)
+    save_tensors(weights, folder / WEIGHTS)
+    for name, classify in ((POSE_GRAPH, False), (CLASS_GRAPH, True)):
+        outputs = OUTPUTS[: 3 + classify]
+        with warnings.catch_warnings(action="ignore"):  # that the tracing exporter, far the quicker, is deprecated
+            torch.onnx.export(
+                Exported(network, classify),
+                (torch.from_numpy(windows[:1]),),
+                folder / name,
+                dynamo=False,
+                opset_version=17,
+                do_constant_folding=False,  # the weights must stay as they are in the file
+                input_names=["windows"],
+                output_names=outputs,
+                dynamic_axes={value: {0: "heads"} for value in ("windows", *outputs)},
+            )
+        _share_weights(folder / name, folder / WEIGHTS)
+    stored = open_analyser(folder, card, core_count()).class_graph
+    assert stored
+    # An axis is a matter of rounding for a round blob, and the class follows it. So only the outline is compared.
+    if not np.allclose(stored(windows)[0], Exported(network, False).run(windows)[0], rtol=1e-2, atol=2e-2):
+        raise SpecksError("The exported graph does not give the network's results, so no model was written.")
+
+
+def read_network(folder: Path, card: HeadsCard) -> HeadNetwork:
+    network = HeadNetwork(stored_recipe(folder, card).settings, len(card.classes))
+    try:
+        network.load_state_dict(load_tensors(folder / WEIGHTS))
+    except RuntimeError as error:
+        raise SpecksError(f"{folder / WEIGHTS} does not fit the network that {HEADS} describes.") from error
+    return network.eval()
+
+
+def stored_recipe(folder: Path, card: HeadsCard) -> Recipe:
+    try:
+        return Recipe.model_validate(card.recipe)
+    except ValueError as error:
+        raise SpecksError(f"{folder / HEADS} holds a damaged recipe.") from error
+
+
+def _share_weights(graph_file: Path, weights_file: Path) -> None:
+    """Point the graph's weights at their bytes in the safetensors file, as ONNX's external data."""
+    with weights_file.open("rb") as file:
+        start = 8 + int.from_bytes(file.read(8), "little")
+        table = json.loads(file.read(start - 8))
+    model = onnx.load(graph_file)
+    casts = []
+    for tensor in model.graph.initializer:
+        entry = table.get(tensor.name.removeprefix("network."))
+        if entry is None:
+            continue
+        first, end = entry["data_offsets"]
+        onnx.external_data_helper.set_external_data(tensor, weights_file.name, start + first, end - first)
+        tensor.ClearField("raw_data")
+        if entry["dtype"] == "F16":
+            casts.append(onnx.helper.make_node("Cast", [f"{tensor.name}.half"], [tensor.name], to=tensor.data_type))
+            tensor.name, tensor.data_type = f"{tensor.name}.half", onnx.TensorProto.FLOAT16
+    nodes = [*casts, *model.graph.node]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    graph_file.write_bytes(model.SerializeToString())

@@ -1,0 +1,55 @@
+"""Whole fields for the detector of heads: the data's own, or else simulated ones with the data's heads laid in."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from specks.core import geometry
+from specks.core.dataset import Dataset, Sample
+from specks.core.objects import Objects
+from specks.core.progress import Progress
+from specks.inference.heads import names
+from specks.inference.heads.examples import Example, with_head_boxes
+from specks.inference.heads.outline import Measures, bounds
+from specks.inference.heads.sets import HeadSet
+from specks.inference.heads.spots import Window
+from specks.simulate.smear import Stamp, smear
+from specks.training.sperm.bank import painted
+
+SIDE = 352
+SHORTEST, USUAL, LONGEST = 14, 24, 62
+"""Head lengths in working pixels. The range is wide because a stranger's magnification is unknown."""
+STAMP_SIDE = 96
+
+
+def real_fields(sets: Sequence[HeadSet]) -> Dataset | None:
+    fields = [part.dataset for part in sets if not part.crops]
+    samples = tuple(with_head_boxes(sample, data.classes) for data in fields for sample in data.labelled())
+    return Dataset(samples, (names.HEAD,)) if any(len(sample.objects) for sample in samples) else None
+
+
+def simulated_fields(folder: Path, heads: Sequence[Example], count: int, seed: int, progress: Progress) -> Dataset:
+    """Drawn at the working scale into `folder`. `heads` are posed."""
+    stamps = [_stamp(head.spot.pixels, head.outline, head.acrosome) for head in heads if head.outline is not None]
+    lengths = np.exp(np.random.default_rng(seed).uniform(math.log(SHORTEST), math.log(LONGEST), count))
+    folder.mkdir(exist_ok=True)
+    samples = []
+    for number, length in enumerate(lengths):
+        field, file = smear([seed, 2, number], SIDE, length, stamps), folder / f"{number}.jpg"
+        Image.fromarray(field.pixels).save(file, quality=92, subsampling=0)
+        boxes = geometry.clip(np.array(list(map(bounds, field.outlines))).reshape(-1, 4), SIDE, SIDE)
+        samples.append(Sample(file.name, file, SIDE, SIDE, Objects.of(boxes), split="train" if number % 12 else "val"))
+        progress.update("Simulating fields", (number + 1) / count)
+    return Dataset(tuple(samples), (names.HEAD,))
+
+
+def _stamp(pixels: np.ndarray, outline: np.ndarray, acrosome: np.ndarray | None) -> Stamp:
+    window = Window.on(Measures.of(outline, acrosome), 0.5)
+    light, ring = window.cut(pixels, STAMP_SIDE) + 10.0, window.inward(outline)
+    inside = painted(ring, STAMP_SIDE)
+    near = cv2.GaussianBlur(cv2.dilate(inside, np.ones((7, 7), np.uint8)), (0, 0), 2) / 255
+    return Stamp((near[..., None] * np.log(np.median(light[inside == 0], 0) / light)).astype(np.float32), ring)

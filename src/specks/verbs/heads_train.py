@@ -1,0 +1,78 @@
+"""`train --arch sperm-head`, whose DATA may each have another kind of label."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from specks.core.dataset import SPLITS, Dataset
+from specks.core.errors import SpecksError, require_extra
+from specks.core.progress import Progress
+from specks.inference.folder import Model
+from specks.inference.heads.card import ARCH, work_folder
+from specks.inference.heads.sets import HeadSet
+from specks.labels import LabelOptions
+from specks.labels.audit import Viewer, find_duplicates
+from specks.labels.loading import load_each
+from specks.labels.splits import join_groups, with_splits
+from specks.verbs.inputs import reading_for, say_notes
+
+if TYPE_CHECKING:
+    from specks.training.trainer import Request
+
+FEWEST_FOR_TEST = 50
+"""A smaller set with no split of its own needs all its images for training."""
+
+
+def is_for_heads(arch: str | None, parent: Model | None, resume: bool, out: Path) -> bool:
+    if arch:
+        return arch == ARCH
+    return (resume and work_folder(out).is_dir()) or (parent is not None and parent.card.arch == ARCH)
+
+
+def train_heads(
+    data: Sequence[Path] | Dataset, request: "Request", labels: LabelOptions, began: float, progress: Progress
+) -> Model:
+    require_extra("train", "Training on sperm heads", "transformers")
+    from specks.training.sperm import trainer
+
+    unfinished = trainer.unfinished_run(request)
+    seed = unfinished.seed if unfinished else request.seed or 0
+    sets = {title: _split(part, seed) for title, part in load_sets(data, labels, progress, twins=True).items()}
+    for title, part in sets.items():
+        sizes = ", ".join(f"{len(part.dataset.labelled(split))} {split}" for split in SPLITS)
+        progress.say(f"{'Crops' if part.crops else 'Fields'} of {title}: {sizes}.")
+    return trainer.train_heads(list(sets.values()), request, began, progress)
+
+
+def load_sets(
+    data: Sequence[Path] | Dataset, labels: LabelOptions, progress: Progress, *, twins: bool
+) -> dict[str, HeadSet]:
+    """By the name of each DATA. With `twins`, copies of one picture are made one group."""
+    if isinstance(data, Dataset):
+        return {"data": HeadSet(data, reading_for(data, labels))}
+    sets: dict[str, HeadSet] = {}
+    for title, dataset in load_each(data, labels).items():
+        say_notes(() if sets else dataset.notes, progress)
+        if not dataset.labelled():
+            raise SpecksError(
+                f"No image of {title} has labels. Give crops in a folder for each class, or fields with their heads "
+                "marked. 'specks inspect' shows what was read."
+            )
+        if twins:
+            copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
+            dataset = join_groups(dataset, [(pair.a, pair.b) for pair in copies])
+        sets[title] = HeadSet(dataset, reading_for(dataset, labels))
+    return sets
+
+
+def _split(part: HeadSet, seed: int) -> HeadSet:
+    """Only the detector has thresholds to choose, so no crop is kept back for validation unless the data says so."""
+    given = {sample.split for sample in part.dataset.labelled()}
+    if not given & {None, "train"}:
+        return part
+    dataset = with_splits(part.dataset, seed, test=given == {None} and len(part.dataset.labelled()) >= FEWEST_FOR_TEST)
+    if part.crops and "val" not in given:
+        samples = (replace(sample, split="train") if sample.split == "val" else sample for sample in dataset.samples)
+        dataset = replace(dataset, samples=tuple(samples))
+    return HeadSet(dataset, part.reading)

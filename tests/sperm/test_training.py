@@ -1,0 +1,181 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import specks
+from specks import SpecksError
+from specks.inference.heads import names
+from specks.inference.heads.card import WEIGHTS, HeadsCard, read_heads_card, work_folder
+from specks.inference.heads.outline import Measures
+from specks.inference.heads.runtime import open_analyser
+from specks.nets.sperm.network import HeadNetwork
+from specks.nets.sperm.pose import moments
+from specks.training.hardware import choose_hardware
+from specks.training.sperm import loop, material, phases, sam
+from specks.training.sperm.bank import Bank
+from specks.training.sperm.export import Exported, read_network, write_network
+from specks.training.sperm.recipe import PAPER, Recipe
+from specks.verbs.heads_evaluate import evaluate_heads
+
+CLASSES = ("01_Normal", "=Tapered<b>")
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return [example for example in material.simulated_examples(4, 0, 96) if not example.cut]
+
+
+@pytest.fixture(scope="module")
+def heads(simulated):
+    return list(filter(material.is_head, simulated))
+
+
+def test_a_drawn_batch_agrees_with_its_labels(heads):
+    torch.manual_seed(0)
+    long = [e for e in heads if e.acrosome is not None and (m := Measures.of(e.outline)).length > 1.4 * m.width]
+    batch = Bank(material.outline_entries([], [], long), Recipe(), torch.device("cpu")).draw(48, 0.5, 0)
+    centres, axes, halves = moments(batch.masks)
+    assert (centres - batch.squares[:, :2]).norm(dim=1).median() < 0.05
+    assert (halves / batch.squares[:, 2]).median() == pytest.approx(1, abs=0.06)
+    assert (axes * batch.axes).sum(1).abs().min() > 0.95
+    assert (batch.acrosomes * batch.axes).sum(1).min() > 0.5
+
+    def at(maps, places):
+        return torch.nn.functional.grid_sample(maps, places[:, None, None], align_corners=False).mean((1, 2, 3))
+
+    assert at(batch.masks, batch.points).min() > 0.4
+    front, back = (at(batch.images, batch.squares[:, :2] + s * batch.squares[:, 2:] * batch.axes) for s in (0.6, -0.6))
+    assert (front > back).float().mean() > 0.9
+
+
+def test_the_stain_gives_polarity_where_no_acrosome_is_marked(heads):
+    pairs = [(material.paler_end(e.spot.pixels, e.outline), e.acrosome) for e in heads if e.acrosome is not None]
+    agreed = [guess @ true > 0 for guess, true in pairs if guess is not None]
+    assert all(agreed) and len(agreed) > 0.7 * len(pairs)
+
+
+def test_sams_outline_loses_its_tail_and_is_cached(heads, tmp_path, monkeypatch):
+    y, x = np.mgrid[: sam.TILE, : sam.TILE] - sam.TILE / 2
+    with_tail = ((x / 45) ** 2 + (y / 28) ** 2 < 1) | ((x > 0) & (np.abs(y) < 5))
+    answer = np.array([np.ones_like(with_tail), with_tail, x**2 + y**2 < 200]), np.array([0.9, 0.8, 0.7])
+    assert Measures.of(sam.head_among(*answer)).length == pytest.approx(90, abs=3)
+    monkeypatch.setattr(sam, "cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setattr(sam, "ask", lambda _, tiles: [answer] * len(tiles))
+    first = sam.with_drawn_outlines(heads[:2], lambda: None, specks.Progress())
+    again = sam.with_drawn_outlines(heads[:2], pytest.fail, specks.Progress())
+    assert len(first) == 2 and np.array_equal(first[1].outline, again[1].outline)
+
+
+def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, tmp_path):
+    torch.manual_seed(0)
+    recipe, hardware = PAPER.model_copy(update={"batch": 1}), choose_hardware("cpu", "float32")
+    network = loop.placed(HeadNetwork(recipe.settings, 1), hardware)
+    bank = Bank(material.class_entries([], heads[:2], [names.HEAD]), recipe, hardware.device)
+    shapes = []
+    network.classifier.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[1:]))
+    watched = {
+        "encoder": network.segmenter.neck.projections[0].weight,
+        "lora": network.get_parameter("segmenter.mask_decoder.transformer.layers.0.self_attn.v_proj.up.weight"),
+        "decoder": network.segmenter.mask_decoder.upscale_conv1.weight,
+        "dnet": network.dnet.layers[-1].weight,
+        "classifier": network.classifier.output.weight,
+    }
+    for phase, learning in (
+        (phases.outlines(network, bank, recipe, hardware), {"encoder", "lora", "dnet"}),
+        (phases.classes(network, bank, recipe, hardware), {"classifier"}),
+        (phases.together(network, bank, bank, recipe, hardware), {"encoder", "lora", "dnet", "classifier"}),
+    ):
+        before = {name: weight.clone() for name, weight in watched.items()}
+        loop.fit(network, phase, loop.Length(1), hardware)
+        assert {name for name, weight in watched.items() if not torch.equal(weight, before[name])} == learning
+    assert shapes == [(256, 64, 64)] * 2
+    fitted = material.fit_shapes([], heads, [names.HEAD])
+    card = HeadsCard(window=recipe.window, classes=(names.HEAD,), shapes=fitted, recipe={})
+    write_network(network, card, tmp_path, [heads[0].spot])  # which fails unless the graph agrees with torch
+    assert (tmp_path / "classes.onnx").stat().st_size < (tmp_path / WEIGHTS).stat().st_size / 10
+
+
+def test_one_command_trains_on_sets_with_different_labels(head_model):
+    card = json.loads((head_model.folder / "model.json").read_text())
+    assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "unclassified"])
+    assert set(read_heads_card(head_model).steps) == {"outlines", "classes", "together"}
+    assert not work_folder(head_model.folder).exists()
+
+
+def test_the_graph_gives_torchs_answers_for_any_number_of_heads(head_model, heads):
+    card = read_heads_card(head_model)
+    windows = np.stack([example.spot.window.cut(example.spot.pixels, card.window) for example in heads[:3]])
+    expected = Exported(read_network(head_model.folder, card), classify=True).run(windows)
+    for ours, theirs in zip(open_analyser(head_model.folder, card, 1).class_graph(windows), expected, strict=True):
+        assert ours == pytest.approx(theirs, abs=5e-3)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(head_model, head_data, train_small, tmp_path, monkeypatch):
+    class Kill(specks.Progress):
+        def update(self, task, fraction, detail=""):
+            if task == "Training outlines" and fraction == 1:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    data, out = [head_data / "crops", head_data / "fields"], tmp_path / "model"
+    with pytest.raises(KeyboardInterrupt):
+        train_small(data, out, progress=Kill())
+    assert not out.exists()
+    with pytest.raises(SpecksError, match="--resume"):
+        train_small(data, out)
+    with pytest.raises(SpecksError, match="differ"):
+        train_small(data[:1], out, resume=True)
+    monkeypatch.undo()
+    resumed = specks.train(data, out, resume=True, device="cpu")
+    assert (resumed.folder / WEIGHTS).read_bytes() == (head_model.folder / WEIGHTS).read_bytes()
+
+
+def test_crops_alone_go_on_from_a_model_and_get_a_detector(head_model, head_data, train_small, tmp_path):
+    labels = specks.LabelOptions(rename=("=Tapered<b>=round",))
+    model = train_small(head_data / "crops", tmp_path / "model", arch=None, from_model=head_model, labels=labels)
+    assert model.card.classes == ("01_Normal", "round", "unclassified")
+    assert model.detector.card.classes == ("head",)
+    frozen = "segmenter.mask_decoder.iou_token.weight"
+    parent, child = (read_network(m.folder, read_heads_card(m)).get_parameter(frozen) for m in (head_model, model))
+    assert torch.equal(parent, child)
+
+
+def test_predict_needs_no_torch_and_keeps_names_as_text(head_model, head_data, tmp_path):
+    script = "import sys, specks; specks.predict(*sys.argv[1:], centred=True); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, head_model.folder, head_data / "crops", tmp_path / "out"], check=True)
+    header, *rows = (tmp_path / "out" / "objects.csv").read_text().splitlines()
+    assert header.endswith("perimeter_um,p_01_Normal,p_=Tapered<b>")
+    assert len(rows) == len(list((head_data / "crops").rglob("*.png")))
+    assert "=Tapered<b>" not in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_evaluate_scores_each_set_on_what_it_labels(head_model, head_data, run):
+    code, text, _ = run("evaluate", head_model.folder, head_data / "fields", "--split", "all", "--json")
+    (fields,) = json.loads(text)["sets"]
+    assert code == 0 and fields["classes"] is None
+    assert 0 < fields["outlines"]["polarity_heads"] <= fields["outlines"]["heads"] <= fields["finding"]["objects"]
+    code, text, messages = run("evaluate", head_model.folder, head_data / "crops")
+    assert code == 0 and "Specificity" in text and "Turned and shifted" in text
+    assert "was trained on" in messages
+
+
+def test_cross_validation_tests_each_head_once(head_model, head_data):
+    (crops,) = evaluate_heads(head_model, head_data / "crops", folds=2).sets
+    assert (len(crops.folds), crops.classes.scores.count) == (2, crops.heads)
+    with pytest.raises(SpecksError, match="give no head a class"):
+        evaluate_heads(head_model, head_data / "fields", folds=2)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"), [("heads.json", b"{}"), (WEIGHTS, b"short"), ("classes.onnx", b"not a graph")]
+)
+def test_a_damaged_model_is_refused_by_name(head_model, head_data, tmp_path, file, content):
+    folder = shutil.copytree(head_model.folder, tmp_path / "model")
+    (folder / file).write_bytes(content)
+    with pytest.raises(SpecksError, match=r"heads\.json|\.onnx"):
+        specks.predict(folder, head_data / "crops", tmp_path / "out", centred=True)

@@ -20,8 +20,11 @@ from ledger import Ledger, processor, publish, with_interval
 
 import specks
 from specks import LabelOptions
-from specks.inference.folder import open_model
+from specks.core import geometry
+from specks.inference.folder import GRAPH, open_model
+from specks.inference.reading import Reading
 from specks.inference.runtime import OnnxNetwork, core_count
+from specks.inference.suppression import select
 from specks.inference.tiling import pad, working_size
 from specks.labels import load
 from specks.labels.splits import folds, with_splits
@@ -30,15 +33,17 @@ from specks.metrics.matching import Matches
 from specks.metrics.precision import average_precision
 from specks.metrics.scores import outcome_counts
 
+CIRCLES = "image=1,class=3,x=5,y=6,radius=7"
 SETS = {
     "urine": ("urine", LabelOptions(exif="stored")),
     "eggs": ("eggs", LabelOptions()),
     "busi": ("busi", LabelOptions(one_class="lesion")),
-    "ct-nodules": ("ct-nodules/slices", LabelOptions()),
-    "idrid": ("idrid/A. Segmentation", LabelOptions(drop=("OD",))),
-    "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", group_every=2)),
+    "ct-nodules": ("ct-nodules", LabelOptions()),
+    "idrid": ("idrid", LabelOptions(drop=("OD",))),
+    "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", columns=CIRCLES, group_every=2)),
 }
-STEPS = {"urine": 2000, "eggs": 600, "lesions": 2000, "ecnn": 2000}
+STEPS = {"urine": 1200, "eggs": 300, "lesions": 1000, "ecnn": 1000}
+EQUAL_PIXELS = ("crop=256", "batch=16")
 EGG_FOLDS = 3
 
 
@@ -69,7 +74,8 @@ RUNS = [
     Run("urine", "urine", "lite from random weights", "lite", pretrained=False),
     *(Run("eggs", "eggs", arch, arch) for arch in ("yolov5s", "yolo-ga", "lite")),
     *(
-        Run("lesions", data, arch, arch)
+        # At the planner's scale of 1.6, ECNN would take minutes over each fundus photograph on a CPU.
+        Run("lesions", data, arch, arch, ("scale=1",) * ((data, arch) == ("idrid", "ecnn")))
         for data in ("busi", "ct-nodules", "idrid", "mias")
         for arch in ("ecnn", "lite")
     ),
@@ -100,7 +106,7 @@ def train_and_score(run, data, work):
                 steps=STEPS.get(run.table),
                 seed=run.seed,
                 resume=out.with_name(f"{out.name}.checkpoint").exists(),
-                overrides=specks.Overrides(set=run.settings),
+                overrides=specks.Overrides(set=run.settings if run.table == "paper" else EQUAL_PIXELS + run.settings),
                 start=specks.Start(no_pretrained=not run.pretrained),
             )
         evaluations.append(specks.evaluate(out, part, split="test"))
@@ -113,7 +119,25 @@ def train_and_score(run, data, work):
         "classes": len(card["classes"]),
         "network": record["plan"]["network"],
         "working_size": working_size(sample.width, sample.height, factor),
+        "score_shift": score_shift(open_model(out), evaluations[0].samples) if run.table == "urine" else None,
     }
+
+
+def score_shift(model, samples):
+    """How far scores in the left third of a field move when a blank field shares its tile: the mean and the most."""
+    card, shifts = model.card, []
+    graph = OnnxNetwork(model.folder / GRAPH, len(card.classes), 1)
+    for sample in samples[:12]:
+        with Reading().view(sample.path, 0, card.intensity) as view:
+            alone = pad(view.read(size=working_size(sample.width, sample.height, card.scale)), card.stride)
+        blank = np.broadcast_to(np.median(alone, (0, 1)).astype(np.uint8), alone.shape)
+        first, second = (select(*graph(pixels), card.nms_iou, 0.02) for pixels in (alone, np.hstack([alone, blank])))
+        first = first[(first.boxes[:, 2] < alone.shape[1] / 3) & (card.calibration(first.scores) > 0.25)]
+        same = geometry.ious(first.boxes, second.boxes) > 0.5
+        shifts += np.abs(
+            card.calibration(first.scores) - (same * card.calibration(second.scores)).max(1, initial=0)
+        ).tolist()
+    return [np.mean(shifts or [0]), np.max(shifts or [0])]
 
 
 def pooled(evaluations):
@@ -178,11 +202,17 @@ def write_tables(ledger):
         "F1": lambda r: with_interval(r, "f1"),
         "Mean IoU": lambda r: f"{r['mean_iou']:.2f}",
         "False an image": lambda r: f"{r['false_per_image']:.2f}",
+        "Score shift, mean and most": lambda r: "{:.3f}, {:.2f}".format(*r["score_shift"]),
         "False on empty fields": lambda r: "{} in {}".format(*r["empty"]),
     }
     usual = ["Parameters, M", "GFLOPs", "ms", "AP50", "AP"]
     lesion = [*usual, "F1", "Mean IoU", "False an image"]
-    tables = {"urine": usual, "eggs": [*usual, "False on empty fields"], "lesions": lesion, "ecnn": lesion}
+    tables = {
+        "urine": [*usual, "Score shift, mean and most"],
+        "eggs": [*usual, "False on empty fields"],
+        "lesions": lesion,
+        "ecnn": lesion,
+    }
     for table, titles in (tables | {"paper": ["Steps", *usual]}).items():
         runs = [run for run in RUNS if run.table == table or (table, run.key) == ("ecnn", "lesions/ct-nodules/ecnn")]
         several = len({run.data for run in runs}) > 1
@@ -206,7 +236,7 @@ def main():
     ledger, runs = Ledger("papers"), [run for run in RUNS if re.search(arguments.only, run.key)]
     if arguments.stage != "time":
         due = sorted(
-            (run for run in runs if run.key not in ledger), key=lambda run: (run.table != "paper", run.arch != "ecnn")
+            (run for run in runs if run.key not in ledger), key=lambda run: (run.table == "paper", run.data != "idrid")
         )
         with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
             jobs = {pool.submit(train_and_score, run, arguments.data, arguments.work): run for run in due}

@@ -117,14 +117,14 @@ def test_results_are_replaced_only_when_asked_and_never_with_a_users_file_inside
     assert (out / "notes.txt").exists() and image.exists()
 
 
-def test_an_interrupted_run_leaves_nothing(square_model, tmp_path):
+def test_an_interrupted_run_leaves_no_results(square_model, tmp_path):
     class Interrupt(specks.Progress):
         def update(self, *_):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         specks.predict(square_model, save(tmp_path / "a.png", squares(GRID)), tmp_path / "out", progress=Interrupt())
-    assert [path.name for path in tmp_path.iterdir()] == ["a.png"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.png", "out.checkpoint"]
 
 
 @pytest.mark.parametrize(

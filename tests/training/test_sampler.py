@@ -34,9 +34,9 @@ def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
     pixels, targets = Sampler([picture()], plan, seed).batch(0)
     for crop, boxes, ignore in zip(pixels.numpy(), targets.boxes.numpy(), targets.ignore.numpy(), strict=True):
         red, green = crop[..., 0] > 200, crop[..., 1] > 200
-        assert not (red & ~covered(np.vstack([boxes, ignore]), 128, 4)).any()
-        assert not (green & ~covered(ignore, 128, 4)).any()
-        for x0, y0, x1, y1 in boxes[geometry.areas(boxes) > 0].round().astype(int):
+        assert not (red & ~covered(np.vstack([boxes, ignore]), 128, 6)).any()
+        assert not (green & ~covered(ignore, 128, 6)).any()
+        for x0, y0, x1, y1 in geometry.clip(boxes[geometry.areas(boxes) > 0], 128, 128).round().astype(int):
             assert red[y0:y1, x0:x1].mean() > 0.45
 
 

@@ -19,6 +19,12 @@ def run(
     scale: float = 1.0,
     channel: int | None = None,
     plane: int | None = None,
+    centred: bool = False,
+    export: tuple[str, ...] = (),
+    runtime: str | None = None,
+    cluster: str | None = None,
+    workers: int | None = None,
+    resume: bool = False,
     overwrite: bool = False,
 ) -> int:
     """Find and count objects in images.
@@ -32,7 +38,13 @@ def run(
         scale: Resize the images by this as well: 0.5 where objects are twice as large as in training.
         channel: The channel of multi-channel images to use, from 0.
         plane: The plane of image stacks to use, from 0. The default is all.
-        overwrite: Replace the results at --out.
+        centred: Take each image as one sperm head at its centre.
+        export: Also write coco, yolo, geojson (for QuPath) or dicom-sr. May be repeated.
+        runtime: onnx or openvino. The default is the fastest that is installed.
+        cluster: The address of a Dask scheduler, whose workers then do the counting.
+        workers: Start a cluster of this many processes on this machine.
+        resume: Go on with a run to --out that was killed.
+        overwrite: Replace the results, or the unfinished run, at --out.
     """
     with TerminalProgress() as progress:
         results = specks.predict(
@@ -44,6 +56,12 @@ def run(
             scale=scale,
             channel=channel,
             plane=plane,
+            centred=centred,
+            export=export,
+            runtime=runtime,
+            cluster=cluster,
+            workers=workers,
+            resume=resume,
             overwrite=overwrite,
             progress=progress,
         )

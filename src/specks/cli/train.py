@@ -1,14 +1,19 @@
 """`specks train`"""
 
+import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 import specks
 from specks.cli.terminal import TerminalProgress, say, show, show_table
+from specks.core.progress import Progress
 from specks.labels.options import LabelOptions
 from specks.training.settings import About, Overrides, Start
+
+if TYPE_CHECKING:
+    from specks.inference.card import Card
 
 
 def run(
@@ -37,7 +42,7 @@ def run(
         out: The model's folder.
         minutes: How long the whole command may take. The default is 5.
         steps: Train for this many steps instead. On a CPU, the same seed then gives the same model.
-        arch: lite (the default), yolov5s, yolo-ga, dp-yolo or ecnn.
+        arch: lite (the default), yolov5s, yolo-ga, dp-yolo, ecnn or sperm-head.
         recipe: Train as the planner chooses, or as the architecture's paper did.
         from_model: Go on from this model. The classes may differ.
         resume: Go on with a run to --out that was killed.
@@ -45,6 +50,7 @@ def run(
         device: The default is a GPU, where there is one.
         overwrite: Replace the model, or the unfinished run, at --out.
     """
+    leads = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks
     with TerminalProgress() as progress:
         model = specks.train(
             data,
@@ -62,9 +68,14 @@ def run(
             overrides=overrides,
             start=start,
             about=about,
-            progress=progress,
+            progress=progress if leads else Progress(),
         )
-    card = model.card
+    if leads:
+        _show(model.card)
+        say(f"Wrote {out}. Next: specks predict {out} IMAGES --out RESULTS")
+
+
+def _show(card: "Card") -> None:
     show_table(
         ["Class", "Threshold", "Validation objects", "False a field", "False an empty field"],
         [
@@ -78,8 +89,7 @@ def run(
             for name, t in card.thresholds.items()
         ],
     )
-    if card.validation.ap50 is None:
+    if card.validation is None or card.validation.ap50 is None:
         say("Warning: val holds no objects, so the model is unchecked. Label more images.")
     else:
         show(f"Validation: AP50 {card.validation.ap50:.3f}, AP {card.validation.ap:.3f}, F1 {card.validation.f1:.3f}")
-    say(f"Wrote {out}. Next: specks predict {out} IMAGES --out RESULTS")

@@ -1,5 +1,6 @@
 """Output that appears whole or not at all, and never on top of a user's files."""
 
+import glob
 import json
 import re
 import shutil
@@ -56,6 +57,20 @@ def staged(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -
         if old.exists() and not out.exists():
             old.rename(out)
         shutil.rmtree(holder, ignore_errors=True)
+
+
+def checkpoint_path(out: Path) -> Path:
+    """The file beside `out` from which a killed run goes on."""
+    out = out.resolve()
+    return out.with_name(f"{out.name}.checkpoint")
+
+
+def drop_leftovers(out: Path) -> None:
+    """Remove what `staged` left when its process was killed, but never the output that it was replacing."""
+    out = out.resolve()
+    for holder in out.parent.glob(f".{glob.escape(out.name)}.{'?' * 8}.partial"):
+        if [path.name for path in holder.iterdir()] == ["new"]:
+            shutil.rmtree(holder, ignore_errors=True)
 
 
 def path_cell(path: str) -> str:

@@ -33,23 +33,24 @@ _READERS = (
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".svs")
 _SUFFIXES = (
     *JPEG_SUFFIXES,
     *DICOM_SUFFIXES,
     *(".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm", ".pbm", ".pnm", ".pfm"),
-    *(".tif", ".tiff", ".btf", ".tf8", ".svs"),
+    *TIFF_SUFFIXES,
     *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
 )
 _FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".mrxs", ".ndpi")
 """Images that specks cannot read. They fail by name, so that a count never lacks them unnoticed."""
-_LITTER = ("dicomdir", "thumbs.db", "desktop.ini")
+LITTER = ("dicomdir", "thumbs.db", "desktop.ini")
 
 
 def is_image(path: Path | str) -> bool:
     """Whether a file is meant as an image. It may still be broken."""
     path = Path(path)
     name = path.name.lower()
-    if name.startswith(".") or name in _LITTER:
+    if name.startswith(".") or name in LITTER:
         return False
     return name.endswith(_SUFFIXES + _FOREIGN_SUFFIXES) or is_dicom(path)
 

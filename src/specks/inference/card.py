@@ -1,5 +1,6 @@
 """`model.json`: everything but the weights that prediction needs, and where the model came from."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from specks.metrics.thresholds import Threshold
 
 FORMAT_VERSION = 1
 MOST_ENLARGEMENT = 16
+SECOND_STAGES = {"sperm-head": "specks.inference.heads.stage"}
+"""The architectures that have a second stage, each with the module whose `open_stage` builds it."""
 
 
 class Stored(BaseModel):
@@ -54,10 +57,12 @@ class Card(Framing):
     stride: Annotated[int, Field(ge=1, le=128)]
     """The sides of the network's input are multiples of this."""
     object_sizes: dict[str, PositiveFloat]
-    """The median size of each class that had labels, in working pixels."""
+    """The median size of each of the detector's classes that had labels, in working pixels."""
     longest_object: Annotated[float, Field(gt=0, le=1024)]
     """In working pixels. Tiles overlap by more than this."""
     nms_iou: Annotated[float, Field(gt=0, lt=1)]
+    glass_limit: Annotated[float, Field(ge=0, le=255)] = 0
+    """A tile with no edge this steep, in grey levels, is blank glass and is not searched."""
     calibration: Calibration = Calibration()
     thresholds: dict[str, Threshold]
     familiar: Familiar = Familiar({})
@@ -71,6 +76,14 @@ class Card(Framing):
         if sorted(self.thresholds) != sorted(self.classes):
             raise ValueError("thresholds must name each class once")
         return self
+
+    def with_stage(self, arch: str, classes: Sequence[str]) -> Self:
+        """From the card of a detector of one class. Each of the stage's classes takes the detector's threshold."""
+        thresholds = dict.fromkeys(classes, self.thresholds[self.classes[0]])
+        return self.model_copy(update={"arch": arch, "classes": tuple(classes), "thresholds": thresholds})
+
+    def without_stage(self) -> Self:
+        return self.with_stage("lite", list(self.object_sizes)) if self.arch in SECOND_STAGES else self
 
     def cutoffs(self, min_score: float | None = None) -> np.ndarray:
         """The score that each class must reach."""

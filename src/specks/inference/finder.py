@@ -13,13 +13,14 @@ from specks.images import View
 from specks.inference import tiling
 from specks.inference.card import Card
 from specks.inference.familiarity import Look
+from specks.inference.glass import is_glass
 from specks.inference.reading import Reading
 from specks.inference.runtime import Network
 from specks.inference.streams import in_order
-from specks.inference.suppression import drop_repeats, select
+from specks.inference.suppression import select, unrepeated
 
 SCORE_DECIMALS = 5
-"""Scores are rounded before they meet a threshold, so a table of results can be filtered again with the same outcome."""
+"""Scores are rounded before they meet a threshold, so filtering a table of results again gives the same rows."""
 RANKING_FLOOR = 0.001
 """The lowest score that takes part in average precision."""
 
@@ -31,11 +32,17 @@ class Finder:
     tile_side: int = tiling.SIDE
 
     def find(
-        self, view: View, size: tuple[int, int], factor: float, cutoffs: np.ndarray, look: Look | None = None
+        self,
+        view: View,
+        size: tuple[int, int],
+        factor: float,
+        cutoffs: np.ndarray,
+        look: Look | None = None,
+        part: slice = slice(None),
     ) -> Objects:
         """The objects in a frame of `size` (width, height) that reach their class's cutoff, best first.
 
-        `look` is shown every tile.
+        `look` is shown every tile that is searched. `part` picks some of the tiles.
         """
 
         def read(tile: tiling.Tile) -> np.ndarray:
@@ -45,13 +52,15 @@ class Finder:
             return pixels
 
         card = self.card
-        tiles = list(tiling.tiles(*size, factor, card.longest_object, card.stride, self.tile_side))
+        tiles = list(tiling.tiles(*size, factor, card.longest_object, card.stride, self.tile_side))[part]
+        if len(tiles) > 1:  # one tile stays, so that an image of glass alone is still seen to be blank
+            tiles = [tile for tile in tiles if not is_glass(view, tile, card.glass_limit)] or tiles[:1]
         if len(tiles) == 1:
             found = self.find_in_tile(tiles[0], read(tiles[0]), cutoffs.min())
         else:
-            pictures = in_order(read, tiles, threads=1)
-            parts = [self.find_in_tile(t, pixels, cutoffs.min()) for t, pixels in zip(tiles, pictures, strict=True)]
-            found = drop_repeats(Objects.join(parts), card.nms_iou)
+            pictures = zip(tiles, in_order(read, tiles, threads=1), strict=True)
+            found = Objects.join([self.find_in_tile(tile, pixels, cutoffs.min()) for tile, pixels in pictures])
+            found = found[unrepeated(found, card.nms_iou)]
         found = replace(found, scores=card.calibration(found.scores).round(SCORE_DECIMALS))
         return found[found.scores >= cutoffs[found.classes]]
 

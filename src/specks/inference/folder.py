@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +26,11 @@ class Model:
     def name(self) -> str:
         return self.folder.resolve().name
 
+    @property
+    def detector(self) -> "Model":
+        """The model itself or, where it has a second stage, the detector that feeds it."""
+        return Model(self.folder, self.card.without_stage())
+
 
 def bundled_names() -> list[str]:
     return sorted(card.parent.name for card in BUNDLED.glob(f"*/{CARD}"))
@@ -43,6 +49,13 @@ def open_model(model: str | Path | Model) -> Model:
             )
         folder = BUNDLED / model
     return Model(folder, read_stored(folder / CARD, Card))
+
+
+def model_digest(folder: Path) -> str:
+    digest = blake2b(digest_size=16)
+    for file in sorted([*folder.glob("*.json"), *folder.glob("*.onnx")]):
+        digest.update(b"" if file.name.startswith(".") else file.read_bytes())
+    return digest.hexdigest()
 
 
 def read_stored(file: Path, schema: type[Schema]) -> Schema:

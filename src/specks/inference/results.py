@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from specks.core.errors import SpecksError
 from specks.core.output import cell_text
+from specks.images import find_images
 from specks.inference.card import FORMAT_VERSION, Card, Stored
+from specks.inference.folder import read_stored
 from specks.inference.reading import Reading
 from specks.inference.tables import FINDINGS, IMAGES, OBJECTS
 
@@ -23,6 +26,7 @@ class RunRecord(Stored):
     inputs: tuple[str, ...]
     reading: Reading
     min_score: float | None
+    centred: bool = False
     runtime: str
     seconds: float
     images: int
@@ -53,6 +57,11 @@ class Results:
     def page(self) -> Path:
         return self.folder / PAGE
 
+    def paths(self) -> dict[str, Path]:
+        """The file of each image that is still where the run found it."""
+        present = [path for path in map(Path, self.run.inputs) if path.exists()]
+        return {file.name: file.path for file in find_images(present)}
+
     def objects(self) -> Iterator[dict[str, str]]:
         return self._rows(OBJECTS)
 
@@ -70,3 +79,10 @@ class Results:
                 for column in row.keys() & {"class", "reason"}:
                     row[column] = cell_text(row[column])
                 yield row
+
+
+def open_results(folder: str | Path) -> Results:
+    folder = Path(folder)
+    if not (folder / RUN).is_file():
+        raise SpecksError(f"{folder} has no {RUN}, so it is not a folder that 'specks predict' wrote.")
+    return Results(folder, read_stored(folder / RUN, RunRecord))

@@ -1,6 +1,7 @@
 """Notice when images of unknown pixel size show objects far from the size that a model knows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +28,9 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
         return None
     factors = [card.factor(*frame.size, frame.pixel_size, reading.zoom) for frame in frames]
     cutoffs = card.cutoffs().clip(0.5)
-    confident = [frame.objects[frame.objects.scores >= cutoffs[frame.objects.classes]] for frame in frames]
+    # A second stage has divided the detector's one class.
+    detected = [replace(f.objects, classes=f.objects.classes.clip(0, len(cutoffs) - 1)) for f in frames]
+    confident = [objects[objects.scores >= cutoffs[objects.classes]] for objects in detected]
     ratios = np.concatenate([_size_ratios(card, f, factor) for f, factor in zip(confident, factors, strict=True)])
     best_gain = 0.0
     for zoom in ZOOMS:

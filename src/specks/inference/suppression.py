@@ -47,6 +47,6 @@ def select(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> O
     return Objects.of(placed, scores[kept].argmax(1), top[kept])
 
 
-def drop_repeats(objects: Objects, iou: float) -> Objects:
-    """Keep the best of boxes that show one object, unchanged, best first."""
-    return objects[np.array([best for best, _ in clusters(objects.boxes, objects.scores, iou, 0)], int)]
+def unrepeated(objects: Objects, iou: float) -> np.ndarray:
+    """The index of the best among boxes that show one object, for each object, best first."""
+    return np.array([best for best, _ in clusters(objects.boxes, objects.scores, iou, 0)], int)

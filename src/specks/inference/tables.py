@@ -19,6 +19,7 @@ _HEADERS = {
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
+_ROWS_AT_ONCE = 4096
 
 
 def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -28,8 +29,9 @@ def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 class Tables:
     """Use in a `with` block. The slices of a volume are held until it ends, as their findings depend on each other."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        self._folder, self._classes = folder, classes
+    def __init__(self, folder: Path, classes: Sequence[str], columns: Sequence[str] = ()) -> None:
+        """`columns` are those that a second stage adds to objects.csv."""
+        self._folder, self._classes, self._columns = folder, classes, columns
         self._cells = [text_cell(name) for name in classes]
         self._files = ExitStack()
         self._writers: dict[str, Any] = {}
@@ -84,7 +86,11 @@ class Tables:
         self._slices = []
 
     def _write_objects(self, frame: Frame, findings: dict[int, int]) -> None:
-        objects, name = frame.objects, path_cell(frame.file.name)
+        for start in range(0, len(frame.objects), _ROWS_AT_ONCE):
+            self._write_rows(frame, start, findings)
+
+    def _write_rows(self, frame: Frame, start: int, findings: dict[int, int]) -> None:
+        objects, name = frame.objects[start : start + _ROWS_AT_ONCE], path_cell(frame.file.name)
         blank = [["", ""]] * len(objects)
         lengths = (geometry.extents(objects.boxes) * frame.pixel_size).round(2).tolist() if frame.pixel_size else blank
         labels, scores, boxes = objects.classes.tolist(), objects.scores.tolist(), objects.boxes.round(2).tolist()
@@ -92,7 +98,8 @@ class Tables:
         self._objects += len(objects)
         rows = (
             [name, self._cells[labels[i]], f"{scores[i]:.5f}", *boxes[i], first + i, frame.number, edges[i], "model"]
-            + [*lengths[i], findings.get(i, "")]
+            + [*lengths[i], findings.get(start + i, "")]
+            + [frame.details[start + i].get(column, "") for column in self._columns]
             for i in range(len(objects))
         )
         self._write(OBJECTS, rows)
@@ -101,6 +108,6 @@ class Tables:
         if table not in self._writers:
             file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
             self._writers[table] = csv.writer(self._files.enter_context(file))
-            counts = [f"count_{name}" for name in self._classes] if table == IMAGES else []
-            self._writers[table].writerow(_HEADERS[table].split(",") + counts)
+            further = {IMAGES: [f"count_{name}" for name in self._classes], OBJECTS: list(self._columns)}
+            self._writers[table].writerow(_HEADERS[table].split(",") + further.get(table, []))
         self._writers[table].writerows(rows)

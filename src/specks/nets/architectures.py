@@ -38,6 +38,8 @@ class Architecture:
     trunk_share: float = 1
     nms_iou: float = 0.5
     elastic: float = 0
+    least_crop: int = 192
+    """Layers that pool widely must see about as much in a crop as they will in a whole image."""
 
     def parse(self, fields: Mapping[str, Any]) -> Any:
         try:
@@ -51,7 +53,7 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "lite": Architecture(Lite, LiteSettings(), fit_strides),
+    "lite": Architecture(Lite, LiteSettings(), fit_strides, least_crop=128),
     "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
     "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
     "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),

@@ -135,7 +135,7 @@ class Lite(Detector):
         """
         centre = (targets.boxes[..., :2] + targets.boxes[..., 2:]) / 2
         extent = targets.boxes[..., 2:] - targets.boxes[..., :2]
-        size = extent.prod(-1).sqrt()
+        size = (extent[..., 0] * extent[..., 1]).sqrt()
         owners, positives = [], []
         for level, (output, stride) in enumerate(zip(maps, self.settings.strides, strict=False)):
             wanted = targets.classes >= 0

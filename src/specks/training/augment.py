@@ -71,7 +71,9 @@ def bend(picture: Picture, rng: np.random.Generator) -> Picture:
     def follow(boxes: np.ndarray) -> np.ndarray:
         x0, y0, x1, y1 = geometry.clip(boxes, width - 1, height - 1).astype(int).T
         xm, ym = (x0 + x1) // 2, (y0 + y1) // 2
-        return boxes - np.column_stack([field[ym, x0, 0], field[y0, xm, 1], field[ym, x1, 0], field[y1, xm, 1]])
+        moves = np.column_stack([field[ym, x0, 0], field[y0, xm, 1], field[ym, x1, 0], field[y1, xm, 1]])
+        framed = (boxes <= 0) | (boxes >= [width, height, width, height])  # the frame does not move
+        return geometry.clip(boxes - moves * ~framed, width, height)
 
     return Picture(pixels, follow(picture.boxes), picture.classes, follow(picture.ignore))
 

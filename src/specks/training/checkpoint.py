@@ -34,11 +34,6 @@ class Run(Stored):
     curve: tuple[Point, ...] = ()
 
 
-def checkpoint_path(out: Path) -> Path:
-    out = out.resolve()
-    return out.with_name(f"{out.name}.checkpoint")
-
-
 def save_tensors(tensors: dict[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
     save_file({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}, file, metadata)
 

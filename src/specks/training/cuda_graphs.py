@@ -1,4 +1,4 @@
-"""Replay a training step on CUDA. These networks are so small that launching their kernels takes longer than running them."""
+"""Replay a training step on CUDA. Launching these small networks' kernels takes longer than running them."""
 
 from collections.abc import Callable
 

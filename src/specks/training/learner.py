@@ -4,7 +4,7 @@ from collections import defaultdict
 from copy import deepcopy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from specks.nets.detector import Detector, Targets
 from specks.nets.trunk import Trunk
@@ -13,6 +13,7 @@ from specks.training.hardware import Hardware
 from specks.training.optimisers import build_optimisers, rate_at
 from specks.training.plan import Optimiser
 from specks.training.sampler import Batch
+from specks.training.team import Team
 
 AVERAGED_SHARE = 0.05
 """The average of the weights reaches back over about this share of the steps so far."""
@@ -25,16 +26,17 @@ def network_input(pixels: Tensor) -> Tensor:
 
 
 class Learner:
-    def __init__(self, network: Detector, settings: Optimiser, hardware: Hardware) -> None:
+    def __init__(self, network: Detector, settings: Optimiser, hardware: Hardware, team: Team = Team()) -> None:
         self.network = network.to(hardware.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Detector = deepcopy(self.network).eval().requires_grad_(False)
-        self._settings, self._hardware = settings, hardware
+        self._settings, self._hardware, self._team = settings, hardware, team
         self._optimisers = build_optimisers(self.network, settings, hardware)
         self._live, self._averaged = (
             [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]
             for net in (self.network, self.average)
         )
-        self._replayer = Replayer(self._descend) if hardware.device.type == "cuda" else None
+        self._replayer = Replayer(self._descend) if hardware.device.type == "cuda" and team.size == 1 else None
+        self._shared: nn.Module | None = None
         self._frozen = False
 
     def step(self, batch: Batch, number: int, done: float) -> Tensor:
@@ -45,6 +47,7 @@ class Learner:
             trunk.freeze(self._settings.frozen_stride)
             self._frozen = True
             self._replayer = self._replayer and Replayer(self._descend)
+            self._shared = None
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"].fill_(rate_at(self._settings, done) * group["share"])
@@ -56,15 +59,17 @@ class Learner:
     def validation_loss(self, batches: list[Batch]) -> float:
         return sum(float(self._loss(self.average, *batch)) for batch in batches) / len(batches)
 
-    def _loss(self, network: Detector, pixels: Tensor, targets: Targets) -> Tensor:
+    def _loss(self, network: nn.Module, pixels: Tensor, targets: Targets) -> Tensor:
         device = self._hardware.device
         with self._hardware.autocast():
             maps = network(network_input(pixels.to(device)))
-        return network.loss([output.float() for output in maps], targets.to(device))
+        return self.network.loss([output.float() for output in maps], targets.to(device))
 
     def _descend(self, pixels: Tensor, targets: Targets) -> Tensor:
         self.network.zero_grad()
-        loss = self._loss(self.network, pixels, targets)
+        if self._shared is None:  # only now is it known which weights learn
+            self._shared = self._team.share(self.network)
+        loss = self._loss(self._shared, pixels, targets)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), GRADIENT_LIMIT, foreach=True)
         for optimiser in self._optimisers:

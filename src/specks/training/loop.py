@@ -15,6 +15,7 @@ from specks.inference.record import Point
 from specks.training.checkpoint import Run, save_checkpoint
 from specks.training.learner import Learner
 from specks.training.sampler import Batch, Sampler
+from specks.training.team import Team
 
 CURVE_POINTS = 12
 CHECKPOINT_SECONDS = 10.0
@@ -34,7 +35,8 @@ class Clock:
 
 
 class Loop:
-    def __init__(self, learner: Learner, sampler: Sampler, held_out: list[Batch], epoch_steps: int) -> None:
+    def __init__(self, learner: Learner, sampler: Sampler, held_out: list[Batch], epoch_steps: int, team: Team) -> None:
+        self._team = team
         self._learner, self._sampler, self._held_out, self._epoch_steps = learner, sampler, held_out, epoch_steps
         self._best: dict[str, Tensor] = {}
 
@@ -47,7 +49,7 @@ class Loop:
         step, done, curve, patience = run.step, run.done, list(run.curve), run.plan.patience
         losses: list[Tensor] = []
         start, next_save = clock.spent(), 0.0
-        batches = self._sampler.batches(step)
+        batches = self._sampler.batches(step, self._team.rank, self._team.size)
         while done < 1:
             losses.append(self._learner.step(next(batches), step, done))
             step, before, now = step + 1, done, clock.spent()
@@ -58,6 +60,7 @@ class Loop:
                 # The first step is slow, and says too little about the reserve to end a run that has time left.
                 left = left if step - run.step > 2 else run.seconds - start
                 done = min(1, max(done, run.done + (1 - run.done) * (now - start) / max(left, 1e-9)))
+            done = self._team.agree(done)
             due = step % self._epoch_steps == 0 if patience else int(done * CURVE_POINTS) > int(before * CURVE_POINTS)
             if due or done >= 1:
                 curve.append(self._measure(losses, step, now))
@@ -65,8 +68,9 @@ class Loop:
                 if patience and self._stalled(curve, patience):
                     progress.say(f"The validation loss has not fallen for {patience} epochs. Stopping.")
                     done = 1
+                done = self._team.agree(done)
             state = run.model_copy(update={"step": step, "done": done, "spent": now, "curve": tuple(curve)})
-            if now >= next_save and done < 1:
+            if now >= next_save and done < 1 and self._team.leads:
                 best = {f"best/{key}": value for key, value in self._best.items()}
                 save_checkpoint(checkpoint, state, self._learner.state() | best)
                 next_save = now + max(CHECKPOINT_SECONDS, (clock.spent() - now) / CHECKPOINT_SHARE)

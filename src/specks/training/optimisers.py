@@ -15,12 +15,13 @@ from specks.training.plan import Optimiser
 class Muon(torch.optim.Optimizer):
     """Momentum whose matrix is made orthogonal before it is applied (Jordan et al. 2024), scaled to AdamW's size.
 
-    Rare directions then learn as fast as common ones, which matters most in a run of few steps.
+    Rare directions then learn as fast as common ones, which matters most in a run of few steps. Blocks of at
+    most `rows` rows are treated apart, or a wide layer would cost more here than in the network.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
+    def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype, rows: int) -> None:
         super().__init__(groups, {})
-        self._momentum, self._dtype = momentum, dtype
+        self._momentum, self._dtype, self._rows = momentum, dtype, rows
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -40,20 +41,23 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_lerp_(velocities, gradients, 1 - self._momentum)
         ahead = torch.stack(torch._foreach_lerp(gradients, velocities, self._momentum))
         matrices = ahead.flatten(2)
-        change = _orthogonalise(matrices.to(self._dtype)).float() * (0.2 * math.sqrt(max(matrices.shape[1:])) * rate)
+        tall = matrices.shape[1] > matrices.shape[2]
+        matrices = matrices.mT if tall else matrices
+        rows, columns = matrices.shape[1:]
+        block = max(size for size in range(1, self._rows + 1) if rows % size == 0)
+        change = _orthogonalise(matrices.to(self._dtype).reshape(-1, block, columns)).reshape(matrices.shape).float()
+        change = (change.mT if tall else change) * (0.2 * math.sqrt(columns) * rate)
         torch._foreach_mul_(weights, 1 - rate * decay)
         torch._foreach_sub_(weights, change.reshape(ahead.shape).unbind())
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps bring all singular values near 1."""
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.mT if tall else x
+    return x
 
 
 def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
@@ -86,7 +90,7 @@ def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware
             groups[False], betas=(settings.momentum, 0.999), fused=True, capturable=hardware.device.type == "cuda"
         )
     dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
-    return [rest, Muon(groups[True], settings.momentum, dtype)] if groups[True] else [rest]
+    return [rest, Muon(groups[True], settings.momentum, dtype, settings.block)] if groups[True] else [rest]
 
 
 def rate_at(settings: Optimiser, done: float) -> float:

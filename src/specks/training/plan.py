@@ -50,6 +50,8 @@ class Optimiser(Stored):
     """The trunk's rate, as a share of `rate`."""
     weight_decay: Share = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    block: Annotated[int, Field(ge=1)] = 64
+    """The most rows that Muon makes orthogonal together."""
     schedule: Literal["cosine", "linear", "steps"] = "cosine"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
     """As a share of the run."""

@@ -64,7 +64,7 @@ def make_plan(
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
-    crop = complete({"network": network, "crop": choose_crop(objects), "batch": 16}).crop
+    crop = complete({"network": network, "crop": choose_crop(objects, family.least_crop), "batch": 16}).crop
     plan = complete({"network": network, "crop": crop, "batch": int(np.clip(round(BATCH_PIXELS / crop**2), 6, 64))})
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
@@ -89,12 +89,12 @@ def choose_scale(objects: Objects) -> float:
     return float(f"{scale:.3g}")
 
 
-def choose_crop(objects: Objects) -> int:
+def choose_crop(objects: Objects, least: int) -> int:
     """Room for a large object and its surroundings, and for the usual object of every class."""
     longer = geometry.extents(objects.boxes).max(1)
     largest_class = max(np.median(longer[objects.classes == label]) for label in np.unique(objects.classes))
     need = max(1.4 * np.quantile(longer, 0.95), 1.25 * largest_class)
-    return int(np.clip(math.ceil(need / 32) * 32, 128, 512))
+    return int(np.clip(math.ceil(need / 32) * 32, least, 512))
 
 
 def _is_upright(samples: Sequence[Sample], reading: Reading) -> bool:

@@ -27,8 +27,10 @@ class Sampler:
         classes = np.concatenate([picture.classes for picture in pictures])
         self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
 
-    def batches(self, first: int) -> Iterator[Batch]:
-        return in_order(self.batch, count(first), self._threads) if self._threads else map(self.batch, count(first))
+    def batches(self, step: int, rank: int = 0, processes: int = 1) -> Iterator[Batch]:
+        """From `step` on. Processes that train together take the batches in turn."""
+        numbers = count(step * processes + rank, processes)
+        return in_order(self.batch, numbers, self._threads) if self._threads else map(self.batch, numbers)
 
     def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([self._seed, number])

@@ -13,15 +13,16 @@ import torch
 from specks.core import geometry
 from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.errors import SpecksError
-from specks.core.output import staged
-from specks.core.progress import Progress
+from specks.core.output import checkpoint_path, staged
+from specks.core.progress import SILENT, Progress
 from specks.inference.familiarity import Familiar, Look
 from specks.inference.folder import CARD, RECORD, Model, open_model, write_stored
+from specks.inference.glass import glass_limit
 from specks.inference.reading import Reading
 from specks.inference.record import Record, fingerprint, fingerprints
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
-from specks.training.checkpoint import Run, checkpoint_path, load_tensors, read_run
+from specks.training.checkpoint import Run, load_tensors, read_run
 from specks.training.finish import validate, write_network
 from specks.training.hardware import Hardware, choose_hardware, keep_freed_memory
 from specks.training.learner import Learner
@@ -31,6 +32,7 @@ from specks.training.plan import Augment, Plan
 from specks.training.planner import describe, make_plan, working_objects
 from specks.training.sampler import Batch, Sampler
 from specks.training.settings import About, Overrides, Start
+from specks.training.team import Team, joined_team
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
@@ -60,6 +62,13 @@ class Request:
 
 def train_detector(dataset: Dataset, reading: Reading, request: Request, began: float, progress: Progress) -> Model:
     """`began` is `time.monotonic()` at the start of the command, from which a time budget counts."""
+    with joined_team() as team:
+        _train(dataset, reading, request, began, team, progress if team.leads else SILENT)
+        team.agree(0)  # the others wait here until the model is written
+    return open_model(request.out)
+
+
+def _train(dataset: Dataset, reading: Reading, request: Request, began: float, team: Team, progress: Progress) -> None:
     train, val = dataset.labelled("train"), dataset.labelled("val")
     if not any(len(sample.objects) for sample in train) or not val:
         raise SpecksError("Training needs labelled objects in train, and at least one labelled image in val.")
@@ -77,7 +86,7 @@ def train_detector(dataset: Dataset, reading: Reading, request: Request, began: 
     network = architecture(plan.arch).build(plan.network, len(run.classes))
     if plan.crop % network.stride:
         raise SpecksError(f"--crop must be a multiple of {network.stride} for this network, not {plan.crop}.")
-    learner = Learner(network, plan.optimiser, hardware)
+    learner = Learner(network, plan.optimiser, hardware, team)
     if request.resume:
         progress.say(f"Going on from step {run.step}.")
     elif request.parent:
@@ -91,22 +100,26 @@ def train_detector(dataset: Dataset, reading: Reading, request: Request, began: 
     _, pictures = _readable(train, loaded[: len(train)], progress)
     val, held_out = _readable(val, loaded[len(train) :], progress)
     familiar = Familiar.of([Look().add(p.pixels[:LOOKED_AT, :LOOKED_AT]) for p in [*pictures, *held_out]])
+    glass = glass_limit((picture.pixels, picture.boxes) for picture in pictures[:: 1 + len(pictures) // 200])
     loop = Loop(
         learner,
         Sampler(pictures, plan, run.seed, hardware.sampling_threads),
         _fixed_batches(held_out, plan),
         _epoch_steps(train, plan),
+        team,
     )
     if request.resume:
         loop.restore(load_tensors(checkpoint))
 
     clock = Clock(began - run.spent, _reserve(network, held_out, run, hardware))
     run = loop.train(run, clock, checkpoint, progress)
+    if not team.leads:
+        return
 
     trained = learner.average.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     deadline = clock.began + 1.04 * run.seconds if run.seconds else math.inf
     with staged(request.out, overwrite=request.overwrite) as folder:
-        card = write_network(trained, run, objects, familiar, folder)
+        card = write_network(trained, run, objects, familiar, folder).model_copy(update={"glass_limit": glass})
         card = validate(trained, card, folder, val, held_out[0].pixels, reading, deadline, progress)
         write_stored(folder / CARD, card)
         record = Record(
@@ -114,14 +127,13 @@ def train_detector(dataset: Dataset, reading: Reading, request: Request, began: 
             seed=run.seed,
             steps=run.step,
             seconds=round(time.monotonic() - clock.began, 1),
-            device=hardware.name,
+            device=hardware.name + f", in each of {team.size} processes" * (team.size > 1),
             precision=hardware.precision,
             curve=run.curve,
             images={split: fingerprints(dataset.labelled(split)) for split in SPLITS},
         )
         write_stored(folder / RECORD, record)
     checkpoint.unlink(missing_ok=True)
-    return open_model(request.out)
 
 
 def _reserve(network: Detector, held_out: list[Picture], run: Run, hardware: Hardware) -> Callable[[float], float]:

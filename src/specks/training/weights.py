@@ -25,9 +25,9 @@ def stored_plan(model: Model) -> Plan:
 
 
 def load_network(model: Model) -> Detector:
-    """A stored model's network in torch, in evaluation mode."""
+    """A stored model's detector in torch, in evaluation mode."""
     plan = stored_plan(model)
-    network = architecture(plan.arch).build(plan.network, len(model.card.classes))
+    network = architecture(plan.arch).build(plan.network, len(model.detector.card.classes))
     try:
         network.load_state_dict(load_tensors(model.folder / WEIGHTS))
     except RuntimeError as error:

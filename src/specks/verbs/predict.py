@@ -1,9 +1,10 @@
 """Find and count objects in images."""
 
+import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,38 @@ from typing import Any
 import numpy as np
 
 from specks.core.errors import SpecksError
-from specks.core.output import check_destination, staged
+from specks.core.output import check_destination, checkpoint_path, drop_leftovers, staged
 from specks.core.progress import SILENT, Progress
 from specks.core.version import __version__
 from specks.images import View, find_images, settle_depth
-from specks.inference.finder import Finder
-from specks.inference.folder import GRAPH, Model, open_model, write_stored
+from specks.inference.cluster import check_cluster, spread
+from specks.inference.engines import choose_engine
+from specks.inference.folder import Model, open_model, write_stored
+from specks.inference.jobs import Job, plan_jobs
+from specks.inference.journal import Journal, check_journal
 from specks.inference.reading import Reading
 from specks.inference.results import PAGE, RUN, Results, RunRecord
-from specks.inference.runtime import OnnxNetwork
 from specks.inference.scale_check import scale_advice
-from specks.inference.scanning import Failure, Frame, scan
-from specks.inference.streams import share_cores
+from specks.inference.scanning import Failure, Frame, Outcome, Scanner, Search, by_file
+from specks.inference.streams import in_order, share_cores
 from specks.inference.tables import Tables
 from specks.reports.results_page import ResultsPage
+from specks.reports.run_summary import run_facts, run_warnings
 from specks.verbs.inputs import Paths, as_paths, check_score
 
 PROBED_IMAGES = 3
+
+
+@dataclass(frozen=True)
+class Running:
+    """How a run is carried out."""
+
+    centred: bool = False
+    runtime: str | None = None
+    cluster: str | None = None
+    workers: int | None = None
+    journal: Path | None = None
+    resume: bool = False
 
 
 def predict(
@@ -40,6 +56,12 @@ def predict(
     scale: float = 1.0,
     channel: int | None = None,
     plane: int | None = None,
+    centred: bool = False,
+    export: Sequence[str] = (),
+    runtime: str | None = None,
+    cluster: str | None = None,
+    workers: int | None = None,
+    resume: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Results:
@@ -50,9 +72,23 @@ def predict(
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
     reading = Reading(channel=channel, plane=plane, pixel_size=pixel_size, zoom=scale)
     check_score(min_score)
+    check_cluster(cluster, workers)
+    if export:
+        from specks.reports.exports import check_exports, write_exports
+
+        check_exports(export)
     check_destination(out, overwrite=overwrite, inputs=[*paths, model.folder])
+    journal = checkpoint_path(out)
+    check_journal(journal, out, resume=resume, overwrite=overwrite)
+    if journal.exists():
+        drop_leftovers(out)
+    running = Running(centred, runtime, cluster, workers, journal, resume)
     with staged(out, overwrite=overwrite) as folder:
-        run = write_results(model, paths, folder, reading, min_score, progress)
+        run = write_results(model, paths, folder, reading, min_score, progress, running=running)
+        if export:
+            run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(Results(folder, run), export))})
+            write_stored(folder / RUN, run)
+    journal.unlink(missing_ok=True)
     return Results(out, run)
 
 
@@ -65,80 +101,57 @@ def write_results(
     progress: Progress,
     notice: str | None = None,
     true_counts: Mapping[str, int] | None = None,
+    running: Running = Running(),
 ) -> RunRecord:
     began, card = time.monotonic(), model.card
     files = find_images(paths)
     if not files:
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
     reading = replace(reading, depth=settle_depth([file.path for file in files]))
-    streams, threads = share_cores(len(files))
-    network = OnnxNetwork(model.folder / GRAPH, len(card.classes), threads)
-    finder, cutoffs = Finder(card, network), card.cutoffs(min_score)
+    jobs = [Job(file) for file in files] if running.centred else plan_jobs(files, card, reading)
+    engine = choose_engine(model, running.runtime, len(jobs))
+    search = Search(model.folder, reading, min_score, running.centred, engine)
+    scanner = Scanner(search, *share_cores(len(jobs)))
 
-    page = ResultsPage(card.classes)
-    counts = np.zeros(len(card.classes), int)
-    failed: dict[str, str] = {}
-    probed: list[Frame] = []
-    volumes, flagged = False, 0
-    with Tables(folder, card.classes) as tables:
-        for index, outcome in enumerate(scan(finder, files, reading, cutoffs, streams)):
-            if isinstance(outcome, Failure):
-                failed[outcome.file.name] = outcome.reason
-                tables.add_failure(outcome)
-                page.add_failure(outcome.file.name, outcome.reason)
-            else:
-                for frame in outcome:
-                    tables.add(frame)
-                    number = frame.number if frame.stacked else None
-                    page.add(
-                        frame.file.name, number, frame.size, frame.objects, frame.flags, (frame.file.path, frame.page)
-                    )
-                    counts += frame.objects.counts(len(counts))
-                    flagged += bool(frame.flags)
-                    volumes |= frame.volume is not None
-                if index >= len(probed) * len(files) / PROBED_IMAGES:
-                    probed.append(outcome[len(outcome) // 2])
-            progress.update("Counting", (index + 1) / len(files), f"{index + 1} of {len(files)} images")
+    tally = _Tally(ResultsPage(card.classes), np.zeros(len(card.classes), int), len(files))
+    columns = scanner.stage.columns if scanner.stage else ()
+    with (
+        Tables(folder, card.classes, columns) as tables,
+        closing(_work(scanner, search, jobs, running, progress)) as work,
+    ):
+        for outcome in by_file(jobs, work, card.nms_iou):
+            tally.add(outcome, tables)
 
-    warnings = [advice] if (advice := scale_advice(finder, probed, reading)) else []
-    if flagged:
-        warnings.append(
-            f"{flagged} images are blank, out of focus or unlike those of training: see the flags in images.csv. "
-            "Do not read a low count in them as a negative."
-        )
-    if unseen := [name for name in card.classes if name not in card.object_sizes]:
-        warnings.append(f"The model was shown no {', '.join(unseen)} in training, so it cannot count any.")
-    if volumes:
-        warnings.append(
-            f"Counts are of boxes, slice by slice. They make {len(tables.findings)} findings: see findings.csv."
-        )
+    findings = len(tables.findings) if tally.volumes else None
+    advice = None if running.centred else scale_advice(scanner.finder, tally.probed, reading)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model_name=model.name,
         model=card,
-        inputs=tuple(str(path.resolve()) for path in paths),
+        inputs=tuple(os.path.abspath(path) for path in paths),  # noqa: PTH100 (images are named after a link, not its target)
         reading=reading,
         min_score=min_score,
-        runtime=network.name,
+        centred=running.centred,
+        runtime=scanner.network.name,
         seconds=round(time.monotonic() - began, 3),
         images=len(files),
-        failed=failed,
-        counts=dict(zip(card.classes, counts.tolist(), strict=True)),
-        findings=len(tables.findings) if volumes else None,
-        warnings=tuple(warnings),
+        failed=tally.failed,
+        counts=dict(zip(card.classes, tally.counts.tolist(), strict=True)),
+        findings=findings,
+        warnings=(*filter(None, [advice]), *run_warnings(model.detector.card, tally.flagged, findings)),
     )
 
     def picture(key: Any) -> AbstractContextManager[View]:
         return reading.view(key[0], key[1], card.intensity)
 
-    page.write(
+    tally.page.write(
         folder / PAGE,
         picture=picture,
         title=", ".join(path.resolve().name for path in paths[:3]) + (", ..." if len(paths) > 3 else ""),
-        facts=_facts(run),
-        thresholds=dict(zip(card.classes, cutoffs.tolist(), strict=True)),
-        warnings=warnings,
+        facts=run_facts(run),
+        thresholds=dict(zip(card.classes, card.cutoffs(min_score).tolist(), strict=True)),
+        warnings=run.warnings,
         notice=notice,
         true_counts=true_counts,
     )
@@ -146,19 +159,51 @@ def write_results(
     return run
 
 
-def _facts(run: RunRecord) -> dict[str, str]:
-    card, reading = run.model, run.reading
-    facts = {
-        "Model": f"{run.model_name} ({card.arch})",
-        "Training data": card.credit,
-        "Thresholds": "stored in the model" if run.min_score is None else "set by --min-score",
-        "False alarms in validation": f"{card.validation.false_per_image:.2f} an image at the stored thresholds"
-        if card.validation
-        else "",
-        "Pixel size": f"{reading.pixel_size:g} um, as given" if reading.pixel_size else "",
-        "Scale factor": f"{reading.zoom:g}" if reading.zoom != 1 else "",
-        "Bit depth": f"{reading.depth}, for 16-bit files that state none" if reading.depth else "",
-        "Runtime": run.runtime,
-        "Made": run.created,
-    }
-    return {name: value for name, value in facts.items() if value}
+def _work(
+    scanner: Scanner, search: Search, jobs: Sequence[Job], running: Running, progress: Progress
+) -> Generator[Outcome, None, None]:
+    def work(due: Sequence[Job]) -> Iterable[Outcome]:
+        if running.cluster or running.workers:
+            return spread(search, due, running.cluster, running.workers, progress)
+        # With one stream, the second thread decodes the next file while the first is in the network.
+        return in_order(scanner, due, max(share_cores(len(jobs))[0], 2))
+
+    journal = running.journal and Journal(running.journal, search, jobs, running.resume)
+    if journal and journal.finished:
+        progress.say(f"Going on after {journal.finished} of {len(jobs)} images or regions.")
+    for index, outcome in enumerate(journal.outcomes(work) if journal else work(jobs), 1):
+        progress.update("Counting", index / len(jobs), f"{index} of {len(jobs)}")
+        yield outcome
+
+
+@dataclass
+class _Tally:
+    """What is kept of the outcomes as they pass on their way to the tables."""
+
+    page: ResultsPage
+    counts: np.ndarray
+    files: int
+    seen: int = 0
+    flagged: int = 0
+    volumes: bool = False
+    failed: dict[str, str] = field(default_factory=dict)
+    probed: list[Frame] = field(default_factory=list)
+
+    def add(self, outcome: Outcome, tables: Tables) -> None:
+        self.seen += 1
+        if isinstance(outcome, Failure):
+            self.failed[outcome.file.name] = outcome.reason
+            tables.add_failure(outcome)
+            self.page.add_failure(outcome.file.name, outcome.reason)
+            return
+        for frame in outcome:
+            tables.add(frame)
+            number = frame.number if frame.stacked else None
+            self.page.add(
+                frame.file.name, number, frame.size, frame.objects, frame.flags, (frame.file.path, frame.page)
+            )
+            self.counts += frame.objects.counts(len(self.counts))
+            self.flagged += bool(frame.flags)
+            self.volumes |= frame.volume is not None
+        if self.seen > len(self.probed) * self.files / PROBED_IMAGES:
+            self.probed.append(outcome[len(outcome) // 2])

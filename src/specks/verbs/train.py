@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError, require_extra
-from specks.core.output import check_destination
+from specks.core.output import check_destination, checkpoint_path
 from specks.core.progress import SILENT, Progress
 from specks.inference.folder import Model, open_model
 from specks.labels import LabelOptions, load
@@ -51,7 +51,7 @@ def train(
     parent = None if from_model is None else open_model(from_model)
     check_destination(out, overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
 
-    from specks.training.checkpoint import checkpoint_path, read_run
+    from specks.training.checkpoint import read_run
     from specks.training.trainer import Request, train_detector
 
     request = Request(

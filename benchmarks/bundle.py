@@ -1,0 +1,113 @@
+"""Train the detectors that ship with specks.
+
+    python benchmarks/bundle.py DATA_FOLDER NAME...
+
+Replaces src/specks/bundled/NAME, and records its scores on the test split in the table of docs/models.md.
+"""
+
+import argparse
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ledger import Ledger, publish, with_interval
+
+import specks
+from specks import About, LabelOptions, Overrides
+from specks.core.output import MANIFEST
+from specks.inference.folder import BUNDLED
+from specks.labels import load
+from specks.labels.splits import with_splits
+from specks.metrics.bootstrap import ap_intervals
+from specks.simulate import write_fields
+
+SIMULATED_FIELDS = 120
+
+
+@dataclass(frozen=True)
+class Bundle:
+    data: str | None
+    steps: int
+    about: About
+    labels: LabelOptions = LabelOptions()
+    settings: tuple[str, ...] = ()
+
+
+BUNDLES = {
+    "blood-cells": Bundle(
+        "bccd",
+        3000,
+        About(
+            "Red cells, white cells and platelets in stained blood smears",
+            "BCCD (github.com/Shenggan/BCCD_Dataset): images and labels by cosmicad and akshaylamba, arranged by "
+            "Shenggan; MIT licence",
+            "Apache-2.0",
+        ),
+    ),
+    "fundus-lesions": Bundle(
+        "idrid",
+        4000,
+        About(
+            "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
+            "about 2,144 px wide",
+            "IDRiD (Porwal et al., Data 3(3):25, 2018), halved in size; CC BY 4.0",
+            "CC BY 4.0",
+        ),
+        LabelOptions(drop=("OD",)),
+        ("crop=256", "batch=16"),
+    ),
+    "simulated-oocysts": Bundle(
+        None, 1500, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")
+    ),
+}
+
+
+def build(name, data):
+    bundle, folder = BUNDLES[name], BUNDLED / name
+    with TemporaryDirectory() as scratch:
+        source = data / bundle.data if bundle.data else Path(scratch, "fields")
+        if not bundle.data:
+            write_fields(source, SIMULATED_FIELDS, seed=0)
+        dataset = with_splits(load(source, bundle.labels), test=True)
+        options = {"steps": bundle.steps, "overrides": Overrides(set=bundle.settings), "about": bundle.about}
+        model = specks.train(dataset, Path(scratch, name), **options)
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in model.folder.iterdir():
+            if file.name != MANIFEST:
+                (folder / file.name).write_bytes(file.read_bytes())
+        scores = specks.evaluate(replace(model, folder=folder), dataset, split="test")
+    return {
+        "ap50": scores.overall.ap50,
+        "ap": scores.overall.ap,
+        "intervals": ap_intervals(scores.matches, range(len(scores.samples)), draws=300),
+        "classes": {label: one.ap50 for label, one in scores.classes.items()},
+        "images": len(scores.samples),
+        "mb": sum(file.stat().st_size for file in folder.iterdir()) / 1e6,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", help=", ".join(BUNDLES))
+    arguments = parser.parse_args()
+    results = {name: build(name, arguments.data) for name in arguments.names}
+    ledger = Ledger("bundle")
+    for name, result in results.items():
+        ledger.record(name, result)
+    rows = [
+        [
+            f"`{name}`",
+            f"{result['mb']:.1f}",
+            result["images"],
+            with_interval(result, "ap50"),
+            with_interval(result, "ap"),
+            ", ".join(f"{label} {ap50:.2f}" for label, ap50 in result["classes"].items()),
+        ]
+        for name, result in ledger.items()
+    ]
+    publish("models.md", "bundled", ["Model", "MB", "Test images", "AP50", "AP", "AP50 of each class"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""What a prediction run has to say of itself: its warnings, and the facts at the foot of its page."""
+
+from specks.inference.card import Card
+from specks.inference.results import RunRecord
+
+
+def run_warnings(card: Card, flagged: int, findings: int | None) -> list[str]:
+    """`card` is the detector's. `findings` is None where no input was a volume."""
+    warnings = []
+    if flagged:
+        warnings.append(
+            f"{flagged} {'image is' if flagged == 1 else 'images are'} blank, out of focus or unlike those of "
+            "training: see the flags in images.csv. Do not read a low count there as a negative."
+        )
+    if unseen := [name for name in card.classes if name not in card.object_sizes]:
+        warnings.append(f"The model was shown no {', '.join(unseen)} in training, so it cannot count any.")
+    if findings is not None:
+        warnings.append(f"Counts are of boxes, slice by slice. They make {findings} findings: see findings.csv.")
+    return warnings
+
+
+def run_facts(run: RunRecord) -> dict[str, str]:
+    card, reading = run.model, run.reading
+    facts = {
+        "Model": f"{run.model_name} ({card.arch})",
+        "Training data": card.credit,
+        "Thresholds": "stored in the model" if run.min_score is None else "set by --min-score",
+        "False alarms in validation": f"{card.validation.false_per_image:.2f} an image at the stored thresholds"
+        if card.validation
+        else "",
+        "Pixel size": f"{reading.pixel_size:g} um, as given" if reading.pixel_size else "",
+        "Scale factor": f"{reading.zoom:g}" if reading.zoom != 1 else "",
+        "Bit depth": f"{reading.depth}, for 16-bit files that state none" if reading.depth else "",
+        "Runtime": run.runtime,
+        "Made": run.created,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,160 @@
+"""Slides, killed runs and clusters all give the rows of one plain run."""
+
+import errno
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from fakes import fake_model, save, squares
+
+import specks
+from specks import SpecksError
+from specks.inference import jobs, tables
+from specks.inference.glass import glass_limit
+from specks.inference.runtime import OnnxNetwork
+from specks.inference.scanning import Scanner
+
+SEAM = 960
+"""Where the square model's first two tiles part, and their next two at 1,856."""
+CORNERS = [(SEAM - 8, 100), (SEAM - 7, SEAM - 8), (300, SEAM - 12), (1850, 1849), (1850, 40)]
+
+
+def rows(folder):
+    return [(folder / name).read_bytes() for name in ("objects.csv", "images.csv")]
+
+
+class After(specks.Progress):
+    """Calls `action` once, when the share `done` has been counted."""
+
+    def __init__(self, done, action):
+        self.done, self.action = done, action
+
+    def update(self, task, fraction, detail=""):
+        if fraction >= self.done:
+            self.done = np.inf
+            self.action()
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many") / "in"
+    for number in range(40):
+        save(folder / f"{number}.png", squares([(10 + number, 20), (90, 30 + number)][: number % 3]))
+    (folder / "7 broken.png").write_bytes(b"not a picture")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def plain(square_model, folder):
+    return rows(specks.predict(square_model, folder, folder.with_name("plain")).folder)
+
+
+@pytest.fixture
+def slide(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "REGION_TILES", 2)
+    monkeypatch.setattr("specks.inference.scanning.REGION_TILES", 2)
+    tifffile.imwrite(tmp_path / "slide.tif", squares(CORNERS, (2100, 2100)), tile=(256, 256), compression="zlib")
+    return tmp_path / "slide.tif"
+
+
+def test_a_slide_is_counted_once_across_seams_and_its_glass_is_skipped(slide, tmp_path, monkeypatch):
+    calls, call = [], OnnxNetwork.__call__
+    monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, pixels: calls.append(pixels.any()) or call(self, pixels))
+    monkeypatch.setattr("specks.verbs.predict.scale_advice", lambda *_: None)
+    results = specks.predict(fake_model(tmp_path / "model", glass_limit=10), slide, tmp_path / "out")
+    assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
+    assert [row["count"] for row in results.images()] == ["5"]
+    assert len(calls) < 9
+
+
+def test_glass_is_fainter_than_the_faintest_object():
+    pixels, box = np.full((64, 64, 3), 200, np.uint8), np.array([[20, 20, 40, 40.0]])
+    faint, bold = pixels.copy(), pixels.copy()
+    faint[20:40, 20:40], bold[20:40, 20:40] = 194, 20
+    assert glass_limit([(faint, box)]) == 3 and glass_limit([(bold, box)]) == 12 and glass_limit([(pixels, box)]) == 0
+
+
+def test_a_slide_goes_on_from_its_last_region(square_model, slide, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        specks.predict(square_model, slide, tmp_path / "out", progress=After(0.5, interrupt))
+    results = specks.predict(square_model, slide, tmp_path / "out", resume=True)
+    assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_killed_run_goes_on_to_the_same_rows(square_model, folder, plain, tmp_path, monkeypatch):
+    script = (
+        "import os, sys, specks\n"
+        "class Die(specks.Progress):\n"
+        "    def update(self, task, fraction, detail): fraction > 0.5 and os.kill(os.getpid(), 9)\n"
+        "specks.predict(*sys.argv[1:], progress=Die())"
+    )
+    out = tmp_path / "out"
+    assert subprocess.run([sys.executable, "-c", script, square_model, folder, out]).returncode == -signal.SIGKILL
+    assert not out.exists()
+    with (tmp_path / "out.checkpoint").open("ab") as journal:
+        journal.write(b'[{"page": 0, "num')
+    with pytest.raises(SpecksError, match="--resume"):
+        specks.predict(square_model, folder, out)
+    with pytest.raises(SpecksError, match="differ"):
+        specks.predict(square_model, folder, out, resume=True, min_score=0.1)
+
+    done, work = [], Scanner.__call__
+    monkeypatch.setattr(Scanner, "__call__", lambda self, job: done.append(job) or work(self, job))
+    assert rows(specks.predict(square_model, folder, out, resume=True).folder) == plain
+    assert len(done) == 20 and list(tmp_path.iterdir()) == [out]
+
+
+def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, plain, tmp_path, monkeypatch, run):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tables.Tables, "add_failure", full)
+        code, _, messages = run("predict", square_model, folder, "--out", tmp_path / "out")
+    assert code == 1 and "No space" in messages and [path.name for path in tmp_path.iterdir()] == ["out.checkpoint"]
+    assert rows(specks.predict(square_model, folder, tmp_path / "out", resume=True).folder) == plain
+
+
+def test_a_file_in_the_journals_place_is_never_replaced(square_model, folder, tmp_path):
+    (tmp_path / "out.checkpoint").write_text("mine")
+    with pytest.raises(SpecksError, match="not from a prediction"):
+        specks.predict(square_model, folder, tmp_path / "out", overwrite=True)
+    assert (tmp_path / "out.checkpoint").read_text() == "mine"
+
+
+def test_local_workers_give_the_same_rows(square_model, folder, plain, tmp_path):
+    assert rows(specks.predict(square_model, folder, tmp_path / "out", workers=2).folder) == plain
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_rows(square_model, folder, plain, tmp_path):
+    from distributed import Client
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address, quiet = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *command, *quiet, "--no-dashboard"], cwd=tmp_path)
+        for command in commands
+    ]
+    try:
+        with Client(address, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        killing = After(0.3, processes[1].kill)
+        results = specks.predict(square_model, folder, tmp_path / "out", cluster=address, progress=killing)
+        assert processes[1].wait(10) != 0 and processes[2].poll() is None
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert rows(results.folder) == plain

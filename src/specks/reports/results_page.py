@@ -16,6 +16,7 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.reports.heads_page import aligned_crop
 from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay
 
@@ -72,8 +73,9 @@ class _Draw:
 class ResultsPage:
     """Call `add` or `add_failure` for each image or frame, then `write`."""
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._classes = tuple(classes)
+    def __init__(self, classes: Sequence[str], heads: bool = False) -> None:
+        """With `heads`, the objects are sperm heads, and the last class is of those left unclassified."""
+        self._classes, self._heads = tuple(classes), heads
         self._random = np.random.default_rng(0)
         self._images = self._empty = self._failed = 0
         self._counts = np.zeros(len(classes), np.int64)
@@ -133,6 +135,7 @@ class ResultsPage:
             warnings=[*warnings, *lost],
             true_counts=true_counts,
             classes=self._classes,
+            heads=self._heads,
             images=self._images,
             empty=self._empty,
             counts=self._counts.tolist(),
@@ -177,7 +180,10 @@ class ResultsPage:
                         overlays.append((image, overlay(view, image.size, whole[image])))
                     for one in chosen.get(image, ()):
                         index, score = int(one.classes[0]), float(one.scores[0])
-                        gallery[index].append((score, image, crop(view, image.size, one.boxes[0], index)))
+                        cut = aligned_crop if self._heads else crop
+                        gallery[index].append(
+                            (score, image, cut(view, image.size, one.boxes[0], index, outline=one.outlines[0]))
+                        )
             except (SpecksError, OSError) as error:
                 lost.append(f"{image.label} was counted, but could not be opened again to be shown: {error}")
         return overlays, {i: sorted(gallery[i], key=lambda entry: -entry[0]) for i in sorted(gallery)}, lost

@@ -113,7 +113,7 @@ def write_results(
     search = Search(model.folder, reading, min_score, running.centred, engine)
     scanner = Scanner(search, *share_cores(len(jobs)))
 
-    tally = _Tally(ResultsPage(card.classes), np.zeros(len(card.classes), int), len(files))
+    tally = _Tally(ResultsPage(card.classes, heads=bool(scanner.stage)), np.zeros(len(card.classes), int), len(files))
     columns = scanner.stage.columns if scanner.stage else ()
     with (
         Tables(folder, card.classes, columns) as tables,

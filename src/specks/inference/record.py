@@ -1,13 +1,27 @@
 """`training.json`: how a model was trained, and on which images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import Any
+from typing import Annotated, Any, Self
+
+import cv2
+import numpy as np
+from pydantic import Field
 
 from specks.core.dataset import Sample
-from specks.inference.card import Stored
+from specks.inference.card import FORMAT_VERSION, Stored
 
 _HASHED_BYTES = 1 << 22
+
+_SIDE = 64
+_WAVES = np.array([(u, v) for u in range(6, 22) for v in range(6, 22) if (u + v) % 2]).T
+"""Half of a middle band of the cosine transform. Slower waves are the lamp's; faster ones are lost in resizing."""
+_FLAT = 0.5
+"""A picture whose waves are weaker than this shows nothing by which to know it."""
+MOST_DIFFERENT = 14
+"""Of the 128 bits. Unrelated pictures differ in about 64."""
+
+Likeness = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
 class Point(Stored):
@@ -20,6 +34,7 @@ class Point(Stored):
 
 
 class Record(Stored):
+    format_version: int = FORMAT_VERSION
     plan: dict[str, Any]
     seed: int
     steps: int
@@ -29,6 +44,19 @@ class Record(Stored):
     curve: tuple[Point, ...]
     images: dict[str, tuple[str, ...]]
     """The fingerprints of each split's images. They reveal no name and no pixel."""
+    likenesses: dict[str, tuple[Likeness, ...]] = Field(default_factory=dict)
+    """For train and val, 128 bits an image that survive re-saving and resizing. No picture can be drawn from so few."""
+
+    def after(self, parent: "Record") -> Self:
+        """A model that went on from another has seen that one's images too."""
+
+        def united(own: dict[str, tuple[str, ...]], older: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+            return own | {
+                split: tuple(sorted({*own.get(split, ()), *older.get(split, ())})) for split in ("train", "val")
+            }
+
+        both = {"images": united(self.images, parent.images), "likenesses": united(self.likenesses, parent.likenesses)}
+        return self.model_copy(update=both)
 
 
 def fingerprint(sample: Sample) -> str:
@@ -41,3 +69,37 @@ def fingerprint(sample: Sample) -> str:
 
 def fingerprints(samples: Iterable[Sample]) -> tuple[str, ...]:
     return tuple(sorted(map(fingerprint, samples)))
+
+
+def likenesses(pictures: Iterable[np.ndarray]) -> tuple[str, ...]:
+    """Of (H, W, 3) uint8 pictures at any size. Blank ones have none."""
+    return tuple(sorted(bits.tobytes().hex() for pixels in pictures for bits in _bits([_thumbnail(pixels)])))
+
+
+class Lookalikes:
+    """Tells whether a picture is one of those with these likenesses, also turned or mirrored."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        self._known = np.frombuffer(bytes.fromhex("".join(known)), np.uint64).reshape(-1, 1, 2)
+
+    def distance(self, pixels: np.ndarray) -> int:
+        """The bits in which the nearest one differs."""
+        grey = _thumbnail(pixels)
+        poses = _bits([np.rot90(side, turns) for side in (grey, grey.T) for turns in range(4)]).view(np.uint64)
+        return int(np.bitwise_count(self._known ^ poses).sum(2).min(initial=128))
+
+    def __contains__(self, pixels: np.ndarray) -> bool:
+        return self.distance(pixels) <= MOST_DIFFERENT
+
+
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    # Whole grey levels are too coarse for the last step: a faint field has little else.
+    larger = cv2.resize(grey, (4 * _SIDE, 4 * _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    return cv2.resize(larger, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+
+
+def _bits(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+    """(N, 16) uint8, for those that are not flat."""
+    waves = np.array([cv2.dct(np.ascontiguousarray(grey))[_WAVES[0], _WAVES[1]] for grey in thumbnails])
+    return np.packbits(waves[np.median(np.abs(waves), 1) >= _FLAT] > 0, 1)

@@ -6,6 +6,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import specks
 
@@ -49,6 +50,8 @@ def test_json_gives_counts_duplicates_and_faults(run, data):
     assert (pair["a"], pair["b"], pair["leak"]) == ("images/train/a.png", "images/val/d.png", True)
     assert pair["disagreement"] == "1 object has no match in the other image"
     assert [note["file"] for note in result["notes"] if note["level"] == "error"] == ["images/train/broken.png"]
+    named = {note["kind"]: note["file"] for note in result["notes"]}
+    assert (named["negative"], named["unlabelled"]) == ("images/train/b.png", "images/train/c.png")
 
 
 def test_the_terminal_shows_the_same(run, data):
@@ -69,7 +72,8 @@ def test_the_page_is_whole_and_is_not_replaced_unasked(run, data, tmp_path):
     html = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "<b>$x" not in html
     assert html.count("data:image/png") == 7
-    assert "DSSIM" in html
+    for expected in ("DSSIM", "train · negative", "train · unlabelled"):
+        assert expected in html
     assert json.loads((tmp_path / "out/inspection.json").read_text())["objects"] == 4
     code, _, err = run("inspect", data, "--out", tmp_path / "out")
     assert (code, "--overwrite" in err) == (1, True)
@@ -91,6 +95,18 @@ def test_one_object_is_enough_for_a_page(tmp_path):
     (tmp_path / "data/a.txt").write_text("0 0.5 0.5 0.2 0.2\n")
     assert specks.inspect(tmp_path / "data", tmp_path / "out").census.total.objects == 1
     assert "Correlogram" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_an_image_that_a_setting_turned_is_drawn_first(tmp_path):
+    for number in range(20):
+        write_picture(tmp_path / f"data/{number}.jpg", number)
+        (tmp_path / f"data/{number}.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (200, 150)).save(tmp_path / "data/13.jpg", exif=exif)
+    specks.inspect(tmp_path / "data", tmp_path / "out", specks.LabelOptions(exif="stored"))
+    html = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert html.split("<figcaption><b>")[1].startswith("13.jpg")
 
 
 def test_it_needs_no_torch_and_plots_only_for_a_page(data):

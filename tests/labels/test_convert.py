@@ -134,3 +134,17 @@ def test_frames_survive_or_are_refused(lab, tmp_path):
     with pytest.raises(specks.SpecksError, match="frames"):
         specks.convert(lab.root, "yolo", tmp_path / "yolo")
     assert not (tmp_path / "yolo").exists()
+
+
+def test_folds_keep_copies_together_and_can_be_chosen(lab, run, tmp_path):
+    for number in range(12):
+        lab.text(f"{number}.txt", "0 0.5 0.5 0.2 0.2")
+        lab.picture(f"{number}.png", np.random.default_rng(number // 2).integers(0, 256, (80, 100), np.uint8))
+    assert run("convert", lab.root, "--to", "yolo", "--out", tmp_path / "out", "--folds", 3)[0] == 0
+    tested = []
+    for fold in (1, 2, 3):
+        dataset = load(tmp_path / "out", specks.LabelOptions(split_column=f"fold={fold}"))
+        numbers = [int(sample.path.stem) for sample in dataset.labelled("test")]
+        assert (len(numbers), len({number // 2 for number in numbers})) == (4, 2)
+        tested += numbers
+    assert sorted(tested) == list(range(12))

@@ -1,6 +1,12 @@
 """LabelMe, Label Studio, CVAT and GeoJSON."""
 
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 BOX = (40, 30, 60, 50)
 
@@ -103,3 +109,54 @@ def test_qupath(lab):
     assert lab.found() == {"a.ome.tif": [("Stroma", 0, 0, 60, 50), ("Tumor", *BOX)]}
     sample = lab.samples["a.ome.tif"]
     assert (len(sample.ignore), len(sample.points), len(sample.objects.outlines[1])) == (1, 2, 2)
+
+
+def write_labelme(lab, shapes):
+    lab.json("a.json", labelme(*((name, kind, points.tolist(), None) for name, kind, points in shapes)))
+
+
+def write_cvat(lab, shapes):
+    def element(name, kind, points):
+        if kind == "rectangle":
+            return '<box label={} xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'.format(quoteattr(name), *points.ravel())
+        listed = ";".join(f"{x},{y}" for x, y in points)
+        return f'<{kind.replace("point", "points")} label={quoteattr(name)} points="{listed}"/>'
+
+    body = "".join(element(*shape) for shape in shapes)
+    lab.text("all.xml", f'<annotations><image name="a.jpg" width="100" height="80">{body}</image></annotations>')
+
+
+def write_label_studio(lab, shapes):
+    def value(name, kind, points):
+        (x, y), *rest = percent = (points / (1, 0.8)).tolist()
+        if kind == "polygon":
+            return {"points": percent, "polygonlabels": [name]}
+        if kind == "point":
+            return {"x": x, "y": y, "width": 0.2, "keypointlabels": [name]}
+        return {"x": x, "y": y, "width": rest[0][0] - x, "height": rest[0][1] - y, "rectanglelabels": [name]}
+
+    result = [{"original_width": 100, "original_height": 80, "value": value(*shape)} for shape in shapes]
+    lab.json("all.json", [{"data": {"image": "a.jpg"}, "annotations": [{"result": result}]}])
+
+
+@st.composite
+def drawn_shapes(draw):
+    x, y, width, height = (draw(st.integers(low, 400)) / 10 for low in (0, 0, 40, 40))
+    corners = np.array([[x, y], [x + width, y + height], [x, y + height]])
+    count, kind = draw(st.sampled_from([(1, "point"), (2, "rectangle"), (3, "polygon")]))
+    return draw(st.sampled_from(["egg", '<"é"> & 细胞', "01"])), kind, corners[:count]
+
+
+@pytest.mark.parametrize("write", [write_labelme, write_cvat, write_label_studio])
+@given(st.lists(drawn_shapes(), max_size=5))
+def test_what_a_labelling_tool_wrote_comes_back(new_lab, write, shapes):
+    lab = new_lab()
+    lab.images("a.jpg")
+    write(lab, shapes)
+    (sample,) = lab.load().labelled()
+    boxed = [(name, points) for name, kind, points in shapes if kind != "point"]
+    assert [lab.dataset.classes[index] for index in sample.objects.classes] == [name for name, _ in boxed]
+    for (_, points), box, outline in zip(boxed, sample.objects.boxes, sample.objects.outlines, strict=True):
+        assert np.allclose(box, points[:2].ravel())
+        assert np.allclose(outline[0], points) if len(points) == 3 else not outline
+    assert np.allclose(sample.points, np.reshape([points for _, kind, points in shapes if kind == "point"], (-1, 2)))

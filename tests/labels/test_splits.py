@@ -154,3 +154,12 @@ def test_dicom_patients_are_grouped_and_never_named(lab):
         file.set_pixel_data(np.zeros((8, 8), np.uint8), "MONOCHROME2", 8)
         file.save_as(lab.root / f"{name}.dcm", enforce_file_format=True)
     assert [sample.group for sample in lab.load().samples] == ["group 1", "group 2", "group 1"]
+
+
+def test_several_folders_named_after_splits_are_those_splits(lab):
+    for split in ("train", "test"):
+        lab.images(f"{split}/a.jpg")
+        lab.text(f"{split}/a.txt", "")
+    assert [sample.split for sample in lab.load("train", "test").samples] == ["train", "test"]
+    assert [sample.split for sample in lab.load("train", "test", resplit=True).samples] == [None, None]
+    assert [sample.split for sample in lab.load("test").samples] == [None]

@@ -1,4 +1,5 @@
 import pytest
+from openpyxl import Workbook
 
 from specks import SpecksError
 from specks.labels.sheets import read_sheet
@@ -99,3 +100,40 @@ def test_name_that_fits_two_images_is_not_guessed(lab):
     found = lab.found(missing_labels="negative")
     assert found == {"007.jpg": [("object", 0, 0, 10, 10)], "one/a.jpg": None, "two/a.jpg": None}
     assert lab.notes("ambiguous-image")
+
+
+def workbook(path, **worksheets):
+    book = Workbook()
+    for title, rows in worksheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def test_a_workbook_is_read_like_the_table_in_it(lab):
+    lab.images("a.jpg")
+    rows = [["Week 3"], [], [None, "image", "class", "x", "y", "w", "h"], [None, "a.jpg", "egg ", 40.5, 30, "20", 20.0]]
+    workbook(lab.root / "boxes.xlsx", notes=[["class"], ["eggs only"]], boxes=rows)
+    workbook(lab.root / "splits.xlsx", splits=[["image", "split"], ["a", "Test"]])
+    assert lab.found() == lab.found("boxes.xlsx") == EGG
+    assert lab.samples["a.jpg"].split == "test"
+    workbook(lab.root / "boxes.xlsx", monday=rows, tuesday=rows)
+    assert lab.found() == {"a.jpg": None}
+    assert "monday, tuesday" in lab.notes("broken-labels")[0]
+    lab.text("boxes.xlsx", "no workbook")
+    assert lab.found() == {"a.jpg": None}
+    assert "cannot be read as a workbook" in lab.notes("broken-labels")[0]
+
+
+def test_a_class_typed_in_another_case_is_the_same_class(lab):
+    lab.images("a.jpg")
+    rows = [f"a.jpg,{name},{x},0,10,10" for x, name in enumerate(["Egg", "egg", "egg"])]
+    lab.text("boxes.csv", "\n".join(["image,class,x,y,w,h", *rows]))
+    assert lab.load().classes == ("egg",)
+    assert "'Egg' was read as 'egg'" in lab.notes("class-spelling")[0]
+    assert lab.load(rename=("egg=ovum",)).classes == ("ovum",)
+    assert lab.load(rename=("Egg=large egg",)).classes == ("large egg", "egg")
+    assert [len(lab.load(ignore=(name,)).samples[0].ignore) for name in ("egg", "Egg")] == [3, 3]
+    lab.text("classes.txt", "egg\nEgg")
+    assert lab.load().classes == ("egg", "Egg")

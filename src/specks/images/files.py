@@ -12,7 +12,7 @@ from specks.core.output import MANIFEST
 from specks.images.formats import is_image
 from specks.images.limits import MAX_NESTING
 
-_LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _RESULT_FILES = ("model.json", "report.html")
 _DATA_FOLDERS = ("images", "fields")
 """Where `convert` and `demo` put their pictures."""
@@ -111,7 +111,7 @@ def _walk(root: Path) -> Iterator[str]:
         if prefix and _is_result(folder, {entry.name for entry in entries}):
             continue
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in _LITTER_FOLDERS:
+            if entry.name.startswith(".") or entry.name in LITTER_FOLDERS:
                 continue
             linked = entry.is_symlink()
             if os.path.isdir(entry) if linked else entry.is_dir():  # noqa: PTH112 (a link may point at itself)

@@ -36,6 +36,8 @@ class Part:
     classes: list[str]
     formats: list[str]
     columns: set[str]
+    lists: list[tuple[str, ...]]
+    """The lists of classes that its files or folders declare."""
 
 
 def assemble(folder: Folder) -> Part:
@@ -68,14 +70,16 @@ def assemble(folder: Folder) -> Part:
             drafts += _frames(folder, blank, header, reading, facts)
     _leave_out_namesakes(folder, drafts)
     if by_folders and tags:
-        return Part(folder, drafts, sorted(set(tags.values()), key=natural), ["folders"], facts.columns)
+        classes = sorted(set(tags.values()), key=natural)
+        return Part(folder, drafts, classes, ["folders"], facts.columns, [tuple(classes)])
     if not any(reading.entries.values()):
         message = "No labels were found. Give the folder that holds both images and labels, or pass --labels-from."
         folder.note("warning", "no-labels", folder.root, message)
     elif options.missing_labels == "negative" and not reading.complete:
         message = "Images with no labels were not taken as negatives, as some labels could not be read."
         folder.note("warning", "missing-labels", folder.root, message)
-    return Part(folder, drafts, _classes(folder, reading, drafts), reading.formats, facts.columns)
+    lists = _class_lists(folder, reading, drafts)
+    return Part(folder, drafts, _classes(folder, lists, drafts), reading.formats, facts.columns, lists)
 
 
 def _header(folder: Folder, image: Path) -> Header | None:
@@ -97,6 +101,9 @@ def _frames(folder: Folder, blank: Sample, header: Header, reading: Reading, fac
     if options.plane is not None:
         entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
     marks = _place_all(folder, image, entries, header, options.exif or facts.exif.get(image))
+    if options.exif and header.orientation != 1 and marks and any(marks.values()):
+        message = f"It has EXIF orientation {header.orientation}. Check that its labels sit on its objects."
+        folder.note("info", "exif-turned", image, message)
     spoken_for = {entry.frame or 0 for entry in entries if not entry.extra}
     assumed = options.missing_labels == "negative" and reading.complete and bool(reading.formats)
     for frame in range(header.frames):
@@ -154,15 +161,21 @@ def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:
             folder.note("warning", "namesake", draft.sample.path, message)
 
 
-def _classes(folder: Folder, reading: Reading, drafts: list[Draft]) -> list[str]:
+def _class_lists(folder: Folder, reading: Reading, drafts: list[Draft]) -> list[tuple[str, ...]]:
+    """Those of the label files, or else one that lies beside them and names every class."""
+    lists = list(dict.fromkeys(entry.classes for own in reading.entries.values() for entry in own if entry.classes))
+    boxed = {mark.name for draft in drafts for mark in draft.marks if mark.kind == "object"}
+    beside = folder.class_list(folder.root / "_")
+    if not lists and beside and boxed <= set(beside.names.values()):
+        return [tuple(beside.names.values())]
+    return lists
+
+
+def _classes(folder: Folder, lists: list[tuple[str, ...]], drafts: list[Draft]) -> list[str]:
     """In the order of the files' own lists, and otherwise by name."""
     marks = [mark for draft in drafts for mark in draft.marks]
     boxed = {mark.name for mark in marks if mark.kind == "object"}
-    lists = dict.fromkeys(entry.classes for entries in reading.entries.values() for entry in entries)
     declared = [name for names in lists for name in names]
-    beside = folder.class_list(folder.root / "_")
-    if not declared and beside and boxed <= set(beside.names.values()):
-        declared = list(beside.names.values())
     points = point_classes(marks)
     if points:
         message = f"Every box of {listed(sorted(points), 10)} is 3 pixels or less, so they were read as points."

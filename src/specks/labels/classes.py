@@ -1,17 +1,33 @@
 """Renaming, merging, dropping and ignoring classes."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from specks.core.errors import SpecksError
 from specks.labels.options import LabelOptions
+from specks.labels.words import folded
+
+
+def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Collection[str]]) -> dict[str, str]:
+    """The commonest spelling for each other one of a class, such as `egg` for `Egg`.
+
+    Names that one of `lists` holds side by side, such as `AA` and `Aa`, are meant to differ.
+    """
+    alike = defaultdict(list)
+    for name in dict.fromkeys([*named, *marked]):
+        alike[folded(name)].append(name)
+    apart = {key for names in lists for key, count in Counter(map(folded, set(names))).items() if count > 1}
+    uses = Counter(marked)
+    usual = {key: max(names, key=uses.__getitem__) for key, names in alike.items() if key not in apart}
+    return {name: usual[key] for key in usual for name in alike[key] if name != usual[key]}
 
 
 class Fates:
     """What the options make of each class. They may call it by its own name or by its new one."""
 
-    def __init__(self, options: LabelOptions, known: Collection[str]) -> None:
-        self._options, self._renames = options, options.renames()
+    def __init__(self, options: LabelOptions, known: Collection[str], respelt: Mapping[str, str]) -> None:
+        self._options, self._renames, self._respelt = options, options.renames(), respelt
         _check("--rename", self._renames, known)
         either = list(dict.fromkeys([*known, *self._renames.values()]))
         _check("--ignore", options.ignore, either)
@@ -20,16 +36,23 @@ class Fates:
             raise SpecksError(f"The class {both[0]} is given to both --drop and --ignore. Choose one.")
 
     def dropped(self, name: str) -> bool:
-        return name in self._options.drop or self.renamed(name) in self._options.drop
+        return not self._names(name).isdisjoint(self._options.drop)
 
     def ignored(self, name: str) -> bool:
-        return name in self._options.ignore or self.renamed(name) in self._options.ignore
+        return not self._names(name).isdisjoint(self._options.ignore)
 
     def renamed(self, name: str) -> str:
-        return self._renames.get(name, name)
+        return self._renames.get(self._spelt(name), self._spelt(name))
 
     def merged(self, name: str) -> str:
         return self._options.one_class or self.renamed(name)
+
+    def _spelt(self, name: str) -> str:
+        return name if name in self._renames else self._respelt.get(name, name)
+
+    def _names(self, name: str) -> set[str]:
+        twins = (odd for odd in self._respelt if self._spelt(odd) == self._spelt(name))
+        return {self._spelt(name), self.renamed(name), *twins}
 
 
 def _check(option: str, names: Iterable[str], known: Collection[str]) -> None:

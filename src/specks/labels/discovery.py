@@ -2,20 +2,27 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST
-from specks.images import find_images
+from specks.images import find_images, is_image
+from specks.images.files import LITTER_FOLDERS
+from specks.images.formats import LITTER
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.options import LabelOptions
+from specks.labels.sheets import SHEET_SUFFIXES
+from specks.labels.words import listed
 
-LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
+LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
 _LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")
 """A label file in such a folder has its images further up. From any other, that could be a search of the whole disk."""
+_NO_DATA = ("", ".md", ".raw", ".zraw", ".cache")
+"""Notes and licences, the pixels of a detached header, and other tools' caches."""
 
 
 def discover(data: Path, options: LabelOptions) -> Folder:
@@ -28,7 +35,9 @@ def discover(data: Path, options: LabelOptions) -> Folder:
     config = []
     if root.is_file():
         if root.suffix.lower() not in LABEL_SUFFIXES:
-            raise SpecksError(f"{data} is not a label file that specks reads. Give the folder, or a table as CSV.")
+            raise SpecksError(
+                f"{data} is not a label file that specks reads. Give the folder, or a table as CSV or xlsx."
+            )
         if root.suffix.lower() in (".yaml", ".yml"):
             config, root = [root], _described(root)
         else:
@@ -50,13 +59,25 @@ def discover(data: Path, options: LabelOptions) -> Folder:
     if labels:
         more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
         images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))
-    files = [path for path in files if path.name != MANIFEST]
+    others = {path for path in files if path.suffix.lower() not in LABEL_SUFFIXES and path != labels}
+    files = [path for path in files if path.name != MANIFEST and path not in others]
     if config:
         files = config + [path for path in files if path.suffix.lower() not in (".yaml", ".yml")]
     folder = Folder(root, images, files, replace(options, labels_from=labels))
     for output in sorted(outputs):
         folder.note("warning", "specks-output", output, "Passed over, as specks wrote it. Give it as DATA to read it.")
+    _note_others(folder, sorted(others))
     return folder
+
+
+def _note_others(folder: Folder, paths: list[Path]) -> None:
+    by_suffix = defaultdict(list)
+    for path in paths:
+        if path.suffix.lower() not in _NO_DATA and path.name.lower() not in LITTER and not is_image(path):
+            by_suffix[path.suffix.lower()].append(path)
+    for suffix, (first, *rest) in by_suffix.items():
+        more = f" So were {listed([folder.name(path) for path in rest])}." if rest else ""
+        folder.note("info", "unread-file", first, f"Passed over, as specks reads no {suffix} files.{more}")
 
 
 def _absolute(path: Path) -> Path:
@@ -77,11 +98,13 @@ def _described(config: Path) -> Path:
 
 
 def _contents(root: Path) -> tuple[list[Path], list[Path]]:
-    """The images, and the files that may hold labels."""
-    return [image.path for image in find_images([root])], list(_texts(root))
+    """The images, and the other files."""
+    images = [image.path for image in find_images([root])]
+    known = set(images)
+    return images, [path for path in _files(root) if path not in known and path.is_file()]
 
 
-def _texts(root: Path) -> Iterator[Path]:
+def _files(root: Path) -> Iterator[Path]:
     seen = set(root.resolve().parents)
     for parent, folders, names in os.walk(root, followlinks=True):
         here = Path(parent)
@@ -89,7 +112,6 @@ def _texts(root: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in LITTER_FOLDERS)
         # Names that start with ~$ are the lock files of an open spreadsheet.
-        visible = (here / name for name in sorted(names) if not name.startswith((".", "~$")) or name == MANIFEST)
-        yield from (path for path in visible if path.suffix.lower() in LABEL_SUFFIXES and path.is_file())
+        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")) or name == MANIFEST)

@@ -13,7 +13,7 @@ from specks.labels import columns
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.reading import Reading
-from specks.labels.sheets import Row, Sheet, heading_key
+from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 from specks.labels.words import listed, split_in, split_named, stem
 
 _Splits = dict[Path, set[str]]
@@ -38,7 +38,7 @@ def read_facts(folder: Folder, reading: Reading) -> Facts:
     facts, options = Facts(), folder.options
     by_sheet = []
     for path in sorted(folder.files, key=lambda path: not _is_split_sheet(path)):
-        if path.suffix.lower() not in (".csv", ".tsv") or folder.called(path.stem):
+        if path.suffix.lower() not in SHEET_SUFFIXES or folder.called(path.stem):
             continue
         try:
             sheet = folder.sheet(path)

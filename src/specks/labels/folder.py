@@ -103,9 +103,7 @@ class Folder:
             )
 
         ranks = {image: rank(image) for image in candidates}
-        best = max(
-            ranks.values(),
-        )
+        best = max(ranks.values())
         winners = [image for image in candidates if ranks[image] == best]
         if len(winners) > 1:
             raise SpecksError(

@@ -72,7 +72,7 @@ def _matrix(entry: Entry, header: Header, exif: str | None) -> np.ndarray:
     if frame is None:
         raise UnknownFrame(
             f"Left out: it has EXIF orientation {header.orientation}, and its labels do not say whether they were "
-            "drawn before or after turning it. Pass --exif stored or --exif viewer, and check with 'specks inspect'."
+            "drawn before or after turning it. Pass --exif stored or --exif viewer; 'specks inspect --out' draws them."
         )
     width, height = sizes[frame]
     across, down = (1, 1) if entry.relative else entry.size or (width, height)

@@ -15,8 +15,10 @@ from specks.core.errors import SpecksError
 from specks.core.output import cell_text
 from specks.labels.documents import Document
 from specks.labels.marks import number
-from specks.labels.words import folded
+from specks.labels.words import folded, listed
+from specks.labels.workbooks import read_worksheets
 
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 HEADER_ROWS = 30
 """How far down the headings may be."""
 
@@ -78,8 +80,36 @@ class Sheet:
 def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     """The headings are the early row with the most of the `known` ones, and the rows are those below it.
 
-    Raises `SpecksError` with the cause; the caller adds the file's name.
+    Of a workbook, the worksheet with the most is read. Raises `SpecksError` with the cause; the caller adds the file's
+    name.
     """
+    keys = set(map(heading_key, known))
+    if path.suffix.lower() != ".xlsx":
+        return _headed(path, _text_rows(path), keys)
+    sheets = {
+        title: _headed(path, [Row(line, cells) for line, cells in enumerate(rows, 1) if any(cells)], keys)
+        for title, rows in read_worksheets(path).items()
+    }
+    hits = {title: _hits(sheet.headings, keys) for title, sheet in sheets.items() if sheet.rows}
+    best = [title for title in hits if hits[title] == max(hits.values())]
+    if len(best) > 1 and hits[best[0]] > 1:
+        raise SpecksError(f"The worksheets {listed(best)} all have headings that fit. Put their rows in one.")
+    return sheets[best[0]] if best else Sheet(path, (), ())
+
+
+def _hits(cells: Iterable[str], keys: set[str]) -> int:
+    return len(keys.intersection(map(heading_key, cells)))
+
+
+def _headed(path: Path, rows: list[Row], keys: set[str]) -> Sheet:
+    hits = [_hits(row.cells, keys) for row in rows[:HEADER_ROWS]]
+    if not any(hits):
+        return Sheet(path, (), tuple(rows))
+    top = hits.index(max(hits))
+    return Sheet(path, rows[top].cells, tuple(row for row in rows[top + 1 :] if row.cells != rows[top].cells))
+
+
+def _text_rows(path: Path) -> list[Row]:
     text = Document(path).text
     separator = _separator(text)
     # Prose is separated by spaces too, and its quotation marks are no fault.
@@ -93,12 +123,7 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
             line = reader.line_num + 1
     except csv.Error as error:
         raise SpecksError(f"Line {line} cannot be read as a table: {error}. Check its quotation marks.") from None
-    keys = set(map(heading_key, known))
-    hits = [len(keys.intersection(map(heading_key, row.cells))) for row in rows[:HEADER_ROWS]]
-    if not any(hits):
-        return Sheet(path, (), tuple(rows))
-    top = hits.index(max(hits))
-    return Sheet(path, rows[top].cells, tuple(row for row in rows[top + 1 :] if row.cells != rows[top].cells))
+    return rows
 
 
 def _separator(text: str) -> str:

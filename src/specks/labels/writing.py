@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -72,7 +72,9 @@ def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
     return lost
 
 
-def write_dataset(dataset: Dataset, target: str, out: Path, progress: Progress = SILENT) -> list[str]:
+def write_dataset(
+    dataset: Dataset, target: str, out: Path, progress: Progress = SILENT, folds: Mapping[Path, int] | None = None
+) -> list[str]:
     """Write labels, unchanged copies of the images and `splits.csv`. Gives what `target` cannot hold."""
     names = _names(dataset, writer_for(target))
     renamed = replace(dataset, samples=tuple(replace(s, name=names[s.path]) for s in dataset.samples))
@@ -86,8 +88,10 @@ def write_dataset(dataset: Dataset, target: str, out: Path, progress: Progress =
             frame = "viewer" if source.orientation != 1 else ""
         size = decimal(sample.pixel_size, 8) if sample.pixel_size else ""
         rows.append([path_cell(sample.name), text_cell(sample.group or ""), sample.split or "", size, frame])
+        rows[-1] += [str(folds.get(sample.path, ""))] if folds else []
     if any(any(row[1:]) for row in rows):
-        tables.write_table(out / "splits.csv", ["image", "group", "split", "pixel_size_um", "exif"], rows)
+        headings = ["image", "group", "split", "pixel_size_um", "exif", *["fold"] * bool(folds)]
+        tables.write_table(out / "splits.csv", headings, rows)
     return lost
 
 

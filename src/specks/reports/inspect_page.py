@@ -18,6 +18,7 @@ from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay, thumbnail
 
 SAMPLES = 12
+DOUBTFUL = 4
 PAIRS = 12
 PAIR_ROWS = 500
 NOTES_OF_A_KIND = 200
@@ -60,18 +61,23 @@ def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
 
 
 def _spread(inspection: Inspection) -> list[Sample]:
-    """A seeded sample that takes turns among every class and every kind of mark, so that rare ones are seen."""
-    samples = inspection.dataset.labelled() or inspection.dataset.samples
+    """Images whose labels were moved, then a seeded sample that takes turns among classes and kinds of mark."""
+    everything = inspection.dataset.samples
+    samples = inspection.dataset.labelled() or everything
+    moved = {note.file for note in inspection.notes if note.kind in ("exif-turned", "resized-labels")}
     kinds: dict[object, list[Sample]] = defaultdict(list)
     for index in np.random.default_rng(0).permutation(len(samples)):
         sample = samples[index]
         marks = [("points", bool(len(sample.points))), ("ignore", bool(len(sample.ignore))), ("tag", sample.tag)]
         for kind in [*set(sample.objects.classes.tolist()), *(mark for mark in marks if mark[1])] or ["negative"]:
             kinds[kind].append(sample)
-    # One negative says all that negatives can.
+    # One negative says all that negatives can, and so does one unlabelled image.
     negatives = kinds.pop("negative", [])
-    turns = zip_longest(*sorted(kinds.values(), key=len), negatives[:1])
-    return list(dict.fromkeys(filter(None, chain(*turns, negatives))))[:SAMPLES]
+    bare = [*negatives[:1], *[sample for sample in everything if not sample.labelled][:1]]
+    doubtful = [sample for sample in samples if sample.name in moved][:DOUBTFUL]
+    turns = filter(None, chain(*zip_longest(*sorted(kinds.values(), key=len))))
+    marked = list(dict.fromkeys([*doubtful, *turns]))[: SAMPLES - len(bare)]
+    return list(dict.fromkeys([*marked, *bare, *negatives]))[:SAMPLES]
 
 
 def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:

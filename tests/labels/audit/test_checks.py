@@ -41,6 +41,7 @@ def test_a_group_or_a_stack_in_two_splits_is_a_leak():
 def test_copies_in_two_splits_leak_only_if_both_are_used():
     a, b = sample("a", split="train"), sample("b", split="test")
     assert found(a, b, duplicates=[SAME]) == [("duplicate-leak", "a")]
+    assert found(replace(a, group="a"), replace(b, group="a"), duplicates=[SAME]) == [("duplicate-leak", "a")]
     assert found(a, replace(b, labelled=False, objects=Objects.of()), duplicates=[SAME]) == []
 
 

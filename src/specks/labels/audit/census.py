@@ -15,6 +15,10 @@ PERCENTILES = (5, 25, 50, 75, 95)
 NO_SPLIT = "no split"
 
 
+def is_negative(sample: Sample) -> bool:
+    return sample.labelled and not len(sample.objects) and not len(sample.points)
+
+
 @dataclass(frozen=True)
 class Counts:
     """Of one split or of all. Each frame of a stack is an image. Labels on unlabelled images count for nothing."""
@@ -40,7 +44,7 @@ class Counts:
         return cls(
             images=len(samples),
             labelled=len(labelled),
-            negative=0 if tags_only else sum(not len(s.objects) and not len(s.points) for s in labelled),
+            negative=0 if tags_only else sum(map(is_negative, labelled)),
             unlabelled=len(samples) - len(labelled),
             groups=len({sample.group for sample in samples} - {None}),
             objects=len(objects),

@@ -17,7 +17,9 @@ SAME_VIEW = 0.85
 
 def quick_checks(dataset: Dataset, duplicates: Sequence[Duplicate] = ()) -> list[Note]:
     """Warnings about leaks across splits, labels that contradict each other and classes that a split lacks."""
-    notes = list(_group_leaks(dataset))
+    # Copies are joined into one group before splitting, and their leak is said once.
+    said = {dataset.samples[p.a].group for p in duplicates if leaks(dataset.samples[p.a], dataset.samples[p.b])}
+    notes = list(_group_leaks(dataset, said))
     for pair in duplicates:
         a, b = dataset.samples[pair.a], dataset.samples[pair.b]
         if leaks(a, b):
@@ -80,13 +82,13 @@ def _lone(boxes: np.ndarray, shown: np.ndarray, matched: np.ndarray) -> int:
     return len(np.setdiff1d(np.flatnonzero(geometry.areas(shown) > 0.9 * geometry.areas(boxes)), matched))
 
 
-def _group_leaks(dataset: Dataset) -> Iterator[Note]:
+def _group_leaks(dataset: Dataset, said: set[str | None]) -> Iterator[Note]:
     homes: dict[object, dict[str, str]] = defaultdict(dict)
     for sample in dataset.labelled():
         if sample.split:
             homes[sample.path if sample.group is None else sample.group].setdefault(sample.split, sample.name)
-    for names in homes.values():
-        if len(names) > 1:
+    for group, names in homes.items():
+        if len(names) > 1 and group not in said:
             (split, name), *others = names.items()
             where = " and ".join(f"{other} in {home}" for home, other in others)
             message = (

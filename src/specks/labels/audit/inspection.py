@@ -1,12 +1,13 @@
 """Everything that `inspect` finds out about a data set."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from specks.core.dataset import Dataset, Note
 from specks.core.progress import SILENT, Progress
-from specks.labels.audit.census import PERCENTILES, Census
+from specks.labels.audit.census import PERCENTILES, Census, is_negative
 from specks.labels.audit.checks import disagreement, leaks, quick_checks
 from specks.labels.audit.duplicates import Duplicate, find_duplicates
 from specks.labels.audit.variation import DISTANCE, Variation, class_variation
@@ -47,9 +48,11 @@ class Inspection:
         notes = list(dataset.notes)
         duplicates = find_duplicates(dataset, viewer, progress=progress, unreadable=notes.append)
         notes += quick_checks(dataset, duplicates)
+        census = Census.of(dataset)
+        notes += _without_objects(dataset, census)
         return cls(
             dataset,
-            Census.of(dataset),
+            census,
             class_variation(dataset, viewer, progress),
             tuple(duplicates),
             tuple(_pair(dataset, duplicate) for duplicate in duplicates),
@@ -96,6 +99,20 @@ class Inspection:
             "duplicates": [asdict(pair) for pair in self.pairs],
             "notes": [asdict(note) for note in self.notes],
         }
+
+
+def _without_objects(dataset: Dataset, census: Census) -> Iterator[Note]:
+    """Unlabelled and negative images by name, since a lost or emptied label file looks like either."""
+    frames = Counter(sample.name for sample in dataset.samples)
+    unlabelled = Counter(sample.name for sample in dataset.samples if not sample.labelled)
+    negative = Counter(sample.name for sample in dataset.labelled() if is_negative(sample) and census.total.negative)
+    for kind, counts, message in (
+        ("unlabelled", unlabelled if census.total.labelled else {}, "no usable labels, so not trained on or scored"),
+        ("negative", negative, "labelled as holding no object"),
+    ):
+        for name, count in counts.items():
+            share = f" ({count} of {frames[name]} frames)" if frames[name] > 1 else ""
+            yield Note("info", kind, name, f"{message}{share}.")
 
 
 def _pair(dataset: Dataset, duplicate: Duplicate) -> Pair:

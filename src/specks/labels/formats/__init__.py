@@ -7,6 +7,7 @@ from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats import coco, cvat, geojson, label_studio, labelme, tables, voc, yolo
 from specks.labels.marks import Entry
+from specks.labels.sheets import SHEET_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,6 @@ READERS = {
     "geojson": Reader((".geojson", ".json"), geojson.read),
     "voc": Reader((".xml",), voc.read),
     "yolo": Reader((".txt",), yolo.read),
-    "csv": Reader((".csv", ".tsv", ".txt"), tables.read),
+    "csv": Reader((*SHEET_SUFFIXES, ".txt"), tables.read),
 }
 """Where an image has labels in several formats the earlier wins, as it holds more. Masks come after all of these."""

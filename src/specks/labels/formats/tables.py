@@ -12,7 +12,7 @@ from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
 from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
-from specks.labels.sheets import Row, Sheet, heading_key
+from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 from specks.labels.words import split_named, words
 
 Corners = Callable[..., tuple[float, ...]]
@@ -33,7 +33,7 @@ _NOTHING = {"", "norm", "normal", "negative", "neg", "none", "nofinding", "healt
 
 def is_extra(path: Path) -> bool:
     """Whether a table adds ignore regions or points to labels of any format."""
-    return path.suffix.lower() in (".csv", ".tsv") and (_ignores(path) or words(path.stem) == ["points"])
+    return path.suffix.lower() in SHEET_SUFFIXES and (_ignores(path) or words(path.stem) == ["points"])
 
 
 def _ignores(path: Path) -> bool:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
-from specks.nets.deformable import DCNv2, DCNv3, deform_conv, deform_sum
+from specks.nets.deformable import OFFSET_GAIN, DCNv2, DCNv3, deform_conv, deform_sum
 from specks.nets.deformable_export import OPSET, WinogradConv, for_export
 from specks.nets.sampling import by_grid, by_sparse_product
 
@@ -68,7 +68,7 @@ def test_dcnv3_by_hand():
         projection.bias.data.zero_()
     # The first group attends to its middle tap alone, half a cell to the right. The second stays an even mean.
     layer.logits.bias.data[4] = 50
-    layer.offsets.bias.data[4 * 2 + 1] = 0.5
+    layer.offsets.bias.data[4 * 2 + 1] = 0.5 / OFFSET_GAIN
     output = layer(torch.tensor([[1.0, 2, 4], [3, 6, 9]]).view(1, 2, 1, 3))
     assert output.flatten().tolist() == pytest.approx([6 * value for value in (1.5, 3, 2, 1, 2, 15 / 9)])
 
@@ -105,6 +105,7 @@ def test_winograd_equals_the_direct_convolutions(batch, height, width):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore:Constant folding")
 @pytest.mark.parametrize("rewritten", [False, True])
 def test_onnx_gives_torchs_numbers_at_other_sizes(tmp_path, monkeypatch, rewritten):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")

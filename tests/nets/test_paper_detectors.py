@@ -3,6 +3,8 @@
 import pytest
 import torch
 from pydantic import TypeAdapter
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from specks.nets.detector import Targets
 from specks.nets.ecnn import Ecnn, EcnnSettings
@@ -34,10 +36,20 @@ def test_settings_survive_json(name):
     assert adapter.validate_json(adapter.dump_json(settings)) == settings
 
 
-def test_a_step_reads_no_value_back(network):
+class OnlyOnTheDevice(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        assert all(tensor.is_meta or not tensor.ndim for tensor in tensors), operator
+        assert not any(name in operator.__name__ for name in ("lift_fresh", "prod")), operator
+        return operator(*args, **kwargs or {})
+
+
+def test_a_step_neither_reads_from_the_device_nor_copies_to_it(network):
     """Meta tensors have shapes but no values, so whatever would wait for a GPU fails on them."""
     network.to("meta")
-    network.loss(network(torch.empty(2, 3, 64, 64, device="meta")), crowd(5).to("meta")).backward()
+    images, targets = torch.empty(2, 3, 64, 64, device="meta"), crowd(5).to("meta")
+    with OnlyOnTheDevice():
+        network.loss(network(images), targets).backward()
     assert all(parameter.grad is not None for parameter in network.parameters())
 
 

@@ -16,7 +16,7 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 def giou(a: Tensor, b: Tensor) -> Tensor:
     """IoU less the share of the enclosing box that neither box covers."""
     shared, union = _shared_and_union(a, b)
-    hull = _area(_hull(a, b)) + EPSILON
+    hull = area(_hull(a, b)) + EPSILON
     return shared / union - (hull - union) / hull
 
 
@@ -43,14 +43,14 @@ def corners(centre: Tensor, extent: Tensor) -> Tensor:
     return torch.cat([centre - half, centre + half], -1)
 
 
-def _area(extent: Tensor) -> Tensor:
-    # Not prod(), whose backward pass waits for the GPU to count zeros.
+def area(extent: Tensor) -> Tensor:
+    # Not prod(), which a GPU compiles at run time, and whose backward pass waits for it to count zeros.
     return extent[..., 0] * extent[..., 1]
 
 
 def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    shared = _area((torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0))
-    return shared, _area(extents(a)) + _area(extents(b)) - shared + EPSILON
+    shared = area((torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0))
+    return shared, area(extents(a)) + area(extents(b)) - shared + EPSILON
 
 
 def _hull(a: Tensor, b: Tensor) -> Tensor:

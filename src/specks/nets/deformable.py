@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from specks.nets.sampling import TAPS, sample_taps
 
 OFFSET_GAIN = 0.25
-"""DCNv2's offsets each sum up to a thousand weights, and would jump by a cell a step at the other layers' rate."""
+"""An offset or a mask sums up to a thousand weights. At the other layers' rate it would leave the map, or saturate."""
 
 
 def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -31,7 +31,7 @@ class DCNv2(nn.Module):
     def forward(self, x: Tensor, guide: Tensor | None = None) -> Tensor:
         """`guide`, of x's shape, is the map from which offsets and masks are computed; by default x itself."""
         guide = x if guide is None else guide
-        offsets, mask = self.offsets(guide) * OFFSET_GAIN, self.mask(guide).sigmoid()
+        offsets, mask = self.offsets(guide) * OFFSET_GAIN, (self.mask(guide) * OFFSET_GAIN).sigmoid()
         return deform_conv(x, offsets, mask, self.kernel.weight, self.kernel.bias)
 
 
@@ -52,7 +52,7 @@ class DCNv3(nn.Module):
         guide = nn.functional.gelu(self.norm(self.context(x).permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
         logits = self.logits(guide)
         mask = logits.reshape(x.shape[0], self.groups, TAPS, -1).softmax(2).reshape(logits.shape)
-        return self.output(deform_sum(self.values(x), self.offsets(guide), mask))
+        return self.output(deform_sum(self.values(x), self.offsets(guide) * OFFSET_GAIN, mask))
 
 
 def _zeroed(layer: nn.Conv2d) -> nn.Conv2d:

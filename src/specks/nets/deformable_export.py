@@ -35,8 +35,10 @@ class ExportedDCNv2(nn.Module):
         super().__init__()
         self.kernel = layer.kernel
         self.groups = layer.mask.out_channels // TAPS
-        weights = [layer.offsets.weight * OFFSET_GAIN, layer.mask.weight]
-        biases = [layer.offsets.bias * OFFSET_GAIN, layer.mask.bias]
+        weights, biases = (
+            [tensor * OFFSET_GAIN for tensor in pair]
+            for pair in zip(layer.offsets.parameters(), layer.mask.parameters(), strict=True)
+        )
         self.points = WinogradConv(weights, biases)
 
     def forward(self, x: Tensor, guide: Tensor | None = None) -> Tensor:

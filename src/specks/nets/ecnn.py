@@ -196,7 +196,7 @@ class Ecnn(Detector):
         return (confusion.sum() + self.settings.box_gain * misplacement.sum()) / count
 
     def head_inputs(self) -> list[nn.Module]:
-        return [self.refine]
+        return [self.classifier.body]
 
     def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
         return [(self.classifier.output, torch.arange(self.class_count).repeat(len(self.anchors)))]

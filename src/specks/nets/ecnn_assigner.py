@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from specks.nets.boxes import centres, extents
+from specks.nets.boxes import area, centres, extents
 from specks.nets.detector import Targets
 
 BACKGROUND = -1
@@ -22,8 +22,8 @@ def assign(targets: Targets, anchors: Tensor, stride: int, rows: int, columns: i
     real = targets.classes >= 0
     shortest = torch.minimum(extent[:, :, None], anchors)
     touching = (extent[:, :, None] + anchors) / 2
-    areas = extent.prod(-1, keepdim=True) + anchors.prod(-1)
-    likeness = shortest.prod(-1) / (areas - shortest.prod(-1))
+    areas = area(extent)[..., None] + area(anchors)
+    likeness = area(shortest) / (areas - area(shortest))
 
     def shared_along(axis: int, count: int) -> Tensor:
         """(B, boxes, count, anchors)"""

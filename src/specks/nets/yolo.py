@@ -22,6 +22,8 @@ LEVEL_GAINS = (4.0, 1.0, 0.4)
 ANCHORS_PER_LEVEL = 3
 OBJECT_PRIOR = 0.01
 LARGEST_RADIUS = 3
+MID_GREY = 0.45
+"""Taken from the input, so that the stem's padding is grey and bfloat16 keeps the faint detail of a bright field."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Yolo(Detector):
         return head
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features = [self.stem(images)]
+        features = [self.stem(images - MID_GREY)]
         for stage in self.stages:
             features.append(stage(features[-1]))
         merged = self.neck(features[2], features[3], self.pool(features[4]))

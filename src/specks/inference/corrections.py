@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -93,9 +94,15 @@ def find_corrections(results: Results, file: Path | None = None) -> Corrections 
         return None
     present = {row_key(row) for row in results.images() if row["status"] == "ok"}
     pictures = [picture for key, picture in edits.pictures.items() if key in present]
-    strangers = set(_of_other_files([p for p in pictures if p.run != results.run.created], results))
+    strangers = set(_of_other_files([p for p in pictures if p.run != run_stamp(results)], results))
     kept = {picture.key: picture for picture in pictures if picture.image not in strangers}
     return Corrections(results, replace(edits, pictures=kept), tuple(sorted(strangers)))
+
+
+def run_stamp(results: Results) -> str:
+    """Tells one run from another, wherever its folder is moved."""
+    run = results.run
+    return blake2b(ascii((run.created, run.seconds, run.inputs)).encode(), digest_size=8).hexdigest()
 
 
 def row_key(row: Row) -> Key:

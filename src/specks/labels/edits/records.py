@@ -29,6 +29,8 @@ class Item:
     first: tuple[str, Box] | None = None
     """The class and box that a model or a file gave it, where a person has changed either."""
     score: float | None = None
+    class_score: float = 1.0
+    """The chance of its class, where a second stage chose that."""
     outline: tuple[tuple[float, ...], ...] = ()
     """x, y, x, y... for each piece, as it first came."""
     direction: float | None = None
@@ -79,7 +81,7 @@ class Picture:
     digest: str = ""
     """Of the image's file, so that edits never pass to another image that takes its name."""
     run: str | None = None
-    """When the results that it was reviewed in were made."""
+    """The stamp of the results that it was reviewed in, for which its edits hold whatever becomes of the file."""
 
     @property
     def key(self) -> Key:

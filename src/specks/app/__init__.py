@@ -1,0 +1,1 @@
+"""The review app: a local server, its JSON API, and the page in static/."""

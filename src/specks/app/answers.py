@@ -1,0 +1,136 @@
+"""What the API says of the folder, of its images and of their objects."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from specks.app.workspace import Workspace
+from specks.labels.edits.records import Box, Item, Kind, Maker, Picture, State
+from specks.reports.palette import class_colour
+
+Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
+
+
+@dataclass(frozen=True)
+class ImageRow:
+    image: str
+    frame: int
+    status: Status
+    count: int
+    """Its objects, with the proposals among them."""
+    proposals: int
+    usefulness: float
+    revision: int
+
+
+@dataclass(frozen=True)
+class ImageList:
+    version: int
+    ready: bool
+    """False while labels are being read, when the list has one row for each file and no counts."""
+    images: list[ImageRow]
+
+
+@dataclass(frozen=True)
+class Marked:
+    id: str
+    kind: Kind
+    label: str
+    box: Box
+    state: State
+    source: Maker
+    score: float | None
+    outline: tuple[tuple[float, ...], ...]
+    direction: float | None
+
+    @classmethod
+    def of(cls, item: Item) -> "Marked":
+        shape = ((), None) if item.moved else (item.outline, item.direction)
+        return cls(item.id, item.kind, item.label, item.box, item.state, item.source, item.score, *shape)
+
+
+@dataclass(frozen=True)
+class Image:
+    image: str
+    frame: int
+    width: int
+    height: int
+    pixel_size: float | None
+    """Micrometres a pixel."""
+    split: str | None
+    done: bool
+    revision: int
+    """Send it back with an edit."""
+    edited: int
+    """The revision that a person last made, or 0."""
+    items: list[Marked]
+    notices: list[str]
+    failure: str | None
+    ready: bool
+    """False while labels are being read, when it has no items yet."""
+
+
+@dataclass(frozen=True)
+class ClassRow:
+    name: str
+    colour: str
+    labels: int
+    proposals: int
+    usual_size: tuple[float, float] | None
+    removable: bool
+
+
+def image_list(workspace: Workspace, since: int | None) -> ImageList:
+    with workspace.lock:
+        version, ready = workspace.version, workspace.loaded.is_set()
+        chosen = (
+            p for key, p in workspace.pictures.items() if since is None or workspace.changed_at.get(key, 0) > since
+        )
+        return ImageList(version, ready, [_row(workspace, picture) for picture in chosen])
+
+
+def image(workspace: Workspace, picture: Picture, ready: bool = True) -> Image:
+    original = workspace.original(picture.key)
+    notices = [*original.notices, *(f"Flagged {flag}: a low count here is no negative." for flag in original.flags)]
+    if picture.key in workspace.outdated:
+        notices.insert(0, "The file has changed since these marks were made. Check them, and mark it as done again.")
+    return Image(
+        *picture.key,
+        picture.width,
+        picture.height,
+        workspace.pixel_size(original),
+        original.split,
+        picture.done,
+        picture.revision,
+        picture.edited,
+        list(map(Marked.of, picture.items)),
+        notices,
+        original.failure,
+        ready,
+    )
+
+
+def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[ClassRow]:
+    """`model_sizes`, in image pixels, stand in for classes that have no object yet."""
+    rows = []
+    with workspace.lock:
+        for index, name in enumerate(workspace.classes):
+            sums, side = workspace.tally.totals[name], model_sizes.get(name)
+            size = sums.usual_size or ((side, side) if side else None)
+            removable = workspace.can_remove(name)
+            rows.append(ClassRow(name, class_colour(index), sums.labels, sums.proposals, size, removable))
+    return rows
+
+
+def _row(workspace: Workspace, picture: Picture) -> ImageRow:
+    sums = workspace.tally.pictures.get(picture.key, {}).values()
+    count, proposals = sum(one.count for one in sums), sum(one.proposals for one in sums)
+    status: Status
+    if workspace.originals.by_key[picture.key].failure:
+        status = "failed"
+    elif picture.done:
+        status = "done" if count else "empty"
+    elif picture.labelled:
+        status = "labelled"
+    else:
+        status = "begun" if picture.edited else "proposed" if picture.model or workspace.run else "new"
+    return ImageRow(*picture.key, status, count, proposals, picture.usefulness, picture.revision)

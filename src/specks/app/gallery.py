@@ -1,0 +1,84 @@
+"""The objects of the whole folder as crops, the least certain first."""
+
+import heapq
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from specks.app.workspace import Workspace
+from specks.labels.edits.records import Box, Item, Picture, State
+
+Shelf = Literal["unchecked", "accepted", "rejected"]
+
+_MARGIN = 1.7
+"""A crop's side over its object's longer one."""
+
+
+@dataclass(frozen=True)
+class Crop:
+    """`x`, `y`, `side` and `turn` are the arguments of /api/crop."""
+
+    image: str
+    frame: int
+    revision: int
+    edited: int
+    id: str
+    label: str
+    box: Box
+    state: State
+    certainty: float | None
+    x: float
+    y: float
+    side: float
+    turn: float
+    """Degrees clockwise that bring the object's front to the top."""
+    shapes: list[list[float]]
+    """Its outline or its box as polygons, x, y, x, y..., in fractions of the crop."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    counts: dict[str, int]
+    """Of every class on this shelf."""
+    crops: list[Crop]
+
+
+def gallery(workspace: Workspace, shelf: Shelf, label: str | None, offset: int, limit: int) -> Gallery:
+    workspace.wait()
+    with workspace.lock:
+        pictures, counts = list(workspace.pictures.values()), dict.fromkeys(workspace.classes, 0)
+    chosen = []
+    for picture in pictures:
+        for item in picture.items:
+            if item.kind == "object" and _shelf(picture, item) == shelf:
+                counts[item.label] = counts.get(item.label, 0) + 1
+                if label in (None, item.label):
+                    chosen.append((picture, item))
+    first = heapq.nsmallest(offset + limit, chosen, key=lambda pair: (pair[1].score is None, _certainty(pair[1]) or 0))
+    return Gallery(counts, [_crop(*pair) for pair in first[offset:]])
+
+
+def _shelf(picture: Picture, item: Item) -> Shelf:
+    if item.state == "rejected":
+        return "rejected"
+    return "accepted" if item.state == "accepted" or picture.done else "unchecked"
+
+
+def _certainty(item: Item) -> float | None:
+    return None if item.score is None else item.score * item.class_score
+
+
+def _crop(picture: Picture, item: Item) -> Crop:
+    x0, y0, x1, y1 = item.box
+    x, y, extent, turn = (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0, 8), 0.0
+    pieces = item.outline if item.outline and not item.moved else ((x0, y0, x1, y0, x1, y1, x0, y1),)
+    if item.direction is not None and not item.moved:
+        turn = (-90 - item.direction) % 360
+    cos, sin = math.cos(math.radians(turn)), math.sin(math.radians(turn))
+    turned = [(np.reshape(piece, (-1, 2)) - (x, y)) @ np.array([[cos, sin], [-sin, cos]]) for piece in pieces]
+    side = _MARGIN * max(extent, *(2 * float(np.abs(piece).max()) for piece in turned))
+    shapes = [(piece / side + 0.5).ravel().round(3).tolist() for piece in turned]
+    where = picture.image, picture.frame, picture.revision, picture.edited
+    return Crop(*where, item.id, item.label, item.box, item.state, _certainty(item), x, y, side, turn, shapes)

@@ -1,0 +1,172 @@
+"""What a folder holds before any edit: bare images, a labelled set or results."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.images import find_images, settle_depth
+from specks.inference.corrections import Row, row_box, row_key
+from specks.inference.results import RUN, Results, open_results
+from specks.labels import LabelOptions, load
+from specks.labels.edits.records import Box, Item, Key, Picture, printable
+
+
+@dataclass(frozen=True)
+class Original:
+    picture: Picture
+    path: Path | None
+    """None where the file may not, or cannot, be shown."""
+    pixel_size: float | None = None
+    split: str | None = None
+    flags: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Originals:
+    by_key: dict[Key, Original]
+    classes: tuple[str, ...] = ()
+    depth: int | None = None
+    notices: tuple[str, ...] = ()
+    """Faults of the folder that belong to no one image."""
+
+
+@dataclass
+class Opened:
+    """A folder whose files are listed at once. Their headers and labels take longer, and come with `read`."""
+
+    folder: Path
+    options: LabelOptions
+    follow_links: bool
+    results: Results | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        if not self.folder.is_dir():
+            raise SpecksError(f"{self.folder} is not a folder. Give one of images, with or without labels, or results.")
+        if (self.folder / RUN).is_file():
+            self.results = open_results(self.folder)
+            reading = self.results.run.reading
+            self.options = replace(self.options, channel=reading.channel, plane=reading.plane)
+            paths, roots = self.results.paths(), [Path(path) for path in self.results.run.inputs]
+        else:
+            paths, roots = {file.name: file.path for file in find_images([self.folder])}, [self.folder]
+        if not paths:
+            raise SpecksError(f"There is no image in {', '.join(map(str, roots))}.")
+        self._paths = {printable(name): path for name, path in paths.items()}
+        self._roots = [root.resolve() for root in roots]
+
+    def listed(self) -> Originals:
+        """One picture of unknown size for each file."""
+        page = self.options.plane or 0
+        return Originals({(n, page): Original(Picture(n, page, page, 0, 0), path) for n, path in self._paths.items()})
+
+    def read(self) -> Originals:
+        found = self._labelled() if self.results is None else self._predicted(self.results)
+        return replace(found, by_key={key: self.confined(original) for key, original in found.by_key.items()})
+
+    def confined(self, original: Original) -> Original:
+        """A file that a link brings in from elsewhere is not served."""
+        if original.path is None or self.follow_links or any(map(original.path.resolve().is_relative_to, self._roots)):
+            return original
+        failure = "It is a link to a file outside the folder. To show such files, start with --follow-links."
+        return _failed(original.picture.image, failure, original.picture.frame)
+
+    def _labelled(self) -> Originals:
+        # Edits keep the files' own classes, so that these options can differ from one training to the next.
+        options = replace(self.options, ignore=(), drop=(), rename=(), one_class=None, edits=None, no_edits=True)
+        dataset = load(self.folder, options)
+        is_bare = dataset.formats == ("folders",)
+        notices = defaultdict(list)
+        for note in dataset.notes:
+            if note.level != "info" and note.kind != "no-labels":
+                notices[printable(note.file)].append(note)
+        frames = defaultdict(list)
+        for sample in dataset.samples:
+            name, page = printable(sample.name), self.options.plane or sample.frame
+            items, labelled = _given(sample, dataset.classes), sample.labelled and not is_bare
+            picture = Picture(name, page, page, sample.width, sample.height, items, labelled)
+            own = tuple(note.message for note in notices[name])
+            frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
+        originals = []
+        for name in self._paths:
+            broken = [note.message for note in notices.pop(name, ()) if note.kind == "broken-image"]
+            originals += frames[name] or [_failed(name, message) for message in broken]
+        return Originals(
+            {original.picture.key: original for original in originals},
+            () if is_bare else dataset.classes,
+            settle_depth(dict.fromkeys(sample.path for sample in dataset.samples)),
+            tuple(printable(f"{name}: {note.message}") for name, own in notices.items() for note in own),
+        )
+
+    def _predicted(self, results: Results) -> Originals:
+        run, card = results.run, results.run.model
+        items = defaultdict(list)
+        for row in results.objects():
+            # As in a report, which counts at the stored thresholds whatever --min-score let into the table.
+            if row["class"] not in card.thresholds or float(row["score"]) >= card.thresholds[row["class"]].score:
+                items[row_key(row)].append(_proposal(row))
+        rows = list(results.images())
+        pages = Counter(row["image"] for row in rows)
+        originals = []
+        for row in rows:
+            name = row["image"]
+            if row["status"] != "ok" or name not in self._paths:
+                originals.append(_failed(name, row["reason"] or "The file is no longer where it was counted."))
+                continue
+            frame = int(row["frame"])
+            page = frame if pages[name] > 1 else run.reading.plane or 0
+            picture = Picture(name, frame, page, int(row["width"]), int(row["height"]), tuple(items[name, frame]))
+            pixel_size = self.options.pixel_size or float(row["pixel_size_um"] or 0) or None
+            flags = tuple(filter(None, row["flags"].split(";")))
+            originals.append(Original(picture, self._paths[name], pixel_size, flags=flags))
+        classes = dict.fromkeys([*card.classes, *(item.label for own in items.values() for item in own)])
+        return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reading.depth, run.warnings)
+
+
+def as_box(corners: np.ndarray) -> Box:
+    x0, y0, x1, y1 = corners.round(2).tolist()
+    return x0, y0, x1, y1
+
+
+def as_outline(pieces: tuple[np.ndarray, ...]) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(piece.ravel().round(2).tolist()) for piece in pieces)
+
+
+def detailed(item: Item, cells: Row) -> Item:
+    """With what a second stage says of it in the further columns of objects.csv."""
+    if not (outline := tuple(map(float, cells.get("outline", "").split()))):
+        return item
+    chances = [float(cell) for column, cell in cells.items() if column.startswith("p_") and cell]
+    direction = float(cells["direction_deg"]) if cells.get("direction_deg") else None
+    return replace(item, outline=(outline,), direction=direction, class_score=max(chances, default=0.0))
+
+
+def _failed(name: str, reason: str, frame: int = 0) -> Original:
+    return Original(Picture(name, frame, 0, 0, 0), None, failure=printable(reason))
+
+
+def _given(sample: Sample, classes: tuple[str, ...]) -> tuple[Item, ...]:
+    objects = sample.objects
+    marks = [
+        Item(f"f{n}", classes[label], as_box(box), "given", "file", outline=as_outline(outline), group=int(group))
+        for n, (label, box, outline, group) in enumerate(
+            zip(objects.classes, objects.boxes, objects.outlines, objects.groups, strict=True)
+        )
+    ]
+    marks += [Item(f"i{n}", "", as_box(box), "given", "file", "ignore") for n, box in enumerate(sample.ignore)]
+    marks += [
+        Item(f"d{n}", name, as_box(np.tile(point, 2)), "given", "file", "point")
+        for n, (name, point) in enumerate(zip(sample.point_classes, sample.points, strict=True))
+    ]
+    return tuple(marks)
+
+
+def _proposal(row: Row) -> Item:
+    return detailed(
+        Item(f"r{row['id']}", row["class"], row_box(row), "proposed", "model", score=float(row["score"])), row
+    )

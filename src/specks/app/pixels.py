@@ -1,0 +1,123 @@
+"""Tiles, crops and histograms of the folder's images, from a few files that are kept open."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Lock
+
+import cv2
+import numpy as np
+
+from specks.app.workspace import NotHere, Workspace
+from specks.core.errors import SpecksError
+from specks.images import Intensity, Source, View, open_image
+from specks.images.source import thinned
+from specks.images.tone import Span
+from specks.labels.edits.records import Key
+
+TILE = 1024
+CROP = 192
+_OPEN_FILES = 4
+_BINS = 96
+
+
+@dataclass(frozen=True)
+class Levels:
+    """In the file's own values, such as Hounsfield units."""
+
+    least: float
+    most: float
+    usual: Span
+    """The ends of the grey scale when nobody has set them."""
+    stretched: Span
+    histogram: list[int]
+    """In equal bins from `least` to `most`."""
+
+
+@dataclass
+class _Open:
+    lock: Lock = field(default_factory=Lock)
+    source: Source | None = None
+    view: View | None = None
+    settings: tuple[int, int | None, Span | None] | None = None
+
+    def close(self) -> None:
+        with self.lock:
+            if self.source:
+                self.source.close()
+            self.source = self.view = self.settings = None
+
+
+class Pixels:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._lock = workspace, Lock()
+        self._open: OrderedDict[tuple[Path, int], _Open] = OrderedDict()
+
+    def close(self) -> None:
+        for file in self._open.values():
+            file.close()
+
+    @contextmanager
+    def view(self, key: Key, span: Span | None = None) -> Iterator[View]:
+        original = self._workspace.original(key)
+        if original.path is None:
+            raise NotHere(f"{key[0]}: {original.failure}")
+        file, settings = self._file(original.path), (original.picture.page, self._workspace.originals.depth, span)
+        with file.lock:
+            file.source = file.source or open_image(original.path, channel=self._workspace.opened.options.channel)
+            if file.view is None or file.settings != settings:
+                file.view, file.settings = View(file.source, Intensity(), *settings), settings
+            yield file.view
+
+    def tile(self, key: Key, level: int, column: int, row: int, span: Span | None) -> np.ndarray:
+        """Level 0 is full size, and each further one halves it."""
+        side = TILE << level
+        with self.view(key, span) as view:
+            x0, y0 = column * side, row * side
+            x1, y1 = min(x0 + side, view.source.width), min(y0 + side, view.source.height)
+            if x0 >= x1 or y0 >= y1:
+                raise NotHere(f"{key[0]} has no tile {column}, {row} at level {level}.")
+            return view.read((x0, y0, x1, y1), (math.ceil((x1 - x0) / 2**level), math.ceil((y1 - y0) / 2**level)))
+
+    def crop(self, key: Key, centre: tuple[float, float], side: float, turn: float, span: Span | None) -> np.ndarray:
+        """A square around `centre`, turned clockwise by `turn` degrees."""
+        reach = math.ceil(side * 0.75) + 2
+        x, y = round(centre[0]) - reach, round(centre[1]) - reach
+        size = min(2 * reach, 2 * CROP)
+        with self.view(key, span) as view:
+            if side > 4 * max(view.source.width, view.source.height):
+                raise SpecksError(f"A crop of {side:g} pixels is far larger than {key[0]}.")
+            pixels = view.read((x, y, x + 2 * reach, y + 2 * reach), (size, size))
+        shrink = size / (2 * reach)
+        middle = (centre[0] - x) * shrink - 0.5, (centre[1] - y) * shrink - 0.5
+        matrix = cv2.getRotationMatrix2D(middle, -turn, CROP / (side * shrink))
+        matrix[:, 2] += (CROP - 1) / 2 - np.array(middle)
+        return cv2.warpAffine(pixels, matrix, (CROP, CROP), flags=cv2.INTER_CUBIC)
+
+    def levels(self, key: Key) -> Levels:
+        with self.view(key) as view:
+            values, usual = thinned(view.source.overview(view.frame)), view.span
+        values = values[np.isfinite(values)].astype(np.float64)
+        values = values if values.size else np.array(usual)
+        least, most = min(usual[0], float(values.min())), max(usual[1], float(values.max()))
+        low, high = np.percentile(values, [0.1, 99.9]).tolist()
+        histogram = np.histogram(values, _BINS, (least, most))[0].tolist()
+        return Levels(least, most, usual, (low, high) if low < high else usual, histogram)
+
+    def _file(self, path: Path) -> _Open:
+        name = path, path.stat().st_mtime_ns
+        with self._lock:
+            file = self._open[name] = self._open.pop(name, None) or _Open()
+            oldest = self._open.popitem(last=False)[1] if len(self._open) > _OPEN_FILES else None
+        if oldest:
+            oldest.close()
+        return file
+
+
+def jpeg(pixels: np.ndarray) -> bytes:
+    """Fine enough, and with full colour resolution, that zooming in shows the image and not its compression."""
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)[1].tobytes()

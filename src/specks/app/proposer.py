@@ -1,0 +1,93 @@
+"""A model's proposals for every unfinished image, made in the background, and first for the one on the screen."""
+
+from collections import deque
+from dataclasses import dataclass
+from threading import Lock, Thread
+
+from specks.app.predictor import Predictor
+from specks.app.usefulness import usefulness
+from specks.app.workspace import Workspace
+from specks.core.errors import SpecksError
+from specks.inference.folder import Model
+from specks.labels.edits.records import Key, Picture
+
+
+@dataclass
+class Proposing:
+    running: bool = False
+    done: int = 0
+    total: int = 0
+    failed: int = 0
+    error: str | None = None
+    """The first reason why an image got none."""
+
+
+class Proposer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._lock = workspace, Lock()
+        self._thread: Thread | None = None
+        self._stopping = False
+        self.predictor: Predictor | None = None
+        self.state = Proposing()
+        self.wanted: Key | None = None
+
+    def use(self, model: Model) -> None:
+        """What this model has proposed already, in this review or an earlier one, is not worked out again."""
+        with self._lock:
+            self._halt()
+            self.predictor, self._workspace.model_classes = Predictor(model), model.card.classes
+            self.state, self._stopping = Proposing(running=True), False
+            self._thread = Thread(target=self._run, args=(self.predictor, self.state), daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._halt()
+
+    def _halt(self) -> None:
+        self._stopping = True
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, predictor: Predictor, state: Proposing) -> None:
+        workspace = self._workspace
+        try:
+            while not workspace.loaded.wait(0.1):
+                if self._stopping:
+                    return
+            workspace.wait()
+            due = [picture for picture in list(workspace.pictures.values()) if self._is_due(picture, predictor)]
+            queue = deque(picture.key for picture in sorted(due, key=lambda picture: picture.labelled))
+            waiting, state.total = set(queue), len(queue)
+            while waiting and not self._stopping:
+                key = self.wanted if self.wanted in waiting else queue.popleft()
+                if key in waiting:
+                    waiting.remove(key)
+                    self._propose(key, predictor, state)
+                    state.done += 1
+        except SpecksError as error:
+            state.error = str(error)
+        finally:
+            state.running = False
+
+    def _is_due(self, picture: Picture, predictor: Predictor) -> bool:
+        original = self._workspace.originals.by_key[picture.key]
+        stamp = predictor.stamp(self._workspace.pixel_size(original))
+        return original.path is not None and not picture.done and picture.model != stamp
+
+    def _propose(self, key: Key, predictor: Predictor, state: Proposing) -> None:
+        workspace = self._workspace
+        original = workspace.original(key)
+        pixel_size = workspace.pixel_size(original)
+        try:
+            if original.path is None:
+                raise SpecksError(f"{key[0]}: {original.failure}")
+            found = predictor.find(original.path, original.picture.page, workspace.reading(pixel_size))
+        except SpecksError as error:
+            state.failed, state.error = state.failed + 1, state.error or str(error)
+            return
+        with workspace.lock:
+            labels = [workspace.tally.totals[name].labels for name in predictor.model.detector.card.classes]
+        # Nothing is learnt from an image of the test split.
+        worth = 0 if original.split == "test" else usefulness(found.candidates, labels)
+        workspace.propose(key, found.items, predictor.stamp(pixel_size), worth)

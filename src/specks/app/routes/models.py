@@ -1,0 +1,68 @@
+"""Training, and prediction for other programs."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Query, UploadFile
+
+from specks.app.answers import Marked
+from specks.app.routes import Current
+from specks.app.session import State
+from specks.app.uploads import uploaded
+from specks.core.errors import SpecksError
+from specks.inference.reading import Reading
+
+router = APIRouter(tags=["models"])
+
+
+@dataclass(frozen=True)
+class Frame:
+    frame: int
+    flags: tuple[str, ...]
+    """Such as `blank`. A low count in a flagged frame is no negative."""
+    objects: list[Marked]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: str
+    width: int
+    height: int
+    counts: dict[str, int]
+    frames: list[Frame]
+
+
+@router.post("/predict", responses={413: {"description": "The upload is over the limit."}})
+def predict(
+    session: Current, file: UploadFile, pixel_size: Annotated[float | None, Query(description="Micrometres.")] = None
+) -> Prediction:
+    """Find the objects in an uploaded image with the model in use, at its stored thresholds. Nothing is kept."""
+    if (predictor := session.proposer.predictor) is None:
+        raise SpecksError("There is no model to predict with. Start 'specks review' with --model, or train one.")
+    workspace = session.workspace
+    reading = Reading(workspace.opened.options.channel, pixel_size=pixel_size)
+    with uploaded(file.file, file.filename) as source:
+        found = [predictor.find(source.path, page, reading) for page in range(source.frames)]
+    counts = Counter(item.label for one in found for item in one.items)
+    frames = [Frame(page, one.flags, list(map(Marked.of, one.items))) for page, one in enumerate(found)]
+    every = dict.fromkeys(predictor.classes, 0) | counts
+    return Prediction(predictor.model.name, source.width, source.height, every, frames)
+
+
+@router.post("/training", responses={409: {"description": "A training is running."}})
+def start_training(
+    session: Current,
+    minutes: Annotated[float | None, Body(gt=0, allow_inf_nan=False)] = None,
+    steps: Annotated[int | None, Body(gt=0)] = None,
+    start: Annotated[str | None, Body(description="One of `starts` in /api/state. The default is the first.")] = None,
+) -> State:
+    """Train on the finished images, and then propose objects for the rest. /api/state tells how far it is."""
+    session.trainer.start(minutes, steps, start, session.model)
+    return session.state()
+
+
+@router.delete("/training")
+def stop_training(session: Current) -> State:
+    session.trainer.stop()
+    return session.state()

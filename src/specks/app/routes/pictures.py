@@ -1,0 +1,76 @@
+"""Pixels for the viewer and the gallery."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response, UploadFile
+
+from specks.app.pixels import Levels, jpeg
+from specks.app.routes import Current, Which
+from specks.app.uploads import uploaded
+from specks.core.errors import SpecksError
+from specks.images import Intensity, View
+from specks.images.tone import Span
+
+router = APIRouter(tags=["pictures"])
+
+PREVIEW_SIDE = 6000
+
+Value = Annotated[
+    float | None, Query(allow_inf_nan=False, description="An end of the grey scale, in the file's values.")
+]
+Place = Annotated[float, Query(ge=-1e7, le=1e7)]
+Index = Annotated[int, Query(ge=0)]
+
+
+class Jpeg(Response):
+    media_type = "image/jpeg"
+
+
+async def _span(low: Value = None, high: Value = None) -> Span | None:
+    if low is None and high is None:
+        return None
+    if low is None or high is None or low >= high:
+        raise SpecksError("Give both low and high, with low under high.")
+    return low, high
+
+
+Contrast = Annotated[Span | None, Depends(_span)]
+
+
+@router.get("/tile", response_class=Jpeg)
+def get_tile(
+    session: Current, key: Which, span: Contrast, level: Annotated[int, Query(ge=0, le=12)], column: Index, row: Index
+) -> Jpeg:
+    """Up to 1,024 pixels a side. Level 0 is full size, and each further one halves it."""
+    tile = Jpeg(jpeg(session.pixels.tile(key, level, column, row, span)))
+    session.reading_may_begin.set()
+    return tile
+
+
+@router.get("/crop", response_class=Jpeg)
+def get_crop(
+    session: Current,
+    key: Which,
+    span: Contrast,
+    x: Place,
+    y: Place,
+    side: Annotated[float, Query(ge=1, le=1e7)],
+    turn: Annotated[float, Query(ge=-360, le=360)] = 0,
+) -> Jpeg:
+    """A square of `side` pixels around `x`, `y`, turned clockwise by `turn` degrees."""
+    return Jpeg(jpeg(session.pixels.crop(key, (x, y), side, turn, span)))
+
+
+@router.get("/levels")
+def get_levels(session: Current, key: Which) -> Levels:
+    """The histogram of an image at its full depth."""
+    return session.pixels.levels(key)
+
+
+@router.post("/preview", response_class=Jpeg)
+def preview(file: UploadFile) -> Jpeg:
+    """An upload as a browser can show it, such as a photograph of a micrometer. `X-Width` is its full width."""
+    with uploaded(file.file, file.filename) as source:
+        shrink = max(1, source.width / PREVIEW_SIDE, source.height / PREVIEW_SIDE)
+        size = max(1, round(source.width / shrink)), max(1, round(source.height / shrink))
+        return Jpeg(jpeg(View(source, Intensity()).read(size=size)), headers={"X-Width": str(source.width)})

@@ -1,0 +1,60 @@
+// Black and white, set on the file's own values so that a dark 16-bit image keeps its depth. Only the display changes.
+
+import { get } from "./api.js";
+import { $, alarm } from "./dom.js";
+import { state, update, watch, whichOf } from "./state.js";
+
+const panel = $("#contrast");
+const sliders = [$("#low"), $("#high")];
+
+let levels = null;
+
+async function measure() {
+  const { key } = state;
+  const found = await get("levels", whichOf(state.rows.get(key)));
+  if (key === state.key) levels = found;
+  show();
+}
+
+export function toggleContrast() {
+  panel.hidden = !panel.hidden;
+  if (!panel.hidden) measure().catch(alarm);
+}
+
+export async function stretch() {
+  await measure().catch(alarm);
+  if (levels) update({ contrast: { low: levels.stretched[0], high: levels.stretched[1] } });
+}
+
+function show() {
+  if (!levels) return;
+  const ends = state.contrast ? [state.contrast.low, state.contrast.high] : levels.usual;
+  const { least, most, histogram } = levels;
+  sliders.forEach((slider, at) => {
+    Object.assign(slider, { min: least, max: most, value: ends[at] });
+    slider.nextElementSibling.value = most - least > 50 ? Math.round(ends[at]) : +ends[at].toPrecision(3);
+  });
+  const context = $("canvas", panel).getContext("2d");
+  const { width, height } = context.canvas;
+  const tallest = Math.log1p(Math.max(...histogram));
+  context.clearRect(0, 0, width, height);
+  histogram.forEach((count, bin) => {
+    const value = least + ((bin + 0.5) / histogram.length) * (most - least);
+    context.fillStyle = ends[0] <= value && value <= ends[1] ? "#0b5c8a" : "#b8c2cc";
+    context.fillRect((bin * width) / histogram.length, height, width / histogram.length - 1, (-0.92 * height * Math.log1p(count)) / tallest);
+  });
+}
+
+for (const slider of sliders) {
+  slider.addEventListener("input", () => {
+    const [low, high] = sliders.map((one) => one.valueAsNumber);
+    if (low < high) update({ contrast: { low, high } });
+    else show();
+  });
+}
+
+watch(["contrast"], show);
+watch(["key"], () => {
+  levels = null;
+  if (!panel.hidden) measure().catch(() => (panel.hidden = true));
+});

@@ -1,0 +1,51 @@
+// Building the page. Text only ever enters it as text nodes, so no name can become markup.
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+/** An element, such as make("span.soft", {title}, "text"). */
+export function make(kind, properties = {}, ...children) {
+  const [tag, ...classes] = kind.split(".");
+  const element = Object.assign(document.createElement(tag), properties);
+  element.classList.add(...classes);
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+export function coloured(element, colour) {
+  element.style.setProperty("--colour", colour);
+  return element;
+}
+
+/** Show `text` in an element, or hide it if there is none. */
+export function tell(element, text) {
+  element.textContent = text ?? "";
+  element.hidden = !text;
+}
+
+const drawn = new WeakMap();
+
+/** Rebuild an element's children only when what they show has changed, so that no click or focus is lost. */
+export function refill(element, shown, children) {
+  const mark = JSON.stringify(shown);
+  if (drawn.get(element) === mark) return;
+  drawn.set(element, mark);
+  element.replaceChildren(...children().filter(Boolean));
+}
+
+export const number = (value) => value.toLocaleString("en");
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** Say what went wrong. It stays until it is dismissed. */
+export function alarm(error) {
+  $("#alarm span").textContent = error.message ?? error;
+  $("#alarm").hidden = false;
+}

@@ -1,0 +1,61 @@
+// Join the commands to the keyboard and to their buttons, and list them.
+
+import { GROUPS } from "./commands.js";
+import { $, $$, make } from "./dom.js";
+import { icon } from "./icons.js";
+import { state, watch } from "./state.js";
+
+const COMMANDS = Object.assign({}, ...GROUPS.map((group) => group.commands));
+const buttons = $$("[data-command]");
+
+function nameOf({ key, ctrlKey, metaKey, shiftKey }) {
+  // A sign or a digit is itself, whatever the keyboard needs held down to type it.
+  const isSign = key.length === 1 && key.toLowerCase() === key.toUpperCase();
+  return `${ctrlKey || metaKey ? "Ctrl+" : ""}${shiftKey && !isSign ? "Shift+" : ""}${key.length === 1 ? key.toLowerCase() : key}`;
+}
+
+function caps({ keys, shown }) {
+  const parts = shown ?? keys[0].split(/\+(?=.)/).map((part) => (part.length === 1 ? part.toUpperCase() : part));
+  return parts.map((part) => (part === "Ctrl" && navigator.platform.startsWith("Mac") ? "⌘" : part));
+}
+
+addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  if (!state.folder || !key || event.altKey || $("dialog[open]")) return;
+  if (target.matches("input:not([type=range]), select")) return void (key === "Escape" && target.blur());
+  if (target.matches("button, a, summary, input") && /^(Enter| |Arrow.*)$/.test(key)) return;
+  const commands = GROUPS.filter(({ view }) => !view || view === state.view).flatMap((group) => Object.values(group.commands));
+  const command = commands.find(({ keys }) => keys?.includes(nameOf(event)));
+  if (!command) return;
+  event.preventDefault();
+  if (!(command.once && event.repeat)) command.run(event);
+});
+
+// A control that was used with the mouse gives the keys back, or Enter would press it again.
+addEventListener("click", ({ target, detail }) => detail && !$("dialog[open]") && target.closest("button, a, summary")?.blur());
+addEventListener("change", ({ target }) => target.matches("main select:hover, #order, #filter, #reclassify") && target.blur());
+for (const dialog of $$("dialog")) {
+  $(".close", dialog).addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => document.activeElement.blur());
+}
+
+for (const button of buttons) {
+  const command = COMMANDS[button.dataset.command];
+  button.title = `${command.title} (${caps(command).join(" ")})`;
+  if (button.matches(".icon")) button.ariaLabel = command.title;
+  if (button.dataset.icon) button.prepend(icon(button.dataset.icon));
+  button.addEventListener("click", (event) => state.folder && command.run(event));
+}
+
+watch(["tool", "view", "contrast", "marksHidden", "namesShown", "undoable"], () => {
+  for (const button of buttons) {
+    const { isOn, isOff } = COMMANDS[button.dataset.command];
+    if (isOn) button.ariaPressed = isOn();
+    if (isOff) button.disabled = isOff();
+  }
+});
+
+$("#keys").append(...GROUPS.flatMap(({ title, commands }) => [
+  make("h2", {}, title),
+  ...Object.values(commands).map((one) => make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap)))),
+]));

@@ -1,0 +1,67 @@
+// The list of images. Only the rows in view exist, so its length costs nothing.
+
+import { $, make, number, plural, refill } from "./dom.js";
+import { show } from "./navigation.js";
+import { isFinished, state, update, watch } from "./state.js";
+
+const ROW = 42;
+const list = $("#list");
+const FILTERS = { all: () => true, open: (row) => !isFinished(row), done: isFinished };
+const LATER = { labelled: 1, done: 2, empty: 2, failed: 3 };
+
+let arranged = null;
+
+/** Not on every edit: rows must stay put while a person works down them. */
+function arrange() {
+  const [words, passes] = [$("#search").value.toLowerCase(), FILTERS[$("#filter").value]];
+  const rows = [...state.rows].filter(([, row]) => passes(row) && row.image.toLowerCase().includes(words));
+  if (state.order === "useful") rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
+  $("#order").value = sessionStorage.order = state.order;
+  arranged = state.rows;
+  update({ listed: rows.map(([key]) => key) });
+}
+
+function inWords({ status, count, proposals }) {
+  const parts = [count > proposals && plural(count - proposals, "object"), proposals && `${number(proposals)} proposed`].filter(Boolean);
+  const nothing = { new: "", proposed: "nothing proposed", begun: "begun", failed: "cannot be shown" }[status] ?? "empty";
+  return parts.join(", ") || nothing;
+}
+
+function element(key, at) {
+  const row = state.rows.get(key);
+  const [name, folder] = row.image.split("/").reverse();
+  const detail = [row.frame > 0 && `frame ${row.frame}`, folder, inWords(row)].filter(Boolean).join(" · ");
+  const text = make("div.grow", {}, make("span", {}, name), make("small", {}, detail));
+  const made = make("div.row", { title: row.image, ariaCurrent: key === state.key }, make(`i.${row.status}`, { title: row.status }), text);
+  made.addEventListener("pointerdown", () => show(key));
+  made.style.top = `${at * ROW}px`;
+  return made;
+}
+
+function render() {
+  $("#rows").style.height = `${state.listed.length * ROW}px`;
+  const first = Math.max(0, Math.floor(list.scrollTop / ROW) - 4);
+  const keys = state.listed.slice(first, first + Math.ceil(innerHeight / ROW) + 8);
+  refill($("#rows"), [first, state.key, keys.map((key) => state.rows.get(key))], () => keys.map((key, at) => element(key, first + at)));
+}
+
+function reveal() {
+  const top = state.listed.indexOf(state.key) * ROW;
+  render();
+  if (top >= 0) list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW - list.clientHeight));
+}
+
+function summarise() {
+  let finished = 0;
+  for (const row of state.rows.values()) finished += isFinished(row);
+  Object.assign($("#finished"), { max: state.rows.size, value: finished });
+  $("#finished-text").textContent = `${number(finished)} of ${plural(state.rows.size, "image")} done`;
+}
+
+list.addEventListener("scroll", render);
+$("#search").addEventListener("input", arrange);
+$("#filter").addEventListener("change", arrange);
+$("#order").addEventListener("change", () => update({ order: $("#order").value }));
+watch(["order"], arrange);
+watch(["rows"], () => (state.rows === arranged ? render() : arrange(), summarise()));
+watch(["key", "listed", "view"], reveal);

@@ -1,0 +1,42 @@
+// What the page knows, in one place. Parts watch the fields that they show.
+
+export const state = {
+  folder: null, // as /api/state gives it
+  rows: new Map(), // of /api/images, by key, in the server's order
+  listed: [], // the keys that the list shows, in its order
+  order: sessionStorage.order ?? "name",
+  key: null, // of the image asked for
+  picture: null, // as /api/image gives it, with the edits that are still on their way
+  selection: new Set(), // ids
+  label: null, // the class of new boxes
+  tool: "box",
+  view: "viewer",
+  contrast: null, // {low, high}
+  marksHidden: false,
+  namesShown: false,
+  saving: "saved", // or saving, refused, offline
+  undoable: false,
+  redoable: false,
+  assay: {}, // the assay and its quantities, as the server's queries name them
+};
+
+const watchers = [];
+
+export function watch(fields, react) {
+  watchers.push({ fields, react });
+}
+
+export function update(changes) {
+  Object.assign(state, changes);
+  for (const { fields, react } of watchers) if (fields.some((field) => field in changes)) react();
+}
+
+export const keyOf = ({ image, frame }) => `${frame}:${image}`;
+export const whichOf = ({ image, frame }) => ({ image, frame });
+export const classOf = (name) => state.folder.classes.find((one) => one.name === name);
+export const isFinished = (row) => row.status === "done" || row.status === "empty";
+
+/** The items of the image that can be seen and chosen. */
+export const standing = () => state.picture?.items.filter((item) => item.state !== "rejected") ?? [];
+export const selected = () => standing().filter((item) => state.selection.has(item.id));
+export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure);

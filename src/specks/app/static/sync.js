@@ -1,0 +1,52 @@
+// Keep up with what the server knows: labels as they are read, a model's proposals, and other tabs' edits.
+
+import { get } from "./api.js";
+import { openingKey, reload, show } from "./navigation.js";
+import { isSaving, onSaved } from "./saving.js";
+import { keyOf, state, update } from "./state.js";
+
+const POLL_MS = 700;
+
+let list = { version: -1, ready: false };
+let running = Promise.resolve();
+let stoodIn = null;
+
+export const sync = () => (running = running.then(catchUp).catch(lost));
+
+export async function keepInSync() {
+  await sync();
+  setTimeout(keepInSync, state.folder?.ready === false ? POLL_MS / 4 : POLL_MS);
+}
+
+function lost(error) {
+  console.warn(error);
+  update({ saving: "offline" });
+}
+
+async function catchUp() {
+  const folder = await get("state");
+  const remeasured = state.folder && state.folder.pixel_size !== folder.pixel_size;
+  if (state.saving === "offline" && !isSaving()) update({ saving: "saved" });
+  const isWhole = list.version < 0 || list.ready !== folder.ready;
+  const changes = JSON.stringify(folder) === JSON.stringify(state.folder) ? {} : { folder };
+  if (isWhole || folder.version !== list.version) {
+    const answer = await get("images", { wait: false, since: isWhole ? null : list.version });
+    // A part of the list is of no use if the whole was replaced meanwhile. The next turn asks for all of it.
+    if (isWhole || answer.ready === list.ready) {
+      list = answer;
+      changes.rows = isWhole ? new Map() : state.rows;
+      for (const row of list.images) changes.rows.set(keyOf(row), row);
+    }
+  }
+  update(changes);
+  const row = state.rows.get(state.key);
+  // A slice that the address names may be listed only once the headers are read.
+  if (!row || (isWhole && state.key === stoodIn && state.rows.has(openingKey))) {
+    stoodIn = state.rows.has(openingKey) ? null : state.listed[0];
+    await show(stoodIn ?? openingKey);
+  } else if (isWhole || remeasured || (state.picture && row.revision > state.picture.revision && !isSaving())) {
+    await reload();
+  }
+}
+
+onSaved(sync);

@@ -1,0 +1,169 @@
+import io
+import socket
+
+import numpy as np
+import pytest
+import tifffile
+from fakes import save, squares
+from PIL import Image
+
+import specks
+from specks import SpecksError
+from specks.app.gallery import _crop
+from specks.app.usefulness import usefulness
+from specks.core.objects import Objects
+from specks.inference.results import open_results
+from specks.labels.edits.records import Item, Picture
+
+BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
+
+
+def statuses(client):
+    return {row["image"]: (row["status"], row["count"], row["proposals"]) for row in client.read("images")["images"]}
+
+
+def pixels(response):
+    return np.asarray(Image.open(io.BytesIO(response.raise_for_status().content))).astype(int)
+
+
+def test_proposals_add_only_what_the_labels_lack(labelled, square_model, serve):
+    expected = {"a.png": ("labelled", 3, 1), "b.png": ("labelled", 2, 0), "c.png": ("proposed", 1, 1)}
+    assert statuses(serve(labelled, square_model)) == expected
+
+
+def test_a_broken_image_is_listed_with_its_reason(bare, square_model, serve):
+    (bare / "broken.jpg").write_bytes(b"")
+    client = serve(bare, square_model)
+    assert statuses(client)["broken.jpg"][0] == "failed"
+    assert "empty" in client.change("broken.jpg", done=True).json()["detail"]
+    assert client.read("specimen", image="a.png", assay="faecal", factor=50)["status"] == "incomplete"
+
+
+def test_the_specimens_result_follows_an_edit_and_equals_the_reports(results, serve, tmp_path):
+    client = serve(results)
+
+    def result():
+        return client.read("specimen", image="a.png", assay="faecal", factor=50)["lines"][0]["text"]
+
+    assert result().startswith("300 ")
+    client.change("b.png", BOX).raise_for_status()
+    assert result().startswith("350 ")
+    report = specks.report(results, "faecal", tmp_path / "report", factor=50, keep_repeats=True)
+    assert report.results[0].rows[0].text == result()
+    assert "factor" in client.read("specimen", image="a.png", assay="faecal")["missing"]
+
+
+def test_two_servers_on_one_file_cannot_overwrite_each_other(labelled, serve):
+    first, second = serve(labelled), serve(labelled)
+    first.change("a.png", BOX, revision=0).raise_for_status()
+    both = [{"image": name, "revision": 0, "done": True} for name in ("b.png", "a.png")]
+    assert second.post("edits", json={"changes": both}).status_code == 409
+    assert not second.read("image", image="b.png")["done"]
+    assert second.read("image", image="a.png")["items"][-1]["id"] == "p1"
+    first.put("pixel-size", json={"pixel_size": 0.5}).raise_for_status()
+    assert second.put("pixel-size", json={"pixel_size": 2}).status_code == 409
+
+
+def test_a_class_needs_a_name_of_its_own_and_goes_only_when_unused(labelled, serve):
+    client = serve(labelled)
+    for name in (" ", "RED", "two\nlines", "x" * 81):
+        assert client.post("classes", json={"name": name}).status_code == 422
+    assert "Add it first" in client.change("a.png", BOX | {"label": "cyst"}).json()["detail"]
+    client.post("classes", json={"name": "cyst"})
+    client.change("a.png", BOX | {"label": "cyst"}).raise_for_status()
+    assert client.delete("classes", params={"name": "cyst"}).status_code == 422
+    client.change("a.png", BOX | {"label": "cyst", "state": "rejected"})
+    assert len(client.delete("classes", params={"name": "cyst"}).json()["classes"]) == 1
+
+
+def test_the_gallery_puts_the_least_certain_first(tmp_path, square_model, serve):
+    for name, red in (("bright", 255), ("dim", 190), ("middling", 220)):
+        save(tmp_path / "in" / f"{name}.png", squares([(30, 30)], colour=(red, 0, 0)))
+    client = serve(tmp_path / "in", square_model)
+    gallery = client.read("gallery", label="red")
+    assert [crop["image"] for crop in gallery["crops"]] == ["dim.png", "middling.png", "bright.png"]
+    dim = gallery["crops"][0]
+    client.change("dim.png", {key: dim[key] for key in ("id", "label", "box")} | {"state": "rejected"})
+    assert client.read("gallery")["counts"] == {"red": 2, "green": 0}
+    assert len(client.read("gallery", shelf="rejected")["crops"]) == 1
+
+
+def test_a_head_and_its_outline_are_turned_to_point_up(tmp_path, serve):
+    picture = squares([(40, 50)], colour=(0, 255, 0)) + squares([(55, 50)])
+    save(tmp_path / "in" / "a.png", picture)
+    tip_first = (70, 57.5, 40, 50, 40, 65)
+    head = Item("h", "normal", (40, 50, 70, 65), "proposed", "model", score=1, outline=(tip_first,), direction=0)
+    crop = _crop(Picture("a.png", 0, 0, 160, 120), head)
+    place = {key: getattr(crop, key) for key in ("image", "x", "y", "side", "turn")}
+    shown = pixels(serve(tmp_path / "in").get("crop", params=place))
+    assert shown[70, 96].argmax() == 0 and shown[122, 96].argmax() == 1
+    assert crop.shapes[0][:2] == pytest.approx([0.5, 0.5 - 15 / crop.side], abs=0.002)
+
+
+def test_contrast_is_set_at_full_depth(tmp_path, serve):
+    values = np.full((64, 64), 1024, np.uint16)
+    values[:, 32:], values[0, 0] = 1034, 65535
+    save(tmp_path / "in" / "dark.png", values)
+    client, tile = serve(tmp_path / "in"), {"image": "dark.png", "level": 0, "column": 0, "row": 0}
+    low, high = client.read("levels", image="dark.png")["stretched"]
+    assert pixels(client.get("tile", params=tile))[40, [8, 56], 0].tolist() == [4, 4]
+    assert pixels(client.get("tile", params=tile | {"low": low, "high": high}))[40, [8, 56], 0].tolist() == [0, 255]
+
+
+def test_a_slide_comes_in_tiles_and_a_stack_in_frames(tmp_path, serve):
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in" / "slide.tif", squares([(2100, 1100)], (2500, 1500)), tile=(256, 256))
+    stack = np.arange(3, dtype=np.uint8).repeat(64).reshape(3, 8, 8) * 100
+    tifffile.imwrite(tmp_path / "in" / "stack.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    client = serve(tmp_path / "in")
+
+    def tile(image, level=0, column=0, row=0, frame=0):
+        return client.get("tile", params={"image": image, "level": level, "column": column, "row": row, "frame": frame})
+
+    corner = pixels(tile("slide.tif", 0, 2, 1))
+    assert corner.shape == (476, 452, 3) and corner[83, 59, 0] > 240
+    assert pixels(tile("slide.tif", 2)).shape == (375, 625, 3)
+    assert tile("slide.tif", 1, 2).status_code == 404
+    assert [pixels(tile("stack.tif", frame=frame))[4, 4, 0] for frame in range(3)] == [0, 100, 200]
+
+
+def test_an_upload_is_predicted_as_a_file_is_and_not_kept(bare, results, square_model, serve):
+    client, upload = serve(bare, square_model), {"file": ("../x.png", (bare / "a.png").read_bytes())}
+    answer = client.post("predict", files=upload).json()
+    rows = [row for row in open_results(results).objects() if row["image"] == "a.png"]
+    assert answer["counts"] == {"red": 3, "green": 0} and len(statuses(client)) == 3
+    assert [one["box"][0] for one in answer["frames"][0]["objects"]] == [float(row["x_min"]) for row in rows]
+    assert client.post("predict", files={"file": ("x.png", b"text")}).json()["detail"].startswith("x.png: ")
+    assert "--model" in serve(results).post("predict", files=upload).json()["detail"]
+
+
+def test_doubt_about_a_rare_class_is_the_most_useful():
+    def worth(label, score):
+        return usefulness(Objects.of([[0, 0, 9, 9]], [label], [score]), [500, 5])
+
+    assert worth(1, 0.5) > worth(0, 0.5) > worth(0, 0.99) > usefulness(Objects.of(), [500, 5])
+
+
+def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_path):
+    save(tmp_path / "new" / "a.png", squares([]))
+    assert "two images" in serve(tmp_path / "new").post("training", json={}).json()["detail"]
+    client, order = serve(labelled), {"minutes": 5, "start": "random"}
+    client.post("training", json=order).raise_for_status()
+    assert client.post("training", json=order).status_code == 409
+    state = client.delete("training").json()
+    assert state["training"]["phase"] == "stopped" and state["model"] is None
+    assert not list((labelled / ".specks" / "review-models").iterdir())
+
+
+def test_a_failed_start_names_its_cause_and_writes_nothing(bare, tmp_path):
+    (tmp_path / "nothing").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for folder, options, cause in (
+            (tmp_path / "missing", {}, "not a folder"),
+            (tmp_path / "nothing", {}, "no image"),
+            (bare, {"model": "no-such-model"}, "neither a model"),
+            (bare, {"port": taken.getsockname()[1]}, "--port"),
+        ):
+            with pytest.raises(SpecksError, match=cause):
+                specks.review(folder, browser=False, **options)
+    assert not list(tmp_path.rglob(".specks"))

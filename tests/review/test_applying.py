@@ -1,0 +1,113 @@
+import shutil
+
+from fakes import save, squares
+
+import specks
+from specks.inference.corrections import find_corrections
+from specks.inference.results import open_results
+from specks.labels import LabelOptions, load
+
+BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
+
+
+def counts(folder, **options):
+    return {sample.name: len(sample.objects) for sample in load(folder, LabelOptions(**options)).labelled()}
+
+
+def items(client, image, **changes):
+    own = client.read("image", image=image)["items"]
+    return [{key: item[key] for key in ("id", "label", "box")} | changes for item in own]
+
+
+def test_only_finished_images_become_labels_and_never_a_proposal(labelled, square_model, serve):
+    save(labelled / "d.png", squares([(5, 5)]))
+    before = {path: path.read_bytes() for path in labelled.iterdir()}
+    client = serve(labelled, square_model)
+    assert counts(labelled) == {"a.png": 2, "b.png": 2}
+    client.change("a.png", BOX)
+    client.change("c.png", *items(client, "c.png"))
+    client.change("d.png", *items(client, "d.png", state="rejected"), done=True)
+    assert counts(labelled) == {"a.png": 3, "b.png": 2, "d.png": 0}
+    client.change("c.png", done=True)
+    assert counts(labelled)["c.png"] == 1
+    assert counts(labelled, no_edits=True) == {"a.png": 2, "b.png": 2}
+    assert {path: path.read_bytes() for path in labelled.iterdir() if path.is_file()} == before
+
+
+def test_commands_use_the_edits_and_say_so(labelled, square_model, serve, run, tmp_path):
+    edits = tmp_path / "elsewhere" / "edits.sqlite"
+    client = serve(labelled, square_model, edits=edits)
+    client.change("a.png", *items(client, "a.png"), done=True)
+    assert not (labelled / ".specks").exists()
+    for command in (
+        ["convert", labelled, "--to", "coco", "--out", tmp_path / "coco"],
+        ["evaluate", square_model, labelled, "--split", "all"],
+        ["report", labelled, "--assay", "faecal", "--factor", 50, "--out", tmp_path / "report"],
+    ):
+        assert "reviewed 1 of 3 images" in run(*command, "--edits", edits)[2]
+    assert sorted(counts(tmp_path / "coco").values()) == [2, 3]
+    assert "does not exist" in run("evaluate", square_model, labelled, "--edits", tmp_path / "typo")[2]
+
+
+def test_options_on_classes_apply_to_edits_and_are_not_baked_into_them(labelled, serve):
+    client = serve(labelled, drop=("red",))
+    client.post("classes", json={"name": "cyst"})
+    region = {"id": "p2", "label": "", "kind": "ignore", "box": [0, 100, 30, 120]}
+    client.change("a.png", BOX | {"label": "cyst"}, region).raise_for_status()
+    client.put("pixel-size", json={"pixel_size": 0.25})
+    dataset = load(labelled, LabelOptions(ignore=("cyst",)))
+    sample = dataset.samples[0]
+    assert (dataset.classes, len(sample.objects), len(sample.ignore), sample.pixel_size) == (("red",), 2, 2, 0.25)
+
+
+def test_folders_of_specimens_are_not_classes(tmp_path, serve):
+    for name in ("ewe/1.png", "ewe/2.png", "ram/1.png"):
+        save(tmp_path / "in" / name, squares([(5, 5)]))
+    client = serve(tmp_path / "in")
+    client.post("classes", json={"name": "red"})
+    client.change("ewe/1.png", BOX, done=True)
+    assert counts(tmp_path / "in") == {"ewe/1.png": 1} and load(tmp_path / "in").classes == ("red",)
+    assert client.read("specimen", image="ewe/2.png")["images"] == 2
+
+
+def test_edits_move_with_their_folder_but_not_to_a_new_image_of_the_same_name(labelled, serve, tmp_path):
+    serve(labelled).change("c.png", BOX, done=True)
+    moved = shutil.copytree(labelled, tmp_path / "moved")
+    assert counts(moved)["c.png"] == 1
+    save(moved / "c.png", squares([(70, 70)]))
+    assert "c.png" not in counts(moved) and "changed-image" in {note.kind for note in load(moved).notes}
+    picture = serve(moved).read("image", image="c.png")
+    assert not picture["done"] and len(picture["items"]) == 1 and "has changed" in picture["notices"][0]
+
+
+def test_label_files_still_hold_where_only_a_model_has_written(labelled, square_model, serve):
+    serve(labelled, square_model)
+    (labelled / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max\nb.png,red,1,1,9,9\n")
+    assert counts(labelled) == {"b.png": 1}
+    assert [item["box"] for item in serve(labelled).read("image", image="b.png")["items"]] == [[1, 1, 9, 9]]
+
+
+def test_corrections_of_results_keep_who_made_each_object(results, serve):
+    client = serve(results)
+    kept, changed, removed = items(client, "a.png")
+    client.change("a.png", kept, changed | {"label": "green"}, removed | {"state": "rejected"}, BOX, done=True)
+    corrections = find_corrections(open_results(results))
+    rows = list(corrections.objects())
+    own = [(row["class"], row["source"], row["reviewed"]) for row in rows if row["image"] == "a.png"]
+    assert own == [("red", "model", "1"), ("green", "person", "1"), ("red", "person", "1")]
+    assert len({row["id"] for row in rows}) == len(rows) == 6
+    assert [(row["count_red"], row["reviewed"]) for row in corrections.images()] == [
+        ("2", "full"),
+        ("2", ""),
+        ("1", ""),
+    ]
+    assert "1 of 3 images in full. Objects: 1 accepted, 1 added, 1 changed, 1 removed." in corrections.notice
+    assert counts(results) == {"a.png": 3}
+
+
+def test_the_edits_of_one_specimen_do_not_pass_to_another(results, square_model, serve, tmp_path):
+    serve(results).change("a.png", BOX)
+    save(tmp_path / "other" / "a.png", squares([(90, 90)]))
+    other = specks.predict(square_model, tmp_path / "other", tmp_path / "other-results")
+    corrections = find_corrections(other, results / ".specks" / "review.sqlite")
+    assert corrections.passed_over == ("a.png",) and len(list(corrections.objects())) == 1

@@ -1,0 +1,124 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from threading import Timer
+
+import httpx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from specks import SpecksError
+from specks.labels.edits import find_edits
+from specks.labels.edits.changes import Change, Conflict, Put, changed, proposed
+from specks.labels.edits.records import Item, Picture
+from specks.labels.edits.store import DEFAULT_PLACE, Store
+
+BLANK = Picture("a.png", 0, 0, 100, 100)
+
+
+def found(*boxes):
+    return [Item("", "egg", box, "proposed", "model", score=0.8, outline=(box,)) for box in boxes]
+
+
+def edit(picture, *puts, done=None):
+    return changed(picture, Change(picture.image, picture.revision, items=puts, done=done))
+
+
+def put(item, **changes):
+    return replace(Put(item.id, item.label, item.box, item.state, item.kind), **changes)
+
+
+corner = st.floats(0, 40)
+
+
+@given(st.sampled_from(["egg", "cyst"]), corner, corner, st.sampled_from(["accepted", "rejected"]))
+def test_putting_back_what_was_there_undoes_any_edit(label, x, y, state):
+    before = proposed(BLANK, found((10.0, 10.0, 30.0, 30.0)), "m", 0)
+    after = edit(before, put(before.items[0], label=label, box=(x, y, 50, 50), state=state))
+    assert after.items[0].source == "person"
+    assert edit(after, put(before.items[0])).items == before.items
+
+
+def test_an_accepted_proposal_stays_the_models_and_a_drawn_box_cannot_pass_for_one():
+    picture = proposed(BLANK, found((10.0, 10.0, 30.0, 30.0)), "m", 0)
+    assert edit(picture, put(picture.items[0], state="accepted")).items[0].source == "model"
+    with pytest.raises(SpecksError, match="cannot be proposed"):
+        edit(picture, Put("p1", "egg", (1, 1, 5, 5), "proposed"))
+
+
+def test_an_image_cannot_be_done_while_a_proposal_waits():
+    with pytest.raises(SpecksError, match="1 unreviewed"):
+        edit(proposed(BLANK, found((10, 10, 30, 30)), "m", 0), done=True)
+
+
+def test_a_new_model_offers_nothing_that_a_person_has_settled():
+    first = proposed(BLANK, found((0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 50, 10)), "old", 0)
+    region = Put("p1", "", (60, 60, 100, 100), kind="ignore")
+    settled = edit(first, put(first.items[0], state="accepted"), put(first.items[1], state="rejected"), region)
+    second = proposed(settled, found((1, 0, 11, 10), (21, 0, 31, 10), (70, 70, 80, 80), (0, 50, 10, 60)), "new", 0)
+    assert [item.box for item in second.items if item.state == "proposed"] == [(0, 50, 10, 60)]
+
+
+def test_proposals_that_arrive_during_an_edit_are_no_conflict_and_no_double():
+    meanwhile = proposed(BLANK, found((10, 10, 30, 30), (50, 50, 70, 70)), "m", 0)
+    after = changed(meanwhile, Change("a.png", 0, items=(Put("p1", "egg", (11, 11, 30, 30)),)))
+    assert [item.source for item in after.items] == ["person", "model"]
+    with pytest.raises(Conflict):
+        changed(after, Change("a.png", 1, done=False))
+
+
+@pytest.mark.parametrize("box", [(5, 5, 5, 9), (9, 9, 5, 5), (120, 0, 130, 9), (0, 0, float("nan"), 9)])
+def test_a_box_with_no_area_is_refused(box):
+    with pytest.raises(SpecksError, match="box"):
+        edit(BLANK, Put("p1", "egg", box))
+
+
+def test_the_history_says_who_made_each_edit(bare, square_model, serve):
+    client = serve(bare, square_model)
+    client.change("c.png", {"id": "p1", "label": "red", "box": [1, 1, 9, 9]})
+    with closing(sqlite3.connect(bare / DEFAULT_PLACE)) as sql:
+        steps = sql.execute("SELECT author, model FROM history WHERE image = 'c.png'").fetchall()
+        assert sql.execute("PRAGMA user_version").fetchone() == (1,)
+    assert [(author, model and model.split()[0]) for author, model in steps] == [("model", "squares"), ("person", None)]
+
+
+def test_other_files_are_never_taken_for_edits(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "patients.db")) as sql:
+        sql.execute("CREATE TABLE patients (name)")
+    (tmp_path / "notes.txt").write_text("Not a database, and long enough to be looked at as one.")
+    Store(tmp_path / "later.sqlite", create=True).close()
+    with closing(sqlite3.connect(tmp_path / "later.sqlite")) as sql:
+        sql.execute("PRAGMA user_version = 2")
+    for name, cause in (
+        ("patients.db", "not a file of edits"),
+        ("notes.txt", "not a database"),
+        ("later.sqlite", "later"),
+    ):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(SpecksError, match=cause):
+            Store(tmp_path / name, create=True)
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_every_edit_that_was_answered_survives_a_kill(bare, connect):
+    # With torch made unimportable, this also shows that the review extra is enough.
+    script = "import sys; sys.modules['torch'] = None; from specks.cli import main; main()"
+    command = [sys.executable, "-c", script, "review", bare, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            client, answered = connect(server.stdout.readline().strip()), 0
+            client.post("classes", json={"name": "egg"})
+            assert "[train]" in client.read("state")["cannot_train"]
+            with pytest.raises(httpx.TransportError):
+                while True:
+                    box = {"id": f"p{answered}", "label": "egg", "box": [1, 1, 9, 9]}
+                    client.change("a.png", box, revision=answered).raise_for_status()
+                    if (answered := answered + 1) == 5:
+                        Timer(0.03, server.kill).start()
+        finally:
+            server.kill()
+    kept = {item.id for item in find_edits(bare).pictures["a.png", 0].items}
+    assert answered >= 5 and kept >= {f"p{number}" for number in range(answered)}

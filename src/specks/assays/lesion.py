@@ -1,0 +1,60 @@
+"""Findings in an image or a study, each with its size, its position and the chance that it is real."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.assays import intervals
+from specks.assays.results import FINDINGS, Counting, Result, Row
+from specks.assays.specimens import Field, Span, Specimen
+from specks.assays.tally import tally
+from specks.core import geometry
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    field: Field
+    """In a volume, the slice on which it is largest."""
+    index: int
+    """Among the field's objects."""
+    label: int
+    score: float
+    centre: tuple[float, float]
+    """In pixels."""
+    diameter: float
+    """The mean side of its box."""
+    pixel: float
+    """The side of a pixel, which is how far either edge of the box may be off at best."""
+    unit: str
+    """Of both: mm, or px."""
+    span: Span | None
+
+
+def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    counted = tally(specimen, len(classes), "all")
+    labels = np.concatenate([one.objects.classes for one in specimen.fields])
+    scores = np.concatenate([one.objects.scores for one in specimen.fields])
+    rows = []
+    for label, (name, count) in enumerate(zip(classes, counted.totals, strict=True)):
+        if not specimen.complete:
+            rows.append(Row(name, count, FINDINGS))
+        elif counting.false_rates is None:
+            rows.append(Row(name, count, FINDINGS, count))
+        else:
+            rows.append(Row(name, count, FINDINGS, count, intervals.fewest_real(scores[labels == label]), count))
+    joined = any(one.volume for one in specimen.fields)
+    return Result(specimen, counted, tuple(rows), "A lesion's boxes in neighbouring slices are one finding" * joined)
+
+
+def lesions(field: Field) -> Iterator[Lesion]:
+    objects, pixel_size = field.objects, field.sample.pixel_size
+    sides = geometry.extents(objects.boxes).mean(1).tolist()
+    for index, (x, y) in enumerate(geometry.centres(objects.boxes).tolist()):
+        span = field.spans[index] if field.spans else None
+        if span and span.diameter:
+            pixel, unit = span.diameter / sides[index], "mm"
+        else:
+            pixel, unit = (pixel_size / 1000, "mm") if pixel_size else (1, "px")
+        label, score = int(objects.classes[index]), float(objects.scores[index])
+        yield Lesion(field, index, label, score, (x, y), sides[index] * pixel, pixel, unit, span)

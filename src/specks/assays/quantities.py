@@ -1,0 +1,90 @@
+"""What a lab knows of a specimen besides its images. Each field is an option, and a column of the sample sheet."""
+
+import math
+import re
+from dataclasses import dataclass, fields, replace
+from typing import Literal, Self
+
+from specks.core.errors import SpecksError
+
+AssayName = Literal["faecal", "urine", "semen", "lesion"]
+Edges = Literal["two", "all"]
+"""The edges of the frame on which a cut object is counted: the top and left, or all four."""
+Grouping = Literal["folder", "image"]
+
+
+@dataclass(frozen=True)
+class Chamber:
+    title: str
+    examined_ml: float
+    faeces_g: float
+    suspension_ml: float
+    """The method's usual dilution."""
+    depth_mm: float | None
+
+
+CHAMBERS = {
+    "mcmaster": Chamber("McMaster, two grids", 0.3, 4, 60, 1.5),
+    "mcmaster-one-grid": Chamber("McMaster, one grid", 0.15, 4, 60, 1.5),
+    "modified-mcmaster": Chamber("Modified McMaster, two grids", 0.3, 4, 30, 1.5),
+    "mini-flotac": Chamber("Mini-FLOTAC, both chambers", 2, 5, 50, None),
+}
+
+MEANINGS = {
+    "factor": "eggs or oocysts a gram for each one counted",
+    "faeces_g": "the mass of faeces",
+    "suspension_ml": "the volume that it was made up to",
+    "depth_mm": "the depth of the chamber",
+    "field_number": "the eyepiece's field number, such as 20",
+    "concentration": "how many times the urine was concentrated; 1 if it was not spun",
+    "pixel_size_um": "micrometres a pixel",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantities:
+    """None is unknown. See `MEANINGS`."""
+
+    chamber: str | None = None
+    factor: float | None = None
+    faeces_g: float | None = None
+    suspension_ml: float | None = None
+    depth_mm: float | None = None
+    field_number: float | None = None
+    concentration: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.given().items():
+            if name == "chamber":
+                object.__setattr__(self, name, _chamber_key(str(value)))
+            elif isinstance(value, str) or not 0 < value < math.inf:
+                raise SpecksError(f"{name} must be a number above 0, not {value}.")
+
+    def given(self) -> dict[str, float | str]:
+        return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
+
+    def over(self, defaults: Self) -> Self:
+        """These, with the unknown ones from `defaults`. A chamber and a factor are one choice, and are never mixed."""
+        if self.chamber or self.factor:
+            defaults = replace(defaults, chamber=None, factor=None)
+        return replace(defaults, **self.given())  # type: ignore[arg-type]
+
+
+def option_for(quantity: str) -> str:
+    return "--" + quantity.removesuffix("_um").replace("_", "-")
+
+
+def named(quantities: list[str]) -> str:
+    """Quantities as a request names them: by column, meaning and option."""
+    *first, last = (f"{name} ({MEANINGS[name]}; {option_for(name)})" for name in quantities)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _chamber_key(name: str) -> str:
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.casefold())
+
+    for key, chamber in CHAMBERS.items():
+        if letters(name) in (letters(key), letters(chamber.title)):
+            return key
+    raise SpecksError(f"The chamber '{name}' is not known. Choose from {', '.join(CHAMBERS)}, or give a factor.")

@@ -1,0 +1,125 @@
+"""What an assay gives."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from specks.assays.quantities import Edges
+from specks.assays.specimens import Specimen
+from specks.assays.tally import Tally
+
+Status = Literal["ok", "doubtful", "incomplete"]
+FINDINGS = "findings"
+
+
+class Remark(NamedTuple):
+    flag: str
+    """A short stable key for specimens.csv. Empty for a remark that casts no doubt."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Band:
+    """A lab's name for the results that lie above its previous band."""
+
+    name: str
+    up_to: float
+    """Inclusive."""
+    unit: str
+    class_name: str | None = None
+    """None is every class that has no bands of its own in this unit."""
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What holds for all the specimens of a report."""
+
+    edges: Edges | None = None
+    """None is two where the imaged area enters the result, and otherwise all."""
+    bands: tuple[Band, ...] = ()
+    false_rates: Mapping[str, float] | None = None
+    """The model's false alarms an image in validation, for the classes where that is known. None for labels."""
+    untrained: frozenset[str] = frozenset()
+    """Classes that the model was never shown, and so cannot have counted."""
+    doubts: tuple[Remark, ...] = ()
+    """Reasons to doubt all that the model counted."""
+    check_area: bool = True
+    """False while overlaps are yet to be found, so that the imaged area may still shrink."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One class of one specimen, in one unit. What is not known is None, and never zero."""
+
+    name: str
+    count: int | None
+    unit: str
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    band: str = ""
+    bands_spanned: tuple[str, ...] = ()
+    """The bands of `low` and `high`, where they differ."""
+    expected_false: float | None = None
+    flags: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        if self.value is None:
+            return "no result"
+        if self.unit == FINDINGS:
+            found = f"{self.count:,} finding{'s' * (self.count != 1)}" if self.count else "none seen"
+            return (
+                f"{found} ({figure(self.low)} to {self.count:,} real)" if self.low not in (None, self.high) else found
+            )
+        space = "" if self.unit.startswith("%") else " "
+        if not self.count:
+            return f"none seen, up to {figure(self.high)}{space}{self.unit}"
+        return f"{figure(self.value)}{space}{self.unit} ({figure(self.low)} to {figure(self.high)})"
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """The two replicates that differ most in one class, against what chance allows. All in percentage points."""
+
+    name: str
+    shares: Mapping[str, float]
+    difference: float
+    allowed: float
+
+    @property
+    def agree(self) -> bool:
+        return self.difference <= self.allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    specimen: Specimen
+    tally: Tally
+    rows: tuple[Row, ...]
+    working: str = ""
+    """The arithmetic in words, with the quantities that went into it."""
+    notes: tuple[Remark, ...] = ()
+    status: Status = "ok"
+    factor: float | None = None
+    """Per gram for each object counted."""
+    area: float | None = None
+    """In mm2, where it is known and the assay uses it."""
+    replicates: tuple[Replicates, ...] = ()
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(note.flag for note in self.notes if note.flag))
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, or a whole number where that has more."""
+    if not value:
+        return "\N{EN DASH}" if value is None else "0"
+    text = f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

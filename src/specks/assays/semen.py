@@ -1,0 +1,78 @@
+"""The share of sperm heads in each class."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from specks.assays import intervals
+from specks.assays.results import Counting, Remark, Replicates, Result, Row, plural
+from specks.assays.specimens import Specimen
+from specks.assays.tally import tally
+from specks.labels.words import words
+
+UNIT = "% of heads"
+NOT_ASSESSED = "not assessed"
+ENOUGH = 200
+_NO_VERDICT = ("unclassified", "nonsperm", "notsperm", "debris", "artefact", "artifact", "background")
+
+
+def is_assessed(name: str) -> bool:
+    """Whether a class is a verdict on a head. Others are counted, and kept out of the shares."""
+    return "".join(words(name)) not in _NO_VERDICT
+
+
+def is_normal(name: str) -> bool:
+    return set(words(name)) - {"sperm", "head", "heads"} == {"normal"}
+
+
+def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    counted = tally(specimen, len(classes), counting.edges or "all")
+    assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
+    total = int(counted.counts[:, assessed].sum())
+    names = np.array([one.replicate for one in specimen.fields])
+    parts = {str(name): counted.counts[names == name][:, assessed].sum(0) for name in dict.fromkeys(names) if name}
+    replicates = tuple(_compare(parts, [classes[label] for label in assessed]))
+
+    if total >= ENOUGH:
+        notes = [Remark("", f"{total:,} heads were assessed: at least {ENOUGH}, as is usual.")]
+    else:
+        notes = [
+            Remark(f"under-{ENOUGH}", f"Only {plural(total, 'head')} could be assessed, where {ENOUGH} are usual.")
+        ]
+    if len(parts) > 1:
+        sizes = ", ".join(f"{name}: {counts.sum():,}" for name, counts in parts.items())
+        short = min(counts.sum() for counts in parts.values()) < ENOUGH
+        notes.append(Remark(f"replicate-under-{ENOUGH}" * bool(short), f"Heads assessed in each replicate: {sizes}."))
+    # With many classes one of them would often differ by chance, so the normal class decides where there is one.
+    deciding = [one for one in replicates if is_normal(one.name)] or replicates
+    if differing := [one.name for one in deciding if not one.agree]:
+        text = f"The replicates differ in {', '.join(differing)} by more than chance explains. Assess them again."
+        notes.append(Remark("replicates-differ", text))
+
+    rows = []
+    for name, count in zip(classes, counted.totals, strict=True):
+        if total and is_assessed(name):
+            low, high = intervals.binomial(count, total)
+            rows.append(Row(name, count, UNIT, 100 * count / total, 100 * low, 100 * high))
+        else:
+            rows.append(Row(name, count, UNIT if is_assessed(name) else NOT_ASSESSED))
+    working = f"100 x count / {plural(total, 'head')} assessed"
+    return Result(specimen, counted, tuple(rows), working, tuple(notes), replicates=replicates)
+
+
+def allowed_difference(share: float, first: int, second: int) -> float:
+    """In points: how far two replicates of these sizes differ by chance, 19 times in 20, at `share` percent."""
+    return intervals.Z * math.sqrt(share * (100 - share) * (1 / first + 1 / second))
+
+
+def _compare(parts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[Replicates]:
+    sizes = {name: int(counts.sum()) for name, counts in parts.items() if counts.any()}
+    for label, class_name in enumerate(classes if len(sizes) > 1 else ()):
+        shares = {name: 100 * int(parts[name][label]) / size for name, size in sizes.items()}
+        pairs = []
+        for a, b in combinations(sizes, 2):
+            pooled = 100 * int(parts[a][label] + parts[b][label]) / (sizes[a] + sizes[b])
+            pairs.append((abs(shares[a] - shares[b]), allowed_difference(pooled, sizes[a], sizes[b])))
+        yield Replicates(class_name, shares, *max(pairs, key=lambda pair: pair[0] - pair[1]))

@@ -1,0 +1,183 @@
+"""A lab's own tables: the sample sheet, and the bands that it reports urine in."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from specks.assays import urine
+from specks.assays.quantities import Quantities
+from specks.assays.results import Band
+from specks.assays.specimens import ALL_CLASSES
+from specks.core.errors import SpecksError
+from specks.labels import columns
+from specks.labels.sheets import Row, Sheet, heading_key, read_sheet
+from specks.labels.words import listed
+
+_HEADINGS = {
+    "specimen": (
+        *("specimen", "specimen id", "specimen name", "sample", "sample id", "sample name", "study", "study id"),
+        *("animal", "animal id", "patient", "patient id", "slide", "slide id", "case", "case id", "id", "name"),
+    ),
+    "images": (*columns.IMAGE, "images", "files", "folder", "directory", "pattern"),
+    "flock": ("flock", "herd", "group", "farm", "pen"),
+    "replicate": ("replicate", "rep"),
+    "chamber": ("chamber",),
+    "factor": ("factor", "multiplication factor", "multiplier"),
+    "faeces_g": ("faeces g", "feces g", "faeces mass g", "feces mass g", "mass g", "weight g"),
+    "suspension_ml": ("suspension ml", "suspension volume ml", "total volume ml"),
+    "depth_mm": ("depth mm", "chamber depth mm"),
+    "field_number": ("field number", "field number mm", "eyepiece field number", "fn"),
+    "concentration": ("concentration", "concentration factor"),
+    "pixel_size_um": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1),
+    "pixel_size_mm": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1000),
+}
+_NUMBERS = ("factor", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration")
+_LIKE_A_QUANTITY = re.compile(r"fa?eces|suspension|depth|pixelsize|pixelspacing|manualcount")
+"""A heading that starts so but is not known has another unit, or none. Passing it over could change a result."""
+_TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "mean", "average")
+_BAND_HEADINGS = {
+    "band": ("band", "grade", "label", "report as"),
+    "up_to": ("up to", "upper", "upper limit", "to", "max", "maximum", "high"),
+    "unit": ("unit", "units", "per"),
+    "class": ("class", "class name"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row. A specimen may have several."""
+
+    line: int
+    specimen: str
+    images: str
+    """A file, a folder or a pattern with * and ?. Empty where the specimen's name is all there is to go by."""
+    flock: str
+    replicate: str
+    quantities: Quantities
+    pixel_size: float | None
+    manual: Mapping[str, float]
+    bare: bool
+    """Whether a name is all that it holds, as a footnote under the table would."""
+
+
+@dataclass(frozen=True)
+class SampleSheet:
+    path: Path
+    entries: tuple[Entry, ...]
+    unused: tuple[str, ...]
+    """Headings that mean nothing to specks."""
+
+
+def read_sample_sheet(path: Path, classes: Sequence[str]) -> SampleSheet:
+    manual = {ALL_CLASSES: ("manual count",)} | {name: (f"manual count {name}", f"manual {name}") for name in classes}
+    with _naming(path):
+        sheet = read_sheet(path, [name for names in (*_HEADINGS.values(), *manual.values()) for name in names])
+        at, manual_at = _columns(sheet, _HEADINGS), _columns(sheet, manual)
+        if "specimen" not in at:
+            raise SpecksError(f"It needs a column headed specimen, and has {listed(sheet.headings, 12) or 'none'}.")
+        unused = [
+            name for i, name in enumerate(sheet.headings) if name and i not in (*at.values(), *manual_at.values())
+        ]
+        for heading in unused:
+            if _LIKE_A_QUANTITY.match(heading_key(heading)):
+                raise SpecksError(
+                    f"The heading '{heading}' has no unit or class that specks knows, or is there twice. Use faeces_g, "
+                    "suspension_ml, depth_mm, pixel_size_um, manual_count or manual_count_CLASS."
+                )
+        entries = []
+        for row in sheet.rows:
+            if heading_key(next(filter(None, row.cells))) not in _TOTALS:
+                with _at_line(sheet, row):
+                    entries.append(_entry(sheet, row, at, manual_at))
+        if not entries:
+            raise SpecksError("It has headings, but no specimen under them.")
+    return SampleSheet(path, tuple(entries), tuple(unused))
+
+
+def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
+    units = {heading_key(unit.removeprefix("per ")): unit for unit in urine.UNITS}
+    known = {heading_key(name): name for name in classes}
+    bands: dict[tuple[str | None, str, float], Band] = {}
+    with _naming(path):
+        sheet = read_sheet(path, [name for names in _BAND_HEADINGS.values() for name in names])
+        at = _columns(sheet, _BAND_HEADINGS)
+        if not at.keys() >= {"band", "up_to", "unit"} or not sheet.rows:
+            raise SpecksError("It needs a row for each band, under the headings class, unit, up_to and band.")
+        for row in sheet.rows:
+            with _at_line(sheet, row):
+                name, unit, class_name = (row.text(at.get(role)) for role in ("band", "unit", "class"))
+                if not name and sum(map(bool, row.cells)) == 1:
+                    continue
+                if not name:
+                    raise ValueError("the band has no name")
+                if (key := heading_key(unit).removeprefix("per")) not in units:
+                    raise ValueError(f"the unit is '{unit}', and must be HPF, LPF or uL")
+                if heading_key(class_name) not in ("", *known):
+                    raise ValueError(f"there is no class {class_name}. The classes are: {listed(classes, 20)}")
+                up_to = math.inf if row.is_blank(at["up_to"]) else sheet.number(row, at["up_to"])
+                band = Band(name, up_to, units[key], known.get(heading_key(class_name)))
+                if bands.setdefault((band.class_name, band.unit, up_to), band) != band:
+                    raise ValueError("an earlier band of this class and unit has the same up_to")
+    return tuple(bands.values())
+
+
+def _entry(sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str, int]) -> Entry:
+    def number(column: int | None, zero_allowed: bool = False) -> float | None:
+        if column is None or row.is_blank(column):
+            return None
+        try:
+            if (value := sheet.number(row, column)) < 0 or not (value or zero_allowed):
+                raise ValueError(f"{row.text(column)} must be {'0 or more' if zero_allowed else 'above 0'}")
+        except ValueError as error:
+            raise ValueError(f"under {sheet.headings[column]}, {error}") from None
+        return value
+
+    def text(role: str) -> str:
+        return "" if row.is_blank(at.get(role)) else row.text(at[role])
+
+    bare = sum(map(bool, row.cells)) == 1
+    if not row.text(at["specimen"]) and not (bare and row.cells[0]):
+        raise ValueError("it names no specimen. Repeat the name on each of a specimen's rows")
+    in_mm = number(at.get("pixel_size_mm"))
+    return Entry(
+        row.line,
+        row.text(at["specimen"]) or row.cells[0],
+        text("images"),
+        text("flock"),
+        text("replicate"),
+        Quantities(chamber=text("chamber") or None, **{name: number(at.get(name)) for name in _NUMBERS}),
+        number(at.get("pixel_size_um")) or (in_mm and 1000 * in_mm),
+        {key: count for key, column in manual_at.items() if (count := number(column, zero_allowed=True)) is not None},
+        bare,
+    )
+
+
+def _columns(sheet: Sheet, headings: Mapping[str, Collection[str]]) -> dict[str, int]:
+    keys = [heading_key(heading) for heading in sheet.headings]
+    found = {role: at for role, names in headings.items() if (at := sheet.column(names)) is not None}
+    if twice := [sheet.headings[at] for at in found.values() if keys.count(keys[at]) > 1]:
+        raise SpecksError(f"Two columns are headed {twice[0]}. Keep one.")
+    return found
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise SpecksError(f"{path} is not a file. Give a table saved as CSV or xlsx.")
+    try:
+        yield
+    except SpecksError as error:
+        raise SpecksError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _at_line(sheet: Sheet, row: Row) -> Iterator[None]:
+    try:
+        if any(row.cells[len(sheet.headings) :]):
+            raise ValueError("it has more cells than there are headings. Put quotation marks round a cell with a comma")
+        yield
+    except (ValueError, SpecksError) as error:
+        raise SpecksError(f"Line {row.line}: {str(error).rstrip('.')}.") from None

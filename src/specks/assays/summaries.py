@@ -1,0 +1,96 @@
+"""Figures over several specimens: a flock's burden, and agreement with counts made by eye."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.assays import intervals
+from specks.assays.results import Result
+from specks.assays.specimens import ALL_CLASSES
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Flock:
+    """One class over the complete specimens of a flock. Values are per gram."""
+
+    name: str
+    class_name: str
+    specimens: int
+    left_out: int
+    positive: int
+    prevalence: Interval
+    """Of the share that is positive, from 0 to 1."""
+    mean: float
+    interval: Interval
+    """For the mean of these animals. It says nothing of those that were not sampled."""
+    median: float
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Bland and Altman's bias and limits, for counted minus manual."""
+
+    class_name: str
+    """`ALL_CLASSES` for the total."""
+    specimens: tuple[str, ...]
+    counted: tuple[int, ...]
+    manual: tuple[float, ...]
+    bias: float
+    limits: Interval | None
+    """Within which 95% of differences fall. None for one specimen."""
+
+
+def flocks(results: Sequence[Result]) -> list[Flock]:
+    """For each flock with two usable specimens or more."""
+    members = defaultdict(list)
+    for result in results:
+        members[result.specimen.flock].append(result)
+    summaries = []
+    for name, flock in members.items():
+        for label, row in enumerate(flock[0].rows):
+            usable = [r for r in flock if r.factor and r.specimen.complete and r.rows[label].value is not None]
+            if len(usable) < 2:
+                continue
+            factors = np.array([result.factor for result in usable], float)
+            counts = np.array([result.tally.totals[label] for result in usable])
+            values, positive = counts * factors, int(np.count_nonzero(counts))
+            summary = Flock(
+                name,
+                row.name,
+                specimens=len(usable),
+                left_out=len(flock) - len(usable),
+                positive=positive,
+                prevalence=intervals.binomial(positive, len(usable)),
+                mean=float(values.mean()),
+                interval=intervals.weighted_poisson(counts, factors / len(usable)),
+                median=float(np.median(values)),
+                least=float(values.min()),
+                most=float(values.max()),
+            )
+            summaries.append(summary)
+    return summaries
+
+
+def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Agreement]:
+    """For the total and each class that has manual counts, over the complete specimens."""
+    found = []
+    for key in (ALL_CLASSES, *classes):
+        if paired := [result for result in results if key in result.specimen.manual and result.specimen.complete]:
+            totals = [result.tally.totals for result in paired]
+            counted = tuple(sum(own) if key == ALL_CLASSES else own[classes.index(key)] for own in totals)
+            manual = tuple(result.specimen.manual[key] for result in paired)
+            differences = np.subtract(counted, manual)
+            bias, limits = float(differences.mean()), None
+            if len(paired) > 1:
+                reach = intervals.Z * float(differences.std(ddof=1))
+                limits = bias - reach, bias + reach
+            found.append(
+                Agreement(key, tuple(result.specimen.name for result in paired), counted, manual, bias, limits)
+            )
+    return found

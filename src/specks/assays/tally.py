@@ -1,0 +1,100 @@
+"""Which of a specimen's objects count, and the area that they were found in. Each thing and place counts once."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from specks.assays.quantities import Edges
+from specks.assays.specimens import Field, Overlap, Specimen
+from specks.core import geometry
+
+COUNTED, CUT, REPEAT = range(3)
+FATES = ("counted", "cut by the frame", "counted in another image")
+SAME_OBJECT = 0.3
+"""The least IoU, within the area that two fields share, of their two views of one object."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    fates: tuple[np.ndarray, ...]
+    """For each field, the index in `FATES` of each object."""
+    counts: np.ndarray
+    """(fields, classes)."""
+
+    @property
+    def totals(self) -> list[int]:
+        return self.counts.sum(0).tolist()
+
+    def number(self, fate: int) -> int:
+        return sum(int((fates == fate).sum()) for fates in self.fates)
+
+
+def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
+    """On two edges, what the right or bottom of the frame cuts is left to the field beyond."""
+    fates = [np.full(len(one.objects), COUNTED) for one in specimen.fields]
+    if edges == "two":
+        for one, own in zip(specimen.fields, fates, strict=True):
+            boxes = one.objects.boxes
+            own[geometry.cut_sides(boxes, one.size)[:, 2:].any(1) & (geometry.areas(boxes) > 0)] = CUT
+    for overlap in specimen.overlaps:
+        earlier, later = specimen.fields[overlap.earlier], specimen.fields[overlap.later]
+        if not (earlier.is_crop or later.is_crop):
+            first, second = _same_objects(earlier, later, overlap.matrix)
+            again = second[fates[overlap.earlier][first] != CUT]
+            fates[overlap.later][again[fates[overlap.later][again] == COUNTED]] = REPEAT
+    counts = [
+        np.bincount(one.objects.classes[own == COUNTED], minlength=class_count)
+        for one, own in zip(specimen.fields, fates, strict=True)
+    ]
+    return Tally(tuple(fates), np.array(counts, int).reshape(len(counts), class_count))
+
+
+def imaged_area(specimen: Specimen) -> float | None:
+    """In mm2, of the fields that were read. None unless each has a pixel size."""
+    covering: dict[int, list[Overlap]] = defaultdict(list)
+    for overlap in specimen.overlaps:
+        covering[overlap.later].append(overlap)
+    total = 0.0
+    for index, one in enumerate(specimen.fields):
+        if one.failure is None:
+            if not one.sample.pixel_size:
+                return None
+            pixels = float(one.sample.width * one.sample.height)
+            if index in covering:
+                seen = [footprint(specimen.fields[o.earlier], o.matrix) for o in covering[index]]
+                pixels = shapely.box(0, 0, *one.size).difference(shapely.union_all(seen)).area
+            total += pixels * (one.sample.pixel_size / 1000) ** 2
+    return total
+
+
+def footprint(field: Field, matrix: np.ndarray) -> shapely.Polygon:
+    """The field's frame, moved by a (2, 3) matrix."""
+    return shapely.Polygon(_corners(np.array([[0, 0, *field.size]]), matrix)[0])
+
+
+def _corners(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] @ matrix[:, :2].T + matrix[:, 2]
+
+
+def _same_objects(earlier: Field, later: Field, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices in each field of the objects that both show, paired one to one."""
+    corners = _corners(earlier.objects.boxes, matrix)
+    shared = footprint(earlier, matrix).intersection(shapely.box(0, 0, *later.size))
+    # A point stands for a small square, so that two clicks on one cell meet.
+    margin = max(later.size) / 100 * np.array([-1, -1, 1, 1])
+    a, b = (
+        shapely.intersection(shapely.box(*(boxes + np.outer(geometry.areas(boxes) == 0, margin)).T), shared)
+        for boxes in (np.hstack([corners.min(1), corners.max(1)]), later.objects.boxes)
+    )
+    first, second = shapely.STRtree(b).query(a)
+    common = shapely.area(shapely.intersection(a[first], b[second]))
+    ious = common / np.maximum(shapely.area(a[first]) + shapely.area(b[second]) - common, 1e-12)
+    pairs: dict[int, int] = {}
+    taken = set()
+    for at in np.argsort(-ious, kind="stable")[: (ious >= SAME_OBJECT).sum()]:
+        if first[at] not in pairs and second[at] not in taken:
+            pairs[first[at]] = second[at]
+            taken.add(second[at])
+    return np.array(list(pairs), int), np.array(list(pairs.values()), int)

@@ -1,0 +1,76 @@
+"""Urine sediment per high-power field, low-power field and microlitre. A camera's frame is none of these."""
+
+import math
+from collections.abc import Sequence
+
+from specks.assays import intervals
+from specks.assays.quantities import named
+from specks.assays.results import Band, Counting, Remark, Result, Row, figure
+from specks.assays.specimens import Specimen
+from specks.assays.tally import imaged_area, tally
+from specks.core.errors import SpecksError
+
+HPF, LPF, MICROLITRE = UNITS = "per HPF", "per LPF", "per uL"
+OBJECTIVES = {HPF: 40, LPF: 10}
+FEWEST_FIELDS = 10
+
+
+def field_area(field_number: float, objective: float) -> float:
+    """In mm2, of what the eyepiece shows."""
+    return math.pi * (field_number / objective / 2) ** 2
+
+
+def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    quantities, area = specimen.quantities, imaged_area(specimen)
+    depth, concentration = quantities.depth_mm, quantities.concentration
+    for_fields = f"per HPF and LPF needs {named(['field_number'])}"
+    lacking = [name for name, value in (("depth_mm", depth), ("concentration", concentration)) if not value]
+    for_volume = f"per uL needs {named(lacking)}" if lacking else ""
+    neither = not quantities.field_number and lacking
+    if not area:
+        more = f" Besides, a count {for_fields}, and one {for_volume}." if neither else ""
+        raise SpecksError(f"a camera's frame is not an HPF, so the count needs {named(['pixel_size_um'])}.{more}")
+    if neither:
+        raise SpecksError(f"a count {for_fields}, and one {for_volume}.")
+
+    factors, working, notes = {}, [], []
+    if quantities.field_number:
+        for unit, objective in OBJECTIVES.items():
+            one = field_area(quantities.field_number, objective)
+            factors[unit] = one / area
+            working.append(f"{unit} = count x {figure(one)} mm² / {figure(area)} mm² imaged")
+        if (seen := 1 / factors[HPF]) < FEWEST_FIELDS:
+            text = f"The images make up {figure(seen)} HPF, where {FEWEST_FIELDS} to 20 are usual."
+            notes.append(Remark(f"under-{FEWEST_FIELDS}-hpf", text))
+    else:
+        notes.append(Remark("no-field-number", f"A count {for_fields}."))
+    if depth and concentration:
+        factors[MICROLITRE] = 1 / (area * depth * concentration)
+        volume = f"{figure(area)} mm² x {depth:g} mm deep x concentration {concentration:g}"
+        working.append(f"{MICROLITRE} = count / ({volume})")
+    else:
+        notes.append(Remark("no-volume", f"A count {for_volume}."))
+    if wanting := {band.unit for band in counting.bands} - factors.keys():
+        raise SpecksError(f"the bands' count {for_volume if MICROLITRE in wanting else for_fields}.")
+
+    counted = tally(specimen, len(classes), counting.edges or "two")
+    rows = [
+        _row(name, count, unit, factor, counting.bands)
+        for name, count in zip(classes, counted.totals, strict=True)
+        for unit, factor in factors.items()
+    ]
+    return Result(specimen, counted, tuple(rows), "; ".join(working), tuple(notes), area=area)
+
+
+def _row(name: str, count: int, unit: str, factor: float, bands: Sequence[Band]) -> Row:
+    value, low, high = (number * factor for number in (count, *intervals.poisson(count)))
+    in_unit = sorted((band for band in bands if band.unit == unit), key=lambda band: band.up_to)
+    own = [band for band in in_unit if band.class_name == name] or [band for band in in_unit if not band.class_name]
+    if not own:
+        return Row(name, count, unit, value, low, high)
+    band, lowest, highest = (
+        # As it is printed, so that a result shown as 2 is never above a band that ends at 2.
+        next((b.name for b in own if float(figure(n).replace(",", "")) <= b.up_to), f"over {own[-1].up_to:g}")
+        for n in (value, low, high)
+    )
+    return Row(name, count, unit, value, low, high, band, (lowest, highest) if lowest != highest else ())

@@ -1,0 +1,107 @@
+"""A report's tables, and report.json."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from specks.assays.lesion import lesions
+from specks.assays.sizes import spreads
+from specks.assays.tally import FATES
+from specks.core.output import path_cell, text_cell
+from specks.core.version import __version__
+from specks.reports.specimen_report import Report
+
+FORMAT_VERSION = 1
+_SPECIMENS = "specimen,class,count,value,low,high,unit,status,flags,band,expected_false,images,reviewed_images,area_mm2"
+_COUNTED = "specimen,image,frame,class,score,x_min,y_min,x_max,y_max,fate,length_px,width_px,length_um,width_um"
+_FINDINGS = "specimen,image,frame,class,score,x_px,y_px,diameter_px,diameter_mm,first_frame,last_frame,x_mm,y_mm,z_mm"
+
+
+def write_tables(folder: Path, report: Report) -> None:
+    _write(folder / "specimens.csv", _SPECIMENS, _specimens(report))
+    if report.assay == "lesion":
+        _write(folder / "findings.csv", _FINDINGS, _findings(report))
+    else:
+        _write(folder / "counted.csv", _COUNTED, _counted(report))
+    (folder / "report.json").write_text(json.dumps(_record(report), indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _specimens(report: Report) -> Iterator[list[object]]:
+    for result in report.results:
+        specimen = result.specimen
+        reviewed = sum(one.reviewed for one in specimen.read)
+        for row in result.rows:
+            yield [
+                *map(text_cell, (specimen.name, row.name)),
+                *(row.count, row.value, row.low, row.high, row.unit, result.status),
+                *map(text_cell, (";".join((*result.flags, *row.flags)), row.band)),
+                *(row.expected_false, len(specimen.read), reviewed, result.area),
+            ]
+
+
+def _counted(report: Report) -> Iterator[list[object]]:
+    classes = [text_cell(name) for name in report.source.classes]
+    for result, sizes in zip(report.results, report.sizes, strict=True):
+        for at, (one, fates) in enumerate(zip(result.specimen.fields, result.tally.fates, strict=True)):
+            place = text_cell(result.specimen.name), path_cell(one.name), one.number or 0
+            objects, scale = one.objects, one.sample.pixel_size
+            for index, box in enumerate(objects.boxes.round(2).tolist()):
+                size = sizes.get((at, index))
+                sides = [size.length, size.width] if size else []
+                lengths = [round(side * unit, 2) for unit in (1, scale) if unit for side in sides]
+                what = classes[objects.classes[index]], objects.scores[index]
+                yield [*place, *what, *box, FATES[fates[index]], *lengths, *[None] * (4 - len(lengths))]
+
+
+def _findings(report: Report) -> Iterator[list[object]]:
+    for result in report.results:
+        for one in result.specimen.fields:
+            for lesion in lesions(one):
+                span = lesion.span
+                centre = span.centre if span and span.centre else (None, None, None)
+                sizes = lesion.diameter / lesion.pixel, lesion.diameter if lesion.unit == "mm" else None
+                yield [
+                    *(text_cell(result.specimen.name), path_cell(one.name), one.number or 0),
+                    *(text_cell(report.source.classes[lesion.label]), lesion.score),
+                    *(value and round(value, 2) for value in (*lesion.centre, *sizes)),
+                    *((span.first_frame, span.last_frame) if span else (None, None)),
+                    *(value and round(value, 2) for value in centre),
+                ]
+
+
+def _record(report: Report) -> dict[str, object]:
+    source = report.source
+    specimens = [
+        {
+            "name": result.specimen.name,
+            "status": result.status,
+            "quantities": result.specimen.quantities.given(),
+            "working": result.working,
+            "notes": [note._asdict() for note in result.notes],
+            "rows": [asdict(row) for row in result.rows],
+            "sizes": [asdict(one) | {"label": source.classes[one.label]} for one in spreads(result, sizes)],
+            "replicates": [asdict(one) | {"agree": one.agree} for one in result.replicates],
+        }
+        for result, sizes in zip(report.results, report.sizes, strict=True)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "specks_version": __version__,
+        "assay": report.assay,
+        "facts": report.facts,
+        "thresholds": source.thresholds,
+        "review": source.review,
+        "warnings": report.warnings,
+        "specimens": specimens,
+        "flocks": [asdict(flock) for flock in report.flocks],
+        "agreement": [asdict(agreement) for agreement in report.agreements],
+    }
+
+
+def _write(path: Path, header: str, rows: Iterable[list[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(header.split(","))
+        writer.writerows([f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row] for row in rows)

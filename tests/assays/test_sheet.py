@@ -1,0 +1,125 @@
+import math
+
+import pytest
+from openpyxl import Workbook
+from slides import field
+
+from specks import SpecksError
+from specks.assays.grouping import by_pattern, group
+from specks.assays.quantities import Quantities
+from specks.assays.results import Band
+from specks.assays.sheet import read_bands, read_sample_sheet
+
+NAMES = ["may/Ewe 1/a.jpg", "may/Ewe 1/b.jpg", "may/ewe10/a.jpg", "may/ewe10/grid 2/c.jpg"]
+FIELDS = [field(name=name) for name in NAMES]
+
+
+@pytest.fixture
+def grouped(tmp_path):
+    def grouped(text, fields=FIELDS, namer=None, **quantities):
+        (tmp_path / "sheet.csv").write_text(text, encoding="utf-8", newline="")
+        sheet = read_sample_sheet(tmp_path / "sheet.csv", ["egg"])
+        return group(fields, "farm", namer, sheet, Quantities(**quantities))
+
+    return grouped
+
+
+def sizes(result):
+    return {one.name: len(one.fields) for one in result.specimens}
+
+
+def test_without_a_sheet_each_folder_is_a_specimen():
+    assert sizes(group([*FIELDS, field(name="x.jpg")], "farm")) == {
+        "farm": 1,
+        "may/Ewe 1": 2,
+        "may/ewe10": 1,
+        "may/ewe10/grid 2": 1,
+    }
+
+
+def test_by_name_and_an_image_that_the_pattern_misses():
+    fields = [field(name=name) for name in ("S10_1.jpg", "S2_1.jpg", "x/S2_2.jpg")]
+    assert list(sizes(group(fields, "", by_pattern(r"^(S\d+)_"))).items()) == [("S2", 2), ("S10", 1)]
+    with pytest.raises(SpecksError, match=r"odd\.jpg is in no specimen"):
+        group([*fields, field(name="odd.jpg")], "", by_pattern(r"^(S\d+)_"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "specimen,faeces_g,manual_count\nEwe 1,3.5,0\newe10,4,\n",
+        "\ufeffFarm visit, May\r\n\r\nSample ID;Feces (g);Manual count;Vet\r\n"
+        "Ewe 1;3,5;0;A\r\n;;;\r\newe10;4;NA;B\r\nTotal;7,5;0;\r\n",
+        "SPECIMEN\tFolder\tFAECES G\tmanual count\n"
+        "Ewe 1\tmay\\ewe 1\\\t3.5\t0\newe10\t./may/ewe10\t4\t\nSigned by the vet\n",
+        "specimen,image,faeces_g,manual_count\n"
+        "Ewe 1,Ewe 1/a,3.5,0\newe10,ewe1?/*,4,\newe 1,C:\\farm\\may\\Ewe 1\\B.JPG,,0\n",
+    ],
+)
+def test_a_sheet_as_people_save_it(grouped, text):
+    result = grouped(text)
+    assert sizes(result) == {"Ewe 1": 2, "ewe10": 2}
+    assert [(one.quantities.faeces_g, one.manual) for one in result.specimens] == [(3.5, {"": 0}), (4, {})]
+
+
+def test_a_numbered_specimen_is_its_folder_and_not_a_numbered_file(grouped):
+    fields = [field(name=f"may/{folder}/{file}.jpg") for folder in (1, 2) for file in (1, 2, 3)]
+    assert sizes(grouped("specimen,factor\n1,50\n2,50\n", fields)) == {"1": 3, "2": 3}
+
+
+def test_a_workbook(tmp_path):
+    book = Workbook()
+    for row in (["May"], [], ["Specimen", "Factor", "Pixel size (µm)"], [12, 50, 1.234], ["x", 25.5, None]):
+        book.active.append(row)
+    book.save(tmp_path / "sheet.xlsx")
+    sheet = read_sample_sheet(tmp_path / "sheet.xlsx", [])
+    first, second = group([field(name="12/a.jpg"), field(name="x/a.jpg")], "", None, sheet).specimens
+    assert (first.name, first.quantities.factor, first.fields[0].sample.pixel_size) == ("12", 50, 1.234)
+    assert (second.quantities.factor, second.fields[0].sample.pixel_size) == (25.5, None)
+
+
+def test_options_fill_the_sheets_gaps_and_a_change_is_said(grouped):
+    result = grouped("specimen,chamber,colour\nEwe 1,McMaster,white\newe10,,black\n", factor=25)
+    assert [one.quantities for one in result.specimens] == [Quantities(chamber="mcmaster"), Quantities(factor=25)]
+    assert "colour" in result.warnings[0] and "--factor for Ewe 1" in result.warnings[1]
+
+
+def test_what_the_sheet_names_but_is_not_there_is_incomplete(grouped):
+    result = grouped("specimen,image,factor\na,Ewe 1,5\na,lost.jpg,5\nb,ewe10,5\nz,,5\n")
+    assert [one.complete for one in result.specimens] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("specimen,factor\nEwe 1,50\n", r"ewe10/a\.jpg, .* are in no specimen"),
+        ("specimen,image\na,Ewe 1\nb,may\n", r"in two specimens.*line 2.*line 3"),
+        ("specimen,image\na,a.jpg\n", "Line 2: 'a.jpg' may be"),
+        ("specimen,image,factor\na,Ewe 1,50\na,ewe10,25\n", "Lines 2 and 3 give a two values of factor"),
+        ("specimen,image\na,Ewe 1\n,ewe10\n", "Line 3: it names no specimen"),
+        ("specimen,factor\nEwe 1,fifty\n", "Line 2: under factor"),
+        ("specimen,factor\nEwe 1,0\n", "must be above 0"),
+        ("specimen,faeces_g\nEwe 1,3,5\n", "more cells than"),
+        ("specimen;factor\nEwe 1;1,500\n", "decimals or thousands"),
+        ("specimen,faeces (mg)\nEwe 1,3500\n", r"faeces \(mg\)"),
+        ("specimen,factor,Factor\nEwe 1,5,6\n", "Two columns"),
+        ("specimen,chamber\nEwe 1,bucket\n", "Line 2: The chamber 'bucket'"),
+        ("sheep,factor\nEwe 1,50\n", "column headed specimen"),
+        ("", "column headed specimen"),
+    ],
+)
+def test_a_faulty_sheet_is_refused_with_the_place(grouped, text, message):
+    with pytest.raises(SpecksError, match=f"sheet.csv: .*{message}"):
+        grouped(text)
+
+
+def test_bands(tmp_path):
+    path = tmp_path / "bands.csv"
+    path.write_text("Class;Unit;Up to;Band\nRed cell;/HPF;2,5;-\nred_cell;per HPF;;+\n;µL;10;few\n", encoding="utf-8")
+    assert read_bands(path, ["red_cell"]) == (
+        Band("-", 2.5, "per HPF", "red_cell"),
+        Band("+", math.inf, "per HPF", "red_cell"),
+        Band("few", 10, "per uL"),
+    )
+    with pytest.raises(SpecksError, match="Line 2: there is no class Red cell"):
+        read_bands(path, ["erythrocyte"])

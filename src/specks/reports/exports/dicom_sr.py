@@ -1,0 +1,176 @@
+"""DICOM structured reports (TID 1500): one for each scan or lone image, with a planar region for each finding."""
+
+import logging
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import highdicom
+import numpy as np
+import pydicom
+from highdicom import sr
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
+from pydicom.valuerep import DA, TM
+
+from specks.assays.lesion import Lesion, lesions
+from specks.assays.specimens import Field
+from specks.core.version import __version__
+from specks.images.formats import is_dicom
+from specks.inference.results import RunRecord
+from specks.labels.audit import Viewer
+from specks.labels.marks import rectangle
+from specks.labels.words import listed
+from specks.reports.specimen_volumes import with_findings
+
+SCHEME = "99SPECKS"
+"""A private coding scheme: a model's classes are its own words, and claim no standard meaning."""
+SERIES_NUMBER = 9001
+_REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+_MAY_BE_EMPTY = ("PatientID", "PatientName", "AccessionNumber", "StudyID")
+_CHECKED = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM, "PatientSex": highdicom.PatientSexValues}
+_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
+_PERCENT = Code("%", "UCUM", "percent")
+
+
+def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str], folder: Path) -> list[str]:
+    """Gives a sentence for each kind of image that got no report."""
+    others = list(dict.fromkeys(one.name for one in fields if not is_dicom(one.sample.path)))
+    viewer = Viewer(channel=run.reading.channel, plane=run.reading.plane)
+    scans = defaultdict(list)
+    for one in with_findings([one for one in fields if is_dicom(one.sample.path)], viewer):
+        scans[one.volume or one.name].append(one)
+    problems = [f"An SR can only refer to DICOM images, so {listed(others)} got none."] if others else []
+    for name, members in scans.items():
+        if all(one.failure for one in members):
+            continue
+        try:
+            with _quiet():
+                document = _document(run, members, classes)
+                path = folder / f"{name}.sr.dcm"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                document.save_as(path, enforce_file_format=True)
+        except LookupError as error:
+            problems.append(f"{name} got no SR: it has no {error.args[0]}, by which a report must refer to it.")
+        except (ValueError, TypeError, AttributeError) as error:
+            # The message may quote a tag's value, and so name the patient.
+            problems.append(f"{name} got no SR: its header is not valid DICOM ({type(error).__name__}).")
+    return problems
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Both libraries warn of untidy names by quoting them."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -> pydicom.Dataset:
+    read = [one for one in fields if one.failure is None]
+    headers = {name: _header(path) for name, path in {one.name: one.sample.path for one in read}.items()}
+    cutoffs = {
+        name: stored.score if run.min_score is None else run.min_score for name, stored in run.model.thresholds.items()
+    }
+    algorithm = sr.AlgorithmIdentification(
+        name=f"specks {run.model.arch}: {run.model_name}",
+        version=f"model trained with specks {run.model.specks_version}, run with {__version__}",
+        parameters=[f"threshold of {name}: {score:g}" for name, score in cutoffs.items()],
+    )
+    found = sorted((lesion for one in read for lesion in lesions(one)), key=lambda lesion: -lesion.score)
+    groups = [
+        _finding(number, lesion, headers[lesion.field.name], run.reading.plane, classes[lesion.label], algorithm)
+        for number, lesion in enumerate(found, 1)
+    ]
+    flags = dict.fromkeys(flag for one in read for flag in one.flags)
+    summary = [_code("no findings")] * (not found) + [_code(f"image {flag}") for flag in flags]
+    if summary:
+        groups.append(
+            sr.MeasurementsAndQualitativeEvaluations(
+                sr.TrackingIdentifier(generate_uid(None), "summary"),
+                algorithm_id=algorithm,
+                qualitative_evaluations=[sr.QualitativeEvaluation(_code("outcome"), code) for code in summary],
+                source_images=[
+                    sr.SourceImageForMeasurementGroup(header.SOPClassUID, header.SOPInstanceUID)
+                    for header in headers.values()
+                ],
+            )
+        )
+    device = sr.DeviceObserverIdentifyingAttributes(generate_uid(None), name="specks", model_name=run.model_name)
+    context = sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device))
+    document = sr.ComprehensiveSR(
+        evidence=list(headers.values()),
+        content=sr.MeasurementReport(context, _PROCEDURE, groups),
+        series_instance_uid=generate_uid(None),
+        series_number=SERIES_NUMBER,
+        sop_instance_uid=generate_uid(None),
+        instance_number=1,
+        manufacturer="specks",
+        software_versions=__version__,
+        series_description="specks findings, unverified",
+        specific_character_set="ISO_IR 192",
+        is_complete=len(read) == len(fields),
+    )
+    scheme = pydicom.Dataset()
+    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, "The classes of a specks model"
+    document.CodingSchemeIdentificationSequence = [scheme]
+    return document
+
+
+def _header(path: Path) -> pydicom.Dataset:
+    """With the tags that an SR needs, if only empty. De-identified files often lack them, or hold a placeholder."""
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    header.decode()  # The report is UTF-8, whatever the image's character set.
+    for keyword in _REFERENCES:
+        if not header.get(keyword):
+            raise LookupError(keyword)
+    for keyword in _MAY_BE_EMPTY:
+        header.setdefault(keyword, "")
+    for keyword, parse in _CHECKED.items():
+        try:
+            parse(header.get(keyword) or "?")
+        except ValueError:
+            setattr(header, keyword, "")
+    return header
+
+
+def _finding(
+    number: int,
+    lesion: Lesion,
+    header: pydicom.Dataset,
+    plane: int | None,
+    name: str,
+    algorithm: sr.AlgorithmIdentification,
+) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+    frames = [(plane or lesion.field.sample.frame) + 1] if int(header.get("NumberOfFrames") or 1) > 1 else None
+    corners = rectangle(*lesion.field.objects.boxes[lesion.index])
+    region = sr.ImageRegion(
+        sr.GraphicTypeValues.POLYLINE,
+        np.vstack([corners, corners[:1]]),
+        sr.SourceImageForRegion(header.SOPClassUID, header.SOPInstanceUID, frames),
+    )
+    measurements = [sr.Measurement(codes.DCM.CertaintyOfFinding, round(100 * lesion.score, 1), _PERCENT)]
+    if lesion.unit == "mm":
+        measurements.append(sr.Measurement(codes.SCT.Diameter, round(lesion.diameter, 2), codes.UCUM.Millimeter))
+    return sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(generate_uid(None), f"finding {number}"),
+        referenced_region=region,
+        finding_type=_code(name),
+        algorithm_id=algorithm,
+        measurements=measurements,
+    )
+
+
+def _code(text: str) -> Code:
+    """A code's value holds 16 bytes and its meaning 64, and neither a backslash nor a control character."""
+    meaning = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
+    value = text if text == meaning and text.isascii() and len(text) <= 16 else sha256(text.encode()).hexdigest()[:16]
+    return Code(value, SCHEME, meaning.encode()[:64].decode(errors="ignore"))

@@ -1,3 +1,5 @@
+import pickle
+
 import cv2
 import numpy as np
 import pytest
@@ -25,6 +27,32 @@ def test_useless_images_are_flagged_by_cause(flags):
     assert flags(noise) == (BLANK,)
     assert OUT_OF_FOCUS in flags(cv2.GaussianBlur(picture(50), (0, 0), 6))
     assert flags(picture(50)[..., ::-1]) == (UNFAMILIAR,)
+
+
+def sediment(seed, cells, blur=0.7, light=180):
+    """Sharp rings on a clean, noisy background."""
+    rng = np.random.default_rng(seed)
+    pixels = np.full((320, 400, 3), light + rng.uniform(-10, 10), np.float32)
+    for x, y in rng.integers(40, 280, (cells, 2)).tolist():
+        cv2.circle(pixels, (x, y), 14, (0.4 * light,) * 3, 2)
+    return (cv2.GaussianBlur(pixels, (0, 0), blur) + rng.normal(0, 2, (320, 400, 1))).clip(0, 255).astype(np.uint8)
+
+
+def test_a_clean_negative_passes_though_training_had_none_and_a_dark_or_blurred_one_does_not():
+    familiar = Familiar.of([Look().add(sediment(seed, 3 + seed)) for seed in range(8)])
+    shown = sediment(20, 0), sediment(21, 1), sediment(22, 0, light=20), sediment(23, 0, light=300), sediment(24, 5, 6)
+    assert [familiar.flags(Look().add(pixels)) for pixels in shown] == [(), (), (BLANK,), (BLANK,), (OUT_OF_FOCUS,)]
+
+
+def test_a_slide_is_judged_by_all_its_tiles_in_bounded_memory():
+    look, tiles = Look(), [np.full((1024, 1024, 3), grey, np.uint8) for grey in (50, 200)]
+    for number in range(150):
+        look.add(tiles[number >= 65])
+    assert look.traits()["brightness"] == pytest.approx(200) and len(pickle.dumps(look)) < 1_500_000
+
+
+def test_a_model_with_no_ranges_flags_nothing():
+    assert Familiar({}).flags(Look().add(picture(0))) == ()
 
 
 def test_a_single_pixel_has_traits(flags):

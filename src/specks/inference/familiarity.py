@@ -19,20 +19,23 @@ _RIM = 12
 """Left out on each side, as cameras burn frames and numbers into it."""
 _MOST_BLOCKS = 1 << 16
 
-_LEAST_MARGIN = {
-    "brightness": 35,
-    "red_green": 0.05,
-    "yellow_blue": 0.07,
-    "grain": 0.25,
-    "texture": 0.5,
-    "detail": 0.6,
-    "sharpness": 0.3,
-    "contrast": 0.5,
+_LEAST_MARGINS = {
+    "brightness": (35, 35),
+    "red_green": (0.05, 0.05),
+    "yellow_blue": (0.07, 0.07),
+    "grain": (0.25, 1),
+    "texture": (0.4, 1.5),
+    "sharpness": (0.3, 0.6),
 }
-"""How far each trait may always pass the training range. All but the first three are logarithms."""
+"""How far each trait may always fall below and rise above its training range. The last three are logarithms, and may
+rise far, as they do in a crowded field."""
 _MARGIN_SHARE = 0.2
 _STANDS_OUT = 0.5
-"""Focus is judged only where `detail` exceeds `texture` by this: an empty field shows nothing to be sharp."""
+"""An image whose `detail` exceeds its `texture` by this holds objects."""
+_FEATURELESS = 0.5
+"""A `texture` under this is little more than noise."""
+_ONLY_SMUDGES = 0.7
+"""How far below its range `sharpness` must be in a featureless image, where it is measured on very little."""
 
 
 class Look:
@@ -51,7 +54,7 @@ class Look:
     def traits(self) -> dict[str, float]:
         ranked = np.sort(self._blocks)
         count = ranked.shape[1]
-        quiet, usual, busy = (ranked[:, quarter * count // 4].tolist() for quarter in (1, 2, 3))
+        quiet, usual = (ranked[:, quarter * count // 4].tolist() for quarter in (1, 2))
         grey, red_green, yellow_blue, fine, coarse = usual
         all_fine, all_coarse = ranked[3:].mean(1).tolist()
 
@@ -67,7 +70,6 @@ class Look:
             "detail": level(all_coarse),
             # A blurred image has as much sensor noise as a sharp one, so what the quiet blocks have is taken off.
             "sharpness": level(all_fine - quiet[3]) - level(all_coarse - quiet[4]),
-            "contrast": level((busy[0] - quiet[0]) ** 2),
         }
 
 
@@ -102,26 +104,26 @@ class Familiar:
     def of(cls, looks: Sequence[Look]) -> "Familiar":
         traits = [look.traits() for look in looks]
         ranges = {}
-        for name in _LEAST_MARGIN:
+        for name in _LEAST_MARGINS:
             low, high = np.quantile([image[name] for image in traits], [0.01, 0.99]).round(4).tolist()
             ranges[name] = low, high
         return cls(ranges)
 
     def flags(self, look: Look) -> tuple[str, ...]:
-        if not self.ranges.keys() >= _LEAST_MARGIN.keys():
+        if not self.ranges.keys() >= _LEAST_MARGINS.keys():
             return ()
         traits = look.traits()
         below, above = set(), set()
-        for name, least in _LEAST_MARGIN.items():
+        for name, (down, up) in _LEAST_MARGINS.items():
             low, high = self.ranges[name]
-            margin = max(least, _MARGIN_SHARE * (high - low))
-            if traits[name] < low - margin:
+            if traits[name] < low - max(down, _MARGIN_SHARE * (high - low)):
                 below.add(name)
-            elif traits[name] > high + margin:
+            elif traits[name] > high + max(up, _MARGIN_SHARE * (high - low)):
                 above.add(name)
-        shows_something = traits["detail"] > traits["texture"] + _STANDS_OUT
-        if "texture" in below and "detail" in below and not shows_something:
-            return (BLANK,)
-        blurred = "grain" in below or ("sharpness" in below and (shows_something or "detail" not in below))
-        unlike = (below | above) & {"brightness", "red_green", "yellow_blue", "texture"} or "grain" in above
-        return (OUT_OF_FOCUS,) * blurred + (UNFAMILIAR,) * bool(unlike)
+        if traits["texture"] < _FEATURELESS and traits["detail"] < traits["texture"] + _STANDS_OUT:
+            # It passes if it is the background that training knew. Dust alone, which is never sharp, is no fault.
+            if (below | above) - {"sharpness"}:
+                return (BLANK,)
+            return (OUT_OF_FOCUS,) * (traits["sharpness"] < self.ranges["sharpness"][0] - _ONLY_SMUDGES)
+        blurred = below & {"grain", "sharpness"}
+        return (OUT_OF_FOCUS,) * bool(blurred) + (UNFAMILIAR,) * bool((below | above) - blurred)

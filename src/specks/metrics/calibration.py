@@ -1,10 +1,14 @@
 """Turn a network's raw scores into the chance that a detection is right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from specks.metrics.matching import HIT, UNSCORED, Matches
+
+LOWEST_JUDGED = 0.1
+"""Thousands of boxes score near 0 and are rightly wrong. Counting them would make any model look well calibrated."""
 
 
 def _logit(chance: np.ndarray | float) -> np.ndarray:
@@ -48,3 +52,27 @@ def fit_calibration(matches: Matches) -> Calibration:
 
     slope, offset = minimize(cost, [1.0, 0.0], bounds=[(0.5, 6), (-20, 20)]).x
     return Calibration(round(float(slope), 4), round(float(offset), 4))
+
+
+@dataclass(frozen=True)
+class Bin:
+    detections: int
+    score: float
+    """Their mean."""
+    right: float
+    """The share of them that hit a label of their class at IoU 0.5."""
+
+
+def reliability(matches: Matches, lowest: float = LOWEST_JUDGED) -> list[Bin]:
+    """The detections that reach `lowest`, in tenths of the score. Empty bins are left out."""
+    judged = (matches.outcome != UNSCORED) & (matches.scores >= lowest)
+    scores, right = matches.scores[judged], matches.outcome[judged] == HIT
+    tenths = (10 * scores).astype(int).clip(max=9)
+    members = (tenths == tenth for tenth in np.unique(tenths))
+    return [Bin(int(inside.sum()), float(scores[inside].mean()), float(right[inside].mean())) for inside in members]
+
+
+def calibration_error(bins: Sequence[Bin]) -> float | None:
+    """The expected calibration error: how far score and share right lie apart, on average over the detections."""
+    total = sum(part.detections for part in bins)
+    return sum(part.detections * abs(part.score - part.right) for part in bins) / total if total else None

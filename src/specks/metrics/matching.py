@@ -40,17 +40,21 @@ class Matches:
         """(images, classes)"""
         return self.truth[..., 0]
 
-    def tally(self, chosen: np.ndarray) -> np.ndarray:
-        """(images, classes) number of the chosen detections."""
-        counts = np.zeros_like(self.true_counts)
-        np.add.at(counts, (self.images[chosen], self.classes[chosen]), 1)
+    def counted(self, thresholds: np.ndarray) -> np.ndarray:
+        """(D,) whether each reaches its threshold, of (classes,) or (images, classes)."""
+        return self.scores >= np.broadcast_to(thresholds, self.true_counts.shape)[self.images, self.classes]
+
+    def tally(self, chosen: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """(images, classes) number of the chosen detections, or the sum of their `values`."""
+        counts = np.zeros_like(self.true_counts, None if values is None else float)
+        np.add.at(counts, (self.images[chosen], self.classes[chosen]), 1 if values is None else values[chosen])
         return counts
 
 
 def match(samples: Sequence[Sample], found: Sequence[Objects], class_count: int) -> Matches:
     """Both sides must number their classes alike."""
     found = [objects[np.argsort(-objects.scores, kind="stable")] for objects in found]
-    outcomes, overlaps = zip(*(_match_image(s, f) for s, f in zip(samples, found, strict=True)), strict=True)
+    outcomes, overlaps, _ = zip(*(match_image(s, f) for s, f in zip(samples, found, strict=True)), strict=True)
     truth = np.zeros((len(samples), class_count, len(AREAS)), np.int64)
     for counts, sample in zip(truth, samples, strict=True):
         np.add.at(counts, sample.objects.classes, _in_range(sample.objects.boxes))
@@ -67,11 +71,12 @@ def _in_range(boxes: np.ndarray) -> np.ndarray:
     return (area >= _LOW) & (area <= _HIGH)
 
 
-def _match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray]:
+def match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For detections by falling score: the outcomes, and at IoU 0.5 the overlap and the label's index or -1."""
     labels = sample.objects
     outcomes = np.full((len(found), len(AREAS), len(IOUS)), FALSE, np.int8)
     outcomes[~_in_range(found.boxes)] = UNSCORED
-    overlaps = np.zeros(len(found))
+    overlaps, partners = np.zeros(len(found)), np.full(len(found), -1)
     counted = _in_range(labels.boxes).T[:, None]
     taken = np.zeros((len(AREAS), len(IOUS), len(labels)), bool)
     for index, iou in _candidates(found, labels):
@@ -83,10 +88,10 @@ def _match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray
         taken[area, level, label] = True
         outcomes[index, area, level] = np.where(counted[area, 0, label], HIT, UNSCORED)
         if free[0, 0].any():
-            overlaps[index] = iou[label[0]]
+            overlaps[index], partners[index] = iou[label[0]], label[0]
     excused = _excused(sample, found.boxes)[:, None]
     outcomes[(outcomes == FALSE) & excused] = UNSCORED
-    return outcomes, overlaps
+    return outcomes, overlaps, partners
 
 
 def _candidates(found: Objects, labels: Objects, block: int = 512) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,12 +1,17 @@
-"""The figures by which a detector is judged."""
+"""The figures by which a detector is judged.
 
-from collections.abc import Sequence
+Tables here have a column for each class, then one for all classes. Thresholds are (classes,), or (images, classes)
+where the images met different models.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from specks.metrics.matching import AREAS, FALSE, HIT, Matches
-from specks.metrics.precision import average_precision, mean_or_none
+from specks.metrics.precision import average_precision
 
 
 @dataclass(frozen=True)
@@ -38,43 +43,57 @@ class Scores:
 
 def outcome_counts(matches: Matches, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Hits and false alarms at the thresholds, each (images, classes)."""
-    kept = matches.scores >= thresholds[matches.classes]
+    kept = matches.counted(thresholds)
     return matches.tally(kept & (matches.outcome == HIT)), matches.tally(kept & (matches.outcome == FALSE))
 
 
 def score(matches: Matches, thresholds: np.ndarray) -> tuple[Scores, list[Scores]]:
     """The scores over all classes, and those of each."""
-    precision = {area: average_precision(matches, area) for area in AREAS}
-    all_hits, all_false = outcome_counts(matches, thresholds)
-    matched = (matches.scores >= thresholds[matches.classes]) & (matches.outcome == HIT)
-    empty = matches.true_counts.sum(1) == 0
-
-    def over(labels: Sequence[int]) -> Scores:
-        hits, false, true = (counts[:, labels].sum(1) for counts in (all_hits, all_false, matches.true_counts))
-        found = hits + false
-        ap = precision["all"][labels]
-        return Scores(
-            objects=int(true.sum()),
-            found=int(found.sum()),
-            ap=mean_or_none(ap),
-            ap50=mean_or_none(ap[:, 0]),
-            ap75=mean_or_none(ap[:, 5]),
-            ap_small=mean_or_none(precision["small"][labels]),
-            ap_medium=mean_or_none(precision["medium"][labels]),
-            ap_large=mean_or_none(precision["large"][labels]),
-            precision=_ratio(hits.sum(), found.sum()),
-            recall=_ratio(hits.sum(), true.sum()),
-            f1=_ratio(2 * hits.sum(), found.sum() + true.sum()),
-            mean_iou=mean_or_none(matches.overlaps[matched & np.isin(matches.classes, labels)]),
-            false_per_image=float(false.mean()),
-            false_per_empty_image=mean_or_none(false[empty]),
-            count_error=float(np.abs(found - true).mean()),
-            count_bias=float((found - true).mean()),
-        )
-
-    labels = list(range(len(thresholds)))
-    return over(labels), [over([label]) for label in labels]
+    shares = fractions(matches, thresholds)
+    figures = {name: ratio(part.sum(0), whole.sum(0)) for name, (part, whole) in shares.items()}
+    figures |= ap_figures(matches)
+    figures |= {f"ap_{area}": _with_mean(average_precision(matches, area).mean(-1)) for area in AREAS if area != "all"}
+    true, found = shares["recall"][1].sum(0).tolist(), shares["precision"][1].sum(0).tolist()
+    *by_class, overall = (Scores(true[index], found[index], **column(figures, index)) for index in range(len(true)))
+    return overall, by_class
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def fractions(matches: Matches, thresholds: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each figure at the thresholds is one sum over images divided by another. Here are the terms of both."""
+    hits, false = map(with_total, outcome_counts(matches, thresholds))
+    true, found, each = with_total(matches.true_counts), hits + false, np.ones_like(hits)
+    empty = each * (true[:, -1:] == 0)
+    overlap = with_total(matches.tally(matches.counted(thresholds) & (matches.outcome == HIT), matches.overlaps))
+    return {
+        "precision": (hits, found),
+        "recall": (hits, true),
+        "f1": (2 * hits, found + true),
+        "mean_iou": (overlap, hits),
+        "false_per_image": (false, each),
+        "false_per_empty_image": (false * empty, empty),
+        "count_error": (np.abs(found - true), each),
+        "count_bias": (found - true, each),
+    }
+
+
+def ap_figures(matches: Matches, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    ap = average_precision(matches, weights=weights)
+    return {"ap": _with_mean(ap.mean(-1)), "ap50": _with_mean(ap[..., 0]), "ap75": _with_mean(ap[..., 5])}
+
+
+def column(figures: Mapping[str, np.ndarray], index: int) -> dict[str, Any]:
+    return {name: None if np.isnan(row[index]) else float(row[index]) for name, row in figures.items()}
+
+
+def with_total(table: np.ndarray) -> np.ndarray:
+    return np.concatenate([table, table.sum(-1, keepdims=True)], -1)
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is no whole."""
+    return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
+
+
+def _with_mean(table: np.ndarray) -> np.ndarray:
+    mean = ratio(np.nansum(table, -1, keepdims=True), np.isfinite(table).sum(-1, keepdims=True))
+    return np.concatenate([table, mean], -1)

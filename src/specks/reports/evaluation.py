@@ -1,0 +1,252 @@
+"""The results of `evaluate`, as objects and as JSON."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from specks.core.dataset import Sample
+from specks.core.version import __version__
+from specks.inference.record import Point
+from specks.labels.audit import Viewer
+from specks.metrics.bootstrap import DRAWS, Interval
+from specks.metrics.calibration import LOWEST_JUDGED, calibration_error, reliability
+from specks.metrics.confusion import BACKGROUND, Case, confusion_matrix, worst
+from specks.metrics.froc import RATES
+from specks.metrics.matching import Matches
+from specks.metrics.paired import Difference, differences
+from specks.metrics.precision import precision_curves
+from specks.metrics.scores import Scores, column
+from specks.metrics.trial import Trial
+
+FORMAT_VERSION = 1
+WORST = 20
+"""How many errors of each kind are listed and shown."""
+FEW_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An image that had a part in making the model."""
+
+    split: str
+    """train, or val."""
+    same_file: bool
+    """Otherwise it looks like a copy."""
+
+
+@dataclass(frozen=True)
+class ImageCount:
+    image: str
+    frame: int
+    labelled: int
+    found: int
+    error: int
+    seen: Seen | None
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Figures are worked out when they are first asked for, so intervals cost nothing until then."""
+
+    model: str
+    """The name of the model, or of the second set of labels."""
+    split: str
+    trial: Trial = field(repr=False)
+    seen: list[Seen | None] = field(repr=False)
+    """For each sample."""
+    failed: dict[str, str]
+    """Images that could not be read. They take no part in the scores."""
+    warnings: list[str]
+    facts: dict[str, str] = field(repr=False)
+    """What was scored against what, with which settings."""
+    viewer: Viewer = field(repr=False)
+    curve: tuple[Point, ...] = field(default=(), repr=False)
+    folds: tuple["Evaluation", ...] = field(default=(), repr=False)
+    """In a cross-validation, the evaluations that this one pools."""
+
+    @property
+    def samples(self) -> list[Sample]:
+        return list(self.trial.samples)
+
+    @property
+    def matches(self) -> Matches:
+        return self.trial.matches
+
+    @property
+    def overall(self) -> Scores:
+        return self.trial.scores[-1]
+
+    @property
+    def classes(self) -> dict[str, Scores]:
+        return dict(zip(self.trial.classes, self.trial.scores[:-1], strict=True))
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """For a cross-validation, the median over the images."""
+        return dict(zip(self.trial.classes, np.median(self.trial.thresholds, 0).tolist(), strict=True))
+
+    @property
+    def intervals(self) -> dict[str, Interval | None]:
+        """95%, for the figures over all classes."""
+        return self.trial.intervals[-1]
+
+    @property
+    def cpm(self) -> float | None:
+        return column(self.trial.figures, -1).get("cpm")
+
+    @property
+    def calibration_error(self) -> float | None:
+        return calibration_error(reliability(self.matches)) if self.trial.ranked else None
+
+    @cached_property
+    def images(self) -> list[ImageCount]:
+        labelled, found = (counts[:, -1].tolist() for counts in self.trial.counts)
+        rows = zip(self.samples, labelled, found, self.seen, strict=True)
+        return [ImageCount(s.name, s.frame, true, count, count - true, seen) for s, true, count, seen in rows]
+
+    @property
+    def resampled(self) -> str:
+        """What the intervals rest on, in a sentence."""
+        count = self.trial.group_count
+        if count == 1:
+            return "There are no intervals, as all is from one file, patient or specimen."
+        if all(sample.group is None for sample in self.samples):
+            what = (
+                "image files. If several are of one patient or specimen, say so with --group-pattern or --group-column"
+            )
+        else:
+            what = "patients, specimens or other groups"
+        few = " So few make the intervals too narrow." if count < FEW_GROUPS else ""
+        return f"Intervals are 95%, from {DRAWS:,} bootstrap draws of {count:,} {what}.{few}"
+
+    def figures(self, index: int = -1) -> dict[str, Any]:
+        """Every figure of one class, or of all, with its interval."""
+        trial = self.trial
+        return {
+            **asdict(trial.scores[index]),
+            **{name: column(trial.figures, index).get(name) for name in ("cpm", "size_bias", "mean_dice")},
+            "intervals": trial.intervals[index],
+            "p": trial.bias_tests[index],
+            "limits_of_agreement": trial.agreements()[index].limits,
+            "limits_of_agreement_by_group": trial.agreements(by_group=True)[index].limits,
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        trial = self.trial
+        return {
+            "format_version": FORMAT_VERSION,
+            "specks_version": __version__,
+            "model": self.model,
+            "split": self.split,
+            **self.figures(),
+            "calibration_error": self.calibration_error,
+            "bootstrap": {"groups": trial.group_count, "draws": DRAWS},
+            "classes": {
+                name: self.figures(index) | {"threshold": threshold}
+                for index, (name, threshold) in enumerate(self.thresholds.items())
+            },
+            "confusion": {
+                "classes": [*trial.classes, None],
+                "labelled_by_found": confusion_matrix(trial.cases, len(trial.classes)).tolist(),
+            },
+            **(self._curves() if trial.ranked else dict.fromkeys(("precision_recall", "froc", "calibration"))),
+            "training_curve": [point.model_dump() for point in self.curve],
+            "folds": [
+                {
+                    "model": fold.model,
+                    "images": len(fold.samples),
+                    **asdict(fold.overall),
+                    "thresholds": fold.thresholds,
+                }
+                for fold in self.folds
+            ],
+            "worst": {kind: list(map(self._case, cases)) for kind, cases in worst(trial.cases, WORST).items()},
+            "seen_in_training": sum(seen is not None and seen.split == "train" for seen in self.seen),
+            "images": [asdict(image) for image in self.images],
+            "failed": self.failed,
+            "warnings": self.warnings,
+            "facts": self.facts,
+        }
+
+    def _curves(self) -> dict[str, Any]:
+        def listed(values: np.ndarray) -> list[float] | None:
+            return None if np.isnan(values).any() else values.round(4).tolist()
+
+        names = self.trial.classes
+        *by_class, overall = (listed(froc.sensitivities()) for froc in self.trial.frocs)
+        return {
+            "precision_recall": dict(zip(names, map(listed, precision_curves(self.matches)), strict=True)),
+            "froc": {
+                "false_per_image": RATES.tolist(),
+                "sensitivity": overall,
+                "classes": dict(zip(names, by_class, strict=True)),
+            },
+            "calibration": {"lowest_score": LOWEST_JUDGED, "bins": list(map(asdict, reliability(self.matches)))},
+        }
+
+    def _case(self, case: Case) -> dict[str, Any]:
+        sample = self.trial.samples[case.image]
+        labelled, found = (None if c == BACKGROUND else self.trial.classes[c] for c in (case.labelled, case.found))
+        place = {"image": sample.name, "frame": sample.frame, "box": case.box.round(1).tolist()}
+        return place | {"labelled": labelled, "found": found, "score": case.score, "iou": round(case.overlap, 3)}
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Two models, or sets of labels, scored on the same images against the same labels."""
+
+    first: Evaluation
+    second: Evaluation
+
+    @property
+    def overall(self) -> dict[str, Difference]:
+        return self._differences[-1]
+
+    @property
+    def classes(self) -> dict[str, dict[str, Difference]]:
+        return dict(zip(self.first.trial.classes, self._differences[:-1], strict=True))
+
+    @property
+    def failed(self) -> dict[str, str]:
+        return self.first.failed
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys([*self.first.warnings, *self.second.warnings]))
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(figures: dict[str, Difference]) -> dict[str, Any]:
+            return {name: asdict(difference) for name, difference in figures.items()}
+
+        return {
+            "format_version": FORMAT_VERSION,
+            "differences": plain(self.overall),
+            "classes": {name: plain(figures) for name, figures in self.classes.items()},
+            "first": self.first.to_json(),
+            "second": self.second.to_json(),
+        }
+
+    @cached_property
+    def _differences(self) -> list[dict[str, Difference]]:
+        return differences(self.first.trial, self.second.trial)
+
+
+TITLES = {
+    "ap50": "AP50",
+    "ap": "AP",
+    "ap75": "AP75",
+    "cpm": "CPM",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "mean_iou": "Mean IoU",
+    "mean_dice": "Mean Dice",
+    "false_per_image": "False positives an image",
+    "false_per_empty_image": "False positives an empty image",
+    "count_error": "Count error",
+    "count_bias": "Count bias",
+    "size_bias": "Size bias",
+}
+"""The figures that have intervals, in the order in which they are shown."""

@@ -1,0 +1,107 @@
+"""Whether Grad-CAM falls on labelled objects more than chance does, and whether that needs the trained weights.
+
+    python benchmarks/attention.py NAME MODEL DATA [--images N] [--one-class NAME] [--drop CLASS]
+
+Explains the model's detections in test images, then the same boxes and classes again with a network that has been
+initialised afresh. Records the result as NAME, and rewrites the table of docs/explain.md.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from ledger import Ledger, publish
+from torch import nn
+
+from specks import LabelOptions
+from specks.inference.finder import Finder
+from specks.inference.folder import GRAPH, open_model
+from specks.inference.runtime import OnnxNetwork, core_count
+from specks.inference.tiling import pad
+from specks.labels import load
+from specks.labels.splits import with_splits
+from specks.metrics.bootstrap import interval, resample
+from specks.nets.architectures import architecture
+from specks.training.explain.attention import attend
+from specks.training.explain.scene import Scene
+from specks.training.learner import network_input
+from specks.training.weights import load_network, stored_plan
+from specks.verbs.inputs import reading_for
+
+DETECTIONS = 12
+"""Explained in one image, at most."""
+
+
+@torch.no_grad()
+def randomised(model, seed, pixels):
+    """Batch norm is fitted to the image. Otherwise the features would fade to constants, which is too easy a test."""
+    torch.manual_seed(seed)
+    plan = stored_plan(model)
+    network = architecture(plan.arch).build(plan.network, len(model.card.classes))
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1
+    network(network_input(torch.from_numpy(pad(pixels, network.stride)[None])))
+    return network.eval()
+
+
+def mean_with_interval(values):
+    values = np.array(values)
+    draws = resample(lambda weights: [weights @ values / weights.sum()], [str(n) for n in range(len(values))])
+    return [values.mean(), *interval(draws[:, 0])]
+
+
+def measure(model, data, options, count):
+    card, trained = model.card, load_network(model)
+    finder = Finder(card, OnnxNetwork(model.folder / GRAPH, len(card.classes), core_count()))
+    dataset = with_splits(load(data, options), test=True)
+    samples = [sample for sample in dataset.labelled("test") if len(sample.objects)]
+    reading, rows, explained = reading_for(dataset, options), [], 0
+    for seed, sample in enumerate(samples[:: max(1, len(samples) // count)][:count]):
+        size = sample.width, sample.height
+        factor = card.factor(*size, sample.pixel_size)
+        with reading.view(sample.path, sample.frame, card.intensity) as view:
+            found = finder.find(view, size, factor, card.cutoffs())
+            if not len(found):
+                continue
+            scene = Scene(card, view, factor, found[:: -(-len(found) // DETECTIONS)])
+            networks = trained, randomised(model, seed, next(scene.parts()).pixels)
+            shares = [attend(network, scene, sample).in_labels for network in networks]
+        # A map with no heat points nowhere, which is as good as chance.
+        rows.append([shares[0].chance, *(s.chance if s.attention is None else s.attention for s in shares)])
+        explained += len(scene.objects)
+    means = dict(zip(("chance", "trained", "randomised"), map(mean_with_interval, np.transpose(rows)), strict=True))
+    return {"arch": card.arch, "images": len(rows), "detections": explained, **means}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("name")
+    parser.add_argument("model")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--images", type=int, default=20)
+    parser.add_argument("--one-class")
+    parser.add_argument("--drop", action="append", default=[])
+    arguments = parser.parse_args()
+    options = LabelOptions(exif="stored", one_class=arguments.one_class, drop=tuple(arguments.drop))
+    ledger, result = (
+        Ledger("attention"),
+        measure(open_model(arguments.model).detector, arguments.data, options, arguments.images),
+    )
+    ledger.record(f"{arguments.name}/{result['arch']}", result)
+    rows = [
+        [
+            *key.split("/"),
+            r["images"],
+            r["detections"],
+            f"{r['chance'][0]:.1%}",
+            *("{:.1%} ({:.1%} to {:.1%})".format(*r[network]) for network in ("trained", "randomised")),
+        ]
+        for key, r in sorted(ledger.items())
+    ]
+    publish("explain.md", "attention", ["Set", "Network", "Images", "Detections", "Chance", "Trained", "Random"], rows)
+
+
+if __name__ == "__main__":
+    main()

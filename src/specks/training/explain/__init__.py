@@ -1,0 +1,1 @@
+"""Grad-CAM and the spread of each detection, for any `Detector`."""

@@ -1,0 +1,53 @@
+"""An image as the network met it in prediction, so that an explanation is of the very pass that found the object."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.core.objects import Objects
+from specks.images import View
+from specks.inference import tiling
+from specks.inference.card import Card
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A tile and the detections that it answers for."""
+
+    tile: tiling.Tile
+    pixels: np.ndarray
+    indices: np.ndarray
+    """Their places among the scene's objects."""
+    boxes: np.ndarray
+    """In the tile's working pixels."""
+    classes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    card: Card
+    view: View
+    factor: float
+    objects: Objects
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.view.source.width, self.view.source.height
+
+    def parts(self) -> Iterator[Part]:
+        """Each object once. Tiles that hold none are not read."""
+        waiting = np.ones(len(self.objects), bool)
+        for tile in tiling.tiles(*self.size, self.factor, self.card.longest_object, self.card.stride):
+            boxes = in_tile(tile, self.objects.boxes)
+            indices = np.flatnonzero(waiting & tile.owns(boxes))
+            if len(indices):
+                waiting[indices] = False
+                pixels = self.view.read(tile.region, tile.size)
+                yield Part(tile, pixels, indices, boxes[indices], self.objects.classes[indices])
+
+
+def in_tile(tile: tiling.Tile, coordinates: np.ndarray) -> np.ndarray:
+    """Points (N, 2) or boxes (N, 4) of the image, in the tile's working pixels."""
+    corner, end = np.reshape(tile.region, (2, 2))
+    return ((coordinates.reshape(-1, 2) - corner) * tile.size / (end - corner)).reshape(coordinates.shape)

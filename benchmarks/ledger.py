@@ -3,11 +3,20 @@
 import json
 import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from specks.inference.runtime import core_count
 
 ROOT = Path(__file__).parents[1]
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 class Ledger(dict):
@@ -31,6 +40,15 @@ def processor():
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return f"{name[1] if name else platform.processor()}, {core_count()} cores"
+
+
+def run_specks(*arguments):
+    """The whole command's wall time, CPU time and peak memory."""
+    # A child starts with its parent's peak memory, so a small process stands between.
+    command = [sys.executable, "-S", "-c", _MEASURE, sys.executable, "-m", "specks", *map(str, arguments)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    seconds, cpu, kilobytes = map(float, output.splitlines()[-1].split())
+    return {"seconds": seconds, "cpu_seconds": cpu, "peak_mb": kilobytes / 1024, "processor": processor()}
 
 
 def with_interval(result, key):

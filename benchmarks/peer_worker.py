@@ -1,7 +1,7 @@
 """Train, run and time Ultralytics. Runs in the peer's own environment and imports nothing of specks.
 
 python peer_worker.py train yolov8n DATA_YAML MINUTES OUT
-python peer_worker.py time WEIGHTS IMAGE_FOLDER OUT
+python peer_worker.py time WEIGHTS onnx|openvino IMAGE_FOLDER OUT
 """
 
 import json
@@ -21,6 +21,7 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     OMP_NUM_THREADS=str(CORES),
 )
+sys.modules["openvino_telemetry"] = None  # OpenVINO then takes a stub that sends nothing
 
 
 def load(weights):
@@ -52,11 +53,8 @@ def train(name, data, minutes, out):
     (Path(out) / "found.json").write_text(json.dumps(record))
 
 
-def time_onnx(weights, folder, out):
-    graph = Path(weights).with_suffix(".onnx")
-    if not graph.exists():
-        load(weights).export(format="onnx", imgsz=PREDICT_SIZE)
-    model = load(str(graph))
+def time_exported(weights, form, folder, out):
+    model = load(str(load(weights).export(format=form, imgsz=PREDICT_SIZE)))
     images = sorted(Path(folder).iterdir())
     model.predict(str(images[0]), verbose=False)
     start = time.perf_counter()
@@ -67,4 +65,4 @@ def time_onnx(weights, folder, out):
 
 if __name__ == "__main__":
     Path(sys.argv[-1]).mkdir(parents=True, exist_ok=True)
-    {"train": train, "time": time_onnx}[sys.argv[1]](*sys.argv[2:])
+    {"train": train, "time": time_exported}[sys.argv[1]](*sys.argv[2:])

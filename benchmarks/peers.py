@@ -1,24 +1,20 @@
-"""Train and time specks beside Ultralytics on UriSed2K, and score both with specks' scorer.
+"""Train specks beside Ultralytics on UriSed2K, and score both with specks' scorer.
 
     python benchmarks/peers.py URINE_FOLDER WORK_FOLDER
 
-Takes about 80 minutes on a quiet machine, goes on where it stopped, and rewrites the tables of docs/benchmarks.md.
+Takes about 45 minutes on a quiet machine, goes on where it stopped, and rewrites the tables of docs/benchmarks.md.
 Ultralytics (AGPL) is installed into WORK_FOLDER/peer-env, and runs there offline with its reporting turned off.
 """
 
 import argparse
 import json
-import os
 import shutil
-import statistics
 import subprocess
-import sys
-import time
 import venv
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, processor, publish, with_interval
+from ledger import Ledger, processor, publish, run_specks, with_interval
 
 import specks
 from specks.core.objects import Objects
@@ -29,8 +25,7 @@ from specks.metrics.scores import score
 
 OURS = {"specks-1": (1, None), "specks-2": (2, None), "specks-5": (5, None)}
 FEWER_IMAGES = {"specks-2-10": (2, 10), "specks-2-30": (2, 30)}
-PEERS = {"yolov8n-25": ("yolov8n", 25), "yolo26n-25": ("yolo26n", 25)}
-TIMED_IMAGES, TIMED_ROUNDS = 500, 3
+PEERS = {"yolov8n-25": ("yolov8n", 25), "yolo26n-5": ("yolo26n", 5)}
 WORKER = Path(__file__).with_name("peer_worker.py")
 
 
@@ -39,22 +34,11 @@ def scored(matches):
     return {"ap": overall.ap, "ap50": overall.ap50, "intervals": ap_intervals(matches, range(len(matches.truth)))}
 
 
-def run_specks(*arguments):
-    """The whole command's wall time, CPU time and peak memory."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "specks", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"specks {arguments[0]} failed")
-    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    return {"seconds": seconds, "cpu_seconds": cpu, "peak_mb": usage.ru_maxrss / 1024, "processor": processor()}
-
-
 def run_peer(work, *arguments):
     python = work / "peer-env" / "bin" / "python"
     if not python.exists():
         venv.create(work / "peer-env", with_pip=True)
-        packages = ["ultralytics-opencv-headless", "onnx", "onnxslim", "onnxruntime"]
+        packages = ["ultralytics-opencv-headless", "onnx", "onnxslim", "onnxruntime", "openvino"]
         subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
     subprocess.run([python, WORKER, *map(str, arguments)], cwd=work, check=True, stdout=subprocess.DEVNULL)
 
@@ -97,27 +81,6 @@ def train_peer(data, work, key, name, minutes):
     return scored(match(samples, found, len(dataset.classes))) | result | {"processor": processor()}
 
 
-def time_prediction(data, work):
-    """Both on the same files, in turns. specks is timed as a whole command; the peer after it has loaded and warmed up."""
-    fields = work / "timed-fields"
-    fields.mkdir(exist_ok=True)
-    images = sorted((data / "images").rglob("*.jpg"))
-    for number in range(TIMED_IMAGES):
-        shutil.copyfile(images[number % len(images)], fields / f"{number:04}.jpg")
-    peer = work / next(key for key in PEERS if key.startswith("yolo26n"))
-    ours, theirs = [], []
-    for _ in range(TIMED_ROUNDS):
-        ours.append(run_specks("predict", work / "specks-5", fields, "--out", work / "timed-results", "--overwrite"))
-        run_peer(work, "time", peer / "run" / "weights" / "last.pt", fields, peer)
-        theirs.append(json.loads((peer / "time.json").read_text())["ms"])
-    return {
-        "specks_ms": statistics.median(1000 * cost["seconds"] / TIMED_IMAGES for cost in ours),
-        "peer_ms": statistics.median(theirs),
-        "peak_mb": max(cost["peak_mb"] for cost in ours),
-        "processor": processor(),
-    }
-
-
 def write_tables(ledger):
     def figures(key):
         return [with_interval(ledger[key], "ap50"), with_interval(ledger[key], "ap")]
@@ -130,23 +93,18 @@ def write_tables(ledger):
     sizes = FEWER_IMAGES | {"specks-2": (2, "all")}
     rows = [[images, *figures(key)] for key, (_, images) in sizes.items() if key in ledger]
     publish("benchmarks.md", "images", ["Labelled images", "AP50", "AP"], rows)
-    if speed := ledger.get("speed"):
-        ratio = speed["peer_ms"] / speed["specks_ms"]
-        rows = [["specks, five-minute model", f"{speed['specks_ms']:.1f}", f"{ratio:.1f}", f"{speed['peak_mb']:.0f}"]]
-        rows += [["Ultralytics YOLO26n, ONNX, 640 px", f"{speed['peer_ms']:.1f}", 1, ""]]
-        publish("benchmarks.md", "speed", ["Model", "ms an image", "Times as fast", "Peak MB"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS, "speed"])
+    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS])
     arguments = parser.parse_args()
     data, work, ledger = arguments.data.resolve(), arguments.work.resolve(), Ledger("peers")
     work.mkdir(parents=True, exist_ok=True)
     jobs = {key: (train_ours, key, *value) for key, value in (OURS | FEWER_IMAGES).items()}
-    jobs |= {key: (train_peer, key, *value) for key, value in PEERS.items()} | {"speed": (time_prediction,)}
+    jobs |= {key: (train_peer, key, *value) for key, value in PEERS.items()}
     for key, (job, *rest) in jobs.items():
         if key not in ledger and (arguments.only is None or key in arguments.only):
             ledger.record(key, job(data, work, *rest))

@@ -25,7 +25,19 @@ def test_rows_hold_the_objects_in_image_pixels(square_model, tmp_path):
     save(tmp_path / "in/slide 2/a.png", squares([]))
     results = specks.predict(square_model, tmp_path / "in", tmp_path / "out", pixel_size=0.5)
     red, green = sorted(results.objects(), key=lambda row: row["at_edge"])
-    assert list(red)[:11] == ["image", "class", "score", "x_min", "y_min", "x_max", "y_max", "id", "frame", "at_edge", "source"]
+    assert list(red)[:11] == [
+        "image",
+        "class",
+        "score",
+        "x_min",
+        "y_min",
+        "x_max",
+        "y_max",
+        "id",
+        "frame",
+        "at_edge",
+        "source",
+    ]
     assert [float(red[key]) for key in ("x_min", "y_min", "x_max", "y_max", "box_width_um")] == [30, 40, 45, 55, 7.5]
     assert (red["image"], red["class"], red["source"]) == ("slide 1/a.png", "red", "model")
     assert (green["class"], green["at_edge"]) == ("green", "1")

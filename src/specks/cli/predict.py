@@ -40,7 +40,7 @@ def run(
         plane: The plane of image stacks to use, from 0. The default is all.
         centred: Take each image as one sperm head at its centre.
         export: Also write coco, yolo, geojson (for QuPath) or dicom-sr. May be repeated.
-        runtime: onnx or openvino. The default is the fastest that is installed.
+        runtime: onnx, openvino or openvino-int8. The default is the fastest that is installed.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
         resume: Go on with a run to --out that was killed.

@@ -12,6 +12,7 @@ from specks.core.errors import SpecksError
 from specks.inference.card import FORMAT_VERSION, Card
 
 CARD, GRAPH, WEIGHTS, RECORD = "model.json", "detector.onnx", "detector.safetensors", "training.json"
+INT8_GRAPH = "detector.int8.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
 Schema = TypeVar("Schema", bound=BaseModel)

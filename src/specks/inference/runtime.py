@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from sys import modules
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,20 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def open_session(graph: Path, threads: int) -> Any:
+def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def offers_cuda() -> bool:
+    return "CUDAExecutionProvider" in import_onnxruntime().get_available_providers()
+
+
+def open_session(graph: Path, threads: int) -> Any:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -46,7 +54,7 @@ class OnnxNetwork:
         if inputs != ["images"] or "boxes" not in outputs or outputs.get("scores") != [class_count]:
             raise SpecksError(f"{graph} is not the detector of {class_count} classes that its model.json describes.")
         device = self._session.get_providers()[0].removesuffix("ExecutionProvider")
-        self.name = f"ONNX Runtime {modules['onnxruntime'].__version__}, {device}, float32"
+        self.name = f"ONNX Runtime {import_onnxruntime().__version__}, {device}, float32"
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, scores = self._session.run(["boxes", "scores"], {"images": pixels[None]})

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,17 +16,19 @@ from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.inference.card import Card, Framing
+from specks.inference.engines import open_network
 from specks.inference.familiarity import Familiar
 from specks.inference.finder import SCORE_DECIMALS, Finder
-from specks.inference.folder import GRAPH, WEIGHTS
+from specks.inference.folder import GRAPH, INT8_GRAPH, WEIGHTS, Model
 from specks.inference.reading import Reading
-from specks.inference.runtime import OnnxNetwork
+from specks.inference.runtime import Network, OnnxNetwork
 from specks.inference.streams import share_cores
-from specks.metrics.calibration import fit_calibration
-from specks.metrics.matching import match
-from specks.metrics.scores import score
+from specks.metrics.calibration import Calibration, fit_calibration
+from specks.metrics.matching import Matches, match
+from specks.metrics.scores import Scores, score
 from specks.metrics.thresholds import Threshold, choose_thresholds
 from specks.nets.detector import Detector
+from specks.training import quantise
 from specks.training.checkpoint import Run, save_tensors
 from specks.training.export import check_export, export
 
@@ -59,38 +62,61 @@ def write_network(network: Detector, run: Run, objects: Objects, familiar: Famil
     )
 
 
-def validate(
-    network: Detector,
-    card: Card,
-    folder: Path,
-    samples: Sequence[Sample],
-    picture: np.ndarray,
-    reading: Reading,
-    deadline: float,
-    progress: Progress,
-) -> Card:
-    """Run the exported graph on whole validation images, as `predict` will, for as long as `deadline` allows."""
-    streams, threads = share_cores(len(samples))
-    graph = OnnxNetwork(folder / GRAPH, len(card.classes), threads)
-    check_export(network, graph, picture)
-    samples = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
-    found = []
-    for objects in Finder(card, graph).find_in_samples(samples, reading, streams, VALIDATION_FLOOR):
-        if isinstance(objects, SpecksError):
-            raise objects
-        found.append(objects)
-        progress.update("Choosing thresholds", len(found) / len(samples))
-        if FEWEST_IMAGES <= len(found) < len(samples) and time.monotonic() > deadline:
-            progress.say(f"Time allowed {len(found)} of the {len(samples)} validation images.")
-            break
-    matches = match(samples[: len(found)], found, len(card.classes))
-    calibration = fit_calibration(matches)
-    matches = replace(matches, scores=calibration(matches.scores).round(SCORE_DECIMALS))
-    thresholds = choose_thresholds(matches)
-    return card.model_copy(
-        update={
-            "calibration": calibration,
-            "thresholds": dict(zip(card.classes, thresholds, strict=True)),
-            "validation": score(matches, np.array([threshold.score for threshold in thresholds]))[0],
-        }
-    )
+@dataclass(frozen=True)
+class Validation:
+    """Runs exported graphs on whole validation images, as `predict` will, for as long as `deadline` allows."""
+
+    samples: Sequence[Sample]
+    reading: Reading
+    deadline: float
+    progress: Progress
+
+    def settle(self, network: Detector, card: Card, folder: Path, crops: Sequence[np.ndarray]) -> Card:
+        """The card with its calibration, thresholds and scores. `crops` are from training, at the working scale."""
+        graph = OnnxNetwork(folder / GRAPH, len(card.classes), share_cores(len(self.samples))[1])
+        check_export(network, graph, crops[0])
+        matches = self._match(card, graph, len(self.samples), "Choosing thresholds")
+        if len(matches.truth) < len(self.samples):
+            self.progress.say(f"Time allowed {len(matches.truth)} of the {len(self.samples)} validation images.")
+        calibration = fit_calibration(matches)
+        thresholds = choose_thresholds(_calibrated(matches, calibration))
+        cutoffs = np.array([threshold.score for threshold in thresholds])
+
+        def scored(raw: Matches) -> Scores:
+            return score(_calibrated(raw, calibration), cutoffs)[0]
+
+        exact = scored(matches)
+        if card.arch == "lite" and exact.objects >= quantise.FEWEST_OBJECTS and find_spec("openvino"):
+            rounded = self._match_int8(card, folder, crops, len(matches.truth))
+            if rounded is None or not quantise.holds(exact, scored(rounded)):
+                (folder / INT8_GRAPH).unlink(missing_ok=True)
+                self.progress.say("Validation could not vouch for an 8-bit copy, so prediction will use float32.")
+        named = dict(zip(card.classes, thresholds, strict=True))
+        return card.model_copy(update={"calibration": calibration, "thresholds": named, "validation": exact})
+
+    def _match_int8(self, card: Card, folder: Path, crops: Sequence[np.ndarray], count: int) -> Matches | None:
+        if time.monotonic() > self.deadline:
+            return None
+        quantise.quantise(folder / GRAPH, folder / INT8_GRAPH, crops)
+        graph = open_network(Model(folder, card), "openvino-int8", *share_cores(count))
+        matches = self._match(card, graph, count, "Checking the 8-bit copy")
+        return matches if len(matches.truth) == count else None
+
+    def _match(self, card: Card, graph: Network, count: int, task: str) -> Matches:
+        """With raw scores, on the first `count` images of a fixed shuffle."""
+        samples = [self.samples[index] for index in np.random.default_rng(0).permutation(len(self.samples))[:count]]
+        found = []
+        for objects in Finder(card, graph).find_in_samples(
+            samples, self.reading, share_cores(count)[0], VALIDATION_FLOOR
+        ):
+            if isinstance(objects, SpecksError):
+                raise objects
+            found.append(objects)
+            self.progress.update(task, len(found) / count)
+            if len(found) >= FEWEST_IMAGES and time.monotonic() > self.deadline:
+                break
+        return match(samples[: len(found)], found, len(card.classes))
+
+
+def _calibrated(matches: Matches, calibration: Calibration) -> Matches:
+    return replace(matches, scores=calibration(matches.scores).round(SCORE_DECIMALS))

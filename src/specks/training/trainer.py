@@ -23,7 +23,7 @@ from specks.inference.record import Record, fingerprint, fingerprints
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.training.checkpoint import Run, load_tensors, read_run
-from specks.training.finish import validate, write_network
+from specks.training.finish import Validation, write_network
 from specks.training.hardware import Hardware, choose_hardware, keep_freed_memory
 from specks.training.learner import Learner
 from specks.training.loop import Clock, Loop
@@ -36,6 +36,7 @@ from specks.training.team import Team, joined_team
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
+CALIBRATION_CROPS = 48
 LOOKED_AT = 8192
 VALIDATION_SHARE = 0.2
 """The most of a time budget that is kept for validation."""
@@ -120,7 +121,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
     deadline = clock.began + 1.04 * run.seconds if run.seconds else math.inf
     with staged(request.out, overwrite=request.overwrite) as folder:
         card = write_network(trained, run, objects, familiar, folder).model_copy(update={"glass_limit": glass})
-        card = validate(trained, card, folder, val, held_out[0].pixels, reading, deadline, progress)
+        card = Validation(val, reading, deadline, progress).settle(trained, card, folder, _some_crops(pictures, plan))
         write_stored(folder / CARD, card)
         record = Record(
             plan=plan.model_dump(mode="json"),
@@ -146,8 +147,8 @@ def _reserve(network: Detector, held_out: list[Picture], run: Run, hardware: Har
             each = step_seconds / (run.plan.batch * run.plan.crop**2) / 4
         else:
             each = 1e-10 * math.sqrt(parameters)
-        validation = min(pixels * each + 0.02 * len(held_out), VALIDATION_SHARE * (run.seconds or 0))
-        return 1.5 + parameters / 3e6 + validation
+        validation = min(1.6 * (pixels * each + 0.02 * len(held_out)), VALIDATION_SHARE * (run.seconds or 0))
+        return 3 + parameters / 3e6 + validation
 
     return reserve
 
@@ -221,6 +222,11 @@ def _readable(
     if not kept:
         raise SpecksError(f"No image of {samples[0].split} could be read.")
     return [sample for sample, _ in kept], [picture for _, picture in kept]
+
+
+def _some_crops(pictures: list[Picture], plan: Plan) -> list[np.ndarray]:
+    sampler = Sampler(pictures, plan.model_copy(update={"batch": CALIBRATION_CROPS}), seed=0)
+    return list(sampler.batch(0)[0].numpy())
 
 
 def _fixed_batches(pictures: list[Picture], plan: Plan) -> list[Batch]:

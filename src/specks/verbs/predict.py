@@ -109,7 +109,7 @@ def write_results(
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
     reading = replace(reading, depth=settle_depth([file.path for file in files]))
     jobs = [Job(file) for file in files] if running.centred else plan_jobs(files, card, reading)
-    engine = choose_engine(model, running.runtime, len(jobs))
+    engine = choose_engine(model, running.runtime)
     search = Search(model.folder, reading, min_score, running.centred, engine)
     scanner = Scanner(search, *share_cores(len(jobs)))
 

@@ -9,7 +9,9 @@ from typing import Any
 from specks.core.version import __version__
 
 _HOMES = {
+    "compare": "specks.verbs.compare",
     "convert": "specks.verbs.convert",
+    "cross_validate": "specks.verbs.cross_validate",
     "demo": "specks.verbs.demo",
     "evaluate": "specks.verbs.evaluate",
     "explain": "specks.verbs.explain",

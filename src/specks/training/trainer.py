@@ -16,10 +16,10 @@ from specks.core.errors import SpecksError
 from specks.core.output import checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
 from specks.inference.familiarity import Familiar, Look
-from specks.inference.folder import CARD, RECORD, Model, open_model, write_stored
+from specks.inference.folder import CARD, RECORD, Model, open_model, read_stored, write_stored
 from specks.inference.glass import glass_limit
 from specks.inference.reading import Reading
-from specks.inference.record import Record, fingerprint, fingerprints
+from specks.inference.record import Record, fingerprint, fingerprints, likenesses
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.training.checkpoint import Run, load_tensors, read_run
@@ -101,6 +101,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
     _, pictures = _readable(train, loaded[: len(train)], progress)
     val, held_out = _readable(val, loaded[len(train) :], progress)
     familiar = Familiar.of([Look().add(p.pixels[:LOOKED_AT, :LOOKED_AT]) for p in [*pictures, *held_out]])
+    looks = {"train": likenesses(p.pixels for p in pictures), "val": likenesses(p.pixels for p in held_out)}
     glass = glass_limit((picture.pixels, picture.boxes) for picture in pictures[:: 1 + len(pictures) // 200])
     loop = Loop(
         learner,
@@ -132,7 +133,10 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
             precision=hardware.precision,
             curve=run.curve,
             images={split: fingerprints(dataset.labelled(split)) for split in SPLITS},
+            likenesses=looks,
         )
+        if request.parent:
+            record = record.after(read_stored(request.parent.folder / RECORD, Record))
         write_stored(folder / RECORD, record)
     checkpoint.unlink(missing_ok=True)
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from specks.core.errors import SpecksError
 from specks.inference.runtime import Network
 from specks.inference.tiling import pad
+from specks.nets.deformable_export import OPSET, for_export
 from specks.nets.detector import Detector
 from specks.training.learner import network_input
 
@@ -41,11 +42,11 @@ def export(network: Detector, file: Path) -> None:
         # The tracing exporter is deprecated, but takes a second where the other takes twenty.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            Exported(network),
+            for_export(Exported(network)).eval(),
             (example,),
             file,
             dynamo=False,
-            opset_version=17,
+            opset_version=OPSET,
             input_names=["images"],
             output_names=["boxes", "scores"],
             dynamic_axes={"images": {1: "height", 2: "width"}, "boxes": {1: "cells"}, "scores": {1: "cells"}},

@@ -31,7 +31,7 @@ class SquareFinder(nn.Module):
             return functional.avg_pool2d(across, (side, 1), 1, (side // 2, 0)) * side**2
 
         inner = filled(SIDE)
-        return [((inner - 2 * (filled(SIDE + 2) - inner).clamp(min=0)) / SIDE**2).clamp(0, 1) * 0.9]
+        return [((inner - 4 * (filled(SIDE + 2) - inner).clamp(min=0)) / SIDE**2).clamp(0, 1) * 0.9]
 
     def decode(self, maps):
         centres = cell_centres(maps[0], 1)

@@ -43,7 +43,7 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     expect(page.locator("#train")).to_contain_text("Training", timeout=240_000)
     state = client.settled()
     assert state["model"] == "round-1", state["training"]
-    assert "Images: 5 train, 1 val" in "".join(state["training"]["log"])
+    assert "Left out as unlabelled: 4." in "".join(state["training"]["log"])
     expect(page.locator("#order")).to_have_value("useful")
     page.click("#training .close")
     rest = sorted(

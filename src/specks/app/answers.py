@@ -57,6 +57,7 @@ class Image:
     pixel_size: float | None
     """Micrometres a pixel."""
     split: str | None
+    stacked: bool
     done: bool
     revision: int
     """Send it back with an edit."""
@@ -99,6 +100,7 @@ def image(workspace: Workspace, picture: Picture, ready: bool = True) -> Image:
         picture.height,
         workspace.pixel_size(original),
         original.split,
+        original.stacked,
         picture.done,
         picture.revision,
         picture.edited,

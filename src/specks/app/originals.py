@@ -8,7 +8,7 @@ import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.images import find_images, settle_depth
+from specks.images import ImageFile, find_images, order_series, settle_depth
 from specks.inference.corrections import Row, row_box, row_key
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
@@ -22,6 +22,8 @@ class Original:
     """None where the file may not, or cannot, be shown."""
     pixel_size: float | None = None
     split: str | None = None
+    stacked: bool = False
+    """Whether it is one of several slices or pages."""
     flags: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     failure: str | None = None
@@ -93,9 +95,11 @@ class Opened:
             own = tuple(note.message for note in notices[name])
             frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
         originals = []
-        for name in self._paths:
-            broken = [note.message for note in notices.pop(name, ()) if note.kind == "broken-image"]
-            originals += frames[name] or [_failed(name, message) for message in broken]
+        for file, place in order_series([ImageFile(*pair) for pair in self._paths.items()]):
+            stacked = place is not None or len(frames[file.name]) > 1
+            broken = [note.message for note in notices.pop(file.name, ()) if note.kind == "broken-image"]
+            originals += [replace(one, stacked=stacked) for one in frames[file.name]]
+            originals += [_failed(file.name, message) for message in broken]
         return Originals(
             {original.picture.key: original for original in originals},
             () if is_bare else dataset.classes,
@@ -123,7 +127,9 @@ class Opened:
             picture = Picture(name, frame, page, int(row["width"]), int(row["height"]), tuple(items[name, frame]))
             pixel_size = self.options.pixel_size or float(row["pixel_size_um"] or 0) or None
             flags = tuple(filter(None, row["flags"].split(";")))
-            originals.append(Original(picture, self._paths[name], pixel_size, flags=flags))
+            originals.append(
+                Original(picture, self._paths[name], pixel_size, None, frame > 0 or pages[name] > 1, flags)
+            )
         classes = dict.fromkeys([*card.classes, *(item.label for own in items.values() for item in own)])
         return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reading.depth, run.warnings)
 

@@ -110,7 +110,7 @@ class Pixels:
     def _file(self, path: Path) -> _Open:
         name = path, path.stat().st_mtime_ns
         with self._lock:
-            file = self._open[name] = self._open.pop(name, None) or _Open()
+            file = self._open[name] = self._open.pop(name, _Open())
             oldest = self._open.popitem(last=False)[1] if len(self._open) > _OPEN_FILES else None
         if oldest:
             oldest.close()

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
-from threading import Lock, Thread
+from threading import Event, Lock, Thread
 
 from specks.app.predictor import Predictor
 from specks.app.usefulness import usefulness
@@ -10,6 +10,9 @@ from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError
 from specks.inference.folder import Model
 from specks.labels.edits.records import Key, Picture
+
+_PATIENCE = 5
+"""Seconds to wait for the image in hand when the server stops. A slide can take minutes."""
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Proposer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, Lock()
         self._thread: Thread | None = None
-        self._stopping = False
+        self._ended = Event()
         self.predictor: Predictor | None = None
         self.state = Proposing()
         self.wanted: Key | None = None
@@ -34,36 +37,32 @@ class Proposer:
     def use(self, model: Model) -> None:
         """What this model has proposed already, in this review or an earlier one, is not worked out again."""
         with self._lock:
-            self._halt()
+            self._ended.set()
             self.predictor, self._workspace.model_classes = Predictor(model), model.card.classes
-            self.state, self._stopping = Proposing(running=True), False
-            self._thread = Thread(target=self._run, args=(self.predictor, self.state), daemon=True)
+            self.state, self._ended = Proposing(running=True), Event()
+            self._thread = Thread(target=self._run, args=(self.predictor, self.state, self._ended), daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
-        with self._lock:
-            self._halt()
-
-    def _halt(self) -> None:
-        self._stopping = True
+        self._ended.set()
         if self._thread:
-            self._thread.join()
+            self._thread.join(_PATIENCE)
 
-    def _run(self, predictor: Predictor, state: Proposing) -> None:
+    def _run(self, predictor: Predictor, state: Proposing, ended: Event) -> None:
         workspace = self._workspace
         try:
             while not workspace.loaded.wait(0.1):
-                if self._stopping:
+                if ended.is_set():
                     return
             workspace.wait()
             due = [picture for picture in list(workspace.pictures.values()) if self._is_due(picture, predictor)]
             queue = deque(picture.key for picture in sorted(due, key=lambda picture: picture.labelled))
             waiting, state.total = set(queue), len(queue)
-            while waiting and not self._stopping:
+            while waiting and not ended.is_set():
                 key = self.wanted if self.wanted in waiting else queue.popleft()
                 if key in waiting:
                     waiting.remove(key)
-                    self._propose(key, predictor, state)
+                    self._propose(key, predictor, state, ended)
                     state.done += 1
         except SpecksError as error:
             state.error = str(error)
@@ -75,7 +74,7 @@ class Proposer:
         stamp = predictor.stamp(self._workspace.pixel_size(original))
         return original.path is not None and not picture.done and picture.model != stamp
 
-    def _propose(self, key: Key, predictor: Predictor, state: Proposing) -> None:
+    def _propose(self, key: Key, predictor: Predictor, state: Proposing, ended: Event) -> None:
         workspace = self._workspace
         original = workspace.original(key)
         pixel_size = workspace.pixel_size(original)
@@ -90,4 +89,5 @@ class Proposer:
             labels = [workspace.tally.totals[name].labels for name in predictor.model.detector.card.classes]
         # Nothing is learnt from an image of the test split.
         worth = 0 if original.split == "test" else usefulness(found.candidates, labels)
-        workspace.propose(key, found.items, predictor.stamp(pixel_size), worth)
+        if not ended.is_set():
+            workspace.propose(key, found.items, predictor.stamp(pixel_size), worth)

@@ -72,8 +72,8 @@ class Specimens:
             cautions.insert(
                 0, "This includes proposals and unfinished images, which a report of this folder leaves out."
             )
-        if any(picture.frame for picture in pictures):
-            cautions.insert(0, "Boxes are counted slice by slice here. The report joins those of one finding.")
+        if any(workspace.originals.by_key[picture.key].stacked for picture in pictures):
+            cautions.insert(0, "Boxes are counted slice by slice here. A report of lesions joins those of one finding.")
         lines = tuple(Line(row.name, row.count, row.text) for row in result.rows)
         return SpecimenResult(*facts, lines, result.status, result.working, tuple(cautions), notes)
 

@@ -9,7 +9,7 @@ from specks.labels.edits.records import Key
 
 
 async def _session(request: Request) -> Session:
-    return request.app.state.session  # type: ignore[no-any-return]
+    return request.app.state.session
 
 
 async def _key(image: Annotated[str, Query(description="As in /api/images.")], frame: int = 0) -> Key:

@@ -55,7 +55,9 @@ watch(["tool", "view", "contrast", "marksHidden", "namesShown", "undoable"], () 
   }
 });
 
-$("#keys").append(...GROUPS.flatMap(({ title, commands }) => [
+$("#keys").append(...GROUPS.map(({ title, commands }) => make(
+  "section",
+  {},
   make("h2", {}, title),
   ...Object.values(commands).map((one) => make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap)))),
-]));
+)));

@@ -3,6 +3,7 @@
 import { address, send } from "./api.js";
 import { $, alarm } from "./dom.js";
 import { isSaving } from "./saving.js";
+import { forThePage } from "./specimen.js";
 import { state, watch } from "./state.js";
 
 let [making, madeOf] = [false, null];
@@ -27,7 +28,7 @@ $("#make-report").addEventListener("click", async () => {
     $("#report-table").href = address("report/table");
     madeOf = of;
   } catch (error) {
-    alarm(error);
+    alarm(forThePage(error.message));
   }
   making = false;
   render();

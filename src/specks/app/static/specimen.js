@@ -6,8 +6,11 @@ import { state, update, watch, whichOf } from "./state.js";
 
 const QUANTITIES = {
   faecal: { chamber: "Chamber", factor: "or factor", faeces_g: "Faeces, g", suspension_ml: "Made up to, mL", depth_mm: "Depth, mm" },
-  urine: { field_number: "Field number", depth_mm: "Depth, mm", concentration: "Concentrated ×" },
+  urine: { field_number: "Field number", depth_mm: "Depth, mm", concentration: "Concentration" },
 };
+
+const IN_WORDS = { pixel_size_um: "the pixel size (press M)", faeces_g: "the mass of faeces", suspension_ml: "the volume", depth_mm: "the depth" };
+const STATUSES = { incomplete: "Incomplete", doubtful: "Doubtful" };
 
 const form = $("#quantities");
 let [asking, lastAsked] = [false, null];
@@ -20,6 +23,13 @@ function layOut() {
     const control = name === "chamber" ? make("select", {}, new Option("", ""), ...chambers) : make("input", { type: "number", min: 0, step: "any" });
     return make("label", {}, title, Object.assign(control, { name, value: state.assay[name] ?? "" }));
   }));
+}
+
+/** The assays name a missing quantity by its column and its option, and this page has neither. */
+export function forThePage(message) {
+  const named = (_, name) => IN_WORDS[name] ?? `the ${name.replace("_", " ")}`;
+  const text = message.replace(/^Specimen .*?: /, "").replace(/(?:\b(?:an?|the) )?(\w+) \([^()]*--[\w-]+\)/g, named).replace(/ \(--[^()]*\)/g, "");
+  return text[0].toUpperCase() + text.slice(1);
 }
 
 function choose(assay) {
@@ -52,7 +62,8 @@ function show(result) {
   const notes = [result.working, ...result.notes].filter(Boolean);
   const open = $("#result details")?.open;
   refill($("#result"), result, () => [
-    result.missing && make("p.warning", {}, result.missing[0].toUpperCase() + result.missing.slice(1)),
+    result.missing && make("p.warning", {}, forThePage(result.missing)),
+    STATUSES[result.status] && make("p.warning", {}, `${STATUSES[result.status]}: see below.`),
     ...(result.lines.length ? [...Map.groupBy(result.lines, (one) => one.label)].map(line) : Object.entries(result.counts).map(count)),
     ...result.cautions.map((text) => make("p.warning", {}, text)),
     notes.length && make("details", { open }, make("summary", {}, "How it was worked out"), ...notes.map((text) => make("p", {}, text))),

@@ -14,7 +14,7 @@ let hasTrained = false;
 function startName(start) {
   const names = {
     current: `The model in use, ${state.folder.model}`,
-    pretrained: "A pretrained trunk (downloads once from huggingface.co)",
+    pretrained: "Pretrained (one download from huggingface.co)",
     random: "Random weights",
   };
   return names[start] ?? `The bundled model ${start}`;
@@ -45,8 +45,8 @@ function render() {
 
   const rows = [...state.rows.values()].filter((row) => isFinished(row) || row.status === "labelled");
   const objects = rows.reduce((sum, row) => sum + row.count - row.proposals, 0);
-  $("#training-about").textContent = `It learns from the ${plural(rows.length, "finished image")} and their ${plural(objects, "object")}, `
-    + "never from unchecked proposals. Then it proposes objects for the rest, and puts the most useful images first. You can work meanwhile.";
+  $("#training-about").textContent = `It uses the ${plural(rows.length, "finished image")} and their ${plural(objects, "object")}, `
+    + "and never an unchecked proposal. Then it proposes objects for the rest, and puts the most useful images first. You can work meanwhile.";
   refill($("#start"), [starts, state.folder.model], () => starts.map((start) => new Option(startName(start), start)));
   const panel = $("#training-progress");
   const [title, detail, fraction] = now ?? [training.phase === "failed" ? "Training failed" : training.detail, "", +(training.phase === "finished")];

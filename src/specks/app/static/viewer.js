@@ -48,14 +48,13 @@ function open() {
   const now = picture?.width && !picture.failure ? keyOf(picture) : null;
   // The tones of 16-bit files are settled only once all headers are read.
   if (now === opened && (!now || tiles.wasReady === picture.ready)) return;
+  const isAnother = now !== opened;
   tiles?.close();
   [opened, tiles] = [now, now && new Tiles(picture, () => (stage.redraw(), describe()))];
   if (!tiles) return;
   tiles.wasReady = picture.ready;
-  const isSlice = picture.frame > 0 || state.rows.has(keyOf({ ...picture, frame: 1 }));
   stage.open([picture.width, picture.height]);
-  if (!isSlice && stage.image !== picture.image) stage.fit();
-  stage.image = picture.image;
+  if (!picture.stacked && isAnother) stage.fit();
 }
 
 function describe() {
@@ -81,15 +80,16 @@ function describeSelection() {
   const items = selected();
   $("#selected").hidden = !items.length;
   $("#selected [data-command=accept]").hidden = items.every((item) => item.state === "accepted");
-  $("#selected span").textContent = items.length === 1 ? inWords(items[0]) : plural(items.length, "object");
+  const [title, detail] = items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Choose a class to change them"];
+  [$("#selected b").textContent, $("#selected span").textContent] = [title, detail];
 }
 
-function inWords({ kind, label, box, state: standing, source, score }) {
+function inWords({ kind, label, box, state: verdict, source, score }) {
   const pixelSize = state.picture.pixel_size;
   const [scale, unit] = !pixelSize ? [1, "px"] : pixelSize > 50 ? [pixelSize / 1000, "mm"] : [pixelSize, "µm"];
   const size = kind !== "point" && `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
-  const whose = standing === "proposed" ? `proposed at ${Math.round(100 * score)}%` : SOURCES[source];
-  return [kind === "ignore" ? "Ignore region" : label, size, whose].filter(Boolean).join(" · ");
+  const whose = verdict === "proposed" ? `proposed at ${Math.round(100 * score)}%` : SOURCES[source];
+  return [kind === "ignore" ? "Ignore region" : label, [size, whose].filter(Boolean).join(" · ")];
 }
 
 export function lookAt(id, closely) {

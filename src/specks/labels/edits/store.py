@@ -85,13 +85,15 @@ class Store:
         """In a transaction. The history gets what differs, and who made it so."""
         content = _PICTURE.dump_json(new, exclude_defaults=True).decode()
         self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *new.key, content)
+        if new.edited < new.revision:
+            # Each round replaces every proposal. One that a person takes up is recorded then.
+            count = sum(item.state == "proposed" for item in new.items)
+            self._log("model", new.model, *new.key, new.revision, f'{{"proposed":{count}}}')
+            return
         before = {item.id: item for item in old.items}
         items = [item for item in new.items if before.pop(item.id, None) != item]
         step = _STEP.dump_json({"done": new.done, "items": items, "removed": list(before)}, exclude_defaults=True)
-        if new.edited == new.revision:
-            self._log("person", None, *new.key, new.revision, step.decode())
-        else:
-            self._log("model", new.model, *new.key, new.revision, step.decode())
+        self._log("person", None, *new.key, new.revision, step.decode())
 
     def write_settings(self, settings: Settings, author: Literal["person", "model"] = "person") -> None:
         """In a transaction."""

@@ -73,6 +73,19 @@ def test_a_repeat_counts_once_and_one_in_another_specimen_is_flagged(photograph)
     assert [(one.flags, one.rows[0].count) for one in results] == [(("shared-image",), alone.rows[0].count)] * 2
 
 
+@pytest.mark.parametrize("period", [70, 160])
+def test_a_chambers_rulings_are_no_overlap(tmp_path, period):
+    random, fields = np.random.default_rng(0), []
+    for seed in range(5):
+        y, x = np.mgrid[:HEIGHT, :WIDTH] + random.uniform(0, period, (2, 1, 1))
+        lines = np.maximum(*(np.exp(-(((along % period - period / 2) / 2) ** 2)) for along in (x + y / 40, y - x / 40)))
+        pixels = simulate.field(seed, (WIDTH, HEIGHT), count=2)[0] * (1 - lines[..., None] / 2)
+        Image.fromarray(pixels.astype(np.uint8)).save(path := tmp_path / f"{seed}.jpg")
+        one = field(size=(WIDTH, HEIGHT))
+        fields.append(replace(one, sample=replace(one.sample, path=path)))
+    assert not with_overlaps([specimen(*fields)], Viewer())[0].overlaps
+
+
 def oval(length, width, degrees, centre=(60, 60)):
     turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
     return Ellipse(np.array(centre, float), turn * np.array([length, width]) / 2)

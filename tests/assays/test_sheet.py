@@ -48,6 +48,7 @@ def test_by_name_and_an_image_that_the_pattern_misses():
     "text",
     [
         "specimen,faeces_g,manual_count\nEwe 1,3.5,0\newe10,4,\n",
+        "specimen,faeces_g,manual_count\n,(g),\nEwe\u00a01,3.5 g,0\newe10,4g,\n",
         "\ufeffFarm visit, May\r\n\r\nSample ID;Feces (g);Manual count;Vet\r\n"
         "Ewe 1;3,5;0;A\r\n;;;\r\newe10;4;NA;B\r\nTotal;7,5;0;\r\n",
         "SPECIMEN\tFolder\tFAECES G\tmanual count\n"
@@ -98,6 +99,7 @@ def test_what_the_sheet_names_but_is_not_there_is_incomplete(grouped):
         ("specimen,image,factor\na,Ewe 1,50\na,ewe10,25\n", "Lines 2 and 3 give a two values of factor"),
         ("specimen,image\na,Ewe 1\n,ewe10\n", "Line 3: it names no specimen"),
         ("specimen,factor\nEwe 1,fifty\n", "Line 2: under factor"),
+        ("specimen,faeces_g\nEwe 1,3500 mg\n", "Line 2: under faeces_g"),
         ("specimen,factor\nEwe 1,0\n", "must be above 0"),
         ("specimen,faeces_g\nEwe 1,3,5\n", "more cells than"),
         ("specimen;factor\nEwe 1;1,500\n", "decimals or thousands"),

@@ -11,7 +11,7 @@ from specks.core import geometry
 RAYS = 64
 ON_EDGE = 0.05
 """An edge this close to the ellipse, as a share of its radius, bears it out."""
-LEAST_SUPPORT = 0.6
+LEAST_SUPPORT = 0.75
 """The share of the ellipse that edges must bear out."""
 LEAST_BOX_IOU = 0.6
 
@@ -87,7 +87,8 @@ def fit_in_box(pixels: np.ndarray, box: np.ndarray) -> Ellipse | None:
             ellipse = Ellipse(np.array([x, y]), turn * np.array(sides) / 2)
             errors = np.abs(np.linalg.norm(np.linalg.solve(ellipse.shape, (edges - ellipse.centre).T), axis=0) - 1)
             near = errors <= max(ON_EDGE / 2, np.quantile(errors, 0.7))
-    on_edge = (errors <= ON_EDGE) & (rises.max(0) > 0)
+    inner, outer = _at(image, ellipse.ring(np.array([0.95, 1.07]))) @ step
+    on_edge = (errors <= ON_EDGE) & (outer > inner)
     fits_box = geometry.ious(ellipse.box[None], box[None])[0, 0] >= LEAST_BOX_IOU
     return ellipse if fits_box and on_edge.mean() >= LEAST_SUPPORT else None
 

@@ -166,7 +166,7 @@ def _specimen(sheet: SampleSheet, entries: Sequence[Entry], fields: Sequence[Fie
 
 
 def _key(text: str) -> str:
-    return folded(text).replace("\\", "/").removeprefix("./").rstrip("/")
+    return " ".join(folded(text).split()).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def _strays(fields: Sequence[Field]) -> str:

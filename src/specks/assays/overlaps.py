@@ -7,7 +7,6 @@ stage that was moved too little leaves only a strip: such shifts are found by ph
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import cv2
 import numpy as np
@@ -28,9 +27,10 @@ SIDE = 384
 """Fields are compared at this longer side."""
 LEAST_SHARE = 0.04
 LEAST_PEAK = 6.0
-"""In standard deviations. Unrelated pictures reach about 4.5."""
-PEAKS = 3
-STILL = 4
+"""In standard deviations of the correlation surface. Unrelated pictures reach about 4.5."""
+LEAST_COHERENCE = 0.11
+"""Of the peak that identical pixels over the shared area would give. A chamber's rulings alone give less."""
+STILL = 10
 """Dust on the optics lines up at no shift, so shifts of up to this many pixels are left to the duplicate search."""
 
 _Links = dict[tuple[int, int], np.ndarray]
@@ -44,6 +44,12 @@ class _Thumbnail:
     grey: np.ndarray
     phases: np.ndarray
 
+    @property
+    def from_field(self) -> np.ndarray:
+        """(3, 3) from the field's coordinates to the indices of `grey`."""
+        across, down = np.divide(self.grey.shape[::-1], self.field.size)
+        return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
+
 
 def with_overlaps(specimens: Sequence[Specimen], viewer: Viewer, progress: Progress = SILENT) -> list[Specimen]:
     """The same specimens with their `overlaps` and `twins`. An image that cannot be opened is passed over."""
@@ -51,19 +57,25 @@ def with_overlaps(specimens: Sequence[Specimen], viewer: Viewer, progress: Progr
     samples = tuple(specimens[s].fields[f].sample for s, f in places)
     links: list[_Links] = [{} for _ in specimens]
     twins: list[list[tuple[str, str]]] = [[] for _ in specimens]
+    unsure = set()
     for pair in find_duplicates(Dataset(samples, ()), viewer, progress=progress):
         (first, a), (second, b) = places[pair.a], places[pair.b]
         if first == second:
             links[first][a, b] = np.vstack([pair.matrix, [0, 0, 1]])
+            if pair.similarity < 0.995:
+                unsure.add((first, a, b))
         else:
             twins[first].append((samples[pair.a].name, samples[pair.b].name))
             twins[second].append((samples[pair.b].name, samples[pair.a].name))
     done = 0
-    for specimen, own in zip(specimens, links, strict=True):
+    for at, (specimen, own) in enumerate(zip(specimens, links, strict=True)):
         before: deque[_Thumbnail] = deque(maxlen=REACH)
         for later in _thumbnails(specimen, viewer):
             for earlier in before:
-                if (key := (earlier.index, later.index)) not in own and (shift := _shift(earlier, later)) is not None:
+                key = earlier.index, later.index
+                if (at, *key) in unsure and not _share_grain(earlier, later, own[key]):
+                    del own[key]
+                if key not in own and (shift := _shift(earlier, later)) is not None:
                     own[key] = shift
             before.append(later)
             progress.update("Looking for overlapping fields", (done := done + 1) / len(places))
@@ -95,26 +107,38 @@ def _thumbnails(specimen: Specimen, viewer: Viewer) -> Iterator[_Thumbnail]:
 def _shift(earlier: _Thumbnail, later: _Thumbnail) -> np.ndarray | None:
     if earlier.field.size != later.field.size:
         return None
+    if earlier.field.sample.path == later.field.sample.path and _alike(earlier, later, 0, 0):
+        return np.eye(3)  # Two planes of focus.
     height, width = later.grey.shape
     surface = fft.irfft2(later.phases * earlier.phases.conj(), (height, width))
     near = np.arange(-STILL, STILL + 1)
     surface[np.ix_(near, near)] = 0
-    least = LEAST_PEAK * surface.std()
-    # The pages of one file that look alike are planes of focus.
-    shifts = [(0, 0)] if earlier.field.sample.path == later.field.sample.path else []
-    for _ in range(PEAKS):
-        y, x = divmod(int(surface.argmax()), width)
-        if surface[y, x] <= least:
-            break
-        surface[np.ix_((y + near) % height, (x + near) % width)] = 0
-        shifts += product((x, x - width), (y, y - height))  # The transform wraps round.
-    for x, y in shifts:
-        if (1 - abs(x) / width) * (1 - abs(y) / height) >= LEAST_SHARE:
-            seen = compare(earlier.grey, later.grey, np.array([[1.0, 0, x], [0, 1, y]]))
-            if seen.correlation >= 0.7 and seen.even >= 0.55 and seen.grain >= 0.1:
-                across, down = later.field.size
-                return np.array([[1, 0, x * across / width], [0, 1, y * down / height], [0, 0, 1]])
+    y, x = divmod(int(surface.argmax()), width)
+    peak, noise = surface[y, x], surface.std()
+    surface[np.ix_((y + near) % height, (x + near) % width)] = 0
+    # Rulings, and cells that all look the same, line up in many ways. One place lines up with itself in one.
+    if peak <= LEAST_PEAK * noise or surface.max() > max(0.92 * LEAST_PEAK * noise, peak / 8):
+        return None
+    # The transform wraps round, so the peak stands for four shifts.
+    shares = {(i, j): (1 - abs(i) / width) * (1 - abs(j) / height) for i in (x, x - width) for j in (y, y - height)}
+    for (x, y), share in sorted(shares.items(), key=lambda item: -item[1]):
+        if share >= LEAST_SHARE and _alike(earlier, later, x, y):
+            if peak < LEAST_COHERENCE * share * np.mean(np.abs(later.phases) ** 2):
+                return None
+            return np.linalg.inv(later.from_field) @ [[1, 0, x], [0, 1, y], [0, 0, 1]] @ earlier.from_field
     return None
+
+
+def _share_grain(earlier: _Thumbnail, later: _Thumbnail, matrix: np.ndarray) -> bool:
+    """Two nearly empty fields of a ruled chamber can pass for copies, but only copies share their faintest detail."""
+    between = later.from_field @ matrix @ np.linalg.inv(earlier.from_field)
+    return compare(earlier.grey, later.grey, between[:2]).grain >= 0.15
+
+
+def _alike(earlier: _Thumbnail, later: _Thumbnail, x: int, y: int) -> bool:
+    """Whether the bold detail agrees, and the faint too, if only a little: two exposures differ in their noise."""
+    seen = compare(earlier.grey, later.grey, np.array([[1.0, 0, x], [0, 1, y]]))
+    return seen.correlation >= 0.55 and seen.even >= 0.2 and seen.grain >= 0.05
 
 
 def _overlaps(fields: Sequence[Field], links: _Links) -> list[Overlap]:

@@ -10,7 +10,8 @@ from specks.assays.specimens import Specimen
 from specks.assays.tally import Tally
 
 Status = Literal["ok", "doubtful", "incomplete"]
-FINDINGS = "findings"
+FINDINGS, NOT_ASSESSED = "findings", "not assessed"
+"""Units that stand for no quantity."""
 
 
 class Remark(NamedTuple):
@@ -67,7 +68,7 @@ class Row:
     @property
     def text(self) -> str:
         if self.value is None:
-            return "no result"
+            return NOT_ASSESSED if self.unit == NOT_ASSESSED else "no result"
         if self.unit == FINDINGS:
             found = f"{self.count:,} finding{'s' * (self.count != 1)}" if self.count else "none seen"
             return (

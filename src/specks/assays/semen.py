@@ -7,13 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import Counting, Remark, Replicates, Result, Row, plural
+from specks.assays.results import NOT_ASSESSED, Counting, Remark, Replicates, Result, Row, plural
 from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.labels.words import words
 
 UNIT = "% of heads"
-NOT_ASSESSED = "not assessed"
 ENOUGH = 200
 _NO_VERDICT = ("unclassified", "nonsperm", "notsperm", "debris", "artefact", "artifact", "background")
 

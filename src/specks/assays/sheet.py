@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from specks.assays.specimens import ALL_CLASSES
 from specks.core.errors import SpecksError
 from specks.labels import columns
 from specks.labels.sheets import Row, Sheet, heading_key, read_sheet
-from specks.labels.words import listed
+from specks.labels.words import folded, listed
 
 _HEADINGS = {
     "specimen": (
@@ -37,6 +38,7 @@ _HEADINGS = {
 _NUMBERS = ("factor", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration")
 _LIKE_A_QUANTITY = re.compile(r"fa?eces|suspension|depth|pixelsize|pixelspacing|manualcount")
 """A heading that starts so but is not known has another unit, or none. Passing it over could change a result."""
+_UNITS = ("g", "ml", "mm", "um")
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "mean", "average")
 _BAND_HEADINGS = {
     "band": ("band", "grade", "label", "report as"),
@@ -87,11 +89,12 @@ def read_sample_sheet(path: Path, classes: Sequence[str]) -> SampleSheet:
                     f"The heading '{heading}' has no unit or class that specks knows, or is there twice. Use faeces_g, "
                     "suspension_ml, depth_mm, pixel_size_um, manual_count or manual_count_CLASS."
                 )
-        entries = []
+        entries, spellings = [], dict[str, str]()
         for row in sheet.rows:
-            if heading_key(next(filter(None, row.cells))) not in _TOTALS:
+            keys = [key for key in map(heading_key, row.cells) if key]
+            if keys and keys[0] not in _TOTALS and not (row is sheet.rows[0] and set(keys) <= {*_UNITS}):
                 with _at_line(sheet, row):
-                    entries.append(_entry(sheet, row, at, manual_at))
+                    entries.append(_entry(sheet, row, at, manual_at, spellings))
         if not entries:
             raise SpecksError("It has headings, but no specimen under them.")
     return SampleSheet(path, tuple(entries), tuple(unused))
@@ -124,19 +127,28 @@ def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
     return tuple(bands.values())
 
 
-def _entry(sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str, int]) -> Entry:
+def _entry(
+    sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str, int], spellings: dict[str, str]
+) -> Entry:
+    """`spellings` gathers how each flock and replicate was first written, so that North and north are one."""
+
     def number(column: int | None, zero_allowed: bool = False) -> float | None:
         if column is None or row.is_blank(column):
             return None
+        # "4.1 g" is plain enough under a heading that ends in g.
+        unit = next((unit for unit in _UNITS if heading_key(sheet.headings[column]).endswith(unit)), "")
+        typed = unicodedata.normalize("NFKC", row.text(column)).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
         try:
-            if (value := sheet.number(row, column)) < 0 or not (value or zero_allowed):
+            if (value := sheet.number(Row(row.line, (typed.removesuffix(unit).strip(),)), 0)) < 0 or not (
+                value or zero_allowed
+            ):
                 raise ValueError(f"{row.text(column)} must be {'0 or more' if zero_allowed else 'above 0'}")
         except ValueError as error:
             raise ValueError(f"under {sheet.headings[column]}, {error}") from None
         return value
 
     def text(role: str) -> str:
-        return "" if row.is_blank(at.get(role)) else row.text(at[role])
+        return "" if row.is_blank(at.get(role)) else " ".join(row.text(at[role]).split())
 
     bare = sum(map(bool, row.cells)) == 1
     if not row.text(at["specimen"]) and not (bare and row.cells[0]):
@@ -144,10 +156,10 @@ def _entry(sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str
     in_mm = number(at.get("pixel_size_mm"))
     return Entry(
         row.line,
-        row.text(at["specimen"]) or row.cells[0],
+        " ".join((row.text(at["specimen"]) or row.cells[0]).split()),
         text("images"),
-        text("flock"),
-        text("replicate"),
+        spellings.setdefault(folded(text("flock")), text("flock")),
+        spellings.setdefault(folded(text("replicate")), text("replicate")),
         Quantities(chamber=text("chamber") or None, **{name: number(at.get(name)) for name in _NUMBERS}),
         number(at.get("pixel_size_um")) or (in_mm and 1000 * in_mm),
         {key: count for key, column in manual_at.items() if (count := number(column, zero_allowed=True)) is not None},

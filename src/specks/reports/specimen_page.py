@@ -26,6 +26,7 @@ from specks.reports.specimen_report import Report
 
 CROPS = 1500
 CROPS_OF_A_CLASS = 60
+ROW = 10
 OVERLAYS = 90
 OVERLAYS_OF_A_SPECIMEN = 3
 LESION_ROWS = 200
@@ -135,10 +136,12 @@ def _sample(result: Result, most: int) -> list[Place]:
         for index in np.flatnonzero(fates == COUNTED).tolist():
             by_class[one.objects.classes[index]].append((at, index))
     # Rare classes come first, so that what they leave goes to the common ones.
-    most = min(most, 3 * CROPS_OF_A_CLASS)
-    random, chosen = np.random.default_rng(0), []
+    most = min(most, 4 * CROPS_OF_A_CLASS)
+    random = np.random.default_rng(0)
+    chosen: list[Place] = []
     for done, places in enumerate(sorted(by_class.values(), key=len)):
         share = min(CROPS_OF_A_CLASS, (most - len(chosen)) // (len(by_class) - done))
+        share -= share % ROW if ROW < share < len(places) else 0
         chosen += [places[at] for at in random.permutation(len(places))[:share]]
     return sorted(chosen)
 

@@ -177,9 +177,9 @@ def from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Source:
     fields = []
     for sample in dataset.samples:
         if set_aside.isdisjoint(PurePosixPath(sample.name).parent.parts):
-            fault = None if sample.labelled else faults.get(sample.name)
+            failure = faults[sample.name].message if not sample.labelled and sample.name in faults else None
             picture = pictures.get((sample.name, sample.frame))
-            one = Field.of(sample, classes, failure=fault and fault.message, reviewed=bool(picture and picture.done))
+            one = Field.of(sample, classes, failure=failure, reviewed=bool(picture and picture.done))
             fields.append(replace(one, number=sample.frame if pages[sample.name] > 1 else None))
     fields += [Field.failed(note.file, note.message) for note in dataset.notes if note.kind == "broken-image"]
     return Source(

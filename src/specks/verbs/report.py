@@ -1,29 +1,25 @@
 """Turn counts into a result for each specimen."""
 
 import csv
-from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from specks.assays import grouping, semen
-from specks.assays.methods import Assay, assay_named, assess
+from specks.assays.methods import assay_named, assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import AssayName, Edges, Grouping, Quantities, option_for
 from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sizes import measure
-from specks.assays.specimens import Specimen
 from specks.assays.summaries import agreements, flocks
 from specks.core.errors import SpecksError
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.core.version import __version__
 from specks.inference.results import RUN, Results, open_results
 from specks.inference.tables import IMAGES, OBJECTS
 from specks.labels import LabelOptions, load
 from specks.labels.words import listed
 from specks.reports.specimen_page import write_specimen_page
-from specks.reports.specimen_report import PAGE, Report
+from specks.reports.specimen_report import PAGE, Report, facts
 from specks.reports.specimen_sources import Source, from_labels, from_results
 from specks.reports.specimen_tables import write_tables
 from specks.reports.specimen_volumes import with_findings
@@ -92,13 +88,11 @@ def report(
     classes = given.classes
     sample_sheet = read_sample_sheet(Path(sheet), classes) if sheet else None
     counting = replace(given.counting, edges=edges, bands=read_bands(Path(bands), classes) if bands else ())
-    namer = _namer(given, by, labels) or (
-        None if sheet else grouping.by_place("folder", given.root, given.class_folders)
-    )
+    namer = _namer(given, by, labels, has_sheet=bool(sheet))
     counted = given.fields if method.in_fields else with_findings(given.fields, given.viewer)
     grouped = grouping.group(counted, given.root, namer, sample_sheet, quantities)
     specimens = list(grouped.specimens)
-    if method.in_fields and not keep_repeats:
+    if searched := method.in_fields and not keep_repeats:
         for specimen in specimens:  # The search is slow, so a missing quantity is asked for before it.
             assess(assay, specimen, classes, replace(counting, check_area=False))
         specimens = with_overlaps(specimens, given.viewer, progress)
@@ -123,7 +117,7 @@ def report(
         sizes=tuple(sizes),
         flocks=tuple(flocks(results)),
         agreements=tuple(agreements(results, classes)),
-        facts=_facts(given, method, specimens, settings),
+        facts=facts(given, specimens, settings, searched),
         warnings=(*given.warnings, *grouped.warnings, *(f"{name} plays no part in this assay." for name in unused)),
     )
     with staged(out, overwrite=overwrite, inputs=inputs) as folder:
@@ -169,9 +163,8 @@ def _check_fit(given: Source, assay: str, place: Path) -> None:
         raise SpecksError(f"{place} has only folders ({listed(given.classes)}), and not {wanted}. {predict_first}")
     if not given.classes:
         raise SpecksError(f"{place} has no class to count. {predict_first}")
-    if assay == "semen" and any(
-        len(set(g := one.objects.groups[one.objects.groups >= 0])) < len(g) for one in given.fields
-    ):
+    parts = (one.objects.groups[one.objects.groups >= 0] for one in given.fields)
+    if assay == "semen" and any(len(set(groups)) < len(groups) for groups in parts):
         raise SpecksError(
             f"{place} marks the parts of each sperm ({listed(given.classes, 5)}), and not the class of its head. "
             "Run 'specks predict' with a sperm model, and report on its results."
@@ -183,7 +176,8 @@ def _check_fit(given: Source, assay: str, place: Path) -> None:
         )
 
 
-def _namer(given: Source, by: Grouping | None, labels: LabelOptions) -> grouping.Namer | None:
+def _namer(given: Source, by: Grouping | None, labels: LabelOptions, has_sheet: bool) -> grouping.Namer | None:
+    """None leaves it all to the sheet."""
     by_label = labels.group_column or labels.group_every
     if by and (by_label or labels.group_pattern):
         raise SpecksError("--by and the --group options each say what a specimen is. Keep one.")
@@ -191,33 +185,8 @@ def _namer(given: Source, by: Grouping | None, labels: LabelOptions) -> grouping
         return lambda field: field.sample.group
     if labels.group_pattern:
         return grouping.by_pattern(labels.group_pattern)
-    return by and grouping.by_place(by, given.root, given.class_folders)
+    return None if has_sheet and not by else grouping.by_place(by or "folder", given.root, given.class_folders)
 
 
 def _changed(labels: LabelOptions) -> list[str]:
     return [one.name for one in fields(labels) if getattr(labels, one.name) != one.default]
-
-
-def _facts(
-    given: Source, method: Assay, specimens: Sequence[Specimen], settings: Mapping[str, object]
-) -> dict[str, str]:
-    words = []
-    for option, value in settings.items():
-        for one in value if isinstance(value, tuple) else (value,):
-            if one is not None and one is not False:
-                words.append(
-                    option if one is True else f"{option} {one:g}" if isinstance(one, float) else f"{option} {one}"
-                )
-    pixels = sorted({one.sample.pixel_size or 0 for specimen in specimens for one in specimen.read})
-    known = " to ".join(
-        dict.fromkeys(f"{size:g}" for size in (min(filter(None, pixels), default=0), max(pixels, default=0)))
-    )
-    facts = {
-        **given.facts,
-        "Pixel size": f"{known} µm{', where known' * (0 in pixels)}" if any(pixels) else "not known",
-        "Overlapping fields": ("not looked for" if settings["--keep-repeats"] else "looked for") * method.in_fields,
-        "Review": given.review or "none",
-        "Settings": " ".join(words) or "the defaults",
-        "Made": f"{datetime.now(UTC).isoformat(timespec='seconds')}, by specks {__version__}",
-    }
-    return {name: value for name, value in facts.items() if value}

@@ -86,7 +86,7 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
         parameters=[f"threshold of {name}: {score:g}" for name, score in cutoffs.items()],
     )
     found = sorted((lesion for one in read for lesion in lesions(one)), key=lambda lesion: -lesion.score)
-    groups = [
+    groups: list[sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations] = [
         _finding(number, lesion, headers[lesion.field.name], run.reading.plane, classes[lesion.label], algorithm)
         for number, lesion in enumerate(found, 1)
     ]

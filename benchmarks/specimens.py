@@ -1,0 +1,119 @@
+"""How far a specimen report can be trusted.
+
+    python benchmarks/specimens.py ../shared/data [PART ...]
+
+The parts are `coverage` (of the intervals, on simulated slides), `ellipses` (fitted in boxes, against outlines) and
+`overlaps` (fields cut from real images, and whole sets).
+"""
+
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from specks.assays.ellipses import Ellipse
+from specks.assays.methods import assess
+from specks.assays.overlaps import with_overlaps
+from specks.assays.quantities import Quantities
+from specks.assays.sizes import measure
+from specks.assays.specimens import Field, Specimen
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.objects import Objects
+from specks.labels import load
+from specks.labels.audit import Viewer
+
+TRIALS = 4000
+SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.7)
+FIELDS = {"urine": "images/test/*.jpg", "bccd": "JPEGImages/*.jpg", "sperm-seg": "Validation-2/JPEGImages/*.jpg"}
+PAIRS = 30
+
+
+def coverage(_: Path) -> None:
+    random = np.random.default_rng(1)
+
+    def field(boxes: np.ndarray, classes: np.ndarray | None = None) -> Field:
+        return Field(Sample("", Path(), 1000, 1000, Objects.of(boxes, classes), pixel_size=1))
+
+    def scattered(density: float) -> Field:
+        centres = random.uniform(-20, 1020, (random.poisson(density * 1.04**2), 2))
+        return field(geometry.squares(centres, 40).clip(0, 1000))
+
+    quantities = Quantities(faeces_g=4, suspension_ml=60, depth_mm=1.5, concentration=10)
+    for assay, per_density in (("faecal", 10_000), ("urine", 1 / 15)):
+        for mean in (0.5, 3, 27, 100, 400):
+            slides = (Specimen("", (scattered(mean / 2), scattered(mean / 2)), quantities) for _ in range(TRIALS))
+            rows = (assess(assay, slide, ["cell"]).rows[0] for slide in slides)
+            covered = np.mean([row.low <= mean / 2 * per_density <= row.high for row in rows])
+            print(f"{assay}, mean count {mean}: {covered:.1%}")
+    boxes = np.tile([50, 50, 60, 60], (200, 1))
+    for percent in (1, 4, 15, 50):
+        smears = (Specimen("", (field(boxes, random.random(200) > percent / 100),)) for _ in range(TRIALS))
+        rows = (assess("semen", smear, ["normal", "other"]).rows[0] for smear in smears)
+        print(f"semen, {percent}% of 200: {np.mean([row.low <= percent <= row.high for row in rows]):.1%}")
+
+
+def ellipses(root: Path) -> None:
+    """Each side of a box is moved by a detector's kind of error: 3% of the object's size."""
+    random, errors, box_errors, tried = np.random.default_rng(0), [], [], 0
+    for sample in load(root / "eggs").labelled():
+        for box, pieces in zip(sample.objects.boxes, sample.objects.outlines, strict=True):
+            if geometry.cut_sides(box[None], (sample.width, sample.height)).any():
+                continue
+            true = np.array(Ellipse.of_outline(max(pieces, key=len)).axes)
+            loose = box + random.normal(0, 0.03 * geometry.sizes(box), 4)
+            one = Field(Sample(sample.name, sample.path, sample.width, sample.height, Objects.of(loose)))
+            sizes = measure(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), Viewer())
+            errors += [np.array([size.length, size.width]) / true - 1 for size in sizes.values()]
+            box_errors.append(np.sort(geometry.extents(loose))[::-1] / true - 1)
+            tried += 1
+    for title, values in (("fitted", errors), ("the box's sides", box_errors)):
+        typical, bias = 100 * np.median(np.abs(values), 0), 100 * np.mean(values, 0)
+        print(
+            f"{title}: {len(values)} of {tried}; length, width: median error {typical.round(1)}%, bias {bias.round(1)}%"
+        )
+
+
+def overlaps(root: Path) -> None:
+    """Two fields side by side from one image, each with noise and JPEG loss of its own."""
+    random = np.random.default_rng(0)
+
+    def field(path: Path) -> Field:
+        with Image.open(path) as image:
+            return Field(Sample(path.name, path, *image.size))
+
+    for name, pattern in FIELDS.items():
+        paths = sorted((root / name).glob(pattern))[:PAIRS]
+        found: Counter[float] = Counter()
+        with TemporaryDirectory() as folder:
+            for path in paths:
+                pixels = np.asarray(Image.open(path).convert("RGB"))
+                width, height = pixels.shape[1] // 2, pixels.shape[0] * 2 // 3
+                for share in SHARES:
+                    pair = []
+                    for at, (x, y) in enumerate([(0, 0), (round(width * (1 - share)), int(random.integers(12)))]):
+                        cut = pixels[y : y + height, x : x + width] + random.normal(0, 2, (height, width, 1))
+                        Image.fromarray(cut.clip(0, 255).astype(np.uint8)).save(
+                            file := Path(folder, f"{at}.jpg"), quality=90
+                        )
+                        pair.append(field(file))
+                    (specimen,) = with_overlaps([Specimen("", tuple(pair))], Viewer())
+                    found[share] += any(abs(o.share - share) < 0.05 or not share for o in specimen.overlaps)
+        print(f"{name}, of {len(paths)} pairs:", ", ".join(f"{found[share]} at {share:.0%}" for share in SHARES))
+    for name, pattern in {**FIELDS, "eggs": "images/*.jpg"}.items():
+        fields = tuple(map(field, sorted((root / name).glob(pattern))[:100]))
+        began = time.process_time()
+        (specimen,) = with_overlaps([Specimen("", fields)], Viewer())
+        print(f"{name}: {len(fields)} fields as one specimen, {time.process_time() - began:.1f} CPU s")
+        for one in specimen.overlaps:
+            print(f"  {fields[one.earlier].name} {fields[one.later].name} {one.share:.0%}")
+
+
+if __name__ == "__main__":
+    parts = {"coverage": coverage, "ellipses": ellipses, "overlaps": overlaps}
+    for part in sys.argv[2:] or parts:
+        parts[part](Path(sys.argv[1]))

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from ledger import Ledger, publish, with_interval
 
 import specks
-from specks import About, LabelOptions, Overrides
+from specks import About, LabelOptions
 from specks.core.output import MANIFEST
 from specks.inference.folder import BUNDLED
 from specks.labels import load
@@ -30,13 +30,12 @@ class Bundle:
     steps: int
     about: About
     labels: LabelOptions = LabelOptions()
-    settings: tuple[str, ...] = ()
 
 
 BUNDLES = {
     "blood-cells": Bundle(
         "bccd",
-        3000,
+        2000,
         About(
             "Red cells, white cells and platelets in stained blood smears",
             "BCCD (github.com/Shenggan/BCCD_Dataset): images and labels by cosmicad and akshaylamba, arranged by "
@@ -46,7 +45,7 @@ BUNDLES = {
     ),
     "fundus-lesions": Bundle(
         "idrid",
-        4000,
+        2500,
         About(
             "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
             "about 2,144 px wide",
@@ -54,10 +53,9 @@ BUNDLES = {
             "CC BY 4.0",
         ),
         LabelOptions(drop=("OD",)),
-        ("crop=256", "batch=16"),
     ),
     "simulated-oocysts": Bundle(
-        None, 1500, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")
+        None, 1000, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")
     ),
 }
 
@@ -69,7 +67,7 @@ def build(name, data):
         if not bundle.data:
             write_fields(source, SIMULATED_FIELDS, seed=0)
         dataset = with_splits(load(source, bundle.labels), test=True)
-        options = {"steps": bundle.steps, "overrides": Overrides(set=bundle.settings), "about": bundle.about}
+        options = {"steps": bundle.steps, "about": bundle.about}
         model = specks.train(dataset, Path(scratch, name), **options)
         folder.mkdir(parents=True, exist_ok=True)
         for file in model.folder.iterdir():

@@ -29,7 +29,7 @@ def plan(fields):
 def test_any_mix_from_8_to_400_px_stays_visible_and_fits_a_crop(first, second, count):
     sizes, classes = np.array([first] * count + [second] * 10), [0] * count + [1] * 10
     working = sizes * choose_scale(objects(sizes, classes))
-    assert working.min() >= 7.9 and working.max() <= choose_crop(objects(working, classes), 128)
+    assert working.min() >= 7.9 and working.max() <= choose_crop(objects(working, classes))
 
 
 def test_large_objects_get_deeper_heads():

@@ -36,10 +36,10 @@ class Architecture:
     """Adapts them to the count of each class. Unlike `fit`, it runs again when training goes on from a model."""
     rate: float = 4e-3
     trunk_share: float = 1
+    frozen_stride: int = 0
+    """Pretrained layers up to this stride do not learn."""
     nms_iou: float = 0.5
     elastic: float = 0
-    least_crop: int = 192
-    """Layers that pool widely must see about as much in a crop as they will in a whole image."""
 
     def parse(self, fields: Mapping[str, Any]) -> Any:
         try:
@@ -53,7 +53,7 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "lite": Architecture(Lite, LiteSettings(), fit_strides, least_crop=128),
+    "lite": Architecture(Lite, LiteSettings(), fit_strides, frozen_stride=4),
     "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
     "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
     "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),

@@ -17,6 +17,9 @@ from specks.nets.trunk import Trunk
 
 CELLS_ACROSS = 8
 """An object wider than this many cells belongs to the next head, if there is one."""
+CENTRAL_SHARE = 0.5
+"""An object takes the cells within this share of its radius."""
+BOX_GAIN, CLASS_GAIN = 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,14 @@ class LiteSettings:
     heads: int = 1
     """How many of those strides, from the finest, predict objects."""
     width: int = 64
-    depth: int = 1
-    softmax: bool = True
-    radius: float = 0.5
-    box_gain: float = 2.0
-    class_gain: float = 0.5
-    context: int = 0
-    smooth: float = 0.0
-    normalise: float = 0.0
+    context: int = 2
+    """Residual layers on the coarsest map, dilated by 1, 2, 4 and so on, after ECNN's context block."""
 
     def __post_init__(self) -> None:
         if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
             raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {self.strides}.")
-        if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024:
-            raise SpecksError(f"heads must be from 1 to {len(self.strides)}, and width from 8 to 1024.")
+        if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024 or not 0 <= self.context <= 5:
+            raise SpecksError(f"heads must be from 1 to {len(self.strides)}, width 8 to 1024, and context 0 to 5.")
 
 
 def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
@@ -67,18 +64,13 @@ class Lite(Detector):
         width = settings.width
         self.laterals = nn.ModuleList(_unit(channels, width, 1) for channels in self.trunk.channels)
         self.context = nn.ModuleList(_unit(width, width, 3, 2**i) for i in range(settings.context))
-        self.towers = nn.ModuleList(
-            nn.Sequential(*(_unit(width, width, 3) for _ in range(settings.depth))) for _ in range(settings.heads)
-        )
+        self.towers = nn.ModuleList(_unit(width, width, 3) for _ in range(settings.heads))
         self.outputs = nn.ModuleList(self._output() for _ in range(settings.heads))
 
     def _output(self) -> nn.Conv2d:
         layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
         nn.init.normal_(layer.weight, std=0.01)
-        rare = -math.log(99)
-        layer.bias = nn.Parameter(
-            torch.tensor([0, 0, 0, 0, rare] + [0 if self.settings.softmax else rare] * self.class_count)
-        )
+        layer.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, -math.log(99)] + [0] * self.class_count))
         return layer
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -103,28 +95,21 @@ class Lite(Detector):
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         boxes, logits, _ = self._cells(maps)
-        if not self.settings.softmax:
-            return boxes, logits[..., 1:].sigmoid()
         return boxes, logits[..., :1].sigmoid() * logits[..., 1:].softmax(-1)
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        s = self.settings
         boxes, logits, centres = self._cells(maps)
         owner, positive = self._assign(maps, targets)
         wanted = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
         label = targets.classes.gather(1, owner).clamp(min=0)
         cells = torch.zeros_like(targets.classes, dtype=positive.dtype).scatter_add(1, owner, positive).gather(1, owner)
-        weight = positive * (4 / cells.clamp(min=1)) ** s.normalise
+        weight = positive * 4 / cells.clamp(min=1)  # each object counts the same, however many cells it has
         quality = iou(boxes.detach(), wanted).clamp(0, 1) * positive
         counted = torch.where(positive > 0, weight, 1 - targets.ignored(centres).float())
         one_hot = torch.zeros_like(logits[..., 1:]).scatter(2, label[..., None], 1.0)
-        if s.softmax:
-            found = _quality_focal(logits[..., 0], quality)
-            soft = one_hot * (1 - s.smooth) + s.smooth / self.class_count
-            named = -(logits[..., 1:].log_softmax(-1) * soft).sum(-1) * s.class_gain
-        else:
-            found, named = _quality_focal(logits[..., 1:], one_hot * quality[..., None]).sum(-1), 0
-        placed = s.box_gain * (1 - giou(boxes, wanted))
+        found = _quality_focal(logits[..., 0], quality)
+        named = -CLASS_GAIN * (logits[..., 1:].log_softmax(-1) * one_hot).sum(-1)
+        placed = BOX_GAIN * (1 - giou(boxes, wanted))
         return ((found * counted).sum() + ((placed + named) * weight).sum()) / weight.sum().clamp(min=len(boxes))
 
     @torch.no_grad()
@@ -143,7 +128,7 @@ class Lite(Detector):
                 wanted = wanted & (size > 0.4 * CELLS_ACROSS * stride)
             if level < len(maps) - 1:
                 wanted = wanted & (size < 1.25 * CELLS_ACROSS * stride)
-            reach = (extent / 2 * self.settings.radius).clamp(min=0.75 * stride)
+            reach = (extent / 2 * CENTRAL_SHARE).clamp(min=0.75 * stride)
             x, y = ((torch.arange(n, device=size.device) + 0.5) * stride for n in (output.shape[3], output.shape[2]))
             dx, dy = (x - centre[..., :1]).square(), (y - centre[..., 1:]).square()
             near = (dy / reach[..., 1:].square())[..., None] + (dx / reach[..., :1].square())[..., None, :] < 1

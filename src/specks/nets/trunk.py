@@ -51,10 +51,9 @@ class Trunk(nn.Module):
 
     def freeze(self, stride: int) -> None:
         """Stop the layers up to the map of `stride` from learning, their batch statistics too."""
-        if stride not in self._ends:
-            raise SpecksError(f"The trunk {self.name} cannot be frozen at stride {stride}, only {list(self._ends)}.")
+        ends = tuple(f"{name}." for reduction, name in self._ends.items() if reduction <= stride)
         modules = list(self.body.named_modules())
-        inside = [i for i, (name, _) in enumerate(modules) if f"{name}.".startswith(f"{self._ends[stride]}.")]
+        inside = [i for i, (name, _) in enumerate(modules) if f"{name}.".startswith(ends)]
         for _, module in modules[: max(inside, default=-1) + 1]:
             module.training = False
             for parameter in module.parameters(recurse=False):

@@ -37,17 +37,11 @@ class Learner:
         )
         self._replayer = Replayer(self._descend) if hardware.device.type == "cuda" and team.size == 1 else None
         self._shared: nn.Module | None = None
-        self._frozen = False
+        if isinstance(trunk := getattr(self.network, "trunk", None), Trunk):
+            trunk.freeze(settings.frozen_stride)
 
     def step(self, batch: Batch, number: int, done: float) -> Tensor:
         """Learn from one batch and return its loss. `done` is the share of the run that has passed."""
-        trunk = getattr(self.network, "trunk", None)
-        freeze = self._settings.frozen_stride and done >= self._settings.frozen_from
-        if freeze and not self._frozen and isinstance(trunk, Trunk):
-            trunk.freeze(self._settings.frozen_stride)
-            self._frozen = True
-            self._replayer = self._replayer and Replayer(self._descend)
-            self._shared = None
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"].fill_(rate_at(self._settings, done) * group["share"])
@@ -67,7 +61,7 @@ class Learner:
 
     def _descend(self, pixels: Tensor, targets: Targets) -> Tensor:
         self.network.zero_grad()
-        if self._shared is None:  # only now is it known which weights learn
+        if self._shared is None:  # not before the first weights are loaded
             self._shared = self._team.share(self.network)
         loss = self._loss(self._shared, pixels, targets)
         loss.backward()

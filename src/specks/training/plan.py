@@ -56,8 +56,7 @@ class Optimiser(Stored):
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
     """As a share of the run."""
     frozen_stride: Annotated[int, Field(ge=0)] = 0
-    frozen_from: Share = 0
-    """From this share of the run, the trunk's layers up to `frozen_stride` stop learning, which shortens a step."""
+    """The trunk's layers up to this stride do not learn, which shortens a step."""
 
 
 class Plan(Framing):
@@ -68,7 +67,7 @@ class Plan(Framing):
     batch: Annotated[int, Field(ge=2, le=1024)]
     on_objects: Share = 0.75
     """The share of crops that are placed on an object. The rest fall anywhere, empty images included."""
-    balance: Share = 0.5
+    balance: Share = 0.7
     """An object is drawn with weight 1 / (count of its class) ** balance."""
     augment: Augment = Augment()
     optimiser: Optimiser = Optimiser()

@@ -19,13 +19,14 @@ from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
 from specks.training.settings import Overrides
 
-USUAL_SIZE = 30
+USUAL_SIZE = 32
 """The median object, in working pixels. Larger gains little and costs by the square."""
 SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256
 MOST_ENLARGEMENT = 1.6
 BATCH_PIXELS = 16 * 128**2
+MOSAIC_SHARE = 0.8
 
 
 def make_plan(
@@ -37,6 +38,7 @@ def make_plan(
     recipe: str,
     overrides: Overrides,
     parent: Plan | None,
+    pretrained: bool = True,
 ) -> Plan:
     """`parent` is the plan of the model that training goes on from, whose network and intensity rule are kept."""
     if recipe not in ("planner", "paper"):
@@ -45,13 +47,13 @@ def make_plan(
     known = [sample.pixel_size for sample in samples if sample.pixel_size]
     framing = Framing(scale=1, pixel_size=float(np.median(known)) if known else None)
     upright = _is_upright(samples, reading)
+    frozen = parent.optimiser.frozen_stride if parent else family.frozen_stride * pretrained
     fields: dict[str, Any] = {
         "arch": arch,
         "scale": choose_scale(working_objects(samples, framing)),
         "pixel_size": framing.pixel_size,
         "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
-        "augment": Augment(flip=not upright, transpose=not upright, elastic=family.elastic),
-        "optimiser": Optimiser(rate=family.rate, trunk_share=family.trunk_share),
+        "optimiser": Optimiser(rate=family.rate, trunk_share=family.trunk_share, frozen_stride=frozen),
         "nms_iou": family.nms_iou,
     }
     fields |= paper_recipe(arch) if recipe == "paper" else {}
@@ -64,8 +66,12 @@ def make_plan(
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
-    crop = complete({"network": network, "crop": choose_crop(objects, family.least_crop), "batch": 16}).crop
-    plan = complete({"network": network, "crop": crop, "batch": int(np.clip(round(BATCH_PIXELS / crop**2), 6, 64))})
+    crop = complete({"network": network, "crop": choose_crop(objects), "batch": 16}).crop
+    augment = Augment(
+        flip=not upright, transpose=not upright, elastic=family.elastic, mosaic=choose_mosaic(objects, crop)
+    )
+    batch = int(np.clip(round(BATCH_PIXELS / crop**2), 6, 64))
+    plan = complete({"network": network, "crop": crop, "batch": batch, "augment": augment})
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
 
@@ -89,12 +95,20 @@ def choose_scale(objects: Objects) -> float:
     return float(f"{scale:.3g}")
 
 
-def choose_crop(objects: Objects, least: int) -> int:
+def choose_crop(objects: Objects) -> int:
     """Room for a large object and its surroundings, and for the usual object of every class."""
     longer = geometry.extents(objects.boxes).max(1)
     largest_class = max(np.median(longer[objects.classes == label]) for label in np.unique(objects.classes))
     need = max(1.4 * np.quantile(longer, 0.95), 1.25 * largest_class)
-    return int(np.clip(math.ceil(need / 32) * 32, least, 512))
+    return int(np.clip(math.ceil(need / 32) * 32, 128, 512))
+
+
+def choose_mosaic(objects: Objects, crop: int) -> float:
+    """Four pieces in a crop show up to four times the objects for the same work, where those fit in a piece."""
+    fits = geometry.extents(objects.boxes).max(1) <= crop / 2
+    return round(
+        MOSAIC_SHARE * float(np.mean([fits[objects.classes == c].mean() for c in np.unique(objects.classes)])), 2
+    )
 
 
 def _is_upright(samples: Sequence[Sample], reading: Reading) -> bool:
@@ -117,7 +131,9 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
     network = ", ".join(
         f"{key} {value}" for key, value in plan.network.items() if key not in ("anchors", "class_weights")
     )
-    augment = ", ".join(key if value is True else f"{key} {value:g}" for key, value in plan.augment if value)
+    augment = ", ".join(
+        key if value is True else f"{key} {value:g}" for key, value in plan.augment if value and key != "rotated"
+    )
     return [
         f"  images     {resize}{pixel} (median object {np.median(geometry.sizes(objects.boxes)):.0f} px), "
         f"intensity {plan.intensity}",

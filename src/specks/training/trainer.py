@@ -171,6 +171,7 @@ def _begun(dataset: Dataset, reading: Reading, request: Request) -> Run:
         recipe=request.recipe,
         overrides=request.overrides,
         parent=parent,
+        pretrained=not request.start.no_pretrained,
     )
     steps, minutes = request.steps, request.minutes
     if steps is None and minutes is None:

@@ -26,9 +26,9 @@ from specks.labels import LabelOptions, load
 from specks.labels.edits import find_edits
 
 TARGET = 0.70
-BATCHES = (15, 15, 20, 25, 30, 35)
+BATCHES = (20, 20, 30, 40, 60)
 """The images that are finished before each training."""
-STEPS = 400
+STEPS = 300
 KEPT, SAME = 0.7, 0.3
 """A proposal's box is left alone from the first IoU with its label, and moved from the second. Below, it is wrong."""
 
@@ -109,6 +109,20 @@ def child_minutes():
     return (usage.ru_utime + usage.ru_stime) / 60
 
 
+def show(ledger, keys):
+    def row(title, one, minutes):
+        edits = f"{one['added'] + one['changed'] + one['removed']} ({one['added']}, {one['changed']}, {one['removed']})"
+        scores = (f"{one[split]:.3f}" if split in one else "" for split in ("val", "test"))
+        return [title, one["images"], one["boxes"], edits, f"{minutes:.1f}", *scores]
+
+    minutes = accumulate(ledger[key]["cpu_minutes"] for key in keys)
+    rows = [row(key.capitalize(), ledger[key], spent) for key, spent in zip(keys, minutes, strict=True)]
+    if "drawing" in ledger:
+        rows.append(row("Every box drawn, random images", ledger["drawing"], ledger["drawing"]["cpu_minutes"]))
+    header = ["", "Images", "Objects", "Edits (drawn, changed, deleted)", "CPU minutes", "AP50, val", "AP50, test"]
+    publish("review.md", "replay", header, rows)
+
+
 def main(data, work):
     ledger, dataset, images = Ledger("review-replay"), load(data, LabelOptions(exif="stored")), work / "images"
     images.mkdir(parents=True, exist_ok=True)
@@ -132,19 +146,10 @@ def main(data, work):
         if ledger[keys[-1]]["val"] >= TARGET:
             break
     score(keys[-1], loop, "test")
+    show(ledger, keys)
     measure("drawing", drawing, finished, sum(ledger[key]["steps"] for key in keys))
     score("drawing", drawing, "test")
-
-    def row(title, one, minutes):
-        edits = f"{one['added'] + one['changed'] + one['removed']} ({one['added']}, {one['changed']}, {one['removed']})"
-        scores = (f"{one[split]:.3f}" if split in one else "" for split in ("val", "test"))
-        return [title, one["images"], one["boxes"], edits, f"{minutes:.1f}", *scores]
-
-    minutes = accumulate(ledger[key]["cpu_minutes"] for key in keys)
-    rows = [row(key.capitalize(), ledger[key], spent) for key, spent in zip(keys, minutes, strict=True)]
-    rows.append(row("Every box drawn, random images", ledger["drawing"], ledger["drawing"]["cpu_minutes"]))
-    header = ["", "Images", "Objects", "Edits (drawn, changed, deleted)", "CPU minutes", "AP50, val", "AP50, test"]
-    publish("review.md", "replay", header, rows)
+    show(ledger, keys)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from specks import SpecksError
 from specks.app.gallery import _crop
 from specks.app.usefulness import usefulness
 from specks.core.objects import Objects
+from specks.inference.corrections import find_corrections
 from specks.inference.results import open_results
 from specks.labels.edits.records import Item, Picture
 
@@ -98,6 +99,24 @@ def test_a_head_and_its_outline_are_turned_to_point_up(tmp_path, serve):
     shown = pixels(serve(tmp_path / "in").get("crop", params=place))
     assert shown[70, 96].argmax() == 0 and shown[122, 96].argmax() == 1
     assert crop.shapes[0][:2] == pytest.approx([0.5, 0.5 - 15 / crop.side], abs=0.002)
+
+
+def test_the_heads_of_results_keep_their_measures_until_they_are_moved(results, serve):
+    header, *rows = (results / "objects.csv").read_text().splitlines()
+    more = [f"{row},20 20 35 20 35 35,90,{1 - number / 10}" for number, row in enumerate(rows)]
+    (results / "objects.csv").write_text("\n".join([f"{header},outline,direction_deg,p_red", *more]))
+    client = serve(results)
+    least_certain = client.read("gallery")["crops"][0]
+    assert (least_certain["image"], least_certain["turn"], len(least_certain["shapes"][0])) == ("c.png", 180, 6)
+    own = [{key: item[key] for key in BOX} for item in client.read("image", image="b.png")["items"]]
+    client.change("b.png", own[0] | {"label": "green"}, own[1] | {"box": BOX["box"]}).raise_for_status()
+    corrected = [row for row in find_corrections(open_results(results)).objects() if row["image"] == "b.png"]
+    assert [row["direction_deg"] for row in corrected] == ["90", ""]
+
+
+def test_a_result_that_a_report_would_not_give_is_called_provisional(bare, square_model, serve):
+    result = serve(bare, square_model).read("specimen", image="a.png", assay="faecal", factor=50)
+    assert (result["status"], result["proposals"], result["lines"][0]["count"]) == ("provisional", 6, 6)
 
 
 def test_contrast_is_set_at_full_depth(tmp_path, serve):

@@ -70,6 +70,14 @@ def test_folders_of_specimens_are_not_classes(tmp_path, serve):
     assert client.read("specimen", image="ewe/2.png")["images"] == 2
 
 
+def test_a_specimen_of_empty_images_is_reported_as_none_seen(tmp_path, serve):
+    save(tmp_path / "in" / "a.png", squares([]))
+    client = serve(tmp_path / "in")
+    client.post("classes", json={"name": "egg"})
+    client.change("a.png", done=True)
+    assert specks.report(tmp_path / "in", "faecal", tmp_path / "out", factor=50).results[0].rows[0].count == 0
+
+
 def test_edits_move_with_their_folder_but_not_to_a_new_image_of_the_same_name(labelled, serve, tmp_path):
     serve(labelled).change("c.png", BOX, done=True)
     moved = shutil.copytree(labelled, tmp_path / "moved")

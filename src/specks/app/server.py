@@ -90,6 +90,8 @@ def build_app(session: Session, token: str) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,
         redoc_url=None,
+        # It would also hand addresses, and so names and the token, to any exporter that the environment sets up.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.session = session
     for module in (labels, pictures, models, results):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specks.app.workspace import Workspace
-from specks.assays.methods import assess
 from specks.assays.quantities import AssayName, Quantities
 from specks.assays.specimens import Field, Specimen
 from specks.core import geometry
@@ -31,6 +30,7 @@ class SpecimenResult:
     proposals: int
     lines: tuple[Line, ...] = ()
     status: str = ""
+    """As in a report, or `provisional` where it counts what a report of labels would leave out."""
     working: str = ""
     cautions: tuple[str, ...] = ()
     """What casts doubt on the number."""
@@ -61,6 +61,8 @@ class Specimens:
         facts = name, len(pictures), sum(picture.done for picture in pictures), counts, proposals
         if assay is None:
             return SpecimenResult(*facts)
+        from specks.assays.methods import assess  # It loads SciPy, which the first view must not wait for.
+
         try:
             fields = tuple(self._field(picture, classes) for picture in pictures)
             result = assess(assay, Specimen(name, fields, quantities), classes)
@@ -68,14 +70,12 @@ class Specimens:
             return SpecimenResult(*facts, missing=str(error))
         cautions = [note.text for note in result.notes if note.flag]
         notes = tuple(note.text for note in result.notes if not note.flag)
-        if workspace.run is None and (proposals or any(p.revision and not p.is_complete for p in pictures)):
-            cautions.insert(
-                0, "This includes proposals and unfinished images, which a report of this folder leaves out."
-            )
+        unfinished = proposals or any(picture.revision and not picture.is_complete for picture in pictures)
+        status = "provisional" if result.status == "ok" and unfinished and not workspace.run else result.status
         if any(workspace.originals.by_key[picture.key].stacked for picture in pictures):
             cautions.insert(0, "Boxes are counted slice by slice here. A report of lesions joins those of one finding.")
         lines = tuple(Line(row.name, row.count, row.text) for row in result.rows)
-        return SpecimenResult(*facts, lines, result.status, result.working, tuple(cautions), notes)
+        return SpecimenResult(*facts, lines, status, result.working, tuple(cautions), notes)
 
     def _field(self, picture: Picture, classes: list[str]) -> Field:
         workspace = self._workspace

@@ -98,13 +98,17 @@ class Trainer:
             if model is None:
                 state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
                 return
-            self._keep_splits(model)
+            splits = read_stored(model.folder / RECORD, Record).images
+            self._keep_splits(splits)
             self._on_trained(model)
             scores = model.card.validation
-            checked = f" AP50 {scores.ap50:.2f} on the images held out." if scores and scores.ap50 is not None else ""
+            ap50 = scores.ap50 if scores else None
+            checked = "" if ap50 is None else f" AP50 {ap50:.2f} on the images held out ({len(splits['val'])})."
             state.phase, state.detail = "finished", f"Trained {model.name}.{checked}"
-        except (SpecksError, OSError) as error:
+        except Exception as error:
             state.phase, state.detail = "failed", str(error)
+            if not isinstance(error, SpecksError | OSError):
+                raise
 
     def _train(self, options: dict[str, object]) -> Model | None:
         edits, log = self._workspace.store.file, self.state.log
@@ -136,17 +140,16 @@ class Trainer:
         with process:
             for line in process.stdout or ():
                 if progress := _PROGRESS.fullmatch(line.rstrip("\n")):
-                    state.task, state.fraction, state.detail = progress[1], int(progress[2]) / 100, progress[3].strip()
+                    state.task, state.fraction = progress[1], int(progress[2]) / 100
+                    state.detail = progress[3].strip().replace("  ", ", ")
                 elif line.strip() and not line.startswith("Wrote "):
                     state.log.append(line.rstrip())
         return process.returncode
 
-    def _keep_splits(self, model: Model) -> None:
+    def _keep_splits(self, fingerprints: dict[str, tuple[str, ...]]) -> None:
         """The next round goes on from this model, and must not be checked on what this one learnt from."""
         workspace = self._workspace
-        roles = {
-            mark: split for split, own in read_stored(model.folder / RECORD, Record).images.items() for mark in own
-        }
+        roles = {mark: split for split, own in fingerprints.items() for mark in own}
         splits = {}
         for picture in list(workspace.pictures.values()):
             original = workspace.originals.by_key[picture.key]

@@ -62,6 +62,9 @@ list.addEventListener("scroll", render);
 $("#search").addEventListener("input", arrange);
 $("#filter").addEventListener("change", arrange);
 $("#order").addEventListener("change", () => update({ order: $("#order").value }));
-watch(["order"], arrange);
+watch(["order"], () => {
+  arrange();
+  if (state.order === "useful") list.scrollTop = 0;
+});
 watch(["rows"], () => (state.rows === arranged ? render() : arrange(), summarise()));
 watch(["key", "listed", "view"], reveal);

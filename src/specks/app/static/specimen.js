@@ -10,7 +10,11 @@ const QUANTITIES = {
 };
 
 const IN_WORDS = { pixel_size_um: "the pixel size (press M)", faeces_g: "the mass of faeces", suspension_ml: "the volume", depth_mm: "the depth" };
-const STATUSES = { incomplete: "Incomplete", doubtful: "Doubtful" };
+const STATUSES = {
+  incomplete: "Incomplete: not every image is counted.",
+  doubtful: "Doubtful: see below.",
+  provisional: "Provisional. A report of this folder leaves out proposals and unfinished images.",
+};
 
 const form = $("#quantities");
 let [asking, lastAsked] = [false, null];
@@ -44,18 +48,19 @@ async function ask() {
   const question = JSON.stringify([state.folder.version, row.image.split("/").slice(0, -1), state.assay]);
   if (question === lastAsked) return;
   [asking, lastAsked] = [true, question];
+  $("#result").ariaBusy = true;
   try {
     show(await get("specimen", { ...whichOf(row), ...state.assay }));
   } catch (error) {
     refill($("#result"), error.message, () => [make("p.warning", {}, error.message)]);
   }
-  asking = false;
+  asking = $("#result").ariaBusy = false;
   ask();
 }
 
 function show(result) {
   $("#specimen-name").textContent = result.name;
-  const waiting = result.proposals ? `, ${plural(result.proposals, "proposal")} unchecked` : "";
+  const waiting = result.proposals ? `\n${plural(result.proposals, "proposal")} unchecked` : "";
   $("#specimen-facts").textContent = `${number(result.finished)} of ${plural(result.images, "image")} done${waiting}`;
   const count = ([name, value]) => make("p.count", {}, make("span", {}, name), make("b", {}, number(value)));
   const line = ([label, own]) => make("div.line", {}, count([label, own[0].count ?? 0]), ...own.map(({ text }) => make("b", {}, text)));
@@ -63,9 +68,9 @@ function show(result) {
   const open = $("#result details")?.open;
   refill($("#result"), result, () => [
     result.missing && make("p.warning", {}, forThePage(result.missing)),
-    STATUSES[result.status] && make("p.warning", {}, `${STATUSES[result.status]}: see below.`),
+    STATUSES[result.status] && make("p.warning", {}, STATUSES[result.status]),
     ...(result.lines.length ? [...Map.groupBy(result.lines, (one) => one.label)].map(line) : Object.entries(result.counts).map(count)),
-    ...result.cautions.map((text) => make("p.warning", {}, text)),
+    ...result.cautions.map((text) => make("p.soft", {}, forThePage(text))),
     notes.length && make("details", { open }, make("summary", {}, "How it was worked out"), ...notes.map((text) => make("p", {}, text))),
   ]);
 }

@@ -2,6 +2,7 @@
 
 import { send } from "./api.js";
 import { $, number, plural, refill, tell } from "./dom.js";
+import { show } from "./navigation.js";
 import { isFinished, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -65,7 +66,11 @@ function reorder() {
   const { training, proposing } = state.folder;
   const isBusy = training.phase === "running" || proposing.running;
   hasTrained ||= training.phase === "running";
-  if (wasBusy && !isBusy) update({ order: hasTrained && training.phase === "finished" ? "useful" : state.order });
+  if (wasBusy && !isBusy) {
+    update({ order: hasTrained && training.phase === "finished" ? "useful" : state.order });
+    if (hasTrained && state.picture?.done && !state.selection.size) show(state.listed[0]);
+    hasTrained = false;
+  }
   wasBusy = isBusy;
 }
 

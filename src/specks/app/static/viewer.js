@@ -26,7 +26,8 @@ export const isSeen = () => opened === state.key && Boolean(tiles?.isShown) && !
 
 function paint(context) {
   if (!tiles || !state.picture) return;
-  tiles.paint(context, stage, state.contrast);
+  // The tones of 16-bit files are settled only once all headers are read, so the tiles are asked for again then.
+  tiles.paint(context, stage, { ...state.contrast, ready: state.picture.ready });
   if (!state.marksHidden) paintMarks(context, stage, standing(), gesture);
   $("#zoom span").textContent = `${stage.zoom < 0.1 ? (100 * stage.zoom).toFixed(1) : Math.round(100 * stage.zoom)}%`;
   showScale();
@@ -46,15 +47,12 @@ function showScale() {
 function open() {
   const { picture } = state;
   const now = picture?.width && !picture.failure ? keyOf(picture) : null;
-  // The tones of 16-bit files are settled only once all headers are read.
-  if (now === opened && (!now || tiles.wasReady === picture.ready)) return;
-  const isAnother = now !== opened;
+  if (now === opened) return;
   tiles?.close();
   [opened, tiles] = [now, now && new Tiles(picture, () => (stage.redraw(), describe()))];
   if (!tiles) return;
-  tiles.wasReady = picture.ready;
   stage.open([picture.width, picture.height]);
-  if (!picture.stacked && isAnother) stage.fit();
+  if (!picture.stacked) stage.fit();
 }
 
 function describe() {

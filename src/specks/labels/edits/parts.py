@@ -77,7 +77,7 @@ def _edited(part: Part, edits: Edits) -> Part:
         return part
     folder.notes[:] = [note for note in folder.notes if note.kind != "no-labels"]
     marked = dict.fromkeys(i.label for p in used if p.is_complete for i in p.items if i.is_label and i.is_counted)
-    ordered = [*part.classes, *(name for name in settings.classes if name in marked), *marked]
+    ordered = [*part.classes, *settings.classes, *marked]
     return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])
 
 

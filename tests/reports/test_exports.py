@@ -10,7 +10,7 @@ from fakes import save, squares
 import specks
 from specks import LabelOptions, SpecksError
 from specks.labels import load
-from specks.reports.exports import check_exports, write_exports
+from specks.reports.exports import check_exports
 
 highdicom, pydicom = pytest.importorskip("highdicom"), pytest.importorskip("pydicom")
 
@@ -55,14 +55,16 @@ def exported(square_model, tmp_path_factory):
     dicom(images / "anonymous.dcm", [[(20, 30)]])
     dicom(images / "anonymous-clear.dcm", [[]])
     dicom(images / "placeholders.dcm", [[(20, 30)]], PatientSex="U", PatientBirthDate="00000000", StudyTime="XXXX")
+    old = {"SOPClassUID": "1.2.840.10008.5.1.4.1.1.6", "StudyDate": "1996.10.29", "PatientIdentityRemoved": "YES"}
+    dicom(images / "retired.dcm", [[(20, 30)]], **old)
     dicom(images / "unreferable.dcm", [[(20, 30)]], StudyInstanceUID="")
     dicom(images / "cine.dcm", [[], [(40, 50)]], **PATIENT)
     for z, corners in enumerate([[], [(50, 50)], [(51, 50)], []]):
         dicom(images / f"series/{9 - z}.dcm", [corners], z=z, **PATIENT)
     save(images / "plain.png", squares([(10, 10)], colour=(0, 255, 0)))
     (images / "broken.png").write_bytes(b"")
-    results = specks.predict(square_model, images, folder / "results")
-    return results, write_exports(results, ["coco", "YOLO", "qupath", "dicom-sr"])
+    results = specks.predict(square_model, images, folder / "results", export=["coco", "YOLO", "qupath", "dicom-sr"])
+    return results, results.run.warnings
 
 
 def regions(results, name):
@@ -128,6 +130,12 @@ def test_findings_point_at_their_slice_or_frame(exported):
     assert finding.roi.ContentSequence[0].referenced_frame_numbers == [2]
 
 
+def test_an_old_kind_of_image_is_referred_to_as_what_it_is(exported):
+    document, _ = regions(exported[0], "retired.dcm")
+    kinds = {element.value for element in document.iterall() if element.keyword == "ReferencedSOPClassUID"}
+    assert kinds == {"1.2.840.10008.5.1.4.1.1.6"} and str(document.StudyDate) == "19961029"
+
+
 def test_no_findings_and_no_patient_still_make_a_report(exported):
     for name, count in {"clear": 0, "anonymous-clear": 0, "anonymous": 1, "placeholders": 1}.items():
         document, found = regions(exported[0], f"{name}.dcm")
@@ -140,7 +148,7 @@ def test_every_sr_passes_an_outside_checker(exported, checker):
     if not shutil.which(checker):
         pytest.skip(f"{checker} is not installed")
     files = list(exported[0].folder.rglob("*.sr.dcm"))
-    assert len(files) == 7
+    assert len(files) == 8
     for file in files:
         done = subprocess.run([checker, file], capture_output=True, text=True, errors="replace")
         faults = [line for line in done.stderr.splitlines() if line.startswith(("E:", "F:", "Error"))]

@@ -9,6 +9,7 @@ import numpy as np
 from specks.assays import intervals
 from specks.assays.results import Result
 from specks.assays.specimens import ALL_CLASSES
+from specks.metrics.agreement import agreement
 
 Interval = tuple[float, float]
 
@@ -85,12 +86,10 @@ def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Agreem
             totals = [result.tally.totals for result in paired]
             counted = tuple(sum(own) if key == ALL_CLASSES else own[classes.index(key)] for own in totals)
             manual = tuple(result.specimen.manual[key] for result in paired)
-            differences = np.subtract(counted, manual)
-            bias, limits = float(differences.mean()), None
-            if len(paired) > 1:
-                reach = intervals.Z * float(differences.std(ddof=1))
-                limits = bias - reach, bias + reach
+            seen = agreement(np.subtract(counted, manual))
             found.append(
-                Agreement(key, tuple(result.specimen.name for result in paired), counted, manual, bias, limits)
+                Agreement(
+                    key, tuple(result.specimen.name for result in paired), counted, manual, seen.bias, seen.limits
+                )
             )
     return found

@@ -12,6 +12,7 @@ import highdicom
 import numpy as np
 import pydicom
 from highdicom import sr
+from pydicom import uid
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
@@ -19,6 +20,7 @@ from pydicom.valuerep import DA, TM
 
 from specks.assays.lesion import Lesion, lesions
 from specks.assays.specimens import Field
+from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.images.formats import is_dicom
 from specks.inference.results import RunRecord
@@ -33,13 +35,14 @@ SERIES_NUMBER = 9001
 _REFERENCES = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 _MAY_BE_EMPTY = ("PatientID", "PatientName", "AccessionNumber", "StudyID")
 _CHECKED = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM, "PatientSex": highdicom.PatientSexValues}
+_MULTI_FRAME = uid.MultiFrameTrueColorSecondaryCaptureImageStorage
 _PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 _PERCENT = Code("%", "UCUM", "percent")
 
 
 def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str], folder: Path) -> list[str]:
     """Gives a sentence for each kind of image that got no report."""
-    others = list(dict.fromkeys(one.name for one in fields if not is_dicom(one.sample.path)))
+    others = list(dict.fromkeys(one.name for one in fields if not (one.failure or is_dicom(one.sample.path))))
     viewer = Viewer(channel=run.reading.channel, plane=run.reading.plane)
     scans = defaultdict(list)
     for one in with_findings([one for one in fields if is_dicom(one.sample.path)], viewer):
@@ -54,9 +57,9 @@ def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str
                 path = folder / f"{name}.sr.dcm"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 document.save_as(path, enforce_file_format=True)
-        except LookupError as error:
-            problems.append(f"{name} got no SR: it has no {error.args[0]}, by which a report must refer to it.")
-        except (ValueError, TypeError, AttributeError) as error:
+        except SpecksError as error:
+            problems.append(f"{name} got no SR: {error}")
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
             # The message may quote a tag's value, and so name the patient.
             problems.append(f"{name} got no SR: its header is not valid DICOM ({type(error).__name__}).")
     return problems
@@ -77,6 +80,10 @@ def _quiet() -> Iterator[None]:
 def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -> pydicom.Dataset:
     read = [one for one in fields if one.failure is None]
     headers = {name: _header(path) for name, path in {one.name: one.sample.path for one in read}.items()}
+    # highdicom knows no retired or private kind of image, so it is shown a general kind, and the true one is put back.
+    kinds = {header.SOPInstanceUID: header.SOPClassUID for header in headers.values()}
+    for header in headers.values():
+        header.SOPClassUID = _MULTI_FRAME if _has_frames(header) else uid.SecondaryCaptureImageStorage
     cutoffs = {
         name: stored.score if run.min_score is None else run.min_score for name, stored in run.model.thresholds.items()
     }
@@ -119,6 +126,14 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
         specific_character_set="ISO_IR 192",
         is_complete=len(read) == len(fields),
     )
+
+    def restore_kind(item: pydicom.Dataset, element: pydicom.DataElement) -> None:
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = kinds.get(item.get("ReferencedSOPInstanceUID"), element.value)
+
+    document.walk(restore_kind)
+    if all(element.VR == "SQ" or str(element.value).isascii() for element in document.iterall()):
+        del document.SpecificCharacterSet  # Some archives take nothing but the default.
     scheme = pydicom.Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, "The classes of a specks model"
     document.CodingSchemeIdentificationSequence = [scheme]
@@ -131,15 +146,24 @@ def _header(path: Path) -> pydicom.Dataset:
     header.decode()  # The report is UTF-8, whatever the image's character set.
     for keyword in _REFERENCES:
         if not header.get(keyword):
-            raise LookupError(keyword)
+            raise SpecksError(f"it has no {keyword}, by which a report must refer to it.")
     for keyword in _MAY_BE_EMPTY:
         header.setdefault(keyword, "")
     for keyword, parse in _CHECKED.items():
         try:
-            parse(header.get(keyword) or "?")
+            # Old scanners write 1996.10.29 and 15:18:59.
+            text = str(header.get(keyword) or "?").replace(":" if parse is TM else ".", "")
+            parse(text)
+            setattr(header, keyword, text)
         except ValueError:
             setattr(header, keyword, "")
+    if header.get("PatientIdentityRemoved") == "YES" and not header.get("DeidentificationMethodCodeSequence"):
+        header.DeidentificationMethod = header.get("DeidentificationMethod") or "Not stated in the image"
     return header
+
+
+def _has_frames(header: pydicom.Dataset) -> bool:
+    return int(header.get("NumberOfFrames") or 1) > 1
 
 
 def _finding(
@@ -150,7 +174,7 @@ def _finding(
     name: str,
     algorithm: sr.AlgorithmIdentification,
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
-    frames = [(plane or lesion.field.sample.frame) + 1] if int(header.get("NumberOfFrames") or 1) > 1 else None
+    frames = [(plane or lesion.field.sample.frame) + 1] if _has_frames(header) else None
     corners = rectangle(*lesion.field.objects.boxes[lesion.index])
     region = sr.ImageRegion(
         sr.GraphicTypeValues.POLYLINE,

@@ -156,3 +156,9 @@ def test_predict_opens_no_network_connection(square_model, tmp_path):
     command = [sys.executable, "-m", "specks", "predict", square_model, image, "--out", tmp_path / "out"]
     subprocess.run(["strace", "-f", "-e", "trace=network,execve", "-o", trace, *command], check=True)
     assert "execve" in trace.read_text() and "AF_INET" not in trace.read_text()
+
+
+def test_predicting_loads_neither_torch_nor_scipy(square_model, tmp_path):
+    script = "import sys, specks; specks.predict(*sys.argv[1:]); sys.exit(bool({'torch', 'scipy'} & set(sys.modules)))"
+    image = save(tmp_path / "a.png", squares(GRID))
+    assert subprocess.run([sys.executable, "-c", script, square_model, image, tmp_path / "out"]).returncode == 0

@@ -16,7 +16,6 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.reports.heads_page import aligned_crop
 from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay
 
@@ -170,6 +169,9 @@ class ResultsPage:
         self, picture: Reopen
     ) -> tuple[list[tuple[_Image, Overlay]], dict[int, list[tuple[float, _Image, Overlay]]], list[str]]:
         """The overlays, the crops of each class from the highest score down, and what could not be shown."""
+        cut = crop
+        if self._heads:
+            from specks.reports.heads_page import aligned_crop as cut  # loads SciPy, which would double a cold start
         whole = {image: objects for _, image, objects in self._overlays.kept}
         chosen = self._chosen_crops()
         overlays, gallery, lost = [], defaultdict(list), []
@@ -180,7 +182,6 @@ class ResultsPage:
                         overlays.append((image, overlay(view, image.size, whole[image])))
                     for one in chosen.get(image, ()):
                         index, score = int(one.classes[0]), float(one.scores[0])
-                        cut = aligned_crop if self._heads else crop
                         gallery[index].append(
                             (score, image, cut(view, image.size, one.boxes[0], index, outline=one.outlines[0]))
                         )

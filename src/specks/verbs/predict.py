@@ -148,7 +148,7 @@ def write_results(
     tally.page.write(
         folder / PAGE,
         picture=picture,
-        title=", ".join(path.resolve().name for path in paths[:3]) + (", ..." if len(paths) > 3 else ""),
+        title=paths[0].resolve().name + f" and {len(paths) - 1} more" * (len(paths) > 1),
         facts=run_facts(run),
         thresholds=dict(zip(card.classes, card.cutoffs(min_score).tolist(), strict=True)),
         warnings=run.warnings,

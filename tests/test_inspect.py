@@ -109,6 +109,13 @@ def test_an_image_that_a_setting_turned_is_drawn_first(tmp_path):
     assert html.split("<figcaption><b>")[1].startswith("13.jpg")
 
 
+def test_parts_are_counted_as_wholes_too(tmp_path):
+    write_picture(tmp_path / "a.png", 0)
+    (tmp_path / "parts.csv").write_text("image,x,y,w,h,part_of\na,0,0,9,9,1\na,9,9,9,9,1\na,30,9,9,9,2\na,50,9,9,9,")
+    total = specks.inspect(tmp_path).census.total
+    assert (total.objects, total.wholes) == (4, 2)
+
+
 def test_it_needs_no_torch_and_plots_only_for_a_page(data):
     code = "import sys, specks; specks.inspect(sys.argv[1]); print({'torch', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, data], text=True).strip() == "set()"

@@ -56,11 +56,13 @@ def test_other_cells_settle_what_a_separator_means(lab, cells, values):
 def test_table_without_headings_from_the_bottom_left(lab):
     lab.images(*(f"film{n}.jpg" for n in range(1, 5)))
     lab.text("Info.txt", "film1 G CIRC 50 20 10\nfilm2 F NORM \nfilm3 F CIRC\nfilm4 F CALC *NOTE 3*\n")
+    lab.text("Licence.txt", "Image Database\nThese films may be used for research and nothing else.")
     assert not lab.load().labelled()
     assert "--columns" in lab.notes("unread-file")[0]
     options = {"columns": "image=1,class=3,x=4,y=5,radius=6", "origin": "bottom-left", "group_every": 2}
     found = lab.found(**options)
     assert found == {"film1.jpg": [("CIRC", 40, 50, 60, 70)], "film2.jpg": [], "film3.jpg": None, "film4.jpg": None}
+    assert not lab.notes("missing-image")
     assert [sample.group for sample in lab.dataset.samples] == ["film1-2", "film1-2", "film3-4", "film3-4"]
     assert lab.found(**options, drop=("CALC",))["film4.jpg"] == []
     with pytest.raises(SpecksError, match="Roles"):
@@ -137,3 +139,10 @@ def test_a_class_typed_in_another_case_is_the_same_class(lab):
     assert [len(lab.load(ignore=(name,)).samples[0].ignore) for name in ("egg", "Egg")] == [3, 3]
     lab.text("classes.txt", "egg\nEgg")
     assert lab.load().classes == ("egg", "Egg")
+
+
+def test_unseen_characters_make_no_new_class(lab):
+    lab.images("a.jpg", "b.jpg")
+    lab.text("boxes.csv", 'image,class,x,y,w,h\na.jpg,red\xa0cell,0,0,9,9\na.jpg,"red\ncell\u200b",9,9,9,9')
+    lab.voc("b.xml", ("red  cell", 0, 0, 9, 9))
+    assert lab.load().classes == ("red cell",)

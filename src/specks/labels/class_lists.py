@@ -6,6 +6,7 @@ from typing import NamedTuple
 from specks.core.errors import SpecksError
 from specks.labels.documents import Document
 from specks.labels.marks import class_name, well_formed
+from specks.labels.words import tidy
 
 _LISTS = {"classes.txt", "labels.txt", "names.txt", "class_names.txt", "classnames.txt", "predefined_classes.txt"}
 _YAML = (".yaml", ".yml")
@@ -28,7 +29,7 @@ def read_class_list(path: Path) -> ClassList | None:
     document = Document(path)
     try:
         if path.suffix.lower() not in _YAML:
-            return ClassList(path, dict(enumerate(line for _, line in document.lines)))
+            return ClassList(path, dict(enumerate(tidy(line) for _, line in document.lines)))
         if not isinstance(document.yaml, dict) or "names" not in document.yaml:
             return None
         names = document.yaml["names"]

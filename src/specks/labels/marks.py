@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from specks.core.errors import SpecksError
+from specks.labels.words import tidy
 
 UNNAMED = "object"
 """The class of labels that name none."""
@@ -86,9 +87,9 @@ def number(value: Any) -> float:
 
 
 def class_name(value: Any) -> str:
-    if not isinstance(value, str | int | float) or not str(value).strip():
+    if not isinstance(value, str | int | float) or not (name := tidy(str(value))):
         raise ValueError("a class has no name")
-    return str(value).strip()
+    return name
 
 
 def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:

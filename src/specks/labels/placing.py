@@ -107,9 +107,9 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     solid = (geometry.extents(boxes) > 1e-6).all(1)
     clipped = (np.abs(given - boxes) > _ROUNDING).any(1)
     if count := int((~solid).sum()):
-        warn("empty-box", f"{count} boxes with no area inside the image were dropped.")
+        warn("empty-box", f"Boxes dropped as having no area inside the image: {count}.")
     if count := int((clipped & solid).sum()):
-        warn("clipped-box", f"{count} boxes that hang over the image's edge were clipped.")
+        warn("clipped-box", f"Boxes clipped at the image's edge: {count}.")
     outlines = [_clip(m.outline, *size) if cut else m.outline for m, cut in zip(boxed, clipped, strict=True)]
     numbers = [classes[mark.name] for mark in boxed]
     objects = Objects.of(boxes, numbers, [mark.score for mark in boxed], outlines, [mark.group for mark in boxed])
@@ -119,7 +119,7 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     points = geometry.centres(np.reshape([mark.box for mark in dots], (-1, 4)))
     inside = ((points >= 0) & (points <= size)).all(1)
     if count := int((~inside).sum()):
-        warn("outside-point", f"{count} points outside the image were dropped.")
+        warn("outside-point", f"Points dropped as lying outside the image: {count}.")
     return replace(
         sample,
         objects=objects[solid],

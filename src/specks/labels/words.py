@@ -17,6 +17,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def tidy(name: str) -> str:
+    """A class's name as it looks: one plain space for any run of spaces, line breaks and control characters."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f\u200b\ufeff]+", " ", unicodedata.normalize("NFC", name)).strip()
+
+
 def stem(path: PurePath) -> str:
     """Without the extension, which for `.nii.gz` and `.ome.tif` has two parts."""
     return re.sub(r"(?i)(\.ome|\.nii)?\.[a-z]\w*$", "", path.name)

@@ -86,7 +86,11 @@ def test_many_copies_are_all_linked(saved):
     assert {sample.group for sample in join_groups(dataset, pairs(dataset)).samples} == {"0.jpg"}
 
 
-@pytest.mark.parametrize("cells", [0, 1, 3])
+def test_fields_of_noise_alone_are_distinct(saved):
+    assert pairs(saved([field(seed, 0) for seed in range(12)])) == []
+
+
+@pytest.mark.parametrize("cells", [1, 3])
 def test_near_empty_fields_are_distinct_but_their_copies_are_not(saved, cells):
     fields = [field(seed, cells) for seed in range(12)]
     assert pairs(saved([*fields, fields[5][12:, 20:]])) == [(5, 12)]

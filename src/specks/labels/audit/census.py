@@ -30,6 +30,8 @@ class Counts:
     unlabelled: int
     groups: int
     objects: int
+    wholes: int
+    """The things that objects are grouped into as parts, such as sperm for their heads and tails."""
     ignore_regions: int
     classes: dict[str, int]
     """Objects by class."""
@@ -48,6 +50,7 @@ class Counts:
             unlabelled=len(samples) - len(labelled),
             groups=len({sample.group for sample in samples} - {None}),
             objects=len(objects),
+            wholes=sum(len(set(sample.objects.groups.tolist()) - {-1}) for sample in labelled),
             ignore_regions=sum(len(sample.ignore) for sample in labelled),
             classes={} if tags_only else dict(zip(classes, objects.counts(len(classes)).tolist(), strict=True)),
             points=dict(sorted(Counter(name for sample in labelled for name in sample.point_classes).items())),
@@ -98,7 +101,8 @@ class Census:
     def image_rows(self) -> dict[str, list[int]]:
         """One value for each of `columns`. Rows that would hold only zeros are left out, bar the first four."""
         fields = {"images": "images", "labelled": "labelled", "negative": "negative", "unlabelled": "unlabelled"}
-        fields |= {name: name.replace(" ", "_") for name in ("groups", "objects", "ignore regions")}
+        fields |= {"groups": "groups", "objects": "objects"}
+        fields |= {"wholes made of them": "wholes", "ignore regions": "ignore_regions"}
         rows = {name: [getattr(c, field) for c in self.columns().values()] for name, field in fields.items()}
         for name in self.total.points:
             rows[f"points: {name}"] = [counts.points.get(name, 0) for counts in self.columns().values()]

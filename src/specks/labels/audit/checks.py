@@ -29,7 +29,7 @@ def quick_checks(dataset: Dataset, duplicates: Sequence[Duplicate] = ()) -> list
             )
             notes.append(Note("warning", "duplicate-leak", a.name, message))
         if difference := disagreement(dataset, pair):
-            message = f"its near-duplicate {b.name} is labelled differently: {difference}. Correct or remove one."
+            message = f"its near-duplicate {b.name} is labelled differently: {difference}. Check both."
             notes.append(Note("warning", "duplicate-labels-disagree", a.name, message))
     return [*notes, *_missing_classes(dataset), *_repeated_boxes(dataset)]
 

@@ -107,7 +107,7 @@ def _without_objects(dataset: Dataset, census: Census) -> Iterator[Note]:
     unlabelled = Counter(sample.name for sample in dataset.samples if not sample.labelled)
     negative = Counter(sample.name for sample in dataset.labelled() if is_negative(sample) and census.total.negative)
     for kind, counts, message in (
-        ("unlabelled", unlabelled if census.total.labelled else {}, "no usable labels, so not trained on or scored"),
+        ("unlabelled", unlabelled if census.total.labelled else {}, "not trained on or scored"),
         ("negative", negative, "labelled as holding no object"),
     ):
         for name, count in counts.items():

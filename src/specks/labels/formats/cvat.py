@@ -11,6 +11,7 @@ from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.marks import Entry, Mark, class_name, number, polygon
 from specks.labels.outlines import from_runs, painted
+from specks.labels.words import tidy
 
 
 def read(document: Document, folder: Folder) -> list[Entry] | None:
@@ -20,7 +21,7 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     if root.find("track") is not None:
         raise SpecksError("It holds CVAT's video tracks. Export it as 'CVAT for images'.")
     labels = (label for label in root.iterfind("meta//labels/label") if label.findtext("type") != "tag")
-    classes = tuple(filter(None, ((label.findtext("name") or "").strip() for label in labels)))
+    classes = tuple(filter(None, (tidy(label.findtext("name") or "") for label in labels)))
     entries = []
     for image in root.iterfind("image"):
         size = marks.recorded_size(image.get("width"), image.get("height"))

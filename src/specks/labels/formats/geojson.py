@@ -48,9 +48,9 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
         case "Point":
             return [marks.point(name, *part[:2]) for part in parts]
         case "LineString":
-            mark = Mark(name, marks.polygon(name, [np.array(part)[:, :2] for part in parts]).box)
+            mark = Mark(name, marks.polygon(name, [np.array(part, float)[:, :2] for part in parts]).box)
         case "Polygon":
-            mark = marks.polygon(name, [np.array(part[0])[:, :2] for part in parts])
+            mark = marks.polygon(name, [np.array(part[0], float)[:, :2] for part in parts])
             # GeoJSON has no other way to write a box.
             if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(_ring(mark).tolist()):
                 mark = mark._replace(outline=())

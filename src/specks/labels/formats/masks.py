@@ -41,7 +41,7 @@ def read(files: list[MaskFile], folder: Folder) -> list[Entry]:
             folder.note("info", "mask-values", planes[0][0].path.parent, message)
         for (file, plane), pieces in zip(planes, kept, strict=True):
             if specks := len(plane.pieces) - len(pieces):
-                folder.note("warning", "stray-specks", file.path, f"{specks} stray specks were left out.")
+                folder.note("warning", "stray-specks", file.path, f"Stray specks left out: {specks}.")
             marks = _marks(pieces, name or (None if meaning == "classes" else tags.get(file.image)), meaning)
             entries.append(Entry(file.path, file.image, marks, plane.frame, plane.size, sidecar=True))
     return entries

@@ -13,7 +13,7 @@ from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
 from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
-from specks.labels.words import split_named, words
+from specks.labels.words import split_named, tidy, words
 
 Corners = Callable[..., tuple[float, ...]]
 _CENTRES = (("x_centre", "y_centre"), ("x", "y"))
@@ -50,7 +50,7 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     sidecar = "image" not in roles
     if shape is None or (sidecar and not folder.called(path.stem)):
         return None
-    prose = path.suffix.lower() == ".txt" and not sheet.headings
+    prose = path.suffix.lower() == ".txt" and (folder.options.columns or not sheet.headings)
     if prose and not sidecar and not any(folder.called(Path(row.text(roles["image"])).name) for row in sheet.rows):
         return None
     if "x_max" in shape and {"width", "height"} <= roles.keys() and "image_width" not in roles:
@@ -87,7 +87,7 @@ def _sizes_image(sheet: Sheet, roles: dict[str, int]) -> bool:
 
 
 def _marks(sheet: Sheet, row: Row, roles: dict[str, int], shape: tuple[str, ...], mapped: bool) -> list[Mark]:
-    name = row.text(roles.get("class"))
+    name = tidy(row.text(roles.get("class")))
     if sheet.headings and not mapped and any(row.cells[len(sheet.headings) :]):
         raise ValueError("it has more cells than there are headings, as when decimal commas are not in quotes")
     blank = [row.is_blank(roles[role]) for role in shape]

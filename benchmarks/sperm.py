@@ -19,14 +19,13 @@ from pathlib import Path
 import numpy as np
 from ledger import Ledger, processor
 from PIL import Image
-from scipy.special import log_softmax
 
 import specks
 from specks.core.progress import SILENT
 from specks.images import Intensity
 from specks.inference.folder import BUNDLED, open_model
 from specks.inference.heads import scoring
-from specks.inference.heads.card import read_heads_card
+from specks.inference.heads.card import Windowing, read_heads_card
 from specks.inference.heads.runtime import open_analyser
 from specks.inference.heads.shape import traits
 from specks.inference.heads.spots import Spot
@@ -39,10 +38,10 @@ from specks.verbs.heads_train import load_sets
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
 """The median green that divides hushem's two kinds of background."""
-SHAPE_SHARES = (0, 0.25, 0.5, 0.75, 1)
-SEEDS = (0, 1, 2)
-SETTINGS = {"default": ()}
-"""Tried on folds inside the paper's training split."""
+SEEDS = (0, 1)
+STUDY = specks.Overrides(set=("steps.outlines=1000", "steps.detector=600"))
+SHIPPED = specks.Overrides(set=("steps.outlines=600", "steps.detector=600", "drawn=128"))
+"""Both are shorter than the default."""
 ABLATIONS = {"no-fusion": ("network.fusion=false",), "no-pose": (), "resnet18": ()}
 PLAIN_NAMES = ("01_Normal=normal", "02_Tapered=tapered", "03_Pyriform=pyriform", "04_Amorphous=amorphous")
 ABOUT = specks.About(
@@ -57,18 +56,20 @@ ABOUT = specks.About(
 
 def train_study(data, models):
     """The paper's experiment. sperm-seg is for non-commercial use, so this model does not ship."""
-    return _trained(specks.train([data / "hushem", data / "sperm-seg"], models / "study", arch="sperm-head"))
+    sets = [data / "hushem", data / "sperm-seg"]
+    return _trained(specks.train(sets, models / "study", arch="sperm-head", overrides=STUDY))
 
 
 def train_bundled(data, models):
     labels, sets = LabelOptions(rename=PLAIN_NAMES), [data / "hushem", data / "smids"]
-    return _trained(specks.train(sets, models / "sperm-heads", arch="sperm-head", labels=labels, about=ABOUT))
+    out = models / "sperm-heads"
+    return _trained(specks.train(sets, out, arch="sperm-head", labels=labels, about=ABOUT, overrides=SHIPPED))
 
 
 def _trained(model):
     card = read_heads_card(model)
     size = sum(file.stat().st_size for file in model.folder.iterdir())
-    facts = card.model_dump(include={"seed", "steps", "seconds", "device"})
+    facts = card.model_dump(include={"seed", "steps", "device"})
     return facts | {"parameters": model.card.parameters, "megabytes": size / 1e6}
 
 
@@ -83,7 +84,7 @@ def score(name, folder, split, data, models):
 @cache
 def _heads(folder, split=None):
     (part,) = load_sets([folder], LabelOptions(), SILENT, twins=False).values()
-    return part, part.read(part.dataset.labelled(split), Intensity(), 96)[0]
+    return part, part.read(part.dataset.labelled(split), Intensity(), Windowing().window)[0]
 
 
 def _fold_numbers(dataset, seed):
@@ -110,21 +111,23 @@ def _restained(examples):
 def _front(data, models):
     from specks.training.sperm.folds import Front
 
-    return Front.of(_model(models, "study"), _heads(data / "hushem", "train")[1])
+    examples = _heads(data / "hushem")[1]
+    front = Front.of(_model(models, "study"), examples)
+    return front, front.posed(examples)
 
 
-def folds(variant, changes, split, seed, data, models):
-    """Five folds of hushem, or of its `split`. The seed deals the folds and starts the classifiers."""
-    from sperm_ablation import unaligned, with_recipe
+def folds(variant, changes, seed, data, models):
+    """Five folds of hushem. The seed deals the folds and starts the classifiers."""
+    from sperm_ablation import unaligned
 
     from specks.training.plan import assign
-    from specks.training.sperm.recipe import Recipe
 
-    front = with_recipe(_front(data, models), assign(Recipe(), changes))
-    part, examples = _heads(data / "hushem", split)
-    numbers = _fold_numbers(replace(part.dataset, samples=tuple(e.sample for e in examples)), seed)
+    front, posed = _front(data, models)
+    front = replace(front, recipe=assign(front.recipe, changes))
+    part, examples = _heads(data / "hushem")
+    numbers = _fold_numbers(part.dataset, seed)
     fold_of, classes = np.array([numbers[example.sample.name] for example in examples]), part.names
-    true, posed = np.array([classes.index(example.name) for example in examples]), front.posed(examples)
+    true = np.array([classes.index(example.name) for example in examples])
     spots = {"as they lie": [example.spot for example in examples], "restained": _restained(examples)}
     answers, opinions = {name: np.zeros_like(true) for name in spots}, np.zeros((2, len(true), len(classes)))
     for fold in range(5):
@@ -143,11 +146,8 @@ def folds(variant, changes, split, seed, data, models):
                 opinions[:, index] = head.logs[:-1], analyser.shapes.logs(traits(head.outline, head.measures))
     result = {name: asdict(score_classes(true, given, len(classes))) for name, given in answers.items()}
     result["by fold"] = [float((answers["as they lie"] == true)[fold_of == fold].mean()) for fold in range(5)]
-    result["by shape share"] = {}
-    for share in SHAPE_SHARES if opinions.any() else ():
-        logs = log_softmax((1 - share) * opinions[0] + share * opinions[1], 1)
-        right, loss = int((logs.argmax(1) == true).sum()), -logs[np.arange(len(true)), true].mean()
-        result["by shape share"][share] = {"correct": right, "log loss": loss}
+    if opinions.any():
+        result["network alone"], result["outline alone"] = (opinions.argmax(2) == true).sum(1).tolist()
     return result | {"changes": changes, "device": front.hardware.name}
 
 
@@ -170,19 +170,19 @@ def hushem_polarity(data, models):
 
 
 def sam_outlines(data, models):
-    """SAM as it comes, and both models, on the same 144 of sperm-seg's validation heads."""
+    """SAM as it comes, and both models, on the same 128 of sperm-seg's validation heads."""
     import torch
 
     from specks.training.sperm import material, sam
 
-    examples = material.some([e for e in _heads(data / "sperm-seg", "val")[1] if not e.cut], 144)
+    examples = material.some([e for e in _heads(data / "sperm-seg", "val")[1] if not e.cut], 128)
     saved = models / "sam-answers.npz"
     if not saved.exists():
         teacher, tiles = (
             sam.load_sam(sam.fetch_sam(False, SILENT), torch.device("cpu")),
             [sam.tile(e.spot) for e in examples],
         )
-        answers = [answer for start in range(0, 144, 36) for answer in sam.ask(teacher, tiles[start : start + 36])]
+        answers = [answer for start in (0, 64) for answer in sam.ask(teacher, tiles[start : start + 64])]
         np.savez_compressed(saved, masks=[masks for masks, _ in answers], scores=[scores for _, scores in answers])
     answers = list(zip(*np.load(saved).values(), strict=True))
     rings = {
@@ -288,7 +288,7 @@ def training_time(data, models):
 
     began, usual = time.perf_counter(), Recipe().steps
     with tempfile.TemporaryDirectory() as folder:
-        counts = {"outlines": 8, "classes": 8, "together": 4, "detector": 20}
+        counts = {"outlines": 12, "classes": 8, "together": 4, "detector": 20}
         overrides = specks.Overrides(set=tuple(f"steps.{stage}={count}" for stage, count in counts.items()))
         sets, out = [data / "hushem", data / "sperm-seg"], Path(folder) / "model"
         specks.train(sets, out, arch="sperm-head", device="cpu", overrides=overrides, progress=Stopwatch())
@@ -302,9 +302,8 @@ def training_time(data, models):
 WAVES = (
     {"train/study": train_study, "train/bundled": train_bundled},
     {
-        **{f"settings/{name}": partial(folds, name, changes, "train", 0) for name, changes in SETTINGS.items()},
-        **{f"folds/whole/{seed}": partial(folds, "whole", (), None, seed) for seed in SEEDS},
-        **{f"folds/{name}/0": partial(folds, name, changes, None, 0) for name, changes in ABLATIONS.items()},
+        **{f"folds/whole/{seed}": partial(folds, "whole", (), seed) for seed in SEEDS},
+        **{f"folds/{name}/0": partial(folds, name, changes, 0) for name, changes in ABLATIONS.items()},
         "study/hushem": partial(score, "study", "hushem", "test"),
         "study/sperm-seg": partial(score, "study", "sperm-seg", "val"),
         "study/hushem polarity": hushem_polarity,

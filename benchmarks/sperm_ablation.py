@@ -1,7 +1,6 @@
 """Classifiers with no pose correction, for the ablation in sperm.py. They see each crop as it lies."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,18 +10,22 @@ from torch.nn import functional
 from specks.core.progress import SILENT
 from specks.inference.heads import names
 from specks.inference.heads.spots import Window
-from specks.nets.sperm.classifier import class_loss
+from specks.nets.sperm.classifier import cells, class_loss
 from specks.nets.sperm.network import build_classifier, standardise
 from specks.nets.sperm.pose import rotated_roi_align
 from specks.nets.trunk import Trunk
 from specks.training.learner import network_input
+from specks.training.plan import Optimiser
 from specks.training.sperm.bank import restain
 from specks.training.sperm.loop import Length, fit
 from specks.training.sperm.phases import Phase
+from specks.training.sperm.readout import solve
 from specks.training.sperm.weights import start_classifier
 
-STORED, SIDE, SHOWN = 128, 96, 0.85
-"""A crop is kept at 128 px. The network sees the middle 85% at 96 px, where a head is as large as when aligned."""
+STORED, SIDE, SHOWN = 128, 64, 0.5625
+"""A crop is kept at 128 px. The network sees the middle 72 at 64 px."""
+READOUT_ROWS = 1120
+WHOLE_NETWORK = Optimiser(kind="adamw", rate=5e-4, warmup=0.05)
 
 
 class PlainResNet(nn.Module):
@@ -34,6 +37,8 @@ class PlainResNet(nn.Module):
     def forward(self, images):
         return self.output(self.trunk.body(images)[0].mean((2, 3))).float()
 
+    verdict = forward
+
 
 def unaligned(front, examples, classes, seed, *, plain):
     """Train as a fold's classifier is trained, at any angle, and return a function from spots to class indices."""
@@ -44,32 +49,38 @@ def unaligned(front, examples, classes, seed, *, plain):
     network.to(hardware.device, memory_format=torch.channels_last)
 
     def stored(spots):
-        crops = np.stack([Window(s.window.centre, s.window.side).cut(s.pixels, STORED, "reflect") for s in spots])
+        crops = np.stack([Window(s.window.centre, max(s.pixels.shape)).cut(s.pixels, STORED, "reflect") for s in spots])
         return network_input(torch.from_numpy(crops).to(hardware.device))
 
     crops = stored([example.spot for example in examples])
     allowed = torch.from_numpy(np.array([names.allowed(e.name, classes) for e in examples])).float().to(hardware.device)
 
-    def loss():
+    def draw():
         chance = torch.rand(recipe.batch, 6, device=hardware.device)
         chosen, angle = (chance[:, 0] * len(crops)).long().clamp(max=len(crops) - 1), 2 * math.pi * chance[:, 1]
-        squares = torch.cat([0.2 * chance[:, 2:4] - 0.1, SHOWN + 0.1 * chance[:, 4:5] - 0.05], 1)
+        squares = torch.cat([0.1 * chance[:, 2:4] - 0.05, SHOWN + 0.06 * chance[:, 4:5] - 0.03], 1)
         images = rotated_roi_align(crops[chosen], squares, torch.stack([angle.cos(), angle.sin()], 1), SIDE)
-        images = standardise(restain(torch.where(chance[:, 5, None, None, None] < 0.5, images, images.flip(2))))
-        with hardware.autocast():
-            return class_loss(network(images), allowed[chosen], recipe.smoothing).mean()
+        images = torch.where(chance[:, 5, None, None, None] < 0.5, images, images.flip(2))
+        return standardise(restain(images)), allowed[chosen]
 
-    fit(network, Phase("classes", (network,), loss, recipe.classes, len(crops)), Length(front.steps), hardware)
+    def loss():
+        images, labels = draw()
+        with hardware.autocast():
+            return class_loss(network(images), labels, recipe.smoothing).mean()
+
+    optimiser = WHOLE_NETWORK if plain else recipe.classes
+    fit(network, Phase("classes", (network,), loss, optimiser, len(crops)), Length(front.steps), hardware)
+    if not plain:
+        with torch.no_grad():
+            drawn = [draw() for _ in range(READOUT_ROWS // recipe.batch)]
+            rows = torch.cat([cells(network.maps(images)) for images, _ in drawn])
+        solve(network.readout, rows, torch.cat([labels for _, labels in drawn]))
 
     @torch.no_grad()
     def classify(spots):
         margin = round(STORED * (1 - SHOWN) / 2)
         middles = stored(spots)[..., margin:-margin, margin:-margin]
         images = standardise(functional.interpolate(middles, size=SIDE, mode="bilinear"))
-        return (network(images).log_softmax(1) + network(images.flip(2)).log_softmax(1))[:, :-1].argmax(1).tolist()
+        return (network.verdict(images) + network.verdict(images.flip(2)))[:, :-1].argmax(1).tolist()
 
     return classify
-
-
-def with_recipe(front, recipe):
-    return replace(front, recipe=recipe, steps=recipe.steps["classes"] + recipe.steps["together"])

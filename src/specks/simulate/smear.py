@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.special import expit
 
 from specks.simulate.flotation import _clouds
 
@@ -120,7 +121,7 @@ def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
     inside = _filled(outline, len(along))
     capped = bool(rng.random() < 0.9)
     border = along - rng.uniform(-0.12, 0.3) + rng.uniform(-0.8, 1.2) * across**2 + rng.normal(0, 0.15) * across
-    cap = capped / (1 + np.exp(-border / rng.uniform(0.02, 0.12)))
+    cap = capped * expit(border / rng.uniform(0.02, 0.12))
     thickness = cv2.GaussianBlur(inside, (0, 0), 0.07 * length) ** rng.uniform(0, 1)
     stain = (1 - rng.uniform(0.4, 0.9) * cap) * thickness * (1 + 0.05 * _clouds(rng, *along.shape, length / 6))
     for _ in range(rng.poisson(1)):  # vacuoles

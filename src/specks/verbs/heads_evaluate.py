@@ -30,6 +30,7 @@ from specks.labels import LabelOptions, splits
 from specks.metrics.classification import Classification
 from specks.metrics.matching import match
 from specks.metrics.scores import Scores, score
+from specks.training.settings import Start
 from specks.verbs.heads_train import load_sets
 from specks.verbs.inputs import Paths, as_paths, check_score
 
@@ -66,6 +67,15 @@ class HeadsEvaluation:
         return asdict(self)
 
 
+@dataclass(frozen=True)
+class FoldTraining:
+    steps: int | None = None
+    """Of each fold's classifier. The default is as many as the model's own had."""
+    seed: int = 0
+    device: str | None = None
+    start: Start = Start()
+
+
 def evaluate_heads(
     model: Model,
     data: Paths | Dataset,
@@ -75,6 +85,7 @@ def evaluate_heads(
     min_score: float | None = None,
     scale: float = 1.0,
     folds: int | None = None,
+    training: FoldTraining = FoldTraining(),
     overwrite: bool = False,
     labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
@@ -84,6 +95,8 @@ def evaluate_heads(
     check_score(min_score)
     if split not in (None, "all", *SPLITS):
         raise SpecksError(f"--split is train, val, test or all, not {split!r}.")
+    if training.seed < 0 or (training.steps is not None and training.steps < 1):
+        raise SpecksError("--seed must be 0 or more, and --steps above 0.")
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     if out is not None:
         check_destination(Path(out), overwrite=overwrite, inputs=[*paths, model.folder])
@@ -103,7 +116,7 @@ def evaluate_heads(
             raise SpecksError(f"No image of {title} could be scored. {next(iter(failed.values()))}")
         scores = SetScores(title, chosen, len(samples), len(examples))
         if count is not None:
-            result.sets.append(_folded(scores, model, part, samples, examples, count, progress))
+            result.sets.append(_folded(scores, model, part, samples, examples, count, training, progress))
             continue
         if not part.crops:
             finding = _finding(model, HeadStage(analyser, card.classes), part, samples, scale, min_score, progress)
@@ -204,22 +217,29 @@ def _folded(
     samples: Sequence[Sample],
     examples: Sequence[Example],
     count: int,
+    training: FoldTraining,
     progress: Progress,
 ) -> SetScores:
     require_extra("train", "Cross-validation", "torch", "timm", "onnx", "safetensors", "transformers")
-    dealt = splits.folds(replace(part.dataset, samples=tuple(samples)), count)
+    dealt = splits.folds(replace(part.dataset, samples=tuple(samples)), count, training.seed)
 
     from specks.training.sperm.folds import Front
     from specks.training.sperm.material import named
 
-    classes, front = names.classes_of([part.names]), Front.of(model, examples, progress)
+    classes, front = (
+        names.classes_of([part.names]),
+        Front.of(model, examples, training.start, training.device, progress),
+    )
+    front = replace(front, steps=training.steps or front.steps)
     posed, answers, accuracies = front.posed(named(examples)), [], []
     for number, fold in enumerate(dealt):
         progress.say(f"Fold {number + 1} of {count}.")
         held = {(sample.name, sample.frame) for sample in fold.labelled("test")}
         tested = np.array([e.sample is not None and (e.sample.name, e.sample.frame) in held for e in posed])
         train, test = ([posed[index] for index in np.flatnonzero(side)] for side in (~tested, tested))
-        heads = front.taught(train, classes, number, progress).analyse([example.spot for example in test])
+        heads = front.taught(train, classes, count * training.seed + number, progress).analyse(
+            [example.spot for example in test]
+        )
         own = [(str(example.name), head) for example, head in zip(test, heads, strict=True)]
         if fold_scores := scoring.score_names(own, classes, part.names):
             accuracies.append(fold_scores.scores.accuracy)

@@ -17,11 +17,11 @@ POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
 
 
 class Windowing(Stored):
-    window: Annotated[int, Field(ge=32, le=512)] = 96
+    window: Annotated[int, Field(ge=32, le=512)] = 80
     """The side, in pixels, of the square that is cut round a head."""
     padding: Padding = "background"
     """What a window shows beyond the frame."""
-    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     """The weight of the outline's opinion beside the network's."""
 
 

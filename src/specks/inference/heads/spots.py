@@ -15,6 +15,8 @@ HEAD_SHARE = 0.6
 """A head's length, as a share of the window in which it is outlined and classified."""
 REACH = 3.0
 """The side of a spot, in longer sides of the head's box."""
+CROP_SHARE = 0.8
+"""The part of a centred crop in which its head is looked for first."""
 LARGEST_CROP = 384
 
 Padding = Literal["background", "reflect"]
@@ -71,7 +73,7 @@ class Spot:
     @classmethod
     def centred(cls, pixels: np.ndarray) -> Self:
         size = np.array(pixels.shape[1::-1])
-        return cls(pixels, Window(size / 2, math.sqrt(size.prod())))
+        return cls(pixels, Window(size / 2, CROP_SHARE * math.sqrt(size.prod())))
 
     def to_image(self, points: np.ndarray) -> np.ndarray:
         return self.origin + points * self.step

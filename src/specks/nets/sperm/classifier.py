@@ -9,6 +9,8 @@ from specks.nets.sperm.segmenter import WIDTH
 from specks.nets.trunk import Trunk
 
 HIDDEN = 1024
+DEEP_SHARE = 0.3
+"""The weight of the hidden layer's logits beside the readout's."""
 
 
 class FlipFusion(nn.Module):
@@ -39,9 +41,15 @@ def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
 
 
 class Classifier(nn.Module):
-    """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings."""
+    """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings.
 
-    def __init__(self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int) -> None:
+    The first kind also has a readout: one linear layer on every cell of the fused map and of stage 3. Once heads are
+    aligned, a cell always means the same part of a head, and so few weights learn well from few heads.
+    """
+
+    def __init__(
+        self, trunk: str | None, side: int, outputs: int, fusion: bool, last_width: int, last_blocks: int
+    ) -> None:
         super().__init__()
         self.trunk = Trunk(trunk, (8, 16)) if trunk else None
         fused, third = self.trunk.channels if self.trunk else (WIDTH, WIDTH)
@@ -50,12 +58,34 @@ class Classifier(nn.Module):
         self.stage4 = _stage(third, last_width, last_blocks)
         self.hidden = nn.Sequential(nn.Linear(last_width, HIDDEN), nn.ReLU(), nn.Dropout(0.3))
         self.output = nn.Linear(HIDDEN, outputs)
+        self.readout = nn.Linear(fused * (side // 8) ** 2 + third * (side // 16) ** 2, outputs) if trunk else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def maps(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The fused map, and that of stage 3."""
         *early, third = self.trunk.body.children() if self.trunk else [self.stage3]
         for layer in early:
             x = layer(x)
-        return self.output(self.hidden(self.stage4(third(self.fusion(x))).mean((2, 3)))).float()
+        fused = self.fusion(x)
+        return fused, third(fused)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The logits that the phases train."""
+        return self._deep(self.maps(x)[1])
+
+    def verdict(self, x: Tensor) -> Tensor:
+        """The logits of prediction."""
+        maps = self.maps(x)
+        if self.readout is None:
+            return self._deep(maps[1])
+        return DEEP_SHARE * self._deep(maps[1]) + (1 - DEEP_SHARE) * self.readout(cells(maps))
+
+    def _deep(self, third: Tensor) -> Tensor:
+        return self.output(self.hidden(self.stage4(third).mean((2, 3)))).float()
+
+
+def cells(maps: tuple[Tensor, Tensor]) -> Tensor:
+    """Both maps in one row, each scaled to length 1."""
+    return torch.cat([nn.functional.normalize(x.flatten(1).float()) for x in maps], 1)
 
 
 def stain_free(images: Tensor, masks: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class HeadSettings:
     trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     strides: tuple[int, ...] = (8, 16)
     """The trunk's maps that the neck joins, finest first."""
-    size: int = 96
+    size: int = 64
     """The side to which a window is resized for the trunk."""
     rank: int = 8
     """Of LoRA."""
@@ -47,8 +47,8 @@ class HeadSettings:
             raise SpecksError(
                 "rank, pose_width, last_width and last_blocks must be 1 or more, and pose_side 8 or more."
             )
-        if self.class_side < 32 or (self.class_trunk and "resne" not in self.class_trunk):
-            raise SpecksError("class_side must be 32 or more, and class_trunk one of timm's ResNets or null.")
+        if self.class_side < 32 or self.class_side % 16 or (self.class_trunk and "resne" not in self.class_trunk):
+            raise SpecksError("class_side must be a multiple of 16 from 32, and class_trunk a ResNet or null.")
 
 
 class Located(NamedTuple):
@@ -71,7 +71,8 @@ def standardise(pixels: Tensor) -> Tensor:
 
 
 def build_classifier(settings: HeadSettings, class_count: int) -> Classifier:
-    return Classifier(settings.class_trunk, class_count + 1, settings.fusion, settings.last_width, settings.last_blocks)
+    s = settings
+    return Classifier(s.class_trunk, s.class_side, class_count + 1, s.fusion, s.last_width, s.last_blocks)
 
 
 class HeadNetwork(nn.Module):
@@ -107,4 +108,5 @@ class HeadNetwork(nn.Module):
 
     def classify(self, images: Tensor, found: Located) -> Tensor:
         """Logits of the classes, then of "not a head"."""
-        return self.classifier(self.align(images, found.confidence, found.squares, found.directions(), found.embedding))
+        aligned = self.align(images, found.confidence, found.squares, found.directions(), found.embedding)
+        return self.classifier.verdict(aligned)

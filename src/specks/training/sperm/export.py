@@ -69,7 +69,7 @@ def write_network(network: HeadNetwork, card: HeadsCard, folder: Path, spots: Se
                 opset_version=17,
                 do_constant_folding=False,  # the weights must stay as they are in the file
                 input_names=["windows"],
-                output_names=outputs,
+                output_names=list(outputs),
                 dynamic_axes={value: {0: "heads"} for value in ("windows", *outputs)},
             )
         _share_weights(folder / name, folder / WEIGHTS)

@@ -21,7 +21,7 @@ from specks.simulate.smear import Stamp, smear
 from specks.training.sperm.bank import painted
 
 SIDE = 352
-SHORTEST, USUAL, LONGEST = 14, 24, 62
+SHORTEST, USUAL, LONGEST = 14, 20, 60
 """Head lengths in working pixels. The range is wide because a stranger's magnification is unknown."""
 STAMP_SIDE = 96
 

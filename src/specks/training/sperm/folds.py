@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -19,6 +19,7 @@ from specks.training.sperm import material, phases
 from specks.training.sperm.bank import Bank
 from specks.training.sperm.export import read_network, stored_recipe, torch_analyser
 from specks.training.sperm.loop import Length, fit, placed
+from specks.training.sperm.readout import fit_readout
 from specks.training.sperm.recipe import Recipe
 from specks.training.sperm.trainer import outline_bank
 from specks.training.sperm.weights import start_classifier, start_segmenter
@@ -37,10 +38,20 @@ class Front:
     filling: list[Example]
 
     @classmethod
-    def of(cls, model: Model, examples: Sequence[Example], progress: Progress = SILENT) -> Self:
+    def of(
+        cls,
+        model: Model,
+        examples: Sequence[Example],
+        start: Start = Start(),
+        device: str | None = None,
+        progress: Progress = SILENT,
+    ) -> Self:
         """Where the class loss reached the stored encoder, as in the paper's recipe, the first phase is run anew."""
-        card, hardware = read_heads_card(model), choose_hardware(None, "auto")
-        recipe, start = stored_recipe(model.folder, card), Start(no_pretrained=not card.pretrained)
+        card, hardware = read_heads_card(model), choose_hardware(device, "auto")
+        recipe, start = (
+            stored_recipe(model.folder, card),
+            replace(start, no_pretrained=start.no_pretrained or not card.pretrained),
+        )
         simulated = material.simulated_examples(recipe.simulated, card.seed, recipe.window)
         keep_freed_memory()
         if recipe.settings.class_trunk:
@@ -70,4 +81,5 @@ class Front:
         bank = Bank(material.class_entries([posed], self.filling, classes), recipe, hardware.device)
         phase = phases.classes(placed(network, hardware), bank, recipe, hardware)
         fit(network, phase, Length(self.steps), hardware, progress)
+        fit_readout(network, bank)
         return torch_analyser(network, recipe, material.fit_shapes([posed], self.filling, classes))

@@ -48,9 +48,10 @@ def fit(
     network.eval()
     for part in phase.parts:
         part.train(part not in phase.settled)
-    for part in phase.parts:
-        if phase.optimiser.frozen_stride and isinstance(trunk := getattr(part, "trunk", None), Trunk):
-            trunk.freeze(phase.optimiser.frozen_stride)
+        if isinstance(trunk := getattr(part, "trunk", None), Trunk):
+            trunk.requires_grad_(True)
+            if phase.optimiser.frozen_stride and part not in phase.settled:
+                trunk.freeze(phase.optimiser.frozen_stride)
     optimisers = [made for part in phase.parts for made in build_optimisers(part, phase.optimiser, hardware)]
     weights = [weight for part in phase.parts for weight in part.parameters() if weight.requires_grad]
     step, done = _restore(checkpoint, network, optimisers) if checkpoint and checkpoint.exists() else (0, 0.0)
@@ -78,7 +79,7 @@ def fit(
             done = step / length.steps
         else:
             done = min(1, done_before + (1 - done_before) * (now - began) / max(length.seconds, 1e-9))
-        if step % LOSS_STEPS == 1 or done >= 1:
+        if loss.is_cpu or step % LOSS_STEPS == 1 or done >= 1:  # reading the loss makes the host wait for a GPU
             if not math.isfinite(shown := float(loss)):
                 raise SpecksError(
                     f"Training diverged by step {step}. Try a lower rate: --set {phase.name}.rate=0.0003."

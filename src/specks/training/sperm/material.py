@@ -18,7 +18,7 @@ from specks.training.sperm.bank import Entry, painted
 
 MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 """The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""
-FILLERS, FILLER_SHARE = 200, 0.07
+FILLERS, FILLER_SHARE = 100, 0.05
 """The most heads of no class, and the most pieces of debris, that the classifier sees; and the weight of each kind."""
 CLEAR_STAIN = 0.1
 """An end is taken for the acrosome if it is paler than the other by this share of the head's contrast."""

@@ -84,11 +84,8 @@ def _pose_loss(batch: Batch, logits: Tensor, squares: Tensor, axes: Tensor, pola
 
 
 def _class_loss(network: HeadNetwork, aligned: Tensor, allowed: Tensor, recipe: Recipe, hardware: Hardware) -> Tensor:
-    blend = recipe.mixup * torch.rand(len(aligned), device=aligned.device) ** 2
     with hardware.autocast():
-        logits = network.classifier(torch.lerp(aligned, aligned.roll(1, 0), blend[:, None, None, None]))
-    own, other = (class_loss(logits, labels, recipe.smoothing) for labels in (allowed, allowed.roll(1, 0)))
-    return torch.lerp(own, other, blend).mean()
+        return class_loss(network.classifier(aligned), allowed, recipe.smoothing).mean()
 
 
 def _jittered(batch: Batch) -> tuple[Tensor, Tensor]:

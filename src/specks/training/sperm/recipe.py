@@ -18,25 +18,23 @@ Count = Annotated[int, Field(ge=0, le=1_000_000)]
 class Recipe(Windowing):
     arch: str = ARCH
     network: dict[str, Any] = asdict(HeadSettings())
-    batch: Annotated[int, Field(ge=1, le=1024)] = 32
-    steps: dict[str, PositiveInt] = Field({"outlines": 2000, "classes": 800, "together": 200, "detector": 3000})
+    batch: Annotated[int, Field(ge=1, le=1024)] = 16
+    steps: dict[str, PositiveInt] = Field({"outlines": 3000, "classes": 100, "together": 20, "detector": 3000})
     """--steps and --minutes are shared out in these proportions."""
     epochs: Annotated[int, Field(ge=1)] | None = None
     """If set, each phase passes this often over its heads instead."""
-    outlines: Optimiser = Optimiser(kind="muon", rate=2e-3, weight_decay=0.02)
-    classes: Optimiser = Optimiser(kind="adamw", rate=1e-3, trunk_share=0.3, warmup=0.05)
-    together: Optimiser = Optimiser(kind="adamw", rate=1e-4, trunk_share=0.3, warmup=0.05)
-    simulated: Count = 150
+    outlines: Optimiser = Optimiser(kind="muon", rate=4e-3, weight_decay=0.02)
+    classes: Optimiser = Optimiser(kind="adamw", rate=2e-3, warmup=0.05, frozen_stride=16)
+    together: Optimiser = Optimiser(kind="adamw", rate=1e-4, warmup=0.05, frozen_stride=16)
+    simulated: Count = 120
     """Fields, which add outlines, acrosomes and debris to every set."""
-    detector_fields: Annotated[int, Field(ge=4, le=100_000)] = 700
+    detector_fields: Annotated[int, Field(ge=4, le=100_000)] = 360
     """Simulated for the detector where the data has no whole fields."""
-    drawn: Count = 180
+    drawn: Count = 192
     """The most heads of one set that SAM outlines."""
     centre_prompts: Share = 0.5
     """The share of prompts at the window's centre, as in prediction. The rest are random points in the head."""
     smoothing: Share = 0.1
-    mixup: Share = 0.0
-    """The largest share of another head that is blended into one for the classifier."""
 
     @property
     def settings(self) -> HeadSettings:
@@ -70,7 +68,6 @@ PAPER = Recipe(
     together=_PAPER_OPTIMISER,
     centre_prompts=0,
     smoothing=0,
-    mixup=0,
 )
 
 

@@ -25,8 +25,8 @@ from specks.inference.heads.spots import Spot, Window
 from specks.nets.trunk import HOST
 
 REPOSITORY = "facebook/sam-vit-base"
-SHEET, ACROSS = 1024, 6
-"""SAM costs the same for any picture, so 36 heads share one."""
+SHEET, ACROSS = 1024, 8
+"""SAM costs the same for any picture, so 64 heads share one."""
 TILE = SHEET // ACROSS
 TILE_SHARE = 0.85
 """Of a spot's first window."""
@@ -36,9 +36,7 @@ _MEAN, _DEVIATION = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12
 def fetch_sam(offline: bool, progress: Progress) -> Path:
     if isinstance(cached := try_to_load_from_cache(REPOSITORY, "model.safetensors"), str):
         return Path(cached)
-    remedy = (
-        "Copy it into the Hugging Face cache, go on --from sperm-heads, or start from nothing with --no-pretrained."
-    )
+    remedy = "Copy it into the Hugging Face cache, or do without it: --from sperm-heads --set drawn=0."
     if offline:
         raise SpecksError(f"SAM ({REPOSITORY}) is not on this machine (--offline). {remedy}")
     progress.say(f"Downloading SAM ({REPOSITORY}, 375 MB) from {HOST}, once.")

@@ -32,6 +32,7 @@ from specks.training.sperm import fields, material, phases
 from specks.training.sperm.bank import Bank
 from specks.training.sperm.export import stored_recipe, torch_analyser, write_network
 from specks.training.sperm.loop import Length, fit, placed
+from specks.training.sperm.readout import fit_readout
 from specks.training.sperm.recipe import Recipe, choose_recipe
 from specks.training.sperm.sam import fetch_sam, load_sam, with_drawn_outlines
 from specks.training.sperm.weights import inherit, start_classifier, start_segmenter
@@ -157,7 +158,7 @@ class _Course:
         steps |= self._fit(phases.classes(network, classed, recipe, hardware))
         steps |= self._fit(phases.together(network, outlined, classed, recipe, hardware))
 
-        named = [material.posed(list(filter(material.is_head, part)), analyser) for part in named]
+        fit_readout(network, classed)
         card = HeadsCard(
             **{field: getattr(recipe, field) for field in Windowing.model_fields},
             classes=run.classes,
@@ -168,7 +169,9 @@ class _Course:
             steps=steps,
             device=hardware.name,
         )
-        return card, [head for part in (*named, filling) for head in part if head.sample] or examples[0]
+        return card, [
+            head for part in (*named, filling) for head in part if head.sample and material.is_head(head)
+        ] or examples[0]
 
     def detector(
         self,
@@ -232,7 +235,7 @@ class _Course:
         return Length(steps, max(left * costs[0] / sum(costs), 1))
 
 
-_STEP_COSTS = {"outlines": 1, "classes": 1, "together": 2.3, "detector": 0.3}
+_STEP_COSTS = {"outlines": 1, "classes": 0.7, "together": 2, "detector": 0.7}
 """The stages in order, and the time that a step of each takes on a CPU, beside the first."""
 
 

@@ -46,5 +46,5 @@ def inherit(network: HeadNetwork, classes: tuple[str, ...], parent: Model) -> No
         if names.key(name) in rows:
             for new, before in zip(*(net.classifier.output.parameters() for net in (network, old)), strict=True):
                 new[row] = before[rows[names.key(name)]]
-    old.classifier.output = network.classifier.output
+    old.classifier.output, old.classifier.readout = network.classifier.output, network.classifier.readout
     network.load_state_dict(old.state_dict())

@@ -1,0 +1,49 @@
+"""Fit the classifier's readout. That is logistic regression, so it is solved and not trained step by step."""
+
+import torch
+from torch import Tensor, nn
+
+from specks.nets.sperm.classifier import cells, class_loss
+from specks.nets.sperm.network import HeadNetwork
+from specks.training.sperm.bank import Bank
+
+COPIES, MOST_ROWS = 3, 3000
+"""Each head is shown about this often, each time changed a little."""
+PENALTY = 5e-5
+BATCH = 32
+
+
+def fit_readout(network: HeadNetwork, bank: Bank) -> None:
+    if network.classifier.readout is not None:
+        solve(network.classifier.readout, *rows_of(network, bank))
+
+
+@torch.no_grad()
+def rows_of(network: HeadNetwork, bank: Bank) -> tuple[Tensor, Tensor]:
+    """What the readout would see of the bank's heads, and what their labels allow."""
+    count, rows, allowed = min(COPIES * len(bank), MOST_ROWS), [], []
+    for tickets in ((torch.arange(count, device=network.segmenter.cells.device) + 0.5) / count).split(BATCH):
+        batch = bank.draw(len(tickets), tickets=tickets)
+        rows.append(cells(network.classifier.maps(network.align(batch.images, batch.masks, batch.squares, batch.axes))))
+        allowed.append(batch.allowed)
+    return torch.cat(rows), torch.cat(allowed)
+
+
+def solve(readout: nn.Linear, rows: Tensor, allowed: Tensor, penalty: float = PENALTY) -> None:
+    mean = rows.mean(0)
+    rows = rows - mean
+    spread = rows.square().sum(1).mean().sqrt().clamp(min=1e-3)
+    rows /= spread
+    weight, bias = (torch.zeros_like(part, requires_grad=True) for part in (readout.weight, readout.bias))
+    solver = torch.optim.LBFGS([weight, bias], max_iter=50, history_size=10, line_search_fn="strong_wolfe")
+
+    def cost() -> Tensor:
+        solver.zero_grad()
+        loss = class_loss(nn.functional.linear(rows, weight, bias), allowed, 0).mean()
+        (loss := loss + penalty / 2 * (weight.square().sum() + bias.square().sum())).backward()
+        return loss
+
+    solver.step(cost)
+    with torch.no_grad():
+        readout.weight.copy_(weight / spread)
+        readout.bias.copy_(bias - readout.weight @ mean)

@@ -16,7 +16,7 @@ from ledger import Ledger, publish
 import specks
 from specks.labels import load
 
-PATIENT, STEPS = "LIDC-IDRI-0001", 3000
+PATIENT, STEPS = "LIDC-IDRI-0001", 2000
 VOLUMES = {"DICOM series": PATIENT, "MetaImage crop": "mhd-crop"}
 
 

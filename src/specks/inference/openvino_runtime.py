@@ -36,16 +36,17 @@ class OpenVinoNetwork:
             "INFERENCE_PRECISION_HINT": "f32",  # left alone it takes bfloat16, which moves boxes by whole pixels
             "ENABLE_CPU_PINNING": False,
         }
+        self._own = threading.local()
         try:
             core = openvino.Core()
             # From memory, so that a stranger's graph cannot name a file to take its weights from.
             self._compiled = core.compile_model(core.read_model(graph.read_bytes()), "CPU", settings)
-            width = self._compiled.output("scores").partial_shape[2]
+            # OpenVINO's bindings set themselves up in their first call, and deadlock if two threads make it at once.
+            width = self(np.zeros((128, 128, 3), np.uint8))[1].shape[1]
         except (OSError, RuntimeError) as error:
             raise SpecksError(f"{graph} cannot be loaded by OpenVINO. Try --runtime onnx. {error}") from error
         if width != class_count:
             raise SpecksError(f"{graph} is not the detector of {class_count} classes that its model.json describes.")
-        self._own = threading.local()
         self.name = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {precision}"
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

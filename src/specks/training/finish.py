@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -87,20 +87,23 @@ class Validation:
 
         exact = scored(matches)
         if card.arch == "lite" and exact.objects >= quantise.FEWEST_OBJECTS and find_spec("openvino"):
-            rounded = self._match_int8(card, folder, crops, len(matches.truth))
-            if rounded is None or not quantise.holds(exact, scored(rounded)):
+            tries = self._int8_copies(card, folder, crops, len(matches.truth))
+            if not any(quantise.holds(exact, scored(rounded)) for rounded in tries):
                 (folder / INT8_GRAPH).unlink(missing_ok=True)
                 self.progress.say("Validation could not vouch for an 8-bit copy, so prediction will use float32.")
         named = dict(zip(card.classes, thresholds, strict=True))
         return card.model_copy(update={"calibration": calibration, "thresholds": named, "validation": exact})
 
-    def _match_int8(self, card: Card, folder: Path, crops: Sequence[np.ndarray], count: int) -> Matches | None:
-        if time.monotonic() > self.deadline:
-            return None
-        quantise.quantise(folder / GRAPH, folder / INT8_GRAPH, crops)
-        graph = open_network(Model(folder, card), "openvino-int8", *share_cores(count))
-        matches = self._match(card, graph, count, "Checking the 8-bit copy")
-        return matches if len(matches.truth) == count else None
+    def _int8_copies(self, card: Card, folder: Path, crops: Sequence[np.ndarray], count: int) -> Iterator[Matches]:
+        """Writes one copy after another, the fastest first, and gives the matches of each."""
+        for exact_layers in quantise.EXACT_LAYERS:
+            if time.monotonic() > self.deadline:
+                return
+            quantise.quantise(folder / GRAPH, folder / INT8_GRAPH, crops, exact_layers)
+            graph = open_network(Model(folder, card), "openvino-int8", *share_cores(count))
+            matches = self._match(card, graph, count, "Checking the 8-bit copy")
+            if len(matches.truth) == count:
+                yield matches
 
     def _match(self, card: Card, graph: Network, count: int, task: str) -> Matches:
         """With raw scores, on the first `count` images of a fixed shuffle."""

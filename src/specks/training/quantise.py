@@ -13,10 +13,12 @@ from specks.metrics.scores import Scores
 FEWEST_OBJECTS = 100
 """With fewer in validation, a loss of accuracy could pass unseen."""
 MOST_AP50_LOSS, MOST_AP_LOSS, MOST_COUNT_CHANGE = 0.005, 0.01, 0.02
+EXACT_LAYERS = (0, 3)
+"""Tried in turn. Faint objects are rounded away mostly in the first layers, where brightness still fills the range."""
 
 
-def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray]) -> None:
-    """The ranges of activations come from `crops`. The last layers, which place boxes, stay in float32."""
+def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
+    """The ranges of activations come from `crops`. The first `exact_layers` stay in float32, and so do the last."""
     import_onnxruntime()
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -26,7 +28,7 @@ def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray]) -> None:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(feeds, None)
 
-    last = [node.name for node in onnx.load(graph).graph.node if "/outputs." in node.name]
+    layers = [node.name for node in onnx.load(graph).graph.node if node.op_type == "Conv"]
     logging.disable(logging.WARNING)  # the quantiser gives advice through the root logger
     try:
         quantize_static(
@@ -34,7 +36,7 @@ def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray]) -> None:
             out,
             Crops(),
             op_types_to_quantize=["Conv", "Relu"],
-            nodes_to_exclude=last,
+            nodes_to_exclude=[*layers[:exact_layers], *(name for name in layers if "/outputs." in name)],
             per_channel=True,
             reduce_range=True,  # 7-bit weights: sums of 8-bit products overflow on processors with only AVX2
             activation_type=QuantType.QUInt8,

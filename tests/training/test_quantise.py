@@ -1,0 +1,63 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from fakes import save, squares
+
+import specks
+from specks import Overrides, SpecksError
+from specks.inference.folder import INT8_GRAPH
+from specks.training import quantise
+
+
+def retrained(fields, out):
+    """The demo's model, changed by next to nothing."""
+    still = Overrides(batch=4, set=("optimiser.rate=0.000000001", "optimiser.frozen_stride=16"))
+    return specks.train(fields, out, steps=1, from_model="simulated-oocysts", overrides=still, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def model(fields, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(quantise, "FEWEST_OBJECTS", 1)
+        patch.setattr(quantise, "MOST_AP_LOSS", 1)
+        return retrained(fields, tmp_path_factory.mktemp("int8") / "model")
+
+
+def test_every_runtime_gives_the_same_counts_and_is_recorded(model, fields, tmp_path):
+    runs = {
+        name: specks.predict(model, fields, tmp_path / name, runtime=name)
+        for name in ("onnx", "openvino", "openvino-int8")
+    }
+    assert runs["onnx"].counts == runs["openvino"].counts and runs["onnx"].counts["oocyst"] > 20
+    assert runs["openvino-int8"].counts["oocyst"] == pytest.approx(runs["onnx"].counts["oocyst"], abs=1)
+    assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "float32", "int8"]
+
+
+def test_a_copy_that_validation_cannot_vouch_for_is_not_kept(fields, tmp_path, monkeypatch):
+    assert not (retrained(fields, tmp_path / "few").folder / INT8_GRAPH).exists()
+    monkeypatch.setattr(quantise, "FEWEST_OBJECTS", 1)
+    monkeypatch.setattr(quantise, "MOST_AP50_LOSS", -1)
+    worse = retrained(fields, tmp_path / "worse")
+    assert "float32" in specks.predict(worse, fields, tmp_path / "out").run.runtime
+    with pytest.raises(SpecksError, match="no 8-bit graph"):
+        specks.predict(worse, fields, tmp_path / "asked", runtime="openvino-int8")
+
+
+def test_without_openvino_the_same_model_runs_on_onnx_runtime(model, fields, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    assert specks.predict(model, fields, tmp_path / "out").run.runtime.startswith("ONNX Runtime")
+    with pytest.raises(SpecksError, match=r"\[fast\]"):
+        specks.predict(model, fields, tmp_path / "asked", runtime="openvino")
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_openvino_opens_no_network_connection_and_loads_no_telemetry(model, tmp_path):
+    script = (
+        "import sys, specks; specks.predict(*sys.argv[1:], runtime='openvino-int8');"
+        "sys.exit('openvino_telemetry' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, model.folder, save(tmp_path / "a.png", squares([])), tmp_path / "out"]
+    subprocess.run(["strace", "-f", "-e", "trace=network,execve", "-o", tmp_path / "trace", *command], check=True)
+    assert "AF_INET" not in (tmp_path / "trace").read_text()

@@ -56,7 +56,9 @@ def cross_validate(
                 f"--folds trains new models, so give an architecture such as {model.card.arch} in place of "
                 f"{model.name}. To start each fold from that model, name it with --from."
             )
-        from specks.verbs.heads_evaluate import evaluate_heads
+        if minutes is not None or recipe != "planner" or from_model is not None or overrides != Overrides():
+            raise SpecksError("The folds of a sperm-head model follow its own recipe. Give their length with --steps.")
+        from specks.verbs.heads_evaluate import FoldTraining, evaluate_heads
 
         return evaluate_heads(
             model,
@@ -65,6 +67,7 @@ def cross_validate(
             out=out,
             min_score=min_score,
             folds=folds,
+            training=FoldTraining(steps, seed, device, start),
             overwrite=overwrite,
             labels=labels,
             progress=progress,

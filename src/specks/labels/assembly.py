@@ -54,7 +54,7 @@ def assemble(folder: Folder) -> Part:
     has_labels = any(reading.entries.values()) or reading.sources or not reading.complete
     by_folders = options.format == "folders" or not (has_labels or options.format or options.labels_from)
     tags = folder_tags(folder) if by_folders else named_folders(folder)
-    drafts = []
+    drafts: list[Draft] = []
     for image in folder.images:
         if header := _header(folder, image):
             blank = Sample(

@@ -67,7 +67,7 @@ def known_headings(options: LabelOptions) -> list[str]:
 def roles_in(sheet: Sheet, options: LabelOptions) -> dict[str, int]:
     """Column positions by role. The option's mapping holds for the tables that have all of its columns."""
     width = max((len(row.cells) for row in sheet.rows), default=0)
-    chosen = {}
+    chosen: dict[str, int] = {}
     for role, name in mapped(options).items():
         position = int(name) - 1 if name.isdecimal() else sheet.column([name])
         if position is None or position >= width:

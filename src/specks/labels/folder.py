@@ -118,10 +118,11 @@ class Folder:
     def _likeliest(self, name: str, source: Path, homes: set[Path], folders: list[str]) -> list[Path]:
         """A short list, so that a `1.png` for each of a thousand patients does not cost a million comparisons."""
         if (name := folded(name)) not in self._places:
-            places = self._places[name] = defaultdict(list)
+            self._places[name] = defaultdict(list)
             for image in self.called(name):
-                for place in (*image.parents, *set(map(folded, self.parts(image.parent)))):
-                    places[place].append(image)
+                keys: list[Path | str] = [*image.parents, *set(map(folded, self.parts(image.parent)))]
+                for place in keys:
+                    self._places[name][place].append(image)
         places = self._places[name]
         if exact := [image for home in homes for image in places.get(home, ()) if image.parent == home]:
             return exact

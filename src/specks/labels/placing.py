@@ -104,7 +104,7 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     boxed = [mark for mark in marks if mark.kind == "object" and mark.name in classes]
     given = np.reshape([mark.box for mark in boxed], (-1, 4)).astype(np.float64)
     boxes = geometry.clip(given, *size)
-    solid = (geometry.extents(boxes) > 1e-6).all(1)
+    solid = geometry.extents(boxes).min(1) > 1e-6
     clipped = (np.abs(given - boxes) > _ROUNDING).any(1)
     if count := int((~solid).sum()):
         warn("empty-box", f"Boxes dropped as having no area inside the image: {count}.")
@@ -117,7 +117,7 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     regions = geometry.clip(np.reshape([mark.box for mark in marks if mark.kind == "ignore"], (-1, 4)), *size)
     dots = [mark for mark in marks if mark.kind == "point" or (mark.kind == "object" and mark.name not in classes)]
     points = geometry.centres(np.reshape([mark.box for mark in dots], (-1, 4)))
-    inside = ((points >= 0) & (points <= size)).all(1)
+    inside = np.asarray(((points >= 0) & (points <= size)).all(1))
     if count := int((~inside).sum()):
         warn("outside-point", f"Points dropped as lying outside the image: {count}.")
     return replace(

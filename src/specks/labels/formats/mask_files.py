@@ -97,7 +97,8 @@ def _named_after_images(folder: Folder) -> list[list[Path]]:
 
 def _accept(folder: Folder, batch: list[Path], named: bool) -> list[MaskFile] | None:
     """Those of the batch that have an image, or None if it is a batch of pictures after all."""
-    found, doubts = [], {}
+    found: list[MaskFile] = []
+    doubts = {}
     for path in batch:
         try:
             found += filter(None, [_owner(folder, path, named)])

@@ -83,7 +83,7 @@ def _as_saved(path: Path) -> np.ndarray | None:
         return None
     with naming(path), Image.open(path) as image:
         if image.mode == "P":
-            black = ~np.reshape(image.getpalette() or [0] * 3, (-1, 3)).any(1)
+            black = np.reshape(image.getpalette() or [0] * 3, (-1, 3)).sum(1) == 0
             numbers = np.asarray(image)
             if black[0] or not black[: int(numbers.max()) + 1].any():
                 return numbers
@@ -163,7 +163,7 @@ def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0
     for edge in (edge for edge in reversed(edges) if cv2.contourArea(edge, oriented=True) <= 0):
         x, y, width, height = cv2.boundingRect(edge)
         filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
-        area = cv2.countNonZero(filled & pixels[y : y + height, x : x + width])
+        area = cv2.countNonZero(cv2.bitwise_and(filled, pixels[y : y + height, x : x + width]))
         x, y = left + x, top + y
         pieces.append(Piece(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
     return pieces

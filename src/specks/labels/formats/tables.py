@@ -1,8 +1,9 @@
 """Tables of boxes, circles or points, a row an object."""
 
 import csv
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from specks.core.dataset import Dataset, Sample
 from specks.core.output import path_cell, text_cell
@@ -15,16 +16,17 @@ from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 from specks.labels.words import split_named, tidy, words
 
-Corners = Callable[..., tuple[float, ...]]
-_CENTRES = (("x_centre", "y_centre"), ("x", "y"))
-_SHAPES: dict[tuple[str, ...], Corners] = {
+_SHAPES: dict[tuple[str, ...], Any] = {
     ("x_min", "y_min", "x_max", "y_max"): lambda *corners: corners,
     ("x_min", "y_min", "width", "height"): lambda x, y, w, h: (x, y, x + w, y + h),
     ("x_centre", "y_centre", "width", "height"): lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
     ("x", "y", "width", "height"): lambda x, y, w, h: (x, y, x + w, y + h),
-    **{(*centre, "radius"): lambda x, y, r: (x - r, y - r, x + r, y + r) for centre in _CENTRES},
-    **{(*centre, "diameter"): lambda x, y, d: (x - d / 2, y - d / 2, x + d / 2, y + d / 2) for centre in _CENTRES},
-    **dict.fromkeys(_CENTRES, lambda x, y: (x, y, x, y)),
+    ("x_centre", "y_centre", "radius"): lambda x, y, r: (x - r, y - r, x + r, y + r),
+    ("x", "y", "radius"): lambda x, y, r: (x - r, y - r, x + r, y + r),
+    ("x_centre", "y_centre", "diameter"): lambda x, y, d: (x - d / 2, y - d / 2, x + d / 2, y + d / 2),
+    ("x", "y", "diameter"): lambda x, y, d: (x - d / 2, y - d / 2, x + d / 2, y + d / 2),
+    ("x_centre", "y_centre"): lambda x, y: (x, y, x, y),
+    ("x", "y"): lambda x, y: (x, y, x, y),
 }
 """The columns of each kind of shape, most telling first, and its corners from them."""
 _NOTHING = {"", "norm", "normal", "negative", "neg", "none", "nofinding", "healthy", "background", "empty", "na", "nan"}

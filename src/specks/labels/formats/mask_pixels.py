@@ -163,7 +163,7 @@ def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0
     for edge in (edge for edge in reversed(edges) if cv2.contourArea(edge, oriented=True) <= 0):
         x, y, width, height = cv2.boundingRect(edge)
         filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
-        area = cv2.countNonZero(cv2.bitwise_and(filled, pixels[y : y + height, x : x + width]))
+        area = int(np.count_nonzero(np.logical_and(filled, pixels[y : y + height, x : x + width])))
         x, y = left + x, top + y
         pieces.append(Piece(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
     return pieces

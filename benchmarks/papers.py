@@ -42,8 +42,7 @@ SETS = {
     "idrid": ("idrid", LabelOptions(drop=("OD",))),
     "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", columns=CIRCLES, group_every=2)),
 }
-STEPS = {"urine": 1200, "eggs": 300, "lesions": 1000, "ecnn": 1000}
-EQUAL_PIXELS = ("crop=256", "batch=16")
+STEPS = {"urine": 1500, "eggs": 300, "lesions": 1000, "ecnn": 1000}
 EGG_FOLDS = 3
 
 
@@ -106,7 +105,7 @@ def train_and_score(run, data, work):
                 steps=STEPS.get(run.table),
                 seed=run.seed,
                 resume=out.with_name(f"{out.name}.checkpoint").exists(),
-                overrides=specks.Overrides(set=run.settings if run.table == "paper" else EQUAL_PIXELS + run.settings),
+                overrides=specks.Overrides(set=run.settings),
                 start=specks.Start(no_pretrained=not run.pretrained),
             )
         evaluations.append(specks.evaluate(out, part, split="test"))

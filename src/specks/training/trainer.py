@@ -77,7 +77,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
     run = _resumed(dataset, request) if request.resume else _begun(dataset, reading, request)
     plan, objects = run.plan, working_objects(train, run.plan)
     hardware = choose_hardware(request.device, plan.precision)
-    length = f"{run.steps} steps" if run.seconds is None else f"{run.seconds / 60:g} minutes"
+    length = f"{run.steps} steps" if run.seconds is None else f"{run.seconds / 60:g} min"
     progress.say(
         "\n".join([f"Plan, for {length} on {hardware.name} in {hardware.precision}:", *describe(plan, objects)])
     )

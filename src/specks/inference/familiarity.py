@@ -82,8 +82,9 @@ def _measure(pixels: np.ndarray) -> np.ndarray:
     pixels = pixels[top : top + rows * BLOCK, left : left + columns * BLOCK]
 
     def energy(band: np.ndarray) -> np.ndarray:
-        power = np.square(cv2.Laplacian(band, -1)).reshape(rows, -1, band.shape[1]).mean(1)
-        return power.reshape(rows * columns, -1).mean(1)
+        side = len(band) // rows
+        strips = cv2.Laplacian(band, -1).reshape(rows, side, -1)
+        return np.einsum("ijk,ijk->ik", strips, strips).reshape(-1, side) @ np.full(side, side**-2, np.float32)
 
     # The finest band is mostly noise and JPEG's blocks, so both lie above it.
     half = cv2.pyrDown(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)).astype(np.float32)

@@ -1,7 +1,9 @@
 """What became of each label and each counted detection: a hit, another class, a miss or a false alarm."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -26,8 +28,8 @@ class Case:
     """The detection's. For a miss, the best that any box on the label reached."""
     overlap: float
     """The IoU with its partner. For a miss or a false alarm, with the nearest box of the other side."""
-    pair: tuple[int, int] = (-1, -1)
-    """The indices of the label and of the detection in their image, where it has both."""
+    pair: tuple[int, int]
+    """The indices of the label and of the detection in their image, or -1."""
 
 
 def cases(samples: Sequence[Sample], found: Sequence[Objects], thresholds: np.ndarray) -> list[Case]:
@@ -49,13 +51,20 @@ def confusion_matrix(every: Sequence[Case], class_count: int) -> np.ndarray:
 
 def worst(every: Sequence[Case], most: int) -> dict[str, list[Case]]:
     """The misses that scored least, the larger first, and the false alarms and wrong classes that scored most."""
-    misses = [case for case in every if case.found == BACKGROUND]
-    wrong = sorted((case for case in every if case.found not in (BACKGROUND, case.labelled)), key=lambda c: -c.score)
+    misses = sorted((c for c in every if c.found == BACKGROUND), key=lambda c: (c.score, -geometry.areas(c.box)))
+    wrong = sorted((c for c in every if c.found not in (BACKGROUND, c.labelled)), key=lambda c: -c.score)
     return {
-        "misses": sorted(misses, key=lambda case: (case.score, -geometry.areas(case.box)))[:most],
-        "false_alarms": [case for case in wrong if case.labelled == BACKGROUND][:most],
-        "wrong_class": [case for case in wrong if case.labelled != BACKGROUND][:most],
+        "misses": _of_each_class(misses, most),
+        "false_alarms": _of_each_class([case for case in wrong if case.labelled == BACKGROUND], most),
+        "wrong_class": _of_each_class([case for case in wrong if case.labelled != BACKGROUND], most),
     }
+
+
+def _of_each_class(ranked: list[Case], most: int) -> list[Case]:
+    """The classes take turns, so that the commonest does not fill the list. The order is kept."""
+    counters: dict[tuple[int, int], Iterator[int]] = defaultdict(count)
+    turns = [next(counters[case.labelled, case.found]) for case in ranked]
+    return [ranked[index] for index in sorted(np.argsort(turns, kind="stable")[:most])]
 
 
 def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -> list[Case]:
@@ -71,15 +80,17 @@ def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -
         if outcome == FALSE:
             ious = geometry.ious(found.boxes[[index]], labels.boxes)[0]
             if (overlap := (ious * free).max(initial=0)) < IOUS[0]:
-                result.append(Case(image, BACKGROUND, label, found.boxes[index], score, float(ious.max(initial=0))))
+                nearest = float(ious.max(initial=0))
+                result.append(Case(image, BACKGROUND, label, found.boxes[index], score, nearest, (-1, index)))
                 continue
             partner = (ious * free).argmax()
             free[partner] = False
         if partner >= 0:
             truth, box = int(labels.classes[partner]), labels.boxes[partner]
             result.append(Case(image, truth, label, box, score, float(overlap), (int(partner), index)))
-    for box, truth in zip(labels.boxes[free], labels.classes[free].tolist(), strict=True):
+    for missed in np.flatnonzero(free).tolist():
+        truth, box = int(labels.classes[missed]), labels.boxes[missed]
         ious = geometry.ious(box[None], found.boxes)[0]
         best = float(found.scores[ious >= IOUS[0] / 2].max(initial=0))
-        result.append(Case(image, truth, BACKGROUND, box, best, float(ious[order].max(initial=0))))
+        result.append(Case(image, truth, BACKGROUND, box, best, float(ious[order].max(initial=0)), (missed, -1)))
     return result

@@ -74,7 +74,11 @@ def _comparison_page(path: Path, comparison: Comparison) -> None:
 
 def _plots(evaluation: Evaluation) -> dict[str, Axes]:
     trial = evaluation.trial
-    figures = {"counts": plots.bland_altman(*(counts[:, -1] for counts in trial.counts))}
+    labelled, found = trial.counts
+    figures = {
+        "scatter": plots.counts(labelled[:, :-1], found[:, :-1]),
+        "counts": plots.bland_altman(labelled[:, -1], found[:, -1]),
+    }
     if 1 < trial.group_count < len(trial.samples):
         figures["group_counts"] = plots.bland_altman(*(counts[:, -1] for counts in trial.group_counts))
     if evaluation.overall.ap is not None:
@@ -112,7 +116,8 @@ def _pictures(
         # Two sets of labels are scored without their pixels, which may turn out to be damaged only here.
         with suppress(SpecksError), evaluation.viewer.open(sample) as view:
             for case in own:
-                crops[case] = crop(view, size, case.box, case.labelled if case.found == BACKGROUND else case.found)
+                objects, row = (found, case.pair[1]) if case.labelled == BACKGROUND else (sample.objects, case.pair[0])
+                crops[case] = crop(view, size, case.box, objects.classes[row], outline=objects.outlines[row])
             if index in whole:
                 counted = found[found.scores >= trial.thresholds[index, found.classes]]
                 overlays[index] = overlay(view, size, counted, ignore=sample.objects.boxes)

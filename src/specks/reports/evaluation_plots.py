@@ -54,6 +54,14 @@ def froc(thin: Sequence[Froc], bold: dict[str, Froc]) -> Axes:
     return axes
 
 
+def counts(labelled: np.ndarray, found: np.ndarray) -> Axes:
+    """Both are (images, classes)."""
+    axes = new_plot("labelled", "found")
+    for index, (x, y) in enumerate(zip(labelled.T, found.T, strict=True)):
+        _dots(axes, x[x + y > 0], y[x + y > 0], class_colour(index))
+    return _square(axes)
+
+
 def bland_altman(labelled: np.ndarray, found: np.ndarray) -> Axes:
     axes = new_plot("mean of the two counts", "found less labelled")
     _dots(axes, (found + labelled) / 2, found - labelled)
@@ -70,9 +78,7 @@ def bland_altman(labelled: np.ndarray, found: np.ndarray) -> Axes:
 def errors_by_image(first: np.ndarray, second: np.ndarray) -> Axes:
     axes = new_plot("errors of the first", "errors of the second")
     _dots(axes, first, second)
-    axes.axline((0, 0), slope=1, color=FAINT, lw=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    return axes
+    return _square(axes)
 
 
 def calibration(bins: Sequence[Bin]) -> Axes:
@@ -97,8 +103,17 @@ def training(curves: Sequence[Sequence[Point]]) -> Axes:
     return axes
 
 
-def _dots(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str = ACCENT) -> None:
     """Counts often fall on one spot, so a dot grows with the number that it stands for."""
     spots, repeats = np.unique(np.column_stack([x, y]), axis=0, return_counts=True)
-    axes.scatter(spots[:, 0], spots[:, 1], 14 * np.sqrt(repeats).clip(max=12), ACCENT, alpha=0.6, linewidths=0)
-    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.scatter(spots[:, 0], spots[:, 1], 14 * np.sqrt(repeats).clip(max=12), color=colour, alpha=0.7, linewidths=0)
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def _square(axes: Axes) -> Axes:
+    """One range of counts on both axes, and the line on which they agree."""
+    most = max(1, axes.get_xlim()[1], axes.get_ylim()[1])
+    axes.axline((0, 0), slope=1, color=FAINT, lw=0.8, zorder=0)
+    axes.set(xlim=(-0.04 * most, most), ylim=(-0.04 * most, most))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    return axes

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def import_onnxruntime() -> Any:
 
 
 def offers_cuda() -> bool:
-    return "CUDAExecutionProvider" in import_onnxruntime().get_available_providers()
+    """Told by the package's name, as loading the library would slow a start that does not need it."""
+    return any(distributions(name="onnxruntime-gpu"))
 
 
 def open_session(graph: Path, threads: int) -> Any:

@@ -10,6 +10,8 @@ from specks.core.errors import SpecksError
 
 HELD_OUT = 0.15
 """The share of images in each split that specks holds out."""
+MOST_HELD_OUT = 0.3
+"""How far a split may grow to hold every class. A small set needs its images for training."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +172,7 @@ def _choose(
     smallest_first = sorted(pool, key=lambda unit: len(unit.members))
     for kind in sorted(left, key=lambda kind: (left[kind], str(kind))):
         if not any(kind in unit.kinds for unit in (*held, *chosen)):
-            room = total / 2 - sum(len(unit.members) for unit in chosen)
+            room = MOST_HELD_OUT * total - sum(len(unit.members) for unit in chosen)
             fitting = (u for u in smallest_first if kind in u.kinds and len(u.members) <= room and can_spare(u))
             if extra := next(fitting, None):
                 take(extra)

@@ -20,6 +20,12 @@ def write_page(path: Path, template: str, *, title: str, notice: str | None = No
     path.write_text(text, encoding="utf-8", errors="replace")
 
 
+def prepare(template: str) -> None:
+    """Compile a template before its page is written, while something else is being waited for."""
+    for name in ("base.html", "parts.html", template):
+        _environment().get_template(name)
+
+
 def number(value: float | None, decimals: int = 0) -> str:
     """None is a dash: what was not measured is never shown as zero."""
     return "\N{EN DASH}" if value is None else f"{value:,.{decimals}f}"

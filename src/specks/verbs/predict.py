@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -27,6 +28,7 @@ from specks.inference.scale_check import scale_advice
 from specks.inference.scanning import Failure, Frame, Outcome, Scanner, Search, by_file
 from specks.inference.streams import in_order, share_cores
 from specks.inference.tables import Tables
+from specks.reports.page import prepare
 from specks.reports.results_page import ResultsPage
 from specks.reports.run_summary import run_facts, run_warnings
 from specks.verbs.inputs import Paths, as_paths, check_score
@@ -111,7 +113,10 @@ def write_results(
     jobs = [Job(file) for file in files] if running.centred else plan_jobs(files, card, reading)
     engine = choose_engine(model, running.runtime)
     search = Search(model.folder, reading, min_score, running.centred, engine)
-    scanner = Scanner(search, *share_cores(len(jobs)))
+    with ThreadPoolExecutor(1) as pool:  # together these are half of a cold start
+        loading = pool.submit(Scanner, search, *share_cores(len(jobs)))
+        prepare("results.html")
+        scanner = loading.result()
 
     tally = _Tally(ResultsPage(card.classes, heads=bool(scanner.stage)), np.zeros(len(card.classes), int), len(files))
     columns = scanner.stage.columns if scanner.stage else ()

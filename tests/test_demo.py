@@ -1,7 +1,9 @@
+import csv
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import specks
 from specks.core import geometry
@@ -17,6 +19,15 @@ def test_the_demo_counts_nearly_right_without_torch(tmp_path):
     assert int(true) > 50 and abs(int(found) - int(true)) <= 0.03 * int(true)
     assert "simulated" in done.stdout and "specks train" in done.stdout
     assert "simulated" in (tmp_path / "specks-demo/report.html").read_text(encoding="utf-8")
+
+    assert "per gram" in done.stdout
+    assert "simulated" in (tmp_path / "specks-demo/faecal/report.html").read_text(encoding="utf-8")
+    with (tmp_path / "specks-demo/faecal/specimens.csv").open(encoding="utf-8") as file:
+        lambs = list(csv.DictReader(file))
+    assert len(lambs) == 4 and 0.85 * int(found) < sum(int(lamb["count"]) for lamb in lambs) <= int(found)
+    examined_ml = 3 * 640 * 480 * 0.0007**2 * 1.5 / 1000
+    for lamb in lambs:
+        assert float(lamb["value"]) == pytest.approx(int(lamb["count"]) * 60 / (4 * examined_ml))
 
 
 def test_fields_repeat_with_their_seed():

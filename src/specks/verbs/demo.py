@@ -1,6 +1,6 @@
-"""Count simulated oocysts. Needs no torch and no network."""
+"""Count simulated oocysts, and report them per gram. Needs no torch and no network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specks.core.output import staged
@@ -8,10 +8,14 @@ from specks.core.progress import SILENT, Progress
 from specks.inference.folder import BUNDLED, open_model, write_stored
 from specks.inference.reading import Reading
 from specks.inference.results import RUN, Results
-from specks.simulate import write_fields
+from specks.reports.specimen_report import Report
+from specks.simulate import PIXEL_SIZE, write_fields
 from specks.verbs.predict import write_results
+from specks.verbs.report import report
 
 FIELDS = 12
+FIELDS_OF_A_LAMB = 3
+SHEET, REPORT = "samples.csv", "faecal"
 SEED = 1
 """The bundled model was trained on seed 0."""
 NOTICE = "These images are simulated. They show how specks works, and say nothing of its accuracy on real samples."
@@ -23,17 +27,34 @@ class Demo:
     found: dict[str, int]
     true: dict[str, int]
     """Both by image name."""
+    report: Report
 
 
 def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Demo:
-    """Write labelled fields to `out`/fields, and the results of counting them to `out`."""
+    """Write labelled fields to `out`/fields, their counts and a sample sheet to `out`, and a report to `out`/faecal."""
     out = Path(out)
     with staged(out, overwrite=overwrite) as folder:
         true = write_fields(folder / "fields", FIELDS, SEED)
         model = open_model(BUNDLED / "simulated-oocysts")
         images = folder / "fields" / "images"
         run = write_results(model, [images], folder, Reading(), None, progress, NOTICE, true)
+        _write_sheet(folder / SHEET, list(true))
+        faecal = report(
+            folder,
+            "faecal",
+            folder / REPORT,
+            sheet=folder / SHEET,
+            title="Simulated lambs",
+            note=NOTICE,
+            progress=progress,
+        )
         run = run.model_copy(update={"inputs": (str(out.resolve() / images.relative_to(folder)),)})
         write_stored(folder / RUN, run)
     results = Results(out, run)
-    return Demo(results, {row["image"]: int(row["count"]) for row in results.images()}, true)
+    found = {row["image"]: int(row["count"]) for row in results.images()}
+    return Demo(results, found, true, replace(faecal, folder=out / REPORT))
+
+
+def _write_sheet(path: Path, images: list[str]) -> None:
+    rows = [f"lamb {at // FIELDS_OF_A_LAMB + 1},{name},4,60,1.5,{PIXEL_SIZE}\n" for at, name in enumerate(images)]
+    path.write_text("specimen,image,faeces_g,suspension_ml,depth_mm,pixel_size_um\n" + "".join(rows), encoding="utf-8")

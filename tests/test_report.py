@@ -143,6 +143,23 @@ def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
         specks.report(results, "faecal", tmp_path / "again", factor=50)
 
 
+def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_path):
+    folder = shutil.copytree(predicted.folder, tmp_path / "results")
+    card = predicted.run.model.with_stage("sperm-head", ["normal", "tapered", "unclassified"])
+    (folder / "run.json").write_text(predicted.run.model_copy(update={"model": card}).model_dump_json())
+    heads = [("a/1.png", "normal"), ("a/2.png", "tapered"), ("b/1.png", "tapered"), ("b/1.png", "unclassified")]
+    rows = [f"{image},{name},0.9,20,20,35,35,0,model,20 27 27 20 35 27 27 35,40,25\n" for image, name in heads]
+    header = "image,class,score,x_min,y_min,x_max,y_max,frame,source,outline,length_px,width_px\n"
+    (folder / "objects.csv").write_text(header + "".join(rows))
+    (tmp_path / "sheet.csv").write_text("specimen,replicate,folder\nS1,A,a\nS1,B,b\n")
+    report = specks.report(folder, "semen", tmp_path / "out", sheet=tmp_path / "sheet.csv", pixel_size=0.1)
+    (specimen,) = json.loads((tmp_path / "out/report.json").read_text())["specimens"]
+    assert [row["value"] for row in specimen["rows"]] == pytest.approx([100 / 3, 200 / 3, None])
+    assert specimen["replicates"][0]["shares"] == {"A": 50, "B": 0}
+    assert (specimen["sizes"][0]["length"][0], specimen["sizes"][0]["width"][0]) == pytest.approx((4, 2.5))
+    assert "Chance allows" in report.page.read_text(encoding="utf-8")
+
+
 def reviewed(file, image, name, size, items):
     before = Picture(name, 0, 0, *size, digest=digest(image))
     with Store(file, create=True) as store, store.transaction():

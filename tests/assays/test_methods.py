@@ -179,7 +179,7 @@ def test_replicates_agree_within_chance(second, agree):
 def test_lesions_have_a_size_a_place_and_a_chance():
     scan = field([[100, 200, 120, 210], [300, 300, 310, 310]], scores=[0.99, 0.6], pixel_size=700)
     row = assess("lesion", specimen(scan), ["nodule"], Counting(false_rates={})).rows[0]
-    assert row.text == "2 findings (1 to 2 real)"
+    assert row.text == "2 findings (1 to 2 real)" and not row.flags
     first, _ = lesions(scan)
     assert (first.centre, first.diameter, first.unit) == ((110, 205), pytest.approx(10.5), "mm")
     assert next(lesions(field(1))).unit == "px"

@@ -77,6 +77,8 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
             row = Row(row.name, row.count, row.unit)
         false = expected.get(row.name)
         by_chance = false is not None and intervals.could_be_chance(row.count or 0, false)
+        if row.unit == FINDINGS:  # Each finding has a chance of its own, and one sure finding is enough.
+            by_chance = bool(row.count) and row.low == 0
         flags = ("not-trained",) * untrained + ("may-be-false",) * bool(by_chance)
         rows.append(replace(row, expected_false=false, flags=flags))
     repeats = _repeats(result) if method.in_fields else ()

@@ -69,6 +69,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         found = [
             ((at, one.index), one) for at, f in enumerate(fields) if report.assay == "lesion" for one in lesions(f)
         ]
+        found.sort(key=lambda entry: -entry[1].score)
         reviewed = source.reviewed(fields) if source.review else None
         section = _Section(result, rows, spreads(result, sizes), reviewed, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
@@ -102,6 +103,8 @@ def _draw(section: _Section, sizes: Mapping[Place, Size], viewer: Viewer, crops:
     fields, counted = section.result.specimen.fields, section.result.tally
     totals = counted.counts.sum(1)
     whole = [at for at, one in enumerate(fields) if one.failure is None and not one.is_crop]
+    if section.lesions:  # A finding is drawn on one slice, and its other slices would look like misses.
+        whole = [at for at in whole if totals[at] or not fields[at].volume]
     # The fullest, after a flagged one: a reader should see what was taken for unusable.
     whole.sort(key=lambda at: -totals[at])
     whole = list(dict.fromkeys([*[at for at in whole if fields[at].flags][: overlays - 1], *whole]))[:overlays]

@@ -82,8 +82,8 @@ def test_grad_cam_by_hand():
     pixels = patches(red=[(16, 16), (80, 16)], green=[(48, 48)])
     pixels[16:24, 80:88, 0] = 51
     red, green = grad_cams(Patches(), pixels, boxes_of([(16, 16), (48, 48)]), np.array([0, 1]))
-    # Only its own colour has a gradient, so each map is that feature, wherever it lies.
-    assert [red[20, 20], red[20, 84], red[52, 52]] == pytest.approx([1, 0.2, 0])
+    # Only its own colour has a gradient, so each map is that feature, less its mean of 1.2 / 300 cells.
+    assert [red[20, 20], red[20, 84], red[52, 52]] == pytest.approx([1, (0.2 - 0.004) / (1 - 0.004), 0])
     assert [green[20, 20], green[52, 52]] == pytest.approx([0, 1])
 
 

@@ -18,10 +18,11 @@ SAME_OBJECT = 0.5
 
 
 def grad_cams(network: Detector, pixels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:
-    """For each box, a map of the size of `pixels`: ReLU(sum over channels k of w_k * A_k), added over the heads.
+    """For each box, a map of the size of `pixels`: ReLU(sum over channels k of w_k * (A_k - its mean)), over all heads.
 
     A is a head's input, and w_k the gradient of the detection's score, summed over A_k. A mean would favour coarse
-    heads. Each map is scaled to a peak of 1, unless it is all zero.
+    heads. A_k's mean is taken off because a head's bias can offset any constant, which would warm the whole map.
+    Each map is scaled to a peak of 1, unless it is all zero.
     """
     height, width = pixels.shape[:2]
     padded = pad(pixels, network.stride)
@@ -34,7 +35,8 @@ def grad_cams(network: Detector, pixels: np.ndarray, boxes: np.ndarray, classes:
             gradients = torch.autograd.grad(scores[voters, label].sum(), features, retain_graph=True)
         heat = np.zeros((height, width), np.float32)
         for feature, gradient in zip(features, gradients, strict=True):
-            level = torch.einsum("khw,k->hw", feature.detach()[0], gradient[0].sum((1, 2))).relu()
+            level = torch.einsum("khw,k->hw", feature.detach()[0], gradient[0].sum((1, 2)))
+            level = (level - level.mean()).relu()
             heat += cv2.resize(level.numpy(), padded.shape[1::-1])[:height, :width]
         yield with_peak_one(heat)
 

@@ -143,8 +143,14 @@ def monai_sensitivities(samples, found, label):
     return np.array([compute_froc_score(*curve, (rate,)) for rate in RATES])
 
 
+def apart(objects):
+    places, radii = geometry.centres(objects.boxes), geometry.extents(objects.boxes).mean(1) / 2
+    touch = np.linalg.norm(places[:, None] - places, axis=2) < radii[:, None] + radii
+    return objects[~np.tril(touch & (objects.classes[:, None] == objects.classes), -1).any(1)]
+
+
 def froc(data, model):
-    """Marks are put on whole pixels for both, as MONAI needs."""
+    """MONAI needs marks on whole pixels and lesions that do not overlap, so both are given such."""
     from monai import __version__
 
     random, slices = np.random.default_rng(0), load(data / "ct-nodules" / "slices").labelled()
@@ -167,6 +173,7 @@ def froc(data, model):
     result = {}
     for name, (samples, found, count) in sets.items():
         found = [replace(one, boxes=geometry.squares(geometry.centres(one.boxes).round(), 2)) for one in found]
+        samples = [replace(sample, objects=apart(sample.objects)) for sample in samples]
         ours = np.array([one.sensitivities() for one in frocs(samples, found, count)[:-1]])
         theirs = np.array([monai_sensitivities(samples, found, label) for label in range(count)])
         result[name] = [ours.mean(), theirs.mean(), np.abs(ours - theirs).max()]
@@ -181,7 +188,7 @@ def write_tables(ledger):
         return [name, images, f"{flagged} ({flagged / images:.0%})"]
 
     if result := ledger.get("urine"):
-        rows = [[name, f"{count:,}", f"{error:.3f}"] for name, (count, error) in result["calibration"].items()]
+        rows = [[name, f"{count:,}", f"{error:.4f}"] for name, (count, error) in result["calibration"].items()]
         publish(PAGE, "calibration", ["Detections", "Number", "Expected calibration error"], rows)
         rows = [
             [name, true, found, f"{(found - true) / true:+z.0%}", f"{bias:+z.2f} ({span(within)})", span(limits)]

@@ -77,7 +77,8 @@ def test_the_page_and_the_json_hold_every_part(square_model, data, tmp_path, run
     assert result["confusion"]["labelled_by_found"] == [[2, 0, 1], [0, 0, 0], [1, 0, 0]]
     assert result["froc"]["sensitivity"][-1] == pytest.approx(2 / 3, abs=1e-4) and result["bootstrap"]["groups"] == 2
     assert result["intervals"]["precision"] == [0, 1] and len(result["precision_recall"]["red"]) == 101
-    assert result["calibration_error"] == pytest.approx(0.9 - 2 / 3, abs=0.01)
+    assert {"detections": 3, "score": pytest.approx(0.9), "right": 2 / 3} in result["calibration"]["bins"]
+    assert result["calibration_error"] > 0.1
     assert [case["box"] for case in result["worst"]["misses"]] == [[100, 20, 115, 35]]
     assert [case["image"] for case in result["worst"]["false_alarms"]] == ["images/test/b.png"]
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -27,6 +27,18 @@ def test_a_copy_is_known_and_another_field_is_not(pictures, change):
     assert [np.ascontiguousarray(change(pixels)) in known for pixels in pictures] == [True] * 6 + [False] * 6
 
 
+def test_sparse_fields_that_share_a_burnt_in_number_are_not_copies():
+    def sparse(seed):
+        pixels = np.full((480, 640, 3), 170, np.uint8)
+        for x, y in np.random.default_rng(seed).integers(60, 420, (3, 2)).tolist():
+            cv2.circle(pixels, (x, y), 8, (145, 145, 145), -1)
+        pixels[:6], pixels[:14, :14] = 0, 255
+        return pixels
+
+    known = Lookalikes(likenesses(map(sparse, range(5))))
+    assert [sparse(seed) in known for seed in range(3, 8)] == [True, True, False, False, False]
+
+
 def test_a_blank_picture_is_like_nothing(pictures):
     blank = np.full((200, 300, 3), 128, np.uint8)
     assert likenesses([blank]) == () and blank not in Lookalikes(likenesses(pictures))

@@ -14,6 +14,8 @@ from specks.inference.card import FORMAT_VERSION, Stored
 _HASHED_BYTES = 1 << 22
 
 _SIDE = 64
+_RIM = 16
+"""Of 256. A frame or number that a camera burns into the rim would make all its sparse fields alike."""
 _WAVES = np.array([(u, v) for u in range(6, 22) for v in range(6, 22) if (u + v) % 2]).T
 """Half of a middle band of the cosine transform. Slower waves are the lamp's; faster ones are lost in resizing."""
 _FLAT = 0.5
@@ -96,7 +98,7 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     # Whole grey levels are too coarse for the last step: a faint field has little else.
     larger = cv2.resize(grey, (4 * _SIDE, 4 * _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return cv2.resize(larger, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    return cv2.resize(larger[_RIM:-_RIM, _RIM:-_RIM], (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
 
 def _bits(thumbnails: Sequence[np.ndarray]) -> np.ndarray:

@@ -63,7 +63,7 @@ def leak_warnings(who: str, trial: Trial, seen: Sequence[Seen | None], known: Ro
     for split, use in _USES.items():
         if leaked := [one for one in seen if one and one.split == split]:
             copies = sum(not one.same_file for one in leaked)
-            how = f" ({copies} of them, by their look, in another file)" if copies else ""
+            how = f" ({copies} recognised as copies, by their look)" if copies else ""
             warnings.append(f"{who} {use} {len(leaked)} of these {total} images{how}, so the scores flatter it.")
     unseen = np.array([one is None for one in seen], float)
     if warnings and (ap50 := mean_or_none(average_precision(trial.matches, weights=unseen)[:, 0])) is not None:

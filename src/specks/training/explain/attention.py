@@ -50,7 +50,7 @@ def _focus(tile: Tile, box: np.ndarray, heat: np.ndarray, regions: np.ndarray | 
     own = np.full(heat.shape, OUTSIDE, np.uint8)
     own[_cells(box - np.tile(corner, 2), own)] = INSIDE
     x0, y0, x1, y1 = (round(edge) for edge in tile.to_image(window).tolist())
-    kept = working_size(*sides.tolist(), min(1, KEPT_SIDE / sides.max()))
+    kept = working_size(sides[0], sides[1], min(1, KEPT_SIDE / sides.max()))
     return Focus(
         window=(x0, y0, x1, y1),
         heat=with_peak_one(cv2.resize(heat, kept, interpolation=cv2.INTER_AREA)),

@@ -120,12 +120,14 @@ def scale(root: Path) -> None:
     score_busi(root, search("busi", paths))
     with TemporaryDirectory() as folder:
         relatives = [Path(folder, f"{number}.jpg") for number in range(9 * len(paths))]
-        for relative, path in zip(relatives, paths * 9, strict=True):
+        for index, path in enumerate(paths):
             grey = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-            height, width = grey.shape
-            shifts = cv2.resize(RANDOM.normal(0, width / 25, (7, 7, 2)), (width, height), interpolation=cv2.INTER_CUBIC)
-            places = (np.dstack(np.meshgrid(range(width), range(height))) + shifts).astype(np.float32)
-            cv2.imwrite(str(relative), cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT))
+            grid = np.dstack(np.indices(grey.shape, np.float32)[::-1])
+            for relative in relatives[index :: len(paths)]:
+                knots = RANDOM.normal(0, grey.shape[1] / 25, (7, 7, 2)).astype(np.float32)
+                places = grid + cv2.resize(knots, grey.shape[::-1], interpolation=cv2.INTER_CUBIC)
+                warped = cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+                cv2.imwrite(str(relative), warped, [cv2.IMWRITE_JPEG_QUALITY, 75])
         score_busi(root, search("busi, ten times over", paths + relatives))
 
 

@@ -16,6 +16,8 @@ def run(
     *data: Path,
     to: Target,
     out: Path,
+    folds: int | None = None,
+    seed: int = 0,
     labels: Annotated[LabelOptions, Parameter(name="*")] = LabelOptions(),
     overwrite: bool = False,
 ) -> int:
@@ -29,19 +31,23 @@ def run(
         The format to write.
     out
         The folder to write.
+    folds
+        Deal the images into this many folds for cross-validation, in the fold column of splits.csv.
+    seed
+        Decides the folds.
     overwrite
         Replace what specks wrote to that folder before.
     """
     from specks.verbs.convert import convert
 
     with TerminalProgress() as progress:
-        result = convert(data, to, out, labels, overwrite, progress)
+        result = convert(data, to, out, labels, overwrite, progress, folds=folds, seed=seed)
     dataset = result.dataset
     seen: Counter[str] = Counter()
     for note in dataset.notes:
         seen[note.kind] += 1
         if note.level == "error" or seen[note.kind] <= _NOTES_OF_A_KIND:
-            say(f"{note.level}: {note.file}: {note.message}")
+            say(": ".join(filter(None, (note.level, note.file, note.message))))
         elif seen[note.kind] == _NOTES_OF_A_KIND + 1:
             say(f"{note.level}: there are more like this; 'specks inspect' lists them.")
     for sentence in result.lost:

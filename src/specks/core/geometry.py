@@ -53,4 +53,5 @@ def ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def contains(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Whether each box holds each point, (len(boxes), len(points))."""
-    return ((points >= boxes[:, None, :2]) & (points < boxes[:, None, 2:])).all(-1)
+    within = (points >= boxes[:, None, :2]) & (points < boxes[:, None, 2:])
+    return within[..., 0] & within[..., 1]

@@ -36,6 +36,8 @@ class RunRecord(Stored):
     findings: int | None
     """None where no input was a volume."""
     warnings: tuple[str, ...]
+    scale_advice: str | None = None
+    """The one of the warnings that says the objects are far from the size that the model knows."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) ->
     x0, y0, x1, y1 = np.ascontiguousarray(boxes[order].T)
     area, ranked = (x1 - x0) * (y1 - y0), scores[order]
     # A box that overlaps another by `iou` is at most 1 / iou times as wide, which bounds where it can begin.
-    starts, stops = np.searchsorted(x0, x1 - (x1 - x0) / iou).tolist(), np.searchsorted(x0, x1, "right").tolist()
+    starts, stops = np.array([np.searchsorted(x0, x1 - (x1 - x0) / iou), np.searchsorted(x0, x1, "right")]).tolist()
     alive = np.ones(len(order), bool)
     for best in np.argsort(-ranked, kind="stable")[: np.count_nonzero(ranked >= floor)].tolist():
         if not alive[best]:

@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 4096
 
 
 def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return geometry.cut_sides(boxes, size).any(1)
+    return geometry.cut_sides(boxes, size).max(1)
 
 
 class Tables:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -31,13 +32,14 @@ class Trunk(nn.Module):
             raise SpecksError(f"timm has no network named {name!r}. Try resnet18.tv_in1k.")
         try:
             with torch.device("meta"):
-                offered = timm.create_model(name, features_only=True).feature_info.reduction()
+                outline: Any = timm.create_model(name, features_only=True)
+                offered = outline.feature_info.reduction()
         except RuntimeError as error:
             raise SpecksError(f"{name} cannot serve as a trunk: {error}") from error
         if not set(strides) <= set(offered):
             raise SpecksError(f"The trunk {name} has strides {offered}, but {list(strides)} are needed.")
         self.name = name
-        self.body = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
+        self.body: Any = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
         self.channels: list[int] = self.body.feature_info.channels()
         if hasattr(self.body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
             self.body.blocks = self.body.blocks[: max(self.body._stage_out_idx)]

@@ -169,9 +169,11 @@ class ResultsPage:
         self, picture: Reopen
     ) -> tuple[list[tuple[_Image, Overlay]], dict[int, list[tuple[float, _Image, Overlay]]], list[str]]:
         """The overlays, the crops of each class from the highest score down, and what could not be shown."""
-        cut = crop
+        cut: Callable[..., Overlay] = crop
         if self._heads:
-            from specks.reports.heads_page import aligned_crop as cut  # loads SciPy, which would double a cold start
+            from specks.reports.heads_page import aligned_crop  # loads SciPy, which would double a cold start
+
+            cut = aligned_crop
         whole = {image: objects for _, image, objects in self._overlays.kept}
         chosen = self._chosen_crops()
         overlays, gallery, lost = [], defaultdict(list), []

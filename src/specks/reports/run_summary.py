@@ -2,6 +2,7 @@
 
 from specks.inference.card import Card
 from specks.inference.results import RunRecord
+from specks.reports.page import counted
 
 
 def run_warnings(card: Card, flagged: int, findings: int | None) -> list[str]:
@@ -15,7 +16,9 @@ def run_warnings(card: Card, flagged: int, findings: int | None) -> list[str]:
     if unseen := [name for name in card.classes if name not in card.object_sizes]:
         warnings.append(f"The model was shown no {', '.join(unseen)} in training, so it cannot count any.")
     if findings is not None:
-        warnings.append(f"Counts are of boxes, slice by slice. They make {findings} findings: see findings.csv.")
+        warnings.append(
+            f"Counts are of boxes, slice by slice. They make {counted(findings, 'finding')}: see findings.csv."
+        )
     return warnings
 
 

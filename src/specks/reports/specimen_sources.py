@@ -206,7 +206,7 @@ def _model_errors(run: RunRecord, thresholds: Mapping[str, float], new_names: Ma
         false_rates=dict(false_rates),
         untrained=frozenset(name for name in new_names.values() if name not in trained),
         # The run's other warnings are about its own tables, or are said again for each specimen.
-        doubts=tuple(Remark("scale", warning) for warning in run.warnings if "--scale" in warning),
+        doubts=(Remark("scale", run.scale_advice),) if run.scale_advice else (),
     )
 
 

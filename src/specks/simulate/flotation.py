@@ -70,7 +70,9 @@ def field(
 
     def scatter(number: int, low: float, high: float, roundness: float) -> list[_Oval]:
         return [
-            _Oval(*rng.uniform(0, size), a, a * rng.uniform(roundness, 1), rng.uniform(0, math.pi))
+            _Oval(
+                rng.uniform(0, width), rng.uniform(0, height), a, a * rng.uniform(roundness, 1), rng.uniform(0, math.pi)
+            )
             for a in np.exp(rng.uniform(math.log(low), math.log(high), number))
         ]
 
@@ -116,7 +118,8 @@ def _place(rng: np.random.Generator, count: int, size: tuple[int, int], bubbles:
         if len(placed) == count:
             break
         a = rng.uniform(17, 25)
-        oval = _Oval(*rng.uniform(0, size), a, a / rng.uniform(1.2, 1.55), rng.uniform(0, math.pi))
+        x, y = rng.uniform(0, size)
+        oval = _Oval(x, y, a, a / rng.uniform(1.2, 1.55), rng.uniform(0, math.pi))
         if placed and rng.random() < TOUCHING:
             other, towards = placed[rng.integers(len(placed))], rng.uniform(0, 2 * math.pi)
             apart = other.radius(towards) + oval.radius(towards)
@@ -151,7 +154,7 @@ def _oocyst(light: np.ndarray, oval: _Oval, rng: np.random.Generator) -> None:
     wall = np.exp(-((depth - 0.9) ** 2) / 1.1) + 0.45 * np.exp(-((depth - 3.4) ** 2) / 0.7)
     wall *= 1 - rng.uniform(0, 0.7) * np.exp(-((along - 1) ** 2 + across**2) * 25)  # the micropyle
     ball = rng.uniform(0.55, 0.7) * oval.b - np.hypot((along - rng.uniform(-0.2, 0.2)) * oval.a, across * oval.b)
-    grains = (1 + 0.45 * _clouds(rng, *depth.shape, 2)).clip(0)
+    grains = (1 + 0.45 * _clouds(rng, depth.shape[0], depth.shape[1], 2)).clip(0)
     halo = np.exp(-((depth + 2) ** 2) / 2)
     _absorb(pixels, rng.uniform(0.5, 1) * wall - 0.07 * halo, (0.9, 1, 1.1))
     _absorb(pixels, rng.uniform(0.02, 0.12) * _inside(depth), (0.4, 0.9, 1.8))
@@ -166,9 +169,10 @@ def _bubble(light: np.ndarray, oval: _Oval) -> None:
 
 def _debris(light: np.ndarray, oval: _Oval, rng: np.random.Generator) -> None:
     pixels, along, across = oval.patch(light)
-    rough = rng.uniform(0.05, 0.25) * _clouds(rng, *along.shape, max(oval.b / 1.5, 2))
+    height, width = along.shape
+    rough = rng.uniform(0.05, 0.25) * _clouds(rng, height, width, max(oval.b / 1.5, 2))
     depth = (1 + rough.clip(-0.4, 0.4) - np.hypot(along, across)) * oval.b
-    texture = (1 + 0.3 * _clouds(rng, *along.shape, 4)).clip(0)
+    texture = (1 + 0.3 * _clouds(rng, height, width, 4)).clip(0)
     rim = rng.uniform(0, 0.3) * np.exp(-(depth**2) / 2)
     _absorb(
         pixels,

@@ -58,10 +58,13 @@ class Sampler:
             picture, box = self._pictures[self._owners[index]], self._boxes[index]
             room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
             return cut(picture, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
-        picture = self._pictures[rng.integers(len(self._pictures))]
+        picture = self._any(rng)
         middle = np.array(picture.pixels.shape[1::-1]) / 2
         room = (middle - 0.75 * half).clip(0)  # a little past the edge, so that edges are seen
         return cut(picture, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
+
+    def _any(self, rng: np.random.Generator) -> Picture:
+        return self._pictures[int(rng.integers(len(self._pictures)))]
 
     def _in_turn(self, slot: int) -> Picture:
         """Every picture once an epoch."""
@@ -82,7 +85,7 @@ class Sampler:
         for left, top, right, bottom in ((0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)):
             size = right - left, bottom - top
             if self._plan.long_side:
-                picture = self._pictures[rng.integers(len(self._pictures))] if boxes else self._in_turn(slot)
+                picture = self._any(rng) if left or top else self._in_turn(slot)
                 matrix, extent = random_map(self._plan.augment, rng), np.array(picture.pixels.shape[1::-1])
                 away = np.abs(matrix) @ extent / 2 * [1 if left else -1, 1 if top else -1]
                 part = cut(picture, matrix, extent / 2, away + np.array([x - left, y - top]), size)

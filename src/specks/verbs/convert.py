@@ -8,7 +8,8 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.labels import LabelOptions, load
+from specks.labels import LabelOptions, load, splits
+from specks.labels.audit import Viewer, find_duplicates
 from specks.labels.options import Target
 from specks.labels.writing import write_dataset, writer_for
 
@@ -29,8 +30,14 @@ def convert(
     labels: LabelOptions = LabelOptions(),
     overwrite: bool = False,
     progress: Progress = SILENT,
+    *,
+    folds: int | None = None,
+    seed: int = 0,
 ) -> Conversion:
-    """Write `data` into `out` with copies of its images, so that it loads with the same objects and splits."""
+    """Write `data` into `out` with copies of its images, so that it loads with the same objects and splits.
+
+    With `folds`, `splits.csv` also deals the labelled images into that many, numbered from 1.
+    """
     out = Path(out)
     sources = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
     inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
@@ -45,8 +52,14 @@ def convert(
         worst = min(dataset.notes, key=lambda note: ("error", "warning", "info").index(note.level), default=None)
         cause = f" {worst.file}: {worst.message}" if worst else ""
         raise SpecksError(f"No image in {sources[0]} has usable labels.{cause}")
+    dealt = None
+    if folds is not None:
+        copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
+        dataset = splits.join_groups(dataset, [(pair.a, pair.b) for pair in copies])
+        numbered = enumerate(splits.folds(dataset, folds, seed), 1)
+        dealt = {sample.path: number for number, fold in numbered for sample in fold.labelled("test")}
     with staged(out, overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]) as folder:
-        lost = write_dataset(dataset, to, folder, progress)
+        lost = write_dataset(dataset, to, folder, progress, dealt)
     chosen = {"--channel": labels.channel, "--plane": labels.plane}
     lost += [
         f"Images are copied whole: pass {key} {at} when loading them." for key, at in chosen.items() if at is not None

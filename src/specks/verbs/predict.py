@@ -144,6 +144,7 @@ def write_results(
         failed=tally.failed,
         counts=dict(zip(card.classes, tally.counts.tolist(), strict=True)),
         findings=findings,
+        scale_advice=advice,
         warnings=(*filter(None, [advice]), *run_warnings(model.detector.card, tally.flagged, findings)),
     )
 

@@ -39,12 +39,13 @@ class Trunk(nn.Module):
         if not set(strides) <= set(offered):
             raise SpecksError(f"The trunk {name} has strides {offered}, but {list(strides)} are needed.")
         self.name = name
-        self.body: Any = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
-        self.channels: list[int] = self.body.feature_info.channels()
-        if hasattr(self.body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
-            self.body.blocks = self.body.blocks[: max(self.body._stage_out_idx)]
-        self._ends = {entry["reduction"]: entry["module"] for entry in self.body.feature_info.info}
-        config = self.body.pretrained_cfg
+        body: Any = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
+        self.channels: list[int] = body.feature_info.channels()
+        if hasattr(body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
+            body.blocks = body.blocks[: max(body._stage_out_idx)]
+        self._ends = {entry["reduction"]: entry["module"] for entry in body.feature_info.info}
+        config = body.pretrained_cfg
+        self.body: Any = body
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(config["std"]).view(1, 3, 1, 1))
 

@@ -39,7 +39,7 @@ TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 4
 BRIGHT_GREEN = 168
 """The median green that divides hushem's two kinds of background."""
 SEEDS = (0, 1)
-STUDY = specks.Overrides(set=("steps.outlines=1000", "steps.detector=600"))
+STUDY = specks.Overrides(set=("steps.outlines=1000", "steps.detector=350"))
 SHIPPED = specks.Overrides(set=("steps.outlines=600", "steps.detector=600", "drawn=128"))
 """Both are shorter than the default."""
 ABLATIONS = {"no-fusion": ("network.fusion=false",), "no-pose": (), "resnet18": ()}

@@ -54,7 +54,7 @@ def stage():
     table = np.array([traits(ring, Measures.of(ring)) for ring in rings])
     shapes = Shapes.fit(table, np.eye(2, dtype=bool).repeat(8, 0), np.ones(16))
     shapes = shapes.model_copy(update={"limit": 4 * shapes.limit})  # these ovals were never pixels
-    return HeadStage(Analyser(Windowing(), lambda windows: graph(windows)[:3], graph, shapes), CLASSES)
+    return HeadStage(Analyser(Windowing(window=96), lambda windows: graph(windows)[:3], graph, shapes), CLASSES)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_a_drawn_batch_agrees_with_its_labels(heads):
     def at(maps, places):
         return torch.nn.functional.grid_sample(maps, places[:, None, None], align_corners=False).mean((1, 2, 3))
 
-    assert at(batch.masks, batch.points).min() > 0.4
+    assert at(batch.masks, batch.points).quantile(0.05) > 0.6
     front, back = (at(batch.images, batch.squares[:, :2] + s * batch.squares[:, 2:] * batch.axes) for s in (0.6, -0.6))
     assert (front > back).float().mean() > 0.9
 
@@ -61,9 +61,9 @@ def test_the_stain_gives_polarity_where_no_acrosome_is_marked(heads):
 
 def test_sams_outline_loses_its_tail_and_is_cached(heads, tmp_path, monkeypatch):
     y, x = np.mgrid[: sam.TILE, : sam.TILE] - sam.TILE / 2
-    with_tail = ((x / 45) ** 2 + (y / 28) ** 2 < 1) | ((x > 0) & (np.abs(y) < 5))
+    with_tail = ((x / 35) ** 2 + (y / 22) ** 2 < 1) | ((x > 0) & (np.abs(y) < 4))
     answer = np.array([np.ones_like(with_tail), with_tail, x**2 + y**2 < 200]), np.array([0.9, 0.8, 0.7])
-    assert Measures.of(sam.head_among(*answer)).length == pytest.approx(90, abs=3)
+    assert Measures.of(sam.head_among(*answer)).length == pytest.approx(70, abs=3)
     monkeypatch.setattr(sam, "cached_assets_path", lambda *_: tmp_path)
     monkeypatch.setattr(sam, "ask", lambda _, tiles: [answer] * len(tiles))
     first = sam.with_drawn_outlines(heads[:2], lambda: None, specks.Progress())

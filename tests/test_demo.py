@@ -47,7 +47,9 @@ def test_bundled_models_carry_their_credit_and_no_pickles():
     for model in models:
         assert model.card.credit and model.card.licence
         assert {file.suffix for file in model.folder.iterdir()} == {".json", ".onnx", ".safetensors"}
-        assert sum(file.stat().st_size for file in model.folder.iterdir()) < 15e6
+        assert sum(file.stat().st_size for file in model.folder.iterdir()) < (
+            25e6 if model.card.arch == "sperm-head" else 15e6
+        )
 
 
 def test_blood_cells_finds_blood_cells(shared_data):

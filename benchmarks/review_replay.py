@@ -143,6 +143,7 @@ def main(data, work):
     for number, finished in enumerate(accumulate(BATCHES), 1):
         keys.append(f"round {number}")
         measure(keys[-1], loop, finished, STEPS)
+        show(ledger, keys)
         if ledger[keys[-1]]["val"] >= TARGET:
             break
     score(keys[-1], loop, "test")

@@ -174,6 +174,24 @@ def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_
     assert not list((labelled / ".specks" / "review-models").iterdir())
 
 
+def test_results_train_offline_and_the_model_is_there_at_the_next_start(
+    fields, square_model, serve, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    results = specks.predict(square_model, fields / "images", tmp_path / "results").folder
+    client = serve(results)
+    for number in (1, 2, 3):
+        client.change(f"field-00{number}.jpg", BOX, done=True).raise_for_status()
+    client.post("training", json={"steps": 2}).raise_for_status()
+    training = client.settled()["training"]
+    assert training["phase"] == "finished" and "random weights" in training["warning"], training
+    assert "Images: 2 train, 1 val" in "".join(training["log"])
+    assert "In 7 unfinished images the objects are those of round-1" in find_corrections(open_results(results)).notice
+    again = serve(results).read("state")
+    assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 0, "current")
+
+
 def test_a_failed_start_names_its_cause_and_writes_nothing(bare, tmp_path):
     (tmp_path / "nothing").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as taken:

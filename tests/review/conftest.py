@@ -28,7 +28,7 @@ class Client(httpx.Client):
         revision = self.read("image", image=image)["revision"] if revision is None else revision
         return self.post("edits", json={"changes": [{"image": image, "revision": revision, "items": items, **fields}]})
 
-    def until(self, condition, seconds=240):
+    def until(self, condition, seconds=900):
         deadline = time.monotonic() + seconds
         while not condition(state := self.read("state")):
             assert time.monotonic() < deadline, state

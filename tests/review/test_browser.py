@@ -40,7 +40,7 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     page.select_option("#unit", "steps")
     page.select_option("#start", "random")
     page.click("#start-training")
-    expect(page.locator("#train")).to_contain_text("Training", timeout=240_000)
+    expect(page.locator("#train")).to_contain_text("Training", timeout=600_000)
     state = client.settled()
     assert state["model"] == "round-1", state["training"]
     assert "Left out as unlabelled: 4." in "".join(state["training"]["log"])

@@ -41,6 +41,18 @@ def test_some_oocysts_touch_but_none_lies_on_another():
     assert 0 < overlaps.max() < 0.3
 
 
+def test_debris_is_not_taken_for_objects_at_another_scale(tmp_path):
+    from fakes import save
+
+    from specks.simulate import field
+
+    for seed in range(3):
+        save(tmp_path / f"negative/{seed}.png", field(seed, count=0)[0])
+    results = specks.predict("simulated-oocysts", tmp_path / "negative", tmp_path / "out")
+    assert results.counts == {"oocyst": 0} and not results.run.warnings
+    assert not specks.demo(tmp_path / "demo").results.run.warnings
+
+
 def test_bundled_models_carry_their_credit_and_no_pickles():
     models = specks.models()
     assert {"blood-cells", "simulated-oocysts"} <= {model.name for model in models}

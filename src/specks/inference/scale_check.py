@@ -14,6 +14,10 @@ from specks.inference.scanning import Frame
 from specks.inference.tiling import Tile, working_size
 
 ZOOMS = (1 / 4, 1 / 2, 2, 4)
+ZOOM_GAP = 1.5
+"""Real objects come within this factor of their usual size at one of the zooms."""
+SURE_SHARE = 0.8
+"""Of the model's precision in validation: the least mean score of real objects."""
 PROBE_SIDE = 384
 """In working pixels. Only the middle of an image is tried, which bounds the cost."""
 FAR_OFF = 1.35
@@ -32,7 +36,7 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
     detected = [replace(f.objects, classes=f.objects.classes.clip(0, len(cutoffs) - 1)) for f in frames]
     confident = [objects[objects.scores >= cutoffs[objects.classes]] for objects in detected]
     ratios = np.concatenate([_size_ratios(card, f, factor) for f, factor in zip(confident, factors, strict=True)])
-    best_gain = 0.0
+    best_gain, usual_score = 0.0, SURE_SHARE * ((card.validation and card.validation.precision) or 0)
     for zoom in ZOOMS:
         before = after = 0.0
         probed = []
@@ -45,9 +49,13 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
             scores = card.calibration(tried.scores)
             sure = scores >= cutoffs[tried.classes]
             after += scores[sure].sum()
-            before += found.scores[geometry.contains(np.array([tile.region]), geometry.centres(found.boxes))[0]].sum()
+            # A magnified probe covers so little that it may by chance hold none of the objects found already.
+            before += max(_score_in(tile, found), _score_in(_middle(frame.size, factor), found) / 4)
             probed += _size_ratios(card, tried[sure], factor).tolist()
-        if len(probed) >= FEWEST_OBJECTS and after > 2 * before and after - before > best_gain:
+        if len(probed) < FEWEST_OBJECTS or after <= 2 * before or after - before <= best_gain:
+            continue
+        # Magnified debris is found too, but at the wrong size and less surely than real objects are.
+        if 1 / ZOOM_GAP < np.median(probed) * zoom < ZOOM_GAP and after / len(probed) >= usual_score:
             best_gain, ratios = after - before, np.array(probed)
     if len(ratios) < FEWEST_OBJECTS or 1 / FAR_OFF < (ratio := float(np.median(ratios))) < FAR_OFF:
         return None
@@ -56,6 +64,10 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
         f"The objects look about {ratio:.2g} times the size that this model was trained on, so counts may be wrong. "
         f"{remedy} --scale {reading.zoom / ratio:.2g}."
     )
+
+
+def _score_in(tile: Tile, found: Objects) -> float:
+    return float(found.scores[geometry.contains(np.array([tile.region]), geometry.centres(found.boxes))[0]].sum())
 
 
 def _size_ratios(card: Card, found: Objects, factor: float) -> np.ndarray:

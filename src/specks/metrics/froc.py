@@ -60,7 +60,7 @@ def frocs(samples: Sequence[Sample], found: Sequence[Objects], class_count: int)
 
 def _marks(sample: Sample, found: Objects) -> tuple[Objects, np.ndarray]:
     labels, places = sample.objects, geometry.centres(found.boxes)
-    false = ~geometry.contains(sample.ignore, places).any(0) & ~geometry.contains(found.boxes, sample.points).any(1)
+    false = geometry.contains(sample.ignore, places).sum(0) + geometry.contains(found.boxes, sample.points).sum(1) == 0
     radii = geometry.extents(labels.boxes).mean(1) / 2
     best = []
     for centre, radius, label in zip(geometry.centres(labels.boxes), radii, labels.classes, strict=True):

@@ -106,4 +106,4 @@ def _candidates(found: Objects, labels: Objects, block: int = 512) -> Iterator[t
 def _excused(sample: Sample, boxes: np.ndarray) -> np.ndarray:
     """(D, IoUs): whether a box lies in an ignore region, or holds a point."""
     inside = geometry.intersections(boxes, sample.ignore).max(1, initial=0) / geometry.areas(boxes).clip(1e-12)
-    return (inside[:, None] >= IOUS) | geometry.contains(boxes, sample.points).any(1)[:, None]
+    return (inside[:, None] >= IOUS) | geometry.contains(boxes, sample.points).any(1, keepdims=True)

@@ -75,7 +75,8 @@ class Trial:
     def group_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """The same, summed over each group."""
         totals = np.zeros((2, self.group_count, len(self.classes) + 1), int)
-        np.add.at(totals, (slice(None), memberships(self.groups)), self.counts)
+        for total, counts in zip(totals, self.counts, strict=True):
+            np.add.at(total, memberships(self.groups), counts)
         return totals[0], totals[1]
 
     def agreements(self, by_group: bool = False) -> list[Agreement]:

@@ -100,7 +100,8 @@ def enter(
 
 def _names(sources: Sequence[Model | Path | Dataset]) -> list[str]:
     """As short as keeps them apart."""
-    paths = [Path("labels") if isinstance(s, Dataset) else getattr(s, "folder", s).resolve() for s in sources]
+    places = (source.folder if isinstance(source, Model) else source for source in sources)
+    paths = [place.resolve() if isinstance(place, Path) else Path("labels") for place in places]
     for parts in (1, 2):
         names = [Path(*path.parts[-parts:]).as_posix() for path in paths]
         if len(set(names)) == len(names):

@@ -26,6 +26,7 @@ from specks.images import Intensity
 from specks.inference.folder import BUNDLED, open_model
 from specks.inference.heads import scoring
 from specks.inference.heads.card import Windowing, read_heads_card
+from specks.inference.heads.outline import Measures
 from specks.inference.heads.runtime import open_analyser
 from specks.inference.heads.shape import traits
 from specks.inference.heads.spots import Spot
@@ -38,7 +39,7 @@ from specks.verbs.heads_train import load_sets
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
 """The median green that divides hushem's two kinds of background."""
-SEEDS = (0, 1)
+SEEDS = (0,)
 STUDY = specks.Overrides(set=("steps.outlines=1000", "steps.detector=350"))
 SHIPPED = specks.Overrides(set=("steps.outlines=600", "steps.detector=600", "drawn=128"))
 """Both are shorter than the default."""
@@ -203,7 +204,11 @@ def sam_outlines(data, models):
             if ring is not None
         ]
         dices, distances = [dice(*pair) for pair in pairs], [hausdorff(*pair) for pair in pairs]
+        ours, true = (
+            np.array([(m.length, m.width) for m in map(Measures.of, side)]) for side in zip(*pairs, strict=True)
+        )
         result[name] = {"outlined": len(pairs), "dice": np.mean(dices), "hausdorff_px": np.mean(distances)}
+        result[name]["length and width bias"] = (ours / true - 1).mean(0).tolist()
     return result
 
 

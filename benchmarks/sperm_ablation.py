@@ -10,7 +10,7 @@ from torch.nn import functional
 from specks.core.progress import SILENT
 from specks.inference.heads import names
 from specks.inference.heads.spots import Window
-from specks.nets.sperm.classifier import cells, class_loss
+from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import build_classifier, standardise
 from specks.nets.sperm.pose import rotated_roi_align
 from specks.nets.trunk import Trunk
@@ -73,7 +73,7 @@ def unaligned(front, examples, classes, seed, *, plain):
     if not plain:
         with torch.no_grad():
             drawn = [draw() for _ in range(READOUT_ROWS // recipe.batch)]
-            rows = torch.cat([cells(network.maps(images)) for images, _ in drawn])
+            rows = torch.cat([network.cells(images) for images, _ in drawn])
         solve(network.readout, rows, torch.cat([labels for _, labels in drawn]))
 
     @torch.no_grad()

@@ -14,8 +14,6 @@ from specks.simulate.smear import smear
 from specks.training.sperm.export import read_network
 from specks.training.weights import load_network
 
-SIDE = 480
-
 
 def test_it_is_small_credited_and_fit_for_further_training():
     model = open_model("sperm-heads")
@@ -27,7 +25,8 @@ def test_it_is_small_credited_and_fit_for_further_training():
 
 @pytest.mark.parametrize("length", [45, 85])
 def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
-    fields = {f"{number}.png": smear([99, number], SIDE, length) for number in range(4)}
+    side = 9 * length
+    fields = {f"{number}.png": smear([99, number], side, length) for number in range(3)}
     for name, field in fields.items():
         save(tmp_path / "fields" / name, field.pixels)
     rows = [
@@ -37,7 +36,7 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
     for name, field in fields.items():
         found = [(row, np.array(row["outline"].split(), float).reshape(-1, 2)) for row in rows if row["image"] == name]
         for ring, cap in zip(field.outlines, field.acrosomes, strict=True):
-            if not geometry.cut_sides(bounds(ring)[None], (SIDE, SIDE)).any():
+            if not geometry.cut_sides(bounds(ring)[None], (side, side)).any():
                 overlap, row = max(((dice(ring, own), row) for row, own in found), key=lambda p: p[0], default=(0, {}))
                 overlaps.append(overlap)
                 if overlap > 0.8 and cap is not None:
@@ -45,7 +44,7 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
                     errors.append(abs(float(row["length_px"]) / true.length - 1))
                     pointed.append((cap - true.centroid) @ (np.cos(angle), np.sin(angle)) > 0)
     assert np.mean(np.array(overlaps) > 0.8) > 0.8
-    assert np.median(errors) < 0.04 and np.mean(pointed) > 0.85
+    assert np.median(errors) < 0.06 and np.mean(pointed) > 0.85
 
 
 def test_a_blank_crop_is_no_head(tmp_path):

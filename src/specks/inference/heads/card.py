@@ -21,7 +21,7 @@ class Windowing(Stored):
     """The side, in pixels, of the square that is cut round a head."""
     padding: Padding = "background"
     """What a window shows beyond the frame."""
-    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.2
+    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.3
     """The weight of the outline's opinion beside the network's."""
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from specks.nets.sperm.classifier import cells, class_loss
+from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import HeadNetwork
 from specks.training.sperm.bank import Bank
 
@@ -24,7 +24,7 @@ def rows_of(network: HeadNetwork, bank: Bank) -> tuple[Tensor, Tensor]:
     count, rows, allowed = min(COPIES * len(bank), MOST_ROWS), [], []
     for tickets in ((torch.arange(count, device=network.segmenter.cells.device) + 0.5) / count).split(BATCH):
         batch = bank.draw(len(tickets), tickets=tickets)
-        rows.append(cells(network.classifier.maps(network.align(batch.images, batch.masks, batch.squares, batch.axes))))
+        rows.append(network.classifier.cells(network.align(batch.images, batch.masks, batch.squares, batch.axes)))
         allowed.append(batch.allowed)
     return torch.cat(rows), torch.cat(allowed)
 

@@ -55,7 +55,7 @@ def smear(seed: int | list[int], side: int, length: float, stamps: Sequence[Stam
     acrosomes: list[np.ndarray | None] = []
     for _ in range(rng.poisson(room * rng.uniform(0.04, 0.14))):
         own = length * math.exp(rng.normal(0, 0.14))
-        stamp = stamps[rng.integers(len(stamps))] if stamps and rng.random() < 0.5 else _head(rng, own, strength)
+        stamp = stamps[int(rng.integers(len(stamps)))] if stamps and rng.random() < 0.5 else _head(rng, own, strength)
         turn = _turn(rng.uniform(0, 2 * math.pi)) * own
         centre = _place(rng, stamp.outline @ turn, outlines, side)
         if centre is None:
@@ -123,7 +123,9 @@ def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
     border = along - rng.uniform(-0.12, 0.3) + rng.uniform(-0.8, 1.2) * across**2 + rng.normal(0, 0.15) * across
     cap = capped * expit(border / rng.uniform(0.02, 0.12))
     thickness = cv2.GaussianBlur(inside, (0, 0), 0.07 * length) ** rng.uniform(0, 1)
-    stain = (1 - rng.uniform(0.4, 0.9) * cap) * thickness * (1 + 0.05 * _clouds(rng, *along.shape, length / 6))
+    stain = (
+        (1 - rng.uniform(0.4, 0.9) * cap) * thickness * (1 + 0.05 * _clouds(rng, len(along), len(along), length / 6))
+    )
     for _ in range(rng.poisson(1)):  # vacuoles
         distance = np.hypot(along - rng.uniform(-0.1, 0.35), across - rng.normal(0, 0.08)) / rng.uniform(0.03, 0.09)
         stain *= 1 - rng.uniform(0.2, 0.7) * np.exp(-(distance**2))

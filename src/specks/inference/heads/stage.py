@@ -58,7 +58,7 @@ class HeadStage:
         pairs = list(zip(heads, found.boxes, strict=True))
         boxes = geometry.clip(np.array([bounds(h.outline) if h else box for h, box in pairs]).reshape(-1, 4), *size)
         repeated, overlapping = _neighbours(heads, found.scores)
-        cut = geometry.cut_sides(boxes, size).any(1)
+        cut = [sides.any() for sides in geometry.cut_sides(boxes, size)]
         reasons = [
             NO_OUTLINE if head is None else CUT if is_cut else OVERLAPPING if overlaps else head.reason
             for head, is_cut, overlaps in zip(heads, cut, overlapping, strict=True)
@@ -68,7 +68,7 @@ class HeadStage:
             for head, reason in zip(heads, reasons, strict=True)
         ]
         outlines = [[head.outline.clip(0, size).round(1)] if head else [] for head in heads]
-        objects = Objects.of(boxes, labels, found.scores.round(SCORE_DECIMALS), outlines)
+        objects = Objects.of(boxes, np.array(labels, int), found.scores.round(SCORE_DECIMALS), outlines)
         kept = np.flatnonzero(~repeated)
         return Staged(objects[kept], tuple(self._cells(heads[i], outlines[i], reasons[i], pixel_size) for i in kept))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.models.sam.configuration_sam import SamConfig
+from transformers.models.sam.configuration_sam import SamConfig, SamMaskDecoderConfig
 from transformers.models.sam.modeling_sam import SamLayerNorm, SamMaskDecoder, SamPromptEncoder
 
 from specks.nets.trunk import Trunk
@@ -59,11 +59,11 @@ class Segmenter(nn.Module):
         self.size, side = size, size // strides[0]
         self.trunk = Trunk(trunk, strides)
         self.neck = Neck(self.trunk.channels)
-        config = SamConfig()
-        config.mask_decoder_config._attn_implementation = "eager"
-        self.prompt_encoder = SamPromptEncoder(config).requires_grad_(False)
+        config = SamMaskDecoderConfig()
+        config._attn_implementation = "eager"
+        self.prompt_encoder = SamPromptEncoder(SamConfig()).requires_grad_(False)
         nn.init.normal_(self.prompt_encoder.shared_embedding.positional_embedding)
-        self.mask_decoder = decoder = SamMaskDecoder(config.mask_decoder_config).requires_grad_(False)
+        self.mask_decoder = decoder = SamMaskDecoder(config).requires_grad_(False)
         # One point asks for one head, so the parts for mask prompts and for rival masks would be dead weight.
         del self.prompt_encoder.mask_embed, decoder.iou_prediction_head, decoder.output_hypernetworks_mlps[1:]
         for layer in decoder.transformer.layers:

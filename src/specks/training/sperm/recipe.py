@@ -19,7 +19,7 @@ class Recipe(Windowing):
     arch: str = ARCH
     network: dict[str, Any] = asdict(HeadSettings())
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
-    steps: dict[str, PositiveInt] = Field({"outlines": 3000, "classes": 100, "together": 20, "detector": 3000})
+    steps: dict[str, PositiveInt] = Field(default={"outlines": 3000, "classes": 100, "together": 20, "detector": 3000})
     """--steps and --minutes are shared out in these proportions."""
     epochs: Annotated[int, Field(ge=1)] | None = None
     """If set, each phase passes this often over its heads instead."""

@@ -23,7 +23,7 @@ from specks.metrics.outlines import polygon
 CUT, OVERLAPPING = "cut", "overlapping"
 SAME_HEAD = 0.6
 """Two outlines are of one head if they share this much of the smaller."""
-TOUCHING = 0.02
+TOUCHING = 0.08
 """Heads closer than this share of their size overlap: where one lies on another, their outlines only meet."""
 STRAYED = 0.25
 """An outline whose box has less IoU than this with the detector's is of something else."""

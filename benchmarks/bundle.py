@@ -45,7 +45,7 @@ BUNDLES = {
     ),
     "fundus-lesions": Bundle(
         "idrid",
-        2500,
+        1500,
         About(
             "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
             "about 2,144 px wide",

@@ -41,11 +41,10 @@ class LiteSettings:
 
 
 def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
-    """Reach as deep as the large objects need, and give them heads of their own."""
+    """Give large objects a head of their own. The trunk still ends at stride 16, which sees about 350 px."""
     sizes = geometry.sizes(objects.boxes)
     large = max(np.quantile(sizes, 0.95), *(np.median(sizes[objects.classes == c]) for c in np.unique(objects.classes)))
-    heads = 1 + sum(bool(large > 1.25 * CELLS_ACROSS * stride) for stride in (8, 16))
-    return replace(settings, strides=(8, 16, 32) if heads > 1 else (8, 16), heads=heads)
+    return replace(settings, heads=1 + bool(large > 1.25 * CELLS_ACROSS * settings.strides[0]))
 
 
 def _unit(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:

@@ -27,6 +27,9 @@ LARGE_SIZE = 256
 MOST_ENLARGEMENT = 1.6
 BATCH_PIXELS = 16 * 128**2
 MOSAIC_SHARE = 0.8
+LEAST_CELLS = 8
+"""Across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image is so unfamiliar
+that a pretrained trunk's activations run away."""
 
 
 def make_plan(
@@ -66,7 +69,8 @@ def make_plan(
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
-    crop = complete({"network": network, "crop": choose_crop(objects), "batch": 16}).crop
+    least = LEAST_CELLS * max(draft.network.get("strides", [0]))
+    crop = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16}).crop
     augment = Augment(
         flip=not upright, transpose=not upright, elastic=family.elastic, mosaic=choose_mosaic(objects, crop)
     )

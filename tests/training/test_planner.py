@@ -32,9 +32,13 @@ def test_any_mix_from_8_to_400_px_stays_visible_and_fits_a_crop(first, second, c
     assert working.min() >= 7.9 and working.max() <= choose_crop(objects(working, classes))
 
 
-def test_large_objects_get_deeper_heads():
+def test_a_crop_spans_enough_of_the_coarsest_map(plan):
+    assert plan().crop == 128 and plan(strides="8,16,32").crop == 256
+
+
+def test_large_objects_get_a_head_of_their_own():
     assert fit_strides(LiteSettings(), objects([30] * 20)).heads == 1
-    assert fit_strides(LiteSettings(), objects([20, 300] * 10)).heads == 3
+    assert fit_strides(LiteSettings(), objects([20, 300] * 10)) == LiteSettings(strides=(8, 16), heads=2)
 
 
 def test_every_choice_can_be_overridden(plan):

@@ -121,7 +121,11 @@ def test_marks_are_scaled_with_the_picture():
     shown = overlay(Noise(), (1000, 500), marked, side=100)
     assert (shown.picture.width, shown.picture.height) == (100, 50)
     assert dict(shown.paths)[2] == "M20 10H40V30H20z"
-    assert set(re.findall(r"([\d.]+) ([\d.]+)", dict(shown.paths)[0])) == {("0.0", "0.0"), ("40.0", "0.0"), ("0.0", "20.0")}
+    assert set(re.findall(r"([\d.]+) ([\d.]+)", dict(shown.paths)[0])) == {
+        ("0.0", "0.0"),
+        ("40.0", "0.0"),
+        ("0.0", "20.0"),
+    }
 
 
 @given(st.tuples(st.integers(1, 5000), st.integers(1, 5000)), st.lists(st.floats(0, 1), min_size=4, max_size=4))

@@ -247,33 +247,32 @@ def turning(data, models):
 
 def speed(data, models):
     """`predict` from files to the page on fields that hold 200 heads, and the second stage alone in both sizes."""
-    from specks.inference.runtime import core_count
     from specks.nets.sperm.network import HeadNetwork
     from specks.training.sperm.export import write_network
     from specks.training.sperm.recipe import PAPER
 
     model, (_, examples) = _model(models, "sperm-heads"), _heads(data / "sperm-seg", "val")
-    files, seconds = sorted({example.sample.path for example in examples[:210]}), []
+    files, seconds = sorted({example.sample.path for example in examples[:180]}), []
     for _ in range(3):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         rows = _predicted(model, files)
-        seconds.append(time.perf_counter() - began)
+        seconds.append({"wall": time.perf_counter() - began, "cpu": time.process_time() - used})
     compact, spots, each = read_heads_card(model), [example.spot for example in examples], {}
     paper = compact.model_copy(update={"window": PAPER.window, "padding": PAPER.padding})
     with tempfile.TemporaryDirectory() as folder:
         network = HeadNetwork(PAPER.settings, len(paper.classes))
         write_network(network, paper, Path(folder), spots[:1])
-        for name, place, card, count in (("compact", model.folder, compact, 64), ("paper", Path(folder), paper, 2)):
-            analyser = open_analyser(place, card, core_count())
+        for name, place, card, count in (("compact", model.folder, compact, 64), ("paper", Path(folder), paper, 1)):
+            analyser = open_analyser(place, card, 1)
             analyser.analyse(spots[:1])
-            began = time.perf_counter()
+            began = time.process_time()
             analyser.analyse(spots[:count])
-            each[name] = (time.perf_counter() - began) / count
+            each[name] = (time.process_time() - began) / count
     return {
         "fields": len(files),
         "heads": len(rows),
         "predict seconds": seconds,
-        "seconds a head": each,
+        "cpu seconds a head": each,
         "ratio": each["paper"] / each["compact"],
         "paper parameters": sum(weight.numel() for weight in network.parameters()),
         "processor": processor(),

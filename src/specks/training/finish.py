@@ -32,8 +32,8 @@ from specks.training import quantise
 from specks.training.checkpoint import Run, save_tensors
 from specks.training.export import check_export, export
 
-VALIDATION_FLOOR = 0.01
-"""The lowest raw score that calibration sees."""
+VALIDATION_FLOOR = 0.04
+"""The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
 FEWEST_IMAGES = 10
 
 

@@ -152,6 +152,16 @@ def folds(variant, changes, seed, data, models):
     return result | {"changes": changes, "device": front.hardware.name}
 
 
+def plain_on_split(data, models):
+    """The plain ResNet-18 on the paper's split."""
+    from sperm_ablation import unaligned
+
+    (front, posed), classes = _front(data, models), _heads(data / "hushem")[0].names
+    train, test = ([example for example in posed if example.sample.split == split] for split in ("train", "test"))
+    answers = unaligned(front, train, classes, 0, plain=True)([example.spot for example in test])
+    return asdict(score_classes([classes.index(example.name) for example in test], answers, len(classes)))
+
+
 def _analyser(models, name):
     model = _model(models, name)
     return open_analyser(model.folder, read_heads_card(model), 1)
@@ -308,6 +318,7 @@ WAVES = (
     {
         **{f"folds/whole/{seed}": partial(folds, "whole", (), seed) for seed in SEEDS},
         **{f"folds/{name}/0": partial(folds, name, changes, 0) for name, changes in ABLATIONS.items()},
+        "resnet18/hushem": plain_on_split,
         "study/hushem": partial(score, "study", "hushem", "test"),
         "study/sperm-seg": partial(score, "study", "sperm-seg", "val"),
         "study/hushem polarity": hushem_polarity,

@@ -1,6 +1,6 @@
 """All that lives while one folder is being reviewed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event, Thread
 
 from specks.app import answers, trainer
@@ -61,6 +61,8 @@ class Session:
         self.proposer.use(model)
 
     def state(self) -> State:
+        # Copied before the rest is read, so that a finished training is never shown beside the state from before it.
+        training = replace(self.trainer.state)
         workspace, model = self.workspace, self.model
         sizes = (
             {name: round(size / model.card.scale, 1) for name, size in model.card.object_sizes.items()} if model else {}
@@ -77,7 +79,7 @@ class Session:
             notices=workspace.originals.notices,
             model=model.name if model else None,
             proposing=self.proposer.state,
-            training=self.trainer.state,
+            training=training,
             cannot_train=self._cannot_train,
             starts=self._starts,
             chambers={key: chamber.title for key, chamber in CHAMBERS.items()},

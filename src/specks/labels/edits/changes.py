@@ -110,5 +110,5 @@ def _apart(found: Sequence[Item], settled: Sequence[Item]) -> list[Item]:
         own = np.array([item.box for item in piece])
         taken = (geometry.ious(own, objects) >= SAME_OBJECT).any(1) | geometry.contains(own, points).any(1)
         taken |= geometry.contains(regions, geometry.centres(own)).any(0)
-        kept += [item for item, gone in zip(piece, taken, strict=True) if not gone]
+        kept += [item for item, gone in zip(piece, np.ravel(taken), strict=True) if not gone]
     return kept

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from ledger import Ledger, publish, with_interval
 
 import specks
-from specks import About, LabelOptions
+from specks import About, LabelOptions, Overrides
 from specks.core.output import MANIFEST
 from specks.inference.folder import BUNDLED
 from specks.labels import load
@@ -30,18 +30,20 @@ class Bundle:
     steps: int
     about: About
     labels: LabelOptions = LabelOptions()
+    settings: tuple[str, ...] = ()
 
 
 BUNDLES = {
     "blood-cells": Bundle(
         "bccd",
-        2000,
+        1800,
         About(
             "Red cells, white cells and platelets in stained blood smears",
             "BCCD (github.com/Shenggan/BCCD_Dataset): images and labels by cosmicad and akshaylamba, arranged by "
             "Shenggan; MIT licence",
             "Apache-2.0",
         ),
+        settings=("scale=0.62", "crop=192", "batch=8"),  # larger than the planner's, which validation preferred
     ),
     "fundus-lesions": Bundle(
         "idrid",
@@ -67,7 +69,7 @@ def build(name, data):
         if not bundle.data:
             write_fields(source, SIMULATED_FIELDS, seed=0)
         dataset = with_splits(load(source, bundle.labels), test=True)
-        options = {"steps": bundle.steps, "about": bundle.about}
+        options = {"steps": bundle.steps, "overrides": Overrides(set=bundle.settings), "about": bundle.about}
         model = specks.train(dataset, Path(scratch, name), **options)
         folder.mkdir(parents=True, exist_ok=True)
         for file in model.folder.iterdir():

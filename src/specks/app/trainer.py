@@ -13,6 +13,7 @@ from specks.app import commands
 from specks.app.workspace import Workspace
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError, require_extra
+from specks.inference.card import SECOND_STAGES
 from specks.inference.folder import CARD, RECORD, WEIGHTS, Model, bundled_names, open_model, read_stored
 from specks.inference.record import Record, fingerprint
 from specks.labels.edits.changes import Conflict
@@ -173,4 +174,4 @@ def _rounds(edits: Path) -> dict[int, Path]:
 
 def _can_go_on(model: Model | None) -> bool:
     """A model of two stages is trained on outlines, which are not drawn here."""
-    return model is not None and (model.folder / WEIGHTS).is_file() and model.card.arch != "sperm-head"
+    return model is not None and (model.folder / WEIGHTS).is_file() and model.card.arch not in SECOND_STAGES

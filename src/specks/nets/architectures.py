@@ -35,7 +35,6 @@ class Architecture:
     weigh: Callable[[Any, np.ndarray], Any] = lambda settings, _: settings
     """Adapts them to the count of each class. Unlike `fit`, it runs again when training goes on from a model."""
     rate: float = 4e-3
-    trunk_share: float = 1
     frozen_stride: int = 0
     """Pretrained layers up to this stride do not learn."""
     nms_iou: float = 0.5

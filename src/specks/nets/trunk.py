@@ -19,6 +19,21 @@ from specks.core.progress import Progress
 HOST = "huggingface.co"
 
 
+def fetch_weights(repository: str, name: str, announced: str, remedy: str, offline: bool, progress: Progress) -> Path:
+    """From the cache, or else downloaded. `name` opens an error, and `announced` says what is being downloaded."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+        return Path(cached)
+    if offline:
+        raise SpecksError(f"{name} is not on this machine (--offline). {remedy}")
+    progress.say(f"Downloading {announced} from {HOST}, once.")
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # the client raises its own errors, and those of its HTTP library
+        raise SpecksError(f"{name} could not be downloaded. {remedy}") from error
+
+
 class Trunk(nn.Module):
     """Maps RGB in 0 to 1 to one feature map for each of `strides`. Its weights are random until `load`."""
 
@@ -64,24 +79,15 @@ class Trunk(nn.Module):
 
     def fetch(self, *, offline: bool, progress: Progress) -> Path:
         """The file of pretrained weights, downloaded only if it is not in the cache."""
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
         repository = self.body.pretrained_cfg.get("hf_hub_id")
         if not repository:
             raise SpecksError(f"timm has no pretrained weights for {self.name}. Give --trunk-file or --no-pretrained.")
-        if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
-            return Path(cached)
         remedy = (
             f"Fetch https://{HOST}/{repository}/resolve/main/model.safetensors on another machine and pass it with "
             "--trunk-file FILE, or start from random weights with --no-pretrained."
         )
-        if offline:
-            raise SpecksError(f"The pretrained trunk {self.name} is not on this machine (--offline). {remedy}")
-        progress.say(f"Downloading the pretrained trunk {self.name} from {HOST}, once.")
-        try:
-            return Path(hf_hub_download(repository, "model.safetensors"))
-        except Exception as error:  # the client raises its own errors, and those of its HTTP library
-            raise SpecksError(f"The pretrained trunk {self.name} could not be downloaded. {remedy}") from error
+        what = f"pretrained trunk {self.name}"
+        return fetch_weights(repository, f"The {what}", f"the {what}", remedy, offline, progress)
 
     def load(self, file: Path) -> None:
         try:

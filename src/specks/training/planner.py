@@ -56,7 +56,7 @@ def make_plan(
         "scale": choose_scale(working_objects(samples, framing)),
         "pixel_size": framing.pixel_size,
         "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
-        "optimiser": Optimiser(rate=family.rate, trunk_share=family.trunk_share, frozen_stride=frozen),
+        "optimiser": Optimiser(rate=family.rate, frozen_stride=frozen),
         "nms_iou": family.nms_iou,
     }
     fields |= paper_recipe(arch) if recipe == "paper" else {}

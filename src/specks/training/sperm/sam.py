@@ -11,18 +11,17 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import cv2
 import numpy as np
 import torch
-from huggingface_hub import cached_assets_path, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import cached_assets_path
 from safetensors.torch import load_file
 from torch.nn import functional
 from transformers.models.sam.configuration_sam import SamConfig
 from transformers.models.sam.modeling_sam import SamModel
 
-from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.inference.heads.examples import Example
 from specks.inference.heads.outline import outline_near
 from specks.inference.heads.spots import Spot, Window
-from specks.nets.trunk import HOST
+from specks.nets.trunk import fetch_weights
 
 REPOSITORY = "facebook/sam-vit-base"
 SHEET, ACROSS = 1024, 8
@@ -34,16 +33,8 @@ _MEAN, _DEVIATION = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12
 
 
 def fetch_sam(offline: bool, progress: Progress) -> Path:
-    if isinstance(cached := try_to_load_from_cache(REPOSITORY, "model.safetensors"), str):
-        return Path(cached)
     remedy = "Copy it into the Hugging Face cache, or do without it: --from sperm-heads --set drawn=0."
-    if offline:
-        raise SpecksError(f"SAM ({REPOSITORY}) is not on this machine (--offline). {remedy}")
-    progress.say(f"Downloading SAM ({REPOSITORY}, 375 MB) from {HOST}, once.")
-    try:
-        return Path(hf_hub_download(REPOSITORY, "model.safetensors"))
-    except Exception as error:  # the client raises its own errors, and those of its HTTP library
-        raise SpecksError(f"SAM ({REPOSITORY}) could not be downloaded. {remedy}") from error
+    return fetch_weights(REPOSITORY, f"SAM ({REPOSITORY})", f"SAM ({REPOSITORY}, 375 MB)", remedy, offline, progress)
 
 
 def load_sam(file: Path, device: torch.device) -> SamModel:

@@ -19,9 +19,9 @@ class Muon(torch.optim.Optimizer):
     most `rows` rows are treated apart, or a wide layer would cost more here than in the network.
     """
 
-    def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype, rows: int) -> None:
+    def __init__(self, groups: list[dict[str, Any]], momentum: float, rows: int) -> None:
         super().__init__(groups, {})
-        self._momentum, self._dtype, self._rows = momentum, dtype, rows
+        self._momentum, self._rows = momentum, rows
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -39,25 +39,33 @@ class Muon(torch.optim.Optimizer):
         gradients: list[Any] = [weight.grad for weight in weights]
         velocities = [self.state[weight]["velocity"] for weight in weights]
         torch._foreach_lerp_(velocities, gradients, 1 - self._momentum)
-        ahead = torch.stack(torch._foreach_lerp(gradients, velocities, self._momentum))
+        # Channels last, as the weights lie in memory. The order of a row's entries changes nothing.
+        ahead = torch.stack([x.movedim(1, -1) for x in torch._foreach_lerp(gradients, velocities, self._momentum)])
         matrices = ahead.flatten(2)
         tall = matrices.shape[1] > matrices.shape[2]
         matrices = matrices.mT if tall else matrices
         rows, columns = matrices.shape[1:]
         block = max(size for size in range(1, self._rows + 1) if rows % size == 0)
-        change = _orthogonalise(matrices.to(self._dtype).reshape(-1, block, columns)).reshape(matrices.shape).float()
-        change = (change.mT if tall else change) * (0.2 * math.sqrt(columns) * rate)
+        blocks = matrices.reshape(-1, block, columns)
+        change = (_whitening(blocks @ blocks.mT) * (0.2 * math.sqrt(columns) * rate) @ blocks).reshape(matrices.shape)
         torch._foreach_mul_(weights, 1 - rate * decay)
-        torch._foreach_sub_(weights, change.reshape(ahead.shape).unbind())
+        torch._foreach_sub_(weights, (change.mT if tall else change).reshape(ahead.shape).movedim(-1, 2).unbind())
 
 
-def _orthogonalise(matrices: Tensor) -> Tensor:
-    """Five Newton-Schulz steps bring all singular values near 1."""
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+def _whitening(gram: Tensor) -> Tensor:
+    """Given X X', the Q for which all singular values of Q X are near 1, by five Newton-Schulz steps.
+
+    The steps touch only these small squares, and never the wide X. That needs float32.
+    """
+    size = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-14
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    gram, whitening = gram / size + 1e-7 * identity, identity * size.rsqrt()
+    for number in range(5):
+        step = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315).add_(identity, alpha=3.4445)
+        whitening = step @ whitening
+        if number < 4:
+            gram = step @ gram @ step
+    return whitening
 
 
 def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
@@ -89,8 +97,7 @@ def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware
         rest = adam(
             groups[False], betas=(settings.momentum, 0.999), fused=True, capturable=hardware.device.type == "cuda"
         )
-    dtype = torch.bfloat16 if hardware.bfloat16 else torch.float32
-    return [rest, Muon(groups[True], settings.momentum, dtype, settings.block)] if groups[True] else [rest]
+    return [rest, Muon(groups[True], settings.momentum, settings.block)] if groups[True] else [rest]
 
 
 def rate_at(settings: Optimiser, done: float) -> float:

@@ -12,7 +12,7 @@ import specks
 from specks import Overrides, SpecksError, Start
 from specks.inference.folder import GRAPH, RECORD, WEIGHTS
 from specks.inference.runtime import OnnxNetwork
-from specks.simulate import field
+from specks.simulate import field, write_fields
 from specks.training import finish, loop, pictures, trainer, weights
 from specks.training.export import Exported, check_export
 from specks.training.weights import load_network
@@ -74,6 +74,16 @@ def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monke
     with pytest.raises(SpecksError, match="labels or splits differ"):
         train(changed, out, resume=True)
     assert stored(specks.train(fields, out, resume=True, device="cpu")) == stored(model)
+
+
+def test_a_resumed_run_remembers_the_images_of_its_parent(model, tmp_path):
+    others, out = tmp_path / "others", tmp_path / "model"
+    write_fields(others, 6, seed=99)
+    with pytest.raises(KeyboardInterrupt):
+        train(others, out, steps=4, from_model=model, progress=KillAt(0.5))
+    child = specks.train(others, out, resume=True, device="cpu")
+    older, newer = (set(json.loads((m.folder / RECORD).read_text())["images"]["train"]) for m in (model, child))
+    assert older < newer
 
 
 def test_minutes_leave_room_for_export_on_a_clock_that_only_steps_move(fields, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from specks.core.errors import SpecksError
 from specks.inference.card import Stored
-from specks.inference.record import Point
+from specks.inference.record import Point, Record
 from specks.training.plan import Plan
 from specks.training.settings import About
 
@@ -26,6 +26,8 @@ class Run(Stored):
     seconds: float | None
     """Exactly one of `steps` and `seconds` bounds the run."""
     about: About
+    parent: Record | None = None
+    """Of the model that the run went on from, whose images the new one has seen too."""
     step: int = 0
     done: float = 0
     """The share of the schedule that has passed."""

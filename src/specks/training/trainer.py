@@ -135,9 +135,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
             images={split: fingerprints(dataset.labelled(split)) for split in SPLITS},
             likenesses=looks,
         )
-        if request.parent:
-            record = record.after(read_stored(request.parent.folder / RECORD, Record))
-        write_stored(folder / RECORD, record)
+        write_stored(folder / RECORD, record.after(run.parent) if run.parent else record)
     checkpoint.unlink(missing_ok=True)
 
 
@@ -184,6 +182,7 @@ def _begun(dataset: Dataset, reading: Reading, request: Request) -> Run:
         steps=steps,
         seconds=minutes and 60 * minutes,
         about=request.about,
+        parent=read_stored(request.parent.folder / RECORD, Record) if request.parent else None,
     )
 
 

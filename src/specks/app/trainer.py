@@ -12,7 +12,7 @@ from typing import Literal
 from specks.app import commands
 from specks.app.workspace import Workspace
 from specks.core.dataset import Sample
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.inference.card import SECOND_STAGES
 from specks.inference.folder import CARD, RECORD, WEIGHTS, Model, bundled_names, open_model, read_stored
 from specks.inference.record import Record, fingerprint
@@ -46,7 +46,7 @@ def latest_round(edits: Path) -> Path | None:
 
 def missing_extra() -> str | None:
     try:
-        require_extra("train", "Training", "torch", "timm", "onnx", "safetensors")
+        require_training("Training")
     except SpecksError as error:
         return str(error)
     return None

@@ -14,3 +14,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
             f"{purpose} needs the '{extra}' extra ({', '.join(missing)} not installed). "
             f'In the specks checkout, run: pip install ".[{extra}]"'
         )
+
+
+def require_training(purpose: str, *more: str) -> None:
+    require_extra("train", purpose, "torch", "timm", "onnx", "safetensors", *more)

@@ -15,7 +15,9 @@ from specks.metrics.thresholds import Threshold
 
 FORMAT_VERSION = 1
 MOST_ENLARGEMENT = 16
-SECOND_STAGES = {"sperm-head": "specks.inference.heads.stage"}
+SPERM_HEAD = "sperm-head"
+"""The architecture that outlines and classifies, and has a training and an evaluation of its own."""
+SECOND_STAGES = {SPERM_HEAD: "specks.inference.heads.stage"}
 """The architectures that have a second stage, each with the module whose `open_stage` builds it."""
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import SILENT, Progress
+from specks.inference.card import SPERM_HEAD
 from specks.inference.folder import Model
 from specks.labels import LabelOptions
 from specks.reports.evaluation import Comparison
-from specks.verbs.entrants import HEADS, Scored, opened
+from specks.verbs.entrants import Scored, opened
 from specks.verbs.inputs import Paths
 from specks.verbs.scoring import Terms, check_out, data_paths, score_together, write
 
@@ -29,8 +30,10 @@ def compare(
 ) -> Comparison:
     """Evaluate both on the same images and classes, and test each difference in pairs."""
     sources, terms = [opened(first), opened(second)], Terms(split, min_score, scale, labels, runtime)
-    if any(isinstance(source, Model) and source.card.arch == HEADS for source in sources):
-        raise SpecksError(f"--against compares detectors and sets of labels. Evaluate each {HEADS} model on its own.")
+    if any(isinstance(source, Model) and source.card.arch == SPERM_HEAD for source in sources):
+        raise SpecksError(
+            f"--against compares detectors and label sets. Evaluate a {SPERM_HEAD} model on its own."
+        )
     check_out(out, overwrite, *sources, *data_paths(data), labels.labels_from)
     comparison = Comparison(*score_together(sources, data, terms, progress))
     write(comparison, out, overwrite, progress)

@@ -9,9 +9,9 @@ from specks.core.errors import SpecksError
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions, load, splits
-from specks.labels.audit import Viewer, find_duplicates
 from specks.labels.options import Target
 from specks.labels.writing import write_dataset, writer_for
+from specks.verbs.inputs import with_copies_grouped
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,7 @@ def convert(
         raise SpecksError(f"No image in {sources[0]} has usable labels.{cause}")
     dealt = None
     if folds is not None:
-        copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
-        dataset = splits.join_groups(dataset, [(pair.a, pair.b) for pair in copies])
+        dataset, _ = with_copies_grouped(dataset, labels, progress)
         numbered = enumerate(splits.folds(dataset, folds, seed), 1)
         dealt = {sample.path: number for number, fold in numbered for sample in fold.labelled("test")}
     with staged(out, overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]) as folder:

@@ -5,18 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from specks.core.dataset import Dataset
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
+from specks.inference.card import SPERM_HEAD
 from specks.inference.folder import CARD, Model, bundled_names, open_model
 from specks.labels import LabelOptions, load, splits
-from specks.labels.audit import Viewer, find_duplicates
 from specks.metrics.trial import Trial
 from specks.reports.evaluation import Evaluation
 from specks.reports.evaluation_page import write_evaluation
 from specks.training.settings import Overrides, Start
-from specks.verbs.entrants import HEADS
-from specks.verbs.inputs import Paths, say_notes
+from specks.verbs.inputs import Paths, say_notes, with_copies_grouped
 from specks.verbs.scoring import Terms, check_out, data_paths, score_together
 from specks.verbs.train import train
 
@@ -51,7 +50,7 @@ def cross_validate(
     """
     if isinstance(arch, Model) or (Path(arch) / CARD).is_file() or arch in bundled_names():
         model = open_model(arch)
-        if model.card.arch != HEADS:
+        if model.card.arch != SPERM_HEAD:
             raise SpecksError(
                 f"--folds trains new models, so give an architecture such as {model.card.arch} in place of "
                 f"{model.name}. To start each fold from that model, name it with --from."
@@ -74,7 +73,7 @@ def cross_validate(
         )
     if out is None:
         raise SpecksError("--folds needs --out, a folder for the models and the page.")
-    require_extra("train", "Cross-validation", "torch", "timm", "onnx", "safetensors")
+    require_training("Cross-validation")
     paths, terms = data_paths(data), Terms("test", min_score, labels=labels)
     parent = None if from_model is None else open_model(from_model)
     check_out(out, overwrite, parent, *paths, labels.labels_from)
@@ -111,8 +110,7 @@ def cross_validate(
 def _load(paths: list[Path], labels: LabelOptions, progress: Progress) -> Dataset:
     dataset = load(paths, labels)
     say_notes(dataset.notes, progress)
-    duplicates = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
-    return splits.join_groups(dataset, [(pair.a, pair.b) for pair in duplicates])
+    return with_copies_grouped(dataset, labels, progress)[0]
 
 
 def _pooled(folds: list[Evaluation], name: str, paths: list[Path], seed: int) -> Evaluation:

@@ -18,8 +18,6 @@ from specks.inference.streams import share_cores
 from specks.labels import LabelOptions, load
 
 Scored = str | Path | Model | Dataset
-HEADS = "sperm-head"
-"""The architecture that outlines and classifies, and has an evaluation of its own."""
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from specks.core.dataset import Dataset
 from specks.core.progress import SILENT, Progress
+from specks.inference.card import SPERM_HEAD
 from specks.inference.folder import Model
 from specks.labels import LabelOptions
 from specks.reports.evaluation import Evaluation
-from specks.verbs.entrants import HEADS, Scored, opened
+from specks.verbs.entrants import Scored, opened
 from specks.verbs.inputs import Paths
 from specks.verbs.scoring import Terms, check_out, data_paths, score_together, write
 
@@ -35,7 +36,7 @@ def evaluate(
     With `out`, write report.html and evaluation.json into that folder.
     """
     source, terms = opened(model), Terms(split, min_score, scale, labels, runtime)
-    if isinstance(source, Model) and source.card.arch == HEADS:
+    if isinstance(source, Model) and source.card.arch == SPERM_HEAD:
         from specks.verbs.heads_evaluate import evaluate_heads
 
         return evaluate_heads(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from specks.core.dataset import Sample
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.images import View, settle_depth
@@ -41,7 +41,7 @@ def explain(
     `data` is a labelled set that holds the image. The pixel size, channel and plane of `labels` apply without it too.
     Of more than `limit` detections, that many are taken at even steps from the highest score to the lowest.
     """
-    require_extra("train", "Explaining", "torch", "timm", "safetensors")
+    require_training("Explaining")
     model, image, out = open_model(model).detector, Path(image), Path(out)
     check_score(min_score)
     if not 1 <= limit <= MOST_EXPLAINED:

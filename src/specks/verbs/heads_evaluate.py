@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from specks.core.dataset import SPLITS, Dataset, Sample
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.core.objects import Objects
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
@@ -220,7 +220,7 @@ def _folded(
     training: FoldTraining,
     progress: Progress,
 ) -> SetScores:
-    require_extra("train", "Cross-validation", "torch", "timm", "onnx", "safetensors", "transformers")
+    require_training("Cross-validation", "transformers")
     dealt = splits.folds(replace(part.dataset, samples=tuple(samples)), count, training.seed)
 
     from specks.training.sperm.folds import Front

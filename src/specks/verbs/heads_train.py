@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from specks.core.dataset import SPLITS, Dataset
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.core.progress import Progress
+from specks.inference.card import SPERM_HEAD
 from specks.inference.folder import Model
-from specks.inference.heads.card import ARCH, work_folder
+from specks.inference.heads.card import work_folder
 from specks.inference.heads.sets import HeadSet
 from specks.labels import LabelOptions
-from specks.labels.audit import Viewer, find_duplicates
 from specks.labels.loading import load_each
-from specks.labels.splits import join_groups, with_splits
-from specks.verbs.inputs import reading_for, say_notes
+from specks.labels.splits import with_splits
+from specks.verbs.inputs import reading_for, say_notes, with_copies_grouped
 
 if TYPE_CHECKING:
     from specks.training.trainer import Request
@@ -26,14 +26,14 @@ FEWEST_FOR_TEST = 50
 
 def is_for_heads(arch: str | None, parent: Model | None, resume: bool, out: Path) -> bool:
     if arch:
-        return arch == ARCH
-    return (resume and work_folder(out).is_dir()) or (parent is not None and parent.card.arch == ARCH)
+        return arch == SPERM_HEAD
+    return (resume and work_folder(out).is_dir()) or (parent is not None and parent.card.arch == SPERM_HEAD)
 
 
 def train_heads(
     data: Sequence[Path] | Dataset, request: "Request", labels: LabelOptions, began: float, progress: Progress
 ) -> Model:
-    require_extra("train", "Training on sperm heads", "transformers")
+    require_training("Training on sperm heads", "transformers")
     from specks.training.sperm import trainer
 
     unfinished = trainer.unfinished_run(request)
@@ -60,8 +60,7 @@ def load_sets(
                 "marked. 'specks inspect' shows what was read."
             )
         if twins:
-            copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
-            dataset = join_groups(dataset, [(pair.a, pair.b) for pair in copies])
+            dataset, _ = with_copies_grouped(dataset, labels, progress)
         sets[title] = HeadSet(dataset, reading_for(dataset, labels))
     return sets
 

@@ -10,6 +10,8 @@ from specks.core.progress import Progress
 from specks.images import settle_depth
 from specks.inference.reading import Reading
 from specks.labels import LabelOptions
+from specks.labels.audit import Duplicate, Viewer, find_duplicates
+from specks.labels.splits import join_groups
 
 Paths = str | Path | Sequence[str | Path]
 NOTES_OF_A_KIND = 3
@@ -27,6 +29,12 @@ def check_score(min_score: float | None) -> None:
 def reading_for(dataset: Dataset, labels: LabelOptions, zoom: float = 1.0) -> Reading:
     depth = settle_depth(list(dict.fromkeys(sample.path for sample in dataset.samples)))
     return Reading(channel=labels.channel, plane=labels.plane, depth=depth, zoom=zoom)
+
+
+def with_copies_grouped(dataset: Dataset, labels: LabelOptions, progress: Progress) -> tuple[Dataset, list[Duplicate]]:
+    """The data set with the copies of each labelled picture in one group, which no split parts, and those copies."""
+    copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
+    return join_groups(dataset, [(pair.a, pair.b) for pair in copies]), copies
 
 
 def say_notes(notes: Iterable[Note], progress: Progress) -> None:

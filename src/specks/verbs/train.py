@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from specks.core.dataset import SPLITS, Dataset
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import SpecksError, require_training
 from specks.core.output import check_destination, checkpoint_path
 from specks.core.progress import SILENT, Progress
 from specks.inference.folder import Model, open_model
 from specks.labels import LabelOptions, load
-from specks.labels.audit import Viewer, find_duplicates, quick_checks
-from specks.labels.splits import join_groups, with_splits
+from specks.labels.audit import quick_checks
+from specks.labels.splits import with_splits
 from specks.training.settings import About, Overrides, Start
 from specks.verbs.heads_train import is_for_heads, train_heads
-from specks.verbs.inputs import Paths, as_paths, reading_for, say_notes
+from specks.verbs.inputs import Paths, as_paths, reading_for, say_notes, with_copies_grouped
 
 FEWEST_FOR_TEST = 50
 """A smaller set with no split of its own needs all its images for training and validation."""
@@ -45,7 +45,7 @@ def train(
     `data` may be a loaded `Dataset`, which is then used as it is, with no search for duplicates.
     """
     began, out = time.monotonic(), Path(out)
-    require_extra("train", "Training", "torch", "timm", "onnx", "safetensors")
+    require_training("Training")
     _check_length(minutes, steps, seed)
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     parent = None if from_model is None else open_model(from_model)
@@ -96,8 +96,8 @@ def _check_length(minutes: float | None, steps: int | None, seed: int | None) ->
 def _load(paths: list[Path], labels: LabelOptions, seed: int, progress: Progress) -> Dataset:
     dataset = load(paths, labels)
     say_notes(dataset.notes, progress)
-    duplicates = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
+    dataset, duplicates = with_copies_grouped(dataset, labels, progress)
     wants_test = len(dataset.labelled()) >= FEWEST_FOR_TEST and all(sample.split is None for sample in dataset.samples)
-    dataset = with_splits(join_groups(dataset, [(pair.a, pair.b) for pair in duplicates]), seed, test=wants_test)
+    dataset = with_splits(dataset, seed, test=wants_test)
     say_notes(quick_checks(dataset, duplicates), progress)
     return dataset

@@ -10,7 +10,6 @@ from specks.inference.folder import Model, read_stored
 from specks.inference.heads.shape import Shapes
 from specks.inference.heads.spots import Padding
 
-ARCH = "sperm-head"
 HEADS, WEIGHTS = "heads.json", "heads.safetensors"
 POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
 """Both take their weights from the safetensors file, so that the folder holds them once."""

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from specks.core.errors import SpecksError
+from specks.inference.card import SPERM_HEAD
 from specks.inference.folder import first_fault
-from specks.inference.heads.card import ARCH, Windowing
+from specks.inference.heads.card import Windowing
 from specks.nets.sperm.network import HeadSettings
 from specks.training.plan import Optimiser, Share, assign
 from specks.training.settings import Overrides
@@ -16,7 +17,7 @@ Count = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 class Recipe(Windowing):
-    arch: str = ARCH
+    arch: str = SPERM_HEAD
     network: dict[str, Any] = asdict(HeadSettings())
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
     steps: dict[str, PositiveInt] = Field(default={"outlines": 3000, "classes": 100, "together": 20, "detector": 3000})

@@ -17,10 +17,10 @@ from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST, checkpoint_path, staged
 from specks.core.progress import Progress
 from specks.images import Intensity, choose_intensity
-from specks.inference.card import FORMAT_VERSION, MOST_ENLARGEMENT, Card, Stored
+from specks.inference.card import FORMAT_VERSION, MOST_ENLARGEMENT, SPERM_HEAD, Card, Stored
 from specks.inference.folder import CARD, Model, open_model, read_stored, write_stored
 from specks.inference.heads import names
-from specks.inference.heads.card import ARCH, HEADS, HeadsCard, Windowing, read_heads_card, work_folder
+from specks.inference.heads.card import HEADS, HeadsCard, Windowing, read_heads_card, work_folder
 from specks.inference.heads.examples import Example
 from specks.inference.heads.sets import HeadSet
 from specks.inference.reading import Reading
@@ -241,8 +241,8 @@ _STEP_COSTS = {"outlines": 1, "classes": 0.7, "together": 2, "detector": 0.7}
 
 def _begun(sets: Sequence[HeadSet], request: Request) -> HeadRun:
     parent = request.parent
-    if parent and parent.card.arch != ARCH:
-        raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {ARCH}.")
+    if parent and parent.card.arch != SPERM_HEAD:
+        raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {SPERM_HEAD}.")
     earlier = stored_recipe(parent.folder, read_heads_card(parent)) if parent else None
     recipe, detector = choose_recipe(request.recipe, request.overrides, earlier)
     return HeadRun(
@@ -300,11 +300,11 @@ def _describe(run: HeadRun, sets: list[list[Example]], hardware: Hardware) -> st
         f"Plan, on {hardware.name} in {hardware.precision}:\n"
         f"  heads      {len(heads)}: {outlined} with an outline, {pointed} with an acrosome, {named} with a class\n"
         f"  classes    {', '.join(run.classes)}\n"
-        f"  network    {ARCH}: {network}"
+        f"  network    {SPERM_HEAD}: {network}"
     )
 
 
 def _model_card(detector: Card, network: HeadNetwork, heads: HeadsCard, changes: dict[str, object]) -> Card:
     parameters = detector.parameters + sum(weight.numel() for weight in network.parameters())
-    card = detector.with_stage(ARCH, [*heads.classes, names.UNCLASSIFIED])
+    card = detector.with_stage(SPERM_HEAD, [*heads.classes, names.UNCLASSIFIED])
     return card.model_copy(update={"parameters": parameters, **changes})

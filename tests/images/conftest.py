@@ -28,7 +28,7 @@ def shown():
     return shown
 
 
-@pytest.fixture(params=["as-is", "bit-depth", "percentile", "window:-1000,400", "equalise", "clahe"])
+@pytest.fixture(params=["as-is", "bit-depth", "percentile", "window:-1000,400", "equalise", "clahe", "flatten"])
 def rule(request):
     return request.param
 

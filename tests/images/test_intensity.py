@@ -63,7 +63,7 @@ def test_an_empty_field_stays_flat(tmp_path, shown, rule, dtype, level, noise):
     picture = shown(write(tmp_path / "x.tif", pixels), rule)
     assert picture.std() < 9
     if dtype == "u1":
-        assert abs(picture.mean() - level) < 15
+        assert abs(picture.mean() - (128 if rule == "flatten" else level)) < 15
 
 
 @pytest.mark.parametrize("tile", [None, (16, 16)])
@@ -78,6 +78,14 @@ def test_faint_detail_gains_contrast(tmp_path, shown, rule):
     assert shown(write(tmp_path / "x.png", stripes), rule).std() > 1.5 * stripes.std()
 
 
+def test_flatten_shows_a_faint_spot_alike_in_light_and_in_shade(tmp_path, shown):
+    lit = np.linspace(60, 200, 2600).astype(np.uint8) * np.ones((400, 1), np.uint8)
+    for x in (500, 2200):
+        lit[195:205, x : x + 10] -= 10
+    picture = shown(write(tmp_path / "x.png", lit), "flatten:3")[200, :, 0]
+    assert np.abs(picture[[505, 2205]] - 98).max() <= 3 and np.abs(picture[600:2150] - 128).max() <= 3
+
+
 @pytest.mark.parametrize("scale", [1, 255])
 def test_floats_render_as_the_eight_bit_picture(tmp_path, grey, shown, scale):
     values = (grey / scale).astype(np.float32)
@@ -89,7 +97,7 @@ def test_floats_render_as_the_eight_bit_picture(tmp_path, grey, shown, scale):
 def test_degenerate_pictures_render(tmp_path, shown, rule, values):
     picture = shown(write(tmp_path / "x.tif", values), rule)
     assert picture.shape == (*values.shape, 3)
-    assert picture.max() < 20
+    assert (picture == 128).all() if rule == "flatten" else picture.max() < 20
 
 
 def test_a_ct_window_applies_to_ct_numbers_alone(tmp_path, grey, shown, write_dicom):

@@ -11,6 +11,8 @@ _NOISE_WIDTHS = 40
 """Standard deviations of noise across the grey scale, which keeps noise to about 6 levels of 255."""
 _FEWEST_LEVELS = 64
 _BLOCK = 2048
+_BACKGROUND_SIDE, _BACKGROUND_WINDOW = 128, 9
+"""The background is the median over 9 / 128 of the frame's longer side."""
 
 
 def narrowest_span(values: np.ndarray) -> float:
@@ -40,13 +42,44 @@ def _noise(jumps: np.ndarray) -> float:
     return float(jumps[: math.ceil(0.75 * jumps.size)].mean() / 0.728)
 
 
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def _safe_gain(whole: np.ndarray, wanted: float) -> float:
+    return min(wanted, max(1, 255 / narrowest_span(_grey(whole))))
+
+
+class Flattener:
+    """Shows how each channel differs from its local background, times `gain`, on mid grey."""
+
+    def __init__(self, whole: np.ndarray, gain: float) -> None:
+        self._gain = _safe_gain(whole, gain)
+        width, height = (max(1, round(side * _BACKGROUND_SIDE / max(whole.shape[:2]))) for side in whole.shape[1::-1])
+        small = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+        self._background = cv2.medianBlur(small, _BACKGROUND_WINDOW).astype(np.float32)
+
+    def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
+        """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""
+        start, end = np.reshape(place, (2, 2)) * self._background.shape[1::-1]
+        step = (end - start) / pixels.shape[1::-1]
+        result = np.empty_like(pixels)
+        for y in range(0, pixels.shape[0], _BLOCK):
+            for x in range(0, pixels.shape[1], _BLOCK):
+                part = pixels[y : y + _BLOCK, x : x + _BLOCK]
+                matrix = np.column_stack([np.diag(step), start + step * (x + 0.5, y + 0.5) - 0.5])
+                flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+                under = cv2.warpAffine(self._background, matrix, part.shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
+                flat = cv2.addWeighted(part, self._gain, under, -self._gain, 128, dtype=cv2.CV_8U)
+                result[y : y + _BLOCK, x : x + _BLOCK] = flat
+        return result
+
+
 class Equaliser:
     """Contrast-limited histogram equalisation of brightness, over `cells` x `cells` parts of a whole frame."""
 
     def __init__(self, whole: np.ndarray, cells: int, limit: float) -> None:
-        grey = whole if whole.ndim == 2 else cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY)
-        gain = min(limit, max(1, 255 / narrowest_span(grey)))
-        grey = thinned(grey, 2**20)
+        gain, grey = _safe_gain(whole, limit), thinned(_grey(whole), 2**20)
         self._cells = cells = min(cells, *grey.shape)
         tables = [
             [_table(cell, gain) for cell in np.array_split(band, cells, 1)] for band in np.array_split(grey, cells)
@@ -57,7 +90,7 @@ class Equaliser:
     def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
         """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""
         if pixels.ndim == 3:
-            grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+            grey = _grey(pixels)
             change = self.apply(grey, place).astype(np.int16) - grey
             return (pixels + change[..., None]).clip(0, 255).astype(np.uint8)
         if self._cells == 1:

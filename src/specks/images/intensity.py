@@ -14,12 +14,17 @@ from specks.core.errors import SpecksError
 from specks.images.formats import JPEG_SUFFIXES, is_dicom, open_image
 from specks.images.source import Source
 
-Kind = Literal["as-is", "bit-depth", "percentile", "window", "equalise", "clahe"]
+Kind = Literal["as-is", "bit-depth", "percentile", "window", "equalise", "clahe", "flatten"]
 
 CHEST_WINDOW = (-1000.0, 400.0)
 """From air to bone, in Hounsfield units."""
 
-_DEFAULTS: dict[str, tuple[float, ...]] = {"percentile": (0.5, 99.5), "window": CHEST_WINDOW, "clahe": (2.0,)}
+_DEFAULTS: dict[str, tuple[float, ...]] = {
+    "percentile": (0.5, 99.5),
+    "window": CHEST_WINDOW,
+    "clahe": (2.0,),
+    "flatten": (4.0,),
+}
 _FORMS = {
     "as-is": "as-is",
     "bit-depth": "bit-depth or bit-depth:BITS (8 to 16)",
@@ -27,6 +32,7 @@ _FORMS = {
     "window": "window:LOW,HIGH (Hounsfield units)",
     "equalise": "equalise",
     "clahe": "clahe or clahe:LIMIT (1 or more)",
+    "flatten": "flatten or flatten:GAIN (1 or more)",
 }
 _FILES_ASKED = 16
 
@@ -37,7 +43,7 @@ class Intensity:
 
     kind: Kind = "as-is"
     numbers: tuple[float, ...] = ()
-    """`bit-depth`: the bits, if fixed. `percentile` and `window`: low and high. `clahe`: the clip limit."""
+    """`bit-depth`: the bits, if fixed. `percentile` and `window`: low and high. `clahe` and `flatten`: the gain."""
 
     def __post_init__(self) -> None:
         if self.kind not in _FORMS:
@@ -68,7 +74,7 @@ class Intensity:
                 return 0 <= low < high <= 100
             case "window", (low, high):
                 return -math.inf < low < high < math.inf
-            case "clahe", (limit,):
+            case "clahe" | "flatten", (limit,):
                 return 1 <= limit < math.inf
         return not self.numbers
 

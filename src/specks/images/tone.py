@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from specks.images.colour import to_rgb
-from specks.images.contrast import Equaliser, narrowest_span, span_for_noise
+from specks.images.contrast import Equaliser, Flattener, narrowest_span, span_for_noise
 from specks.images.intensity import CHEST_WINDOW, Intensity, depth_holding
 from specks.images.source import Curve, Source, thinned
 
@@ -36,11 +36,13 @@ class Tone:
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
         """8-bit grey or RGB. `place` is where the values lie, in fractions of the frame."""
         pixels = self._eight_bit(values)
-        return self._equaliser.apply(pixels, place) if self._rule.kind in ("equalise", "clahe") else pixels
+        return self._contrast.apply(pixels, place) if self._rule.kind in ("equalise", "clahe", "flatten") else pixels
 
     @cached_property
-    def _equaliser(self) -> Equaliser:
+    def _contrast(self) -> Equaliser | Flattener:
         whole = self._eight_bit(self._source.overview(self._frame))
+        if self._rule.kind == "flatten":
+            return Flattener(whole, self._rule.numbers[0])
         return Equaliser(whole, 8, self._rule.numbers[0]) if self._rule.kind == "clahe" else Equaliser(whole, 1, 256)
 
     def _eight_bit(self, values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class Overrides:
     trunk: str | None = None
     """The name of a timm network, for `lite` and `ecnn`."""
     intensity: str | None = None
-    """as-is, bit-depth, percentile, window:LOW,HIGH, equalise or clahe."""
+    """as-is, bit-depth, percentile, window:LOW,HIGH, equalise, clahe or flatten."""
     set: tuple[str, ...] = ()
     """KEY=VALUE for any other part of the plan, such as augment.rotation=0 or network.nam=false. May be repeated."""
 

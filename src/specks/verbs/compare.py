@@ -31,9 +31,7 @@ def compare(
     """Evaluate both on the same images and classes, and test each difference in pairs."""
     sources, terms = [opened(first), opened(second)], Terms(split, min_score, scale, labels, runtime)
     if any(isinstance(source, Model) and source.card.arch == SPERM_HEAD for source in sources):
-        raise SpecksError(
-            f"--against compares detectors and label sets. Evaluate a {SPERM_HEAD} model on its own."
-        )
+        raise SpecksError(f"--against compares detectors and label sets. Evaluate a {SPERM_HEAD} model on its own.")
     check_out(out, overwrite, *sources, *data_paths(data), labels.labels_from)
     comparison = Comparison(*score_together(sources, data, terms, progress))
     write(comparison, out, overwrite, progress)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -39,6 +41,19 @@ def test_a_crop_spans_enough_of_the_coarsest_map(plan):
 def test_large_objects_get_a_head_of_their_own():
     assert fit_strides(LiteSettings(), objects([30] * 20)).heads == 1
     assert fit_strides(LiteSettings(), objects([20, 300] * 10)) == LiteSettings(strides=(8, 16), heads=2)
+
+
+def test_sparse_or_vast_pictures_get_more_background_and_tiny_objects_any_angle(fields):
+    def planned(side, count, size):
+        samples = [replace(s, width=side, height=side, objects=objects([size] * count)) for s in load(fields).samples]
+        return make_plan(samples, 1, Reading(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
+
+    usual, sparse, vast, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(2000, 99, 32), planned(256, 9, 10)
+    assert (usual.on_decoys, usual.wide_every, usual.optimiser.settled) == (0, 0, 0)
+    assert sparse.wide_every and sparse.on_decoys > vast.on_decoys > 0 and sparse.on_objects < usual.on_objects
+    assert sparse.optimiser.settled == vast.optimiser.settled > 0
+    assert (tiny.augment.rotation, tiny.optimiser.frozen_stride) == (180, 0)
+    assert (usual.augment.rotation, usual.optimiser.frozen_stride) == (0, 4)
 
 
 def test_every_choice_can_be_overridden(plan):

@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,8 @@ from specks import Overrides, SpecksError, Start
 from specks.inference.folder import GRAPH, RECORD, WEIGHTS
 from specks.inference.runtime import OnnxNetwork
 from specks.simulate import field, write_fields
-from specks.training import finish, loop, pictures, trainer, weights
+from specks.training import decoys, finish, loop, pictures, trainer, weights
+from specks.training.checkpoint import load_tensors
 from specks.training.export import Exported, check_export
 from specks.training.weights import load_network
 
@@ -74,6 +76,21 @@ def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monke
     with pytest.raises(SpecksError, match="labels or splits differ"):
         train(changed, out, resume=True)
     assert stored(specks.train(fields, out, resume=True, device="cpu")) == stored(model)
+
+
+@pytest.mark.parametrize("killed_at", [0.5, 0.9])
+def test_decoys_and_settled_statistics_survive_a_resume(fields, tmp_path, monkeypatch, killed_at):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "CHECKPOINT_SHARE", np.inf)
+    monkeypatch.setattr(decoys, "_FLOOR", 0.001)
+    overrides = replace(SMALL, set=("on_decoys=0.9", "wide_every=5", "optimiser.settled=0.3"))
+    whole = train(fields, tmp_path / "whole", steps=20, overrides=overrides)
+    with pytest.raises(KeyboardInterrupt):
+        train(fields, tmp_path / "model", steps=20, overrides=overrides, progress=KillAt(killed_at))
+    saved = load_tensors(tmp_path / "model.checkpoint")
+    assert saved["decoys"].any()
+    assert saved["network/towers.0.1.num_batches_tracked"] == min(20 * killed_at, 14)
+    assert stored(specks.train(fields, tmp_path / "model", resume=True, device="cpu")) == stored(whole)
 
 
 def test_a_resumed_run_remembers_the_images_of_its_parent(model, tmp_path):

@@ -37,6 +37,10 @@ class Architecture:
     rate: float = 4e-3
     frozen_stride: int = 0
     """Pretrained layers up to this stride do not learn."""
+    frozen_for_tiny: int = 0
+    """The same where the objects are tiny, and so are told by those first layers."""
+    batch_pixels: int = 16 * 128**2
+    least_batch: int = 6
     nms_iou: float = 0.5
     elastic: float = 0
 
@@ -56,7 +60,19 @@ ARCHITECTURES = {
     "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
     "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
     "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),
-    "ecnn": Architecture(Ecnn, EcnnSettings(), _fit_anchors, _weigh_classes, rate=1e-3, nms_iou=0.4, elastic=0.25),
+    "ecnn": Architecture(
+        Ecnn,
+        EcnnSettings(),
+        _fit_anchors,
+        _weigh_classes,
+        rate=3e-3,
+        frozen_stride=32,
+        frozen_for_tiny=32,
+        batch_pixels=8 * 128**2,
+        least_batch=4,
+        nms_iou=0.4,
+        elastic=0.25,
+    ),
 }
 
 

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from copy import deepcopy
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from specks.inference.tiling import pad
 from specks.nets.detector import Detector, Targets
 from specks.nets.trunk import Trunk
 from specks.training.cuda_graphs import Replayer
@@ -35,7 +37,8 @@ class Learner:
             [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]
             for net in (self.network, self.average)
         )
-        self._replayer = Replayer(self._descend) if hardware.device.type == "cuda" and team.size == 1 else None
+        self._replays = hardware.device.type == "cuda" and team.size == 1
+        self._replayers: dict[tuple[torch.Size, bool], Replayer] = defaultdict(lambda: Replayer(self._descend))
         self._shared: nn.Module | None = None
         if isinstance(trunk := getattr(self.network, "trunk", None), Trunk):
             trunk.freeze(settings.frozen_stride)
@@ -45,13 +48,26 @@ class Learner:
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"].fill_(rate_at(self._settings, done) * group["share"])
-        loss = self._replayer(*batch) if self._replayer else self._descend(*batch)
+        if settled := done >= 1 - self._settings.settled:
+            for module in self.network.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.training = False
+        loss = self._replayers[batch[0].shape, settled](*batch) if self._replays else self._descend(*batch)
         torch._foreach_lerp_(self._averaged, self._live, 1 / (1 + AVERAGED_SHARE * number))
         return loss
 
     @torch.no_grad()
     def validation_loss(self, batches: list[Batch]) -> float:
         return sum(float(self._loss(self.average, *batch)) for batch in batches) / len(batches)
+
+    @torch.no_grad()
+    def detect(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the average of the weights makes of one picture: all its boxes and their scores."""
+        padded = torch.from_numpy(pad(pixels, self.average.stride))[None].to(self._hardware.device)
+        with self._hardware.autocast():
+            maps = self.average(network_input(padded))
+        boxes, scores = self.average.decode([output.float() for output in maps])
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
     def _loss(self, network: nn.Module, pixels: Tensor, targets: Targets) -> Tensor:
         device = self._hardware.device

@@ -43,6 +43,12 @@ class Loop:
     def restore(self, state: dict[str, Tensor]) -> None:
         self._learner.restore(state)
         self._best = {key.removeprefix("best/"): value for key, value in state.items() if key.startswith("best/")}
+        if self._sampler.decoys:
+            self._sampler.decoys.table = state["decoys"].numpy()
+
+    def _state(self) -> dict[str, Tensor]:
+        state = self._learner.state() | {f"best/{key}": value for key, value in self._best.items()}
+        return state | ({"decoys": torch.from_numpy(self._sampler.decoys.table)} if self._sampler.decoys else {})
 
     def train(self, run: Run, clock: Clock, checkpoint: Path, progress: Progress) -> Run:
         """Leaves the weights to keep in the learner's average."""
@@ -51,6 +57,8 @@ class Loop:
         start, next_save = clock.spent(), 0.0
         batches = self._sampler.batches(step, self._team.rank, self._team.size)
         while done < 1:
+            if self._sampler.decoys:
+                self._sampler.decoys.search(self._learner.detect, step, done)
             losses.append(self._learner.step(next(batches), step, done))
             step, before, now = step + 1, done, clock.spent()
             if run.seconds is None:
@@ -71,8 +79,7 @@ class Loop:
                 done = self._team.agree(done)
             state = run.model_copy(update={"step": step, "done": done, "spent": now, "curve": tuple(curve)})
             if now >= next_save and done < 1 and self._team.leads:
-                best = {f"best/{key}": value for key, value in self._best.items()}
-                save_checkpoint(checkpoint, state, self._learner.state() | best)
+                save_checkpoint(checkpoint, state, self._state())
                 next_save = now + max(CHECKPOINT_SECONDS, (clock.spent() - now) / CHECKPOINT_SHARE)
             progress.update("Training", done, f"step {step}" + (f", loss {curve[-1].loss:.3f}" if curve else ""))
         if self._best:

@@ -57,6 +57,8 @@ class Optimiser(Stored):
     """As a share of the run."""
     frozen_stride: Annotated[int, Field(ge=0)] = 0
     """The trunk's layers up to this stride do not learn, which shortens a step."""
+    settled: Share = 0
+    """The last share of the run, in which batch norm keeps its statistics and so acts as it will in prediction."""
 
 
 class Plan(Framing):
@@ -67,6 +69,10 @@ class Plan(Framing):
     batch: Annotated[int, Field(ge=2, le=1024)]
     on_objects: Share = 0.75
     """The share of crops that are placed on an object. The rest fall anywhere, empty images included."""
+    on_decoys: Share = 0
+    """The share of crops that are placed where the network has lately raised a false alarm, before `on_objects`."""
+    wide_every: Annotated[int, Field(ge=0)] = 0
+    """One step in so many takes a quarter as many crops, of twice the side and mostly background. 0 for none."""
     balance: Share = 0.7
     """An object is drawn with weight 1 / (count of its class) ** balance."""
     augment: Augment = Augment()

@@ -25,7 +25,18 @@ SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256
 MOST_ENLARGEMENT = 1.6
-BATCH_PIXELS = 16 * 128**2
+TINY_SIZE = 24
+"""Under this median size an object has no top or bottom, and its box is nearly the same at any angle."""
+FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
+SPARSE_OBJECTS = 0.1
+"""In a crop that falls anywhere. With fewer, most of the background would hardly be seen."""
+VAST_CROPS = 32
+"""In a picture. With more, some of its parts would hardly be seen."""
+FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
+FOR_VAST = {"on_decoys": 0.05}
+SETTLED_SHARE = 0.3
+"""A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
+statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
 MOSAIC_SHARE = 0.8
 LEAST_CELLS = 8
 """Across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image is so unfamiliar
@@ -49,14 +60,11 @@ def make_plan(
     family = architecture(arch)
     known = [sample.pixel_size for sample in samples if sample.pixel_size]
     framing = Framing(scale=1, pixel_size=float(np.median(known)) if known else None)
-    upright = _is_upright(samples, reading)
-    frozen = parent.optimiser.frozen_stride if parent else family.frozen_stride * pretrained
     fields: dict[str, Any] = {
         "arch": arch,
         "scale": choose_scale(working_objects(samples, framing)),
         "pixel_size": framing.pixel_size,
         "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
-        "optimiser": Optimiser(rate=family.rate, frozen_stride=frozen),
         "nms_iou": family.nms_iou,
     }
     fields |= paper_recipe(arch) if recipe == "paper" else {}
@@ -64,18 +72,33 @@ def make_plan(
     def complete(choices: dict[str, Any]) -> Plan:
         return assign(Plan(**(choices | fields)), overrides.assignments())
 
-    # The crop and the network follow from the scale, and the batch from the crop, whoever chose those.
+    # The crop and the network follow from the scale, and the rest from the crop, whoever chose those.
     draft = complete({"network": asdict(family.settings), "crop": 128, "batch": 16})
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     crop = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16}).crop
-    augment = Augment(
-        flip=not upright, transpose=not upright, elastic=family.elastic, mosaic=choose_mosaic(objects, crop)
-    )
-    batch = int(np.clip(round(BATCH_PIXELS / crop**2), 6, 64))
-    plan = complete({"network": network, "crop": crop, "batch": batch, "augment": augment})
+
+    tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
+    upright = not tiny and _is_upright(samples, reading)
+    frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
+    frozen = parent.optimiser.frozen_stride if parent else frozen
+    background = choose_background(samples, draft, crop) if recipe == "planner" else {}
+    choices = {
+        "network": network,
+        "crop": crop,
+        "batch": int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
+        "optimiser": Optimiser(rate=family.rate, frozen_stride=frozen, settled=SETTLED_SHARE * bool(background)),
+        "augment": Augment(
+            flip=not upright,
+            transpose=not upright,
+            elastic=family.elastic,
+            mosaic=choose_mosaic(objects, crop),
+            **(FOR_TINY if tiny else {}),
+        ),
+    }
+    plan = complete(choices | background)
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
 
@@ -115,6 +138,14 @@ def choose_mosaic(objects: Objects, crop: int) -> float:
     )
 
 
+def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) -> dict[str, float]:
+    """The settings that show more of the background, where crops on objects would leave it unknown."""
+    crops = sum(s.width * s.height * (framing.factor(s.width, s.height, s.pixel_size) / crop) ** 2 for s in samples)
+    if sum(len(sample.objects) for sample in samples) < SPARSE_OBJECTS * crops:
+        return FOR_SPARSE
+    return FOR_VAST if crops > VAST_CROPS * len(samples) else {}
+
+
 def _is_upright(samples: Sequence[Sample], reading: Reading) -> bool:
     """Whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
     thumbnails = []
@@ -143,5 +174,7 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
         f"intensity {plan.intensity}",
         f"  network    {plan.arch}: {network}",
         f"  steps      crop {plan.crop} px, batch {plan.batch}, {plan.optimiser.kind} at rate {plan.optimiser.rate:g}",
+        *[f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}"]
+        * bool(plan.on_decoys or plan.wide_every),
         f"  augment    {augment or 'none'}",
     ]

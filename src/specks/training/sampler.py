@@ -1,4 +1,4 @@
-"""Batches of augmented crops. A batch depends only on the seed and its number, so a run repeats and resumes exactly."""
+"""Batches of augmented crops. A batch depends only on the seed, its number and the decoys, so a run repeats exactly."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -11,11 +11,13 @@ from specks.core import geometry
 from specks.inference.streams import in_order
 from specks.nets.detector import Targets
 from specks.training.augment import bend, cut, random_map, recolour
+from specks.training.decoys import Decoys
 from specks.training.pictures import Picture
 from specks.training.plan import Plan
 
 Batch = tuple[Tensor, Targets]
 """(B, H, W, 3) uint8 and its labels."""
+WIDE_ON_OBJECTS = 0.25
 
 
 class Sampler:
@@ -26,6 +28,7 @@ class Sampler:
         self._boxes = np.concatenate([picture.boxes for picture in pictures])
         classes = np.concatenate([picture.classes for picture in pictures])
         self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
+        self.decoys = Decoys(pictures, plan.batch * plan.crop**2) if plan.on_decoys else None
 
     def batches(self, step: int, rank: int = 0, processes: int = 1) -> Iterator[Batch]:
         """From `step` on. Processes that train together take the batches in turn."""
@@ -35,12 +38,17 @@ class Sampler:
     def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([self._seed, number])
         plan = self._plan
+        wide = plan.wide_every and (number + 1) % plan.wide_every == 0
         crops = []
-        for slot in range(number * plan.batch, (number + 1) * plan.batch):
-            if rng.random() < plan.augment.mosaic:
+        for slot in range(number * plan.batch, (number + 1) * plan.batch, 4 if wide else 1):
+            if wide:
+                crop = self._window((2 * plan.crop, 2 * plan.crop), WIDE_ON_OBJECTS, rng)
+            elif rng.random() < plan.augment.mosaic:
                 crop = self._mosaic(slot, rng)
+            elif plan.long_side:
+                crop = self._whole(slot, rng)
             else:
-                crop = self._whole(slot, rng) if plan.long_side else self._window((plan.crop, plan.crop), rng)
+                crop = self._window((plan.crop, plan.crop), plan.on_objects, rng)
             crops.append(bend(crop, rng) if rng.random() < plan.augment.elastic else crop)
         pixels = np.stack([recolour(crop.pixels, plan.augment, rng) for crop in crops])
         return torch.from_numpy(pixels), Targets(
@@ -49,11 +57,13 @@ class Sampler:
             _padded([crop.ignore for crop in crops], 0).float(),
         )
 
-    def _window(self, size: tuple[int, int], rng: np.random.Generator) -> Picture:
-        """A crop that holds a chosen object whole, or one that falls anywhere."""
+    def _window(self, size: tuple[int, int], on_objects: float, rng: np.random.Generator) -> Picture:
+        """A crop on a decoy, one that holds a chosen object whole, or one that falls anywhere."""
         matrix = random_map(self._plan.augment, rng)
         half = np.array(size) / 2
-        if len(self._odds) and rng.random() < self._plan.on_objects:
+        if self.decoys and rng.random() < self._plan.on_decoys and (decoy := self.decoys.draw(rng)):
+            return cut(decoy[0], matrix, decoy[1], half * rng.uniform(0.4, 1.6, 2), size)
+        if len(self._odds) and rng.random() < on_objects:
             index = np.searchsorted(self._odds, rng.random() * self._odds[-1])
             picture, box = self._pictures[self._owners[index]], self._boxes[index]
             room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
@@ -90,7 +100,7 @@ class Sampler:
                 away = np.abs(matrix) @ extent / 2 * [1 if left else -1, 1 if top else -1]
                 part = cut(picture, matrix, extent / 2, away + np.array([x - left, y - top]), size)
             else:
-                part = self._window(size, rng)
+                part = self._window(size, self._plan.on_objects, rng)
             pixels[top:bottom, left:right] = part.pixels
             corner = np.array([left, top, left, top])
             boxes.append(part.boxes + corner)

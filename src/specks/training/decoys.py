@@ -1,0 +1,55 @@
+"""Places in the training pictures that the network takes for objects, so that crops can show them again."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from specks.core import geometry
+from specks.inference.suppression import select
+from specks.training.pictures import Picture
+
+SEARCH_EVERY = 8
+"""In steps."""
+SEARCH_FROM = 0.15
+"""As a share of the run. Before it, everything scores alike."""
+SEARCHED_BATCHES = 2.6
+"""A search looks at as many pixels as this many batches have, which adds about a tenth to the time."""
+KEPT = 8
+"""For each picture, from its latest search."""
+_CANDIDATES, _APART_IOU, _FLOOR = 300, 0.2, 0.1
+
+Detect = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From (H, W, 3) uint8 to boxes (N, 4) and scores (N, classes)."""
+
+
+class Decoys:
+    def __init__(self, pictures: Sequence[Picture], batch_pixels: int) -> None:
+        self._pictures, self._side = pictures, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
+        self.table = np.zeros((len(pictures), KEPT, 3))
+        """x, y and score. An empty place has a score of 0."""
+
+    def search(self, detect: Detect, step: int, done: float) -> None:
+        """When one is due, replace a picture's decoys with the false alarms in a part of it."""
+        if step % SEARCH_EVERY or done < SEARCH_FROM:
+            return
+        turn, place = divmod(step // SEARCH_EVERY, len(self._pictures))
+        index = np.random.default_rng(turn).permutation(len(self._pictures))[place]
+        picture = self._pictures[index]
+        room = (np.array(picture.pixels.shape[1::-1]) - self._side).clip(0)
+        left, top = np.random.default_rng(step).integers(room + 1)
+        boxes, scores = detect(picture.pixels[top : top + self._side, left : left + self._side])
+        best = np.argsort(-scores.max(1), kind="stable")[:_CANDIDATES]
+        found = select(boxes[best], scores[best], _APART_IOU, _FLOOR)
+        centres = geometry.centres(found.boxes) + np.array([left, top])
+        labelled = geometry.contains(np.concatenate([picture.boxes, picture.ignore]), centres).any(0)
+        rows = np.column_stack([centres, found.scores])[~labelled][:KEPT]
+        self.table[index] = np.pad(rows, ((0, KEPT - len(rows)), (0, 0)))
+
+    def draw(self, rng: np.random.Generator) -> tuple[Picture, np.ndarray] | None:
+        """A picture and a point in it, by the square of its score. None until a search has found one."""
+        odds = np.cumsum(self.table[..., 2] ** 2)
+        if not odds[-1]:
+            return None
+        index, slot = divmod(int(np.searchsorted(odds, rng.random() * odds[-1], "right")), KEPT)
+        return self._pictures[index], self.table[index, slot, :2]

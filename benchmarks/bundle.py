@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ledger import Ledger, publish, with_interval
+from papers import FINE_FUNDUS, STEPS
 
 import specks
 from specks import About, LabelOptions, Overrides
@@ -47,7 +48,7 @@ BUNDLES = {
     ),
     "fundus-lesions": Bundle(
         "idrid",
-        1500,
+        STEPS["longer"],
         About(
             "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
             "about 2,144 px wide",
@@ -55,6 +56,7 @@ BUNDLES = {
             "CC BY 4.0",
         ),
         LabelOptions(drop=("OD",)),
+        FINE_FUNDUS,
     ),
     "simulated-oocysts": Bundle(
         None, 1000, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")

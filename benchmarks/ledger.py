@@ -24,9 +24,13 @@ class Ledger(dict):
 
     def __init__(self, name):
         self.file = ROOT / "benchmarks" / "results" / f"{name}.json"
-        super().__init__(json.loads(self.file.read_text()) if self.file.exists() else {})
+        super().__init__(self._stored())
+
+    def _stored(self):
+        return json.loads(self.file.read_text()) if self.file.exists() else {}
 
     def record(self, key, result):
+        self.update(self._stored())  # another process may be measuring other entries
         self[key] = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 4))
         self.file.parent.mkdir(exist_ok=True)
         partial = self.file.with_suffix(".partial")

@@ -1,36 +1,25 @@
 """Train on CT slices without one patient, then look for that patient's known nodule in two kinds of volume.
 
-    python benchmarks/nodule.py CT_NODULES_FOLDER WORK_FOLDER
+    python benchmarks/nodule.py DATA_FOLDER WORK_FOLDER
 
-Rewrites the table of docs/comparison.md.
+Shares its model with papers.py. Rewrites the table of docs/comparison.md.
 """
 
 import argparse
 import csv
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from ledger import Ledger, publish
+from papers import KNOWN_PATIENT, NODULES, trained
 
 import specks
-from specks.labels import load
 
-PATIENT, STEPS = "LIDC-IDRI-0001", 2000
-VOLUMES = {"DICOM series": PATIENT, "MetaImage crop": "mhd-crop"}
+VOLUMES = {"DICOM series": KNOWN_PATIENT, "MetaImage crop": "mhd-crop"}
 
 
 def table(file):
     return list(csv.DictReader(file.read_text().splitlines()))
-
-
-def train(data, out):
-    own = {Path(row["image"]).stem for row in table(data / "slices" / "slices.csv") if PATIENT in row.values()}
-    dataset = load(data / "slices")
-    others = tuple(sample for sample in dataset.samples if sample.path.stem not in own)
-    print(f"Left out {len(dataset.samples) - len(others)} slices of {PATIENT}.")
-    overrides = specks.Overrides(intensity="window:-1000,400")
-    specks.train(replace(dataset, samples=others), out, steps=STEPS, overrides=overrides)
 
 
 def main():
@@ -38,9 +27,8 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
-    data, model, ledger = arguments.data, arguments.work / "nodule", Ledger("nodule")
-    if not model.exists():
-        train(data, model)
+    data, ledger = arguments.data / "ct-nodules", Ledger("nodule")
+    ((_, model),) = trained(NODULES, arguments.data, arguments.work)
     (known,) = table(data / "volume" / "annotations.csv")
     centre, radius = [float(known[f"coord{axis}"]) for axis in "XYZ"], float(known["diameter_mm"]) / 2
     for name, folder in VOLUMES.items():

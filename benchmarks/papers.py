@@ -3,7 +3,8 @@
     python benchmarks/papers.py DATA_FOLDER WORK_FOLDER [--jobs N] [--only PATTERN] [--stage train|time]
 
 Goes on where it stopped, and rewrites the tables of docs/comparison.md. Training uses a GPU if there is one, where
---jobs runs several at once. Times are always those of ONNX Runtime on the CPU, so take that stage on a quiet machine.
+--jobs runs several at once and `--only paper` adds the papers' full schedules. Times are always those of ONNX Runtime
+on the CPU, so take that stage on a quiet machine.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import multiprocessing
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,12 @@ SETS = {
     "idrid": ("idrid", LabelOptions(drop=("OD",))),
     "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", columns=CIRCLES, group_every=2)),
 }
-STEPS = {"urine": 1500, "eggs": 300, "lesions": 1000, "ecnn": 1000}
+STEPS = {"urine": 500, "eggs": 200, "lesions": 600, "ecnn": 300, "longer": 4000}
 EGG_FOLDS = 3
+KNOWN_PATIENT = "LIDC-IDRI-0001"
+"""Left out of ct-nodules, since nodule.py looks for this patient's nodule."""
+FUNDUS = ("intensity=flatten", "scale=1", "crop=128")
+FINE_FUNDUS = (*FUNDUS, "network.strides=4,8,16", "network.heads=3", "network.width=48")
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Run:
         return f"{self.table}/{self.data}/{self.name}"
 
 
+NODULES = Run("longer", "ct-nodules", "lite", "lite", ("intensity=window:-1000,400",))
 RUNS = [
     *(Run("urine", "urine", f"yolov5s, seed {seed}", "yolov5s", seed=seed) for seed in range(3)),
     Run("urine", "urine", "yolov5s + CoT", "yolo-ga", ("network.nam=false",)),
@@ -72,28 +78,40 @@ RUNS = [
     Run("urine", "urine", "lite", "lite"),
     Run("urine", "urine", "lite from random weights", "lite", pretrained=False),
     *(Run("eggs", "eggs", arch, arch) for arch in ("yolov5s", "yolo-ga", "lite")),
+    Run("lesions", "busi", "ecnn", "ecnn"),
+    Run("lesions", "busi", "lite", "lite"),
+    Run("lesions", "ct-nodules", "ecnn", "ecnn"),
+    Run("lesions", "ct-nodules", "lite", "lite"),
+    Run("lesions", "idrid", "ecnn", "ecnn", FUNDUS),
+    Run("lesions", "idrid", "lite", "lite", FINE_FUNDUS),
+    Run("lesions", "mias", "ecnn", "ecnn", ("scale=0.4",)),
+    Run("lesions", "mias", "lite", "lite", ("scale=0.4",)),
+    Run("longer", "busi", "lite", "lite"),
+    NODULES,
     *(
-        # At the planner's scale of 1.6, ECNN would take minutes over each fundus photograph on a CPU.
-        Run("lesions", data, arch, arch, ("scale=1",) * ((data, arch) == ("idrid", "ecnn")))
-        for data in ("busi", "ct-nodules", "idrid", "mias")
-        for arch in ("ecnn", "lite")
+        Run("ecnn", "ct-nodules", name, "ecnn", ("scale=1.1", *(f"network.{part}=false" for part in parts)))
+        for name, *parts in (
+            ["ecnn"],
+            ["without dilation", "dilation"],
+            ["without SE", "se"],
+            ["without spatial attention", "spatial_attention"],
+            ["without fusion", "fusion"],
+        )
     ),
-    Run("ecnn", "ct-nodules", "without dilation", "ecnn", ("network.dilation=false",)),
-    Run("ecnn", "ct-nodules", "without SE", "ecnn", ("network.se=false",)),
-    Run("ecnn", "ct-nodules", "without spatial attention", "ecnn", ("network.spatial_attention=false",)),
-    Run("ecnn", "ct-nodules", "without fusion", "ecnn", ("network.fusion=false",)),
-    Run("ecnn", "ct-nodules", "yolov5s", "yolov5s"),
+    Run("ecnn", "ct-nodules", "yolov5s", "yolov5s", ("scale=1.1", "batch=8")),
     Run("paper", "urine", "yolo-ga", "yolo-ga"),
     Run("paper", "urine", "dp-yolo", "dp-yolo"),
     Run("paper", "ct-nodules", "ecnn", "ecnn"),
 ]
 
 
-def train_and_score(run, data, work):
+def trained(run, data, work):
+    """Yields each fold's data set and model folder, training what WORK_FOLDER lacks."""
     path, options = SETS[run.data]
     dataset = load(data / path, options)
+    if run.data == "ct-nodules":
+        dataset = replace(dataset, samples=tuple(s for s in dataset.samples if s.group != KNOWN_PATIENT))
     parts = folds(dataset, EGG_FOLDS) if run.table == "eggs" else [with_splits(dataset, test=True)]
-    evaluations = []
     for number, part in enumerate(parts):
         out = work / re.sub(r"\W+", "-", f"{run.key}-{number}")
         if not out.exists():
@@ -108,7 +126,12 @@ def train_and_score(run, data, work):
                 overrides=specks.Overrides(set=run.settings),
                 start=specks.Start(no_pretrained=not run.pretrained),
             )
-        evaluations.append(specks.evaluate(out, part, split="test"))
+        yield part, out
+
+
+def train_and_score(run, data, work):
+    models = list(trained(run, data, work))
+    evaluations, out = [specks.evaluate(out, part, split="test") for part, out in models], models[0][1]
     record, card = (json.loads((out / name).read_text()) for name in ("training.json", "model.json"))
     sample = evaluations[0].samples[0]
     factor = open_model(out).card.factor(sample.width, sample.height, None)
@@ -210,17 +233,19 @@ def write_tables(ledger):
         "urine": [*usual, "Score shift, mean and most"],
         "eggs": [*usual, "False on empty fields"],
         "lesions": lesion,
+        "longer": lesion,
         "ecnn": lesion,
     }
     for table, titles in (tables | {"paper": ["Steps", *usual]}).items():
-        runs = [run for run in RUNS if run.table == table or (table, run.key) == ("ecnn", "lesions/ct-nodules/ecnn")]
+        runs = [run for run in RUNS if run.table == table]
         several = len({run.data for run in runs}) > 1
         rows = [
             [*[run.data] * several, run.name, *(columns[title](ledger[run.key]) for title in titles)]
             for run in runs
             if run.key in ledger
         ]
-        publish("comparison.md", table, [*["Set"] * several, "Network", *titles], rows)
+        if rows:
+            publish("comparison.md", table, [*["Set"] * several, "Network", *titles], rows)
 
 
 def main():
@@ -228,15 +253,13 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--only", default="", help="a regular expression for keys such as urine/urine/lite")
+    parser.add_argument("--only", default="^(?!paper)", help="a regular expression for keys such as urine/urine/lite")
     parser.add_argument("--stage", choices=["train", "time"])
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     ledger, runs = Ledger("papers"), [run for run in RUNS if re.search(arguments.only, run.key)]
     if arguments.stage != "time":
-        due = sorted(
-            (run for run in runs if run.key not in ledger), key=lambda run: (run.table == "paper", run.data != "idrid")
-        )
+        due = [run for run in runs if run.key not in ledger]
         with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
             jobs = {pool.submit(train_and_score, run, arguments.data, arguments.work): run for run in due}
             for job in as_completed(jobs):

@@ -219,6 +219,7 @@ def write_tables(ledger):
         "GFLOPs": lambda r: f"{r['gflops']:.1f}" if "ms" in r else "",
         "ms": lambda r: f"{r['ms']:.0f}" if "ms" in r else "",
         "Steps": lambda r: r["steps"],
+        "Minutes": lambda r: f"{r['seconds'] / 60:.1f}",
         "AP50": lambda r: with_interval(r, "ap50"),
         "AP": lambda r: with_interval(r, "ap"),
         "F1": lambda r: with_interval(r, "f1"),
@@ -227,7 +228,7 @@ def write_tables(ledger):
         "Score shift, mean and most": lambda r: "{:.3f}, {:.2f}".format(*r["score_shift"]),
         "False on empty fields": lambda r: "{} in {}".format(*r["empty"]),
     }
-    usual = ["Parameters, M", "GFLOPs", "ms", "AP50", "AP"]
+    usual = ["Parameters, M", "GFLOPs", "ms", "Minutes", "AP50", "AP"]
     lesion = [*usual, "F1", "Mean IoU", "False an image"]
     tables = {
         "urine": [*usual, "Score shift, mean and most"],

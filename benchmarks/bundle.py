@@ -74,6 +74,8 @@ def build(name, data):
         options = {"steps": bundle.steps, "overrides": Overrides(set=bundle.settings), "about": bundle.about}
         model = specks.train(dataset, Path(scratch, name), **options)
         folder.mkdir(parents=True, exist_ok=True)
+        for old in folder.iterdir():  # an 8-bit graph must not outlive the weights that it was made from
+            old.unlink()
         for file in model.folder.iterdir():
             if file.name != MANIFEST:
                 (folder / file.name).write_bytes(file.read_bytes())

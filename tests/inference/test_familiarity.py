@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
+from specks.images import Intensity
 from specks.inference.familiarity import BLANK, OUT_OF_FOCUS, UNFAMILIAR, Familiar, Look
+from specks.inference.reading import Reading
 from specks.simulate import field
 
 
@@ -27,6 +29,17 @@ def test_useless_images_are_flagged_by_cause(flags):
     assert flags(noise) == (BLANK,)
     assert OUT_OF_FOCUS in flags(cv2.GaussianBlur(picture(50), (0, 0), 6))
     assert flags(picture(50)[..., ::-1]) == (UNFAMILIAR,)
+
+
+def test_another_stain_is_flagged_though_the_rule_flattens_it_away(tmp_path):
+    def look(pixels):
+        cv2.imwrite(path := tmp_path / "field.png", pixels)
+        with Reading().view(path, 0, Intensity("flatten")) as view:
+            return Look().add(view.read(), view.tint)
+
+    familiar = Familiar.of([look(picture(seed)) for seed in range(20)])
+    assert familiar.flags(look(picture(50))) == ()
+    assert familiar.flags(look(cv2.subtract(picture(50), (60, 0, 0, 0)))) == (UNFAMILIAR,)
 
 
 def sediment(seed, cells, blur=0.7, light=180):

@@ -58,6 +58,7 @@ class Flattener:
         width, height = (max(1, round(side * _BACKGROUND_SIDE / max(whole.shape[:2]))) for side in whole.shape[1::-1])
         small = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
         self._background = cv2.medianBlur(small, _BACKGROUND_WINDOW).astype(np.float32)
+        self.tint = np.median(self._background, (0, 1)) - 128
 
     def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
         """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""

@@ -33,6 +33,11 @@ class Tone:
     def span(self) -> Span:
         return float(self._curve[0][0]), float(self._curve[0][-1])
 
+    @property
+    def tint(self) -> np.ndarray | float:
+        flattened = self._rule.kind == "flatten" and self._contrast
+        return flattened.tint if isinstance(flattened, Flattener) else 0.0
+
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
         """8-bit grey or RGB. `place` is where the values lie, in fractions of the frame."""
         pixels = self._eight_bit(values)

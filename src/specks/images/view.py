@@ -34,6 +34,11 @@ class View:
     def span(self) -> Span:
         return self._tone.span
 
+    @property
+    def tint(self) -> np.ndarray | float:
+        """The overall colour that the rule has taken from the frame, in grey levels."""
+        return self._tone.tint
+
     def read(self, region: Region | None = None, size: tuple[int, int] | None = None) -> np.ndarray:
         """(H, W, 3) uint8 RGB of `region`, in full-size pixels, resized to `size` (width, height).
 

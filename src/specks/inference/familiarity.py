@@ -45,8 +45,9 @@ class Look:
         self._blocks = np.zeros((5, 0), np.float32)
         self._every = 1
 
-    def add(self, pixels: np.ndarray) -> "Look":
-        self._blocks = np.hstack([self._blocks, _measure(pixels)[:, :: self._every]])
+    def add(self, pixels: np.ndarray, tint: np.ndarray | float = 0.0) -> "Look":
+        """`tint` is the view's: light and stain count even where the network is not shown them."""
+        self._blocks = np.hstack([self._blocks, _measure(pixels, tint)[:, :: self._every]])
         while self._blocks.shape[1] > _MOST_BLOCKS:  # a slide is known by an even sample of its blocks
             self._blocks, self._every = self._blocks[:, ::2], 2 * self._every
         return self
@@ -73,7 +74,7 @@ class Look:
         }
 
 
-def _measure(pixels: np.ndarray) -> np.ndarray:
+def _measure(pixels: np.ndarray, tint: np.ndarray | float) -> np.ndarray:
     """(5, blocks): grey, red less green, yellow less blue, and the energy of fine and of coarse detail."""
     rows, columns = (max((side - 2 * _RIM) // BLOCK, 1) for side in pixels.shape[:2])
     if min(pixels.shape[:2]) < BLOCK:
@@ -90,7 +91,9 @@ def _measure(pixels: np.ndarray) -> np.ndarray:
     half = cv2.pyrDown(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)).astype(np.float32)
     eighth = cv2.pyrDown(cv2.pyrDown(half))
     spots = cv2.resize(pixels, (4 * columns, 4 * rows), interpolation=cv2.INTER_NEAREST).astype(np.float32)
-    red, green, blue = cv2.resize(spots, (columns, rows), interpolation=cv2.INTER_AREA).reshape(-1, 3).T
+    red, green, blue = (
+        (cv2.resize(spots, (columns, rows), interpolation=cv2.INTER_AREA).reshape(-1, 3) + tint).clip(0).T
+    )
     grey = 0.299 * red + 0.587 * green + 0.114 * blue
     return np.array([grey, red - green, (red + green) / 2 - blue, energy(half), energy(eighth)])
 

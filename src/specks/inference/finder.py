@@ -48,7 +48,7 @@ class Finder:
         def read(tile: tiling.Tile) -> np.ndarray:
             pixels = view.read(tile.region, tile.size)
             if look:
-                look.add(pixels)
+                look.add(pixels, view.tint)
             return pixels
 
         card = self.card

@@ -30,6 +30,7 @@ class Picture:
     boxes: np.ndarray
     classes: np.ndarray
     ignore: np.ndarray
+    tint: np.ndarray | float = 0.0
 
 
 def load_pictures(
@@ -51,6 +52,7 @@ def load_pictures(
         stretch = np.array([width / sample.width, height / sample.height] * 2)
         try:
             with reading.view(sample.path, sample.frame, framing.intensity) as view:
+                tint = view.tint
                 for top in range(0, height, _BLOCK):
                     for left in range(0, width, _BLOCK):
                         right, bottom = min(left + _BLOCK, width), min(top + _BLOCK, height)
@@ -60,7 +62,7 @@ def load_pictures(
         except SpecksError as error:
             return error
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
-        return Picture(pixels, sample.objects.boxes * stretch, sample.objects.classes, ignore)
+        return Picture(pixels, sample.objects.boxes * stretch, sample.objects.classes, ignore, tint)
 
     pictures = []
     for picture in in_order(load, range(len(samples)), core_count()):

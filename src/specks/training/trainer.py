@@ -100,7 +100,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
     loaded = load_pictures([*train, *val], plan, reading, usual_size, checkpoint.parent, progress)
     _, pictures = _readable(train, loaded[: len(train)], progress)
     val, held_out = _readable(val, loaded[len(train) :], progress)
-    familiar = Familiar.of([Look().add(p.pixels[:LOOKED_AT, :LOOKED_AT]) for p in [*pictures, *held_out]])
+    familiar = Familiar.of([Look().add(p.pixels[:LOOKED_AT, :LOOKED_AT], p.tint) for p in [*pictures, *held_out]])
     looks = {"train": likenesses(p.pixels for p in pictures), "val": likenesses(p.pixels for p in held_out)}
     glass = glass_limit((picture.pixels, picture.boxes) for picture in pictures[:: 1 + len(pictures) // 200])
     loop = Loop(

@@ -60,6 +60,8 @@ class Run:
     settings: tuple[str, ...] = ()
     seed: int = 0
     pretrained: bool = True
+    steps: int | None = None
+    """In place of the table's."""
 
     @property
     def key(self):
@@ -88,6 +90,7 @@ RUNS = [
     Run("lesions", "mias", "lite", "lite", ("scale=0.4",)),
     Run("longer", "busi", "lite", "lite"),
     NODULES,
+    replace(NODULES, name="lite, twice as long", steps=2 * STEPS["longer"]),
     *(
         Run("ecnn", "ct-nodules", name, "ecnn", ("scale=1.1", *(f"network.{part}=false" for part in parts)))
         for name, *parts in (
@@ -120,7 +123,7 @@ def trained(run, data, work):
                 out,
                 arch=run.arch,
                 recipe="paper" if run.table == "paper" else "planner",
-                steps=STEPS.get(run.table),
+                steps=run.steps or STEPS.get(run.table),
                 seed=run.seed,
                 resume=out.with_name(f"{out.name}.checkpoint").exists(),
                 overrides=specks.Overrides(set=run.settings),
@@ -205,7 +208,7 @@ def cost(run, result, work):
         network(torch.zeros(1, 3, 128, 128))
     export(network, work / "timed.onnx")
     graph, seconds = OnnxNetwork(work / "timed.onnx", result["classes"], core_count()), []
-    while len(seconds) < 2 or sum(seconds) < 1:
+    while len(seconds) < 2 or sum(seconds) < 3:
         start = time.perf_counter()
         graph(pixels)
         seconds.append(time.perf_counter() - start)
@@ -223,7 +226,7 @@ def write_tables(ledger):
         "AP50": lambda r: with_interval(r, "ap50"),
         "AP": lambda r: with_interval(r, "ap"),
         "F1": lambda r: with_interval(r, "f1"),
-        "Mean IoU": lambda r: f"{r['mean_iou']:.2f}",
+        "Mean IoU": lambda r: f"{r['mean_iou']:.2f}" if r["mean_iou"] else "",
         "False an image": lambda r: f"{r['false_per_image']:.2f}",
         "Score shift, mean and most": lambda r: "{:.3f}, {:.2f}".format(*r["score_shift"]),
         "False on empty fields": lambda r: "{} in {}".format(*r["empty"]),
@@ -234,7 +237,7 @@ def write_tables(ledger):
         "urine": [*usual, "Score shift, mean and most"],
         "eggs": [*usual, "False on empty fields"],
         "lesions": lesion,
-        "longer": lesion,
+        "longer": ["Steps", *lesion],
         "ecnn": lesion,
     }
     for table, titles in (tables | {"paper": ["Steps", *usual]}).items():

@@ -18,7 +18,7 @@ def test_both_monochromes_give_one_picture(write_dicom, grey, shown, rule, windo
         paths.append(write_dicom(f"{kind}.dcm", pixels, kind, 12, Modality="CR", **(tags if windowed else {})))
     positive, negative = (shown(path, rule) for path in paths)
     assert np.array_equal(positive, negative)
-    assert negative[10, 10, 0] > negative[50, 10, 0] + 100
+    assert rule == "flatten" or negative[10, 10, 0] > negative[50, 10, 0] + 100  # that rule removes broad shading
 
 
 def test_values_are_rescaled_and_then_windowed(write_dicom, shown):

@@ -102,7 +102,7 @@ def test_a_huge_slide_is_read_in_little_memory(tmp_path, shown, rule):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 100e6
-    assert picture[:600].min() > 240
+    assert picture[:600].min() > (120 if rule == "flatten" else 240)
     assert picture[600:, 600:, 1].max() < 160
     with open_image(path) as source, pytest.raises(SpecksError, match="over the limit"):
         source.read()

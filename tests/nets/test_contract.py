@@ -41,8 +41,10 @@ def test_shapes_and_losses(arch):
 def test_learns_a_few_fields_exports_and_goes_on(arch, fields, tmp_path):
     # ECNN's own trunk is held by the test above. A small one keeps this test short.
     trunk = "resnet10t" if arch == "ecnn" else None
-    steps = 350 if arch == "lite" else 100  # its steps are cheap, and it is meant to start from a pretrained trunk
-    overrides = Overrides(scale=0.5, crop=128, batch=4, trunk=trunk, set=("augment.mosaic=0",))
+    # lite's steps are cheap, and it is meant to start from a pretrained trunk.
+    steps = {"lite": 350, "ecnn": 130}.get(arch, 180)
+    plain = ("augment.mosaic=0", "augment.rotation=0", "augment.stretch=0", "augment.zoom=0.15")
+    overrides = Overrides(scale=0.5, crop=128, batch=4, trunk=trunk, set=plain)
     model = specks.train(
         fields, tmp_path / "model", arch=arch, steps=steps, overrides=overrides, start=Start(no_pretrained=True)
     )

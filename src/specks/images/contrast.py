@@ -46,15 +46,15 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
-def _safe_gain(whole: np.ndarray, wanted: float) -> float:
-    return min(wanted, max(1, 255 / narrowest_span(_grey(whole))))
+def _safe_gain(grey: np.ndarray, wanted: float) -> float:
+    return min(wanted, max(1, 255 / narrowest_span(grey)))
 
 
 class Flattener:
     """Shows how each channel differs from its local background, times `gain`, on mid grey."""
 
     def __init__(self, whole: np.ndarray, gain: float) -> None:
-        self._gain = _safe_gain(whole, gain)
+        self._gain = _safe_gain(_grey(whole), gain)
         width, height = (max(1, round(side * _BACKGROUND_SIDE / max(whole.shape[:2]))) for side in whole.shape[1::-1])
         small = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
         self._background = cv2.medianBlur(small, _BACKGROUND_WINDOW).astype(np.float32)
@@ -80,7 +80,9 @@ class Equaliser:
     """Contrast-limited histogram equalisation of brightness, over `cells` x `cells` parts of a whole frame."""
 
     def __init__(self, whole: np.ndarray, cells: int, limit: float) -> None:
-        gain, grey = _safe_gain(whole, limit), thinned(_grey(whole), 2**20)
+        grey = _grey(whole)
+        gain = _safe_gain(grey, limit)
+        grey = thinned(grey, 2**20)
         self._cells = cells = min(cells, *grey.shape)
         tables = [
             [_table(cell, gain) for cell in np.array_split(band, cells, 1)] for band in np.array_split(grey, cells)

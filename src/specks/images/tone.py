@@ -35,16 +35,17 @@ class Tone:
 
     @property
     def tint(self) -> np.ndarray | float:
-        flattened = self._rule.kind == "flatten" and self._contrast
-        return flattened.tint if isinstance(flattened, Flattener) else 0.0
+        return self._contrast.tint if isinstance(self._contrast, Flattener) else 0.0
 
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
         """8-bit grey or RGB. `place` is where the values lie, in fractions of the frame."""
         pixels = self._eight_bit(values)
-        return self._contrast.apply(pixels, place) if self._rule.kind in ("equalise", "clahe", "flatten") else pixels
+        return self._contrast.apply(pixels, place) if self._contrast else pixels
 
     @cached_property
-    def _contrast(self) -> Equaliser | Flattener:
+    def _contrast(self) -> Equaliser | Flattener | None:
+        if self._rule.kind not in ("equalise", "clahe", "flatten"):
+            return None
         whole = self._eight_bit(self._source.overview(self._frame))
         if self._rule.kind == "flatten":
             return Flattener(whole, self._rule.numbers[0])

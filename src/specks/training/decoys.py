@@ -1,11 +1,12 @@
 """Places in the training pictures that the network takes for objects, so that crops can show them again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from specks.core import geometry
+from specks.inference.runtime import Network
 from specks.inference.suppression import select
 from specks.training.pictures import Picture
 
@@ -19,9 +20,6 @@ KEPT = 8
 """For each picture, from its latest search."""
 _CANDIDATES, _APART_IOU, _FLOOR = 300, 0.2, 0.1
 
-Detect = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From (H, W, 3) uint8 to boxes (N, 4) and scores (N, classes)."""
-
 
 class Decoys:
     def __init__(self, pictures: Sequence[Picture], batch_pixels: int) -> None:
@@ -29,7 +27,7 @@ class Decoys:
         self.table = np.zeros((len(pictures), KEPT, 3))
         """x, y and score. An empty place has a score of 0."""
 
-    def search(self, detect: Detect, step: int, done: float) -> None:
+    def search(self, detect: Network, step: int, done: float) -> None:
         """When one is due, replace a picture's decoys with the false alarms in a part of it."""
         if step % SEARCH_EVERY or done < SEARCH_FROM:
             return

@@ -63,17 +63,17 @@ class Learner:
     @torch.no_grad()
     def detect(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the average of the weights makes of one picture: all its boxes and their scores."""
-        padded = torch.from_numpy(pad(pixels, self.average.stride))[None].to(self._hardware.device)
-        with self._hardware.autocast():
-            maps = self.average(network_input(padded))
-        boxes, scores = self.average.decode([output.float() for output in maps])
+        padded = torch.from_numpy(pad(pixels, self.average.stride))[None]
+        boxes, scores = self.average.decode(self._maps(self.average, padded))
         return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
 
-    def _loss(self, network: nn.Module, pixels: Tensor, targets: Targets) -> Tensor:
-        device = self._hardware.device
+    def _maps(self, network: nn.Module, pixels: Tensor) -> list[Tensor]:
         with self._hardware.autocast():
-            maps = network(network_input(pixels.to(device)))
-        return self.network.loss([output.float() for output in maps], targets.to(device))
+            maps = network(network_input(pixels.to(self._hardware.device)))
+        return [output.float() for output in maps]
+
+    def _loss(self, network: nn.Module, pixels: Tensor, targets: Targets) -> Tensor:
+        return self.network.loss(self._maps(network, pixels), targets.to(self._hardware.device))
 
     def _descend(self, pixels: Tensor, targets: Targets) -> Tensor:
         self.network.zero_grad()

@@ -34,6 +34,21 @@ def fetch_weights(repository: str, name: str, announced: str, remedy: str, offli
         raise SpecksError(f"{name} could not be downloaded. {remedy}") from error
 
 
+def _path_in(body: nn.Module, path: str) -> str:
+    """In cutting some networks down, such as ConvNeXt, timm renames `stages.0` to `stages_0`."""
+    return path if hasattr(body, path.partition(".")[0]) else path.replace(".", "_", 1)
+
+
+class _Float32Conv(nn.Conv2d):
+    """For depthwise layers that are strided or wider than 3, whose gradients the CPU works out slowly in bfloat16."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
+            return super().forward(x)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float()).to(x.dtype)
+
+
 class Trunk(nn.Module):
     """Maps RGB in 0 to 1 to one feature map for each of `strides`. Its weights are random until `load`."""
 
@@ -58,7 +73,10 @@ class Trunk(nn.Module):
         self.channels: list[int] = body.feature_info.channels()
         if hasattr(body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
             body.blocks = body.blocks[: max(body._stage_out_idx)]
-        self._ends = {entry["reduction"]: entry["module"] for entry in body.feature_info.info}
+        for layer in body.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and (layer.stride[0] > 1 or layer.kernel_size[0] > 3):
+                layer.__class__ = _Float32Conv
+        self._ends = {entry["reduction"]: _path_in(body, entry["module"]) for entry in body.feature_info.info}
         config = body.pretrained_cfg
         self.body: Any = body
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, 3, 1, 1))
@@ -91,7 +109,7 @@ class Trunk(nn.Module):
 
     def load(self, file: Path) -> None:
         try:
-            weights = load_file(file)
+            weights = {_path_in(self.body, path): tensor for path, tensor in load_file(file).items()}
             missing = self.body.load_state_dict(weights, strict=False).missing_keys
         except (OSError, SafetensorError, RuntimeError) as error:
             raise SpecksError(f"{file} is not a safetensors file of {self.name}: {error}") from error

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
-from specks.training.pictures import Picture
+from specks.training.pictures import Picture, rim
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
 
@@ -38,6 +38,25 @@ def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
         assert not (green & ~covered(ignore, 128, 6)).any()
         for x0, y0, x1, y1 in geometry.clip(boxes[geometry.areas(boxes) > 0], 128, 128).round().astype(int):
             assert red[y0:y1, x0:x1].mean() > 0.45
+
+
+@given(seed=st.integers(0, 10_000))
+def test_a_turned_box_hugs_the_outline(seed):
+    sliver = np.array([[40, 44], [44, 40], [88, 84], [84, 88]])  # diagonal, so its box is mostly empty
+    pixels = cv2.fillPoly(np.zeros((128, 128, 3), np.uint8), [sliver], (255, 0, 0))
+    box = np.array([[40, 40, 89, 89.0]])
+    one = Picture(pixels, box, np.array([0]), np.zeros((0, 4)), rims=rim([sliver])[None])
+    augment = Augment(rotation=180, stretch=0.2, **PLAIN_COLOUR)
+    plan = Plan(arch="lite", network={}, scale=1, crop=192, batch=2, on_objects=1, augment=augment)
+    crops, targets = Sampler([one], plan, seed).batch(0)
+    for crop, boxes in zip(crops.numpy(), targets.boxes.numpy(), strict=True):
+        y, x = np.nonzero(crop[..., 0] > 200)
+        assert boxes[0] == pytest.approx([x.min(), y.min(), x.max() + 1, y.max() + 1], abs=2.5)
+
+
+@pytest.mark.parametrize("outline", [[], [np.array([[3, 1], [3, 9.0]])]])
+def test_an_object_with_no_area_in_its_outline_turns_as_an_ellipse(outline):
+    assert np.hypot(*rim(outline)) == pytest.approx(1)
 
 
 def test_a_rare_class_is_drawn_more_than_its_share():

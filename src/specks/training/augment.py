@@ -40,22 +40,20 @@ def cut(picture: Picture, matrix: np.ndarray, source: np.ndarray, target: np.nda
     centred = shift + matrix @ (left + 0.5, top + 0.5) - 0.5  # OpenCV counts from the first pixel's centre
     pixels = cv2.warpAffine(part, np.column_stack([matrix, centred]), size, borderValue=(FILL, FILL, FILL))
 
-    # A turned box is that of the ellipse inside it. The box of its corners would grow by up to 41%.
-    boxes = _around(picture.boxes, matrix, shift, np.sqrt(geometry.extents(picture.boxes) ** 2 @ (matrix**2).T))
+    # A turned box is that of the object's rim. The box of its corners would grow by up to 41%.
+    near = ((picture.boxes[:, :2] < source + reach) & (picture.boxes[:, 2:] > source - reach)).all(1)
+    rims = matrix @ picture.rims_of(near) + shift[:, None]
+    boxes = np.concatenate([rims.min(2), rims.max(2)], 1)
     shown = geometry.clip(boxes, *size)
     visible = geometry.areas(shown)
     whole = (visible >= WHOLE_ENOUGH * geometry.areas(boxes)) & (visible > 0)
     ignore = shown[~whole & (visible > 0)]
     if len(picture.ignore):
-        regions = _around(picture.ignore, matrix, shift, geometry.extents(picture.ignore) @ np.abs(matrix).T)
-        regions = geometry.clip(regions, *size)
+        centres = geometry.centres(picture.ignore) @ matrix.T + shift
+        halves = geometry.extents(picture.ignore) @ np.abs(matrix).T / 2
+        regions = geometry.clip(np.concatenate([centres - halves, centres + halves], 1), *size)
         ignore = np.concatenate([ignore, regions[geometry.areas(regions) > 0]])
-    return Picture(pixels, shown[whole], picture.classes[whole], ignore)
-
-
-def _around(boxes: np.ndarray, matrix: np.ndarray, shift: np.ndarray, extents: np.ndarray) -> np.ndarray:
-    centres = geometry.centres(boxes) @ matrix.T + shift
-    return np.concatenate([centres - extents / 2, centres + extents / 2], 1)
+    return Picture(pixels, shown[whole], picture.classes[near][whole], ignore)
 
 
 def bend(picture: Picture, rng: np.random.Generator) -> Picture:

@@ -20,6 +20,8 @@ from specks.inference.tiling import working_size
 MEMORY_BYTES = 1_500_000_000
 """A larger set is kept in a scratch file, which the system pages in as crops need it."""
 _BLOCK = 4096
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_CIRCLE = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,22 @@ class Picture:
     classes: np.ndarray
     ignore: np.ndarray
     tint: np.ndarray | float = 0.0
+    rims: np.ndarray | None = None
+    """(N, 2, K): each object's `rim`. Without them, all objects are ellipses."""
+
+    def rims_of(self, which: np.ndarray) -> np.ndarray:
+        """Points (n, 2, K) round the chosen objects, in pixels."""
+        boxes, rims = self.boxes[which], _CIRCLE if self.rims is None else self.rims[which]
+        return geometry.centres(boxes)[..., None] + geometry.extents(boxes)[..., None] / 2 * rims
+
+
+def rim(outline: Sequence[np.ndarray]) -> np.ndarray:
+    """The outline's outermost points (2, K), where its box runs from -1 to 1. With no outline, a circle's."""
+    points = np.concatenate([*outline, np.empty((0, 2))])
+    if not len(points) or not np.ptp(points, 0).all():
+        return _CIRCLE
+    points = 2 * (points - points.min(0)) / np.ptp(points, 0) - 1
+    return points[(points @ _CIRCLE).argmax(0)].T
 
 
 def load_pictures(
@@ -62,7 +80,9 @@ def load_pictures(
         except SpecksError as error:
             return error
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
-        return Picture(pixels, sample.objects.boxes * stretch, sample.objects.classes, ignore, tint)
+        objects = sample.objects
+        rims = np.array([rim(outline) for outline in objects.outlines]) if any(objects.outlines) else None
+        return Picture(pixels, objects.boxes * stretch, objects.classes, ignore, tint, rims)
 
     pictures = []
     for picture in in_order(load, range(len(samples)), core_count()):

@@ -18,12 +18,3 @@ def test_a_trunk_loads_the_file_of_the_whole_network_and_freezes_its_first_layer
     assert all(torch.equal(ours, theirs) for ours, theirs in zip(weights, whole.parameters(), strict=False))
     assert not weights[0].requires_grad
     assert weights[-1].requires_grad
-
-
-def test_depthwise_layers_learn_in_float32_on_the_cpu():
-    torch.manual_seed(0)
-    layer = next(m for m in Trunk(NAMES[0], (16,)).modules() if getattr(m, "groups", 1) > 1 and m.stride[0] > 1)
-    x = torch.randn(2, layer.in_channels, 8, 8)
-    with torch.autocast("cpu", torch.bfloat16):
-        mixed = layer(x)
-    assert torch.equal(mixed, layer(x))

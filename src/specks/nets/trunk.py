@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
+from specks.nets.depthwise import speed_up_depthwise
 
 HOST = "huggingface.co"
 
@@ -37,16 +38,6 @@ def fetch_weights(repository: str, name: str, announced: str, remedy: str, offli
 def _path_in(body: nn.Module, path: str) -> str:
     """In cutting some networks down, such as ConvNeXt, timm renames `stages.0` to `stages_0`."""
     return path if hasattr(body, path.partition(".")[0]) else path.replace(".", "_", 1)
-
-
-class _Float32Conv(nn.Conv2d):
-    """For depthwise layers that are strided or wider than 3, whose gradients the CPU works out slowly in bfloat16."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
-            return super().forward(x)
-        with torch.autocast("cpu", enabled=False):
-            return super().forward(x.float()).to(x.dtype)
 
 
 class Trunk(nn.Module):
@@ -73,9 +64,7 @@ class Trunk(nn.Module):
         self.channels: list[int] = body.feature_info.channels()
         if hasattr(body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
             body.blocks = body.blocks[: max(body._stage_out_idx)]
-        for layer in body.modules():
-            if type(layer) is nn.Conv2d and layer.groups > 1 and (layer.stride[0] > 1 or layer.kernel_size[0] > 3):
-                layer.__class__ = _Float32Conv
+        speed_up_depthwise(body)
         self._ends = {entry["reduction"]: _path_in(body, entry["module"]) for entry in body.feature_info.info}
         config = body.pretrained_cfg
         self.body: Any = body

@@ -1,0 +1,50 @@
+"""Depthwise layers that learn quickly in bfloat16 on a CPU.
+
+oneDNN has no fast gradient there for a layer that is strided or wider than 3. One such layer takes a quarter of a step.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def speed_up_depthwise(network: nn.Module) -> None:
+    """Changes neither the weights' names nor what the network computes."""
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d and 1 < layer.groups == layer.in_channels == layer.out_channels:
+            layer.__class__ = _Depthwise
+
+
+class _Depthwise(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
+            return super().forward(x)
+        if self.stride != (1, 1):
+            with torch.autocast("cpu", enabled=False):
+                return super().forward(x.float()).to(x.dtype)
+        if self.kernel_size[0] <= 3 or self.dilation != (1, 1):
+            return super().forward(x)
+        return _Wide.apply(x.bfloat16(), self.weight.bfloat16(), self.bias, self.padding)
+
+
+class _Wide(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.padding = padding
+        return functional.conv2d(x, weight, bias, padding=padding, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:  # type: ignore[override]
+        x, weight = ctx.saved_tensors
+        # The weights' gradient is itself a depthwise convolution: of each map, with its own gradient as the kernel.
+        maps = x.permute(2, 3, 0, 1).reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)
+        each = functional.conv2d(maps, grad.reshape(-1, 1, *grad.shape[2:]), padding=ctx.padding, groups=maps.shape[1])
+        wanted = [True, False, False]
+        to_input = torch.ops.aten.convolution_backward(
+            grad, x, weight, None, (1, 1), ctx.padding, (1, 1), False, (0, 0), len(weight), wanted
+        )[0]
+        to_bias = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
+        return to_input, each.reshape(len(x), *weight.shape).sum(0), to_bias, None

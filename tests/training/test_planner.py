@@ -38,6 +38,12 @@ def test_a_crop_spans_enough_of_the_coarsest_map(plan):
     assert plan().crop == 128 and plan(strides="8,16,32").crop == 256
 
 
+def test_another_trunk_learns_more_slowly_than_the_default(plan):
+    assert plan(trunk="resnet18").optimiser.trunk_share < plan().optimiser.trunk_share == 1
+    assert plan(trunk="resnet18", set=("optimiser.trunk_share=1",)).optimiser.trunk_share == 1
+    assert plan("yolov5s").optimiser.trunk_share == plan("ecnn").optimiser.trunk_share == 1
+
+
 def test_large_objects_get_a_head_of_their_own():
     assert fit_strides(LiteSettings(), objects([30] * 20)).heads == 1
     assert fit_strides(LiteSettings(), objects([20, 300] * 10)) == LiteSettings(strides=(8, 16), heads=2)

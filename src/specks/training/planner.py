@@ -37,6 +37,8 @@ FOR_VAST = {"on_decoys": 0.05}
 SETTLED_SHARE = 0.3
 """A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
 statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
+OTHER_TRUNK_SHARE = 0.3
+"""Of the rate. The default trunk is small and needs all of it, but a larger one then loses what ImageNet taught it."""
 MOSAIC_SHARE = 0.8
 LEAST_CELLS = 8
 """Across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image is so unfamiliar
@@ -78,18 +80,25 @@ def make_plan(
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
-    crop = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16}).crop
+    sized = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16})
+    crop = sized.crop
 
     tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
     upright = not tiny and _is_upright(samples, reading)
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
+    other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
     background = choose_background(samples, draft, crop) if recipe == "planner" else {}
     choices = {
         "network": network,
         "crop": crop,
         "batch": int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
-        "optimiser": Optimiser(rate=family.rate, frozen_stride=frozen, settled=SETTLED_SHARE * bool(background)),
+        "optimiser": Optimiser(
+            rate=family.rate,
+            trunk_share=OTHER_TRUNK_SHARE if other_trunk else 1,
+            frozen_stride=frozen,
+            settled=SETTLED_SHARE * bool(background),
+        ),
         "augment": Augment(
             flip=not upright,
             transpose=not upright,
@@ -169,12 +178,12 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
     augment = ", ".join(
         key if value is True else f"{key} {value:g}" for key, value in plan.augment if value and key != "rotated"
     )
+    background = f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}"
     return [
         f"  images     {resize}{pixel} (median object {np.median(geometry.sizes(objects.boxes)):.0f} px), "
         f"intensity {plan.intensity}",
         f"  network    {plan.arch}: {network}",
         f"  steps      crop {plan.crop} px, batch {plan.batch}, {plan.optimiser.kind} at rate {plan.optimiser.rate:g}",
-        *[f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}"]
-        * bool(plan.on_decoys or plan.wide_every),
+        *([background] if plan.on_decoys or plan.wide_every else []),
         f"  augment    {augment or 'none'}",
     ]

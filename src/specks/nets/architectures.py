@@ -13,7 +13,7 @@ from specks.core.objects import Objects
 from specks.nets.anchors import fit_anchors
 from specks.nets.detector import Detector
 from specks.nets.ecnn import Ecnn, EcnnSettings, class_weights
-from specks.nets.lite import Lite, LiteSettings, fit_strides
+from specks.nets.lite import Lite, LiteSettings, count_classes, fit_strides
 from specks.nets.yolo import Yolo, YoloSettings
 
 
@@ -56,7 +56,7 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "lite": Architecture(Lite, LiteSettings(), fit_strides, frozen_stride=4),
+    "lite": Architecture(Lite, LiteSettings(), fit_strides, count_classes, frozen_stride=4),
     "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
     "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
     "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),

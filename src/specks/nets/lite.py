@@ -20,6 +20,7 @@ CELLS_ACROSS = 8
 CENTRAL_SHARE = 0.5
 """An object takes the cells within this share of its radius."""
 BOX_GAIN, CLASS_GAIN = 2.0, 0.5
+MOST_CLASS_WEIGHT = 2.5
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,18 @@ class LiteSettings:
     width: int = 64
     context: int = 2
     """Residual layers on the coarsest map, dilated by 1, 2, 4 and so on, after ECNN's context block."""
+    favour_rare: float = 0
+    """In the loss an object weighs (count of the commonest class / count of its own) ** favour_rare."""
+    class_counts: tuple[int, ...] = ()
+    """In the training labels. The planner fills them in."""
 
     def __post_init__(self) -> None:
         if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
             raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {self.strides}.")
         if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024 or not 0 <= self.context <= 5:
             raise SpecksError(f"heads must be from 1 to {len(self.strides)}, width 8 to 1024, and context 0 to 5.")
+        if not 0 <= self.favour_rare <= 1:
+            raise SpecksError(f"favour_rare must be from 0 to 1, not {self.favour_rare}.")
 
 
 def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
@@ -47,6 +54,10 @@ def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
     return replace(settings, heads=1 + bool(large > 1.25 * CELLS_ACROSS * settings.strides[0]))
 
 
+def count_classes(settings: LiteSettings, counts: np.ndarray) -> LiteSettings:
+    return replace(settings, class_counts=tuple(counts.tolist()))
+
+
 def _unit(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 * dilation, dilation=dilation, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
@@ -54,6 +65,8 @@ def _unit(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Seque
 
 class Lite(Detector):
     """Each cell gives the distances to its object's four sides, the quality of that box, and the class."""
+
+    class_weights: Tensor
 
     def __init__(self, settings: LiteSettings, class_count: int) -> None:
         super().__init__()
@@ -65,6 +78,11 @@ class Lite(Detector):
         self.context = nn.ModuleList(_unit(width, width, 3, 2**i) for i in range(settings.context))
         self.towers = nn.ModuleList(_unit(width, width, 3) for _ in range(settings.heads))
         self.outputs = nn.ModuleList(self._output() for _ in range(settings.heads))
+        counts = torch.tensor(settings.class_counts or [1] * class_count).clamp(min=1)
+        if len(counts) != class_count:
+            raise SpecksError(f"class_counts needs a number for each of the {class_count} classes.")
+        weights = ((counts.max() / counts) ** settings.favour_rare).clamp(max=MOST_CLASS_WEIGHT)
+        self.register_buffer("class_weights", weights, persistent=False)
 
     def _output(self) -> nn.Conv2d:
         layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
@@ -102,7 +120,7 @@ class Lite(Detector):
         wanted = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
         label = targets.classes.gather(1, owner).clamp(min=0)
         cells = torch.zeros_like(targets.classes, dtype=positive.dtype).scatter_add(1, owner, positive).gather(1, owner)
-        weight = positive * 4 / cells.clamp(min=1)  # each object counts the same, however many cells it has
+        weight = positive * self.class_weights[label] * 4 / cells.clamp(min=1)  # shared among an object's cells
         quality = iou(boxes.detach(), wanted).clamp(0, 1) * positive
         counted = torch.where(positive > 0, weight, 1 - targets.ignored(centres).float())
         one_hot = torch.zeros_like(logits[..., 1:]).scatter(2, label[..., None], 1.0)

@@ -172,9 +172,8 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
     """The plan in the words of the options that change it."""
     resize = f"longer side {plan.long_side} px" if plan.long_side else f"scale {plan.scale:g}"
     pixel = f" at {plan.pixel_size:g} um a pixel" if plan.pixel_size else ""
-    network = ", ".join(
-        f"{key} {value}" for key, value in plan.network.items() if key not in ("anchors", "class_weights")
-    )
+    fitted = ("anchors", "class_weights", "class_counts")
+    network = ", ".join(f"{key} {value}" for key, value in plan.network.items() if key not in fitted)
     augment = ", ".join(
         key if value is True else f"{key} {value:g}" for key, value in plan.augment if value and key != "rotated"
     )

@@ -37,7 +37,7 @@ class _Wide(torch.autograd.Function):
         return functional.conv2d(x, weight, bias, padding=padding, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
         x, weight = ctx.saved_tensors
         # The weights' gradient is itself a depthwise convolution: of each map, with its own gradient as the kernel.
         maps = x.permute(2, 3, 0, 1).reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)

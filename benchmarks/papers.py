@@ -49,6 +49,9 @@ KNOWN_PATIENT = "LIDC-IDRI-0001"
 """Left out of ct-nodules, since nodule.py looks for this patient's nodule."""
 FUNDUS = ("intensity=flatten", "scale=1", "crop=128")
 FINE_FUNDUS = (*FUNDUS, "network.strides=4,8,16", "network.heads=3", "network.width=48")
+CONVNEXT = "network.trunk=convnext_atto.d2_in1k"
+BEST_FUNDUS = (*FINE_FUNDUS, CONVNEXT, "optimiser.trunk_share=0.2", "network.favour_rare=0.3")
+LOOSE = tuple(f"augment.{x}" for x in ("zoom=0.35", "stretch=0.2", "rotation=15", "brightness=0.3", "contrast=0.35"))
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,10 @@ RUNS = [
     Run("lesions", "mias", "ecnn", "ecnn", ("scale=0.4",)),
     Run("lesions", "mias", "lite", "lite", ("scale=0.4",)),
     Run("longer", "busi", "lite", "lite"),
+    Run("longer", "busi", "lite, ConvNeXt", "lite", (CONVNEXT, *LOOSE), steps=2000),
     NODULES,
     replace(NODULES, name="lite, twice as long", steps=2 * STEPS["longer"]),
+    replace(NODULES, name="lite, ConvNeXt", settings=(*NODULES.settings, CONVNEXT)),
     *(
         Run("ecnn", "ct-nodules", name, "ecnn", ("scale=1.1", *(f"network.{part}=false" for part in parts)))
         for name, *parts in (

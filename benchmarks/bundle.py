@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ledger import Ledger, publish, with_interval
-from papers import FINE_FUNDUS, STEPS
+from papers import BEST_FUNDUS
 
 import specks
 from specks import About, LabelOptions, Overrides
@@ -48,7 +48,7 @@ BUNDLES = {
     ),
     "fundus-lesions": Bundle(
         "idrid",
-        STEPS["longer"],
+        8000,
         About(
             "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
             "about 2,144 px wide",
@@ -56,7 +56,7 @@ BUNDLES = {
             "CC BY 4.0",
         ),
         LabelOptions(drop=("OD",)),
-        FINE_FUNDUS,
+        BEST_FUNDUS,
     ),
     "simulated-oocysts": Bundle(
         None, 1000, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")
@@ -102,7 +102,7 @@ def main():
     rows = [
         [
             f"`{name}`",
-            f"{result['mb']:.1f}",
+            f"{result['mb']:.2f}",
             result["images"],
             with_interval(result, "ap50"),
             with_interval(result, "ap"),

@@ -51,7 +51,7 @@ def test_learns_a_few_fields_exports_and_goes_on(arch, fields, tmp_path):
     assert specks.evaluate(model, fields, split="train").overall.ap50 > 0.8
 
     plan = json.loads((model.folder / "training.json").read_text())["plan"]
-    network = {key: value for key, value in plan["network"].items() if key != "class_weights"}
+    network = {key: value for key, value in plan["network"].items() if not key.startswith("class_")}
     wider = ARCHITECTURES[arch].build(network, 2)
     inherit(wider, ["new", "oocyst"], model)
     assert wider.eval().decode(wider(torch.rand(1, 3, 64, 64)))[1].shape[2] == 2

@@ -10,7 +10,10 @@ import specks
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_processes_train_one_model_as_good_as_one_does(fields, tmp_path):
-    options = ["--steps", "150", "--scale", "0.5", "--crop", "96", "--no-pretrained", "--device", "cpu"]
+    # Long and plain enough for both runs to settle. Half way there, seeds differ by 0.3.
+    plain = ("augment.mosaic=0", "augment.rotation=0", "augment.stretch=0")
+    options = ["--steps", "350", "--scale", "0.5", "--crop", "96", "--no-pretrained", "--device", "cpu"]
+    options += [f"--set={setting}" for setting in plain]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
     launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     command = [*launch, "-m", "specks", "train", fields, "--out", tmp_path / "two", "--batch", "4", *options]
@@ -19,7 +22,7 @@ def test_two_processes_train_one_model_as_good_as_one_does(fields, tmp_path):
     assert ran.stderr.count("Wrote") == 1 and [path.name for path in tmp_path.iterdir()] == ["two"]
     assert "2 processes" in json.loads((tmp_path / "two/training.json").read_text())["device"]
 
-    overrides, start = specks.Overrides(scale=0.5, crop=96, batch=8), specks.Start(no_pretrained=True)
-    specks.train(fields, tmp_path / "one", steps=150, overrides=overrides, start=start, device="cpu")
+    overrides, start = specks.Overrides(scale=0.5, crop=96, batch=8, set=plain), specks.Start(no_pretrained=True)
+    specks.train(fields, tmp_path / "one", steps=350, overrides=overrides, start=start, device="cpu")
     one, two = (specks.evaluate(tmp_path / name, fields, split="all").overall.ap50 for name in ("one", "two"))
-    assert two > max(0.6, one - 0.1)
+    assert two > max(0.9, one - 0.05)

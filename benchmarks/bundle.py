@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ledger import Ledger, publish, with_interval
-from papers import BEST_FUNDUS
+from papers import CONVNEXT, FINE_FUNDUS
 
 import specks
 from specks import About, LabelOptions, Overrides
@@ -56,7 +56,7 @@ BUNDLES = {
             "CC BY 4.0",
         ),
         LabelOptions(drop=("OD",)),
-        BEST_FUNDUS,
+        (*FINE_FUNDUS, CONVNEXT, "optimiser.trunk_share=0.2", "network.favour_rare=0.3"),
     ),
     "simulated-oocysts": Bundle(
         None, 1000, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")

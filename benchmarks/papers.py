@@ -50,7 +50,6 @@ KNOWN_PATIENT = "LIDC-IDRI-0001"
 FUNDUS = ("intensity=flatten", "scale=1", "crop=128")
 FINE_FUNDUS = (*FUNDUS, "network.strides=4,8,16", "network.heads=3", "network.width=48")
 CONVNEXT = "network.trunk=convnext_atto.d2_in1k"
-BEST_FUNDUS = (*FINE_FUNDUS, CONVNEXT, "optimiser.trunk_share=0.2", "network.favour_rare=0.3")
 LOOSE = tuple(f"augment.{x}" for x in ("zoom=0.35", "stretch=0.2", "rotation=15", "brightness=0.3", "contrast=0.35"))
 
 

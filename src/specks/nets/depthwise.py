@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_input
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
@@ -42,9 +43,6 @@ class _Wide(torch.autograd.Function):
         # The weights' gradient is itself a depthwise convolution: of each map, with its own gradient as the kernel.
         maps = x.permute(2, 3, 0, 1).reshape(1, *x.shape[2:], -1).permute(0, 3, 1, 2)
         each = functional.conv2d(maps, grad.reshape(-1, 1, *grad.shape[2:]), padding=ctx.padding, groups=maps.shape[1])
-        wanted = [True, False, False]
-        to_input = torch.ops.aten.convolution_backward(
-            grad, x, weight, None, (1, 1), ctx.padding, (1, 1), False, (0, 0), len(weight), wanted
-        )[0]
+        to_input = conv2d_input(x.shape, weight, grad, padding=ctx.padding, groups=len(weight))
         to_bias = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
         return to_input, each.reshape(len(x), *weight.shape).sum(0), to_bias, None

@@ -19,11 +19,11 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 def check_destination(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
     """Refuse a destination that would cost the user anything. Call it before long work."""
+    if not out.exists():
+        return
     for source in inputs:
         if source.resolve().is_relative_to(out.resolve()):
             raise SpecksError(f"--out {out} holds the input {source}. Choose another folder.")
-    if not out.exists():
-        return
     if not out.is_dir():
         raise SpecksError(f"--out {out} is a file. Give a folder.")
     present = _files(out)

@@ -84,6 +84,8 @@ def report(
     check_destination(out, overwrite=overwrite, inputs=inputs)
 
     given = _read(place, labels, min_score, images, progress)
+    inputs += [one.sample.path for one in given.fields]
+    check_destination(out, overwrite=overwrite, inputs=inputs)
     _check_fit(given, assay, place)
     classes = given.classes
     sample_sheet = read_sample_sheet(Path(sheet), classes) if sheet else None

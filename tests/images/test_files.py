@@ -39,11 +39,11 @@ def test_several_inputs_never_share_a_name_or_a_folder(tmp_path):
 
 
 def test_results_are_skipped_but_converted_data_is_not(tmp_path):
-    with staged(tmp_path / "results") as folder:
+    with staged(tmp_path / "results", "prediction") as folder:
         make(folder, "report.html", "masks/x.png")
-    with staged(tmp_path / "converted") as folder:
+    with staged(tmp_path / "converted", "data set") as folder:
         make(folder, "images/x.png")
-    with staged(tmp_path / "demo") as folder:
+    with staged(tmp_path / "demo", "demo") as folder:
         make(folder, "report.html", "fields/images/x.png")
     assert names(tmp_path) == ["converted/images/x.png", "demo/fields/images/x.png"]
 

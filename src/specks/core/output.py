@@ -1,6 +1,7 @@
 """Output that appears whole or not at all, and never on top of a user's files."""
 
 import glob
+import hashlib
 import json
 import re
 import shutil
@@ -8,39 +9,72 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Literal
 
 from specks.core.errors import SpecksError
 
 MANIFEST = ".specks-output.json"
-"""Lists what specks wrote into a folder, so that replacing the folder never deletes anything else."""
-
+"""The checksum of each file that specks wrote into a folder, so that replacing the folder loses nothing else."""
+Kind = Literal["demo", "model", "prediction", "report", "evaluation", "inspection", "explanation", "data set"]
+_MARKERS: dict[str, Kind] = {
+    "faecal/report.json": "demo",
+    "model.json": "model",
+    "run.json": "prediction",
+    "report.json": "report",
+    "evaluation.json": "evaluation",
+    "inspection.json": "inspection",
+    "explanation.json": "explanation",
+}
+"""The first of these files that an output holds tells its kind. With none, it is a converted data set."""
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def check_destination(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a destination that would cost the user anything. Call it before long work."""
+def checksum(file: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def check_destination(out: Path, kind: Kind, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output folder whose replacement would lose anything. Call it before long work.
+
+    Only an unchanged output of the same `kind` that holds none of `inputs` is replaced, and only with `overwrite`.
+    """
     if not out.exists():
         return
+    real = out.resolve()
     for source in inputs:
-        if source.resolve().is_relative_to(out.resolve()):
+        if source.resolve().is_relative_to(real):
             raise SpecksError(f"--out {out} holds the input {source}. Choose another folder.")
     if not out.is_dir():
         raise SpecksError(f"--out {out} is a file. Give a folder.")
-    present = _files(out)
-    if not present:
+    if not (present := _files(out) - {MANIFEST}):
         return
-    if not (out / MANIFEST).is_file():
-        raise SpecksError(f"--out {out} already holds files that specks did not write. Choose another folder.")
+    try:
+        written = json.loads((out / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        raise SpecksError(
+            f"--out {out} already holds files that specks did not write. Choose another folder."
+        ) from None
+    if (found := next((found for name, found in _MARKERS.items() if name in written), "data set")) != kind:
+        raise SpecksError(f"--out {out} holds an earlier {found}, which no {kind} replaces. Choose another folder.")
+    if foreign := sorted(present.difference(written)):
+        raise SpecksError(f"{out} holds {foreign[0]}, which specks did not write. Move it, or choose another --out.")
     if not overwrite:
         raise SpecksError(f"{out} already exists. Choose another --out, or pass --overwrite to replace it.")
-    if foreign := sorted(present - {MANIFEST, *json.loads((out / MANIFEST).read_bytes())}):
-        raise SpecksError(f"{out} holds {foreign[0]}, which specks did not write. Move it, or choose another --out.")
+    for name in sorted(present):
+        if isinstance(written, list):  # version 1 has only names, and its manifest was written last
+            changed = (out / name).stat().st_mtime > (out / MANIFEST).stat().st_mtime
+        else:
+            changed = checksum(out / name) != written[name]
+        if changed:
+            raise SpecksError(f"{out / name} has changed since specks wrote it. Move it, or choose another --out.")
 
 
 @contextmanager
-def staged(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def staged(out: Path, kind: Kind, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a hidden folder to write into, which becomes `out` only if the block succeeds."""
-    check_destination(out, overwrite=overwrite, inputs=inputs)
+    check_destination(out, kind, overwrite=overwrite, inputs=inputs)
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     holder = Path(mkdtemp(prefix=f".{out.name}.", suffix=".partial", dir=out.parent))
@@ -48,8 +82,9 @@ def staged(out: Path, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -
     try:
         new.mkdir()
         yield new
-        (new / MANIFEST).write_text(json.dumps(sorted(_files(new))), encoding="utf-8")
-        check_destination(out, overwrite=overwrite)
+        checksums = {name: checksum(new / name) for name in sorted(_files(new))}
+        (new / MANIFEST).write_text(json.dumps(checksums), encoding="utf-8")
+        check_destination(out, kind, overwrite=overwrite)
         if out.exists():
             out.rename(old)
         new.rename(out)

@@ -120,7 +120,7 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
 
     trained = learner.average.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     deadline = clock.began + 1.04 * run.seconds if run.seconds else math.inf
-    with staged(request.out, overwrite=request.overwrite) as folder:
+    with staged(request.out, "model", overwrite=request.overwrite) as folder:
         card = write_network(trained, run, objects, familiar, folder).model_copy(update={"glass_limit": glass})
         card = Validation(val, reading, deadline, progress).settle(trained, card, folder, _some_crops(pictures, plan))
         write_stored(folder / CARD, card)

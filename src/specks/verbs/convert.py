@@ -42,7 +42,7 @@ def convert(
     sources = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
     inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
     writer_for(to)
-    check_destination(out, overwrite=overwrite, inputs=inputs)
+    check_destination(out, "data set", overwrite=overwrite, inputs=inputs)
     dataset = load(sources, labels)
     if dataset.formats == ("folders",):
         raise SpecksError(
@@ -57,7 +57,9 @@ def convert(
         dataset, _ = with_copies_grouped(dataset, labels, progress)
         numbered = enumerate(splits.folds(dataset, folds, seed), 1)
         dealt = {sample.path: number for number, fold in numbered for sample in fold.labelled("test")}
-    with staged(out, overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]) as folder:
+    with staged(
+        out, "data set", overwrite=overwrite, inputs=[*inputs, *(sample.path for sample in dataset.samples)]
+    ) as folder:
         lost = write_dataset(dataset, to, folder, progress, dealt)
     chosen = {"--channel": labels.channel, "--plane": labels.plane}
     lost += [

@@ -83,7 +83,7 @@ def cross_validate(
             raise SpecksError(f"The data has no {split} split. Leave out --split to deal all its labelled images.")
         dataset = replace(dataset, samples=tuple(chosen))
     parts, results = splits.folds(replace(dataset, notes=()), folds, seed), []
-    with staged(Path(out), overwrite=overwrite) as folder:
+    with staged(Path(out), "evaluation", overwrite=overwrite) as folder:
         for number, part in enumerate(parts, 1):
             progress.say(f"Fold {number} of {folds}.")
             model = train(

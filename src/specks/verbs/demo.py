@@ -33,7 +33,7 @@ class Demo:
 def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Demo:
     """Write labelled fields to `out`/fields, their counts and a sample sheet to `out`, and a report to `out`/faecal."""
     out = Path(out)
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, "demo", overwrite=overwrite) as folder:
         true = write_fields(folder / "fields", FIELDS, SEED)
         model = open_model(BUNDLED / "simulated-oocysts")
         images = folder / "fields" / "images"

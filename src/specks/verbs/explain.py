@@ -48,7 +48,9 @@ def explain(
         raise SpecksError(f"--limit must be from 1 to {MOST_EXPLAINED}, not {limit}.")
     if not image.is_file():
         raise SpecksError(f"{image} is not a file. explain takes one image.")
-    check_destination(out, overwrite=overwrite, inputs=[image, model.folder, *([Path(data)] if data else [])])
+    check_destination(
+        out, "explanation", overwrite=overwrite, inputs=[image, model.folder, *([Path(data)] if data else [])]
+    )
     card, cutoffs = model.card, model.card.cutoffs(min_score)
     reading = Reading(labels.channel, labels.plane, settle_depth([image]), labels.pixel_size, scale)
     with reading.open(image) as source:
@@ -82,7 +84,7 @@ def explain(
             spreads=spreads(network, scene, stored_plan(model).augment, cutoffs, progress),
             warnings=[f"The image is flagged: {flag}." for flag in card.familiar.flags(look)],
         )
-        with staged(out, overwrite=overwrite) as folder:
+        with staged(out, "explanation", overwrite=overwrite) as folder:
             (folder / DATA).write_text(json.dumps(explanation.to_json(), indent=1) + "\n", encoding="utf-8")
             write_explanation(folder / PAGE, explanation, view, sample)
     return explanation

@@ -99,7 +99,7 @@ def evaluate_heads(
         raise SpecksError("--seed must be 0 or more, and --steps above 0.")
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     if out is not None:
-        check_destination(Path(out), overwrite=overwrite, inputs=[*paths, model.folder])
+        check_destination(Path(out), "evaluation", overwrite=overwrite, inputs=[*paths, model.folder])
     sets = load_sets(data if isinstance(data, Dataset) else paths, labels, progress, twins=folds is not None)
     if folds is not None and not any(part.names for part in sets.values()):
         raise SpecksError("--folds tests the classifier, and these labels give no head a class.")
@@ -123,7 +123,7 @@ def evaluate_heads(
             scores = replace(scores, finding=finding)
         result.sets.append(_scored(scores, analyser, card, part, examples, streams, result.warnings, progress))
     if out is not None:
-        with staged(Path(out), overwrite=overwrite) as folder:
+        with staged(Path(out), "evaluation", overwrite=overwrite) as folder:
             (folder / "evaluation.json").write_text(json.dumps(result.to_json(), indent=1), encoding="utf-8")
     return result
 

@@ -23,14 +23,14 @@ def inspect(
     """Read and check `data`. With `out`, write `report.html` and `inspection.json` into that folder."""
     inputs = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
     if out is not None:
-        check_destination(Path(out), overwrite=overwrite, inputs=inputs)
+        check_destination(Path(out), "inspection", overwrite=overwrite, inputs=inputs)
     dataset = load(inputs, labels)
     inspection = Inspection.of(dataset, Viewer.of(dataset, labels), progress)
     if out is not None:
         from specks.reports.inspect_page import write_inspection  # Loads Matplotlib.
 
         progress.update("Drawing the page", 0)
-        with staged(Path(out), overwrite=overwrite, inputs=inputs) as folder:
+        with staged(Path(out), "inspection", overwrite=overwrite, inputs=inputs) as folder:
             (folder / "inspection.json").write_text(json.dumps(inspection.to_json(), indent=2), encoding="utf-8")
             write_inspection(folder / PAGE, inspection, ", ".join(path.resolve().name for path in inputs))
     return inspection

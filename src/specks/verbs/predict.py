@@ -79,13 +79,13 @@ def predict(
         from specks.reports.exports import check_exports, write_exports
 
         check_exports(export)
-    check_destination(out, overwrite=overwrite, inputs=[*paths, model.folder])
+    check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
     journal = checkpoint_path(out)
     check_journal(journal, out, resume=resume, overwrite=overwrite)
     if journal.exists():
         drop_leftovers(out)
     running = Running(centred, runtime, cluster, workers, journal, resume)
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, "prediction", overwrite=overwrite) as folder:
         run = write_results(model, paths, folder, reading, min_score, progress, running=running)
         if export:
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(Results(folder, run), export))})

@@ -81,11 +81,11 @@ def report(
         raise SpecksError("--by is folder or image, and --edges is two or all.")
     place = source.folder if isinstance(source, Results) else Path(source)
     inputs = [Path(path) for path in (place, sheet, bands, labels.edits, images) if path]
-    check_destination(out, overwrite=overwrite, inputs=inputs)
+    check_destination(out, "report", overwrite=overwrite, inputs=inputs)
 
     given = _read(place, labels, min_score, images, progress)
     inputs += [one.sample.path for one in given.fields]
-    check_destination(out, overwrite=overwrite, inputs=inputs)
+    check_destination(out, "report", overwrite=overwrite, inputs=inputs)
     _check_fit(given, assay, place)
     classes = given.classes
     sample_sheet = read_sample_sheet(Path(sheet), classes) if sheet else None
@@ -122,7 +122,7 @@ def report(
         facts=facts(given, specimens, settings, searched),
         warnings=(*given.warnings, *grouped.warnings, *(f"{name} plays no part in this assay." for name in unused)),
     )
-    with staged(out, overwrite=overwrite, inputs=inputs) as folder:
+    with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
         write_tables(folder, made)
         write_specimen_page(folder / PAGE, made, title or given.root, note, progress)
     return made

@@ -42,7 +42,9 @@ def check_out(out: str | Path | None, overwrite: bool, *inputs: object) -> None:
     """Of `inputs`, models and paths are kept from harm."""
     if out is not None:
         folders = (one.folder if isinstance(one, Model) else one for one in inputs)
-        check_destination(Path(out), overwrite=overwrite, inputs=[f for f in folders if isinstance(f, Path)])
+        check_destination(
+            Path(out), "evaluation", overwrite=overwrite, inputs=[f for f in folders if isinstance(f, Path)]
+        )
 
 
 def data_paths(data: Paths | Dataset) -> list[Path]:
@@ -54,7 +56,7 @@ def write(result: Evaluation | Comparison, out: str | Path | None, overwrite: bo
         from specks.reports.evaluation_page import write_evaluation  # loads Matplotlib
 
         progress.update("Drawing the page", 0)
-        with staged(Path(out), overwrite=overwrite) as folder:
+        with staged(Path(out), "evaluation", overwrite=overwrite) as folder:
             write_evaluation(folder, result)
 
 

@@ -49,7 +49,7 @@ def train(
     _check_length(minutes, steps, seed)
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     parent = None if from_model is None else open_model(from_model)
-    check_destination(out, overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
+    check_destination(out, "model", overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
 
     from specks.training.checkpoint import read_run
     from specks.training.trainer import Request, train_detector

@@ -108,7 +108,7 @@ def train_heads(sets: Sequence[HeadSet], request: Request, began: float, progres
     detector, changes = course.detector(sets, heads, intensity, parent, request.device)
     trained_on = fingerprints(sample for part in sets for sample in part.dataset.labelled("train"))
     card = card.model_copy(update={"trained_on": trained_on, "seconds": round(time.monotonic() - began, 1)})
-    with staged(request.out, overwrite=request.overwrite) as folder:
+    with staged(request.out, "model", overwrite=request.overwrite) as folder:
         shutil.copytree(detector.folder, folder, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
         write_network(network, card, folder, [example.spot for example in heads[:2]])
         write_stored(folder / HEADS, card)

@@ -1,12 +1,13 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import specks
-from specks.core.output import MANIFEST, cell_text, staged, text_cell
+from specks.core.output import MANIFEST, cell_text, drop_leftovers, staged, text_cell
 
 
 @given(st.text("=+-@' \ta1"))
@@ -55,3 +56,47 @@ def test_only_an_unchanged_output_is_replaced(version, fields, tmp_path):
     with pytest.raises(specks.SpecksError, match=f"{label.name} has changed"):
         specks.convert(fields, "yolo", out, overwrite=True)
     assert label.read_text() == "0 .1 .1 .05 .05"
+
+
+@pytest.fixture
+def refuse_renames(monkeypatch):
+    """Stands in for Windows, which refuses to rename a file that another program holds, or its folder."""
+    replace = Path.replace
+    monkeypatch.setattr("specks.core.output.RENAME_PAUSES", (0, 0, 0))
+
+    def refuse(pattern, times):
+        refusals = iter(range(times))
+
+        def held(source, target):
+            if source.match(pattern) and next(refusals, None) is not None:
+                raise PermissionError(13, "Access is denied")
+            return replace(source, target)
+
+        monkeypatch.setattr(Path, "replace", held)
+
+    return refuse
+
+
+def write_table(out, text):
+    with staged(out, "data set", overwrite=True) as folder:
+        (folder / "table").write_text(text)
+
+
+@pytest.mark.parametrize("held", ["new", "out"])
+def test_a_refused_rename_is_tried_again_and_loses_neither_output(held, refuse_renames, tmp_path):
+    write_table(tmp_path / "out", "first")
+    refuse_renames(held, 3)
+    write_table(tmp_path / "out", "second")
+    refuse_renames(held, 99)
+    with pytest.raises(specks.SpecksError, match="is kept in") as refusal:
+        write_table(tmp_path / "out", "third")
+    drop_leftovers(tmp_path / "out")
+    (kept,) = tmp_path.glob(".out.*/new")
+    assert str(kept) in str(refusal.value) and (kept / "table").read_text() == "third"
+    assert (tmp_path / "out/table").read_text() == "second"
+
+
+def test_training_outlives_a_checkpoint_that_cannot_be_written(refuse_renames, fields, tmp_path, run):
+    refuse_renames("*.checkpoint.partial", 99)
+    code, _, messages = run("train", fields, "--out", tmp_path / "model", "--steps", 2, "--no-pretrained")
+    assert code == 0 and "Training goes on" in messages and (tmp_path / "model/model.json").exists()

@@ -5,8 +5,9 @@ import hashlib
 import json
 import re
 import shutil
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Literal
@@ -26,6 +27,8 @@ _MARKERS: dict[str, Kind] = {
     "explanation.json": "explanation",
 }
 """The first of these files that an output holds tells its kind. With none, it is a converted data set."""
+RENAME_PAUSES = (0.1, 0.2, 0.5, 1, 2, 3, 3)
+"""Seconds between tries. An antivirus lets go of a new file within a few."""
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -84,14 +87,35 @@ def staged(out: Path, kind: Kind, *, overwrite: bool = False, inputs: Iterable[P
         yield new
         checksums = {name: checksum(new / name) for name in sorted(_files(new))}
         (new / MANIFEST).write_text(json.dumps(checksums), encoding="utf-8")
+    except BaseException:
+        shutil.rmtree(holder, ignore_errors=True)
+        raise
+    try:
         check_destination(out, kind, overwrite=overwrite)
         if out.exists():
-            out.rename(old)
-        new.rename(out)
+            rename(out, old)
+        rename(new, out)
+    except (OSError, SpecksError) as error:
+        raise SpecksError(
+            f"The {kind} is finished, but could not be moved to {out}: {str(error).rstrip('.')}. It is kept in {new}. "
+            "Close any program that has either folder's files open, and move it."
+        ) from error
     finally:
         if old.exists() and not out.exists():
-            old.rename(out)
-        shutil.rmtree(holder, ignore_errors=True)
+            with suppress(OSError):
+                rename(old, out)
+    shutil.rmtree(holder, ignore_errors=True)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Move `source` onto `target`, and try again while Windows refuses because a program holds a file."""
+    for pause in RENAME_PAUSES:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    source.replace(target)
 
 
 def checkpoint_path(out: Path) -> Path:
@@ -101,10 +125,10 @@ def checkpoint_path(out: Path) -> Path:
 
 
 def drop_leftovers(out: Path) -> None:
-    """Remove what `staged` left when its process was killed, but never the output that it was replacing."""
+    """Remove what `staged` left when its process was killed, but never a finished output, new or old."""
     out = out.resolve()
     for holder in out.parent.glob(f".{glob.escape(out.name)}.{'?' * 8}.partial"):
-        if [path.name for path in holder.iterdir()] == ["new"]:
+        if [path.name for path in holder.iterdir()] == ["new"] and not (holder / "new" / MANIFEST).exists():
             shutil.rmtree(holder, ignore_errors=True)
 
 

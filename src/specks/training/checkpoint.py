@@ -8,6 +8,7 @@ from safetensors.torch import load, save_file
 from torch import Tensor
 
 from specks.core.errors import SpecksError
+from specks.core.output import rename
 from specks.inference.card import Stored
 from specks.inference.record import Point, Record
 from specks.training.plan import Plan
@@ -51,8 +52,8 @@ def save_checkpoint(file: Path, run: Run, state: dict[str, Tensor]) -> None:
     partial = file.with_name(f".{file.name}.partial")
     try:
         save_tensors(state, partial, {"run": run.model_dump_json()})
-        partial.replace(file)
-    except SafetensorError as error:
+        rename(partial, file)
+    except (OSError, SafetensorError) as error:
         raise SpecksError(f"{file} cannot be written: {error}") from error
     finally:
         partial.unlink(missing_ok=True)

@@ -79,7 +79,10 @@ class Loop:
                 done = self._team.agree(done)
             state = run.model_copy(update={"step": step, "done": done, "spent": now, "curve": tuple(curve)})
             if now >= next_save and done < 1 and self._team.leads:
-                save_checkpoint(checkpoint, state, self._state())
+                try:
+                    save_checkpoint(checkpoint, state, self._state())
+                except SpecksError as error:
+                    progress.say(f"Warning: {error}. Training goes on.")
                 next_save = now + max(CHECKPOINT_SECONDS, (clock.spent() - now) / CHECKPOINT_SHARE)
             progress.update("Training", done, f"step {step}" + (f", loss {curve[-1].loss:.3f}" if curve else ""))
         if self._best:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
+from specks.core.output import rename
 from specks.core.progress import SILENT, Progress
 from specks.nets.sperm.network import HeadNetwork
 from specks.nets.trunk import Trunk
@@ -86,7 +87,10 @@ def fit(
                 )
             progress.update(f"Training {phase.name}", done, f"step {step}, loss {shown:.3f}")
         if checkpoint and (done >= 1 or now - saved > CHECKPOINT_SECONDS):
-            _save(checkpoint, network, optimisers if done < 1 else [], step, done)
+            try:
+                _save(checkpoint, network, optimisers if done < 1 else [], step, done)
+            except OSError as error:
+                progress.say(f"Warning: {checkpoint} cannot be written: {error}. Training goes on.")
             saved = now
     network.eval().zero_grad()
     return step
@@ -119,7 +123,7 @@ def _save(file: Path, network: nn.Module, optimisers: list[torch.optim.Optimizer
             state |= {f"optimiser/{name}/{key}": value for key, value in optimiser.state.get(weight, {}).items()}
     partial = file.with_suffix(".partial")
     save_tensors(state | {f"network/{key}": tensor for key, tensor in network.state_dict().items()}, partial)
-    partial.replace(file)
+    rename(partial, file)
 
 
 def _restore(file: Path, network: nn.Module, optimisers: list[torch.optim.Optimizer]) -> tuple[int, float]:

@@ -81,7 +81,7 @@ class Learner:
             self._shared = self._team.share(self.network)
         loss = self._loss(self._shared, pixels, targets)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), GRADIENT_LIMIT, foreach=True)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), GRADIENT_LIMIT)
         for optimiser in self._optimisers:
             optimiser.step()
         return loss.detach()

@@ -61,7 +61,7 @@ def fit(
         network.zero_grad()
         loss = phase.loss()
         loss.backward()
-        nn.utils.clip_grad_norm_(weights, GRADIENT_LIMIT, foreach=True)
+        nn.utils.clip_grad_norm_(weights, GRADIENT_LIMIT)
         for optimiser in optimisers:
             optimiser.step()
         return loss.detach()

@@ -122,3 +122,12 @@ def test_every_edit_that_was_answered_survives_a_kill(bare, connect):
             server.kill()
     kept = {item.id for item in find_edits(bare).pictures["a.png", 0].items}
     assert answered >= 5 and kept >= {f"p{number}" for number in range(answered)}
+
+
+def test_edits_open_on_a_windows_share(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(tmp_path), "as_uri", lambda path: f"file://server/share/{path.name}")
+    with Store(tmp_path / "review.sqlite", create=True) as store, Store(store.file) as again:
+        assert again.pictures() == []
+    with pytest.raises(SpecksError, match="No such file"):
+        Store(tmp_path / "other.sqlite")
+    assert not (tmp_path / "other.sqlite").exists()

@@ -37,9 +37,10 @@ class Store:
         with self._naming():
             if create:
                 file.parent.mkdir(parents=True, exist_ok=True)
-            # Readers too ask for write access, which rolling back a killed writer needs. SQLite does without it.
-            address = f"{file.resolve().as_uri()}?mode={'rwc' if create else 'rw'}"
-            self._sql = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+            else:
+                file.stat()  # SQLite would create it
+            # By path, as SQLite refuses the URI of a Windows share.
+            self._sql = sqlite3.connect(file.absolute(), timeout=30, isolation_level=None, check_same_thread=False)
         try:
             self._run("PRAGMA synchronous = EXTRA")
             if create:

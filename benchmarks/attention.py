@@ -15,9 +15,8 @@ from ledger import Ledger, publish
 from torch import nn
 
 from specks import LabelOptions
-from specks.inference.finder import Finder
-from specks.inference.folder import GRAPH, open_model
-from specks.inference.runtime import OnnxNetwork, core_count
+from specks.inference.model import open_model
+from specks.inference.pipeline import Pipeline
 from specks.inference.tiling import pad
 from specks.labels import load
 from specks.labels.splits import with_splits
@@ -27,7 +26,6 @@ from specks.training.explain.attention import attend
 from specks.training.explain.scene import Scene
 from specks.training.learner import network_input
 from specks.training.weights import load_network, stored_plan
-from specks.verbs.inputs import reading_for
 
 DETECTIONS = 12
 """Explained in one image, at most."""
@@ -54,15 +52,15 @@ def mean_with_interval(values):
 
 def measure(model, data, options, count):
     card, trained = model.card, load_network(model)
-    finder = Finder(card, OnnxNetwork(model.folder / GRAPH, len(card.classes), core_count()))
+    pipeline = Pipeline(model)
     dataset = with_splits(load(data, options), test=True)
     samples = [sample for sample in dataset.labelled("test") if len(sample.objects)]
-    reading, rows, explained = reading_for(dataset, options), [], 0
+    reader, rows, explained = options.reader(dataset), [], 0
     for seed, sample in enumerate(samples[:: max(1, len(samples) // count)][:count]):
         size = sample.width, sample.height
         factor = card.factor(*size, sample.pixel_size)
-        with reading.view(sample.path, sample.frame, card.intensity) as view:
-            found = finder.find(view, size, factor, card.cutoffs())
+        with reader.under(card.intensity).view_sample(sample) as view:
+            found = pipeline.run(view).objects
             if not len(found):
                 continue
             scene = Scene(card, view, factor, found[:: -(-len(found) // DETECTIONS)])

@@ -16,7 +16,7 @@ from papers import CONVNEXT, FINE_FUNDUS
 import specks
 from specks import About, LabelOptions, Overrides
 from specks.core.output import MANIFEST
-from specks.inference.folder import BUNDLED
+from specks.inference.model import BUNDLED
 from specks.labels import load
 from specks.labels.splits import with_splits
 from specks.metrics.bootstrap import ap_intervals

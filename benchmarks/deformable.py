@@ -19,7 +19,8 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from specks.inference.runtime import OnnxNetwork, core_count
+from specks.core.parallel import core_count
+from specks.inference.runtime import OnnxNetwork
 from specks.nets.architectures import ARCHITECTURES
 from specks.nets.deformable import OFFSET_GAIN, DCNv2, deform_conv
 from specks.training.export import export

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from specks.inference.runtime import core_count
+from specks.core.parallel import core_count
 
 ROOT = Path(__file__).parents[1]
 _MEASURE = """

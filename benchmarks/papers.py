@@ -22,10 +22,11 @@ from ledger import Ledger, processor, publish, with_interval
 import specks
 from specks import LabelOptions
 from specks.core import geometry
-from specks.inference.folder import GRAPH, open_model
-from specks.inference.reading import Reading
-from specks.inference.runtime import OnnxNetwork, core_count
-from specks.inference.suppression import select
+from specks.core.parallel import core_count
+from specks.images import ImageReader
+from specks.inference.model import GRAPH, open_model
+from specks.inference.nms import nms_with_voting
+from specks.inference.runtime import OnnxNetwork
 from specks.inference.tiling import pad, working_size
 from specks.labels import load
 from specks.labels.splits import folds, with_splits
@@ -157,10 +158,12 @@ def score_shift(model, samples):
     card, shifts = model.card, []
     graph = OnnxNetwork(model.folder / GRAPH, len(card.classes), 1)
     for sample in samples[:12]:
-        with Reading().view(sample.path, 0, card.intensity) as view:
+        with ImageReader(intensity=card.intensity).view(sample.path) as view:
             alone = pad(view.read(size=working_size(sample.width, sample.height, card.scale)), card.stride)
         blank = np.broadcast_to(np.median(alone, (0, 1)).astype(np.uint8), alone.shape)
-        first, second = (select(*graph(pixels), card.nms_iou, 0.02) for pixels in (alone, np.hstack([alone, blank])))
+        first, second = (
+            nms_with_voting(*graph(pixels), card.nms_iou, 0.02) for pixels in (alone, np.hstack([alone, blank]))
+        )
         first = first[(first.boxes[:, 2] < alone.shape[1] / 3) & (card.calibration(first.scores) > 0.25)]
         same = geometry.ious(first.boxes, second.boxes) > 0.5
         shifts += np.abs(

@@ -24,8 +24,8 @@ from specks.assays.specimens import Field, Specimen
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.images import ImageReader
 from specks.labels import load
-from specks.labels.audit import Viewer
 
 TRIALS = 4000
 SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.7)
@@ -67,7 +67,7 @@ def ellipses(root: Path) -> None:
             true = np.array(Ellipse.of_outline(max(pieces, key=len)).axes)
             loose = box + random.normal(0, 0.03 * geometry.sizes(box), 4)
             one = Field(Sample(sample.name, sample.path, sample.width, sample.height, Objects.of(loose)))
-            sizes = measure(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), Viewer())
+            sizes = measure(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), ImageReader())
             errors += [np.array([size.length, size.width]) / true - 1 for size in sizes.values()]
             box_errors.append(np.sort(geometry.extents(loose))[::-1] / true - 1)
             tried += 1
@@ -101,13 +101,13 @@ def overlaps(root: Path) -> None:
                             file := Path(folder, f"{at}.jpg"), quality=90
                         )
                         pair.append(field(file))
-                    (specimen,) = with_overlaps([Specimen("", tuple(pair))], Viewer())
+                    (specimen,) = with_overlaps([Specimen("", tuple(pair))], ImageReader())
                     found[share] += any(abs(o.share - share) < 0.05 or not share for o in specimen.overlaps)
         print(f"{name}, of {len(paths)} pairs:", ", ".join(f"{found[share]} at {share:.0%}" for share in SHARES))
     for name, pattern in {**FIELDS, "eggs": "images/*.jpg"}.items():
         fields = tuple(map(field, sorted((root / name).glob(pattern))[:100]))
         began = time.process_time()
-        (specimen,) = with_overlaps([Specimen("", fields)], Viewer())
+        (specimen,) = with_overlaps([Specimen("", fields)], ImageReader())
         print(f"{name}: {len(fields)} fields as one specimen, {time.process_time() - began:.1f} CPU s")
         for one in specimen.overlaps:
             print(f"  {fields[one.earlier].name} {fields[one.later].name} {one.share:.0%}")

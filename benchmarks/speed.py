@@ -20,13 +20,13 @@ from ledger import Ledger, processor, publish, run_specks
 from peers import run_peer
 
 from specks.core.objects import Objects
-from specks.images import ImageFile
+from specks.images import ImageFile, ImageReader
 from specks.inference import tiling
+from specks.inference.detection import RANKING_FLOOR, TiledDetector
 from specks.inference.engines import offered_engines, open_network
-from specks.inference.familiarity import Look
-from specks.inference.finder import Finder
-from specks.inference.folder import open_model
-from specks.inference.reading import Reading
+from specks.inference.model import open_model
+from specks.inference.ood import ImageStatistics
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.scanning import Frame
 from specks.inference.tables import Tables
 from specks.labels import load
@@ -59,7 +59,8 @@ def throughput(data, work):
         name = json.loads((work / "results" / "run.json").read_text())["runtime"]
         rows[f"specks, {engine}"] = {"ms": 1000 * cost["seconds"] / FIELDS, "peak_mb": cost["peak_mb"], "ran": name}
         if option:
-            found = Finder(model.card, open_network(model, engine, 2, 1)).find_in_samples(samples, Reading(), 2)
+            pipeline = Pipeline(model, PipelineOptions(runtime=engine), 2, 1)
+            found = [one.ranked for one in pipeline.run_samples(samples, ImageReader(), RANKING_FLOOR)]
             ap = average_precision(match(samples, list(found), len(model.card.classes)))
             rows[f"specks, {engine}"]["ap50"] = np.nanmean(ap[:, 0])
     for form in ("onnx", "openvino"):
@@ -97,14 +98,14 @@ def stages(data, work):
         for sample in load(data).labelled("test") * 3:
             size, marks = (sample.width, sample.height), [time.perf_counter()]
             (tile,) = tiling.tiles(*size, card.scale, card.longest_object, card.stride)
-            with Reading().view(sample.path, 0, card.intensity) as view:
+            with ImageReader(intensity=card.intensity).view(sample.path) as view:
                 pixels = view.read(tile.region, tile.size)
             marks.append(time.perf_counter())
-            flags = card.familiar.flags(Look().add(pixels))
+            flags = card.ood_check.flags(ImageStatistics().add(pixels))
             marks.append(time.perf_counter())
             output = network(padded := tiling.pad(pixels, card.stride))
             marks.append(time.perf_counter())
-            found: Objects = Finder(card, lambda _, output=output: output).find_in_tile(
+            found: Objects = TiledDetector(card, lambda _, output=output: output).find_in_tile(
                 tile, pixels, card.cutoffs().min()
             )
             marks.append(time.perf_counter())

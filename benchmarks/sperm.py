@@ -21,15 +21,15 @@ from ledger import Ledger, processor
 from PIL import Image
 
 import specks
+from specks.core.measure import Shape
 from specks.core.progress import SILENT
+from specks.evaluation import sperm_scoring as scoring
 from specks.images import Intensity
-from specks.inference.folder import BUNDLED, open_model
-from specks.inference.heads import scoring
-from specks.inference.heads.card import Windowing, read_heads_card
-from specks.inference.heads.outline import Measures
-from specks.inference.heads.runtime import open_analyser
-from specks.inference.heads.shape import traits
-from specks.inference.heads.spots import Spot
+from specks.inference.model import BUNDLED, open_model
+from specks.inference.sperm.card import Windowing, read_sperm_card
+from specks.inference.sperm.runtime import open_analyser
+from specks.inference.sperm.shape import shape_features
+from specks.inference.sperm.spots import Spot
 from specks.labels import LabelOptions, splits
 from specks.metrics.classification import score_classes
 from specks.metrics.outlines import dice, hausdorff
@@ -68,7 +68,7 @@ def train_bundled(data, models):
 
 
 def _trained(model):
-    card = read_heads_card(model)
+    card = read_sperm_card(model)
     size = sum(file.stat().st_size for file in model.folder.iterdir())
     facts = card.model_dump(include={"seed", "steps", "device"})
     return facts | {"parameters": model.card.parameters, "megabytes": size / 1e6}
@@ -144,7 +144,7 @@ def folds(variant, changes, seed, data, models):
             answers[name][test] = [scoring.answer(head) % (len(classes) + 1) for head in heads]
         for index, head in zip(test, heads, strict=True):
             if head:
-                opinions[:, index] = head.logs[:-1], analyser.shapes.logs(traits(head.outline, head.measures))
+                opinions[:, index] = head.logs[:-1], analyser.shapes.logs(shape_features(head.outline, head.measures))
     result = {name: asdict(score_classes(true, given, len(classes))) for name, given in answers.items()}
     result["by fold"] = [float((answers["as they lie"] == true)[fold_of == fold].mean()) for fold in range(5)]
     if opinions.any():
@@ -164,7 +164,7 @@ def plain_on_split(data, models):
 
 def _analyser(models, name):
     model = _model(models, name)
-    return open_analyser(model.folder, read_heads_card(model), 1)
+    return open_analyser(model.folder, read_sperm_card(model), 1)
 
 
 def hushem_polarity(data, models):
@@ -214,9 +214,7 @@ def sam_outlines(data, models):
             if ring is not None
         ]
         dices, distances = [dice(*pair) for pair in pairs], [hausdorff(*pair) for pair in pairs]
-        ours, true = (
-            np.array([(m.length, m.width) for m in map(Measures.of, side)]) for side in zip(*pairs, strict=True)
-        )
+        ours, true = (np.array([(m.length, m.width) for m in map(Shape.of, side)]) for side in zip(*pairs, strict=True))
         result[name] = {"outlined": len(pairs), "dice": np.mean(dices), "hausdorff_px": np.mean(distances)}
         result[name]["length and width bias"] = (ours / true - 1).mean(0).tolist()
     return result
@@ -257,7 +255,7 @@ def turning(data, models):
 
 def speed(data, models):
     """`predict` from files to the page on fields that hold 200 heads, and the second stage alone in both sizes."""
-    from specks.nets.sperm.network import HeadNetwork
+    from specks.nets.sperm.network import SpermNetwork
     from specks.training.sperm.export import write_network
     from specks.training.sperm.recipe import PAPER
 
@@ -267,10 +265,10 @@ def speed(data, models):
         began, used = time.perf_counter(), time.process_time()
         rows = _predicted(model, files)
         seconds.append({"wall": time.perf_counter() - began, "cpu": time.process_time() - used})
-    compact, spots, each = read_heads_card(model), [example.spot for example in examples], {}
+    compact, spots, each = read_sperm_card(model), [example.spot for example in examples], {}
     paper = compact.model_copy(update={"window": PAPER.window, "padding": PAPER.padding})
     with tempfile.TemporaryDirectory() as folder:
-        network = HeadNetwork(PAPER.settings, len(paper.classes))
+        network = SpermNetwork(PAPER.settings, len(paper.classes))
         write_network(network, paper, Path(folder), spots[:1])
         for name, place, card, count in (("compact", model.folder, compact, 64), ("paper", Path(folder), paper, 1)):
             analyser = open_analyser(place, card, 1)

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from specks.core.progress import SILENT
-from specks.inference.heads import names
-from specks.inference.heads.spots import Window
+from specks.inference.sperm.spots import Window
+from specks.labels import sperm_names as names
 from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import build_classifier, standardise
 from specks.nets.sperm.pose import rotated_roi_align

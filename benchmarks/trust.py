@@ -21,9 +21,9 @@ from PIL import Image
 import specks
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.inference.familiarity import Familiar, Look
-from specks.inference.folder import open_model
-from specks.inference.record import Lookalikes, likenesses
+from specks.inference.model import open_model
+from specks.inference.ood import ImageStatistics, OodCheck
+from specks.inference.record import HashIndex, perceptual_hashes
 from specks.inference.tiling import working_size
 from specks.labels import load
 from specks.metrics.calibration import calibration_error, reliability
@@ -88,8 +88,8 @@ def empty_fields(data, _):
     samples = load(data / "eggs").labelled()
     full = [sample for sample in samples if len(sample.objects) and sample.split != "test"]
     scale = choose_scale(Objects.join([sample.objects for sample in full]))
-    familiar = Familiar.of([Look().add(pixels(sample, scale)) for sample in full])
-    flagged = [bool(familiar.flags(Look().add(pixels(s, scale)))) for s in samples if not len(s.objects)]
+    familiar = OodCheck.of([ImageStatistics().add(pixels(sample, scale)) for sample in full])
+    flagged = [bool(familiar.flags(ImageStatistics().add(pixels(s, scale)))) for s in samples if not len(s.objects)]
     return [len(flagged), sum(flagged)]
 
 
@@ -102,7 +102,7 @@ def flag_cost(data, model):
     for _ in range(5):
         start = time.process_time()
         for field in fields:
-            card.familiar.flags(Look().add(field))
+            card.ood_check.flags(ImageStatistics().add(field))
         rounds.append(1000 * (time.process_time() - start) / len(fields))
     cv2.setNumThreads(threads)
     return {"ms": float(np.median(rounds)), "processor": processor()}
@@ -117,7 +117,7 @@ def copies(data, _):
     for name, folder in (("UriSed2K", "urine"), ("BCCD", "bccd"), ("LUNA16 slices", "ct-nodules/slices")):
         dataset = load(data / folder)
         train, test = dataset.labelled("train"), dataset.labelled("test")
-        known = Lookalikes(likenesses(map(pixels, train)))
+        known = HashIndex(perceptual_hashes(map(pixels, train)))
         found = sum(copy(pixels(sample)) in known for sample in train)
         result[name] = [found, len(train), sum(pixels(sample) in known for sample in test), len(test)]
     return result

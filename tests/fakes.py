@@ -13,8 +13,9 @@ from torch.nn import functional
 
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.core.stored import write_stored
 from specks.inference.card import Card
-from specks.inference.folder import CARD, GRAPH, write_stored
+from specks.inference.model import CARD, GRAPH
 from specks.metrics.thresholds import Threshold
 from specks.nets.detector import cell_centres
 from specks.training.export import export
@@ -44,6 +45,7 @@ def fake_card(classes=("red", "green"), **fields):
         specks_version="test",
         arch="squares",
         classes=classes,
+        detector_classes=classes,
         object_sizes=dict.fromkeys(classes, SIDE),
         thresholds=dict.fromkeys(classes, Threshold(0.6, False, 20, 0, None)),
         **(defaults | fields),

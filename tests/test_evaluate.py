@@ -9,8 +9,9 @@ from PIL import Image
 
 import specks
 from specks import LabelOptions, SpecksError
-from specks.inference.folder import RECORD, write_stored
-from specks.inference.record import Point, Record, fingerprints, likenesses
+from specks.core.stored import write_stored
+from specks.inference.model import RECORD
+from specks.inference.record import CurvePoint, Record, fingerprints, perceptual_hashes
 from specks.labels import load
 from specks.metrics.calibration import Calibration
 
@@ -137,9 +138,9 @@ def test_training_images_are_noticed_also_as_copies_and_so_are_their_patients(ei
     trained = load(eight).samples[:2]
     record = Record(
         **{"plan": {}, "seed": 0, "steps": 9, "seconds": 1, "device": "cpu", "precision": "float32"},
-        curve=(Point(step=9, seconds=1, loss=1, validation_loss=2),),
+        curve=(CurvePoint(step=9, seconds=1, loss=1, validation_loss=2),),
         images={"train": fingerprints(trained)},
-        likenesses={"train": likenesses(np.asarray(Image.open(one.path)) for one in trained)},
+        perceptual_hashes={"train": perceptual_hashes(np.asarray(Image.open(one.path)) for one in trained)},
     )
     write_stored(fake_model(tmp_path / "model") / RECORD, record)
     Image.open(eight / "1.png").copy().save(eight / "1.png", compress_level=0)

@@ -14,9 +14,9 @@ import specks
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.images import Intensity
-from specks.inference.folder import CARD, GRAPH, write_stored
-from specks.inference.reading import Reading
+from specks.core.stored import write_stored
+from specks.images import ImageReader
+from specks.inference.model import CARD, GRAPH
 from specks.nets.architectures import ARCHITECTURES
 from specks.nets.detector import cell_centres
 from specks.training import weights
@@ -121,7 +121,7 @@ def test_the_share_on_labels_by_hand(tmp_path):
     one, two, three = boxes_of(corners)
 
     def share(objects, ignore=()):
-        with Reading().view(image, 0, Intensity()) as view:
+        with ImageReader().view(image) as view:
             labels = Sample("a", image, 160, 120, objects, ignore=np.reshape(ignore, (-1, 4)))
             result = attend(Patches(), Scene(fake_card(), view, 1, Objects.of(one)), labels).in_labels
         return result.attention, result.chance

@@ -15,7 +15,7 @@ from fakes import fake_model, save, squares
 import specks
 from specks import SpecksError
 from specks.inference import jobs, tables
-from specks.inference.glass import glass_limit
+from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.runtime import OnnxNetwork
 from specks.inference.scanning import Scanner
 
@@ -70,7 +70,7 @@ def test_a_slide_is_counted_once_across_seams_and_its_glass_is_skipped(slide, tm
     calls, call = [], OnnxNetwork.__call__
     monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, pixels: calls.append(pixels.any()) or call(self, pixels))
     monkeypatch.setattr("specks.verbs.predict.scale_advice", lambda *_: None)
-    results = specks.predict(fake_model(tmp_path / "model", glass_limit=10), slide, tmp_path / "out")
+    results = specks.predict(fake_model(tmp_path / "model", blank_tile_limit=10), slide, tmp_path / "out")
     assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
     assert [row["count"] for row in results.images()] == ["5"]
     assert len(calls) < 9
@@ -80,7 +80,11 @@ def test_glass_is_fainter_than_the_faintest_object():
     pixels, box = np.full((64, 64, 3), 200, np.uint8), np.array([[20, 20, 40, 40.0]])
     faint, bold = pixels.copy(), pixels.copy()
     faint[20:40, 20:40], bold[20:40, 20:40] = 194, 20
-    assert glass_limit([(faint, box)]) == 3 and glass_limit([(bold, box)]) == 12 and glass_limit([(pixels, box)]) == 0
+    assert (
+        blank_tile_limit([(faint, box)]) == 3
+        and blank_tile_limit([(bold, box)]) == 12
+        and blank_tile_limit([(pixels, box)]) == 0
+    )
 
 
 def test_a_slide_goes_on_from_its_last_region(square_model, slide, tmp_path):

@@ -12,7 +12,7 @@ from slides import labelled, table
 
 import specks
 from specks import LabelOptions, SpecksError
-from specks.labels.edits.records import Item, Picture, digest
+from specks.labels.edits.records import ImageState, Item, digest
 from specks.labels.edits.store import Store
 from specks.metrics.thresholds import Threshold
 
@@ -145,7 +145,7 @@ def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
 
 def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_path):
     folder = shutil.copytree(predicted.folder, tmp_path / "results")
-    card = predicted.run.model.with_stage("sperm-head", ["normal", "tapered", "unclassified"])
+    card = predicted.run.model.with_classes(["normal", "tapered", "unclassified"])
     (folder / "run.json").write_text(predicted.run.model_copy(update={"model": card}).model_dump_json())
     heads = [("a/1.png", "normal"), ("a/2.png", "tapered"), ("b/1.png", "tapered"), ("b/1.png", "unclassified")]
     rows = [f"{image},{name},0.9,20,20,35,35,0,model,20 27 27 20 35 27 27 35,40,25\n" for image, name in heads]
@@ -161,7 +161,7 @@ def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_
 
 
 def reviewed(file, image, name, size, items):
-    before = Picture(name, 0, 0, *size, digest=digest(image))
+    before = ImageState(name, 0, 0, *size, digest=digest(image))
     with Store(file, create=True) as store, store.transaction():
         store.write(before, replace(before, items=tuple(items), done=True, revision=1, edited=1))
     return file

@@ -16,7 +16,7 @@ from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.sizes import measure, spreads
 from specks.core import geometry
-from specks.labels.audit import Viewer
+from specks.images import ImageReader
 
 BY_AREA = {"faeces_g": 4, "suspension_ml": 60, "depth_mm": 1.5}
 WIDTH, HEIGHT = 480, 360
@@ -47,7 +47,7 @@ def photograph(slide, tmp_path):
 
 
 def assessed(*specimens):
-    return [assess("faecal", one, ["oocyst"]) for one in with_overlaps(specimens, Viewer())]
+    return [assess("faecal", one, ["oocyst"]) for one in with_overlaps(specimens, ImageReader())]
 
 
 def test_overlapping_fields_give_what_one_large_field_would(slide, photograph):
@@ -83,7 +83,7 @@ def test_a_chambers_rulings_are_no_overlap(tmp_path, period):
         Image.fromarray(pixels.astype(np.uint8)).save(path := tmp_path / f"{seed}.jpg")
         one = field(size=(WIDTH, HEIGHT))
         fields.append(replace(one, sample=replace(one.sample, path=path)))
-    assert not with_overlaps([specimen(*fields)], Viewer())[0].overlaps
+    assert not with_overlaps([specimen(*fields)], ImageReader())[0].overlaps
 
 
 def oval(length, width, degrees, centre=(60, 60)):
@@ -118,7 +118,7 @@ def test_the_worked_oocyst_at_45_degrees(tmp_path):
     result = assess(
         "faecal", specimen(replace(one, sample=replace(one.sample, path=tmp_path / "a.png")), factor=50), ["o"]
     )
-    sizes = measure(result, Viewer())
+    sizes = measure(result, ImageReader())
     (spread,) = spreads(result, sizes)
     assert list(sizes) == [(0, 0)] and spread.unit == "um"
     assert (spread.length[0], spread.width[0]) == pytest.approx((30, 20), abs=0.3)

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from specks.inference.record import Lookalikes, Record, likenesses
+from specks.inference.record import HashIndex, Record, perceptual_hashes
 from specks.simulate import field
 
 
@@ -23,7 +23,7 @@ def pictures():
     ],
 )
 def test_a_copy_is_known_and_another_field_is_not(pictures, change):
-    known = Lookalikes(likenesses(pictures[:6]))
+    known = HashIndex(perceptual_hashes(pictures[:6]))
     assert [np.ascontiguousarray(change(pixels)) in known for pixels in pictures] == [True] * 6 + [False] * 6
 
 
@@ -35,13 +35,13 @@ def test_sparse_fields_that_share_a_burnt_in_number_are_not_copies():
         pixels[:6], pixels[:14, :14] = 0, 255
         return pixels
 
-    known = Lookalikes(likenesses(map(sparse, range(5))))
+    known = HashIndex(perceptual_hashes(map(sparse, range(5))))
     assert [sparse(seed) in known for seed in range(3, 8)] == [True, True, False, False, False]
 
 
 def test_a_blank_picture_is_like_nothing(pictures):
     blank = np.full((200, 300, 3), 128, np.uint8)
-    assert likenesses([blank]) == () and blank not in Lookalikes(likenesses(pictures))
+    assert perceptual_hashes([blank]) == () and blank not in HashIndex(perceptual_hashes(pictures))
 
 
 def test_a_model_has_seen_what_its_parent_saw():

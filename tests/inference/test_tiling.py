@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
-from specks.images import Intensity
-from specks.inference.finder import Finder
-from specks.inference.folder import GRAPH
-from specks.inference.reading import Reading
+from specks.images import ImageReader
+from specks.inference.detection import TiledDetector
+from specks.inference.model import GRAPH
 from specks.inference.runtime import OnnxNetwork
 from specks.inference.tiling import tiles
 
@@ -20,8 +19,8 @@ def find(square_model, tmp_path_factory):
     network, file = OnnxNetwork(square_model / GRAPH, 2, 1), tmp_path_factory.mktemp("tiles") / "image.bmp"
 
     def find(pixels, side=TILE, factor=1.0):
-        with Reading().view(save(file, pixels), 0, Intensity()) as view:
-            return Finder(fake_card(), network, side).find(view, pixels.shape[1::-1], factor, np.array([0.6, 0.6]))
+        with ImageReader().view(save(file, pixels)) as view:
+            return TiledDetector(fake_card(), network, side).find(view, factor, np.array([0.6, 0.6]))
 
     return find
 

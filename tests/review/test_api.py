@@ -14,7 +14,7 @@ from specks.app.usefulness import usefulness
 from specks.core.objects import Objects
 from specks.inference.corrections import find_corrections
 from specks.inference.results import open_results
-from specks.labels.edits.records import Item, Picture
+from specks.labels.edits.records import ImageState, Item
 
 BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
 
@@ -94,7 +94,7 @@ def test_a_head_and_its_outline_are_turned_to_point_up(tmp_path, serve):
     save(tmp_path / "in" / "a.png", picture)
     tip_first = (70, 57.5, 40, 50, 40, 65)
     head = Item("h", "normal", (40, 50, 70, 65), "proposed", "model", score=1, outline=(tip_first,), direction=0)
-    crop = _crop(Picture("a.png", 0, 0, 160, 120), head)
+    crop = _crop(ImageState("a.png", 0, 0, 160, 120), head)
     place = {key: getattr(crop, key) for key in ("image", "x", "y", "side", "turn")}
     shown = pixels(serve(tmp_path / "in").get("crop", params=place))
     assert shown[70, 96].argmax() == 0 and shown[122, 96].argmax() == 1

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from specks import SpecksError
 from specks.labels.edits import find_edits
 from specks.labels.edits.changes import Change, Conflict, Put, changed, proposed
-from specks.labels.edits.records import Item, Picture
+from specks.labels.edits.records import ImageState, Item
 from specks.labels.edits.store import DEFAULT_PLACE, Store
 
-BLANK = Picture("a.png", 0, 0, 100, 100)
+BLANK = ImageState("a.png", 0, 0, 100, 100)
 
 
 def found(*boxes):

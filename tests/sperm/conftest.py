@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import specks
-from specks.inference.heads.outline import Measures
-from specks.inference.heads.spots import Window
+from specks.core.measure import Shape
+from specks.inference.sperm.spots import Window
 from specks.simulate.smear import smear
 
 
@@ -23,7 +23,7 @@ def head_data(tmp_path_factory):
             shapes.append({"label": "Head", "points": ring.tolist()})
             if cap is not None:
                 shapes.append({"label": "Acrosome", "points": [cap.tolist()], "shape_type": "point"})
-            head = Measures.of(ring)
+            head = Shape.of(ring)
             if count < 12 and np.abs(head.centre - 160).max() < 120:
                 count += 1
                 folder = root / "crops" / ("01_Normal", "=Tapered<b>")[count % 2]

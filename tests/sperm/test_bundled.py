@@ -6,9 +6,10 @@ from fakes import save
 
 import specks
 from specks.core import geometry
-from specks.inference.folder import open_model
-from specks.inference.heads.card import read_heads_card
-from specks.inference.heads.outline import Measures, bounds
+from specks.core.geometry import bounds
+from specks.core.measure import Shape
+from specks.inference.model import open_model
+from specks.inference.sperm.card import read_sperm_card
 from specks.metrics.outlines import dice
 from specks.simulate.smear import smear
 from specks.training.sperm.export import read_network
@@ -19,7 +20,7 @@ def test_it_is_small_credited_and_fit_for_further_training():
     model = open_model("sperm-heads")
     assert sum(file.stat().st_size for file in model.folder.iterdir()) < 25e6
     assert "HuSHeM" in model.card.credit and "SMIDS" in model.card.credit
-    networks = read_network(model.folder, read_heads_card(model)), load_network(model.detector)
+    networks = read_network(model.folder, read_sperm_card(model)), load_network(model.detector)
     assert sum(weight.numel() for network in networks for weight in network.parameters()) == model.card.parameters
 
 
@@ -40,7 +41,7 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
                 overlap, row = max(((dice(ring, own), row) for row, own in found), key=lambda p: p[0], default=(0, {}))
                 overlaps.append(overlap)
                 if overlap > 0.8 and cap is not None:
-                    true, angle = Measures.of(ring), np.radians(float(row["direction_deg"]))
+                    true, angle = Shape.of(ring), np.radians(float(row["direction_deg"]))
                     errors.append(abs(float(row["length_px"]) / true.length - 1))
                     pointed.append((cap - true.centroid) @ (np.cos(angle), np.sin(angle)) > 0)
     assert np.mean(np.array(overlaps) > 0.8) > 0.7  # some of these fields are stained too faintly for its detector

@@ -7,12 +7,14 @@ from fakes import sample
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specks.core.geometry import axis_frame, bounds
+from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.inference.heads import names
-from specks.inference.heads.examples import labels_of, with_head_boxes
-from specks.inference.heads.outline import Measures, bounds, frame, outline_near
-from specks.inference.heads.shape import Shapes, traits
-from specks.inference.heads.spots import Window
+from specks.evaluation.sperm_examples import labels_of, with_head_boxes
+from specks.inference.sperm.outline import outline_near
+from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.spots import Window
+from specks.labels import sperm_names as names
 from specks.metrics.classification import score_classes
 from specks.metrics.outlines import axis_error, dice, hausdorff, square_iou
 from specks.simulate.smear import smear
@@ -27,7 +29,7 @@ def unit(angle):
 def egg(angle=0.0, length=60.0, width=36.0, centre=(100, 90), taper=0.0):
     turn = np.linspace(0, 2 * math.pi, 120, endpoint=False)
     ring = np.column_stack([length * np.cos(turn), width * np.sin(turn) * (1 + taper * np.cos(turn))]) / 2
-    return ring @ frame(unit(angle)) + centre
+    return ring @ axis_frame(unit(angle)) + centre
 
 
 def square(x0, y0, x1, y1):
@@ -37,8 +39,8 @@ def square(x0, y0, x1, y1):
 @given(angles)
 def test_a_traced_ellipse_has_its_true_sizes_at_any_angle(angle):
     y, x = np.mgrid[:200, :200] + 0.5
-    along, across = np.moveaxis(np.dstack([x - 100, y - 90]) @ frame(unit(angle)).T, 2, 0)
-    head = Measures.of(outline_near((along / 55) ** 2 + (across / 33) ** 2 < 1, np.array([100.0, 90])), unit(angle))
+    along, across = np.moveaxis(np.dstack([x - 100, y - 90]) @ axis_frame(unit(angle)).T, 2, 0)
+    head = Shape.of(outline_near((along / 55) ** 2 + (across / 33) ** 2 < 1, np.array([100.0, 90])), unit(angle))
     perimeter = math.pi * (3 * 88 - math.sqrt((3 * 55 + 33) * (55 + 3 * 33)))
     assert [head.length, head.width, head.area, head.perimeter] == pytest.approx(
         [110, 66, math.pi * 55 * 33, perimeter], rel=0.015
@@ -69,21 +71,21 @@ def test_a_window_shows_a_point_where_it_says(angle, side):
 def test_traits_ignore_turn_size_and_mirror(angle, zoom, mirror):
     ring = egg(taper=0.3, centre=(0, 0))
     ring[:, 1] += 0.004 * ring[:, 0] ** 2
-    moved = zoom * (ring * (1, -1) if mirror else ring) @ frame(unit(angle)) + 40
-    expected = traits(ring, Measures.of(ring, unit(0)))
-    assert traits(moved, Measures.of(moved, unit(angle))) == pytest.approx(expected, abs=0.01)
+    moved = zoom * (ring * (1, -1) if mirror else ring) @ axis_frame(unit(angle)) + 40
+    expected = shape_features(ring, Shape.of(ring, unit(0)))
+    assert shape_features(moved, Shape.of(moved, unit(angle))) == pytest.approx(expected, abs=0.01)
 
 
 def test_shapes_learn_from_fine_and_coarse_labels_and_know_a_stranger():
     def shape(**sizes):
-        return traits(egg(**sizes), Measures.of(egg(**sizes), unit(0)))
+        return shape_features(egg(**sizes), Shape.of(egg(**sizes), unit(0)))
 
     kinds = [{}, {"width": 24}, {"taper": 0.5}]
     lengths = np.random.default_rng(0).normal(60, 2, 15)
     table = np.array([shape(length=length, **kind) for kind in kinds for length in lengths])
     allowed = np.eye(3, dtype=bool).repeat(15, 0)
     allowed[20:25] = [False, True, True]
-    shapes = Shapes.fit(table, allowed, np.ones(45))
+    shapes = ShapeClassifier.fit(table, allowed, np.ones(45))
     assert [shapes.logs(shape(**kind)).argmax() for kind in kinds] == [0, 1, 2]
     assert all(map(shapes.is_familiar, table))
     assert not shapes.is_familiar(shape(width=6))

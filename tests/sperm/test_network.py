@@ -8,7 +8,7 @@ from transformers.models.sam.modeling_sam import SamModel
 
 from specks import SpecksError
 from specks.nets.sperm.classifier import FlipFusion, class_loss, stain_free
-from specks.nets.sperm.network import HeadSettings, standardise
+from specks.nets.sperm.network import SpermSettings, standardise
 from specks.nets.sperm.pose import DNet, PNet, moments, places, rotated_roi_align
 from specks.nets.sperm.segmenter import Segmenter, outline_loss
 from specks.training.sperm import sam
@@ -114,4 +114,4 @@ def test_the_outline_loss_is_least_for_the_true_mask():
 @pytest.mark.parametrize("fields", [{"strides": (8, 32)}, {"size": 100}, {"rank": 0}, {"class_trunk": "vgg16"}])
 def test_impossible_settings_are_refused(fields):
     with pytest.raises(SpecksError, match=next(iter(fields))):
-        HeadSettings(**fields)
+        SpermSettings(**fields)

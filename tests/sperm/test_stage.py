@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from fakes import save
 
+from specks.core.geometry import axis_frame, bounds
+from specks.core.measure import Shape, measure
 from specks.core.objects import Objects
-from specks.images import Intensity
-from specks.inference.heads import scoring
-from specks.inference.heads.analyser import Analyser
-from specks.inference.heads.card import Windowing
-from specks.inference.heads.outline import Measures, bounds, frame
-from specks.inference.heads.shape import Shapes, traits
-from specks.inference.heads.spots import Spot
-from specks.inference.heads.stage import HeadStage
-from specks.inference.reading import Reading
-from specks.reports.heads_page import aligned_crop
+from specks.evaluation import sperm_scoring as scoring
+from specks.images import ImageReader
+from specks.inference.sperm.analyser import Analyser
+from specks.inference.sperm.card import Windowing
+from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.spots import Spot
+from specks.inference.sperm.stages import ClassifierStage, OverlapStage, PoseStage
+from specks.reports.sperm_crops import aligned_crop
 
 CLASSES = ("normal", "tapered")
 
@@ -25,7 +25,7 @@ CLASSES = ("normal", "tapered")
 def oval(centre, degrees=0, length=60, width=38):
     turn, angle = np.linspace(0, 2 * math.pi, 90, endpoint=False), math.radians(degrees)
     ring = np.column_stack([length * np.cos(turn), width * np.sin(turn)]) / 2
-    return ring @ frame(np.array([math.cos(angle), math.sin(angle)])) + centre
+    return ring @ axis_frame(np.array([math.cos(angle), math.sin(angle)])) + centre
 
 
 def picture(rings, size=(400, 300)):
@@ -49,36 +49,39 @@ def graph(windows):
 
 
 @pytest.fixture(scope="module")
-def stage():
+def analyser():
     rings = [oval((0, 0), width=width) for width in (*range(34, 42), *range(20, 28))]
-    table = np.array([traits(ring, Measures.of(ring)) for ring in rings])
-    shapes = Shapes.fit(table, np.eye(2, dtype=bool).repeat(8, 0), np.ones(16))
+    table = np.array([shape_features(ring, Shape.of(ring)) for ring in rings])
+    shapes = ShapeClassifier.fit(table, np.eye(2, dtype=bool).repeat(8, 0), np.ones(16))
     shapes = shapes.model_copy(update={"limit": 4 * shapes.limit})  # these ovals were never pixels
-    return HeadStage(Analyser(Windowing(window=96), lambda windows: graph(windows)[:3], graph, shapes), CLASSES)
+    return Analyser(Windowing(window=96), lambda windows: graph(windows)[:3], graph, shapes)
 
 
 @pytest.fixture
-def analyse(stage, tmp_path):
-    def analyse(pixels, boxes, pixel_size=None):
-        found = None if boxes is None else Objects.of(boxes, scores=np.linspace(0.9, 0.5, len(boxes)))
-        with Reading().view(save(tmp_path / "a.png", pixels), 0, Intensity()) as view:
-            return stage(view, pixels.shape[1::-1], pixel_size, found)
+def analyse(analyser, tmp_path):
+    def analyse(pixels, boxes):
+        with ImageReader().view(save(tmp_path / "a.png", pixels)) as view:
+            boxes = [[0, 0, *view.size]] if boxes is None else boxes
+            objects = Objects.of(boxes, scores=np.linspace(0.9, 0.5, len(boxes)))
+            for stage in (PoseStage(analyser), ClassifierStage(analyser, 2), OverlapStage(2)):
+                objects = stage(view, objects, 1)
+            return objects
 
     return analyse
 
 
 @pytest.mark.parametrize(("degrees", "zoom"), [(0, 1), (130, 1), (250, 3)])
-def test_a_head_gets_its_sizes_direction_and_class(analyse, stage, degrees, zoom):
+def test_a_head_gets_its_sizes_direction_and_class(analyse, degrees, zoom):
     ring = oval((190, 140), degrees, 60 * zoom, 38 * zoom)
-    staged = analyse(picture([ring]), [bounds(ring) + 3], pixel_size=0.1)
-    (cells,) = staged.details
-    assert set(cells) == set(stage.columns)
-    assert (staged.objects.classes.tolist(), cells["reason"]) == ([0], "")
-    assert staged.objects.boxes[0] == pytest.approx(bounds(ring), abs=zoom)
-    assert (float(cells["direction_deg"]) - degrees + 180) % 360 == pytest.approx(180, abs=1)
-    sizes = [float(cells[name]) for name in ("length_px", "width_um", "area_um2", "ratio")]
-    assert sizes == pytest.approx([60 * zoom, 3.8 * zoom, math.pi * 3 * 1.9 * zoom**2, 60 / 38], rel=0.03)
-    assert float(cells["p_normal"]) + float(cells["p_tapered"]) == pytest.approx(1, abs=1e-3)
+    head = analyse(picture([ring]), [bounds(ring) + 3])
+    assert (head.classes.tolist(), head.reasons.tolist()) == ([0], [""])
+    assert head.boxes[0] == pytest.approx(bounds(ring), abs=zoom)
+    assert (head.directions[0] - degrees + 180) % 360 == pytest.approx(180, abs=1)
+    sizes = measure(head)
+    assert np.concatenate([sizes.length, sizes.width, sizes.area, sizes.ratio]) == pytest.approx(
+        [60 * zoom, 38 * zoom, math.pi * 30 * 19 * zoom**2, 60 / 38], rel=0.03
+    )
+    assert head.probabilities.sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_heads_that_cannot_be_judged_are_unclassified_with_the_reason(analyse):
@@ -94,38 +97,37 @@ def test_heads_that_cannot_be_judged_are_unclassified_with_the_reason(analyse):
     pixels[190:250, 110:190, 2] = 0
     staged = analyse(pixels, [*(bounds(ring).clip(0) for ring in rings), [330, 30, 380, 70]])
     reasons = ["", "cut", "overlapping", "overlapping", "unfamiliar-shape", "not-a-head", "no-outline"]
-    assert [cells["reason"] for cells in staged.details] == reasons
-    assert staged.objects.classes.tolist() == [1] + [2] * 6
-    assert "length_px" not in staged.details[1]
-    assert "length_um" not in staged.details[0]
+    assert staged.reasons.tolist() == reasons
+    assert staged.classes.tolist() == [1] + [2] * 6
+    assert np.isnan(staged.probabilities[1]).all()
 
 
 def test_two_boxes_on_one_head_give_one_head_and_none_give_none(analyse):
     ring = oval((100, 100))
     staged = analyse(picture([ring]), [bounds(ring), bounds(ring) + 6])
-    assert (staged.objects.scores.tolist(), staged.details[0]["reason"]) == ([0.9], "")
-    assert analyse(picture([]), []).details == ()
+    assert (staged.scores.tolist(), staged.reasons[0]) == ([0.9], "")
+    assert len(analyse(picture([]), [])) == 0
 
 
 def test_a_centred_crop_is_one_head_even_off_centre(analyse):
     staged = analyse(picture([oval((70, 52), 40)], (131, 118)), None)
-    assert Measures.of(staged.objects.outlines[0][0]).centre == pytest.approx([70, 52], abs=0.5)
+    assert Shape.of(staged.outlines[0][0]).centre == pytest.approx([70, 52], abs=0.5)
 
 
 def test_the_gallery_shows_the_acrosome_to_the_right(analyse, tmp_path, monkeypatch):
     ring = oval((190, 140), 200)
-    head = analyse(picture([ring]), [bounds(ring)]).objects
-    monkeypatch.setattr("specks.reports.heads_page.embed", lambda pixels: pixels)
-    with Reading().view(tmp_path / "a.png", 0, Intensity()) as view:
+    head = analyse(picture([ring]), [bounds(ring)])
+    monkeypatch.setattr("specks.reports.sperm_crops.embed", lambda pixels: pixels)
+    with ImageReader().view(tmp_path / "a.png") as view:
         pixels = aligned_crop(view, (400, 300), head.boxes[0], 0, head.outlines[0]).picture
     assert pixels[48, 62, 0] > 170 > pixels[48, 34, 0]
 
 
-def test_the_papers_transformations_are_seeded_and_coarse_labels_are_scored(stage):
+def test_the_papers_transformations_are_seeded_and_coarse_labels_are_scored(analyser):
     spot = Spot.centred(picture([oval((65, 65), width=36)], (131, 131)))
     copies = scoring.turned(spot, 1)
     assert np.array_equal(copies[7].pixels, scoring.turned(spot, 1)[7].pixels)
-    heads = stage.analyser.analyse(copies)
+    heads = analyser.analyse(copies)
     assert len({round(head.measures.degrees / 45) for head in heads}) > 5
     answers = [("Normal_Sperm", head) for head in heads] + [("Abnormal", heads[0]), ("Non-Sperm", None)]
     scores = scoring.score_names(answers, CLASSES, ["Abnormal", "Non-Sperm", "Normal_Sperm"]).scores

@@ -9,16 +9,16 @@ import torch
 
 import specks
 from specks import SpecksError
-from specks.inference.heads import names
-from specks.inference.heads.card import WEIGHTS, HeadsCard, read_heads_card, work_folder
-from specks.inference.heads.outline import Measures
-from specks.inference.heads.runtime import open_analyser
-from specks.nets.sperm.network import HeadNetwork
+from specks.core.measure import Shape
+from specks.inference.sperm.card import WEIGHTS, SpermCard, read_sperm_card, work_folder
+from specks.inference.sperm.runtime import open_analyser
+from specks.labels import sperm_names as names
+from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.pose import moments
 from specks.training.hardware import choose_hardware
 from specks.training.sperm import loop, material, phases, sam
 from specks.training.sperm.bank import Bank
-from specks.training.sperm.export import Exported, read_network, write_network
+from specks.training.sperm.export import ExportedSperm, read_network, write_network
 from specks.training.sperm.recipe import PAPER, Recipe
 from specks.verbs.heads_evaluate import evaluate_heads
 
@@ -37,7 +37,7 @@ def heads(simulated):
 
 def test_a_drawn_batch_agrees_with_its_labels(heads):
     torch.manual_seed(0)
-    long = [e for e in heads if e.acrosome is not None and (m := Measures.of(e.outline)).length > 1.4 * m.width]
+    long = [e for e in heads if e.acrosome is not None and (m := Shape.of(e.outline)).length > 1.4 * m.width]
     batch = Bank(material.outline_entries([], [], long), Recipe(), torch.device("cpu")).draw(48, 0.5, 0)
     centres, axes, halves = moments(batch.masks)
     assert (centres - batch.squares[:, :2]).norm(dim=1).median() < 0.05
@@ -63,7 +63,7 @@ def test_sams_outline_loses_its_tail_and_is_cached(heads, tmp_path, monkeypatch)
     y, x = np.mgrid[: sam.TILE, : sam.TILE] - sam.TILE / 2
     with_tail = ((x / 35) ** 2 + (y / 22) ** 2 < 1) | ((x > 0) & (np.abs(y) < 4))
     answer = np.array([np.ones_like(with_tail), with_tail, x**2 + y**2 < 200]), np.array([0.9, 0.8, 0.7])
-    assert Measures.of(sam.head_among(*answer)).length == pytest.approx(70, abs=3)
+    assert Shape.of(sam.head_among(*answer)).length == pytest.approx(70, abs=3)
     monkeypatch.setattr(sam, "cached_assets_path", lambda *_: tmp_path)
     monkeypatch.setattr(sam, "ask", lambda _, tiles: [answer] * len(tiles))
     first = sam.with_drawn_outlines(heads[:2], lambda: None, specks.Progress())
@@ -74,7 +74,7 @@ def test_sams_outline_loses_its_tail_and_is_cached(heads, tmp_path, monkeypatch)
 def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, tmp_path):
     torch.manual_seed(0)
     recipe, hardware = PAPER.model_copy(update={"batch": 1}), choose_hardware("cpu", "float32")
-    network = loop.placed(HeadNetwork(recipe.settings, 1), hardware)
+    network = loop.placed(SpermNetwork(recipe.settings, 1), hardware)
     bank = Bank(material.class_entries([], heads[:2], [names.HEAD]), recipe, hardware.device)
     shapes = []
     network.classifier.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[1:]))
@@ -95,7 +95,7 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
         assert {name for name, weight in watched.items() if not torch.equal(weight, before[name])} == learning
     assert shapes == [(256, 64, 64)] * 2
     fitted = material.fit_shapes([], heads, [names.HEAD])
-    card = HeadsCard(window=recipe.window, classes=(names.HEAD,), shapes=fitted, recipe={})
+    card = SpermCard(window=recipe.window, classes=(names.HEAD,), shapes=fitted, recipe={})
     write_network(network, card, tmp_path, [heads[0].spot])  # which fails unless the graph agrees with torch
     assert (tmp_path / "classes.onnx").stat().st_size < (tmp_path / WEIGHTS).stat().st_size / 10
 
@@ -103,14 +103,14 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
 def test_one_command_trains_on_sets_with_different_labels(head_model):
     card = json.loads((head_model.folder / "model.json").read_text())
     assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "unclassified"])
-    assert set(read_heads_card(head_model).steps) == {"outlines", "classes", "together"}
+    assert set(read_sperm_card(head_model).steps) == {"outlines", "classes", "together"}
     assert not work_folder(head_model.folder).exists()
 
 
 def test_the_graph_gives_torchs_answers_for_any_number_of_heads(head_model, heads):
-    card = read_heads_card(head_model)
+    card = read_sperm_card(head_model)
     windows = np.stack([example.spot.window.cut(example.spot.pixels, card.window) for example in heads[:3]])
-    expected = Exported(read_network(head_model.folder, card), classify=True).run(windows)
+    expected = ExportedSperm(read_network(head_model.folder, card), classify=True).run(windows)
     for ours, theirs in zip(open_analyser(head_model.folder, card, 1).class_graph(windows), expected, strict=True):
         assert ours == pytest.approx(theirs, abs=5e-3)
 
@@ -141,7 +141,7 @@ def test_crops_alone_go_on_from_a_model_and_get_a_detector(head_model, head_data
     assert model.card.classes == ("01_Normal", "round", "unclassified")
     assert model.detector.card.classes == ("head",)
     frozen = "segmenter.mask_decoder.iou_token.weight"
-    parent, child = (read_network(m.folder, read_heads_card(m)).get_parameter(frozen) for m in (head_model, model))
+    parent, child = (read_network(m.folder, read_sperm_card(m)).get_parameter(frozen) for m in (head_model, model))
     assert torch.equal(parent, child)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specks.training.decoys import SEARCH_EVERY, Decoys
-from specks.training.pictures import Picture
+from specks.training.decoys import SEARCH_EVERY, HardNegatives
+from specks.training.pictures import TrainingImage
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
 
@@ -16,7 +16,7 @@ def picture():
     for (x, y), channel in ((LABELLED, 1), (IGNORED, 1), (DECOY, 0)):
         pixels[y - 5 : y + 5, x - 5 : x + 5, channel] = 255
     boxes = np.array([[x - 5, y - 5, x + 5, y + 5] for x, y in (LABELLED, IGNORED)], float)
-    return Picture(pixels, boxes[:1], np.array([0]), boxes[1:])
+    return TrainingImage(pixels, boxes[:1], np.array([0]), boxes[1:])
 
 
 def every_spot(pixels):
@@ -31,7 +31,7 @@ def plan(**fields):
 
 @given(st.integers(0, 1000))
 def test_only_false_alarms_become_decoys_whichever_part_is_searched(number):
-    decoys = Decoys([picture()], batch_pixels=50_000)
+    decoys = HardNegatives([picture()], batch_pixels=50_000)
     decoys.search(every_spot, number * SEARCH_EVERY, 0.5)
     assert decoys.table[decoys.table[..., 2] > 0].tolist() == [[*DECOY, 0.9]]
 

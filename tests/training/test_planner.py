@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from specks import Overrides, SpecksError
 from specks.core.objects import Objects
-from specks.inference.reading import Reading
+from specks.images import ImageReader
 from specks.labels import load
 from specks.nets.lite import LiteSettings, fit_strides
 from specks.training.planner import choose_crop, choose_scale, make_plan
@@ -22,7 +22,9 @@ def plan(fields):
     samples = load(fields).samples
 
     def plan(arch="lite", recipe="planner", **overrides):
-        return make_plan(samples, 1, Reading(), arch=arch, recipe=recipe, overrides=Overrides(**overrides), parent=None)
+        return make_plan(
+            samples, 1, ImageReader(), arch=arch, recipe=recipe, overrides=Overrides(**overrides), parent=None
+        )
 
     return plan
 
@@ -52,7 +54,7 @@ def test_large_objects_get_a_head_of_their_own():
 def test_sparse_or_vast_pictures_get_more_background_and_tiny_objects_any_angle(fields):
     def planned(side, count, size):
         samples = [replace(s, width=side, height=side, objects=objects([size] * count)) for s in load(fields).samples]
-        return make_plan(samples, 1, Reading(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
+        return make_plan(samples, 1, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
 
     usual, sparse, vast, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(2000, 99, 32), planned(256, 9, 10)
     assert (usual.on_decoys, usual.wide_every, usual.optimiser.settled) == (0, 0, 0)

@@ -7,7 +7,7 @@ from fakes import save, squares
 
 import specks
 from specks import Overrides, SpecksError
-from specks.inference.folder import INT8_GRAPH
+from specks.inference.model import INT8_GRAPH
 from specks.training import quantise
 
 

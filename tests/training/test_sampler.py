@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
-from specks.training.pictures import Picture, rim
+from specks.training.pictures import TrainingImage, rim
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
 
@@ -17,7 +17,7 @@ def picture():
     pixels = np.zeros((100, 128, 3), np.uint8)
     cv2.ellipse(pixels, (40, 50), (18, 10), 0, 0, 360, (255, 0, 0), -1)
     pixels[20:40, 90:120, 1] = 255
-    return Picture(pixels, np.array([[22, 40, 59, 61.0]]), np.array([0]), np.array([[90, 20, 120, 40.0]]))
+    return TrainingImage(pixels, np.array([[22, 40, 59, 61.0]]), np.array([0]), np.array([[90, 20, 120, 40.0]]))
 
 
 def covered(boxes, side, margin):
@@ -45,7 +45,7 @@ def test_a_turned_box_hugs_the_outline(seed):
     sliver = np.array([[40, 44], [44, 40], [88, 84], [84, 88]])  # diagonal, so its box is mostly empty
     pixels = cv2.fillPoly(np.zeros((128, 128, 3), np.uint8), [sliver], (255, 0, 0))
     box = np.array([[40, 40, 89, 89.0]])
-    one = Picture(pixels, box, np.array([0]), np.zeros((0, 4)), rims=rim([sliver])[None])
+    one = TrainingImage(pixels, box, np.array([0]), np.zeros((0, 4)), rims=rim([sliver])[None])
     augment = Augment(rotation=180, stretch=0.2, **PLAIN_COLOUR)
     plan = Plan(arch="lite", network={}, scale=1, crop=192, batch=2, on_objects=1, augment=augment)
     crops, targets = Sampler([one], plan, seed).batch(0)
@@ -61,7 +61,7 @@ def test_an_object_with_no_area_in_its_outline_turns_as_an_ellipse(outline):
 
 def test_a_rare_class_is_drawn_more_than_its_share():
     def alone(label):
-        return Picture(
+        return TrainingImage(
             np.zeros((64, 64, 3), np.uint8), np.array([[20, 20, 40, 40.0]]), np.array([label]), np.zeros((0, 4))
         )
 

@@ -11,7 +11,7 @@ import torch
 
 import specks
 from specks import Overrides, SpecksError, Start
-from specks.inference.folder import GRAPH, RECORD, WEIGHTS
+from specks.inference.model import GRAPH, RECORD, WEIGHTS
 from specks.inference.runtime import OnnxNetwork
 from specks.simulate import field, write_fields
 from specks.training import decoys, finish, loop, pictures, trainer, weights

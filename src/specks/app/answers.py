@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specks.app.workspace import Workspace
-from specks.labels.edits.records import Box, Item, Kind, Maker, Picture, State
+from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, State
 from specks.reports.palette import class_colour
 
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
@@ -89,7 +89,7 @@ def image_list(workspace: Workspace, since: int | None) -> ImageList:
         return ImageList(version, ready, [_row(workspace, picture) for picture in chosen])
 
 
-def image(workspace: Workspace, picture: Picture, ready: bool = True) -> Image:
+def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Image:
     original = workspace.original(picture.key)
     notices = [*original.notices, *(f"Flagged {flag}: a low count here is no negative." for flag in original.flags)]
     if picture.key in workspace.outdated:
@@ -123,7 +123,7 @@ def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[Clas
     return rows
 
 
-def _row(workspace: Workspace, picture: Picture) -> ImageRow:
+def _row(workspace: Workspace, picture: ImageState) -> ImageRow:
     sums = workspace.tally.pictures.get(picture.key, {}).values()
     count, proposals = sum(one.count for one in sums), sum(one.proposals for one in sums)
     status: Status

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from specks.app.workspace import Workspace
-from specks.labels.edits.records import Box, Item, Picture, State
+from specks.labels.edits.records import Box, ImageState, Item, State
 
 Shelf = Literal["unchecked", "accepted", "rejected"]
 
@@ -60,7 +60,7 @@ def gallery(workspace: Workspace, shelf: Shelf, label: str | None, offset: int, 
     return Gallery(counts, [_crop(*pair) for pair in first[offset:]])
 
 
-def _shelf(picture: Picture, item: Item) -> Shelf:
+def _shelf(picture: ImageState, item: Item) -> Shelf:
     if item.state == "rejected":
         return "rejected"
     return "accepted" if item.state == "accepted" or picture.done else "unchecked"
@@ -70,7 +70,7 @@ def _certainty(item: Item) -> float | None:
     return None if item.score is None else item.score * item.class_score
 
 
-def _crop(picture: Picture, item: Item) -> Crop:
+def _crop(picture: ImageState, item: Item) -> Crop:
     x0, y0, x1, y1 = item.box
     x, y, extent, turn = (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0, 8), 0.0
     pieces = item.outline if item.outline and not item.moved else ((x0, y0, x1, y0, x1, y1, x0, y1),)

@@ -12,12 +12,12 @@ from specks.images import ImageFile, find_images, order_series, settle_depth
 from specks.inference.corrections import Row, row_box, row_key
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
-from specks.labels.edits.records import Box, Item, Key, Picture, printable
+from specks.labels.edits.records import Box, ImageState, Item, Key, printable
 
 
 @dataclass(frozen=True)
 class Original:
-    picture: Picture
+    picture: ImageState
     path: Path | None
     """None where the file may not, or cannot, be shown."""
     pixel_size: float | None = None
@@ -52,8 +52,8 @@ class Opened:
             raise SpecksError(f"{self.folder} is not a folder. Give one of images, with or without labels, or results.")
         if (self.folder / RUN).is_file():
             self.results = open_results(self.folder)
-            reading = self.results.run.reading
-            self.options = replace(self.options, channel=reading.channel, plane=reading.plane)
+            reader = self.results.run.reader
+            self.options = replace(self.options, channel=reader.channel, plane=reader.plane)
             paths, roots = self.results.paths(), [Path(path) for path in self.results.run.inputs]
         else:
             paths, roots = {file.name: file.path for file in find_images([self.folder])}, [self.folder]
@@ -65,7 +65,9 @@ class Opened:
     def listed(self) -> Originals:
         """One picture of unknown size for each file."""
         page = self.options.plane or 0
-        return Originals({(n, page): Original(Picture(n, page, page, 0, 0), path) for n, path in self._paths.items()})
+        return Originals(
+            {(n, page): Original(ImageState(n, page, page, 0, 0), path) for n, path in self._paths.items()}
+        )
 
     def read(self) -> Originals:
         found = self._labelled() if self.results is None else self._predicted(self.results)
@@ -91,7 +93,7 @@ class Opened:
         for sample in dataset.samples:
             name, page = printable(sample.name), self.options.plane or sample.frame
             items, labelled = _given(sample, dataset.classes), sample.labelled and not is_bare
-            picture = Picture(name, page, page, sample.width, sample.height, items, labelled)
+            picture = ImageState(name, page, page, sample.width, sample.height, items, labelled)
             own = tuple(note.message for note in notices[name])
             frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
         originals = []
@@ -123,15 +125,15 @@ class Opened:
                 originals.append(_failed(name, row["reason"] or "The file is no longer where it was counted."))
                 continue
             frame = int(row["frame"])
-            page = frame if pages[name] > 1 else run.reading.plane or 0
-            picture = Picture(name, frame, page, int(row["width"]), int(row["height"]), tuple(items[name, frame]))
+            page = frame if pages[name] > 1 else run.reader.plane or 0
+            picture = ImageState(name, frame, page, int(row["width"]), int(row["height"]), tuple(items[name, frame]))
             pixel_size = self.options.pixel_size or float(row["pixel_size_um"] or 0) or None
             flags = tuple(filter(None, row["flags"].split(";")))
             originals.append(
                 Original(picture, self._paths[name], pixel_size, None, frame > 0 or pages[name] > 1, flags)
             )
         classes = dict.fromkeys([*card.classes, *(item.label for own in items.values() for item in own)])
-        return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reading.depth, run.warnings)
+        return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reader.depth, run.warnings)
 
 
 def as_box(corners: np.ndarray) -> Box:
@@ -153,7 +155,7 @@ def detailed(item: Item, cells: Row) -> Item:
 
 
 def _failed(name: str, reason: str, frame: int = 0) -> Original:
-    return Original(Picture(name, frame, 0, 0, 0), None, failure=printable(reason))
+    return Original(ImageState(name, frame, 0, 0, 0), None, failure=printable(reason))
 
 
 def _given(sample: Sample, classes: tuple[str, ...]) -> tuple[Item, ...]:

@@ -1,21 +1,19 @@
 """One model on one picture at a time, from the same parts as `specks predict`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 
-from specks.app.originals import as_box, detailed
+from specks.app.originals import as_box, as_outline
 from specks.app.usefulness import FLOOR
 from specks.core.objects import Objects
-from specks.inference.familiarity import Look
-from specks.inference.finder import Finder
-from specks.inference.folder import GRAPH, Model, model_digest
-from specks.inference.reading import Reading
-from specks.inference.runtime import OnnxNetwork, core_count
-from specks.inference.stages import SecondStage, Staged, open_stage
+from specks.core.parallel import core_count
+from specks.images import ImageReader
+from specks.inference.model import Model, model_digest
+from specks.inference.pipeline import Pipeline
 from specks.labels.edits.records import Item
 
 
@@ -36,13 +34,8 @@ class Predictor:
         self._threads = max(1, core_count() - 1)  # One core is left to the viewer.
 
     @cached_property
-    def _finder(self) -> Finder:
-        card = self.model.detector.card
-        return Finder(card, OnnxNetwork(self.model.folder / GRAPH, len(card.classes), self._threads))
-
-    @cached_property
-    def _stage(self) -> SecondStage | None:
-        return open_stage(self.model, self._threads)
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self.model, threads=self._threads)
 
     @cached_property
     def _content(self) -> bytes:
@@ -53,17 +46,15 @@ class Predictor:
         content = self._content + str(self.model.card.pixel_size and pixel_size).encode()
         return f"{self.model.name} ({blake2b(content, digest_size=4).hexdigest()})"
 
-    def find(self, path: Path, page: int, reading: Reading) -> Found:
-        card, look = self._finder.card, Look()
-        cutoffs = card.cutoffs()
-        with reading.view(path, page, card.intensity) as view:
-            size, pixel_size = (view.source.width, view.source.height), reading.pixel_size or view.source.pixel_size
-            candidates = self._finder.find(view, size, card.factor(*size, pixel_size), np.minimum(cutoffs, FLOOR), look)
-            kept = candidates[candidates.scores >= cutoffs[candidates.classes]]
-            staged = self._stage(view, size, pixel_size, kept) if self._stage else Staged(kept, ({},) * len(kept))
-        rows = zip(staged.objects.classes, staged.objects.boxes, staged.objects.scores, staged.details, strict=True)
-        items = [
-            detailed(Item(str(n), self.classes[label], as_box(box), "proposed", "model", score=float(score)), cells)
-            for n, (label, box, score, cells) in enumerate(rows)
-        ]
-        return Found(items, candidates, card.familiar.flags(look))
+    def find(self, path: Path, page: int, reader: ImageReader) -> Found:
+        with reader.under(self.model.card.intensity).view(path, page) as view:
+            prediction = self._pipeline.run(view, FLOOR)
+        found, items = prediction.objects, []
+        for index, (label, box, score) in enumerate(zip(found.classes, found.boxes, found.scores, strict=True)):
+            item = Item(str(index), self.classes[label], as_box(box), "proposed", "model", score=float(score))
+            if outline := found.outlines[index]:
+                chance = float(np.nan_to_num(found.probabilities[index]).max())
+                direction = round(float(found.directions[index]), 1)
+                item = replace(item, outline=as_outline(outline), direction=direction, class_score=chance)
+            items.append(item)
+        return Found(items, prediction.ranked, prediction.flags)

@@ -8,8 +8,8 @@ from specks.app.predictor import Predictor
 from specks.app.usefulness import usefulness
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError
-from specks.inference.folder import Model
-from specks.labels.edits.records import Key, Picture
+from specks.inference.model import Model
+from specks.labels.edits.records import ImageState, Key
 
 _PATIENCE = 5
 """Seconds to wait for the image in hand when the server stops. A slide can take minutes."""
@@ -69,7 +69,7 @@ class Proposer:
         finally:
             state.running = False
 
-    def _is_due(self, picture: Picture, predictor: Predictor) -> bool:
+    def _is_due(self, picture: ImageState, predictor: Predictor) -> bool:
         original = self._workspace.originals.by_key[picture.key]
         stamp = predictor.stamp(self._workspace.pixel_size(original))
         return original.path is not None and not picture.done and picture.model != stamp
@@ -81,12 +81,12 @@ class Proposer:
         try:
             if original.path is None:
                 raise SpecksError(f"{key[0]}: {original.failure}")
-            found = predictor.find(original.path, original.picture.page, workspace.reading(pixel_size))
+            found = predictor.find(original.path, original.picture.page, workspace.reader(pixel_size))
         except SpecksError as error:
             state.failed, state.error = state.failed + 1, state.error or str(error)
             return
         with workspace.lock:
-            labels = [workspace.tally.totals[name].labels for name in predictor.model.detector.card.classes]
+            labels = [workspace.tally.totals[name].labels for name in predictor.classes]
         # Nothing is learnt from an image of the test split.
         worth = 0 if original.split == "test" else usefulness(found.candidates, labels)
         if not ended.is_set():

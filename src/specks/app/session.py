@@ -11,7 +11,7 @@ from specks.app.specimen import Specimens
 from specks.app.trainer import Trainer, Training
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
-from specks.inference.folder import Model
+from specks.inference.model import Model
 from specks.labels.edits.records import printable
 
 _HEAD_START = 1.5

@@ -10,7 +10,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.labels.edits.records import Key, Picture
+from specks.labels.edits.records import ImageState, Key
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Specimens:
         lines = tuple(Line(row.name, row.count, row.text) for row in result.rows)
         return SpecimenResult(*facts, lines, status, result.working, tuple(cautions), notes)
 
-    def _field(self, picture: Picture, classes: list[str]) -> Field:
+    def _field(self, picture: ImageState, classes: list[str]) -> Field:
         workspace = self._workspace
         original = workspace.originals.by_key[picture.key]
         pixel_size = workspace.pixel_size(original)

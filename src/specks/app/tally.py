@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from specks.labels.edits.records import Key, Picture
+from specks.labels.edits.records import ImageState, Key
 
 
 @dataclass(slots=True)
@@ -33,11 +33,11 @@ class Sums:
 
 
 @dataclass
-class Tally:
+class ClassCounts:
     totals: dict[str, Sums] = field(default_factory=lambda: defaultdict(Sums))
     pictures: dict[Key, dict[str, Sums]] = field(default_factory=dict)
 
-    def update(self, picture: Picture) -> None:
+    def update(self, picture: ImageState) -> None:
         own: dict[str, Sums] = defaultdict(Sums)
         for item in picture.items:
             if item.is_counted:

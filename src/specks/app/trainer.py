@@ -13,9 +13,8 @@ from specks.app import commands
 from specks.app.workspace import Workspace
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError, require_training
-from specks.inference.card import SECOND_STAGES
-from specks.inference.folder import CARD, RECORD, WEIGHTS, Model, bundled_names, open_model, read_stored
-from specks.inference.record import Record, fingerprint
+from specks.inference.model import CARD, WEIGHTS, Model, bundled_names, open_model
+from specks.inference.record import fingerprint
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Settings
 
@@ -99,7 +98,7 @@ class Trainer:
             if model is None:
                 state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
                 return
-            splits = read_stored(model.folder / RECORD, Record).images
+            splits = model.read_record().images
             self._keep_splits(splits)
             self._on_trained(model)
             scores = model.card.validation
@@ -129,7 +128,7 @@ class Trainer:
 
     def _reading(self) -> dict[str, object]:
         workspace = self._workspace
-        given = workspace.opened.results and workspace.opened.results.run.reading.pixel_size
+        given = workspace.opened.results and workspace.opened.results.run.reader.pixel_size
         return {"pixel_size": None if workspace.settings.pixel_size else given} | commands.label_options(workspace)
 
     def _follow(self, options: dict[str, object]) -> int:
@@ -174,4 +173,4 @@ def _rounds(edits: Path) -> dict[int, Path]:
 
 def _can_go_on(model: Model | None) -> bool:
     """A model of two stages is trained on outlines, which are not drawn here."""
-    return model is not None and (model.folder / WEIGHTS).is_file() and model.card.arch not in SECOND_STAGES
+    return model is not None and (model.folder / WEIGHTS).is_file() and not model.card.renames

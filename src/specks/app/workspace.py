@@ -5,12 +5,12 @@ from dataclasses import replace
 from threading import Event, RLock
 
 from specks.app.originals import Opened, Original
-from specks.app.tally import Tally
+from specks.app.tally import ClassCounts
 from specks.core.errors import SpecksError
+from specks.images import ImageReader
 from specks.inference.corrections import run_stamp
-from specks.inference.reading import Reading
 from specks.labels.edits.changes import Change, Conflict, changed, proposed
-from specks.labels.edits.records import Item, Key, Picture, Settings, digest
+from specks.labels.edits.records import ImageState, Item, Key, Settings, digest
 from specks.labels.edits.store import Store
 from specks.labels.placing import IGNORE_NAMES
 
@@ -28,7 +28,7 @@ class Workspace:
         self.originals = opened.listed()
         self.pictures = {key: original.picture for key, original in self.originals.by_key.items()}
         self.settings = store.settings()
-        self.tally = Tally()
+        self.tally = ClassCounts()
         self.version = 0
         """Rises with every change. `changed_at` has its value at each picture's last."""
         self.changed_at: dict[Key, int] = {}
@@ -81,17 +81,17 @@ class Workspace:
     def pixel_size(self, original: Original) -> float | None:
         return self.opened.options.pixel_size or self.settings.pixel_size or original.pixel_size
 
-    def reading(self, pixel_size: float | None) -> Reading:
-        return Reading(channel=self.opened.options.channel, depth=self.originals.depth, pixel_size=pixel_size)
+    def reader(self, pixel_size: float | None) -> ImageReader:
+        return ImageReader(channel=self.opened.options.channel, depth=self.originals.depth, pixel_size=pixel_size)
 
-    def fresh(self, key: Key) -> Picture:
+    def fresh(self, key: Key) -> ImageState:
         """As the file of edits has it now, which another process may have written to."""
         original = self.original(key)
         with self.lock:
             self._keep(picture := self._merged(original, self.store.picture(key)))
         return picture
 
-    def edit(self, changes: Sequence[Change]) -> list[Picture]:
+    def edit(self, changes: Sequence[Change]) -> list[ImageState]:
         """Save all of a person's changes, or none."""
         self.wait()
         if len({change.key for change in changes}) < len(changes):
@@ -151,7 +151,7 @@ class Workspace:
             self.settings = new
             self.version += 1
 
-    def _edit(self, change: Change) -> Picture:
+    def _edit(self, change: Change) -> ImageState:
         old = self.fresh(change.key)
         known = {*self.classes, *(item.label for item in old.items)}
         for put in change.items:
@@ -159,7 +159,7 @@ class Workspace:
                 raise SpecksError(f"There is no class '{put.label}'. Add it first.")
         return self._write(old, changed(old, change))
 
-    def _write(self, old: Picture, new: Picture) -> Picture:
+    def _write(self, old: ImageState, new: ImageState) -> ImageState:
         original = self.original(new.key)
         if original.path is None:
             raise SpecksError(f"{new.image} cannot be edited. {original.failure}")
@@ -167,7 +167,7 @@ class Workspace:
         self.store.write(old, new)
         return new
 
-    def _merged(self, original: Original, stored: Picture | None) -> Picture:
+    def _merged(self, original: Original, stored: ImageState | None) -> ImageState:
         first = original.picture
         if stored is None or original.path is None:
             return first
@@ -184,7 +184,7 @@ class Workspace:
         waiting = [item for item in stored.items if item.state == "proposed"]
         return replace(stored, items=(*given, *waiting), labelled=first.labelled)
 
-    def _keep(self, picture: Picture) -> None:
+    def _keep(self, picture: ImageState) -> None:
         if self.pictures.get(picture.key) != picture:
             self.version += 1
             self.pictures[picture.key], self.changed_at[picture.key] = picture, self.version

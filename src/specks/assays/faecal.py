@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from specks.assays import intervals
 from specks.assays.quantities import CHAMBERS, Quantities, named
-from specks.assays.results import Counting, Remark, Result, Row, figure
+from specks.assays.results import Counting, Remark, Result, ResultRow, figure
 from specks.assays.specimens import Specimen
 from specks.assays.tally import imaged_area, tally
 from specks.core.errors import SpecksError
@@ -45,10 +45,10 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     for name, count in zip(classes, counted.totals, strict=True):
         # A fixed factor would take a failed image for an empty one. By area, the image only leaves a smaller sample.
         if fixed and not specimen.complete:
-            rows.append(Row(name, count, UNIT))
+            rows.append(ResultRow(name, count, UNIT))
         else:
             low, high = intervals.poisson(count)
-            rows.append(Row(name, count, UNIT, count * method.factor, low * method.factor, high * method.factor))
+            rows.append(ResultRow(name, count, UNIT, count * method.factor, low * method.factor, high * method.factor))
     return Result(specimen, counted, tuple(rows), method.working, tuple(notes), factor=method.factor, area=area)
 
 

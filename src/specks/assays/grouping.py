@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from specks.assays.quantities import Grouping, Quantities, option_for
-from specks.assays.sheet import Entry, SampleSheet
+from specks.assays.sheet import SampleSheet, SheetRow
 from specks.assays.specimens import Field, Specimen
 from specks.core.errors import SpecksError
-from specks.labels.words import folded, listed, natural, stem
+from specks.labels.names import folded, listed, natural, stem
 
 Namer = Callable[[Field], str | None]
 """The name of a field's specimen, or None where it has none."""
@@ -85,7 +85,7 @@ class _Index:
                 for start in range(len(place)):
                     self._places["/".join(place[start:])]["/".join(place[1:])].append(index)
 
-    def find(self, entry: Entry) -> list[int]:
+    def find(self, entry: SheetRow) -> list[int]:
         if self._by_name and not entry.images and (named := self._named.get(_key(entry.specimen))):
             return named
         key = _key(entry.images or entry.specimen)
@@ -108,8 +108,8 @@ def _by_sheet(
     fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet, quantities: Quantities
 ) -> Grouped:
     index = _Index(fields, root, namer)
-    owners: dict[int, Entry] = {}
-    entries: dict[str, list[Entry]] = defaultdict(list)
+    owners: dict[int, SheetRow] = {}
+    entries: dict[str, list[SheetRow]] = defaultdict(list)
     members: dict[str, list[Field]] = defaultdict(list)
     warnings = [f"{sheet.path.name}: these columns were not used: {listed(sheet.unused, 12)}."] if sheet.unused else []
     for entry in sheet.entries:
@@ -146,7 +146,9 @@ def _by_sheet(
     return Grouped(specimens, tuple(warnings))
 
 
-def _specimen(sheet: SampleSheet, entries: Sequence[Entry], fields: Sequence[Field], defaults: Quantities) -> Specimen:
+def _specimen(
+    sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field], defaults: Quantities
+) -> Specimen:
     """What is true of the whole specimen may stand on any of its rows, or on all."""
     facts: dict[tuple[str, str], tuple[float | str, int]] = {}
     for entry in entries:

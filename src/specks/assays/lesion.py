@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import FINDINGS, Counting, Result, Row
+from specks.assays.results import FINDINGS, Counting, Result, ResultRow
 from specks.assays.specimens import Field, Span, Specimen
 from specks.assays.tally import tally
 from specks.core import geometry
@@ -38,11 +38,11 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     rows = []
     for label, (name, count) in enumerate(zip(classes, counted.totals, strict=True)):
         if not specimen.complete:
-            rows.append(Row(name, count, FINDINGS))
+            rows.append(ResultRow(name, count, FINDINGS))
         elif counting.false_rates is None:
-            rows.append(Row(name, count, FINDINGS, count))
+            rows.append(ResultRow(name, count, FINDINGS, count))
         else:
-            rows.append(Row(name, count, FINDINGS, count, intervals.fewest_real(scores[labels == label]), count))
+            rows.append(ResultRow(name, count, FINDINGS, count, intervals.fewest_real(scores[labels == label]), count))
     joined = any(one.volume for one in specimen.fields)
     return Result(specimen, counted, tuple(rows), "A lesion's boxes in neighbouring slices are one finding" * joined)
 

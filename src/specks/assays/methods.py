@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from specks.assays import faecal, intervals, lesion, semen, urine
-from specks.assays.results import FINDINGS, Counting, Remark, Result, Row, Status, plural
+from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, Status, plural
 from specks.assays.specimens import Specimen
 from specks.assays.tally import COUNTED, CUT, REPEAT, tally
 from specks.core.errors import SpecksError
-from specks.labels.words import listed
+from specks.labels.names import listed
 
 REPEATED = 0.9
 """A field that another covers this much of is a repeat."""
@@ -55,7 +55,7 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
     """Raises `SpecksError`, naming the quantity, where one is missing or does not fit the images."""
     method = assay_named(assay)
     if not specimen.read:
-        blank = tuple(Row(name, None, method.unit) for name in classes)
+        blank = tuple(ResultRow(name, None, method.unit) for name in classes)
         result = Result(specimen, tally(specimen, len(classes), "all"), blank)
         return replace(result, notes=tuple(_gaps(specimen)), status="incomplete")
     try:
@@ -74,7 +74,7 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
     for row in result.rows:
         untrained = by_model and row.name in counting.untrained
         if untrained or (flagged == 1 and nothing_seen):
-            row = Row(row.name, row.count, row.unit)
+            row = ResultRow(row.name, row.count, row.unit)
         false = expected.get(row.name)
         by_chance = false is not None and intervals.could_be_chance(row.count or 0, false)
         if row.unit == FINDINGS:  # Each finding has a chance of its own, and one sure finding is enough.

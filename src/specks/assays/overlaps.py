@@ -18,7 +18,8 @@ from specks.assays.tally import footprint
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import SILENT, Progress
-from specks.labels.audit import Viewer, find_duplicates
+from specks.images import ImageReader
+from specks.labels.audit import find_duplicates
 from specks.labels.audit.alignment import compare
 
 REACH = 30
@@ -51,14 +52,14 @@ class _Thumbnail:
         return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
 
 
-def with_overlaps(specimens: Sequence[Specimen], viewer: Viewer, progress: Progress = SILENT) -> list[Specimen]:
+def with_overlaps(specimens: Sequence[Specimen], reader: ImageReader, progress: Progress = SILENT) -> list[Specimen]:
     """The same specimens with their `overlaps` and `twins`. An image that cannot be opened is passed over."""
     places = [(s, f) for s, one in enumerate(specimens) for f, field in enumerate(one.fields) if field.failure is None]
     samples = tuple(specimens[s].fields[f].sample for s, f in places)
     links: list[_Links] = [{} for _ in specimens]
     twins: list[list[tuple[str, str]]] = [[] for _ in specimens]
     unsure = set()
-    for pair in find_duplicates(Dataset(samples, ()), viewer, progress=progress):
+    for pair in find_duplicates(Dataset(samples, ()), reader, progress=progress):
         (first, a), (second, b) = places[pair.a], places[pair.b]
         if first == second:
             links[first][a, b] = np.vstack([pair.matrix, [0, 0, 1]])
@@ -70,7 +71,7 @@ def with_overlaps(specimens: Sequence[Specimen], viewer: Viewer, progress: Progr
     done = 0
     for at, (specimen, own) in enumerate(zip(specimens, links, strict=True)):
         before: deque[_Thumbnail] = deque(maxlen=REACH)
-        for later in _thumbnails(specimen, viewer):
+        for later in _thumbnails(specimen, reader):
             for earlier in before:
                 key = earlier.index, later.index
                 if (at, *key) in unsure and not _share_grain(earlier, later, own[key]):
@@ -85,13 +86,13 @@ def with_overlaps(specimens: Sequence[Specimen], viewer: Viewer, progress: Progr
     ]
 
 
-def _thumbnails(specimen: Specimen, viewer: Viewer) -> Iterator[_Thumbnail]:
+def _thumbnails(specimen: Specimen, reader: ImageReader) -> Iterator[_Thumbnail]:
     for index, field in enumerate(specimen.fields if len(specimen.fields) > 1 else ()):
         if field.failure is None and not field.is_crop:
             scale = min(1, SIDE / max(field.size))
             width, height = (cv2.getOptimalDFTSize(max(32, round(side * scale))) for side in field.size)
             try:
-                with viewer.open(field.sample) as view:
+                with reader.view_sample(field.sample) as view:
                     grey = cv2.cvtColor(view.read(size=(width, height)), cv2.COLOR_RGB2GRAY)
             except SpecksError:
                 continue

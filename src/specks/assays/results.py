@@ -50,7 +50,7 @@ class Counting:
 
 
 @dataclass(frozen=True)
-class Row:
+class ResultRow:
     """One class of one specimen, in one unit. What is not known is None, and never zero."""
 
     name: str
@@ -98,7 +98,7 @@ class Replicates:
 class Result:
     specimen: Specimen
     tally: Tally
-    rows: tuple[Row, ...]
+    rows: tuple[ResultRow, ...]
     working: str = ""
     """The arithmetic in words, with the quantities that went into it."""
     notes: tuple[Remark, ...] = ()

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import NOT_ASSESSED, Counting, Remark, Replicates, Result, Row, plural
+from specks.assays.results import NOT_ASSESSED, Counting, Remark, Replicates, Result, ResultRow, plural
 from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
-from specks.labels.words import words
+from specks.labels.names import words
 
 UNIT = "% of heads"
 ENOUGH = 200
@@ -54,9 +54,9 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     for name, count in zip(classes, counted.totals, strict=True):
         if total and is_assessed(name):
             low, high = intervals.binomial(count, total)
-            rows.append(Row(name, count, UNIT, 100 * count / total, 100 * low, 100 * high))
+            rows.append(ResultRow(name, count, UNIT, 100 * count / total, 100 * low, 100 * high))
         else:
-            rows.append(Row(name, count, UNIT if is_assessed(name) else NOT_ASSESSED))
+            rows.append(ResultRow(name, count, UNIT if is_assessed(name) else NOT_ASSESSED))
     working = f"100 x count / {plural(total, 'head')} assessed"
     return Result(specimen, counted, tuple(rows), working, tuple(notes), replicates=replicates)
 

@@ -14,8 +14,8 @@ from specks.assays.results import Band
 from specks.assays.specimens import ALL_CLASSES
 from specks.core.errors import SpecksError
 from specks.labels import columns
+from specks.labels.names import folded, listed
 from specks.labels.sheets import Row, Sheet, heading_key, read_sheet
-from specks.labels.words import folded, listed
 
 _HEADINGS = {
     "specimen": (
@@ -49,7 +49,7 @@ _BAND_HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class SheetRow:
     """One row. A specimen may have several."""
 
     line: int
@@ -68,7 +68,7 @@ class Entry:
 @dataclass(frozen=True)
 class SampleSheet:
     path: Path
-    entries: tuple[Entry, ...]
+    entries: tuple[SheetRow, ...]
     unused: tuple[str, ...]
     """Headings that mean nothing to specks."""
 
@@ -129,7 +129,7 @@ def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
 
 def _entry(
     sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str, int], spellings: dict[str, str]
-) -> Entry:
+) -> SheetRow:
     """`spellings` gathers how each flock and replicate was first written, so that North and north are one."""
 
     def number(column: int | None, zero_allowed: bool = False) -> float | None:
@@ -154,7 +154,7 @@ def _entry(
     if not row.text(at["specimen"]) and not (bare and row.cells[0]):
         raise ValueError("it names no specimen. Repeat the name on each of a specimen's rows")
     in_mm = number(at.get("pixel_size_mm"))
-    return Entry(
+    return SheetRow(
         row.line,
         " ".join((row.text(at["specimen"]) or row.cells[0]).split()),
         text("images"),

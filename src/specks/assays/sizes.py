@@ -12,8 +12,7 @@ from specks.assays.results import Result
 from specks.assays.tally import COUNTED
 from specks.core import geometry
 from specks.core.errors import SpecksError
-from specks.images import View
-from specks.labels.audit import Viewer
+from specks.images import ImageReader, View
 
 MOST_FITTED = 200
 """Of each class in a specimen, a seeded sample of this many boxes have an ellipse fitted to their pixels."""
@@ -36,7 +35,7 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Spread:
+class SizeSummary:
     """The sizes of one class. Each triple is the median, and the 5th and 95th centiles."""
 
     label: int
@@ -47,7 +46,7 @@ class Spread:
     ratio: tuple[float, ...]
 
 
-def measure(result: Result, viewer: Viewer) -> dict[Place, Size]:
+def measure(result: Result, reader: ImageReader) -> dict[Place, Size]:
     """By the model's own measurement, else by the object's outline, else by an ellipse fitted inside its box."""
     fields, sizes = result.specimen.fields, {}
     boxed: dict[int, list[Place]] = defaultdict(list)
@@ -69,14 +68,14 @@ def measure(result: Result, viewer: Viewer) -> dict[Place, Size]:
             chosen[at].append(index)
     for at, indices in chosen.items():
         # The report says which images could not be opened again.
-        with suppress(SpecksError), viewer.open(fields[at].sample) as view:
+        with suppress(SpecksError), reader.view_sample(fields[at].sample) as view:
             for index in indices:
                 if ellipse := _fit(view, fields[at].objects.boxes[index], fields[at].size):
                     sizes[at, index] = Size(*ellipse.axes, ellipse.ring())
     return sizes
 
 
-def spreads(result: Result, sizes: Mapping[Place, Size]) -> list[Spread]:
+def spreads(result: Result, sizes: Mapping[Place, Size]) -> list[SizeSummary]:
     """In micrometres if every image has a pixel size, and otherwise in pixels."""
     fields = result.specimen.fields
     known = all(field.sample.pixel_size for field in result.specimen.read)
@@ -87,7 +86,9 @@ def spreads(result: Result, sizes: Mapping[Place, Size]) -> list[Spread]:
             (size.length * scale, size.width * scale, size.length / size.width)
         )
     return [
-        Spread(label, len(rows), "um" if known else "px", *map(tuple, np.percentile(rows, [50, 5, 95], 0).T.tolist()))
+        SizeSummary(
+            label, len(rows), "um" if known else "px", *map(tuple, np.percentile(rows, [50, 5, 95], 0).T.tolist())
+        )
         for label, rows in sorted(by_class.items())
     ]
 

@@ -34,7 +34,7 @@ class Flock:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class ManualAgreement:
     """Bland and Altman's bias and limits, for counted minus manual."""
 
     class_name: str
@@ -78,7 +78,7 @@ def flocks(results: Sequence[Result]) -> list[Flock]:
     return summaries
 
 
-def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Agreement]:
+def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[ManualAgreement]:
     """For the total and each class that has manual counts, over the complete specimens."""
     found = []
     for key in (ALL_CLASSES, *classes):
@@ -88,7 +88,7 @@ def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Agreem
             manual = tuple(result.specimen.manual[key] for result in paired)
             seen = agreement(np.subtract(counted, manual))
             found.append(
-                Agreement(
+                ManualAgreement(
                     key, tuple(result.specimen.name for result in paired), counted, manual, seen.bias, seen.limits
                 )
             )

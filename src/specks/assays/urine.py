@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from specks.assays import intervals
 from specks.assays.quantities import named
-from specks.assays.results import Band, Counting, Remark, Result, Row, figure
+from specks.assays.results import Band, Counting, Remark, Result, ResultRow, figure
 from specks.assays.specimens import Specimen
 from specks.assays.tally import imaged_area, tally
 from specks.core.errors import SpecksError
@@ -62,15 +62,15 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     return Result(specimen, counted, tuple(rows), "; ".join(working), tuple(notes), area=area)
 
 
-def _row(name: str, count: int, unit: str, factor: float, bands: Sequence[Band]) -> Row:
+def _row(name: str, count: int, unit: str, factor: float, bands: Sequence[Band]) -> ResultRow:
     value, low, high = (number * factor for number in (count, *intervals.poisson(count)))
     in_unit = sorted((band for band in bands if band.unit == unit), key=lambda band: band.up_to)
     own = [band for band in in_unit if band.class_name == name] or [band for band in in_unit if not band.class_name]
     if not own:
-        return Row(name, count, unit, value, low, high)
+        return ResultRow(name, count, unit, value, low, high)
     band, lowest, highest = (
         # As it is printed, so that a result shown as 2 is never above a band that ends at 2.
         next((b.name for b in own if float(figure(n).replace(",", "")) <= b.up_to), f"over {own[-1].up_to:g}")
         for n in (value, low, high)
     )
-    return Row(name, count, unit, value, low, high, band, (lowest, highest) if lowest != highest else ())
+    return ResultRow(name, count, unit, value, low, high, band, (lowest, highest) if lowest != highest else ())

@@ -13,7 +13,7 @@ from specks.labels.options import LabelOptions
 from specks.training.settings import Overrides, Start
 
 if TYPE_CHECKING:
-    from specks.reports.evaluation import Comparison, Evaluation
+    from specks.evaluation.results import Comparison, Evaluation
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def run(
         runtime: What runs a detector. The default is the one that 'specks predict' takes.
         overwrite: Replace the evaluation at --out.
     """
-    from specks.reports.evaluation import Comparison, Evaluation
+    from specks.evaluation.results import Comparison, Evaluation
 
     with TerminalProgress() as progress:
         shared = {
@@ -115,7 +115,7 @@ def _training(folds: Folds) -> dict[str, Any]:
 
 
 def _show_evaluation(result: "Evaluation") -> None:
-    from specks.reports.evaluation import TITLES
+    from specks.evaluation.results import TITLES
 
     show(f"{result.model} on {_images(result)}")
     names = ["ap", "ap50", "ap75"] * result.trial.ranked + ["precision", "recall", "f1", "count_error", "count_bias"]
@@ -136,7 +136,7 @@ def _show_evaluation(result: "Evaluation") -> None:
 
 
 def _show_comparison(result: "Comparison") -> None:
-    from specks.reports.evaluation import TITLES
+    from specks.evaluation.results import TITLES
 
     show(f"{result.first.model} against {result.second.model} on {_images(result.first)}")
     figures = [(title, result.overall[name]) for name, title in TITLES.items() if name in result.overall]

@@ -55,3 +55,13 @@ def contains(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Whether each box holds each point, (len(boxes), len(points))."""
     within = (points >= boxes[:, None, :2]) & (points < boxes[:, None, 2:])
     return within[..., 0] & within[..., 1]
+
+
+def bounds(points: np.ndarray) -> np.ndarray:
+    """Return the box round (K, 2) points."""
+    return np.concatenate([points.min(0), points.max(0)])
+
+
+def axis_frame(axis: np.ndarray) -> np.ndarray:
+    """Return the (2, 2) rotation whose rows run along and across a unit vector."""
+    return np.array([axis, [-axis[1], axis[0]]])

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+UNCLASSIFIED = "unclassified"
+"""The class of an object that was found but not named. Where a model has it, it is the last."""
+_UNKNOWN: dict[str, Any] = {"classes": 0, "scores": 1.0, "groups": -1, "directions": np.nan, "reasons": ""}
+"""The value, and so the type, that each (N,) column has where it is not given."""
+
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """Parallel arrays with one entry an object. Build one with `Objects.of`."""
+    """Parallel arrays with one entry for each object. Build one with `Objects.of`."""
 
     boxes: np.ndarray
     """(N, 4) float64, in pixels of the full-size image as a viewer shows it."""
@@ -22,10 +27,16 @@ class Objects:
     """(N,) objects: a tuple of (K, 2) polygons, one for each piece. Empty where only the box is known."""
     groups: np.ndarray
     """(N,) int64. Objects with one number are parts of one thing, as in LabelMe's groups; -1 is none."""
+    probabilities: np.ndarray
+    """(N, C) float64: a classifier's probability of each of the first C classes, or NaN. C is 0 without one."""
+    directions: np.ndarray
+    """(N,) float64 degrees clockwise from +x towards the object's front, or NaN."""
+    reasons: np.ndarray
+    """(N,) str: why a stage left the object unclassified, or empty."""
 
     def __post_init__(self) -> None:
-        if {len(self.classes), len(self.scores), len(self.outlines), len(self.groups)} != {len(self.boxes)}:
-            raise ValueError("boxes, classes, scores, outlines and groups must have one entry for each object")
+        if len({len(column) for column in vars(self).values()}) > 1:
+            raise ValueError(f"{', '.join(vars(self))} must each have one entry for each object")
 
     @classmethod
     def of(
@@ -33,34 +44,51 @@ class Objects:
         boxes: ArrayLike = (),
         classes: ArrayLike | None = None,
         scores: ArrayLike | None = None,
-        outlines: Sequence[Sequence[np.ndarray]] | None = None,
+        outlines: Sequence[Sequence[ArrayLike]] | None = None,
         groups: ArrayLike | None = None,
+        *,
+        probabilities: ArrayLike | None = None,
+        **extras: ArrayLike | None,
     ) -> Self:
+        """Build objects from array-likes. A column that is left out is marked as unknown."""
         corners = np.asarray(boxes, np.float64).reshape(-1, 4)
         count = len(corners)
-        pieces = [()] * count if outlines is None else [tuple(outline) for outline in outlines]
-        return cls(
-            corners,
-            np.zeros(count, np.int64) if classes is None else np.asarray(classes, np.int64),
-            np.ones(count) if scores is None else np.asarray(scores, np.float64),
-            np.fromiter(pieces, object, len(pieces)),
-            np.full(count, -1) if groups is None else np.asarray(groups, np.int64),
-        )
+        columns: dict[str, Any] = {"classes": classes, "scores": scores, "groups": groups, **extras}
+        for name, unknown in _UNKNOWN.items():
+            kind = object if isinstance(unknown, str) else type(unknown)
+            given = columns.get(name)
+            columns[name] = np.full(count, unknown, kind) if given is None else np.asarray(given, kind)
+        pieces = [()] * count if outlines is None else [tuple(map(np.asarray, outline)) for outline in outlines]
+        table = np.zeros((count, 0)) if probabilities is None or not count else np.asarray(probabilities, np.float64)
+        return cls(corners, outlines=np.fromiter(pieces, object, len(pieces)), probabilities=table, **columns)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate objects. Those with no class probabilities get NaN where others have some."""
         if not parts:
             return cls.of()
-        return cls(*(np.concatenate(column) for column in zip(*(part._columns() for part in parts), strict=True)))
+        columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
+        if width := max(table.shape[1] for table in columns["probabilities"]):
+            columns["probabilities"] = [
+                table if table.shape[1] else np.full((len(table), width), np.nan) for table in columns["probabilities"]
+            ]
+        return cls(**{name: np.concatenate(column) for name, column in columns.items()})
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
-        return type(self)(*(column[which] for column in self._columns()))
+        return type(self)(**{name: column[which] for name, column in vars(self).items()})
+
+    def with_columns(self, **columns: Any) -> Self:
+        """Return a copy with some columns replaced, given as `Objects.of` takes them."""
+        return self.of(**vars(self) | columns)
 
     def counts(self, class_count: int) -> np.ndarray:
+        """Count the objects of each class."""
         return np.bincount(self.classes, minlength=class_count)
 
-    def _columns(self) -> tuple[np.ndarray, ...]:
-        return self.boxes, self.classes, self.scores, self.outlines, self.groups
+    def to_lists(self) -> dict[str, list[Any]]:
+        """Return the columns as plain lists, from which `Objects.of(**lists)` builds them again."""
+        outlines = [[piece.tolist() for piece in outline] for outline in self.outlines]
+        return {name: column.tolist() for name, column in vars(self).items()} | {"outlines": outlines}

@@ -4,12 +4,14 @@ from specks.images.files import ImageFile, find_images
 from specks.images.formats import is_image, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
 from specks.images.orientation import to_viewer
+from specks.images.reader import ImageReader
 from specks.images.series import order_series
 from specks.images.source import Region, Source
 from specks.images.view import View
 
 __all__ = [
     "ImageFile",
+    "ImageReader",
     "Intensity",
     "Region",
     "Source",

@@ -24,9 +24,18 @@ class View:
     """
 
     def __init__(
-        self, source: Source, intensity: Intensity, frame: int = 0, depth: int | None = None, span: Span | None = None
+        self,
+        source: Source,
+        intensity: Intensity,
+        frame: int = 0,
+        depth: int | None = None,
+        span: Span | None = None,
+        pixel_size: float | None = None,
     ) -> None:
         self.source, self.intensity, self.frame = source, intensity, frame
+        self.size = source.width, source.height
+        self.pixel_size = pixel_size or source.pixel_size
+        """Micrometres per pixel, where known."""
         self._tone = Tone(source, intensity, frame, depth, span)
         self._toned: dict[int, np.ndarray] = {}
 

@@ -1,28 +1,22 @@
 """`model.json`: everything but the weights that prediction needs, and where the model came from."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from specks.core.errors import SpecksError
+from specks.core.stored import FORMAT_VERSION, Stored
 from specks.images import Intensity
-from specks.inference.familiarity import Familiar
+from specks.inference.ood import OodCheck
 from specks.metrics.calibration import Calibration
 from specks.metrics.scores import Scores
 from specks.metrics.thresholds import Threshold
 
-FORMAT_VERSION = 1
 MOST_ENLARGEMENT = 16
 SPERM_HEAD = "sperm-head"
-"""The architecture that outlines and classifies, and has a training and an evaluation of its own."""
-SECOND_STAGES = {SPERM_HEAD: "specks.inference.heads.stage"}
-"""The architectures that have a second stage, each with the module whose `open_stage` builds it."""
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+"""The preset of a `lite` detector and the stages for sperm heads."""
 
 
 class Framing(Stored):
@@ -50,11 +44,27 @@ class Framing(Stored):
         return factor
 
 
+class StageCard(Stored):
+    """One stage of a model's pipeline."""
+
+    kind: str
+    """A key of `inference.stages.STAGES`."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
 class Card(Framing):
+    """The content of `model.json`."""
+
     format_version: int = FORMAT_VERSION
     specks_version: str
     arch: str
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    """What the whole pipeline names objects."""
+    detector_classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    """What the detector's graph scores: the same, unless a stage names the objects anew."""
+    stages: tuple[StageCard, ...] = ()
+    checksums: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of the folder's other files, by name. Version 1 has none."""
     parameters: int
     stride: Annotated[int, Field(ge=1, le=128)]
     """The sides of the network's input are multiples of this."""
@@ -63,11 +73,11 @@ class Card(Framing):
     longest_object: Annotated[float, Field(gt=0, le=1024)]
     """In working pixels. Tiles overlap by more than this."""
     nms_iou: Annotated[float, Field(gt=0, lt=1)]
-    glass_limit: Annotated[float, Field(ge=0, le=255)] = 0
+    blank_tile_limit: Annotated[float, Field(ge=0, le=255)] = 0
     """A tile with no edge this steep, in grey levels, is blank glass and is not searched."""
     calibration: Calibration = Calibration()
     thresholds: dict[str, Threshold]
-    familiar: Familiar = Familiar({})
+    ood_check: OodCheck = OodCheck({})
     validation: Scores | None = None
     description: str = ""
     credit: str = ""
@@ -79,14 +89,21 @@ class Card(Framing):
             raise ValueError("thresholds must name each class once")
         return self
 
-    def with_stage(self, arch: str, classes: Sequence[str]) -> Self:
-        """From the card of a detector of one class. Each of the stage's classes takes the detector's threshold."""
-        thresholds = dict.fromkeys(classes, self.thresholds[self.classes[0]])
-        return self.model_copy(update={"arch": arch, "classes": tuple(classes), "thresholds": thresholds})
+    @property
+    def renames(self) -> bool:
+        """Whether a stage replaces the detector's classes with its own."""
+        return self.classes != self.detector_classes
 
-    def without_stage(self) -> Self:
-        return self.with_stage("lite", list(self.object_sizes)) if self.arch in SECOND_STAGES else self
+    def with_classes(self, classes: Sequence[str]) -> Self:
+        """Return the card with other classes, each of which takes the first class's threshold."""
+        thresholds = dict.fromkeys(classes, self.thresholds[self.classes[0]])
+        return self.model_copy(update={"classes": tuple(classes), "thresholds": thresholds})
+
+    def without_stages(self) -> Self:
+        """Return the card of the detector alone."""
+        card = self.with_classes(self.detector_classes) if self.renames else self
+        return card.model_copy(update={"stages": ()})
 
     def cutoffs(self, min_score: float | None = None) -> np.ndarray:
-        """The score that each class must reach."""
+        """Return the score that each class must reach to be counted."""
         return np.array([self.thresholds[name].score if min_score is None else min_score for name in self.classes])

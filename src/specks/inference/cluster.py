@@ -12,8 +12,8 @@ from typing import Any
 from specks.core.errors import SpecksError, require_extra
 from specks.core.progress import Progress
 from specks.core.version import __version__
-from specks.inference.folder import model_digest
 from specks.inference.jobs import Job
+from specks.inference.model import model_digest
 from specks.inference.scanning import Outcome, Scanner, Search
 
 FILES_IN_A_TASK = 8

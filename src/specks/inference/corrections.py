@@ -11,7 +11,7 @@ import numpy as np
 from specks.inference.results import Results
 from specks.inference.tables import at_edge
 from specks.labels.edits import Edits, find_edits
-from specks.labels.edits.records import Box, Item, Key, Picture, digest, printable
+from specks.labels.edits.records import Box, ImageState, Item, Key, digest, printable
 
 Row = dict[str, str]
 CORNERS = ("x_min", "y_min", "x_max", "y_max")
@@ -114,12 +114,12 @@ def row_box(row: Row) -> Box:
     return x0, y0, x1, y1
 
 
-def _of_other_files(pictures: list[Picture], results: Results) -> Iterable[str]:
+def _of_other_files(pictures: list[ImageState], results: Results) -> Iterable[str]:
     paths = {printable(name): path for name, path in results.paths().items()} if pictures else {}
     return (p.image for p in pictures if p.image not in paths or digest(paths[p.image]) != p.digest)
 
 
-def _cells(picture: Picture, item: Item) -> Row:
+def _cells(picture: ImageState, item: Item) -> Row:
     return {
         "image": picture.image,
         "frame": str(picture.frame),

@@ -4,7 +4,7 @@ import platform
 from importlib.util import find_spec
 
 from specks.core.errors import SpecksError, require_extra
-from specks.inference.folder import GRAPH, INT8_GRAPH, Model
+from specks.inference.model import GRAPH, INT8_GRAPH, Model
 from specks.inference.openvino_runtime import OpenVinoNetwork
 from specks.inference.runtime import OnnxNetwork, offers_cuda
 
@@ -36,7 +36,7 @@ def choose_engine(model: Model, asked: str | None = None) -> str:
 
 
 def open_network(model: Model, engine: str | None, streams: int, threads: int) -> OnnxNetwork | OpenVinoNetwork:
-    classes, engine = len(model.card.classes), choose_engine(model, engine)
+    classes, engine = len(model.card.detector_classes), choose_engine(model, engine)
     if engine == "onnx":
         return OnnxNetwork(model.folder / GRAPH, classes, threads)
     graph, precision = (INT8_GRAPH, "int8") if engine == "openvino-int8" else (GRAPH, "float32")

@@ -16,8 +16,8 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.version import __version__
 from specks.images import ImageFile
-from specks.inference.folder import model_digest
 from specks.inference.jobs import Job
+from specks.inference.model import model_digest
 from specks.inference.scanning import Failure, Frame, Outcome, Search
 
 _OPENING = b"specks predict "
@@ -91,11 +91,8 @@ def _entry(outcome: Outcome) -> Any:
         return outcome.reason
     entries = []
     for frame in outcome:
-        found = frame.objects
-        outlines = [[ring.tolist() for ring in outline] for outline in found.outlines]
-        objects = found.boxes.tolist(), found.classes.tolist(), found.scores.tolist(), outlines
         affine = None if frame.affine is None else frame.affine.tolist()
-        entries.append(vars(frame) | {"file": None, "objects": objects, "affine": affine})
+        entries.append(vars(frame) | {"file": None, "objects": frame.objects.to_lists(), "affine": affine})
     return entries
 
 
@@ -104,9 +101,8 @@ def _outcome(file: ImageFile, entry: Any) -> Outcome:
         return Failure(file, entry)
     frames = []
     for fields in entry:
-        boxes, classes, scores, outlines = fields["objects"]
-        objects = Objects.of(boxes, classes, scores, [list(map(np.array, outline)) for outline in outlines])
+        objects = Objects.of(**fields["objects"])
         affine = None if fields["affine"] is None else np.array(fields["affine"])
-        tuples = {name: tuple(fields[name]) for name in ("size", "flags", "details")}
+        tuples = {name: tuple(fields[name]) for name in ("size", "flags")}
         frames.append(Frame(**fields | tuples | {"file": file, "objects": objects, "affine": affine}))
     return frames

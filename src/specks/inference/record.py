@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from specks.core.dataset import Sample
-from specks.inference.card import FORMAT_VERSION, Stored
+from specks.core.stored import FORMAT_VERSION, Stored
 
 _HASHED_BYTES = 1 << 22
 
@@ -23,10 +23,10 @@ _FLAT = 0.5
 MOST_DIFFERENT = 14
 """Of the 128 bits. Unrelated pictures differ in about 64."""
 
-Likeness = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+PerceptualHash = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 
-class Point(Stored):
+class CurvePoint(Stored):
     """One point of the training curve."""
 
     step: int
@@ -43,10 +43,10 @@ class Record(Stored):
     seconds: float
     device: str
     precision: str
-    curve: tuple[Point, ...]
+    curve: tuple[CurvePoint, ...]
     images: dict[str, tuple[str, ...]]
     """The fingerprints of each split's images. They reveal no name and no pixel."""
-    likenesses: dict[str, tuple[Likeness, ...]] = Field(default_factory=dict)
+    perceptual_hashes: dict[str, tuple[PerceptualHash, ...]] = Field(default_factory=dict)
     """For train and val, 128 bits an image that survive re-saving and resizing. No picture can be drawn from so few."""
 
     def after(self, parent: "Record") -> Self:
@@ -57,7 +57,10 @@ class Record(Stored):
                 split: tuple(sorted({*own.get(split, ()), *older.get(split, ())})) for split in ("train", "val")
             }
 
-        both = {"images": united(self.images, parent.images), "likenesses": united(self.likenesses, parent.likenesses)}
+        both = {
+            "images": united(self.images, parent.images),
+            "perceptual_hashes": united(self.perceptual_hashes, parent.perceptual_hashes),
+        }
         return self.model_copy(update=both)
 
 
@@ -73,13 +76,13 @@ def fingerprints(samples: Iterable[Sample]) -> tuple[str, ...]:
     return tuple(sorted(map(fingerprint, samples)))
 
 
-def likenesses(pictures: Iterable[np.ndarray]) -> tuple[str, ...]:
+def perceptual_hashes(pictures: Iterable[np.ndarray]) -> tuple[str, ...]:
     """Of (H, W, 3) uint8 pictures at any size. Blank ones have none."""
     return tuple(sorted(bits.tobytes().hex() for pixels in pictures for bits in _bits([_thumbnail(pixels)])))
 
 
-class Lookalikes:
-    """Tells whether a picture is one of those with these likenesses, also turned or mirrored."""
+class HashIndex:
+    """Tells whether a picture is one of those with these perceptual_hashes, also turned or mirrored."""
 
     def __init__(self, known: Sequence[str]) -> None:
         self._known = np.frombuffer(bytes.fromhex("".join(known)), np.uint64).reshape(-1, 1, 2)

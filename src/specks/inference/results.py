@@ -7,10 +7,10 @@ from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.core.output import cell_text
-from specks.images import find_images
-from specks.inference.card import FORMAT_VERSION, Card, Stored
-from specks.inference.folder import read_stored
-from specks.inference.reading import Reading
+from specks.core.stored import FORMAT_VERSION, Stored, read_stored
+from specks.images import ImageReader, find_images
+from specks.inference import migration
+from specks.inference.card import Card
 from specks.inference.tables import FINDINGS, IMAGES, OBJECTS
 
 RUN, PAGE = "run.json", "report.html"
@@ -24,7 +24,8 @@ class RunRecord(Stored):
     model: Card
     """A copy of model.json, so that the results can be read without the model."""
     inputs: tuple[str, ...]
-    reading: Reading
+    reader: ImageReader
+    scale: float
     min_score: float | None
     centred: bool = False
     runtime: str
@@ -87,4 +88,4 @@ def open_results(folder: str | Path) -> Results:
     folder = Path(folder)
     if not (folder / RUN).is_file():
         raise SpecksError(f"{folder} has no {RUN}, so it is not a folder that 'specks predict' wrote.")
-    return Results(folder, read_stored(folder / RUN, RunRecord))
+    return Results(folder, read_stored(folder / RUN, RunRecord, migration.run))

@@ -14,10 +14,6 @@ Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """(H, W, 3) uint8 RGB to candidate boxes (N, 4) and their raw scores (N, classes)."""
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
     import onnxruntime

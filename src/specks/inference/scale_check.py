@@ -7,9 +7,9 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.objects import Objects
+from specks.images import ImageReader
 from specks.inference.card import MOST_ENLARGEMENT, Card
-from specks.inference.finder import Finder
-from specks.inference.reading import Reading
+from specks.inference.pipeline import Pipeline
 from specks.inference.scanning import Frame
 from specks.inference.tiling import Tile, working_size
 
@@ -24,13 +24,13 @@ FAR_OFF = 1.35
 FEWEST_OBJECTS = 4
 
 
-def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> str | None:
+def scale_advice(pipeline: Pipeline, frames: Sequence[Frame], reader: ImageReader) -> str | None:
     """At the wrong scale a detector finds little, so the sizes of what it found are not enough: try other scales."""
-    card = finder.card
+    finder, card, scale = pipeline.detector, pipeline.detector.card, pipeline.options.scale
     frames = [frame for frame in frames if not (frame.pixel_size and card.pixel_size)]
     if not frames:
         return None
-    factors = [card.factor(*frame.size, frame.pixel_size, reading.zoom) for frame in frames]
+    factors = [card.factor(*frame.size, frame.pixel_size, scale) for frame in frames]
     cutoffs = card.cutoffs().clip(0.5)
     # A second stage has divided the detector's one class.
     detected = [replace(f.objects, classes=f.objects.classes.clip(0, len(cutoffs) - 1)) for f in frames]
@@ -44,7 +44,7 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
             if factor * zoom > MOST_ENLARGEMENT:
                 continue
             tile = _middle(frame.size, factor * zoom)
-            with reading.view(frame.file.path, frame.page, card.intensity) as view:
+            with reader.view(frame.file.path, frame.page) as view:
                 tried = finder.find_in_tile(tile, view.read(tile.region, tile.size), cutoffs.min())
             scores = card.calibration(tried.scores)
             sure = scores >= cutoffs[tried.classes]
@@ -62,7 +62,7 @@ def scale_advice(finder: Finder, frames: Sequence[Frame], reading: Reading) -> s
     remedy = "Give the images' --pixel-size in micrometres, or try" if card.pixel_size else "Try"
     return (
         f"The objects look about {ratio:.2g} times the size that this model was trained on, so counts may be wrong. "
-        f"{remedy} --scale {reading.zoom / ratio:.2g}."
+        f"{remedy} --scale {scale / ratio:.2g}."
     )
 
 

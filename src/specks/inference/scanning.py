@@ -10,15 +10,12 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.images import ImageFile, Source, View
-from specks.inference.engines import open_network
-from specks.inference.familiarity import BLANK, Look
-from specks.inference.finder import Finder
-from specks.inference.folder import open_model
+from specks.images import ImageFile, ImageReader, Source
 from specks.inference.jobs import REGION_TILES, Job
-from specks.inference.reading import Reading
-from specks.inference.stages import Details, open_stage
-from specks.inference.suppression import unrepeated
+from specks.inference.model import open_model
+from specks.inference.nms import nms
+from specks.inference.ood import BLANK
+from specks.inference.pipeline import Pipeline, PipelineOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,6 @@ class Frame:
     affine: np.ndarray | None = None
     """From (x, y, 1) to patient coordinates in mm."""
     flags: tuple[str, ...] = ()
-    details: Details = ()
 
 
 @dataclass(frozen=True)
@@ -56,58 +52,42 @@ class Search:
     """All that a job's outcome depends on, beside its file."""
 
     model: Path
-    reading: Reading = Reading()
-    min_score: float | None = None
-    centred: bool = False
-    engine: str = "onnx"
+    reader: ImageReader = ImageReader()
+    options: PipelineOptions = PipelineOptions()
 
 
 class Scanner:
-    """Does jobs. `streams` threads may call it at once."""
+    """Runs the model on one file or slide region at a time. `streams` threads may call it at once."""
 
     def __init__(self, search: Search, streams: int, threads: int) -> None:
-        model = open_model(search.model)
-        self._search, self._reading = search, search.reading
-        self.stage = open_stage(model, threads)
-        if search.centred and not self.stage:
-            raise SpecksError(f"--centred is for sperm-head models, and {model.name} is a {model.card.arch} detector.")
-        self.network = open_network(model.detector, search.engine, streams, threads)
-        self.finder = Finder(model.detector.card, self.network)
-        self._cutoffs = self.finder.card.cutoffs(search.min_score)
+        self.pipeline = Pipeline(open_model(search.model), search.options, streams, threads)
+        self._reader = search.reader
 
     def __call__(self, job: Job) -> Outcome:
         try:
-            with self._reading.open(job.file.path) as source:
+            with self._reader.open(job.file.path) as source:
                 pages = job.region[:1] if job.region else range(source.frames)
                 return [self._frame(job, source, page) for page in pages]
         except SpecksError as error:
             return Failure(job.file, str(error).removeprefix(f"{job.file.path}: "))
 
     def _frame(self, job: Job, source: Source, page: int) -> Frame:
-        card, reading = self.finder.card, self._reading
-        size, pixel_size = (source.width, source.height), reading.pixel_size or source.pixel_size
-        view = View(source, card.intensity, page, reading.depth)
+        view = self._reader.view_of(source, page)
+        tiles = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
+        found = self.pipeline.run(view, tiles=tiles)
         volume = job.series or (job.file.name if source.is_volume else None)
-        frame = Frame(
+        return Frame(
             file=job.file,
             page=page,
-            number=(reading.plane or page) if job.place is None else job.place,
-            size=size,
-            pixel_size=pixel_size,
-            objects=Objects.of(),
+            number=(self._reader.plane or page) if job.place is None else job.place,
+            size=view.size,
+            pixel_size=view.pixel_size,
+            objects=found.objects,
             stacked=source.frames > 1 or job.place is not None,
             volume=volume,
             affine=source.affine(page) if volume else None,
+            flags=found.flags,
         )
-        if not self._search.centred:
-            part = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
-            look, factor = Look(), card.factor(*size, pixel_size, reading.zoom)
-            objects = self.finder.find(view, size, factor, self._cutoffs, look, part)
-            frame = replace(frame, objects=objects, flags=card.familiar.flags(look))
-        if self.stage:
-            staged = self.stage(view, size, pixel_size, None if self._search.centred else frame.objects)
-            frame = replace(frame, objects=staged.objects, details=staged.details)
-        return frame
 
 
 def by_file(jobs: Iterable[Job], outcomes: Iterable[Outcome], nms_iou: float) -> Iterator[Outcome]:
@@ -125,13 +105,12 @@ def by_file(jobs: Iterable[Job], outcomes: Iterable[Outcome], nms_iou: float) ->
 
 def _joined(regions: Sequence[Frame], nms_iou: float) -> Frame:
     """A slide takes the flags that most of its regions have, leaving aside the glass round the specimen."""
-    objects, details = Objects.join([part.objects for part in regions]), [d for part in regions for d in part.details]
-    kept = unrepeated(objects, nms_iou)
+    objects = Objects.join([part.objects for part in regions])
+    kept = nms(objects, nms_iou)
     judged = [part for part in regions if BLANK not in part.flags or len(part.objects)] or regions
     votes = Counter(flag for part in judged for flag in part.flags)
     return replace(
         regions[0],
         objects=objects[kept],
-        details=tuple(details[index] for index in kept) if details else (),
         flags=tuple(flag for flag, count in votes.items() if 2 * count > len(judged)),
     )

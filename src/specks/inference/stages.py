@@ -1,37 +1,39 @@
-"""A second stage: a model that looks again at each object that the detector found.
+"""The stages that can follow a detector. A new one is a class and a line in `STAGES`."""
 
-Its folder holds an ordinary detector of one class, which `Model.detector` gives, beside the stage's own files.
-"""
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any, Protocol
 
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Protocol
-
+from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.card import SECOND_STAGES
-from specks.inference.folder import Model
+from specks.inference.model import CARD, Model
 
-Details = tuple[dict[str, str], ...]
-"""For each object, its cells in further columns of objects.csv. Numbers and fixed words only."""
-
-
-@dataclass(frozen=True, eq=False)
-class Staged:
-    objects: Objects
-    """With classes numbered as in the model's card."""
-    details: Details
+STAGES = {
+    "sperm-pose": "specks.inference.sperm.stages:PoseStage.open",
+    "sperm-classifier": "specks.inference.sperm.stages:ClassifierStage.open",
+    "sperm-overlaps": "specks.inference.sperm.stages:OverlapStage.open",
+}
+"""For each kind in model.json, its `Opener`. They are imported on use, which keeps a cold start short."""
 
 
-class SecondStage(Protocol):
-    """Several threads may call it at once."""
+class Stage(Protocol):
+    """Maps an image and its objects to objects. Several threads may call it at once."""
 
-    columns: tuple[str, ...]
-
-    def __call__(self, view: View, size: tuple[int, int], pixel_size: float | None, found: Objects | None) -> Staged:
-        """`found` is None where the image is taken as one object at its centre."""
+    def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
+        """`scale` is the detector's working pixels for each pixel of this image."""
 
 
-def open_stage(model: Model, threads: int) -> SecondStage | None:
-    module = SECOND_STAGES.get(model.card.arch)
-    return import_module(module).open_stage(model, threads) if module else None
+Opener = Callable[[Model, dict[str, Any], int], Stage]
+"""Builds a stage from the model, the stage's settings and the number of threads that it may use."""
+
+
+def open_stages(model: Model, threads: int) -> list[Stage]:
+    """Load the stages that a model's card lists, in order."""
+    stages = []
+    for stage in model.card.stages:
+        if stage.kind not in STAGES:
+            raise SpecksError(f"{model.folder / CARD} has a stage {stage.kind!r}. Upgrade specks to run it.")
+        opener: Opener = resolve_name(STAGES[stage.kind])
+        stages.append(opener(model, stage.settings, threads))
+    return stages

@@ -1,6 +1,7 @@
 """The tables of a results folder, written as the rows come."""
 
 import csv
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from specks.core import geometry
+from specks.core.measure import measure
+from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.output import path_cell, text_cell
 from specks.inference.findings import Finding, join_slices
 from specks.inference.scanning import Failure, Frame
@@ -19,6 +22,10 @@ _HEADERS = {
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
+_OUTLINE_COLUMNS = (
+    *("reason", "outline", "direction_deg", "length_px", "width_px", "area_px2", "perimeter_px", "ratio"),
+    *("length_um", "width_um", "area_um2", "perimeter_um"),
+)
 _ROWS_AT_ONCE = 4096
 
 
@@ -26,12 +33,30 @@ def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return geometry.cut_sides(boxes, size).max(1)
 
 
+def _outline_cells(objects: Objects, pixel_size: float | None) -> list[list[str]]:
+    """Format the `_OUTLINE_COLUMNS` and the probabilities. An object that is `cut` has no true size."""
+    sizes = measure(objects)
+    pixels = np.column_stack([sizes.length, sizes.width, sizes.area, sizes.perimeter, sizes.ratio])
+    pixels[objects.reasons == "cut"] = np.nan
+    micrometres = pixels[:, :4] * (pixel_size or np.nan) ** np.array([1, 1, 2, 1])
+    table = np.column_stack([objects.directions.round(1) % 360, pixels, micrometres, objects.probabilities])
+    decimals = [1, 2, 2, 2, 2, 3, 2, 2, 2, 2, *[4] * objects.probabilities.shape[1]]
+    return [
+        [reason, " ".join(f"{value:.1f}" for ring in outline[:1] for value in ring.flat)]
+        + ["" if math.isnan(value) else f"{value:.{places}f}" for value, places in zip(row, decimals, strict=True)]
+        for reason, outline, row in zip(objects.reasons, objects.outlines, table.tolist(), strict=True)
+    ]
+
+
 class Tables:
     """Use in a `with` block. The slices of a volume are held until it ends, as their findings depend on each other."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], columns: Sequence[str] = ()) -> None:
-        """`columns` are those that a second stage adds to objects.csv."""
-        self._folder, self._classes, self._columns = folder, classes, columns
+    def __init__(self, folder: Path, classes: Sequence[str], outlined: bool = False) -> None:
+        """With `outlined`, objects.csv has the columns of outlines, sizes and class probabilities too."""
+        self._folder, self._classes = folder, classes
+        self._columns = (
+            [*_OUTLINE_COLUMNS, *(f"p_{name}" for name in classes if name != UNCLASSIFIED)] if outlined else []
+        )
         self._cells = [text_cell(name) for name in classes]
         self._files = ExitStack()
         self._writers: dict[str, Any] = {}
@@ -96,10 +121,11 @@ class Tables:
         labels, scores, boxes = objects.classes.tolist(), objects.scores.tolist(), objects.boxes.round(2).tolist()
         edges, first = at_edge(objects.boxes, frame.size).astype(int).tolist(), self._objects + 1
         self._objects += len(objects)
+        further = _outline_cells(objects, frame.pixel_size) if self._columns else [[]] * len(objects)
         rows = (
             [name, self._cells[labels[i]], f"{scores[i]:.5f}", *boxes[i], first + i, frame.number, edges[i], "model"]
             + [*lengths[i], findings.get(start + i, "")]
-            + [frame.details[start + i].get(column, "") for column in self._columns]
+            + further[i]
             for i in range(len(objects))
         )
         self._write(OBJECTS, rows)

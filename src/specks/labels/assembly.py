@@ -8,13 +8,13 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import open_image
 from specks.labels.class_folders import folder_tags, named_folders
-from specks.labels.facts import Facts, read_facts
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_files import take_masks
 from specks.labels.marks import Entry, Mark
+from specks.labels.metadata import Metadata, read_metadata
+from specks.labels.names import folded, listed, natural, stem
 from specks.labels.placing import IGNORE_NAMES, Header, UnknownFrame, is_off_image, place, point_classes, was_resized
-from specks.labels.reading import Reading, read_labels
-from specks.labels.words import folded, listed, natural, stem
+from specks.labels.reading import ParsedLabels, read_labels
 
 
 @dataclass
@@ -47,7 +47,7 @@ def assemble(folder: Folder) -> Part:
         mask_files = [mask for mask in mask_files if mask.path.is_relative_to(options.labels_from)]
         folder.keep_images(image for image in folder.images if image.is_relative_to(folder.root))
     reading = read_labels(folder, mask_files if options.format in (None, "masks") else [])
-    facts = read_facts(folder, reading)
+    facts = read_metadata(folder, reading)
     folder.notes[:] = [
         note for note in folder.notes if note.kind != "unread-file" or folder.root / note.file not in facts.sources
     ]
@@ -92,7 +92,7 @@ def _header(folder: Folder, image: Path) -> Header | None:
         return None
 
 
-def _frames(folder: Folder, blank: Sample, header: Header, reading: Reading, facts: Facts) -> Iterator[Draft]:
+def _frames(folder: Folder, blank: Sample, header: Header, reading: ParsedLabels, facts: Metadata) -> Iterator[Draft]:
     options, image = folder.options, blank.path
     ties: list[Hashable] = [*facts.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
     if not (options.group_column or options.group_pattern or options.group_every):
@@ -161,7 +161,7 @@ def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:
             folder.note("warning", "namesake", draft.sample.path, message)
 
 
-def _class_lists(folder: Folder, reading: Reading, drafts: list[Draft]) -> list[tuple[str, ...]]:
+def _class_lists(folder: Folder, reading: ParsedLabels, drafts: list[Draft]) -> list[tuple[str, ...]]:
     """Those of the label files, or else one that lies beside them and names every class."""
     lists = list(dict.fromkeys(entry.classes for own in reading.entries.values() for entry in own if entry.classes))
     boxed = {mark.name for draft in drafts for mark in draft.marks if mark.kind == "object"}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from specks.labels.folder import Folder
-from specks.labels.words import folded, split_in
+from specks.labels.names import folded, split_in
 
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data"}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from specks.core.errors import SpecksError
 from specks.labels.documents import Document
 from specks.labels.marks import class_name, well_formed
-from specks.labels.words import tidy
+from specks.labels.names import tidy
 
 _LISTS = {"classes.txt", "labels.txt", "names.txt", "class_names.txt", "classnames.txt", "predefined_classes.txt"}
 _YAML = (".yaml", ".yml")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from specks.core.errors import SpecksError
+from specks.labels.names import folded
 from specks.labels.options import LabelOptions
-from specks.labels.words import folded
 
 
 def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Collection[str]]) -> dict[str, str]:
@@ -23,7 +23,7 @@ def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Colle
     return {name: usual[key] for key in usual for name in alike[key] if name != usual[key]}
 
 
-class Fates:
+class ClassMap:
     """What the options make of each class. They may call it by its own name or by its new one."""
 
     def __init__(self, options: LabelOptions, known: Collection[str], respelt: Mapping[str, str]) -> None:

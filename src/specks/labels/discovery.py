@@ -14,9 +14,9 @@ from specks.images.files import LITTER_FOLDERS
 from specks.images.formats import LITTER
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
+from specks.labels.names import listed
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import SHEET_SUFFIXES
-from specks.labels.words import listed
 
 LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
 _LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")

@@ -13,14 +13,14 @@ from specks.core.dataset import Note
 from specks.core.errors import SpecksError
 from specks.labels.class_lists import ClassList, is_class_list, nearest, read_class_list
 from specks.labels.columns import known_headings
+from specks.labels.names import folded, listed, shared_start, split_in, stem
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import Sheet, read_sheet
-from specks.labels.words import folded, listed, shared_start, split_in, stem
 
 _FEW = 8
 
 
-class Match(NamedTuple):
+class ImageMatch(NamedTuple):
     image: Path
     exact: bool
     """The reference is the image's path."""
@@ -72,7 +72,7 @@ class Folder:
         """The images with this file name, with or without its extension."""
         return self._called.get(folded(name), [])
 
-    def match(self, reference: str, source: Path) -> Match | None:
+    def match(self, reference: str, source: Path) -> ImageMatch | None:
         """The image that `source` means by `reference`, which may be a bare name or a path on another computer."""
         *folders, name = [part for part in re.split(r"[\\/]", reference) if part not in ("", ".")] or [""]
         # Images are often re-saved in another format after they were labelled.
@@ -84,7 +84,7 @@ class Folder:
             return None
         candidates = self.called(spelling)
         if len(candidates) == 1 and not folders:
-            return Match(candidates[0], False, self.nearness(candidates[0].parent, source.parent))
+            return ImageMatch(candidates[0], False, self.nearness(candidates[0].parent, source.parent))
         homes = {Path(os.path.normpath(base.joinpath(*folders))) for base in (source.parent, self.root) if folders}
         if len(candidates) > _FEW:
             candidates = self._likeliest(spelling, source, homes, folders)
@@ -113,7 +113,7 @@ class Folder:
         # A missing patient2/1.jpg is not patient1/1.jpg.
         if not best[0] and homes & self._homes:
             return None
-        return Match(winners[0], best[0], best[3])
+        return ImageMatch(winners[0], best[0], best[3])
 
     def _likeliest(self, name: str, source: Path, homes: set[Path], folders: list[str]) -> list[Path]:
         """A short list, so that a `1.png` for each of a thousand patients does not cost a million comparisons."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from specks.core.dataset import Dataset, Note, Sample
 from specks.core.errors import SpecksError
 from specks.labels.assembly import Draft, Part
-from specks.labels.classes import Fates, spellings
+from specks.labels.classes import ClassMap, spellings
 from specks.labels.columns import mapped
 from specks.labels.edits.parts import read_part
 from specks.labels.marks import Mark
+from specks.labels.names import listed, shared_start, split_named
 from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
 from specks.labels.splits import linked
-from specks.labels.words import listed, shared_start, split_named
 
 
 def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
@@ -42,7 +42,7 @@ def _merged(data: Sequence[Path], options: LabelOptions, *, mixed: bool) -> tupl
     named = [name for part in parts for name in part.classes]
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
     respelt = spellings(named, marked, [names for part in parts for names in part.lists])
-    fates = Fates(options, list(dict.fromkeys(named + marked)), respelt)
+    fates = ClassMap(options, list(dict.fromkeys(named + marked)), respelt)
     kept = [name for name in named if not fates.dropped(name) and not fates.ignored(name)]
     classes = {name: index for index, name in enumerate(dict.fromkeys(map(fates.merged, kept)))}
 
@@ -94,7 +94,7 @@ def _prefixes(roots: list[Path]) -> list[str]:
     return ["".join(f"{name}/" for name in tail if name != Path(name).anchor) for tail in tails]
 
 
-def _finished(draft: Draft, part: Part, fates: Fates, numbers: dict[str, int]) -> Sample:
+def _finished(draft: Draft, part: Part, fates: ClassMap, numbers: dict[str, int]) -> Sample:
     sample, folder = draft.sample, part.folder
     if sample.tag is not None:
         if part.formats != ["folders"]:

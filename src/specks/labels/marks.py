@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from specks.core.errors import SpecksError
-from specks.labels.words import tidy
+from specks.labels.names import tidy
 
 UNNAMED = "object"
 """The class of labels that name none."""

@@ -4,9 +4,13 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from specks.core.errors import SpecksError
+
+if TYPE_CHECKING:
+    from specks.core.dataset import Dataset
+    from specks.images import ImageReader, Intensity
 
 FormatName = Literal["coco", "cvat", "label-studio", "labelme", "geojson", "voc", "yolo", "csv", "masks", "folders"]
 Target = Literal["yolo", "coco", "voc", "csv", "geojson"]
@@ -73,6 +77,13 @@ class LabelOptions:
             re.compile(self.group_pattern or "")
         except re.error as error:
             raise SpecksError(f"--group-pattern {self.group_pattern} is not a regular expression: {error}.") from None
+
+    def reader(self, dataset: "Dataset", intensity: "Intensity | None" = None) -> "ImageReader":
+        """Return the reader for a data set's images, under `intensity` or else the rule that suits them."""
+        from specks.images import ImageReader  # --help must not wait for OpenCV
+
+        paths = (sample.path for sample in dataset.samples)
+        return ImageReader(channel=self.channel, plane=self.plane).suited_to(paths, intensity)
 
     def renames(self) -> dict[str, str]:
         """New class names by old."""

@@ -7,18 +7,18 @@ from pathlib import Path
 from specks.core.errors import SpecksError
 from specks.labels.class_lists import is_class_list
 from specks.labels.documents import Document
-from specks.labels.folder import Folder, Match
+from specks.labels.folder import Folder, ImageMatch
 from specks.labels.formats import READERS, masks
 from specks.labels.formats.mask_files import MaskFile
 from specks.labels.formats.tables import is_extra
 from specks.labels.marks import Entry
-from specks.labels.words import listed, split_in, split_named
+from specks.labels.names import listed, split_in, split_named
 
 _BROKEN = "broken"
 
 
 @dataclass
-class Reading:
+class ParsedLabels:
     entries: dict[Path, list[Entry]] = field(default_factory=dict)
     """The labels that hold, by image."""
     splits: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -34,11 +34,11 @@ class Reading:
 class _Claim:
     format: str
     entry: Entry
-    match: Match
+    match: ImageMatch
 
 
-def read_labels(folder: Folder, mask_files: list[MaskFile]) -> Reading:
-    reading = Reading()
+def read_labels(folder: Folder, mask_files: list[MaskFile]) -> ParsedLabels:
+    reading = ParsedLabels()
     claims: dict[Path, list[_Claim]] = defaultdict(list)
     for claim in _bind(folder, _read_files(folder, reading), reading):
         claims[claim.match.image].append(claim)
@@ -73,7 +73,7 @@ def read_labels(folder: Folder, mask_files: list[MaskFile]) -> Reading:
     return reading
 
 
-def _read_files(folder: Folder, reading: Reading) -> list[tuple[str, Entry]]:
+def _read_files(folder: Folder, reading: ParsedLabels) -> list[tuple[str, Entry]]:
     options, found = folder.options, []
     for path in folder.files:
         extra = is_extra(path)
@@ -121,7 +121,7 @@ def _unrecognised(folder: Folder, path: Path) -> str:
     return f"It is not in {folder.options.format or 'a label format that specks reads'}."
 
 
-def _bind(folder: Folder, entries: list[tuple[str, Entry]], reading: Reading) -> list[_Claim]:
+def _bind(folder: Folder, entries: list[tuple[str, Entry]], reading: ParsedLabels) -> list[_Claim]:
     batches: dict[Path, list[_Claim]] = defaultdict(list)
     lost: dict[Path, list[str]] = defaultdict(list)
     for name, entry in entries:

@@ -15,7 +15,7 @@ from specks.core.errors import SpecksError
 from specks.core.output import cell_text
 from specks.labels.documents import Document
 from specks.labels.marks import number
-from specks.labels.words import folded, listed
+from specks.labels.names import folded, listed
 from specks.labels.workbooks import read_worksheets
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")

@@ -14,7 +14,7 @@ from specks.images import open_image
 from specks.labels.class_lists import is_class_list
 from specks.labels.formats import coco, geojson, tables, voc, yolo
 from specks.labels.formats.export import decimal, stacks
-from specks.labels.words import folded, split_named, stem
+from specks.labels.names import folded, split_named, stem
 
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img",)}
 """Headers whose pixels lie in a second file."""

@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from specks.core.errors import SpecksError
+from specks.evaluation.results import TITLES, WORST, Comparison, Evaluation
 from specks.metrics.calibration import LOWEST_JUDGED, reliability
 from specks.metrics.confusion import BACKGROUND, Case, confusion_matrix, worst
 from specks.metrics.trial import Trial
 from specks.reports import evaluation_plots as plots
-from specks.reports.evaluation import TITLES, WORST, Comparison, Evaluation
 from specks.reports.page import write_page
 from specks.reports.palette import class_colour
-from specks.reports.pictures import Overlay, Picture, crop, overlay
+from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay
 from specks.reports.plots import embed_plot, page_style
 
 PAGE, FIGURES = "report.html", "evaluation.json"
@@ -91,7 +91,7 @@ def _plots(evaluation: Evaluation) -> dict[str, Axes]:
     return figures
 
 
-def _embedded(figures: dict[str, Axes]) -> dict[str, Picture]:
+def _embedded(figures: dict[str, Axes]) -> dict[str, EmbeddedImage]:
     return {name: embed_plot(axes) for name, axes in figures.items()}
 
 
@@ -114,7 +114,7 @@ def _pictures(
         sample, found = trial.samples[index], trial.found[index]
         size = sample.width, sample.height
         # Two sets of labels are scored without their pixels, which may turn out to be damaged only here.
-        with suppress(SpecksError), evaluation.viewer.open(sample) as view:
+        with suppress(SpecksError), evaluation.reader.view_sample(sample) as view:
             for case in own:
                 objects, row = (found, case.pair[1]) if case.labelled == BACKGROUND else (sample.objects, case.pair[0])
                 crops[case] = crop(view, size, case.box, objects.classes[row], outline=objects.outlines[row])

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from specks.inference.record import Point
+from specks.inference.record import CurvePoint
 from specks.metrics.agreement import agreement
 from specks.metrics.calibration import Bin
 from specks.metrics.froc import RATES, Froc
@@ -91,7 +91,7 @@ def calibration(bins: Sequence[Bin]) -> Axes:
     return axes
 
 
-def training(curves: Sequence[Sequence[Point]]) -> Axes:
+def training(curves: Sequence[Sequence[CurvePoint]]) -> Axes:
     axes = new_plot("step", "loss")
     for curve in curves:
         steps, loss, held_out = np.array([(point.step, point.loss, point.validation_loss) for point in curve]).T

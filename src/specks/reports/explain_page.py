@@ -11,7 +11,7 @@ from specks.core.dataset import Sample
 from specks.images import View
 from specks.inference.explanation import Explanation, Focus
 from specks.reports.page import write_page
-from specks.reports.pictures import Overlay, Picture, embed, fitted, overlay
+from specks.reports.pictures import EmbeddedImage, Overlay, embed, fitted, overlay
 from specks.reports.plots import embed_plot, page_style
 
 WINDOW_SIDE = 176
@@ -51,7 +51,7 @@ def _tinted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (opacity * colours + (1 - opacity) * pixels.mean(2, keepdims=True)).astype(np.uint8)
 
 
-def _window(view: View, focus: Focus, box: np.ndarray, label: int) -> tuple[Overlay, Picture]:
+def _window(view: View, focus: Focus, box: np.ndarray, label: int) -> tuple[Overlay, EmbeddedImage]:
     left, top, right, bottom = focus.window
     pixels = view.read(focus.window, fitted((right - left, bottom - top), WINDOW_SIDE))
     x0, y0, x1, y1 = (box - [left, top, left, top]) * WINDOW_SIDE / max(right - left, bottom - top)
@@ -59,7 +59,7 @@ def _window(view: View, focus: Focus, box: np.ndarray, label: int) -> tuple[Over
     return Overlay(embed(pixels), ((int(label), outline),)), embed(_tinted(pixels, focus.heat))
 
 
-def _surface(pixels: np.ndarray, heat: np.ndarray, size: tuple[int, int]) -> Picture:
+def _surface(pixels: np.ndarray, heat: np.ndarray, size: tuple[int, int]) -> EmbeddedImage:
     """YOLO-GA's figure: the image, lifted and coloured by the attention on it."""
     columns, rows = (max(2, count) for count in fitted(size, SURFACE_SIDE))
     pixels, heat = (cv2.resize(array, (columns, rows), interpolation=cv2.INTER_AREA) for array in (pixels, heat))

@@ -12,7 +12,7 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.labels.audit.census import PERCENTILES
 from specks.labels.audit.inspection import Inspection, Pair
-from specks.labels.audit.variation import EXAMPLES, Example
+from specks.labels.audit.variation import EXAMPLES, RankedObject
 from specks.reports.label_plots import label_plots
 from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay, thumbnail
@@ -82,7 +82,7 @@ def _spread(inspection: Inspection) -> list[Sample]:
 
 def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:
     """None for a broken image, which the notes name."""
-    with suppress(SpecksError), inspection.viewer.open(sample) as view:
+    with suppress(SpecksError), inspection.reader.view_sample(sample) as view:
         size = (sample.width, sample.height)
         side = min(side, 2 * max(size))
         return overlay(view, size, sample.objects, ignore=sample.ignore, points=sample.points, side=side)
@@ -93,10 +93,10 @@ def _examples(inspection: Inspection) -> Iterator[tuple[str, list[list[tuple[Sam
     """For each class, crops of its most typical examples and of its most unusual."""
     dataset = inspection.dataset
 
-    def shown(example: Example, name: str) -> tuple[Sample, Overlay]:
+    def shown(example: RankedObject, name: str) -> tuple[Sample, Overlay]:
         sample = dataset.samples[example.sample]
         size = (sample.width, sample.height)
-        with inspection.viewer.open(sample) as view:
+        with inspection.reader.view_sample(sample) as view:
             if inspection.census.total.objects:
                 return sample, crop(view, size, example.box, dataset.classes.index(name))
             return sample, Overlay(thumbnail(view, size, 96))

@@ -13,7 +13,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.reports.palette import class_colour
-from specks.reports.pictures import Picture
+from specks.reports.pictures import EmbeddedImage
 from specks.reports.plots import ACCENT, DENSITY, embed_plot, new_plot, page_style
 
 BINS = 36
@@ -22,7 +22,7 @@ STACKED_CLASSES = 20
 MEASURES = ("centre x", "centre y", "width", "height")
 
 
-def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, Picture], Picture]:
+def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, EmbeddedImage], EmbeddedImage]:
     """Small plots by caption, and the correlogram. `samples` must hold an object."""
     objects = Objects.join([sample.objects for sample in samples])
     counts = np.array([len(sample.objects) for sample in samples])

@@ -23,7 +23,7 @@ BYTES_PER_PIXEL = 0.16
 
 
 @dataclass(frozen=True)
-class Picture:
+class EmbeddedImage:
     uri: str
     width: int
     height: int
@@ -33,7 +33,7 @@ class Picture:
 class Overlay:
     """Paths are SVG path data in the pixels of `picture`."""
 
-    picture: Picture
+    picture: EmbeddedImage
     paths: tuple[tuple[int, str], ...] = ()
     """A class index, and the path round all of its objects."""
     names: tuple[tuple[int, int, int, str], ...] = ()
@@ -42,7 +42,7 @@ class Overlay:
     points: str = ""
 
 
-def embed(pixels: np.ndarray) -> Picture:
+def embed(pixels: np.ndarray) -> EmbeddedImage:
     """uint8 RGB as a JPEG. Quality gives way on a noisy picture, so that a page's size is bounded."""
     height, width = pixels.shape[:2]
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
@@ -50,7 +50,7 @@ def embed(pixels: np.ndarray) -> Picture:
         data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1]
         if data.size <= 1000 + BYTES_PER_PIXEL * width * height:
             break
-    return Picture(f"data:image/jpeg;base64,{b64encode(data.tobytes()).decode()}", width, height)
+    return EmbeddedImage(f"data:image/jpeg;base64,{b64encode(data.tobytes()).decode()}", width, height)
 
 
 def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
@@ -59,7 +59,7 @@ def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def thumbnail(view: "View", size: tuple[int, int], side: int) -> Picture:
+def thumbnail(view: "View", size: tuple[int, int], side: int) -> EmbeddedImage:
     return embed(view.read(size=fitted(size, side)))
 
 
@@ -116,7 +116,7 @@ def crop(
     return Overlay(picture, ((index, path or _box_path((box - np.tile(corner, 2)) * np.tile(scale, 2))),))
 
 
-def _name_place(box: np.ndarray, picture: Picture) -> tuple[int, int, str]:
+def _name_place(box: np.ndarray, picture: EmbeddedImage) -> tuple[int, int, str]:
     y = round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5))
     return (round(box[0]), y, "start") if box[0] < 0.75 * picture.width else (round(box[2]), y, "end")
 

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from specks.reports.pictures import Picture
+from specks.reports.pictures import EmbeddedImage
 
 ACCENT = "#0b5c8a"
 DENSITY = LinearSegmentedColormap.from_list("density", ["#cfe5f4", "#56b4e9", ACCENT, "#062f47"])
@@ -42,11 +42,11 @@ def new_plot(x: str, y: str, size: tuple[float, float] = (3.5, 2.6)) -> Axes:
     return Figure(size).add_subplot(xlabel=x, ylabel=y)
 
 
-def embed_plot(axes: Axes) -> Picture:
+def embed_plot(axes: Axes) -> EmbeddedImage:
     """The figure that holds `axes`, at twice the size that it is shown at, so that it prints sharp."""
     figure = axes.figure
     assert isinstance(figure, Figure)
     data = BytesIO()
     figure.savefig(data, format="png", dpi=2 * _DPI, metadata={"Software": None})
     width, height = (round(inches * _DPI) for inches in figure.get_size_inches())
-    return Picture(f"data:image/png;base64,{b64encode(data.getvalue()).decode()}", width, height)
+    return EmbeddedImage(f"data:image/png;base64,{b64encode(data.getvalue()).decode()}", width, height)

@@ -171,7 +171,7 @@ class ResultsPage:
         """The overlays, the crops of each class from the highest score down, and what could not be shown."""
         cut: Callable[..., Overlay] = crop
         if self._heads:
-            from specks.reports.heads_page import aligned_crop  # loads SciPy, which would double a cold start
+            from specks.reports.sperm_crops import aligned_crop  # loads SciPy, which would double a cold start
 
             cut = aligned_crop
         whole = {image: objects for _, image, objects in self._overlays.kept}

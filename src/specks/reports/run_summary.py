@@ -23,7 +23,7 @@ def run_warnings(card: Card, flagged: int, findings: int | None) -> list[str]:
 
 
 def run_facts(run: RunRecord) -> dict[str, str]:
-    card, reading = run.model, run.reading
+    card, reader = run.model, run.reader
     facts = {
         "Model": f"{run.model_name} ({card.arch})",
         "Training data": card.credit,
@@ -31,9 +31,9 @@ def run_facts(run: RunRecord) -> dict[str, str]:
         "False alarms in validation": f"{card.validation.false_per_image:.2f} an image at the stored thresholds"
         if card.validation
         else "",
-        "Pixel size": f"{reading.pixel_size:g} um, as given" if reading.pixel_size else "",
-        "Scale factor": f"{reading.zoom:g}" if reading.zoom != 1 else "",
-        "Bit depth": f"{reading.depth}, for 16-bit files that state none" if reading.depth else "",
+        "Pixel size": f"{reader.pixel_size:g} um, as given" if reader.pixel_size else "",
+        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
+        "Bit depth": f"{reader.depth}, for 16-bit files that state none" if reader.depth else "",
         "Runtime": run.runtime,
         "Made": run.created,
     }

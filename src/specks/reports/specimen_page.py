@@ -9,19 +9,19 @@ import numpy as np
 
 from specks.assays.lesion import Lesion, lesions
 from specks.assays.methods import ASSAYS
-from specks.assays.results import Result, Row, figure
+from specks.assays.results import Result, ResultRow, figure
 from specks.assays.semen import is_normal
-from specks.assays.sizes import Place, Size, Spread, spreads
+from specks.assays.sizes import Place, Size, SizeSummary, spreads
 from specks.assays.specimens import Field
-from specks.assays.summaries import Agreement
+from specks.assays.summaries import ManualAgreement
 from specks.assays.tally import COUNTED
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.labels.audit import Viewer
+from specks.images import ImageReader
 from specks.labels.edits import Reviewed
-from specks.labels.words import listed
+from specks.labels.names import listed
 from specks.reports.page import write_page
-from specks.reports.pictures import Overlay, Picture, crop, overlay, thumbnail
+from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay, thumbnail
 from specks.reports.specimen_report import Report
 
 CROPS = 1500
@@ -46,9 +46,9 @@ class _Section:
     """One specimen."""
 
     result: Result
-    rows: Mapping[str, list[Row]]
+    rows: Mapping[str, list[ResultRow]]
     """By class, with one for each unit."""
-    spreads: list[Spread]
+    spreads: list[SizeSummary]
     reviewed: Reviewed | None
     lesions: list[tuple[Place, Lesion]]
     overlays: list[tuple[Field, int, Overlay]] = field(default_factory=list)
@@ -73,7 +73,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         reviewed = source.reviewed(fields) if source.review else None
         section = _Section(result, rows, spreads(result, sizes), reviewed, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
-        lost += _draw(section, sizes, source.viewer, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
+        lost += _draw(section, sizes, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
         sections.append(section)
     names = source.classes
     if report.assay == "semen":
@@ -98,7 +98,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
     )
 
 
-def _draw(section: _Section, sizes: Mapping[Place, Size], viewer: Viewer, crops: int, overlays: int) -> list[str]:
+def _draw(section: _Section, sizes: Mapping[Place, Size], reader: ImageReader, crops: int, overlays: int) -> list[str]:
     """Fill in the section's pictures. Gives the images that are there, but would not open."""
     fields, counted = section.result.specimen.fields, section.result.tally
     totals = counted.counts.sum(1)
@@ -116,7 +116,7 @@ def _draw(section: _Section, sizes: Mapping[Place, Size], viewer: Viewer, crops:
         one, kept = fields[at], counted.fates[at] == COUNTED
         objects = one.objects
         try:
-            with viewer.open(one.sample) as view:
+            with reader.view_sample(one.sample) as view:
                 if at in whole:
                     shown = overlay(view, one.size, objects[kept], ignore=objects.boxes[~kept], side=520)
                     section.overlays.append((one, int(totals[at]), shown))
@@ -149,7 +149,7 @@ def _sample(result: Result, most: int) -> list[Place]:
     return sorted(chosen)
 
 
-def _plot(agreement: Agreement) -> Picture:
+def _plot(agreement: ManualAgreement) -> EmbeddedImage:
     from specks.reports.plots import ACCENT, embed_plot, new_plot, page_style  # Loads Matplotlib.
 
     counted, manual = np.array(agreement.counted), np.array(agreement.manual)

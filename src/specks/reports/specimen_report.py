@@ -8,9 +8,9 @@ from pathlib import Path
 from specks.assays.results import Result
 from specks.assays.sizes import Place, Size
 from specks.assays.specimens import Specimen
-from specks.assays.summaries import Agreement, Flock
+from specks.assays.summaries import Flock, ManualAgreement
 from specks.core.version import __version__
-from specks.reports.specimen_sources import Source
+from specks.reports.specimen_sources import ReportInput
 
 PAGE = "report.html"
 
@@ -19,12 +19,12 @@ PAGE = "report.html"
 class Report:
     folder: Path
     assay: str
-    source: Source
+    source: ReportInput
     results: tuple[Result, ...]
     sizes: tuple[Mapping[Place, Size], ...]
     """For each result."""
     flocks: tuple[Flock, ...]
-    agreements: tuple[Agreement, ...]
+    agreements: tuple[ManualAgreement, ...]
     facts: Mapping[str, str]
     """The model, thresholds, settings and version that made it."""
     warnings: tuple[str, ...]
@@ -39,7 +39,7 @@ class Report:
 
 
 def facts(
-    source: Source, specimens: Sequence[Specimen], settings: Mapping[str, object], searched: bool
+    source: ReportInput, specimens: Sequence[Specimen], settings: Mapping[str, object], searched: bool
 ) -> dict[str, str]:
     """`settings` are by option; `searched` says whether overlaps were looked for."""
     sizes = {one.sample.pixel_size for specimen in specimens for one in specimen.read}

@@ -12,24 +12,23 @@ from specks.assays.specimens import Field
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.inference.card import SECOND_STAGES
+from specks.images import ImageReader
 from specks.inference.corrections import Row, find_corrections, row_box, row_key
 from specks.inference.results import Results, RunRecord
 from specks.labels import LabelOptions
-from specks.labels.audit import Viewer
-from specks.labels.classes import Fates
+from specks.labels.classes import ClassMap
 from specks.labels.edits import Reviewed, find_edits
-from specks.labels.edits.records import Picture, printable
-from specks.labels.words import listed
+from specks.labels.edits.records import ImageState, printable
+from specks.labels.names import listed
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ReportInput:
     root: str
     """The name of the folder that the images' names start from."""
     fields: tuple[Field, ...]
     classes: tuple[str, ...]
-    viewer: Viewer
+    reader: ImageReader
     facts: Mapping[str, str]
     run: RunRecord | None = None
     """None for labels."""
@@ -39,7 +38,7 @@ class Source:
     class_folders: frozenset[str] = frozenset()
     review: str | None = None
     """Which edits are in use, and how much they cover."""
-    pictures: Mapping[tuple[str, int], Picture] = field(default_factory=dict)
+    pictures: Mapping[tuple[str, int], ImageState] = field(default_factory=dict)
     """What the review holds, by image and page."""
     warnings: tuple[str, ...] = ()
 
@@ -48,7 +47,7 @@ class Source:
         return Reviewed.of((self.pictures[key] for key in keys if key in self.pictures), len(fields))
 
 
-def from_results(results: Results, options: LabelOptions, min_score: float | None = None) -> Source:
+def from_results(results: Results, options: LabelOptions, min_score: float | None = None) -> ReportInput:
     """Objects count at the model's stored thresholds or at `min_score`, and always if a person vouched for them."""
     run, card = results.run, results.run.model
     thresholds = {name: stored.score if min_score is None else min_score for name, stored in card.thresholds.items()}
@@ -66,7 +65,7 @@ def from_results(results: Results, options: LabelOptions, min_score: float | Non
     tables = corrections or results
     rows = list(tables.objects())
     known = list(dict.fromkeys([*card.classes, *(row["class"] for row in rows)]))
-    fates = Fates(options, known, {})
+    fates = ClassMap(options, known, {})
     new_names = {name: fates.merged(name) for name in known if not (fates.dropped(name) or fates.ignored(name))}
 
     def counts(row: Row) -> bool:
@@ -82,13 +81,13 @@ def from_results(results: Results, options: LabelOptions, min_score: float | Non
             f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown, "
             "measured or checked for overlap. Say where they are with --images."
         )
-    first, reading = Path(run.inputs[0]), run.reading
+    first, reader = Path(run.inputs[0]), run.reader
     pictures = corrections.edits.pictures if corrections else {}
-    return Source(
+    return ReportInput(
         root=first.parent.name if any(one.name == first.name for one in fields) else first.name,
         fields=tuple(fields),
         classes=classes,
-        viewer=Viewer(card.intensity, reading.depth, reading.channel, reading.plane),
+        reader=reader,
         facts=_run_facts(run, thresholds, min_score),
         run=run,
         thresholds=thresholds,
@@ -155,7 +154,7 @@ def fields_of(
     return fields
 
 
-def from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Source:
+def from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> ReportInput:
     """An image that has no labels, or cannot be read, is a failed one and never an empty one."""
     root = data.resolve() if data.is_dir() else data.resolve().parent
     if dataset.samples:
@@ -182,11 +181,11 @@ def from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Source:
             one = Field.of(sample, classes, failure=failure, reviewed=bool(picture and picture.done))
             fields.append(replace(one, number=sample.frame if pages[sample.name] > 1 else None))
     fields += [Field.failed(note.file, note.message) for note in dataset.notes if note.kind == "broken-image"]
-    return Source(
+    return ReportInput(
         root=root.name,
         fields=tuple(fields),
         classes=classes,
-        viewer=Viewer.of(dataset, options),
+        reader=options.reader(dataset),
         facts={"Counts from": f"labels ({', '.join(dataset.formats)}), with no model"},
         class_folders=frozenset({*classes, *options.renames()} if by_folders else ()),
         review=review,
@@ -196,7 +195,7 @@ def from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Source:
 
 def _model_errors(run: RunRecord, thresholds: Mapping[str, float], new_names: Mapping[str, str]) -> Counting:
     card, false_rates = run.model, defaultdict[str, float](float)
-    staged = card.arch in SECOND_STAGES
+    staged = card.renames
     for name, stored in card.thresholds.items():
         # A second stage's classes each carry the whole of the detector's rate, which says nothing of any one of them.
         if name in new_names and thresholds[name] == stored.score and not staged:
@@ -215,7 +214,7 @@ def _outline(cell: str) -> list[np.ndarray]:
 
 
 def _run_facts(run: RunRecord, thresholds: Mapping[str, float], min_score: float | None) -> dict[str, str]:
-    card, reading = run.model, run.reading
+    card = run.model
     origin = "stored in the model" if min_score is None else "set by --min-score"
     scores = ", ".join(f"{name} {score:g}" for name, score in thresholds.items())
     return {
@@ -223,5 +222,5 @@ def _run_facts(run: RunRecord, thresholds: Mapping[str, float], min_score: float
         "Training data": card.credit,
         "Thresholds": "none: each image is one object" if run.centred else f"{scores}: {origin}",
         "Predicted": f"{run.created}, by specks {run.specks_version} on {run.runtime}",
-        "Scale factor": f"{reading.zoom:g}" if reading.zoom != 1 else "",
+        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
     }

@@ -8,13 +8,12 @@ import numpy as np
 
 from specks.assays.specimens import Field, Span
 from specks.core import geometry
-from specks.images import ImageFile, order_series
+from specks.images import ImageFile, ImageReader, order_series
 from specks.inference.findings import join_slices
 from specks.inference.scanning import Frame
-from specks.labels.audit import Viewer
 
 
-def with_findings(fields: Sequence[Field], viewer: Viewer) -> list[Field]:
+def with_findings(fields: Sequence[Field], reader: ImageReader) -> list[Field]:
     """The same fields. In a volume each finding keeps only its largest box, with its class, score and `Span`."""
     fields = _with_volumes(fields)
     pages: dict[str, list[int]] = defaultdict(list)
@@ -24,7 +23,7 @@ def with_findings(fields: Sequence[Field], viewer: Viewer) -> list[Field]:
     volumes: dict[str, dict[int, Frame]] = defaultdict(dict)
     for name, places in pages.items():
         file = ImageFile(name, fields[places[0]].sample.path)
-        with viewer.source(file.path) as source:
+        with reader.open(file.path) as source:
             if volume := fields[places[0]].volume or (source.is_volume and name):
                 for at in places:
                     one, page = fields[at], fields[at].sample.frame

@@ -7,7 +7,7 @@ import numpy as np
 
 from specks.core import geometry
 from specks.inference.tiling import FILL
-from specks.training.pictures import Picture
+from specks.training.pictures import TrainingImage
 from specks.training.plan import Augment
 
 WHOLE_ENOUGH = 0.5
@@ -29,7 +29,9 @@ def random_map(augment: Augment, rng: np.random.Generator) -> np.ndarray:
     return np.array(rows[::-1] if augment.transpose and transpose < 0 else rows)
 
 
-def cut(picture: Picture, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]) -> Picture:
+def cut(
+    picture: TrainingImage, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]
+) -> TrainingImage:
     """The window of `size` in which the picture's point `source` falls at `target` after `matrix`."""
     # Only the part that is needed goes to OpenCV, whose warp is limited to 32,767 px.
     reach = (math.hypot(*size) + math.dist(target, (size[0] / 2, size[1] / 2))) / np.hypot(*matrix).min()
@@ -53,10 +55,10 @@ def cut(picture: Picture, matrix: np.ndarray, source: np.ndarray, target: np.nda
         halves = geometry.extents(picture.ignore) @ np.abs(matrix).T / 2
         regions = geometry.clip(np.concatenate([centres - halves, centres + halves], 1), *size)
         ignore = np.concatenate([ignore, regions[geometry.areas(regions) > 0]])
-    return Picture(pixels, shown[whole], picture.classes[near][whole], ignore)
+    return TrainingImage(pixels, shown[whole], picture.classes[near][whole], ignore)
 
 
-def bend(picture: Picture, rng: np.random.Generator) -> Picture:
+def bend(picture: TrainingImage, rng: np.random.Generator) -> TrainingImage:
     """Elastic deformation: random shifts on a coarse grid, smoothed. Each side of a box follows its midpoint."""
     height, width = picture.pixels.shape[:2]
     grid = rng.normal(0, _BEND_PIXELS, (height // _BEND_CELL + 2, width // _BEND_CELL + 2, 2)).astype(np.float32)
@@ -73,7 +75,7 @@ def bend(picture: Picture, rng: np.random.Generator) -> Picture:
         framed = (boxes <= 0) | (boxes >= [width, height, width, height])  # the frame does not move
         return geometry.clip(boxes - moves * ~framed, width, height)
 
-    return Picture(pixels, follow(picture.boxes), picture.classes, follow(picture.ignore))
+    return TrainingImage(pixels, follow(picture.boxes), picture.classes, follow(picture.ignore))
 
 
 def recolour(pixels: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:

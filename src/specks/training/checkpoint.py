@@ -9,8 +9,8 @@ from torch import Tensor
 
 from specks.core.errors import SpecksError
 from specks.core.output import rename
-from specks.inference.card import Stored
-from specks.inference.record import Point, Record
+from specks.core.stored import Stored
+from specks.inference.record import CurvePoint, Record
 from specks.training.plan import Plan
 from specks.training.settings import About
 
@@ -34,7 +34,7 @@ class Run(Stored):
     """The share of the schedule that has passed."""
     spent: float = 0
     """Seconds since the command began, over all its starts."""
-    curve: tuple[Point, ...] = ()
+    curve: tuple[CurvePoint, ...] = ()
 
 
 def save_tensors(tensors: dict[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from specks.core import geometry
+from specks.inference.nms import nms_with_voting
 from specks.inference.runtime import Network
-from specks.inference.suppression import select
-from specks.training.pictures import Picture
+from specks.training.pictures import TrainingImage
 
 SEARCH_EVERY = 8
 """In steps."""
@@ -21,8 +21,8 @@ KEPT = 8
 _CANDIDATES, _APART_IOU, _FLOOR = 300, 0.2, 0.1
 
 
-class Decoys:
-    def __init__(self, pictures: Sequence[Picture], batch_pixels: int) -> None:
+class HardNegatives:
+    def __init__(self, pictures: Sequence[TrainingImage], batch_pixels: int) -> None:
         self._pictures, self._side = pictures, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
         self.table = np.zeros((len(pictures), KEPT, 3))
         """x, y and score. An empty place has a score of 0."""
@@ -38,13 +38,13 @@ class Decoys:
         left, top = np.random.default_rng(step).integers(room + 1)
         boxes, scores = detect(picture.pixels[top : top + self._side, left : left + self._side])
         best = np.argsort(-scores.max(1), kind="stable")[:_CANDIDATES]
-        found = select(boxes[best], scores[best], _APART_IOU, _FLOOR)
+        found = nms_with_voting(boxes[best], scores[best], _APART_IOU, _FLOOR)
         centres = geometry.centres(found.boxes) + np.array([left, top])
         labelled = geometry.contains(np.concatenate([picture.boxes, picture.ignore]), centres).any(0)
         rows = np.column_stack([centres, found.scores])[~labelled][:KEPT]
         self.table[index] = np.pad(rows, ((0, KEPT - len(rows)), (0, 0)))
 
-    def draw(self, rng: np.random.Generator) -> tuple[Picture, np.ndarray] | None:
+    def draw(self, rng: np.random.Generator) -> tuple[TrainingImage, np.ndarray] | None:
         """A picture and a point in it, by the square of its score. None until a search has found one."""
         odds = np.cumsum(self.table[..., 2] ** 2)
         if not odds[-1]:

@@ -13,16 +13,15 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.parallel import share_cores
 from specks.core.progress import Progress
 from specks.core.version import __version__
+from specks.images import ImageReader
 from specks.inference.card import Card, Framing
-from specks.inference.engines import open_network
-from specks.inference.familiarity import Familiar
-from specks.inference.finder import SCORE_DECIMALS, Finder
-from specks.inference.folder import GRAPH, INT8_GRAPH, WEIGHTS, Model
-from specks.inference.reading import Reading
-from specks.inference.runtime import Network, OnnxNetwork
-from specks.inference.streams import share_cores
+from specks.inference.detection import SCORE_DECIMALS
+from specks.inference.model import GRAPH, INT8_GRAPH, WEIGHTS, Model
+from specks.inference.ood import OodCheck
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.calibration import Calibration, fit_calibration
 from specks.metrics.matching import Matches, match
 from specks.metrics.scores import Scores, score
@@ -37,7 +36,7 @@ VALIDATION_FLOOR = 0.04
 FEWEST_IMAGES = 10
 
 
-def write_network(network: Detector, run: Run, objects: Objects, familiar: Familiar, folder: Path) -> Card:
+def write_network(network: Detector, run: Run, objects: Objects, familiar: OodCheck, folder: Path) -> Card:
     """Write the weights and the graph. The card has no thresholds yet. `objects` are the labels in working pixels."""
     save_tensors(network.state_dict(), folder / WEIGHTS)
     export(network, folder / GRAPH)
@@ -49,6 +48,7 @@ def write_network(network: Detector, run: Run, objects: Objects, familiar: Famil
         specks_version=__version__,
         arch=run.plan.arch,
         classes=run.classes,
+        detector_classes=run.classes,
         parameters=sum(weight.numel() for weight in network.parameters()),
         stride=network.stride,
         object_sizes={
@@ -57,7 +57,7 @@ def write_network(network: Detector, run: Run, objects: Objects, familiar: Famil
         },
         longest_object=math.ceil(min(1.25 * longest, run.plan.crop)),
         nms_iou=run.plan.nms_iou,
-        familiar=familiar,
+        ood_check=familiar,
         thresholds=dict.fromkeys(run.classes, Threshold(0, True, 0, 0, None)),
     )
 
@@ -67,15 +67,15 @@ class Validation:
     """Runs exported graphs on whole validation images, as `predict` will, for as long as `deadline` allows."""
 
     samples: Sequence[Sample]
-    reading: Reading
+    reader: ImageReader
     deadline: float
     progress: Progress
 
     def settle(self, network: Detector, card: Card, folder: Path, crops: Sequence[np.ndarray]) -> Card:
         """The card with its calibration, thresholds and scores. `crops` are from training, at the working scale."""
-        graph = OnnxNetwork(folder / GRAPH, len(card.classes), share_cores(len(self.samples))[1])
-        check_export(network, graph, crops[0])
-        matches = self._match(card, graph, len(self.samples), "Choosing thresholds")
+        pipeline = Pipeline(Model(folder, card), _options("onnx"), *share_cores(len(self.samples)))
+        check_export(network, pipeline.network, crops[0])
+        matches = self._match(pipeline, len(self.samples), "Choosing thresholds")
         if len(matches.truth) < len(self.samples):
             self.progress.say(f"Time allowed {len(matches.truth)} of the {len(self.samples)} validation images.")
         calibration = fit_calibration(matches)
@@ -100,25 +100,27 @@ class Validation:
             if time.monotonic() > self.deadline:
                 return
             quantise.quantise(folder / GRAPH, folder / INT8_GRAPH, crops, exact_layers)
-            graph = open_network(Model(folder, card), "openvino-int8", *share_cores(count))
-            matches = self._match(card, graph, count, "Checking the 8-bit copy")
+            pipeline = Pipeline(Model(folder, card), _options("openvino-int8"), *share_cores(count))
+            matches = self._match(pipeline, count, "Checking the 8-bit copy")
             if len(matches.truth) == count:
                 yield matches
 
-    def _match(self, card: Card, graph: Network, count: int, task: str) -> Matches:
+    def _match(self, pipeline: Pipeline, count: int, task: str) -> Matches:
         """With raw scores, on the first `count` images of a fixed shuffle."""
         samples = [self.samples[index] for index in np.random.default_rng(0).permutation(len(self.samples))[:count]]
         found = []
-        for objects in Finder(card, graph).find_in_samples(
-            samples, self.reading, share_cores(count)[0], VALIDATION_FLOOR
-        ):
-            if isinstance(objects, SpecksError):
-                raise objects
-            found.append(objects)
+        for prediction in pipeline.run_samples(samples, self.reader):
+            if isinstance(prediction, SpecksError):
+                raise prediction
+            found.append(prediction.objects)
             self.progress.update(task, len(found) / count)
             if len(found) >= FEWEST_IMAGES and time.monotonic() > self.deadline:
                 break
-        return match(samples[: len(found)], found, len(card.classes))
+        return match(samples[: len(found)], found, len(pipeline.card.classes))
+
+
+def _options(runtime: str) -> PipelineOptions:
+    return PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR)
 
 
 def _calibrated(matches: Matches, calibration: Calibration) -> Matches:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from specks.core.errors import SpecksError
-from specks.inference.runtime import core_count
+from specks.core.parallel import core_count
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

@@ -15,7 +15,7 @@ from specks.training.hardware import Hardware
 from specks.training.optimisers import build_optimisers, rate_at
 from specks.training.plan import Optimiser
 from specks.training.sampler import Batch
-from specks.training.team import Team
+from specks.training.team import Distributed
 
 AVERAGED_SHARE = 0.05
 """The average of the weights reaches back over about this share of the steps so far."""
@@ -28,7 +28,9 @@ def network_input(pixels: Tensor) -> Tensor:
 
 
 class Learner:
-    def __init__(self, network: Detector, settings: Optimiser, hardware: Hardware, team: Team = Team()) -> None:
+    def __init__(
+        self, network: Detector, settings: Optimiser, hardware: Hardware, team: Distributed = Distributed()
+    ) -> None:
         self.network = network.to(hardware.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Detector = deepcopy(self.network).eval().requires_grad_(False)
         self._settings, self._hardware, self._team = settings, hardware, team

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.record import Point
+from specks.inference.record import CurvePoint
 from specks.training.checkpoint import Run, save_checkpoint
 from specks.training.learner import Learner
 from specks.training.sampler import Batch, Sampler
-from specks.training.team import Team
+from specks.training.team import Distributed
 
 CURVE_POINTS = 12
 CHECKPOINT_SECONDS = 10.0
@@ -35,7 +35,9 @@ class Clock:
 
 
 class Loop:
-    def __init__(self, learner: Learner, sampler: Sampler, held_out: list[Batch], epoch_steps: int, team: Team) -> None:
+    def __init__(
+        self, learner: Learner, sampler: Sampler, held_out: list[Batch], epoch_steps: int, team: Distributed
+    ) -> None:
         self._team = team
         self._learner, self._sampler, self._held_out, self._epoch_steps = learner, sampler, held_out, epoch_steps
         self._best: dict[str, Tensor] = {}
@@ -89,13 +91,15 @@ class Loop:
             self._learner.average.load_state_dict(self._best)
         return state
 
-    def _measure(self, losses: list[Tensor], step: int, seconds: float) -> Point:
+    def _measure(self, losses: list[Tensor], step: int, seconds: float) -> CurvePoint:
         loss, validation = float(torch.stack(losses).mean()), self._learner.validation_loss(self._held_out)
         if not math.isfinite(loss + validation):
             raise SpecksError(f"Training diverged by step {step}. Try a lower rate: --set optimiser.rate=0.001.")
-        return Point(step=step, seconds=round(seconds, 1), loss=round(loss, 5), validation_loss=round(validation, 5))
+        return CurvePoint(
+            step=step, seconds=round(seconds, 1), loss=round(loss, 5), validation_loss=round(validation, 5)
+        )
 
-    def _stalled(self, curve: list[Point], patience: int) -> bool:
+    def _stalled(self, curve: list[CurvePoint], patience: int) -> bool:
         since_best = len(curve) - 1 - min(range(len(curve)), key=lambda index: curve[index].validation_loss)
         if since_best == 0:
             self._best = {key: value.clone() for key, value in self._learner.average.state_dict().items()}

@@ -10,11 +10,10 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.parallel import core_count, in_order
 from specks.core.progress import Progress
+from specks.images import ImageReader
 from specks.inference.card import Framing
-from specks.inference.reading import Reading
-from specks.inference.runtime import core_count
-from specks.inference.streams import in_order
 from specks.inference.tiling import working_size
 
 MEMORY_BYTES = 1_500_000_000
@@ -25,7 +24,7 @@ _CIRCLE = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class TrainingImage:
     """Pixels (H, W, 3) and their labels, in working pixels."""
 
     pixels: np.ndarray
@@ -52,8 +51,13 @@ def rim(outline: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def load_pictures(
-    samples: Sequence[Sample], framing: Framing, reading: Reading, point_size: float, scratch: Path, progress: Progress
-) -> list[Picture | SpecksError]:
+    samples: Sequence[Sample],
+    framing: Framing,
+    reader: ImageReader,
+    point_size: float,
+    scratch: Path,
+    progress: Progress,
+) -> list[TrainingImage | SpecksError]:
     """A picture for each sample, or why there is none. Points become ignore regions of `point_size`."""
     sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
     offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
@@ -64,12 +68,12 @@ def load_pictures(
         with TemporaryFile(dir=scratch) as file:
             store = np.memmap(file, np.uint8, "w+", shape=int(offsets[-1]))
 
-    def load(index: int) -> Picture | SpecksError:
+    def load(index: int) -> TrainingImage | SpecksError:
         sample, (width, height) = samples[index], sizes[index]
         pixels = store[offsets[index] : offsets[index + 1]].reshape(height, width, 3)
         stretch = np.array([width / sample.width, height / sample.height] * 2)
         try:
-            with reading.view(sample.path, sample.frame, framing.intensity) as view:
+            with reader.under(framing.intensity).view_sample(sample) as view:
                 tint = view.tint
                 for top in range(0, height, _BLOCK):
                     for left in range(0, width, _BLOCK):
@@ -82,7 +86,7 @@ def load_pictures(
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
         objects = sample.objects
         rims = np.array([rim(outline) for outline in objects.outlines]) if any(objects.outlines) else None
-        return Picture(pixels, objects.boxes * stretch, objects.classes, ignore, tint, rims)
+        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, tint, rims)
 
     pictures = []
     for picture in in_order(load, range(len(samples)), core_count()):

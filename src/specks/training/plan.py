@@ -8,9 +8,9 @@ import yaml
 from pydantic import Field, ValidationError
 
 from specks.core.errors import SpecksError
+from specks.core.stored import Schema, Stored, first_fault
 from specks.images import Intensity
-from specks.inference.card import Framing, Stored
-from specks.inference.folder import Schema, first_fault
+from specks.inference.card import Framing
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

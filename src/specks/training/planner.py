@@ -11,9 +11,8 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.images import Intensity, choose_intensity
+from specks.images import ImageReader, Intensity, choose_intensity
 from specks.inference.card import Framing
-from specks.inference.reading import Reading
 from specks.nets.architectures import architecture
 from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
@@ -48,7 +47,7 @@ that a pretrained trunk's activations run away."""
 def make_plan(
     samples: Sequence[Sample],
     class_count: int,
-    reading: Reading,
+    reader: ImageReader,
     *,
     arch: str,
     recipe: str,
@@ -84,7 +83,7 @@ def make_plan(
     crop = sized.crop
 
     tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
-    upright = not tiny and _is_upright(samples, reading)
+    upright = not tiny and _is_upright(samples, reader)
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
@@ -155,11 +154,11 @@ def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) ->
     return FOR_VAST if crops > VAST_CROPS * len(samples) else {}
 
 
-def _is_upright(samples: Sequence[Sample], reading: Reading) -> bool:
+def _is_upright(samples: Sequence[Sample], reader: ImageReader) -> bool:
     """Whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
     thumbnails = []
     for sample in samples[:: max(1, len(samples) // 16)]:
-        with reading.view(sample.path, sample.frame, Intensity()) as view:
+        with reader.under(Intensity()).view_sample(sample) as view:
             pixels = view.read(size=(16, 16)).astype(float)
         if pixels.std(2).mean() > 2:
             return False

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from specks.core import geometry
-from specks.inference.streams import in_order
+from specks.core.parallel import in_order
 from specks.nets.detector import Targets
 from specks.training.augment import bend, cut, random_map, recolour
-from specks.training.decoys import Decoys
-from specks.training.pictures import Picture
+from specks.training.decoys import HardNegatives
+from specks.training.pictures import TrainingImage
 from specks.training.plan import Plan
 
 Batch = tuple[Tensor, Targets]
@@ -21,14 +21,14 @@ WIDE_ON_OBJECTS = 0.25
 
 
 class Sampler:
-    def __init__(self, pictures: Sequence[Picture], plan: Plan, seed: int, threads: int = 0) -> None:
+    def __init__(self, pictures: Sequence[TrainingImage], plan: Plan, seed: int, threads: int = 0) -> None:
         self._threads = threads
         self._pictures, self._plan, self._seed = pictures, plan, seed
         self._owners = np.repeat(np.arange(len(pictures)), [len(picture.boxes) for picture in pictures])
         self._boxes = np.concatenate([picture.boxes for picture in pictures])
         classes = np.concatenate([picture.classes for picture in pictures])
         self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
-        self.decoys = Decoys(pictures, plan.batch * plan.crop**2) if plan.on_decoys else None
+        self.decoys = HardNegatives(pictures, plan.batch * plan.crop**2) if plan.on_decoys else None
 
     def batches(self, step: int, rank: int = 0, processes: int = 1) -> Iterator[Batch]:
         """From `step` on. Processes that train together take the batches in turn."""
@@ -57,7 +57,7 @@ class Sampler:
             _padded([crop.ignore for crop in crops], 0).float(),
         )
 
-    def _window(self, size: tuple[int, int], on_objects: float, rng: np.random.Generator) -> Picture:
+    def _window(self, size: tuple[int, int], on_objects: float, rng: np.random.Generator) -> TrainingImage:
         """A crop on a decoy, one that holds a chosen object whole, or one that falls anywhere."""
         matrix = random_map(self._plan.augment, rng)
         half = np.array(size) / 2
@@ -73,20 +73,20 @@ class Sampler:
         room = (middle - 0.75 * half).clip(0)  # a little past the edge, so that edges are seen
         return cut(picture, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
 
-    def _any(self, rng: np.random.Generator) -> Picture:
+    def _any(self, rng: np.random.Generator) -> TrainingImage:
         return self._pictures[int(rng.integers(len(self._pictures)))]
 
-    def _in_turn(self, slot: int) -> Picture:
+    def _in_turn(self, slot: int) -> TrainingImage:
         """Every picture once an epoch."""
         epoch, place = divmod(slot, len(self._pictures))
         return self._pictures[np.random.default_rng([self._seed, epoch, 1]).permutation(len(self._pictures))[place]]
 
-    def _whole(self, slot: int, rng: np.random.Generator) -> Picture:
+    def _whole(self, slot: int, rng: np.random.Generator) -> TrainingImage:
         picture, side, augment = self._in_turn(slot), self._plan.crop, self._plan.augment
         target = side * (0.5 + augment.shift * rng.uniform(-1, 1, 2))
         return cut(picture, random_map(augment, rng), np.array(picture.pixels.shape[1::-1]) / 2, target, (side, side))
 
-    def _mosaic(self, slot: int, rng: np.random.Generator) -> Picture:
+    def _mosaic(self, slot: int, rng: np.random.Generator) -> TrainingImage:
         """Four pictures that meet at a random point: corner to corner if they are whole, or else a crop of each."""
         side = self._plan.crop
         x, y = rng.integers(side // 4, 3 * side // 4, 2).tolist()
@@ -106,7 +106,7 @@ class Sampler:
             boxes.append(part.boxes + corner)
             classes.append(part.classes)
             ignore.append(part.ignore + corner)
-        return Picture(pixels, np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignore))
+        return TrainingImage(pixels, np.concatenate(boxes), np.concatenate(classes), np.concatenate(ignore))
 
 
 def _padded(rows: Sequence[np.ndarray], fill: int) -> Tensor:

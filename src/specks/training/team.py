@@ -13,7 +13,7 @@ from specks.core.errors import SpecksError
 
 
 @dataclass(frozen=True)
-class Team:
+class Distributed:
     rank: int = 0
     size: int = 1
 
@@ -36,10 +36,10 @@ class Team:
 
 
 @contextmanager
-def joined_team() -> Iterator[Team]:
+def joined_team() -> Iterator[Distributed]:
     size = int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
     if size == 1:
-        yield Team()
+        yield Distributed()
         return
     if cards := torch.cuda.device_count():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % cards)
@@ -48,6 +48,6 @@ def joined_team() -> Iterator[Team]:
     except (RuntimeError, ValueError) as error:
         raise SpecksError(f"The {size} processes of torchrun could not join: {error}") from error
     try:
-        yield Team(distributed.get_rank(), size)
+        yield Distributed(distributed.get_rank(), size)
     finally:
         distributed.destroy_process_group()

@@ -15,11 +15,12 @@ from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.output import checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
-from specks.inference.familiarity import Familiar, Look
-from specks.inference.folder import CARD, RECORD, Model, open_model, read_stored, write_stored
-from specks.inference.glass import glass_limit
-from specks.inference.reading import Reading
-from specks.inference.record import Record, fingerprint, fingerprints, likenesses
+from specks.core.stored import write_stored
+from specks.images import ImageReader
+from specks.inference.blank_tiles import blank_tile_limit
+from specks.inference.model import CARD, RECORD, Model, open_model
+from specks.inference.ood import ImageStatistics, OodCheck
+from specks.inference.record import Record, fingerprint, fingerprints, perceptual_hashes
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.training.checkpoint import Run, load_tensors, read_run
@@ -27,12 +28,12 @@ from specks.training.finish import Validation, write_network
 from specks.training.hardware import Hardware, choose_hardware, keep_freed_memory
 from specks.training.learner import Learner
 from specks.training.loop import Clock, Loop
-from specks.training.pictures import Picture, load_pictures
+from specks.training.pictures import TrainingImage, load_pictures
 from specks.training.plan import Augment, Plan
 from specks.training.planner import describe, make_plan, working_objects
 from specks.training.sampler import Batch, Sampler
 from specks.training.settings import About, Overrides, Start
-from specks.training.team import Team, joined_team
+from specks.training.team import Distributed, joined_team
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
@@ -61,20 +62,22 @@ class Request:
     about: About = About()
 
 
-def train_detector(dataset: Dataset, reading: Reading, request: Request, began: float, progress: Progress) -> Model:
+def train_detector(dataset: Dataset, reader: ImageReader, request: Request, began: float, progress: Progress) -> Model:
     """`began` is `time.monotonic()` at the start of the command, from which a time budget counts."""
     with joined_team() as team:
-        _train(dataset, reading, request, began, team, progress if team.leads else SILENT)
+        _train(dataset, reader, request, began, team, progress if team.leads else SILENT)
         team.agree(0)  # the others wait here until the model is written
     return open_model(request.out)
 
 
-def _train(dataset: Dataset, reading: Reading, request: Request, began: float, team: Team, progress: Progress) -> None:
+def _train(
+    dataset: Dataset, reader: ImageReader, request: Request, began: float, team: Distributed, progress: Progress
+) -> None:
     train, val = dataset.labelled("train"), dataset.labelled("val")
     if not any(len(sample.objects) for sample in train) or not val:
         raise SpecksError("Training needs labelled objects in train, and at least one labelled image in val.")
     checkpoint = checkpoint_path(request.out)
-    run = _resumed(dataset, request) if request.resume else _begun(dataset, reading, request)
+    run = _resumed(dataset, request) if request.resume else _begun(dataset, reader, request)
     plan, objects = run.plan, working_objects(train, run.plan)
     hardware = choose_hardware(request.device, plan.precision)
     length = f"{run.steps} steps" if run.seconds is None else f"{run.seconds / 60:g} min"
@@ -97,12 +100,17 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
 
     checkpoint.parent.mkdir(parents=True, exist_ok=True)
     usual_size = float(np.median(geometry.sizes(objects.boxes)))
-    loaded = load_pictures([*train, *val], plan, reading, usual_size, checkpoint.parent, progress)
+    loaded = load_pictures([*train, *val], plan, reader, usual_size, checkpoint.parent, progress)
     _, pictures = _readable(train, loaded[: len(train)], progress)
     val, held_out = _readable(val, loaded[len(train) :], progress)
-    familiar = Familiar.of([Look().add(p.pixels[:LOOKED_AT, :LOOKED_AT], p.tint) for p in [*pictures, *held_out]])
-    looks = {"train": likenesses(p.pixels for p in pictures), "val": likenesses(p.pixels for p in held_out)}
-    glass = glass_limit((picture.pixels, picture.boxes) for picture in pictures[:: 1 + len(pictures) // 200])
+    familiar = OodCheck.of(
+        [ImageStatistics().add(p.pixels[:LOOKED_AT, :LOOKED_AT], p.tint) for p in [*pictures, *held_out]]
+    )
+    looks = {
+        "train": perceptual_hashes(p.pixels for p in pictures),
+        "val": perceptual_hashes(p.pixels for p in held_out),
+    }
+    glass = blank_tile_limit((picture.pixels, picture.boxes) for picture in pictures[:: 1 + len(pictures) // 200])
     loop = Loop(
         learner,
         Sampler(pictures, plan, run.seed, hardware.sampling_threads),
@@ -121,8 +129,8 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
     trained = learner.average.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     deadline = clock.began + 1.04 * run.seconds if run.seconds else math.inf
     with staged(request.out, "model", overwrite=request.overwrite) as folder:
-        card = write_network(trained, run, objects, familiar, folder).model_copy(update={"glass_limit": glass})
-        card = Validation(val, reading, deadline, progress).settle(trained, card, folder, _some_crops(pictures, plan))
+        card = write_network(trained, run, objects, familiar, folder).model_copy(update={"blank_tile_limit": glass})
+        card = Validation(val, reader, deadline, progress).settle(trained, card, folder, _some_crops(pictures, plan))
         write_stored(folder / CARD, card)
         record = Record(
             plan=plan.model_dump(mode="json"),
@@ -133,13 +141,15 @@ def _train(dataset: Dataset, reading: Reading, request: Request, began: float, t
             precision=hardware.precision,
             curve=run.curve,
             images={split: fingerprints(dataset.labelled(split)) for split in SPLITS},
-            likenesses=looks,
+            perceptual_hashes=looks,
         )
         write_stored(folder / RECORD, record.after(run.parent) if run.parent else record)
     checkpoint.unlink(missing_ok=True)
 
 
-def _reserve(network: Detector, held_out: list[Picture], run: Run, hardware: Hardware) -> Callable[[float], float]:
+def _reserve(
+    network: Detector, held_out: list[TrainingImage], run: Run, hardware: Hardware
+) -> Callable[[float], float]:
     """A rough rule for the seconds that export and validation will take. Validation stops early if it errs."""
     parameters = sum(weight.numel() for weight in network.parameters())
     pixels = sum(picture.pixels.size for picture in held_out) / 3
@@ -155,7 +165,7 @@ def _reserve(network: Detector, held_out: list[Picture], run: Run, hardware: Har
     return reserve
 
 
-def _begun(dataset: Dataset, reading: Reading, request: Request) -> Run:
+def _begun(dataset: Dataset, reader: ImageReader, request: Request) -> Run:
     parent = stored_plan(request.parent) if request.parent else None
     arch = request.arch or (parent.arch if parent else "lite")
     if parent and arch != parent.arch:
@@ -164,7 +174,7 @@ def _begun(dataset: Dataset, reading: Reading, request: Request) -> Run:
     plan = make_plan(
         train,
         len(dataset.classes),
-        reading,
+        reader,
         arch=arch,
         recipe=request.recipe,
         overrides=request.overrides,
@@ -182,7 +192,7 @@ def _begun(dataset: Dataset, reading: Reading, request: Request) -> Run:
         steps=steps,
         seconds=minutes and 60 * minutes,
         about=request.about,
-        parent=read_stored(request.parent.folder / RECORD, Record) if request.parent else None,
+        parent=request.parent.read_record() if request.parent else None,
     )
 
 
@@ -217,23 +227,25 @@ def _epoch_steps(train: list[Sample], plan: Plan) -> int:
 
 
 def _readable(
-    samples: list[Sample], loaded: list[Picture | SpecksError], progress: Progress
-) -> tuple[list[Sample], list[Picture]]:
+    samples: list[Sample], loaded: list[TrainingImage | SpecksError], progress: Progress
+) -> tuple[list[Sample], list[TrainingImage]]:
     for picture in loaded:
         if isinstance(picture, SpecksError):
             progress.say(f"Left out: {picture}")
-    kept = [(sample, picture) for sample, picture in zip(samples, loaded, strict=True) if isinstance(picture, Picture)]
+    kept = [
+        (sample, picture) for sample, picture in zip(samples, loaded, strict=True) if isinstance(picture, TrainingImage)
+    ]
     if not kept:
         raise SpecksError(f"No image of {samples[0].split} could be read.")
     return [sample for sample, _ in kept], [picture for _, picture in kept]
 
 
-def _some_crops(pictures: list[Picture], plan: Plan) -> list[np.ndarray]:
+def _some_crops(pictures: list[TrainingImage], plan: Plan) -> list[np.ndarray]:
     sampler = Sampler(pictures, plan.model_copy(update={"batch": CALIBRATION_CROPS}), seed=0)
     return list(sampler.batch(0)[0].numpy())
 
 
-def _fixed_batches(pictures: list[Picture], plan: Plan) -> list[Batch]:
+def _fixed_batches(pictures: list[TrainingImage], plan: Plan) -> list[Batch]:
     """The same unaugmented crops each time, for the validation loss. All images, where that decides when to stop."""
     plain = Augment(mirror=False, flip=False, transpose=False, zoom=0, brightness=0, contrast=0, saturation=0, hue=0)
     sampler = Sampler(pictures, plan.model_copy(update={"augment": plain}), seed=0)

@@ -7,8 +7,7 @@ import torch
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.folder import RECORD, WEIGHTS, Model, read_stored
-from specks.inference.record import Record
+from specks.inference.model import RECORD, WEIGHTS, Model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.trunk import Trunk
@@ -19,7 +18,7 @@ from specks.training.settings import Start
 
 def stored_plan(model: Model) -> Plan:
     try:
-        return Plan.model_validate(read_stored(model.folder / RECORD, Record).plan)
+        return Plan.model_validate(model.read_record().plan)
     except ValueError as error:
         raise SpecksError(f"{model.folder / RECORD} holds a damaged plan.") from error
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import SILENT, Progress
+from specks.evaluation.results import Comparison
 from specks.inference.card import SPERM_HEAD
-from specks.inference.folder import Model
+from specks.inference.model import Model
 from specks.labels import LabelOptions
-from specks.reports.evaluation import Comparison
 from specks.verbs.entrants import Scored, opened
 from specks.verbs.inputs import Paths
 from specks.verbs.scoring import Terms, check_out, data_paths, score_together, write

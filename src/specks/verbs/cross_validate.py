@@ -8,11 +8,11 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
+from specks.evaluation.results import Evaluation
 from specks.inference.card import SPERM_HEAD
-from specks.inference.folder import CARD, Model, bundled_names, open_model
+from specks.inference.model import CARD, Model, bundled_names, open_model
 from specks.labels import LabelOptions, load, splits
 from specks.metrics.trial import Trial
-from specks.reports.evaluation import Evaluation
 from specks.reports.evaluation_page import write_evaluation
 from specks.training.settings import Overrides, Start
 from specks.verbs.inputs import Paths, say_notes, with_copies_grouped
@@ -126,6 +126,6 @@ def _pooled(folds: list[Evaluation], name: str, paths: list[Path], seed: int) ->
         failed={image: reason for fold in folds for image, reason in fold.failed.items()},
         warnings=[f"{fold.model}: {warning}" for fold in folds for warning in fold.warnings],
         facts=facts | ({"Scored against": ", ".join(path.resolve().name for path in paths)} if paths else {}),
-        viewer=folds[0].viewer,
+        reader=folds[0].reader,
         folds=tuple(folds),
     )

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
-from specks.inference.folder import BUNDLED, open_model, write_stored
-from specks.inference.reading import Reading
+from specks.core.stored import write_stored
+from specks.images import ImageReader
+from specks.inference.model import BUNDLED, open_model
+from specks.inference.pipeline import PipelineOptions
 from specks.inference.results import RUN, Results
 from specks.reports.specimen_report import Report
 from specks.simulate import PIXEL_SIZE, write_fields
@@ -37,7 +39,7 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         true = write_fields(folder / "fields", FIELDS, SEED)
         model = open_model(BUNDLED / "simulated-oocysts")
         images = folder / "fields" / "images"
-        run = write_results(model, [images], folder, Reading(), None, progress, NOTICE, true)
+        run = write_results(model, [images], folder, ImageReader(), PipelineOptions(), progress, NOTICE, true)
         _write_sheet(folder / SHEET, list(true))
         faecal = report(
             folder,

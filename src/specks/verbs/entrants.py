@@ -9,12 +9,13 @@ import numpy as np
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.inference.engines import choose_engine, open_network
-from specks.inference.finder import RANKING_FLOOR, Finder
-from specks.inference.folder import CARD, RECORD, Model, bundled_names, open_model, read_stored
-from specks.inference.reading import Reading
+from specks.core.parallel import share_cores
+from specks.images import ImageReader
+from specks.inference.detection import RANKING_FLOOR
+from specks.inference.engines import choose_engine
+from specks.inference.model import CARD, RECORD, Model, bundled_names, open_model
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.record import Record
-from specks.inference.streams import share_cores
 from specks.labels import LabelOptions, load
 
 Scored = str | Path | Model | Dataset
@@ -35,11 +36,11 @@ class ModelEntrant:
         return self.model.card.cutoffs(min_score)
 
     def find(
-        self, samples: Sequence[Sample], reading: Reading, min_score: float | None
+        self, samples: Sequence[Sample], reader: ImageReader, options: PipelineOptions
     ) -> Iterator[Objects | SpecksError]:
-        streams, threads = share_cores(len(samples))
-        finder = Finder(self.model.card, open_network(self.model, self.engine, streams, threads))
-        return finder.find_in_samples(samples, reading, streams, min(RANKING_FLOOR, self.cutoffs(min_score).min()))
+        pipeline = Pipeline(self.model, replace(options, runtime=self.engine), *share_cores(len(samples)))
+        predictions = pipeline.run_samples(samples, reader, RANKING_FLOOR)
+        return (one if isinstance(one, SpecksError) else one.ranked for one in predictions)
 
 
 class LabelEntrant:
@@ -54,7 +55,7 @@ class LabelEntrant:
         return np.full(len(self.classes), min_score or 0.0)
 
     def find(
-        self, samples: Sequence[Sample], reading: Reading, min_score: float | None
+        self, samples: Sequence[Sample], reader: ImageReader, options: PipelineOptions
     ) -> Iterator[Objects | SpecksError]:
         return (self._objects[sample.name, sample.frame] for sample in samples)
 
@@ -89,7 +90,7 @@ def enter(
     entrants: list[Entrant] = []
     for source, name in zip(sources, _names(sources), strict=True):
         if isinstance(source, Model):
-            record = read_stored(file, Record) if (file := source.folder / RECORD).is_file() else None
+            record = source.read_record() if (source.folder / RECORD).is_file() else None
             entrants.append(ModelEntrant(name, source, record, choose_engine(source, runtime)))
         else:
             entrants.append(LabelEntrant(name, labels[source] if isinstance(source, Path) else source))

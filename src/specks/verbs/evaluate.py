@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from specks.core.dataset import Dataset
 from specks.core.progress import SILENT, Progress
+from specks.evaluation.results import Evaluation
 from specks.inference.card import SPERM_HEAD
-from specks.inference.folder import Model
+from specks.inference.model import Model
 from specks.labels import LabelOptions
-from specks.reports.evaluation import Evaluation
 from specks.verbs.entrants import Scored, opened
 from specks.verbs.inputs import Paths
 from specks.verbs.scoring import Terms, check_out, data_paths, score_together, write

@@ -9,16 +9,13 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.images import View, settle_depth
+from specks.images import ImageReader
 from specks.inference.explanation import DATA, PAGE, Explanation
-from specks.inference.familiarity import Look
-from specks.inference.finder import Finder
-from specks.inference.folder import GRAPH, Model, open_model
-from specks.inference.reading import Reading
-from specks.inference.runtime import OnnxNetwork, core_count
+from specks.inference.model import Model, open_model
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.labels import LabelOptions, load
 from specks.reports.explain_page import write_explanation
-from specks.verbs.inputs import check_score, say_notes
+from specks.verbs.inputs import say_notes
 
 MOST_EXPLAINED = 2000
 
@@ -32,6 +29,7 @@ def explain(
     min_score: float | None = None,
     limit: int = 60,
     scale: float = 1.0,
+    runtime: str | None = None,
     overwrite: bool = False,
     labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
@@ -43,7 +41,6 @@ def explain(
     """
     require_training("Explaining")
     model, image, out = open_model(model).detector, Path(image), Path(out)
-    check_score(min_score)
     if not 1 <= limit <= MOST_EXPLAINED:
         raise SpecksError(f"--limit must be from 1 to {MOST_EXPLAINED}, not {limit}.")
     if not image.is_file():
@@ -51,9 +48,11 @@ def explain(
     check_destination(
         out, "explanation", overwrite=overwrite, inputs=[image, model.folder, *([Path(data)] if data else [])]
     )
-    card, cutoffs = model.card, model.card.cutoffs(min_score)
-    reading = Reading(labels.channel, labels.plane, settle_depth([image]), labels.pixel_size, scale)
-    with reading.open(image) as source:
+    pipeline = Pipeline(model, PipelineOptions(runtime=runtime, min_score=min_score, scale=scale))
+    card, cutoffs = model.card, pipeline.cutoffs
+    reader = ImageReader(channel=labels.channel, plane=labels.plane, pixel_size=labels.pixel_size)
+    reader = reader.suited_to([image], card.intensity)
+    with reader.open(image) as source:
         if source.frames > 1:
             raise SpecksError(f"{image} has {source.frames} planes. Choose one with --plane, counted from 0.")
         sample = None if data is None else _labels_of(image, Path(data), labels, progress)
@@ -64,25 +63,24 @@ def explain(
         from specks.training.weights import load_network, stored_plan
 
         network = load_network(model)
-        size, view, look = (source.width, source.height), View(source, card.intensity, 0, reading.depth), Look()
-        factor = card.factor(*size, reading.pixel_size or source.pixel_size, reading.zoom)
-        finder = Finder(card, OnnxNetwork(model.folder / GRAPH, len(card.classes), core_count()))
-        found = finder.find(view, size, factor, cutoffs, look)
+        view = reader.view_of(source)
+        prediction, factor = pipeline.run(view), pipeline.scale_of(view)
+        found = prediction.objects
         chosen = found[np.linspace(0, len(found) - 1, min(limit, len(found))).round().astype(int)]
         scene = Scene(card, view, factor, chosen)
         explanation = Explanation(
             model=model.name,
             arch=card.arch,
             image=image.name,
-            plane=reading.plane,
-            size=size,
+            plane=reader.plane,
+            size=view.size,
             thresholds=dict(zip(card.classes, cutoffs.tolist(), strict=True)),
             found=len(found),
             objects=chosen,
             attention=attend(network, scene, sample, progress),
             method="dropout" if dropout_layers(network) else "flips",
             spreads=spreads(network, scene, stored_plan(model).augment, cutoffs, progress),
-            warnings=[f"The image is flagged: {flag}." for flag in card.familiar.flags(look)],
+            warnings=[f"The image is flagged: {flag}." for flag in prediction.flags],
         )
         with staged(out, "explanation", overwrite=overwrite) as folder:
             (folder / DATA).write_text(json.dumps(explanation.to_json(), indent=1) + "\n", encoding="utf-8")

@@ -10,23 +10,22 @@ import numpy as np
 
 from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.errors import SpecksError, require_training
-from specks.core.objects import Objects
 from specks.core.output import check_destination, staged
+from specks.core.parallel import in_order, share_cores
 from specks.core.progress import SILENT, Progress
-from specks.inference.finder import RANKING_FLOOR, Finder
-from specks.inference.folder import GRAPH, Model
-from specks.inference.heads import names, scoring
-from specks.inference.heads.analyser import Analyser, Head
-from specks.inference.heads.card import HeadsCard, read_heads_card
-from specks.inference.heads.examples import Example, with_head_boxes
-from specks.inference.heads.runtime import open_analyser
-from specks.inference.heads.scoring import ClassScores, OutlineScores
-from specks.inference.heads.sets import HeadSet
-from specks.inference.heads.stage import HeadStage
+from specks.evaluation import sperm_scoring as scoring
+from specks.evaluation.sperm_examples import SpermExample, with_head_boxes
+from specks.evaluation.sperm_scoring import ClassScores, OutlineScores
+from specks.evaluation.sperm_sets import HeadSet
+from specks.inference.detection import RANKING_FLOOR
+from specks.inference.model import Model
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.record import fingerprint
-from specks.inference.runtime import OnnxNetwork
-from specks.inference.streams import in_order, share_cores
+from specks.inference.sperm.analyser import Analyser, SpermHead
+from specks.inference.sperm.card import SpermCard, read_sperm_card
+from specks.inference.sperm.runtime import open_analyser
 from specks.labels import LabelOptions, splits
+from specks.labels import sperm_names as names
 from specks.metrics.classification import Classification
 from specks.metrics.matching import match
 from specks.metrics.scores import Scores, score
@@ -91,7 +90,7 @@ def evaluate_heads(
     progress: Progress = SILENT,
 ) -> HeadsEvaluation:
     """With `folds`, a new classifier is trained for each, on all the set's images unless a `split` is named."""
-    card, result = read_heads_card(model), HeadsEvaluation(model.name)
+    card, result = read_sperm_card(model), HeadsEvaluation(model.name)
     check_score(min_score)
     if split not in (None, "all", *SPLITS):
         raise SpecksError(f"--split is train, val, test or all, not {split!r}.")
@@ -119,7 +118,7 @@ def evaluate_heads(
             result.sets.append(_folded(scores, model, part, samples, examples, count, training, progress))
             continue
         if not part.crops:
-            finding = _finding(model, HeadStage(analyser, card.classes), part, samples, scale, min_score, progress)
+            finding = _finding(model, part, samples, scale, min_score, progress)
             scores = replace(scores, finding=finding)
         result.sets.append(_scored(scores, analyser, card, part, examples, streams, result.warnings, progress))
     if out is not None:
@@ -128,7 +127,7 @@ def evaluate_heads(
     return result
 
 
-def _choose(dataset: Dataset, card: HeadsCard, split: str | None) -> tuple[str, list[Sample]]:
+def _choose(dataset: Dataset, card: SpermCard, split: str | None) -> tuple[str, list[Sample]]:
     """Where the data has no split, the images that the model was not trained on are the test."""
     trained_on = set(card.trained_on)
     members: dict[str, list[Sample]] = {"test": [], "val": [], "train": [], "all": dataset.labelled()}
@@ -144,7 +143,6 @@ def _choose(dataset: Dataset, card: HeadsCard, split: str | None) -> tuple[str, 
 
 def _finding(
     model: Model,
-    stage: HeadStage,
     part: HeadSet,
     samples: Sequence[Sample],
     zoom: float,
@@ -152,22 +150,12 @@ def _finding(
     progress: Progress,
 ) -> Scores:
     """Heads as `predict` gives them, of whatever class. Those too faint to count keep the detector's box."""
-    card, (streams, threads) = model.detector.card, share_cores(len(samples))
-    finder, cutoffs = Finder(card, OnnxNetwork(model.folder / GRAPH, 1, threads)), card.cutoffs(min_score)
-
-    def work(sample: Sample) -> Objects:
-        size = sample.width, sample.height
-        with part.reading.view(sample.path, sample.frame, card.intensity) as view:
-            found = finder.find(
-                view, size, card.factor(*size, sample.pixel_size, zoom), cutoffs.clip(max=RANKING_FLOOR)
-            )
-            counted = found.scores >= cutoffs[0]
-            every = Objects.join([stage(view, size, None, found[counted]).objects, found[~counted]])
-        return Objects.of(every.boxes, scores=every.scores)
-
-    found = []
-    for objects in in_order(work, samples, streams):
-        found.append(objects)
+    pipeline = Pipeline(model, PipelineOptions(min_score=min_score, scale=zoom), *share_cores(len(samples)))
+    found, cutoffs = [], pipeline.cutoffs
+    for prediction in pipeline.run_samples(samples, part.reader, RANKING_FLOOR):
+        if isinstance(prediction, SpecksError):
+            raise prediction
+        found.append(prediction.ranked.with_columns(classes=None))
         progress.update("Finding heads", len(found) / len(samples))
     return score(match([with_head_boxes(sample, part.dataset.classes) for sample in samples], found, 1), cutoffs)[0]
 
@@ -175,9 +163,9 @@ def _finding(
 def _scored(
     scores: SetScores,
     analyser: Analyser,
-    card: HeadsCard,
+    card: SpermCard,
     part: HeadSet,
-    examples: Sequence[Example],
+    examples: Sequence[SpermExample],
     streams: int,
     warnings: list[str],
     progress: Progress,
@@ -189,7 +177,7 @@ def _scored(
             raise SpecksError(f"{message} Match them with --rename OLD=NEW.")
         warnings.append(f"{message} Those heads' classes are not scored.")
 
-    def work(item: tuple[int, Example]) -> list[Head | None]:
+    def work(item: tuple[int, SpermExample]) -> list[SpermHead | None]:
         number, example = item
         turns = part.crops and example.name in known
         return analyser.analyse([example.spot, *(scoring.turned(example.spot, number) if turns else ())])
@@ -215,7 +203,7 @@ def _folded(
     model: Model,
     part: HeadSet,
     samples: Sequence[Sample],
-    examples: Sequence[Example],
+    examples: Sequence[SpermExample],
     count: int,
     training: FoldTraining,
     progress: Progress,

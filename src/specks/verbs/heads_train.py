@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError, require_training
 from specks.core.progress import Progress
+from specks.evaluation.sperm_sets import HeadSet
 from specks.inference.card import SPERM_HEAD
-from specks.inference.folder import Model
-from specks.inference.heads.card import work_folder
-from specks.inference.heads.sets import HeadSet
+from specks.inference.model import Model
+from specks.inference.sperm.card import work_folder
 from specks.labels import LabelOptions
 from specks.labels.loading import load_each
 from specks.labels.splits import with_splits
-from specks.verbs.inputs import reading_for, say_notes, with_copies_grouped
+from specks.verbs.inputs import say_notes, with_copies_grouped
 
 if TYPE_CHECKING:
     from specks.training.trainer import Request
@@ -50,7 +50,7 @@ def load_sets(
 ) -> dict[str, HeadSet]:
     """By the name of each DATA. With `twins`, copies of one picture are made one group."""
     if isinstance(data, Dataset):
-        return {"data": HeadSet(data, reading_for(data, labels))}
+        return {"data": HeadSet(data, labels.reader(data))}
     sets: dict[str, HeadSet] = {}
     for title, dataset in load_each(data, labels).items():
         say_notes(() if sets else dataset.notes, progress)
@@ -61,7 +61,7 @@ def load_sets(
             )
         if twins:
             dataset, _ = with_copies_grouped(dataset, labels, progress)
-        sets[title] = HeadSet(dataset, reading_for(dataset, labels))
+        sets[title] = HeadSet(dataset, labels.reader(dataset))
     return sets
 
 
@@ -74,4 +74,4 @@ def _split(part: HeadSet, seed: int) -> HeadSet:
     if part.crops and "val" not in given:
         samples = (replace(sample, split="train") if sample.split == "val" else sample for sample in dataset.samples)
         dataset = replace(dataset, samples=tuple(samples))
-    return HeadSet(dataset, part.reading)
+    return HeadSet(dataset, part.reader)

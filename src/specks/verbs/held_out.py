@@ -6,13 +6,12 @@ import numpy as np
 
 from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.errors import SpecksError
-from specks.inference.record import Lookalikes, Record, fingerprint
-from specks.inference.runtime import core_count
-from specks.inference.streams import in_order
-from specks.labels.audit import Viewer
+from specks.core.parallel import core_count, in_order
+from specks.evaluation.results import Seen
+from specks.images import ImageReader
+from specks.inference.record import HashIndex, Record, fingerprint
 from specks.metrics.precision import average_precision, mean_or_none
 from specks.metrics.trial import Trial
-from specks.reports.evaluation import Seen
 
 _USES = {"train": "was trained on", "val": "had its thresholds chosen on"}
 _THUMBNAIL = (256, 256)
@@ -42,15 +41,15 @@ def choose_samples(samples: Sequence[Sample], known: Sequence[Roles], split: str
     return split or offered[0], members[split or offered[0]]
 
 
-def find_seen(samples: Sequence[Sample], known: Roles, record: Record, viewer: Viewer) -> list[Seen | None]:
-    copies = {split: Lookalikes(bits) for split in _USES if (bits := record.likenesses.get(split))}
+def find_seen(samples: Sequence[Sample], known: Roles, record: Record, reader: ImageReader) -> list[Seen | None]:
+    copies = {split: HashIndex(bits) for split in _USES if (bits := record.perceptual_hashes.get(split))}
 
     def look(sample: Sample) -> Seen | None:
         if sample in known:
             return Seen(known[sample], same_file=True)
         if not copies:
             return None
-        with viewer.open(sample) as view:
+        with reader.view_sample(sample) as view:
             pixels = view.read(size=_THUMBNAIL)
         return next((Seen(split, same_file=False) for split, alike in copies.items() if pixels in alike), None)
 

@@ -7,10 +7,8 @@ from pathlib import Path
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.images import settle_depth
-from specks.inference.reading import Reading
 from specks.labels import LabelOptions
-from specks.labels.audit import Duplicate, Viewer, find_duplicates
+from specks.labels.audit import Duplicate, find_duplicates
 from specks.labels.splits import join_groups
 
 Paths = str | Path | Sequence[str | Path]
@@ -26,14 +24,9 @@ def check_score(min_score: float | None) -> None:
         raise SpecksError(f"--min-score must be from 0 to 1, not {min_score}.")
 
 
-def reading_for(dataset: Dataset, labels: LabelOptions, zoom: float = 1.0) -> Reading:
-    depth = settle_depth(list(dict.fromkeys(sample.path for sample in dataset.samples)))
-    return Reading(channel=labels.channel, plane=labels.plane, depth=depth, zoom=zoom)
-
-
 def with_copies_grouped(dataset: Dataset, labels: LabelOptions, progress: Progress) -> tuple[Dataset, list[Duplicate]]:
     """The data set with the copies of each labelled picture in one group, which no split parts, and those copies."""
-    copies = find_duplicates(dataset, Viewer.of(dataset, labels), labelled_only=True, progress=progress)
+    copies = find_duplicates(dataset, labels.reader(dataset), labelled_only=True, progress=progress)
     return join_groups(dataset, [(pair.a, pair.b) for pair in copies]), copies
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions, load
-from specks.labels.audit import Viewer
 from specks.labels.audit.inspection import Inspection
 
 PAGE = "report.html"
@@ -25,7 +24,7 @@ def inspect(
     if out is not None:
         check_destination(Path(out), "inspection", overwrite=overwrite, inputs=inputs)
     dataset = load(inputs, labels)
-    inspection = Inspection.of(dataset, Viewer.of(dataset, labels), progress)
+    inspection = Inspection.of(dataset, labels.reader(dataset), progress)
     if out is not None:
         from specks.reports.inspect_page import write_inspection  # Loads Matplotlib.
 

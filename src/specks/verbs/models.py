@@ -1,6 +1,6 @@
 """List the bundled models."""
 
-from specks.inference.folder import BUNDLED, Model, bundled_names, open_model
+from specks.inference.model import BUNDLED, Model, bundled_names, open_model
 
 
 def models() -> list[Model]:

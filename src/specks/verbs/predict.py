@@ -14,24 +14,26 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.core.output import check_destination, checkpoint_path, drop_leftovers, staged
+from specks.core.parallel import in_order, share_cores
 from specks.core.progress import SILENT, Progress
+from specks.core.stored import write_stored
 from specks.core.version import __version__
-from specks.images import View, find_images, settle_depth
+from specks.images import ImageReader, View, find_images
+from specks.inference.card import SPERM_HEAD
 from specks.inference.cluster import check_cluster, spread
 from specks.inference.engines import choose_engine
-from specks.inference.folder import Model, open_model, write_stored
 from specks.inference.jobs import Job, plan_jobs
 from specks.inference.journal import Journal, check_journal
-from specks.inference.reading import Reading
+from specks.inference.model import Model, open_model
+from specks.inference.pipeline import PipelineOptions
 from specks.inference.results import PAGE, RUN, Results, RunRecord
 from specks.inference.scale_check import scale_advice
 from specks.inference.scanning import Failure, Frame, Outcome, Scanner, Search, by_file
-from specks.inference.streams import in_order, share_cores
 from specks.inference.tables import Tables
 from specks.reports.page import prepare
 from specks.reports.results_page import ResultsPage
 from specks.reports.run_summary import run_facts, run_warnings
-from specks.verbs.inputs import Paths, as_paths, check_score
+from specks.verbs.inputs import Paths, as_paths
 
 PROBED_IMAGES = 3
 
@@ -40,8 +42,6 @@ PROBED_IMAGES = 3
 class Running:
     """How a run is carried out."""
 
-    centred: bool = False
-    runtime: str | None = None
     cluster: str | None = None
     workers: int | None = None
     journal: Path | None = None
@@ -72,8 +72,8 @@ def predict(
     An image that cannot be read does not stop the run. It is listed in the result's `failed`.
     """
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
-    reading = Reading(channel=channel, plane=plane, pixel_size=pixel_size, zoom=scale)
-    check_score(min_score)
+    reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
+    options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale, centred=centred)
     check_cluster(cluster, workers)
     if export:
         from specks.reports.exports import check_exports, write_exports
@@ -84,9 +84,9 @@ def predict(
     check_journal(journal, out, resume=resume, overwrite=overwrite)
     if journal.exists():
         drop_leftovers(out)
-    running = Running(centred, runtime, cluster, workers, journal, resume)
+    running = Running(cluster, workers, journal, resume)
     with staged(out, "prediction", overwrite=overwrite) as folder:
-        run = write_results(model, paths, folder, reading, min_score, progress, running=running)
+        run = write_results(model, paths, folder, reader, options, progress, running=running)
         if export:
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(Results(folder, run), export))})
             write_stored(folder / RUN, run)
@@ -98,8 +98,8 @@ def write_results(
     model: Model,
     paths: Sequence[Path],
     folder: Path,
-    reading: Reading,
-    min_score: float | None,
+    reader: ImageReader,
+    options: PipelineOptions,
     progress: Progress,
     notice: str | None = None,
     true_counts: Mapping[str, int] | None = None,
@@ -109,36 +109,37 @@ def write_results(
     files = find_images(paths)
     if not files:
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reading = replace(reading, depth=settle_depth([file.path for file in files]))
-    jobs = [Job(file) for file in files] if running.centred else plan_jobs(files, card, reading)
-    engine = choose_engine(model, running.runtime)
-    search = Search(model.folder, reading, min_score, running.centred, engine)
+    reader = reader.suited_to((file.path for file in files), card.intensity)
+    jobs = [Job(file) for file in files] if options.centred else plan_jobs(files, card, reader, options.scale)
+    search = Search(model.folder, reader, replace(options, runtime=choose_engine(model, options.runtime)))
     with ThreadPoolExecutor(1) as pool:  # together these are half of a cold start
         loading = pool.submit(Scanner, search, *share_cores(len(jobs)))
         prepare("results.html")
         scanner = loading.result()
 
-    tally = _Tally(ResultsPage(card.classes, heads=bool(scanner.stage)), np.zeros(len(card.classes), int), len(files))
-    columns = scanner.stage.columns if scanner.stage else ()
+    tally = _Tally(
+        ResultsPage(card.classes, heads=card.arch == SPERM_HEAD), np.zeros(len(card.classes), int), len(files)
+    )
     with (
-        Tables(folder, card.classes, columns) as tables,
+        Tables(folder, card.classes, bool(card.stages)) as tables,
         closing(_work(scanner, search, jobs, running, progress)) as work,
     ):
         for outcome in by_file(jobs, work, card.nms_iou):
             tally.add(outcome, tables)
 
     findings = len(tables.findings) if tally.volumes else None
-    advice = None if running.centred else scale_advice(scanner.finder, tally.probed, reading)
+    advice = None if options.centred else scale_advice(scanner.pipeline, tally.probed, reader)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model_name=model.name,
         model=card,
         inputs=tuple(os.path.abspath(path) for path in paths),  # noqa: PTH100 (images are named after a link, not its target)
-        reading=reading,
-        min_score=min_score,
-        centred=running.centred,
-        runtime=scanner.network.name,
+        reader=reader,
+        scale=options.scale,
+        min_score=options.min_score,
+        centred=options.centred,
+        runtime=scanner.pipeline.network.name,
         seconds=round(time.monotonic() - began, 3),
         images=len(files),
         failed=tally.failed,
@@ -149,14 +150,14 @@ def write_results(
     )
 
     def picture(key: Any) -> AbstractContextManager[View]:
-        return reading.view(key[0], key[1], card.intensity)
+        return reader.view(key[0], key[1])
 
     tally.page.write(
         folder / PAGE,
         picture=picture,
         title=paths[0].resolve().name + f" and {len(paths) - 1} more" * (len(paths) > 1),
         facts=run_facts(run),
-        thresholds=dict(zip(card.classes, card.cutoffs(min_score).tolist(), strict=True)),
+        thresholds=dict(zip(card.classes, card.cutoffs(options.min_score).tolist(), strict=True)),
         warnings=run.warnings,
         notice=notice,
         true_counts=true_counts,

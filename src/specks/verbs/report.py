@@ -17,10 +17,10 @@ from specks.core.progress import SILENT, Progress
 from specks.inference.results import RUN, Results, open_results
 from specks.inference.tables import IMAGES, OBJECTS
 from specks.labels import LabelOptions, load
-from specks.labels.words import listed
+from specks.labels.names import listed
 from specks.reports.specimen_page import write_specimen_page
 from specks.reports.specimen_report import PAGE, Report, facts
-from specks.reports.specimen_sources import Source, from_labels, from_results
+from specks.reports.specimen_sources import ReportInput, from_labels, from_results
 from specks.reports.specimen_tables import write_tables
 from specks.reports.specimen_volumes import with_findings
 from specks.verbs.inputs import check_score, say_notes
@@ -91,18 +91,18 @@ def report(
     sample_sheet = read_sample_sheet(Path(sheet), classes) if sheet else None
     counting = replace(given.counting, edges=edges, bands=read_bands(Path(bands), classes) if bands else ())
     namer = _namer(given, by, labels, has_sheet=bool(sheet))
-    counted = given.fields if method.in_fields else with_findings(given.fields, given.viewer)
+    counted = given.fields if method.in_fields else with_findings(given.fields, given.reader)
     grouped = grouping.group(counted, given.root, namer, sample_sheet, quantities)
     specimens = list(grouped.specimens)
     if searched := method.in_fields and not keep_repeats:
         for specimen in specimens:  # The search is slow, so a missing quantity is asked for before it.
             assess(assay, specimen, classes, replace(counting, check_area=False))
-        specimens = with_overlaps(specimens, given.viewer, progress)
+        specimens = with_overlaps(specimens, given.reader, progress)
     results = tuple(assess(assay, specimen, classes, counting) for specimen in specimens)
     sizes = []
     for done, result in enumerate(results):
         progress.update("Measuring", done / len(results))
-        sizes.append(measure(result, given.viewer) if method.measured else {})
+        sizes.append(measure(result, given.reader) if method.measured else {})
 
     settings = {
         **{option_for(name): value for name, value in quantities.given().items()},
@@ -130,7 +130,7 @@ def report(
 
 def _read(
     place: Path, labels: LabelOptions, min_score: float | None, images: str | Path | None, progress: Progress
-) -> Source:
+) -> ReportInput:
     folder = place.parent if place.name in (RUN, OBJECTS, IMAGES) else place
     if not (folder / RUN).is_file():
         if min_score is not None or images:
@@ -157,7 +157,7 @@ def _read(
     return given
 
 
-def _check_fit(given: Source, assay: str, place: Path) -> None:
+def _check_fit(given: ReportInput, assay: str, place: Path) -> None:
     """Refuse what would give a number that means nothing."""
     predict_first = "To count unlabelled images, run 'specks predict' and report on its results."
     if given.class_folders and (assay != "semen" or not any(map(semen.is_normal, given.classes))):
@@ -178,7 +178,7 @@ def _check_fit(given: Source, assay: str, place: Path) -> None:
         )
 
 
-def _namer(given: Source, by: Grouping | None, labels: LabelOptions, has_sheet: bool) -> grouping.Namer | None:
+def _namer(given: ReportInput, by: Grouping | None, labels: LabelOptions, has_sheet: bool) -> grouping.Namer | None:
     """None leaves it all to the sheet."""
     by_label = labels.group_column or labels.group_every
     if by and (by_label or labels.group_pattern):

@@ -7,7 +7,7 @@ from threading import Thread
 from typing import TYPE_CHECKING
 
 from specks.core.errors import SpecksError, require_extra
-from specks.inference.folder import Model, open_model
+from specks.inference.model import Model, open_model
 from specks.labels import LabelOptions
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import check_destination, staged
 from specks.core.progress import Progress
-from specks.inference.folder import Model
-from specks.inference.reading import Reading
+from specks.evaluation.results import Comparison, Evaluation, Seen
+from specks.images import ImageReader
+from specks.inference.model import Model
+from specks.inference.pipeline import PipelineOptions
 from specks.labels import LabelOptions
-from specks.labels.audit import Viewer
 from specks.metrics.trial import Trial
-from specks.reports.evaluation import Comparison, Evaluation, Seen
 from specks.verbs import held_out
 from specks.verbs.entrants import Entrant, LabelEntrant, ModelEntrant, enter
-from specks.verbs.inputs import Paths, as_paths, check_score, reading_for, say_notes
+from specks.verbs.inputs import Paths, as_paths, check_score, say_notes
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,10 @@ def score_together(
     known = [held_out.roles(e.record, dataset) if isinstance(e, ModelEntrant) else {} for e in entrants]
     split, samples = _samples(dataset, entrants, known, terms.split, warnings)
     classes = _classes(dataset, samples, entrants, terms.labels, warnings)
-    reading = reading_for(dataset, terms.labels, terms.scale)
-    found, failed = _find(entrants, samples, reading, terms.min_score, progress)
+    reader = terms.labels.reader(dataset)
+    found, failed = _find(
+        entrants, samples, reader, PipelineOptions(min_score=terms.min_score, scale=terms.scale), progress
+    )
     if not found:
         raise SpecksError(f"No image of {split} could be scored. {next(iter(failed.values()))}")
     labelled = [replace(sample, objects=_renumbered(sample.objects, dataset.classes, classes)) for sample in found]
@@ -86,10 +88,7 @@ def score_together(
         trial = Trial(classes, labelled, objects, np.tile(cutoffs, (len(labelled), 1)), ranked)
         seen: list[Seen | None] = [None] * len(labelled)
         record = entrant.record if isinstance(entrant, ModelEntrant) else None
-        if isinstance(entrant, ModelEntrant):
-            viewer = Viewer(entrant.model.card.intensity, reading.depth, reading.channel, reading.plane)
-        else:
-            viewer = Viewer.of(dataset, terms.labels)
+        viewer = reader.under(entrant.model.card.intensity) if isinstance(entrant, ModelEntrant) else reader
         if record:
             seen = held_out.find_seen(list(found), roles, record, viewer)
         leaks = held_out.leak_warnings(entrant.name if len(entrants) > 1 else "The model", trial, seen, roles)
@@ -159,15 +158,15 @@ def _classes(
 def _find(
     entrants: Sequence[Entrant],
     samples: Sequence[Sample],
-    reading: Reading,
-    min_score: float | None,
+    reader: ImageReader,
+    options: PipelineOptions,
     progress: Progress,
 ) -> tuple[dict[Sample, list[Objects]], dict[str, str]]:
     """What each entrant found in the samples that all could read, and why the others failed."""
     found: dict[Sample, list[Objects]] = {sample: [] for sample in samples}
     failed = {}
     for place, entrant in enumerate(entrants):
-        for done, (sample, objects) in enumerate(zip(samples, entrant.find(samples, reading, min_score), strict=True)):
+        for done, (sample, objects) in enumerate(zip(samples, entrant.find(samples, reader, options), strict=True)):
             if isinstance(objects, SpecksError):
                 failed[sample.name] = str(objects)
             else:

@@ -9,13 +9,13 @@ from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import check_destination, checkpoint_path
 from specks.core.progress import SILENT, Progress
-from specks.inference.folder import Model, open_model
+from specks.inference.model import Model, open_model
 from specks.labels import LabelOptions, load
 from specks.labels.audit import quick_checks
 from specks.labels.splits import with_splits
 from specks.training.settings import About, Overrides, Start
 from specks.verbs.heads_train import is_for_heads, train_heads
-from specks.verbs.inputs import Paths, as_paths, reading_for, say_notes, with_copies_grouped
+from specks.verbs.inputs import Paths, as_paths, say_notes, with_copies_grouped
 
 FEWEST_FOR_TEST = 50
 """A smaller set with no split of its own needs all its images for training and validation."""
@@ -80,7 +80,7 @@ def train(
         progress.say(f"New classes: {', '.join(new)}.")
     if parent and (lost := [name for name in parent.card.classes if name not in dataset.classes]):
         progress.say(f"Not in this data, and so not in the new model: {', '.join(lost)}.")
-    return train_detector(dataset, reading_for(dataset, labels), replace(request, seed=seed), began, progress)
+    return train_detector(dataset, labels.reader(dataset), replace(request, seed=seed), began, progress)
 
 
 def _check_length(minutes: float | None, steps: int | None, seed: int | None) -> None:

@@ -11,13 +11,13 @@ from specks.app.routes import Current
 from specks.app.session import State
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
-from specks.inference.reading import Reading
+from specks.images import ImageReader
 
 router = APIRouter(tags=["models"])
 
 
 @dataclass(frozen=True)
-class Frame:
+class UploadedFrame:
     frame: int
     flags: tuple[str, ...]
     """Such as `blank`. A low count in a flagged frame is no negative."""
@@ -25,29 +25,29 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Prediction:
+class UploadResult:
     model: str
     width: int
     height: int
     counts: dict[str, int]
-    frames: list[Frame]
+    frames: list[UploadedFrame]
 
 
 @router.post("/predict", responses={413: {"description": "The upload is over the limit."}})
 def predict(
     session: Current, file: UploadFile, pixel_size: Annotated[float | None, Query(description="Micrometres.")] = None
-) -> Prediction:
+) -> UploadResult:
     """Find the objects in an uploaded image with the model in use, at its stored thresholds. Nothing is kept."""
     if (predictor := session.proposer.predictor) is None:
         raise SpecksError("There is no model to predict with. Start 'specks review' with --model, or train one.")
     workspace = session.workspace
-    reading = Reading(workspace.opened.options.channel, pixel_size=pixel_size)
+    reader = ImageReader(channel=workspace.opened.options.channel, pixel_size=pixel_size)
     with uploaded(file.file, file.filename) as source:
-        found = [predictor.find(source.path, page, reading) for page in range(source.frames)]
+        found = [predictor.find(source.path, page, reader) for page in range(source.frames)]
     counts = Counter(item.label for one in found for item in one.items)
-    frames = [Frame(page, one.flags, list(map(Marked.of, one.items))) for page, one in enumerate(found)]
+    frames = [UploadedFrame(page, one.flags, list(map(Marked.of, one.items))) for page, one in enumerate(found)]
     every = dict.fromkeys(predictor.classes, 0) | counts
-    return Prediction(predictor.model.name, source.width, source.height, every, frames)
+    return UploadResult(predictor.model.name, source.width, source.height, every, frames)
 
 
 @router.post("/training", responses={409: {"description": "A training is running."}})

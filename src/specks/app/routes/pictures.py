@@ -22,7 +22,7 @@ Place = Annotated[float, Query(ge=-1e7, le=1e7)]
 Index = Annotated[int, Query(ge=0)]
 
 
-class Jpeg(Response):
+class JpegResponse(Response):
     media_type = "image/jpeg"
 
 
@@ -37,17 +37,17 @@ async def _span(low: Value = None, high: Value = None) -> Span | None:
 Contrast = Annotated[Span | None, Depends(_span)]
 
 
-@router.get("/tile", response_class=Jpeg)
+@router.get("/tile", response_class=JpegResponse)
 def get_tile(
     session: Current, key: Which, span: Contrast, level: Annotated[int, Query(ge=0, le=12)], column: Index, row: Index
-) -> Jpeg:
+) -> JpegResponse:
     """Up to 1,024 pixels a side. Level 0 is full size, and each further one halves it."""
-    tile = Jpeg(jpeg(session.pixels.tile(key, level, column, row, span)))
+    tile = JpegResponse(jpeg(session.pixels.tile(key, level, column, row, span)))
     session.reading_may_begin.set()
     return tile
 
 
-@router.get("/crop", response_class=Jpeg)
+@router.get("/crop", response_class=JpegResponse)
 def get_crop(
     session: Current,
     key: Which,
@@ -56,9 +56,9 @@ def get_crop(
     y: Place,
     side: Annotated[float, Query(ge=1, le=1e7)],
     turn: Annotated[float, Query(ge=-360, le=360)] = 0,
-) -> Jpeg:
+) -> JpegResponse:
     """A square of `side` pixels around `x`, `y`, turned clockwise by `turn` degrees."""
-    return Jpeg(jpeg(session.pixels.crop(key, (x, y), side, turn, span)))
+    return JpegResponse(jpeg(session.pixels.crop(key, (x, y), side, turn, span)))
 
 
 @router.get("/levels")
@@ -67,10 +67,10 @@ def get_levels(session: Current, key: Which) -> Levels:
     return session.pixels.levels(key)
 
 
-@router.post("/preview", response_class=Jpeg)
-def preview(file: UploadFile) -> Jpeg:
+@router.post("/preview", response_class=JpegResponse)
+def preview(file: UploadFile) -> JpegResponse:
     """An upload as a browser can show it, such as a photograph of a micrometer. `X-Width` is its full width."""
     with uploaded(file.file, file.filename) as source:
         shrink = max(1, source.width / PREVIEW_SIDE, source.height / PREVIEW_SIDE)
         size = max(1, round(source.width / shrink)), max(1, round(source.height / shrink))
-        return Jpeg(jpeg(View(source, Intensity()).read(size=size)), headers={"X-Width": str(source.width)})
+        return JpegResponse(jpeg(View(source, Intensity()).read(size=size)), headers={"X-Width": str(source.width)})

@@ -2,6 +2,5 @@
 
 from specks.labels.audit.checks import quick_checks
 from specks.labels.audit.duplicates import Duplicate, find_duplicates
-from specks.labels.audit.viewer import Viewer
 
-__all__ = ["Duplicate", "Viewer", "find_duplicates", "quick_checks"]
+__all__ = ["Duplicate", "find_duplicates", "quick_checks"]

@@ -16,7 +16,7 @@ STRONG = 4.0
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Similarity:
     """How two aligned pictures compare where they overlap. Correlations are of band-passed grey levels."""
 
     overlap: float
@@ -62,7 +62,7 @@ def refine(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         return matrix
 
 
-def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Agreement:
+def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
     """`matrix` takes pixel indices of `a` to those of `b`. They are compared at the coarser of their two scales."""
     if abs(np.linalg.det(matrix[:, :2])) < 1:
         a, b, matrix = b, a, cv2.invertAffineTransform(matrix)
@@ -78,11 +78,11 @@ def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Agreement:
     xy, xx, yy = (_tile_means(product * inside)[share > 0.3] / share[share > 0.3] for product in (x * y, x * x, y * y))
     live = np.minimum(xx, yy) > FLAT
     if not live.any():
-        return Agreement(overlap, 0, 0, 0, 0)
+        return Similarity(overlap, 0, 0, 0, 0)
     tiles = np.where(live, xy / np.sqrt(xx * yy + 1e-12), 0)
     energy = np.maximum(xx, yy)
     quiet = live & (energy <= np.median(energy[live]))
-    return Agreement(
+    return Similarity(
         overlap,
         correlation=float(xy.sum() / np.sqrt(xx.sum() * yy.sum())),
         even=float(np.average(tiles, weights=np.minimum(energy, STRONG))),

@@ -16,12 +16,12 @@ import numpy as np
 
 from specks.core.dataset import Dataset, Note, Sample
 from specks.core.errors import SpecksError
+from specks.core.parallel import thread_pool
 from specks.core.progress import SILENT, Progress
-from specks.images import View
+from specks.images import ImageReader, View
 from specks.labels.audit import candidates
-from specks.labels.audit.alignment import Agreement, align, compare, refine, stretch
+from specks.labels.audit.alignment import Similarity, align, compare, refine, stretch
 from specks.labels.audit.fingerprint import Fingerprint, fingerprint, thumbnail_size
-from specks.labels.audit.viewer import Viewer, workers
 from specks.labels.splits import linked
 
 LEAST_OVERLAP = 0.5
@@ -53,7 +53,7 @@ class _Entry:
 
 def find_duplicates(
     dataset: Dataset,
-    viewer: Viewer | None = None,
+    reader: ImageReader | None = None,
     *,
     labelled_only: bool = False,
     progress: Progress = SILENT,
@@ -65,10 +65,10 @@ def find_duplicates(
     cannot be read is passed to `unreadable`, and the rest go on.
     """
     samples = dataset.samples
-    viewer = viewer or Viewer.of(dataset)
+    reader = reader or ImageReader().suited_to(sample.path for sample in dataset.samples)
     wanted = [index for index, sample in enumerate(samples) if sample.labelled or not labelled_only]
-    with workers() as pool:
-        entries = _fingerprint_all(samples, wanted, viewer, pool, progress, unreadable) if wanted else []
+    with thread_pool() as pool:
+        entries = _fingerprint_all(samples, wanted, reader, pool, progress, unreadable) if wanted else []
         if len(entries) < 2:
             return []
         prints = [entry.print for entry in entries]
@@ -80,10 +80,10 @@ def find_duplicates(
         def grey(entry: _Entry) -> np.ndarray:
             if entry.grey is not None:
                 return entry.grey
-            with viewer.open(samples[entry.index]) as view:
+            with reader.view_sample(samples[entry.index]) as view:
                 return _grey(view, entry.print.size)
 
-        def attempt(trial: Sequence) -> tuple[Duplicate, Agreement] | None:
+        def attempt(trial: Sequence) -> tuple[Duplicate, Similarity] | None:
             a, b = sorted((entries[trial[0]], entries[trial[1]]), key=lambda entry: entry.index)
             matrix = stretch(a.print.size, b.print.size) if trial[2] is None else align(a.print, b.print, trial[2])
             if matrix is None:
@@ -103,7 +103,7 @@ def find_duplicates(
 def _fingerprint_all(
     samples: Sequence[Sample],
     wanted: Sequence[int],
-    viewer: Viewer,
+    reader: ImageReader,
     pool: Executor,
     progress: Progress,
     unreadable: Callable[[Note], None],
@@ -117,9 +117,9 @@ def _fingerprint_all(
     def read(indices: list[int]) -> list[_Entry] | Note:
         entries = []
         try:
-            with viewer.source(samples[indices[0]].path) as source:
+            with reader.open(samples[indices[0]].path) as source:
                 for index in indices:
-                    view = viewer.view(source, samples[index])
+                    view = reader.view_of(source, samples[index].frame)
                     for size in _sizes(samples[index], usual_area):
                         grey = _grey(view, size)
                         entries.append(_Entry(index, fingerprint(grey), grey if index in held else None))
@@ -159,14 +159,14 @@ def _to_thumbnail(entry: _Entry, samples: Sequence[Sample]) -> np.ndarray:
     return np.array([[width / sample.width, 0, -0.5], [0, height / sample.height, -0.5], [0, 0, 1]])
 
 
-def _best_fit(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, Agreement]:
+def _best_fit(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, Similarity]:
     fits = [(matrix, rough := compare(a, b, matrix))]
     if rough.overlap >= LEAST_OVERLAP and rough.grain > 0.3 and rough.correlation < 0.9:
         fits.append((finer := refine(a, b, matrix), compare(a, b, finer)))
     return max(fits, key=lambda fit: fit[1].correlation)
 
 
-def _decide(fits: list[tuple[Duplicate, Agreement]], count: int) -> list[Duplicate]:
+def _decide(fits: list[tuple[Duplicate, Similarity]], count: int) -> list[Duplicate]:
     """Pictures that share even their faintest detail are copies. Those that share only bold detail are two
     photographs of one thing, unless it recurs in other pictures too: then it is dust on the optics, or a grid."""
     copies, alike, repeats = [], [], []

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from specks.core.dataset import Dataset, Note
 from specks.core.progress import SILENT, Progress
+from specks.images import ImageReader
 from specks.labels.audit.census import PERCENTILES, Census, is_negative
 from specks.labels.audit.checks import disagreement, leaks, quick_checks
 from specks.labels.audit.duplicates import Duplicate, find_duplicates
 from specks.labels.audit.variation import DISTANCE, Variation, class_variation
-from specks.labels.audit.viewer import Viewer
 
 FORMAT_VERSION = 1
 LEVELS = ("error", "warning", "info")
@@ -41,23 +41,23 @@ class Inspection:
     """One for each of `duplicates`."""
     notes: tuple[Note, ...]
     """From reading the files and from the checks, errors first."""
-    viewer: Viewer
+    reader: ImageReader
 
     @classmethod
-    def of(cls, dataset: Dataset, viewer: Viewer, progress: Progress = SILENT) -> Self:
+    def of(cls, dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> Self:
         notes = list(dataset.notes)
-        duplicates = find_duplicates(dataset, viewer, progress=progress, unreadable=notes.append)
+        duplicates = find_duplicates(dataset, reader, progress=progress, unreadable=notes.append)
         notes += quick_checks(dataset, duplicates)
         census = Census.of(dataset)
         notes += _without_objects(dataset, census)
         return cls(
             dataset,
             census,
-            class_variation(dataset, viewer, progress),
+            class_variation(dataset, reader, progress),
             tuple(duplicates),
             tuple(_pair(dataset, duplicate) for duplicate in duplicates),
             tuple(sorted(notes, key=lambda note: LEVELS.index(note.level))),
-            viewer,
+            reader,
         )
 
     def notes_by_kind(self) -> list[list[Note]]:
@@ -73,7 +73,7 @@ class Inspection:
             "Label formats": ", ".join(self.dataset.formats) or "none",
             "Image sizes": ", ".join(sizes[:4]) + (f" and {len(sizes) - 4} more" if len(sizes) > 4 else ""),
             "Pixel size": f"{pixel_sizes} \N{MICRO SIGN}m" if pixel_sizes else "unknown",
-            "Intensity rule": str(self.viewer.intensity),
+            "Intensity rule": str(self.reader.intensity),
         }
 
     def to_json(self) -> dict[str, Any]:

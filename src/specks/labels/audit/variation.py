@@ -12,8 +12,9 @@ import numpy as np
 
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
+from specks.core.parallel import thread_pool
 from specks.core.progress import SILENT, Progress
-from specks.labels.audit.viewer import Viewer, workers
+from specks.images import ImageReader
 
 DISTANCE = "DSSIM"
 EXAMPLES = 100
@@ -22,7 +23,7 @@ WINDOW = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class RankedObject:
     sample: int
     """An index into the data set's samples."""
     box: np.ndarray
@@ -32,11 +33,11 @@ class Example:
 class Variation:
     distance: float
     """The mean DSSIM over every pair of the examples: 0 if all are alike, about 0.5 if they are unrelated."""
-    examples: tuple[Example, ...]
+    examples: tuple[RankedObject, ...]
     """From the most typical to the most unusual."""
 
 
-def class_variation(dataset: Dataset, viewer: Viewer, progress: Progress = SILENT) -> dict[str, Variation]:
+def class_variation(dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> dict[str, Variation]:
     """For each class with two examples or more. Where there are no objects, whole images stand for their tags."""
     chosen = _choose(dataset)
     by_sample = defaultdict(list)
@@ -44,15 +45,15 @@ def class_variation(dataset: Dataset, viewer: Viewer, progress: Progress = SILEN
         for example in examples:
             by_sample[example.sample].append(example)
 
-    def read(index: int) -> dict[Example, np.ndarray]:
+    def read(index: int) -> dict[RankedObject, np.ndarray]:
         try:
-            with viewer.open(dataset.samples[index]) as view:
+            with reader.view_sample(dataset.samples[index]) as view:
                 return {example: view.read(_region(example.box), (SIDE, SIDE)) for example in by_sample[index]}
         except SpecksError:
             return {}  # The search for duplicates reads every image, and names the broken ones.
 
     crops = {}
-    with workers() as pool:
+    with thread_pool() as pool:
         for done, found in enumerate(pool.map(read, by_sample)):
             progress.update("Measuring variation", done / len(by_sample))
             crops.update(found)
@@ -80,7 +81,7 @@ def dissimilarities(crops: Sequence[np.ndarray]) -> np.ndarray:
     return ((1 - ssim.mean(0)) / 2).clip(0)
 
 
-def _choose(dataset: Dataset) -> dict[str, list[Example]]:
+def _choose(dataset: Dataset) -> dict[str, list[RankedObject]]:
     labelled = [(index, sample) for index, sample in enumerate(dataset.samples) if sample.labelled]
     if any(len(sample.objects) for _, sample in labelled):
         names = dataset.classes
@@ -96,7 +97,8 @@ def _choose(dataset: Dataset) -> dict[str, list[Example]]:
     random = np.random.default_rng(0)
     return {
         name: [
-            Example(int(owners[i]), boxes[i]) for i in random.permutation(np.flatnonzero(classes == number))[:EXAMPLES]
+            RankedObject(int(owners[i]), boxes[i])
+            for i in random.permutation(np.flatnonzero(classes == number))[:EXAMPLES]
         ]
         for number, name in enumerate(names)
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Key, Picture, Settings
+from specks.labels.edits.records import ImageState, Key, Settings
 from specks.labels.edits.store import DEFAULT_PLACE, Store
 
 
@@ -25,7 +25,7 @@ class Reviewed:
     removed: int = 0
 
     @classmethod
-    def of(cls, pictures: Iterable[Picture], images: int) -> "Reviewed":
+    def of(cls, pictures: Iterable[ImageState], images: int) -> "Reviewed":
         edited = [picture for picture in pictures if picture.edited]
         objects = [item for picture in edited for item in picture.items if item.kind == "object"]
         accepted = [item for item in objects if item.state == "accepted"]
@@ -50,7 +50,7 @@ class Reviewed:
 @dataclass(frozen=True)
 class Edits:
     file: Path
-    pictures: dict[Key, Picture]
+    pictures: dict[Key, ImageState]
     settings: Settings
 
     def reviewed(self, keys: Iterable[Key]) -> Reviewed:

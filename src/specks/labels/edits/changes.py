@@ -8,7 +8,7 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Box, Item, Key, Kind, Picture, State
+from specks.labels.edits.records import Box, ImageState, Item, Key, Kind, State
 
 SAME_OBJECT = 0.4
 """A proposal that overlaps a settled object by this much (IoU) is that object."""
@@ -43,7 +43,7 @@ class Change:
         return self.image, self.frame
 
 
-def changed(picture: Picture, change: Change) -> Picture:
+def changed(picture: ImageState, change: Change) -> ImageState:
     """Proposals that arrived meanwhile are no conflict, but another person's edit is."""
     if not picture.edited <= change.revision <= picture.revision:
         raise Conflict(f"{picture.image} was changed in another tab or program, so this edit was not saved.")
@@ -61,7 +61,7 @@ def changed(picture: Picture, change: Change) -> Picture:
     return replace(picture, items=tuple(kept), done=done, revision=picture.revision + 1, edited=picture.revision + 1)
 
 
-def proposed(picture: Picture, found: Sequence[Item], model: str, usefulness: float) -> Picture:
+def proposed(picture: ImageState, found: Sequence[Item], model: str, usefulness: float) -> ImageState:
     """`found` in place of the earlier proposals, but for what a person or a label file has settled."""
     if picture.done:
         return picture
@@ -71,7 +71,7 @@ def proposed(picture: Picture, found: Sequence[Item], model: str, usefulness: fl
     return replace(picture, items=(*settled, *fresh), revision=revision, model=model, usefulness=usefulness)
 
 
-def _put(picture: Picture, old: Item | None, put: Put) -> Item:
+def _put(picture: ImageState, old: Item | None, put: Put) -> Item:
     box = old.box if old and old.box == put.box else _inside(picture, put)
     if old is None and not put.id.startswith("p"):
         raise Conflict(f"A newer model has replaced the proposals for {picture.image}, so this edit was not saved.")
@@ -86,7 +86,7 @@ def _put(picture: Picture, old: Item | None, put: Put) -> Item:
     return item
 
 
-def _inside(picture: Picture, put: Put) -> Box:
+def _inside(picture: ImageState, put: Put) -> Box:
     if not all(map(math.isfinite, put.box)):
         raise SpecksError("A box needs four finite numbers: x_min, y_min, x_max and y_max.")
     x0, y0, x1, y1 = geometry.clip(np.array(put.box, float), picture.width, picture.height).round(2).tolist()

@@ -10,11 +10,11 @@ from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
 from specks.labels.edits.applied import Edits, Reviewed, find_edits
-from specks.labels.edits.records import Item, Picture, digest, printable
+from specks.labels.edits.records import ImageState, Item, digest, printable
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
+from specks.labels.names import listed
 from specks.labels.options import LabelOptions
-from specks.labels.words import listed
 
 _RUN_RECORD = "run.json"
 
@@ -54,7 +54,7 @@ def _edited(part: Part, edits: Edits) -> Part:
     if any(picture.done for picture in waiting.values()):
         part = _bare(part)
     splits = {} if options.resplit else {(image, page): split for image, page, split in settings.splits}
-    used: list[Picture] = []
+    used: list[ImageState] = []
     for draft in part.drafts:
         sample = draft.sample
         place = printable(sample.name), sample.frame if options.plane is None else options.plane
@@ -86,7 +86,7 @@ def _mark(item: Item) -> Mark:
     return Mark(item.label, item.box, item.kind, outline, group=item.group)
 
 
-def _notice(edits: Edits, used: list[Picture], images: int) -> str:
+def _notice(edits: Edits, used: list[ImageState], images: int) -> str:
     sentences = [f"Using the edits in {edits.file}.", str(Reviewed.of(used, images))]
     if unfinished := sum(not picture.is_complete for picture in used):
         sentences.append(f"{unfinished} edited images stay unlabelled until they are marked as done.")

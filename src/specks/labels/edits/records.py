@@ -57,7 +57,7 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class ImageState:
     """An image, a page or a slice, with everything marked in it."""
 
     image: str

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Item, Key, Picture, Settings
+from specks.labels.edits.records import ImageState, Item, Key, Settings
 
 FORMAT_VERSION = 1
 DEFAULT_PLACE = Path(".specks", "review.sqlite")
@@ -25,7 +25,7 @@ _TABLES = (
     "history (time TEXT NOT NULL, author TEXT NOT NULL CHECK (author IN ('person', 'model')), model TEXT, "
     "image TEXT, frame INTEGER, revision INTEGER, content TEXT NOT NULL)",
 )
-_PICTURE, _SETTINGS = TypeAdapter(Picture), TypeAdapter(Settings)
+_PICTURE, _SETTINGS = TypeAdapter(ImageState), TypeAdapter(Settings)
 _STEP = TypeAdapter(dict[str, bool | list[str] | list[Item]])
 
 
@@ -71,18 +71,18 @@ class Store:
             finally:
                 self._sql.rollback()
 
-    def picture(self, key: Key) -> Picture | None:
+    def picture(self, key: Key) -> ImageState | None:
         rows = self._run("SELECT content FROM pictures WHERE image = ? AND frame = ?", *key)
         return self._parsed(_PICTURE, rows[0][0]) if rows else None
 
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list[ImageState]:
         return [self._parsed(_PICTURE, content) for (content,) in self._run("SELECT content FROM pictures")]
 
     def settings(self) -> Settings:
         rows = self._run("SELECT content FROM settings")
         return self._parsed(_SETTINGS, rows[0][0]) if rows else Settings()
 
-    def write(self, old: Picture, new: Picture) -> None:
+    def write(self, old: ImageState, new: ImageState) -> None:
         """In a transaction. The history gets what differs, and who made it so."""
         content = _PICTURE.dump_json(new, exclude_defaults=True).decode()
         self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *new.key, content)

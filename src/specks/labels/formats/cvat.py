@@ -10,8 +10,8 @@ from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.marks import Entry, Mark, class_name, number, polygon
+from specks.labels.names import tidy
 from specks.labels.outlines import from_runs, painted
-from specks.labels.words import tidy
 
 
 def read(document: Document, folder: Folder) -> list[Entry] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from specks.core.dataset import Dataset, Sample
 from specks.labels.marks import Mark
-from specks.labels.words import folded
+from specks.labels.names import folded
 
 
 def marks_of(sample: Sample, classes: tuple[str, ...]) -> Iterator[Mark]:

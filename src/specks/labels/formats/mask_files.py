@@ -9,7 +9,7 @@ from typing import NamedTuple
 from specks.core.errors import SpecksError
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_pixels import looks_like_mask
-from specks.labels.words import folded, listed, split_in, stem, words
+from specks.labels.names import folded, listed, split_in, stem, words
 
 _MASK = re.compile(r"\w*masks?|\w*labels?|gt|(ground)?truths?|segs?|segmentations?|annotations?")
 _SURE = {"mask", "masks"}

@@ -13,8 +13,8 @@ from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
 from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
+from specks.labels.names import split_named, tidy, words
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
-from specks.labels.words import split_named, tidy, words
 
 _SHAPES: dict[tuple[str, ...], Any] = {
     ("x_min", "y_min", "x_max", "y_max"): lambda *corners: corners,

@@ -17,7 +17,7 @@ CLASS_CONTEXT = 1.3
 
 
 @dataclass(frozen=True)
-class HeadSettings:
+class SpermSettings:
     """The defaults are the compact network."""
 
     trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -70,13 +70,13 @@ def standardise(pixels: Tensor) -> Tensor:
     return centred / (centred.square().mean((2, 3), keepdim=True) + (2 / 255) ** 2).sqrt()
 
 
-def build_classifier(settings: HeadSettings, class_count: int) -> Classifier:
+def build_classifier(settings: SpermSettings, class_count: int) -> Classifier:
     s = settings
     return Classifier(s.class_trunk, s.class_side, class_count + 1, s.fusion, s.last_width, s.last_blocks)
 
 
-class HeadNetwork(nn.Module):
-    def __init__(self, settings: HeadSettings, class_count: int) -> None:
+class SpermNetwork(nn.Module):
+    def __init__(self, settings: SpermSettings, class_count: int) -> None:
         super().__init__()
         s = self.settings = settings
         self.segmenter = Segmenter(s.trunk, s.strides, s.size, s.rank, s.tune_upscaling)

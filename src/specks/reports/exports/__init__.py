@@ -8,7 +8,7 @@ from specks.assays.specimens import Field
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError, require_extra
 from specks.inference.results import Results
-from specks.labels.words import listed
+from specks.labels.names import listed
 from specks.labels.writing import write_labels, writer_for
 from specks.reports.specimen_sources import fields_of
 

@@ -24,9 +24,8 @@ from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.images.formats import is_dicom
 from specks.inference.results import RunRecord
-from specks.labels.audit import Viewer
 from specks.labels.marks import rectangle
-from specks.labels.words import listed
+from specks.labels.names import listed
 from specks.reports.specimen_volumes import with_findings
 
 SCHEME = "99SPECKS"
@@ -43,9 +42,9 @@ _PERCENT = Code("%", "UCUM", "percent")
 def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str], folder: Path) -> list[str]:
     """Gives a sentence for each kind of image that got no report."""
     others = list(dict.fromkeys(one.name for one in fields if not (one.failure or is_dicom(one.sample.path))))
-    viewer = Viewer(channel=run.reading.channel, plane=run.reading.plane)
+    reader = run.reader
     scans = defaultdict(list)
-    for one in with_findings([one for one in fields if is_dicom(one.sample.path)], viewer):
+    for one in with_findings([one for one in fields if is_dicom(one.sample.path)], reader):
         scans[one.volume or one.name].append(one)
     problems = [f"An SR can only refer to DICOM images, so {listed(others)} got none."] if others else []
     for name, members in scans.items():
@@ -94,7 +93,7 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
     )
     found = sorted((lesion for one in read for lesion in lesions(one)), key=lambda lesion: -lesion.score)
     groups: list[sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations] = [
-        _finding(number, lesion, headers[lesion.field.name], run.reading.plane, classes[lesion.label], algorithm)
+        _finding(number, lesion, headers[lesion.field.name], run.reader.plane, classes[lesion.label], algorithm)
         for number, lesion in enumerate(found, 1)
     ]
     flags = dict.fromkeys(flag for one in read for flag in one.flags)

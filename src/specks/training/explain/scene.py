@@ -12,7 +12,7 @@ from specks.inference.card import Card
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class TileDetections:
     """A tile and the detections that it answers for."""
 
     tile: tiling.Tile
@@ -35,7 +35,7 @@ class Scene:
     def size(self) -> tuple[int, int]:
         return self.view.source.width, self.view.source.height
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[TileDetections]:
         """Each object once. Tiles that hold none are not read."""
         waiting = np.ones(len(self.objects), bool)
         for tile in tiling.tiles(*self.size, self.factor, self.card.longest_object, self.card.stride):
@@ -44,7 +44,7 @@ class Scene:
             if len(indices):
                 waiting[indices] = False
                 pixels = self.view.read(tile.region, tile.size)
-                yield Part(tile, pixels, indices, boxes[indices], self.objects.classes[indices])
+                yield TileDetections(tile, pixels, indices, boxes[indices], self.objects.classes[indices])
 
 
 def in_tile(tile: tiling.Tile, coordinates: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from specks.core import geometry
 from specks.core.progress import SILENT, Progress
+from specks.inference.detection import SCORE_DECIMALS
 from specks.inference.explanation import Spread
-from specks.inference.finder import SCORE_DECIMALS
-from specks.inference.suppression import select
+from specks.inference.nms import nms_with_voting
 from specks.inference.tiling import FILL, pad
 from specks.nets.detector import Detector
 from specks.training.explain.scene import Scene
@@ -48,7 +48,7 @@ def spreads(
             boxes, raw = geometry.clip(boxes[heard], *part.tile.size), raw[heard]
             for slot, (box, label) in enumerate(zip(part.boxes, part.classes, strict=True)):
                 near = geometry.ious(box[None], boxes)[0] >= card.nms_iou
-                best = select(boxes[near], raw[near, label, None], card.nms_iou, FLOOR)[:1]
+                best = nms_with_voting(boxes[near], raw[near, label, None], card.nms_iou, FLOOR)[:1]
                 scores[slot].append(round(float(card.calibration(best.scores).sum()), SCORE_DECIMALS))
                 places[slot].extend(part.tile.to_image(best.boxes))
         for index, label, series, placed in zip(part.indices.tolist(), part.classes, scores, places, strict=True):

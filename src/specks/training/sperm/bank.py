@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from specks.inference.heads.card import Windowing
-from specks.inference.heads.outline import Measures, frame
-from specks.inference.heads.spots import HEAD_SHARE, Window
+from specks.core.geometry import axis_frame
+from specks.core.measure import Shape
+from specks.inference.sperm.card import Windowing
+from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.nets.sperm.network import standardise
 from specks.nets.sperm.pose import places
 
@@ -25,7 +26,7 @@ PATCH_SHARE = 0.36
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class LabelledCrop:
     pixels: np.ndarray
     outline: np.ndarray
     acrosome: np.ndarray | None
@@ -55,14 +56,14 @@ def painted(ring: np.ndarray, side: int) -> np.ndarray:
 
 
 class Bank:
-    def __init__(self, entries: Sequence[Entry], windowing: Windowing, device: torch.device) -> None:
+    def __init__(self, entries: Sequence[LabelledCrop], windowing: Windowing, device: torch.device) -> None:
         self.window, side = windowing.window, round(windowing.window * HEAD_SHARE / PATCH_SHARE)
         patches, acrosomes = np.empty((len(entries), side, side, 4), np.uint8), np.zeros((len(entries), 2), np.float32)
         for patch, acrosome, entry in zip(patches, acrosomes, entries, strict=True):
-            window = Window.on(Measures.of(entry.outline, entry.acrosome), PATCH_SHARE)
+            window = Window.on(Shape.of(entry.outline, entry.acrosome), PATCH_SHARE)
             patch[..., :3] = window.cut(entry.pixels, side, windowing.padding)
             patch[..., 3] = painted(window.inward(entry.outline), side)
-            acrosome[:] = 0 if entry.acrosome is None else frame(window.axis) @ entry.acrosome
+            acrosome[:] = 0 if entry.acrosome is None else axis_frame(window.axis) @ entry.acrosome
         weights = np.cumsum([entry.weight for entry in entries])
         allowed = np.array([entry.allowed for entry in entries], np.float32)
         tables = patches, acrosomes, (weights / weights[-1]).astype(np.float32), allowed

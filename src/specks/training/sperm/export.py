@@ -11,22 +11,22 @@ import torch
 from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
-from specks.inference.heads.analyser import BATCH_PIXELS, Analyser
-from specks.inference.heads.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, HeadsCard, Windowing
-from specks.inference.heads.runtime import OUTPUTS, open_analyser
-from specks.inference.heads.shape import Shapes
-from specks.inference.heads.spots import Spot
-from specks.inference.runtime import core_count
-from specks.nets.sperm.network import HeadNetwork, standardise
+from specks.core.parallel import core_count
+from specks.inference.sperm.analyser import BATCH_PIXELS, Analyser
+from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, SpermCard, Windowing
+from specks.inference.sperm.runtime import OUTPUTS, open_analyser
+from specks.inference.sperm.shape import ShapeClassifier
+from specks.inference.sperm.spots import Spot
+from specks.nets.sperm.network import SpermNetwork, standardise
 from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.learner import network_input
 from specks.training.sperm.recipe import Recipe
 
 
-class Exported(nn.Module):
+class ExportedSperm(nn.Module):
     """What a graph computes, with the prompt at each window's centre."""
 
-    def __init__(self, network: HeadNetwork, classify: bool) -> None:
+    def __init__(self, network: SpermNetwork, classify: bool) -> None:
         super().__init__()
         self.network, self.classify = network, classify
         self.eval()
@@ -44,14 +44,14 @@ class Exported(nn.Module):
         return [output.cpu().numpy() for output in self(torch.from_numpy(windows).to(device))]
 
 
-def torch_analyser(network: HeadNetwork, windowing: Windowing, shapes: Shapes | None = None) -> Analyser:
+def torch_analyser(network: SpermNetwork, windowing: Windowing, shapes: ShapeClassifier | None = None) -> Analyser:
     """Without `shapes`, it gives outlines and poses only."""
-    classes = Exported(network, True).run if shapes else None
+    classes = ExportedSperm(network, True).run if shapes else None
     batch_pixels = BATCH_PIXELS * (1 if network.segmenter.cells.is_cpu else 8)
-    return Analyser(windowing, Exported(network, False).run, classes, shapes, batch_pixels)
+    return Analyser(windowing, ExportedSperm(network, False).run, classes, shapes, batch_pixels)
 
 
-def write_network(network: HeadNetwork, card: HeadsCard, folder: Path, spots: Sequence[Spot]) -> None:
+def write_network(network: SpermNetwork, card: SpermCard, folder: Path, spots: Sequence[Spot]) -> None:
     """Matrices are stored in half precision, and the network is rounded likewise. The graphs are tried on `spots`."""
     windows = np.stack([spot.window.cut(spot.pixels, card.window) for spot in spots])
     network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
@@ -62,7 +62,7 @@ def write_network(network: HeadNetwork, card: HeadsCard, folder: Path, spots: Se
         outputs = OUTPUTS[: 3 + classify]
         with warnings.catch_warnings(action="ignore"):  # that the tracing exporter, far the quicker, is deprecated
             torch.onnx.export(
-                Exported(network, classify),
+                ExportedSperm(network, classify),
                 (torch.from_numpy(windows[:1]),),
                 folder / name,
                 dynamo=False,
@@ -76,12 +76,12 @@ def write_network(network: HeadNetwork, card: HeadsCard, folder: Path, spots: Se
     stored = open_analyser(folder, card, core_count()).class_graph
     assert stored
     # An axis is a matter of rounding for a round blob, and the class follows it. So only the outline is compared.
-    if not np.allclose(stored(windows)[0], Exported(network, False).run(windows)[0], rtol=1e-2, atol=2e-2):
+    if not np.allclose(stored(windows)[0], ExportedSperm(network, False).run(windows)[0], rtol=1e-2, atol=2e-2):
         raise SpecksError("The exported graph does not give the network's results, so no model was written.")
 
 
-def read_network(folder: Path, card: HeadsCard) -> HeadNetwork:
-    network = HeadNetwork(stored_recipe(folder, card).settings, len(card.classes))
+def read_network(folder: Path, card: SpermCard) -> SpermNetwork:
+    network = SpermNetwork(stored_recipe(folder, card).settings, len(card.classes))
     try:
         network.load_state_dict(load_tensors(folder / WEIGHTS))
     except RuntimeError as error:
@@ -89,7 +89,7 @@ def read_network(folder: Path, card: HeadsCard) -> HeadNetwork:
     return network.eval()
 
 
-def stored_recipe(folder: Path, card: HeadsCard) -> Recipe:
+def stored_recipe(folder: Path, card: SpermCard) -> Recipe:
     try:
         return Recipe.model_validate(card.recipe)
     except ValueError as error:

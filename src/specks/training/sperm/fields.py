@@ -10,13 +10,14 @@ from PIL import Image
 
 from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
+from specks.core.geometry import bounds
+from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.progress import Progress
-from specks.inference.heads import names
-from specks.inference.heads.examples import Example, with_head_boxes
-from specks.inference.heads.outline import Measures, bounds
-from specks.inference.heads.sets import HeadSet
-from specks.inference.heads.spots import Window
+from specks.evaluation.sperm_examples import SpermExample, with_head_boxes
+from specks.evaluation.sperm_sets import HeadSet
+from specks.inference.sperm.spots import Window
+from specks.labels import sperm_names as names
 from specks.simulate.smear import Stamp, smear
 from specks.training.sperm.bank import painted
 
@@ -32,7 +33,7 @@ def real_fields(sets: Sequence[HeadSet]) -> Dataset | None:
     return Dataset(samples, (names.HEAD,)) if any(len(sample.objects) for sample in samples) else None
 
 
-def simulated_fields(folder: Path, heads: Sequence[Example], count: int, seed: int, progress: Progress) -> Dataset:
+def simulated_fields(folder: Path, heads: Sequence[SpermExample], count: int, seed: int, progress: Progress) -> Dataset:
     """Drawn at the working scale into `folder`. `heads` are posed."""
     stamps = [_stamp(head.spot.pixels, head.outline, head.acrosome) for head in heads if head.outline is not None]
     lengths = np.exp(np.random.default_rng(seed).uniform(math.log(SHORTEST), math.log(LONGEST), count))
@@ -48,7 +49,7 @@ def simulated_fields(folder: Path, heads: Sequence[Example], count: int, seed: i
 
 
 def _stamp(pixels: np.ndarray, outline: np.ndarray, acrosome: np.ndarray | None) -> Stamp:
-    window = Window.on(Measures.of(outline, acrosome), 0.5)
+    window = Window.on(Shape.of(outline, acrosome), 0.5)
     light, ring = window.cut(pixels, STAMP_SIDE) + 10.0, window.inward(outline)
     inside = painted(ring, STAMP_SIDE)
     near = cv2.GaussianBlur(cv2.dilate(inside, np.ones((7, 7), np.uint8)), (0, 0), 2) / 255

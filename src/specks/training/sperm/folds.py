@@ -8,11 +8,11 @@ from typing import Self
 import torch
 
 from specks.core.progress import SILENT, Progress
-from specks.inference.folder import Model
-from specks.inference.heads.analyser import Analyser
-from specks.inference.heads.card import read_heads_card
-from specks.inference.heads.examples import Example
-from specks.nets.sperm.network import HeadNetwork, build_classifier
+from specks.evaluation.sperm_examples import SpermExample
+from specks.inference.model import Model
+from specks.inference.sperm.analyser import Analyser
+from specks.inference.sperm.card import read_sperm_card
+from specks.nets.sperm.network import SpermNetwork, build_classifier
 from specks.training.hardware import Hardware, choose_hardware, keep_freed_memory
 from specks.training.settings import Start
 from specks.training.sperm import material, phases
@@ -29,25 +29,25 @@ from specks.training.sperm.weights import start_classifier, start_segmenter
 class Front:
     """A network whose segmenter and pose parts have learnt from no class label, so that folds may share them."""
 
-    network: HeadNetwork
+    network: SpermNetwork
     recipe: Recipe
     hardware: Hardware
     start: Start
     steps: int
     """Of each fold's classifier."""
-    filling: list[Example]
+    filling: list[SpermExample]
 
     @classmethod
     def of(
         cls,
         model: Model,
-        examples: Sequence[Example],
+        examples: Sequence[SpermExample],
         start: Start = Start(),
         device: str | None = None,
         progress: Progress = SILENT,
     ) -> Self:
         """Where the class loss reached the stored encoder, as in the paper's recipe, the first phase is run anew."""
-        card, hardware = read_heads_card(model), choose_hardware(device, "auto")
+        card, hardware = read_sperm_card(model), choose_hardware(device, "auto")
         recipe, start = (
             stored_recipe(model.folder, card),
             replace(start, no_pretrained=start.no_pretrained or not card.pretrained),
@@ -58,7 +58,7 @@ class Front:
             network = placed(read_network(model.folder, card), hardware)
         else:
             torch.manual_seed(card.seed)
-            network = HeadNetwork(recipe.settings, 1)
+            network = SpermNetwork(recipe.settings, 1)
             start_segmenter(network.segmenter, start, progress)
             bank = outline_bank([examples], simulated, recipe, start, hardware, progress)
             phase = phases.outlines(placed(network, hardware), bank, recipe, hardware)
@@ -66,11 +66,11 @@ class Front:
         filling = material.posed(material.fillers([], simulated), torch_analyser(network, recipe))
         return cls(network, recipe, hardware, start, card.steps["classes"] + card.steps["together"], filling)
 
-    def posed(self, examples: Sequence[Example]) -> list[Example]:
+    def posed(self, examples: Sequence[SpermExample]) -> list[SpermExample]:
         return material.posed(examples, torch_analyser(self.network, self.recipe))
 
     def taught(
-        self, posed: Sequence[Example], classes: Sequence[str], seed: int, progress: Progress = SILENT
+        self, posed: Sequence[SpermExample], classes: Sequence[str], seed: int, progress: Progress = SILENT
     ) -> Analyser:
         """With a classifier that has seen these heads and no others."""
         torch.manual_seed(seed)

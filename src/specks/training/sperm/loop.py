@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from specks.core.errors import SpecksError
 from specks.core.output import rename
 from specks.core.progress import SILENT, Progress
-from specks.nets.sperm.network import HeadNetwork
+from specks.nets.sperm.network import SpermNetwork
 from specks.nets.trunk import Trunk
 from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.hardware import Hardware
@@ -33,7 +33,7 @@ class Length:
     seconds: float | None = None
 
 
-def placed(network: HeadNetwork, hardware: Hardware) -> HeadNetwork:
+def placed(network: SpermNetwork, hardware: Hardware) -> SpermNetwork:
     return network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from specks.inference.heads import names
-from specks.inference.heads.analyser import Analyser
-from specks.inference.heads.examples import Example, Label, example_at
-from specks.inference.heads.outline import Measures, bounds
-from specks.inference.heads.shape import Shapes, traits
-from specks.inference.heads.spots import HEAD_SHARE, Spot, Window
+from specks.core.geometry import bounds
+from specks.core.measure import Shape
+from specks.evaluation.sperm_examples import SpermExample, SpermLabel, example_at
+from specks.inference.sperm.analyser import Analyser
+from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.spots import HEAD_SHARE, Spot, Window
+from specks.labels import sperm_names as names
 from specks.simulate.smear import smear
-from specks.training.sperm.bank import Entry, painted
+from specks.training.sperm.bank import LabelledCrop, painted
 
 MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 """The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""
@@ -24,30 +25,32 @@ CLEAR_STAIN = 0.1
 """An end is taken for the acrosome if it is paler than the other by this share of the head's contrast."""
 
 
-def simulated_examples(fields: int, seed: int, window: int) -> list[Example]:
+def simulated_examples(fields: int, seed: int, window: int) -> list[SpermExample]:
     length = min(HEAD_SHARE * window, 80)
     side, examples = round(7 * length), []
     for number in range(fields):
         field = smear([seed, 1, number], side, length)
-        labels = [Label(bounds(ring), ring, cap) for ring, cap in zip(field.outlines, field.acrosomes, strict=True)]
-        for label in [*labels, *(Label(box, name=names.NOT_A_HEAD) for box in field.debris[:3])]:
+        labels = [
+            SpermLabel(bounds(ring), ring, cap) for ring, cap in zip(field.outlines, field.acrosomes, strict=True)
+        ]
+        for label in [*labels, *(SpermLabel(box, name=names.NOT_A_HEAD) for box in field.debris[:3])]:
             spot = Spot(field.pixels, Window.about(label.box))
             examples.append(example_at(spot, label, (side, side)))
     return examples
 
 
-def some(examples: Sequence[Example], most: int) -> list[Example]:
+def some(examples: Sequence[SpermExample], most: int) -> list[SpermExample]:
     """Evenly spread, so that every class of a set is among them."""
     return [examples[index] for index in np.linspace(0, len(examples), min(most, len(examples)), False, dtype=int)]
 
 
-def is_head(example: Example) -> bool:
+def is_head(example: SpermExample) -> bool:
     return not names.is_not_a_head(example.name)
 
 
 def paler_end(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray | None:
     """The way to the acrosome, which every usual stain leaves paler than the nucleus. None where that is unclear."""
-    window = Window.on(Measures.of(outline))
+    window = Window.on(Shape.of(outline))
     grey, inside = cv2.cvtColor(window.cut(pixels, 48), cv2.COLOR_RGB2GRAY), painted(window.inward(outline), 48) > 200
     if not (inside[:, :22].any() and inside[:, 26:].any()):
         return None
@@ -57,11 +60,11 @@ def paler_end(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray | None:
 
 
 def outline_entries(
-    sets: Sequence[Sequence[Example]], drawn: Sequence[Example], simulated: Sequence[Example]
-) -> list[Entry]:
+    sets: Sequence[Sequence[SpermExample]], drawn: Sequence[SpermExample], simulated: Sequence[SpermExample]
+) -> list[LabelledCrop]:
     """A set with no acrosome marked takes its polarity from the stain, and so do the outlines that SAM drew."""
 
-    def pointed(examples: Sequence[Example]) -> list[Example]:
+    def pointed(examples: Sequence[SpermExample]) -> list[SpermExample]:
         if any(example.acrosome is not None for example in examples):
             return list(examples)
         return [
@@ -74,18 +77,18 @@ def outline_entries(
     return [entry for examples, share in groups for entry in _entries(list(filter(is_head, examples)), share)]
 
 
-def fillers(sets: Sequence[Sequence[Example]], simulated: Sequence[Example]) -> list[Example]:
+def fillers(sets: Sequence[Sequence[SpermExample]], simulated: Sequence[SpermExample]) -> list[SpermExample]:
     """Heads of no class and simulated debris, from which "not a head" is learnt whatever the data holds."""
     unnamed = [example for examples in sets for example in examples if example.name is None]
     kinds = unnamed, list(filter(is_head, simulated)), [example for example in simulated if not is_head(example)]
     return [example for kind in kinds for example in some([e for e in kind if not e.cut], FILLERS)]
 
 
-def named(examples: Sequence[Example]) -> list[Example]:
+def named(examples: Sequence[SpermExample]) -> list[SpermExample]:
     return [example for example in examples if example.name is not None and not example.cut]
 
 
-def posed(examples: Sequence[Example], analyser: Analyser) -> list[Example]:
+def posed(examples: Sequence[SpermExample], analyser: Analyser) -> list[SpermExample]:
     """With the network's outline and direction. Where it finds none, as on bare background, an oval stands in."""
     turn = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     oval = HEAD_SHARE * np.column_stack([np.cos(turn), 0.6 * np.sin(turn)])
@@ -97,7 +100,9 @@ def posed(examples: Sequence[Example], analyser: Analyser) -> list[Example]:
     ]
 
 
-def class_entries(sets: Sequence[Sequence[Example]], filling: Sequence[Example], classes: Sequence[str]) -> list[Entry]:
+def class_entries(
+    sets: Sequence[Sequence[SpermExample]], filling: Sequence[SpermExample], classes: Sequence[str]
+) -> list[LabelledCrop]:
     """From posed examples. Every class of every set weighs the same."""
     groups = defaultdict(list)
     for number, examples in enumerate(sets):
@@ -109,23 +114,27 @@ def class_entries(sets: Sequence[Sequence[Example]], filling: Sequence[Example],
     return entries
 
 
-def fit_shapes(sets: Sequence[Sequence[Example]], filling: Sequence[Example], classes: Sequence[str]) -> Shapes:
+def fit_shapes(
+    sets: Sequence[Sequence[SpermExample]], filling: Sequence[SpermExample], classes: Sequence[str]
+) -> ShapeClassifier:
     """From the posed heads that have a class. If none has, from those of no class."""
     heads = [list(filter(is_head, examples)) for examples in sets]
     entries = class_entries(heads, [] if any(heads) else list(filter(is_head, filling)), classes)
-    table = np.array([traits(entry.outline, Measures.of(entry.outline, entry.acrosome)) for entry in entries])
-    return Shapes.fit(table, np.array([entry.allowed for entry in entries])[:, :-1], [e.weight for e in entries])
+    table = np.array([shape_features(entry.outline, Shape.of(entry.outline, entry.acrosome)) for entry in entries])
+    return ShapeClassifier.fit(
+        table, np.array([entry.allowed for entry in entries])[:, :-1], [e.weight for e in entries]
+    )
 
 
-def usual_length(examples: Sequence[Example]) -> float:
+def usual_length(examples: Sequence[SpermExample]) -> float:
     """The median head's, in the pixels of its image."""
     outlines = (example.spot.to_image(example.outline) for example in examples if example.outline is not None)
-    return float(np.median([Measures.of(ring).length for ring in outlines]))
+    return float(np.median([Shape.of(ring).length for ring in outlines]))
 
 
-def _entries(examples: Sequence[Example], share: float, classes: Sequence[str] = ()) -> list[Entry]:
+def _entries(examples: Sequence[SpermExample], share: float, classes: Sequence[str] = ()) -> list[LabelledCrop]:
     outlined = [(example, example.outline) for example in examples if example.outline is not None]
     return [
-        Entry(e.spot.pixels, outline, e.acrosome, share / len(outlined), names.allowed(e.name, classes))
+        LabelledCrop(e.spot.pixels, outline, e.acrosome, share / len(outlined), names.allowed(e.name, classes))
         for e, outline in outlined
     ]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from specks.nets.sperm.classifier import class_loss
-from specks.nets.sperm.network import HeadNetwork
+from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.pose import polarity_loss, square_loss
 from specks.nets.sperm.segmenter import outline_loss
 from specks.training.hardware import Hardware
@@ -32,7 +32,7 @@ class Phase:
     """Parts that learn with their batch statistics fixed."""
 
 
-def outlines(network: HeadNetwork, bank: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
+def outlines(network: SpermNetwork, bank: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
     """The segmenter, DNet and PNet, each from the true labels and not from another's output."""
 
     def loss() -> Tensor:
@@ -46,7 +46,7 @@ def outlines(network: HeadNetwork, bank: Bank, recipe: Recipe, hardware: Hardwar
     return Phase("outlines", (network.segmenter, network.dnet, network.pnet), loss, recipe.outlines, len(bank))
 
 
-def classes(network: HeadNetwork, bank: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
+def classes(network: SpermNetwork, bank: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
     """The classifier alone. The bank holds the outlines and poses that the frozen parts gave, so they need not run."""
 
     def loss() -> Tensor:
@@ -58,7 +58,7 @@ def classes(network: HeadNetwork, bank: Bank, recipe: Recipe, hardware: Hardware
     return Phase("classes", (network.classifier,), loss, recipe.classes, len(bank))
 
 
-def together(network: HeadNetwork, outlined: Bank, classed: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
+def together(network: SpermNetwork, outlined: Bank, classed: Bank, recipe: Recipe, hardware: Hardware) -> Phase:
     """Every part, each on the output of the one before.
 
     The class loss reaches the encoder only where the classifier reads its embedding, as the paper's does.
@@ -83,7 +83,7 @@ def _pose_loss(batch: Batch, logits: Tensor, squares: Tensor, axes: Tensor, pola
     return outline_loss(logits, batch.masks) + placed
 
 
-def _class_loss(network: HeadNetwork, aligned: Tensor, allowed: Tensor, recipe: Recipe, hardware: Hardware) -> Tensor:
+def _class_loss(network: SpermNetwork, aligned: Tensor, allowed: Tensor, recipe: Recipe, hardware: Hardware) -> Tensor:
     with hardware.autocast():
         return class_loss(network.classifier(aligned), allowed, recipe.smoothing).mean()
 

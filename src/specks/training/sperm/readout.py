@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from specks.nets.sperm.classifier import class_loss
-from specks.nets.sperm.network import HeadNetwork
+from specks.nets.sperm.network import SpermNetwork
 from specks.training.sperm.bank import Bank
 
 COPIES, MOST_ROWS = 3, 3000
@@ -13,13 +13,13 @@ PENALTY = 5e-5
 BATCH = 32
 
 
-def fit_readout(network: HeadNetwork, bank: Bank) -> None:
+def fit_readout(network: SpermNetwork, bank: Bank) -> None:
     if network.classifier.readout is not None:
         solve(network.classifier.readout, *rows_of(network, bank))
 
 
 @torch.no_grad()
-def rows_of(network: HeadNetwork, bank: Bank) -> tuple[Tensor, Tensor]:
+def rows_of(network: SpermNetwork, bank: Bank) -> tuple[Tensor, Tensor]:
     """What the readout would see of the bank's heads, and what their labels allow."""
     count, rows, allowed = min(COPIES * len(bank), MOST_ROWS), [], []
     for tickets in ((torch.arange(count, device=network.segmenter.cells.device) + 0.5) / count).split(BATCH):

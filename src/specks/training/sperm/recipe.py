@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from specks.core.errors import SpecksError
+from specks.core.stored import first_fault
 from specks.inference.card import SPERM_HEAD
-from specks.inference.folder import first_fault
-from specks.inference.heads.card import Windowing
-from specks.nets.sperm.network import HeadSettings
+from specks.inference.sperm.card import Windowing
+from specks.nets.sperm.network import SpermSettings
 from specks.training.plan import Optimiser, Share, assign
 from specks.training.settings import Overrides
 
@@ -18,7 +18,7 @@ Count = Annotated[int, Field(ge=0, le=1_000_000)]
 
 class Recipe(Windowing):
     arch: str = SPERM_HEAD
-    network: dict[str, Any] = asdict(HeadSettings())
+    network: dict[str, Any] = asdict(SpermSettings())
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
     steps: dict[str, PositiveInt] = Field(default={"outlines": 3000, "classes": 100, "together": 20, "detector": 3000})
     """--steps and --minutes are shared out in these proportions."""
@@ -38,14 +38,14 @@ class Recipe(Windowing):
     smoothing: Share = 0.1
 
     @property
-    def settings(self) -> HeadSettings:
+    def settings(self) -> SpermSettings:
         try:
-            return TypeAdapter(HeadSettings).validate_python(self.network)
+            return TypeAdapter(SpermSettings).validate_python(self.network)
         except ValidationError as error:
             raise SpecksError(f"Bad setting, network.{first_fault(error)}") from error
 
 
-_PAPER_NETWORK = HeadSettings(
+_PAPER_NETWORK = SpermSettings(
     trunk="repvit_m1",
     strides=(16, 32),
     size=1024,

@@ -18,9 +18,9 @@ from transformers.models.sam.configuration_sam import SamConfig
 from transformers.models.sam.modeling_sam import SamModel
 
 from specks.core.progress import Progress
-from specks.inference.heads.examples import Example
-from specks.inference.heads.outline import outline_near
-from specks.inference.heads.spots import Spot, Window
+from specks.evaluation.sperm_examples import SpermExample
+from specks.inference.sperm.outline import outline_near
+from specks.inference.sperm.spots import Spot, Window
 from specks.nets.trunk import fetch_weights
 
 REPOSITORY = "facebook/sam-vit-base"
@@ -50,8 +50,8 @@ def load_sam(file: Path, device: torch.device) -> SamModel:
 
 
 def with_drawn_outlines(
-    examples: Sequence[Example], teacher: Callable[[], SamModel], progress: Progress
-) -> list[Example]:
+    examples: Sequence[SpermExample], teacher: Callable[[], SamModel], progress: Progress
+) -> list[SpermExample]:
     """Those that SAM could outline. Its answers are cached, and it is loaded only if one is missing."""
     cache = cached_assets_path("specks", "sam-outlines", "1")
     tiles = [tile(example.spot) for example in examples]

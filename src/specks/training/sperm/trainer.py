@@ -16,16 +16,16 @@ import torch
 from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST, checkpoint_path, staged
 from specks.core.progress import Progress
-from specks.images import Intensity, choose_intensity
-from specks.inference.card import FORMAT_VERSION, MOST_ENLARGEMENT, SPERM_HEAD, Card, Stored
-from specks.inference.folder import CARD, Model, open_model, read_stored, write_stored
-from specks.inference.heads import names
-from specks.inference.heads.card import HEADS, HeadsCard, Windowing, read_heads_card, work_folder
-from specks.inference.heads.examples import Example
-from specks.inference.heads.sets import HeadSet
-from specks.inference.reading import Reading
+from specks.core.stored import FORMAT_VERSION, Stored, read_stored, write_stored
+from specks.evaluation.sperm_examples import SpermExample
+from specks.evaluation.sperm_sets import HeadSet
+from specks.images import ImageReader, Intensity, choose_intensity
+from specks.inference.card import MOST_ENLARGEMENT, SPERM_HEAD, Card, StageCard
+from specks.inference.model import CARD, Model, open_model
 from specks.inference.record import fingerprint, fingerprints
-from specks.nets.sperm.network import HeadNetwork
+from specks.inference.sperm.card import HEADS, SpermCard, Windowing, read_sperm_card, work_folder
+from specks.labels import sperm_names as names
+from specks.nets.sperm.network import SpermNetwork
 from specks.training.hardware import Hardware, choose_hardware, keep_freed_memory
 from specks.training.settings import About, Overrides, Start
 from specks.training.sperm import fields, material, phases
@@ -91,7 +91,7 @@ def train_heads(sets: Sequence[HeadSet], request: Request, began: float, progres
 
     keep_freed_memory()
     torch.manual_seed(run.seed)
-    network = HeadNetwork(recipe.settings, len(run.classes))
+    network = SpermNetwork(recipe.settings, len(run.classes))
     if parent:
         inherit(network, run.classes, parent)
     else:
@@ -118,8 +118,8 @@ def train_heads(sets: Sequence[HeadSet], request: Request, began: float, progres
 
 
 def outline_bank(
-    sets: Sequence[Sequence[Example]],
-    simulated: Sequence[Example],
+    sets: Sequence[Sequence[SpermExample]],
+    simulated: Sequence[SpermExample],
     recipe: Recipe,
     start: Start,
     hardware: Hardware,
@@ -138,13 +138,13 @@ def outline_bank(
 @dataclass
 class _Course:
     run: HeadRun
-    network: HeadNetwork
+    network: SpermNetwork
     hardware: Hardware
     work: Path
     began: float
     progress: Progress
 
-    def teach(self, examples: list[list[Example]]) -> tuple[HeadsCard, list[Example]]:
+    def teach(self, examples: list[list[SpermExample]]) -> tuple[SpermCard, list[SpermExample]]:
         """The three phases. Returns the card, and real heads as the finished network sees them."""
         run, recipe, network, hardware = self.run, self.run.recipe, self.network, self.hardware
         simulated = material.simulated_examples(recipe.simulated, run.seed, recipe.window)
@@ -159,7 +159,7 @@ class _Course:
         steps |= self._fit(phases.together(network, outlined, classed, recipe, hardware))
 
         fit_readout(network, classed)
-        card = HeadsCard(
+        card = SpermCard(
             **{field: getattr(recipe, field) for field in Windowing.model_fields},
             classes=run.classes,
             shapes=material.fit_shapes(named, filling, run.classes),
@@ -176,7 +176,7 @@ class _Course:
     def detector(
         self,
         sets: Sequence[HeadSet],
-        heads: list[Example],
+        heads: list[SpermExample],
         intensity: Intensity,
         parent: Model | None,
         device: str | None,
@@ -185,7 +185,7 @@ class _Course:
         run, out = self.run, self.work / "detector"
         overrides, changes = replace(run.detector, intensity=str(intensity)), dict[str, object]()
         if dataset := fields.real_fields(sets):
-            reading = next(part.reading for part in sets if not part.crops)
+            reader = next(part.reader for part in sets if not part.crops)
         else:
             dataset = fields.simulated_fields(
                 self.work / "fields", heads, run.recipe.detector_fields, run.seed, self.progress
@@ -197,7 +197,7 @@ class _Course:
                 "pixel_size": known[len(known) // 2] if known else round(USUAL_HEAD_UM / length, 4),
                 "intensity": intensity,
             }
-            reading, overrides = Reading(), replace(overrides, scale=1, intensity="as-is")
+            reader, overrides = ImageReader(), replace(overrides, scale=1, intensity="as-is")
         if (out / CARD).is_file():
             return open_model(out), changes
         length_, resume = self._length("detector"), checkpoint_path(out).exists()
@@ -215,7 +215,7 @@ class _Course:
             start=replace(run.start, trunk_file=None),
             about=run.about,
         )
-        return train_detector(dataset, reading, request, time.monotonic(), self.progress), changes
+        return train_detector(dataset, reader, request, time.monotonic(), self.progress), changes
 
     def _fit(self, phase: phases.Phase) -> dict[str, int]:
         length, file = self._length(phase.name), self.work / f"{phase.name}.safetensors"
@@ -243,7 +243,7 @@ def _begun(sets: Sequence[HeadSet], request: Request) -> HeadRun:
     parent = request.parent
     if parent and parent.card.arch != SPERM_HEAD:
         raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {SPERM_HEAD}.")
-    earlier = stored_recipe(parent.folder, read_heads_card(parent)) if parent else None
+    earlier = stored_recipe(parent.folder, read_sperm_card(parent)) if parent else None
     recipe, detector = choose_recipe(request.recipe, request.overrides, earlier)
     return HeadRun(
         recipe=recipe,
@@ -285,14 +285,14 @@ def _intensity(sets: Sequence[HeadSet], run: HeadRun, parent: Model | None) -> I
     return parent.card.intensity if parent else choose_intensity(s.path for part in sets for s in part.dataset.samples)
 
 
-def _read(part: HeadSet, intensity: Intensity, recipe: Recipe, progress: Progress) -> list[Example]:
+def _read(part: HeadSet, intensity: Intensity, recipe: Recipe, progress: Progress) -> list[SpermExample]:
     examples, failed = part.read(part.dataset.labelled("train"), intensity, recipe.window, progress)
     for reason in failed.values():
         progress.say(f"Left out: {reason}")
     return examples
 
 
-def _describe(run: HeadRun, sets: list[list[Example]], hardware: Hardware) -> str:
+def _describe(run: HeadRun, sets: list[list[SpermExample]], hardware: Hardware) -> str:
     heads = [example for examples in sets for example in examples if material.is_head(example)]
     outlined, pointed, named = (sum(getattr(e, f) is not None for e in heads) for f in ("outline", "acrosome", "name"))
     network = ", ".join(f"{key} {value}" for key, value in run.recipe.network.items())
@@ -304,7 +304,8 @@ def _describe(run: HeadRun, sets: list[list[Example]], hardware: Hardware) -> st
     )
 
 
-def _model_card(detector: Card, network: HeadNetwork, heads: HeadsCard, changes: dict[str, object]) -> Card:
+def _model_card(detector: Card, network: SpermNetwork, heads: SpermCard, changes: dict[str, object]) -> Card:
     parameters = detector.parameters + sum(weight.numel() for weight in network.parameters())
-    card = detector.with_stage(SPERM_HEAD, [*heads.classes, names.UNCLASSIFIED])
-    return card.model_copy(update={"parameters": parameters, **changes})
+    card = detector.with_classes([*heads.classes, names.UNCLASSIFIED])
+    stages = tuple(StageCard(kind=kind) for kind in ("sperm-pose", "sperm-classifier", "sperm-overlaps"))
+    return card.model_copy(update={"arch": SPERM_HEAD, "stages": stages, "parameters": parameters, **changes})

@@ -7,11 +7,11 @@ from safetensors import safe_open
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.folder import Model
-from specks.inference.heads import names
-from specks.inference.heads.card import read_heads_card
+from specks.inference.model import Model
+from specks.inference.sperm.card import read_sperm_card
+from specks.labels import sperm_names as names
 from specks.nets.sperm.classifier import Classifier
-from specks.nets.sperm.network import HeadNetwork
+from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.segmenter import Segmenter
 from specks.training.settings import Start
 from specks.training.sperm.export import read_network
@@ -35,9 +35,9 @@ def start_classifier(classifier: Classifier, start: Start, progress: Progress) -
 
 
 @torch.no_grad()
-def inherit(network: HeadNetwork, classes: tuple[str, ...], parent: Model) -> None:
+def inherit(network: SpermNetwork, classes: tuple[str, ...], parent: Model) -> None:
     """Take the parent's weights. Classes are matched by name, and a new one keeps its fresh output."""
-    card = read_heads_card(parent)
+    card = read_sperm_card(parent)
     old = read_network(parent.folder, card)
     if old.settings != network.settings:
         raise SpecksError(f"The settings change the network of {parent.name}, so --from cannot use it.")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from specks.labels.words import folded
+from specks.core.objects import UNCLASSIFIED
+from specks.labels.names import folded
 
-UNCLASSIFIED = "unclassified"
 HEAD = "head"
 NOT_A_HEAD = "non-sperm"
 

@@ -11,10 +11,12 @@ import cv2
 import numpy as np
 from scipy.special import softmax
 
-from specks.inference.heads.card import Windowing
-from specks.inference.heads.outline import Measures, frame, outline_near
-from specks.inference.heads.shape import Shapes, traits
-from specks.inference.heads.spots import Spot, Window
+from specks.core.geometry import axis_frame
+from specks.core.measure import Shape
+from specks.inference.sperm.card import Windowing
+from specks.inference.sperm.outline import outline_near
+from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.spots import Spot, Window
 
 Graph = Callable[[np.ndarray], Sequence[np.ndarray]]
 """From uint8 windows (B, S, S, 3) to outline logits (B, s, s), squares (B, 3), directions (B, 2) as long as they are
@@ -27,11 +29,11 @@ BATCH_PIXELS = 8 * 96**2
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
+class SpermHead:
     """In the pixels of its spot."""
 
     outline: np.ndarray
-    measures: Measures
+    measures: Shape
     """With the axis towards the acrosome."""
     square: np.ndarray
     """DNet's (x, y, half the side)."""
@@ -50,33 +52,47 @@ class Analyser:
     windowing: Windowing
     pose_graph: Graph
     class_graph: Graph | None = None
-    shapes: Shapes | None = None
+    shapes: ShapeClassifier | None = None
     batch_pixels: int = BATCH_PIXELS
 
-    def analyse(self, spots: Sequence[Spot]) -> list[Head | None]:
-        size = max(1, self.batch_pixels // self.windowing.window**2)
-        return [head for start in range(0, len(spots), size) for head in self._batch(spots[start : start + size])]
+    def analyse(self, spots: Sequence[Spot]) -> list[SpermHead | None]:
+        """Take both looks at each spot."""
+        return self.classify(spots, [head.measures if head else None for head in self.locate(spots)])
 
-    def _batch(self, spots: Sequence[Spot]) -> list[Head | None]:
-        outputs = self.pose_graph(self._cut(spots, [spot.window for spot in spots]))
-        first = [_head(spot.window, *output) for spot, *output in zip(spots, *outputs, strict=True)]
-        windows = [Window.on(head.measures) if head else spot.window for spot, head in zip(spots, first, strict=True)]
-        pixels = self._cut(spots, windows)
-        outputs = (self.class_graph or self.pose_graph)(np.concatenate([pixels, pixels[:, ::-1]]))
-        straight, mirrored = zip(*(np.split(output, 2) for output in outputs), strict=True)
-        restored = [mirrored[0][:, ::-1], mirrored[1] * (1, -1, 1), mirrored[2] * (1, -1), *mirrored[3:]]
-        means = [(a + b) / 2 for a, b in zip(straight, restored, strict=True)]
-        heads = [_head(window, *output) for window, *output in zip(windows, *means, strict=True)]
+    def locate(self, spots: Sequence[Spot]) -> list[SpermHead | None]:
+        """Outline the head in each spot's window, and find its direction."""
+        heads = []
+        for batch in self._batches(len(spots)):
+            windows = [spot.window for spot in spots[batch]]
+            outputs = self.pose_graph(self._cut(spots[batch], windows))
+            heads += [_head(window, *output) for window, *output in zip(windows, *outputs, strict=True)]
+        return heads
+
+    def classify(self, spots: Sequence[Spot], poses: Sequence[Shape | None]) -> list[SpermHead | None]:
+        """Outline and classify each head in a window aligned to its pose, averaged with the mirror image."""
+        aligned = [Window.on(pose) if pose else spot.window for spot, pose in zip(spots, poses, strict=True)]
+        heads = []
+        for batch in self._batches(len(spots)):
+            pixels = self._cut(spots[batch], aligned[batch])
+            outputs = (self.class_graph or self.pose_graph)(np.concatenate([pixels, pixels[:, ::-1]]))
+            straight, mirrored = zip(*(np.split(output, 2) for output in outputs), strict=True)
+            restored = [mirrored[0][:, ::-1], mirrored[1] * (1, -1, 1), mirrored[2] * (1, -1), *mirrored[3:]]
+            means = [(a + b) / 2 for a, b in zip(straight, restored, strict=True)]
+            heads += [_head(window, *output) for window, *output in zip(aligned[batch], *means, strict=True)]
         return [head and self._judged(head) for head in heads]
+
+    def _batches(self, count: int) -> list[slice]:
+        size = max(1, self.batch_pixels // self.windowing.window**2)
+        return [slice(start, start + size) for start in range(0, count, size)]
 
     def _cut(self, spots: Sequence[Spot], windows: Sequence[Window]) -> np.ndarray:
         size, padding = self.windowing.window, self.windowing.padding
         return np.stack([window.cut(spot.pixels, size, padding) for spot, window in zip(spots, windows, strict=True)])
 
-    def _judged(self, head: Head) -> Head:
+    def _judged(self, head: SpermHead) -> SpermHead:
         if head.logs is None or self.shapes is None:
             return head
-        shape, share = traits(head.outline, head.measures), self.windowing.shape_share
+        shape, share = shape_features(head.outline, head.measures), self.windowing.shape_share
         reason = "" if self.shapes.is_familiar(shape) else UNFAMILIAR
         return replace(
             head,
@@ -87,11 +103,11 @@ class Analyser:
 
 def _head(
     window: Window, logits: np.ndarray, square: np.ndarray, direction: np.ndarray, logs: np.ndarray | None = None
-) -> Head | None:
+) -> SpermHead | None:
     side = max(TRACED_SIDE, len(logits))
     ring = outline_near(cv2.resize(logits, (side, side)) > 0, np.full(2, side / 2))
     if ring is None:
         return None
     outline = window.outward(2 * ring / side - 1)
     placed = np.array([*window.outward(square[:2]), square[2] * window.side / 2])
-    return Head(outline, Measures.of(outline, direction @ frame(window.axis)), placed, logs)
+    return SpermHead(outline, Shape.of(outline, direction @ axis_frame(window.axis)), placed, logs)

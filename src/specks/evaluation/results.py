@@ -8,8 +8,8 @@ import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.version import __version__
-from specks.inference.record import Point
-from specks.labels.audit import Viewer
+from specks.images import ImageReader
+from specks.inference.record import CurvePoint
 from specks.metrics.bootstrap import DRAWS, Interval
 from specks.metrics.calibration import LOWEST_JUDGED, calibration_error, reliability
 from specks.metrics.confusion import BACKGROUND, Case, confusion_matrix, worst
@@ -61,8 +61,8 @@ class Evaluation:
     warnings: list[str]
     facts: dict[str, str] = field(repr=False)
     """What was scored against what, with which settings."""
-    viewer: Viewer = field(repr=False)
-    curve: tuple[Point, ...] = field(default=(), repr=False)
+    reader: ImageReader = field(repr=False)
+    curve: tuple[CurvePoint, ...] = field(default=(), repr=False)
     folds: tuple["Evaluation", ...] = field(default=(), repr=False)
     """In a cross-validation, the evaluations that this one pools."""
 

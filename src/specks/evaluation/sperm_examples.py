@@ -8,11 +8,12 @@ import shapely
 
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.geometry import bounds
+from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.heads import names
-from specks.inference.heads.outline import Measures, bounds
-from specks.inference.heads.spots import Spot, spot_at, whole_spot
+from specks.inference.sperm.spots import Spot, spot_at, whole_spot
+from specks.labels import sperm_names as names
 from specks.labels.splits import linked
 
 SEAM = 0.04
@@ -20,7 +21,7 @@ SEAM = 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class Label:
+class SpermLabel:
     """One head, in the pixels of its image."""
 
     box: np.ndarray
@@ -31,7 +32,7 @@ class Label:
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class SpermExample:
     """One head, in the pixels of its spot."""
 
     spot: Spot
@@ -45,25 +46,27 @@ class Example:
     """None for a simulated one."""
 
 
-def read_examples(view: View, sample: Sample, classes: Sequence[str], crops: bool, window_pixels: int) -> list[Example]:
+def read_examples(
+    view: View, sample: Sample, classes: Sequence[str], crops: bool, window_pixels: int
+) -> list[SpermExample]:
     size = sample.width, sample.height
     if crops:
         name = sample.tag if sample.tag and names.says_class(sample.tag) else None
-        return [Example(whole_spot(view, size), name=name, sample=sample)]
+        return [SpermExample(whole_spot(view), name=name, sample=sample)]
     return [
-        replace(example_at(spot_at(view, size, label.box, window_pixels), label, size), sample=sample)
+        replace(example_at(spot_at(view, label.box, window_pixels), label, size), sample=sample)
         for label in labels_of(sample, classes)
     ]
 
 
-def example_at(spot: Spot, label: Label, size: tuple[int, int]) -> Example:
+def example_at(spot: Spot, label: SpermLabel, size: tuple[int, int]) -> SpermExample:
     cut = bool(geometry.cut_sides(label.box[None], size).any())
     if label.outline is None:
-        return Example(spot, name=label.name, cut=cut)
-    towards = np.zeros(2) if label.acrosome is None or cut else label.acrosome - Measures.of(label.outline).centroid
+        return SpermExample(spot, name=label.name, cut=cut)
+    towards = np.zeros(2) if label.acrosome is None or cut else label.acrosome - Shape.of(label.outline).centroid
     reach = float(np.hypot(*towards))
     acrosome = towards / reach if reach > 0.02 * geometry.sizes(label.box) else None
-    return Example(spot, spot.from_image(label.outline), acrosome, label.name, cut)
+    return SpermExample(spot, spot.from_image(label.outline), acrosome, label.name, cut)
 
 
 def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
@@ -75,7 +78,7 @@ def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
     return replace(sample, objects=Objects.of(boxes), points=points, point_classes=kept)
 
 
-def labels_of(sample: Sample, classes: Sequence[str]) -> list[Label]:
+def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
     """Parts that share a group are one head. An acrosome with no group joins the head that it touches."""
     objects = sample.objects
     objects = objects[np.array([not names.is_other_part(classes[label]) for label in objects.classes], bool)]
@@ -102,7 +105,7 @@ def labels_of(sample: Sample, classes: Sequence[str]) -> list[Label]:
             ring = np.array(piece.exterior.coords[:-1])
             near = [mark for mark in marks if piece.distance(mark) <= 2 * SEAM * piece.area**0.5]
             acrosome = np.array(near[0].coords[0]) if len(near) == 1 else None
-            labels.append(Label(bounds(ring), ring if outlined else None, acrosome, name))
+            labels.append(SpermLabel(bounds(ring), ring if outlined else None, acrosome, name))
     return labels
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from specks.inference.card import FORMAT_VERSION, Stored
-from specks.inference.folder import Model, read_stored
-from specks.inference.heads.shape import Shapes
-from specks.inference.heads.spots import Padding
+from specks.core.stored import FORMAT_VERSION, Stored, read_stored
+from specks.inference.model import Model
+from specks.inference.sperm.shape import ShapeClassifier
+from specks.inference.sperm.spots import Padding
 
 HEADS, WEIGHTS = "heads.json", "heads.safetensors"
 POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
@@ -24,10 +24,10 @@ class Windowing(Stored):
     """The weight of the outline's opinion beside the network's."""
 
 
-class HeadsCard(Windowing):
+class SpermCard(Windowing):
     format_version: int = FORMAT_VERSION
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
-    shapes: Shapes
+    shapes: ShapeClassifier
     recipe: dict[str, Any]
     pretrained: bool = True
     seed: int = 0
@@ -44,8 +44,8 @@ class HeadsCard(Windowing):
         return self
 
 
-def read_heads_card(model: Model) -> HeadsCard:
-    return read_stored(model.folder / HEADS, HeadsCard)
+def read_sperm_card(model: Model) -> SpermCard:
+    return read_stored(model.folder / HEADS, SpermCard)
 
 
 def work_folder(out: Path) -> Path:

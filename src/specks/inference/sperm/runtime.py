@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from specks.core.errors import SpecksError
-from specks.inference.heads.analyser import Analyser, Graph
-from specks.inference.heads.card import CLASS_GRAPH, POSE_GRAPH, HeadsCard
 from specks.inference.runtime import open_session
+from specks.inference.sperm.analyser import Analyser, Graph
+from specks.inference.sperm.card import CLASS_GRAPH, POSE_GRAPH, SpermCard
 
 OUTPUTS = ("logits", "squares", "directions", "classes")
 
 
-def open_analyser(folder: Path, card: HeadsCard, threads: int) -> Analyser:
-    """Several threads may use it at once."""
-    pose, classes = _graph(folder / POSE_GRAPH, card, threads, 3), _graph(folder / CLASS_GRAPH, card, threads, 4)
-    return Analyser(card, pose, classes, card.shapes)
+def open_analyser(folder: Path, card: SpermCard, threads: int, classify: bool = True) -> Analyser:
+    """Load the pose graph, and with `classify` the class graph. Several threads may use the result at once."""
+    classes = _graph(folder / CLASS_GRAPH, card, threads, 4) if classify else None
+    return Analyser(card, _graph(folder / POSE_GRAPH, card, threads, 3), classes, card.shapes)
 
 
-def _graph(file: Path, card: HeadsCard, threads: int, count: int) -> Graph:
+def _graph(file: Path, card: SpermCard, threads: int, count: int) -> Graph:
     session = open_session(file, threads)
     inputs = {node.name: node.shape[1:] for node in session.get_inputs()}
     outputs = {node.name: node.shape[1:] for node in session.get_outputs()}

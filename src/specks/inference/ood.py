@@ -38,14 +38,14 @@ _ONLY_SMUDGES = 0.7
 """How far below its range `sharpness` must be in a featureless image, where it is measured on very little."""
 
 
-class Look:
+class ImageStatistics:
     """The traits of an image at the working scale, gathered tile by tile."""
 
     def __init__(self) -> None:
         self._blocks = np.zeros((5, 0), np.float32)
         self._every = 1
 
-    def add(self, pixels: np.ndarray, tint: np.ndarray | float = 0.0) -> "Look":
+    def add(self, pixels: np.ndarray, tint: np.ndarray | float = 0.0) -> "ImageStatistics":
         """`tint` is the view's: light and stain count even where the network is not shown them."""
         self._blocks = np.hstack([self._blocks, _measure(pixels, tint)[:, :: self._every]])
         while self._blocks.shape[1] > _MOST_BLOCKS:  # a slide is known by an even sample of its blocks
@@ -99,13 +99,13 @@ def _measure(pixels: np.ndarray, tint: np.ndarray | float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Familiar:
+class OodCheck:
     """The 1st and 99th percentile of each trait over the training images. Without them nothing is flagged."""
 
     ranges: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, looks: Sequence[Look]) -> "Familiar":
+    def of(cls, looks: Sequence[ImageStatistics]) -> "OodCheck":
         traits = [look.traits() for look in looks]
         ranges = {}
         for name in _LEAST_MARGINS:
@@ -113,7 +113,7 @@ class Familiar:
             ranges[name] = low, high
         return cls(ranges)
 
-    def flags(self, look: Look) -> tuple[str, ...]:
+    def flags(self, look: ImageStatistics) -> tuple[str, ...]:
         if not self.ranges.keys() >= _LEAST_MARGINS.keys():
             return ()
         traits = look.traits()

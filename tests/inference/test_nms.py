@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
-from specks.inference.suppression import clusters, select
+from specks.inference.nms import nms_clusters, nms_with_voting
 
 
 def candidates(seed, count=120):
@@ -19,19 +19,21 @@ def test_the_sweep_equals_plain_greedy_suppression(seed, iou):
     for index in np.argsort(-scores[:, 0]):
         if all(overlaps[index, other] < iou for other in kept):
             kept.append(index)
-    assert [best for best, _ in clusters(boxes, scores[:, 0], iou, 0)] == kept
+    assert [best for best, _ in nms_clusters(boxes, scores[:, 0], iou, 0)] == kept
 
 
 @given(st.integers(0, 10_000), st.floats(0.05, 0.9))
 def test_a_lower_floor_adds_objects_and_moves_none(seed, floor):
-    everything, strict = select(*candidates(seed), 0.5, 0), select(*candidates(seed), 0.5, floor)
+    everything, strict = nms_with_voting(*candidates(seed), 0.5, 0), nms_with_voting(*candidates(seed), 0.5, floor)
     np.testing.assert_allclose(everything[everything.scores >= floor].boxes, strict.boxes)
 
 
 def test_a_small_object_lying_on_a_large_one_gives_both():
-    assert len(select(np.array([[0, 0, 100, 100], [40, 40, 60, 60.0]]), np.array([[0.9], [0.8]]), 0.5, 0.5)) == 2
+    assert (
+        len(nms_with_voting(np.array([[0, 0, 100, 100], [40, 40, 60, 60.0]]), np.array([[0.9], [0.8]]), 0.5, 0.5)) == 2
+    )
 
 
 def test_one_object_that_scores_for_two_classes_is_counted_once():
-    found = select(np.array([[0, 0, 20, 20], [1, 0, 21, 20.0]]), np.array([[0.7, 0.6], [0.1, 0.8]]), 0.5, 0.5)
+    found = nms_with_voting(np.array([[0, 0, 20, 20], [1, 0, 21, 20.0]]), np.array([[0.7, 0.6], [0.1, 0.8]]), 0.5, 0.5)
     assert found.classes.tolist() == [1]

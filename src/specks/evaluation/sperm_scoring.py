@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specks.inference.heads import names
-from specks.inference.heads.analyser import NOT_A_HEAD, Head
-from specks.inference.heads.examples import Example
-from specks.inference.heads.outline import Measures
-from specks.inference.heads.spots import Spot, Window
+from specks.core.measure import Shape
+from specks.evaluation.sperm_examples import SpermExample
+from specks.inference.sperm.analyser import NOT_A_HEAD, SpermHead
+from specks.inference.sperm.spots import Spot, Window
+from specks.labels import sperm_names as names
 from specks.metrics.classification import Classification, score_classes
 from specks.metrics.outlines import axis_error, dice, hausdorff, square_iou
 
@@ -18,7 +18,7 @@ TURNS = 20
 SHIFT = 0.1
 """The paper's test moves a crop by up to this share of its side."""
 
-Answers = Sequence[tuple[str, Head | None]]
+Answers = Sequence[tuple[str, SpermHead | None]]
 """For each head, the name in its label and what the model made of it."""
 
 
@@ -42,12 +42,12 @@ class ClassScores:
     scores: Classification
 
 
-def score_outlines(examples: Sequence[Example], heads: Sequence[Head | None]) -> OutlineScores | None:
+def score_outlines(examples: Sequence[SpermExample], heads: Sequence[SpermHead | None]) -> OutlineScores | None:
     overlaps, errors, pointed = [], [], []
     for example, head in zip(examples, heads, strict=True):
         if example.outline is None or example.cut or names.is_not_a_head(example.name):
             continue
-        true, to_image = Measures.of(example.outline), example.spot.to_image
+        true, to_image = Shape.of(example.outline), example.spot.to_image
         overlaps.append((dice(head.outline, example.outline), square_iou(head.square, true.square)) if head else (0, 0))
         if head:
             distance = hausdorff(to_image(head.outline), to_image(example.outline))
@@ -62,7 +62,7 @@ def score_outlines(examples: Sequence[Example], heads: Sequence[Head | None]) ->
     )
 
 
-def answer(head: Head | None) -> int:
+def answer(head: SpermHead | None) -> int:
     """The index of its class, or -1 where it is unclassified."""
     return -1 if head is None or head.reason or head.probabilities is None else int(head.probabilities.argmax())
 
@@ -73,7 +73,7 @@ def score_names(answers: Answers, known: Sequence[str], classes: Sequence[str]) 
         return None
     table = np.array([names.allowed(name, known) for name in classes])
 
-    def given(head: Head | None) -> int:
+    def given(head: SpermHead | None) -> int:
         rejected = head is None or head.reason == NOT_A_HEAD  # which is the table's last column
         fitting = np.flatnonzero(table[:, answer(head)]).tolist() if rejected or answer(head) >= 0 else []
         return min(fitting, key=lambda row: table[row].sum(), default=len(classes))

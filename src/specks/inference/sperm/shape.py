@@ -10,20 +10,22 @@ from pydantic import PositiveFloat, model_validator
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from specks.inference.card import Stored
-from specks.inference.heads.outline import Measures, frame, resampled
+from specks.core.geometry import axis_frame
+from specks.core.measure import Shape
+from specks.core.stored import Stored
+from specks.inference.sperm.outline import resampled
 
 STATIONS = np.array([-0.9, -0.75, -0.55, -0.3, 0, 0.3, 0.55, 0.75, 0.9])
 """Where the width is taken, from the neck at -1 to the tip at 1."""
-TRAITS = len(STATIONS) + 5
+FEATURES = len(STATIONS) + 5
 PENALTY = 1.0
 FAR = 1.5
 """A shape is unfamiliar this many times further out than nearly all those of training."""
 
 
-def traits(outline: np.ndarray, head: Measures) -> np.ndarray:
+def shape_features(outline: np.ndarray, head: Shape) -> np.ndarray:
     """Numbers that do not change with size, place, turn or mirror image."""
-    ring = (resampled(outline, 128) - head.centre) @ frame(head.axis).T / (head.length / 2, head.width / 2)
+    ring = (resampled(outline, 128) - head.centre) @ axis_frame(head.axis).T / (head.length / 2, head.width / 2)
     (x, y), (next_x, next_y) = ring.T, np.roll(ring, -1, 0).T
     crosses = (x <= STATIONS[:, None]) != (next_x <= STATIONS[:, None])
     heights = y + (STATIONS[:, None] - x) / np.where(crosses, next_x - x, 1) * (next_y - y)
@@ -35,7 +37,7 @@ def traits(outline: np.ndarray, head: Measures) -> np.ndarray:
     return np.array([*(upper - lower) / 2, ratio, ratio**2, math.sqrt(max(dents, 0)), lopsided, roughness])
 
 
-class Shapes(Stored):
+class ShapeClassifier(Stored):
     """Logistic regression on the traits, and their Mahalanobis distance from those of training."""
 
     mean: tuple[float, ...]
@@ -47,8 +49,8 @@ class Shapes(Stored):
     @model_validator(mode="after")
     def _sized_for_the_traits(self) -> Self:
         sizes = {len(self.mean), len(self.whitening), *map(len, self.whitening), *(len(w) - 1 for w in self.weights)}
-        if sizes != {TRAITS}:
-            raise ValueError(f"shapes must describe {TRAITS} traits")
+        if sizes != {FEATURES}:
+            raise ValueError(f"shapes must describe {FEATURES} features")
         return self
 
     @classmethod
@@ -66,14 +68,14 @@ class Shapes(Stored):
 
         found = minimize(cost, np.zeros(allowed.shape[1] * x.shape[1]), jac=True, method="L-BFGS-B").x
         # The ridge stops a direction in which few heads happened not to vary from making every new head strange.
-        spread = x[:, :-1].T @ x[:, :-1] / len(x) + (0.1 + TRAITS / len(x)) * np.eye(TRAITS)
+        spread = x[:, :-1].T @ x[:, :-1] / len(x) + (0.1 + FEATURES / len(x)) * np.eye(FEATURES)
         whitening = np.linalg.inv(np.linalg.cholesky(spread)) / deviation
         distances = np.linalg.norm((table - mean) @ whitening.T, axis=1)
         return cls(
             mean=mean.round(6).tolist(),
             weights=(found.reshape(-1, x.shape[1]) / [*deviation, 1]).round(6).tolist(),
             whitening=whitening.round(6).tolist(),
-            limit=round(FAR * max(float(np.quantile(distances, 0.99)), math.sqrt(TRAITS)), 3),
+            limit=round(FAR * max(float(np.quantile(distances, 0.99)), math.sqrt(FEATURES)), 3),
         )
 
     def logs(self, shape: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ VOTE_SHARE = 0.5
 """A candidate helps to place the box of its object if it has this share of the best candidate's score."""
 
 
-def clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Iterator[tuple[int, np.ndarray]]:
+def nms_clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Iterator[tuple[int, np.ndarray]]:
     """Greedy non-maximum suppression: each surviving index, best first, with the indices that it absorbs.
 
     Classes are not told apart, so an object that scores for two is counted once. There is no cap and no time limit.
@@ -33,20 +33,20 @@ def clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) ->
         yield order[best], order[members]
 
 
-def select(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Objects:
+def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Objects:
     """The objects that reach `floor`, from a network's output. Each is the same whatever the floor."""
     top = np.ascontiguousarray(scores.T).max(0)
     chosen = np.flatnonzero(top >= VOTE_SHARE * floor)
     chosen = chosen[(boxes[chosen, 2:] > boxes[chosen, :2]).all(1)]
     boxes, scores, top = boxes[chosen].astype(np.float64), scores[chosen], top[chosen].astype(np.float64)
     kept, placed = [], []
-    for best, members in clusters(boxes, top, iou, floor):
+    for best, members in nms_clusters(boxes, top, iou, floor):
         votes = np.maximum(top[members] - VOTE_SHARE * top[best], 0) + 1e-12 * (members == best)
         kept.append(best)
         placed.append(votes @ boxes[members] / votes.sum())
     return Objects.of(placed, scores[kept].argmax(1), top[kept])
 
 
-def unrepeated(objects: Objects, iou: float) -> np.ndarray:
+def nms(objects: Objects, iou: float) -> np.ndarray:
     """The index of the best among boxes that show one object, for each object, best first."""
-    return np.array([best for best, _ in clusters(objects.boxes, objects.scores, iou, 0)], int)
+    return np.array([best for best, _ in nms_clusters(objects.boxes, objects.scores, iou, 0)], int)

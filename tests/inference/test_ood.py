@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from specks.images import Intensity
-from specks.inference.familiarity import BLANK, OUT_OF_FOCUS, UNFAMILIAR, Familiar, Look
-from specks.inference.reading import Reading
+from specks.images import ImageReader, Intensity
+from specks.inference.ood import BLANK, OUT_OF_FOCUS, UNFAMILIAR, ImageStatistics, OodCheck
 from specks.simulate import field
 
 
@@ -16,8 +15,8 @@ def picture(seed, count=None):
 
 @pytest.fixture(scope="module")
 def flags():
-    familiar = Familiar.of([Look().add(picture(seed)) for seed in range(20)])
-    return lambda pixels: familiar.flags(Look().add(np.ascontiguousarray(pixels)))
+    familiar = OodCheck.of([ImageStatistics().add(picture(seed)) for seed in range(20)])
+    return lambda pixels: familiar.flags(ImageStatistics().add(np.ascontiguousarray(pixels)))
 
 
 def test_new_fields_pass_also_with_no_objects(flags):
@@ -34,10 +33,10 @@ def test_useless_images_are_flagged_by_cause(flags):
 def test_another_stain_is_flagged_though_the_rule_flattens_it_away(tmp_path):
     def look(pixels):
         cv2.imwrite(path := tmp_path / "field.png", pixels)
-        with Reading().view(path, 0, Intensity("flatten")) as view:
-            return Look().add(view.read(), view.tint)
+        with ImageReader(intensity=Intensity("flatten")).view(path) as view:
+            return ImageStatistics().add(view.read(), view.tint)
 
-    familiar = Familiar.of([look(picture(seed)) for seed in range(20)])
+    familiar = OodCheck.of([look(picture(seed)) for seed in range(20)])
     assert familiar.flags(look(picture(50))) == ()
     assert familiar.flags(look(cv2.subtract(picture(50), (60, 0, 0, 0)))) == (UNFAMILIAR,)
 
@@ -52,20 +51,26 @@ def sediment(seed, cells, blur=0.7, light=180):
 
 
 def test_a_clean_negative_passes_though_training_had_none_and_a_dark_or_blurred_one_does_not():
-    familiar = Familiar.of([Look().add(sediment(seed, 3 + seed)) for seed in range(8)])
+    familiar = OodCheck.of([ImageStatistics().add(sediment(seed, 3 + seed)) for seed in range(8)])
     shown = sediment(20, 0), sediment(21, 1), sediment(22, 0, light=20), sediment(23, 0, light=300), sediment(24, 5, 6)
-    assert [familiar.flags(Look().add(pixels)) for pixels in shown] == [(), (), (BLANK,), (BLANK,), (OUT_OF_FOCUS,)]
+    assert [familiar.flags(ImageStatistics().add(pixels)) for pixels in shown] == [
+        (),
+        (),
+        (BLANK,),
+        (BLANK,),
+        (OUT_OF_FOCUS,),
+    ]
 
 
 def test_a_slide_is_judged_by_all_its_tiles_in_bounded_memory():
-    look, tiles = Look(), [np.full((1024, 1024, 3), grey, np.uint8) for grey in (50, 200)]
+    look, tiles = ImageStatistics(), [np.full((1024, 1024, 3), grey, np.uint8) for grey in (50, 200)]
     for number in range(150):
         look.add(tiles[number >= 65])
     assert look.traits()["brightness"] == pytest.approx(200) and len(pickle.dumps(look)) < 1_500_000
 
 
 def test_a_model_with_no_ranges_flags_nothing():
-    assert Familiar({}).flags(Look().add(picture(0))) == ()
+    assert OodCheck({}).flags(ImageStatistics().add(picture(0))) == ()
 
 
 def test_a_single_pixel_has_traits(flags):

@@ -6,18 +6,17 @@ from functools import cached_property
 
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
+from specks.core.parallel import in_order
 from specks.core.progress import SILENT, Progress
-from specks.images import Intensity
-from specks.inference.heads import names
-from specks.inference.heads.examples import Example, read_examples
-from specks.inference.reading import Reading
-from specks.inference.streams import in_order
+from specks.evaluation.sperm_examples import SpermExample, read_examples
+from specks.images import ImageReader, Intensity
+from specks.labels import sperm_names as names
 
 
 @dataclass(frozen=True, eq=False)
 class HeadSet:
     dataset: Dataset
-    reading: Reading
+    reader: ImageReader
 
     @cached_property
     def crops(self) -> bool:
@@ -38,12 +37,12 @@ class HeadSet:
 
     def read(
         self, samples: Sequence[Sample], intensity: Intensity, window: int, progress: Progress = SILENT
-    ) -> tuple[list[Example], dict[str, str]]:
+    ) -> tuple[list[SpermExample], dict[str, str]]:
         """The samples' heads, and the reason for each image that could not be read."""
 
-        def work(sample: Sample) -> list[Example] | SpecksError:
+        def work(sample: Sample) -> list[SpermExample] | SpecksError:
             try:
-                with self.reading.view(sample.path, sample.frame, intensity) as view:
+                with self.reader.under(intensity).view_sample(sample) as view:
                     return read_examples(view, sample, self.dataset.classes, self.crops, window)
             except SpecksError as error:
                 return error

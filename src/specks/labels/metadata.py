@@ -12,16 +12,16 @@ from specks.core.errors import SpecksError
 from specks.labels import columns
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.reading import Reading
+from specks.labels.names import listed, split_in, split_named, stem
+from specks.labels.reading import ParsedLabels
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
-from specks.labels.words import listed, split_in, split_named, stem
 
 _Splits = dict[Path, set[str]]
 _NO_SPLIT = ("trainval", "")
 
 
 @dataclass
-class Facts:
+class Metadata:
     """Each by image."""
 
     splits: dict[Path, str] = field(default_factory=dict)
@@ -33,9 +33,9 @@ class Facts:
     """The options that name a column which some sheet has."""
 
 
-def read_facts(folder: Folder, reading: Reading) -> Facts:
+def read_metadata(folder: Folder, reading: ParsedLabels) -> Metadata:
     """Raises where a file of splits is broken, as going on without it would put test images into training."""
-    facts, options = Facts(), folder.options
+    facts, options = Metadata(), folder.options
     by_sheet = []
     for path in sorted(folder.files, key=lambda path: not _is_split_sheet(path)):
         if path.suffix.lower() not in SHEET_SUFFIXES or folder.called(path.stem):
@@ -60,7 +60,7 @@ def _is_split_sheet(path: Path) -> bool:
     return path.stem.lower() in ("split", "splits")
 
 
-def _adopt(folder: Folder, source: _Splits, facts: Facts) -> None:
+def _adopt(folder: Folder, source: _Splits, facts: Metadata) -> None:
     """Earlier sources win. An image in two splits of one source is never scored as unseen."""
     for image, splits in source.items():
         if image not in facts.splits:
@@ -71,7 +71,7 @@ def _adopt(folder: Folder, source: _Splits, facts: Facts) -> None:
                 folder.note("warning", "two-splits", image, message)
 
 
-def _read_sheet(folder: Folder, sheet: Sheet, facts: Facts) -> _Splits:
+def _read_sheet(folder: Folder, sheet: Sheet, facts: Metadata) -> _Splits:
     options, path = folder.options, sheet.path
     image_at = columns.roles_in(sheet, options).get("image")
     split_at, tested = _split_column(folder, sheet, facts)
@@ -135,7 +135,7 @@ def _image(folder: Folder, name: str, source: Path, line: int) -> Path | None:
     return match.image if match else None
 
 
-def _split_column(folder: Folder, sheet: Sheet, facts: Facts) -> tuple[int | None, str]:
+def _split_column(folder: Folder, sheet: Sheet, facts: Metadata) -> tuple[int | None, str]:
     """The column, and the value that marks the test split where the column holds folds."""
     if folder.options.resplit:
         return None, ""
@@ -231,7 +231,7 @@ def _images_at(folder: Folder, config: Path, place: str) -> list[Path]:
     return []
 
 
-def _group_by_name(folder: Folder, facts: Facts) -> None:
+def _group_by_name(folder: Folder, facts: Metadata) -> None:
     pattern, every = folder.options.group_pattern, folder.options.group_every
     missed = []
     for image in folder.images:

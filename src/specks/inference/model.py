@@ -1,21 +1,19 @@
 """A model's folder. It holds JSON, ONNX and safetensors only, so opening one runs no code."""
 
-import json
 from dataclasses import dataclass
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from specks.core.errors import SpecksError
-from specks.inference.card import FORMAT_VERSION, Card
+from specks.core.stored import read_stored
+from specks.inference import migration
+from specks.inference.card import Card
+from specks.inference.record import Record
 
 CARD, GRAPH, WEIGHTS, RECORD = "model.json", "detector.onnx", "detector.safetensors", "training.json"
 INT8_GRAPH = "detector.int8.onnx"
 BUNDLED = Path(__file__).parents[1] / "bundled"
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,12 @@ class Model:
 
     @property
     def detector(self) -> "Model":
-        """The model itself or, where it has a second stage, the detector that feeds it."""
-        return Model(self.folder, self.card.without_stage())
+        """The model without its stages."""
+        return Model(self.folder, self.card.without_stages())
+
+    def read_record(self) -> Record:
+        """Read training.json."""
+        return read_stored(self.folder / RECORD, Record, partial(migration.record, self.folder))
 
 
 def bundled_names() -> list[str]:
@@ -49,7 +51,7 @@ def open_model(model: str | Path | Model) -> Model:
                 f"({', '.join(bundled_names())})."
             )
         folder = BUNDLED / model
-    return Model(folder, read_stored(folder / CARD, Card))
+    return Model(folder, read_stored(folder / CARD, Card, migration.card))
 
 
 def model_digest(folder: Path) -> str:
@@ -57,26 +59,3 @@ def model_digest(folder: Path) -> str:
     for file in sorted([*folder.glob("*.json"), *folder.glob("*.onnx")]):
         digest.update(b"" if file.name.startswith(".") else file.read_bytes())
     return digest.hexdigest()
-
-
-def read_stored(file: Path, schema: type[Schema]) -> Schema:
-    try:
-        content = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise SpecksError(f"{file} cannot be read: {error}") from error
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise SpecksError(f"{file} has format version {version}, from a later specks. Upgrade specks to open it.")
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        raise SpecksError(f"{file} is damaged: {first_fault(error)}") from error
-
-
-def write_stored(file: Path, content: BaseModel) -> None:
-    file.write_text(content.model_dump_json(indent=1) + "\n", encoding="utf-8")
-
-
-def first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")

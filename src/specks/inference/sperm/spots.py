@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from specks.core import geometry
+from specks.core.geometry import axis_frame
+from specks.core.measure import Shape
 from specks.images import View
-from specks.inference.heads.outline import Measures, frame
 
 HEAD_SHARE = 0.6
 """A head's length, as a share of the window in which it is outlined and classified."""
@@ -30,7 +31,7 @@ class Window:
     """The direction that points right in the window."""
 
     @classmethod
-    def on(cls, head: Measures, share: float = HEAD_SHARE) -> Self:
+    def on(cls, head: Shape, share: float = HEAD_SHARE) -> Self:
         return cls(head.centre, max(head.length, head.width) / share, head.axis)
 
     @classmethod
@@ -40,10 +41,10 @@ class Window:
 
     def outward(self, places: np.ndarray) -> np.ndarray:
         """From places that run from -1 to 1 across the window to the pixels that it was cut from."""
-        return self.centre + self.side / 2 * places @ frame(self.axis)
+        return self.centre + self.side / 2 * places @ axis_frame(self.axis)
 
     def inward(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.centre) @ frame(self.axis).T * (2 / self.side)
+        return (points - self.centre) @ axis_frame(self.axis).T * (2 / self.side)
 
     def cut(self, pixels: np.ndarray, size: int, padding: Padding = "background") -> np.ndarray:
         step = self.side / size
@@ -52,7 +53,7 @@ class Window:
         first = self.outward(np.full(2, 1 / size - 1)) - 0.5  # OpenCV counts from the first pixel's centre
         return cv2.warpAffine(
             pixels,
-            np.column_stack([step * frame(self.axis).T, first]),
+            np.column_stack([step * axis_frame(self.axis).T, first]),
             (size, size),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REFLECT if padding == "reflect" else cv2.BORDER_CONSTANT,
@@ -82,18 +83,19 @@ class Spot:
         return (points - self.origin) / self.step
 
 
-def whole_spot(view: View, size: tuple[int, int]) -> Spot:
+def whole_spot(view: View) -> Spot:
     """An image that is one head at its centre."""
+    size = view.size
     shrink = max(1, max(size) / LARGEST_CROP)
     width, height = (max(1, round(side / shrink)) for side in size)
     spot = Spot.centred(view.read(size=(width, height)))
     return Spot(spot.pixels, spot.window, step=np.divide(size, (width, height)))
 
 
-def spot_at(view: View, size: tuple[int, int], box: np.ndarray, window_pixels: int) -> Spot:
+def spot_at(view: View, box: np.ndarray, window_pixels: int) -> Spot:
     """Only the box's surroundings are read, in no more detail than a window of `window_pixels` can use."""
     centre, longer = geometry.centres(box), max(float(geometry.extents(box).max()), 4)
-    region = geometry.clip(geometry.squares(centre, REACH * longer), *size)
+    region = geometry.clip(geometry.squares(centre, REACH * longer), *view.size)
     origin, end = np.floor(region[:2]).astype(int), np.ceil(region[2:]).astype(int)
     shown = np.maximum(1, ((end - origin) / max(1, longer / window_pixels)).round()).astype(int)
     (left, top), (right, bottom), step = origin.tolist(), end.tolist(), (end - origin) / shown

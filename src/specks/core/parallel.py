@@ -1,17 +1,21 @@
 """Work on several threads whose results come back in order, in bounded memory."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
-
-from specks.inference.runtime import core_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_STREAMS = 4
 """Each stream holds a tile's feature maps. Further cores help inside the network instead."""
+
+
+def core_count() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def share_cores(images: int) -> tuple[int, int]:
@@ -22,6 +26,7 @@ def share_cores(images: int) -> tuple[int, int]:
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Map `work` over `items` on a thread pool, and yield the results in order. Few items run ahead."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:
@@ -33,3 +38,8 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """Return a pool for decoders, OpenCV and NumPy. Each thread may hold a whole image, so they are few."""
+    return ThreadPoolExecutor(min(core_count(), MOST_STREAMS))

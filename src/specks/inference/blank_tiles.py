@@ -10,7 +10,7 @@ from specks.inference.tiling import Tile
 
 SHRINK = 4
 """Edges are measured at this fraction of the working scale, which averages noise away and is cheap on a pyramid."""
-STEEPEST_GLASS = 12
+HIGHEST_LIMIT = 12
 """In grey levels. A tile with a steeper edge is always searched."""
 
 
@@ -22,7 +22,7 @@ def _edges(coarse: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
 
-def glass_limit(labelled: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+def blank_tile_limit(labelled: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
     """Half the edge of the faintest objects in (pixels, boxes) pairs at the working scale."""
     steepest = []
     for pixels, boxes in labelled:
@@ -31,8 +31,8 @@ def glass_limit(labelled: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
                 steepest.append(
                     _edges(cv2.resize(part, coarse_size(*part.shape[1::-1]), interpolation=cv2.INTER_AREA)).max()
                 )
-    return min(STEEPEST_GLASS, round(float(np.quantile(np.array(steepest or [0], float), 0.01)) / 2, 1))
+    return min(HIGHEST_LIMIT, round(float(np.quantile(np.array(steepest or [0], float), 0.01)) / 2, 1))
 
 
-def is_glass(view: View, tile: Tile, limit: float) -> bool:
+def is_blank_tile(view: View, tile: Tile, limit: float) -> bool:
     return limit > 0 and bool(_edges(view.read(tile.region, coarse_size(*tile.size))).max() < limit)

@@ -1,0 +1,1 @@
+"""Data preparation, scoring, leak checks and folds. No torch."""

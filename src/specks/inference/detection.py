@@ -1,0 +1,70 @@
+"""Run a detector's graph over an image of any size: tile, suppress duplicates and calibrate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.objects import Objects
+from specks.core.parallel import in_order
+from specks.images import View
+from specks.inference import tiling
+from specks.inference.blank_tiles import is_blank_tile
+from specks.inference.card import Card
+from specks.inference.nms import nms, nms_with_voting
+from specks.inference.ood import ImageStatistics
+from specks.inference.runtime import Network
+
+SCORE_DECIMALS = 5
+"""Scores are rounded before they meet a threshold, so filtering a table of results again gives the same rows."""
+RANKING_FLOOR = 0.001
+"""The lowest score that takes part in average precision."""
+
+
+@dataclass(frozen=True)
+class TiledDetector:
+    """The first step of every `Pipeline`."""
+
+    card: Card
+    network: Network
+    tile_side: int = tiling.SIDE
+
+    def find(
+        self,
+        view: View,
+        factor: float,
+        cutoffs: np.ndarray,
+        statistics: ImageStatistics | None = None,
+        part: slice = slice(None),
+    ) -> Objects:
+        """Find the objects that reach their class's cutoff, best first, with the image resized by `factor`.
+
+        `statistics` gathers every tile that is searched. `part` picks some of the tiles.
+        """
+
+        def read(tile: tiling.Tile) -> np.ndarray:
+            pixels = view.read(tile.region, tile.size)
+            if statistics:
+                statistics.add(pixels, view.tint)
+            return pixels
+
+        card = self.card
+        tiles = list(tiling.tiles(*view.size, factor, card.longest_object, card.stride, self.tile_side))[part]
+        if len(tiles) > 1:  # one tile stays, so that an image of glass alone is still seen to be blank
+            tiles = [tile for tile in tiles if not is_blank_tile(view, tile, card.blank_tile_limit)] or tiles[:1]
+        if len(tiles) == 1:
+            found = self.find_in_tile(tiles[0], read(tiles[0]), cutoffs.min())
+        else:
+            pictures = zip(tiles, in_order(read, tiles, threads=1), strict=True)
+            found = Objects.join([self.find_in_tile(tile, pixels, cutoffs.min()) for tile, pixels in pictures])
+            found = found[nms(found, card.nms_iou)]
+        found = replace(found, scores=card.calibration(found.scores).round(SCORE_DECIMALS))
+        return found[found.scores >= cutoffs[found.classes]]
+
+    def find_in_tile(self, tile: tiling.Tile, pixels: np.ndarray, lowest: float) -> Objects:
+        """Find one tile's objects, with raw scores down to the one whose calibrated score is `lowest`."""
+        boxes, scores = self.network(tiling.pad(pixels, self.card.stride))
+        floor = self.card.calibration.raw(lowest - 10**-SCORE_DECIMALS)
+        found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor)
+        found = found[tile.owns(found.boxes)]
+        return replace(found, boxes=tile.to_image(found.boxes))

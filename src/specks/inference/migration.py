@@ -1,0 +1,39 @@
+"""The one migration of stored files, from format version 1. It works in memory, and changes no file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from specks.inference.card import SPERM_HEAD
+
+Content = dict[str, Any]
+
+
+def card(old: Content) -> Content:
+    """Migrate model.json. Version 1 told a sperm model's stages by its `arch` alone."""
+    new = _renamed(old, glass_limit="blank_tile_limit", familiar="ood_check")
+    if old["arch"] != SPERM_HEAD:
+        return new | {"detector_classes": old["classes"]}
+    stages = [{"kind": kind} for kind in ("sperm-pose", "sperm-classifier", "sperm-overlaps")]
+    return new | {"detector_classes": list(old["object_sizes"]), "stages": stages}
+
+
+def record(folder: Path, old: Content) -> Content:
+    """Migrate training.json. A sperm model listed the images of its stages in heads.json."""
+    new = _renamed(old, likenesses="perceptual_hashes")
+    if (heads := folder / "heads.json").is_file():
+        trained_on = json.loads(heads.read_bytes()).get("trained_on", [])
+        new["images"] = old["images"] | {"train": sorted({*old["images"].get("train", []), *trained_on})}
+    return new
+
+
+def run(old: Content) -> Content:
+    """Migrate run.json, which holds a copy of the model's card."""
+    new, reader = _renamed(old, reading="reader"), dict(old["reading"])
+    scale, model = reader.pop("zoom"), card(old["model"])
+    del model["format_version"]
+    return new | {"model": model, "scale": scale, "reader": reader | {"intensity": model["intensity"]}}
+
+
+def _renamed(content: Content, **names: str) -> Content:
+    return {names.get(key, key): value for key, value in content.items()}

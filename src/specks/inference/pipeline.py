@@ -1,0 +1,110 @@
+"""A detector and its stages: the only way to run a model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.core.parallel import core_count, in_order
+from specks.images import ImageReader, View
+from specks.inference.detection import TiledDetector
+from specks.inference.engines import open_network
+from specks.inference.model import Model
+from specks.inference.ood import ImageStatistics
+from specks.inference.stages import open_stages
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions:
+    """What a user may change about how a model runs."""
+
+    runtime: str | None = None
+    """The default is the fastest that is installed."""
+    min_score: float | None = None
+    """Replaces every stored threshold."""
+    scale: float = 1.0
+    """A further factor on the model's scale."""
+    centred: bool = False
+    """Skip the detector, and take each image as one object."""
+
+    def __post_init__(self) -> None:
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise SpecksError(f"--min-score must be from 0 to 1, not {self.min_score}.")
+        if not 0 < self.scale < math.inf:
+            raise SpecksError(f"--scale must be a number above 0, not {self.scale}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a model makes of one image. Classes are numbered as in its card."""
+
+    objects: Objects
+    """Those that are counted, best first, after every stage."""
+    faint: Objects = field(default_factory=Objects.of)
+    """Detections under their threshold, down to the floor that was asked for. No stage has seen them."""
+    flags: tuple[str, ...] = ()
+    """How the image differs from those of training."""
+
+    @property
+    def ranked(self) -> Objects:
+        """Both together, as average precision needs them."""
+        return Objects.join([self.objects, self.faint])
+
+
+class Pipeline:
+    """A loaded model. `streams` threads may run it at once, and each run uses `threads`: by default, every core."""
+
+    def __init__(
+        self, model: Model, options: PipelineOptions = PipelineOptions(), streams: int = 1, threads: int | None = None
+    ) -> None:
+        if options.centred and not model.card.renames:
+            raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
+        self.model, self.card, self.options, self.streams = model, model.card, options, streams
+        self.stages = open_stages(model, threads or core_count())
+        self.network = open_network(model, options.runtime, streams, threads or core_count())
+        self.detector = TiledDetector(model.card.without_stages(), self.network)
+        self.cutoffs = self.detector.card.cutoffs(options.min_score)
+        """For each of the detector's classes."""
+
+    def scale_of(self, view: View) -> float:
+        """Return the working pixels for each pixel of an image."""
+        return self.card.factor(*view.size, view.pixel_size, self.options.scale)
+
+    def run(self, view: View, floor: float = 1.0, tiles: slice = slice(None)) -> Prediction:
+        """Run the detector and every stage on an image that is read under the model's intensity rule.
+
+        Detections from `floor` up to their threshold are kept as `faint`. `tiles` picks part of a slide.
+        """
+        if self.options.centred:
+            return Prediction(self._staged(view, Objects.of([0, 0, *view.size]), 1))
+        statistics, scale = ImageStatistics(), self.scale_of(view)
+        found = self.detector.find(view, scale, np.minimum(self.cutoffs, floor), statistics, tiles)
+        counted = found.scores >= self.cutoffs[found.classes]
+        faint = found[~counted]
+        if self.card.renames:
+            faint = replace(faint, classes=np.full(len(faint), len(self.card.classes) - 1))
+        return Prediction(self._staged(view, found[counted], scale), faint, self.card.ood_check.flags(statistics))
+
+    def run_samples(
+        self, samples: Sequence[Sample], reader: ImageReader, floor: float = 1.0
+    ) -> Iterator[Prediction | SpecksError]:
+        """Yield each sample's prediction in order, or why its image could not be read."""
+        reader = reader.under(self.card.intensity)
+
+        def run(sample: Sample) -> Prediction | SpecksError:
+            try:
+                with reader.view_sample(sample) as view:
+                    return self.run(view, floor)
+            except SpecksError as error:
+                return error
+
+        return in_order(run, samples, self.streams)
+
+    def _staged(self, view: View, objects: Objects, scale: float) -> Objects:
+        for stage in self.stages:
+            objects = stage(view, objects, scale)
+        return objects

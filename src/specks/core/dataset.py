@@ -1,6 +1,6 @@
 """A labelled set of images, whatever format it came in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -36,7 +36,9 @@ class Sample:
     group: str | None = None
     """The patient, specimen or set of near-duplicates. A split that specks makes never divides a group."""
     pixel_size: float | None = None
-    """Micrometres a pixel."""
+    """Micrometres per pixel."""
+    source: str = "data"
+    """The name of the DATA that it came from."""
 
 
 @dataclass(frozen=True)
@@ -62,3 +64,14 @@ class Dataset:
     def labelled(self, split: str | None = None) -> list[Sample]:
         """The samples fit for training or scoring, of one split or of all."""
         return [s for s in self.samples if s.labelled and split in (None, s.split)]
+
+    @property
+    def is_crops(self) -> bool:
+        """Whether each labelled image is one object, with a class and no position, as in class folders."""
+        labelled = self.labelled()
+        return any(sample.tag for sample in labelled) and not any(len(sample.objects) for sample in labelled)
+
+    def parts(self) -> dict[str, "Dataset"]:
+        """Return a data set for each DATA, by its name. All keep the classes of the whole."""
+        names = dict.fromkeys(sample.source for sample in self.samples)
+        return {name: replace(self, samples=tuple(s for s in self.samples if s.source == name)) for name in names}

@@ -21,8 +21,7 @@ class HeadSet:
     @cached_property
     def crops(self) -> bool:
         """Whether each image is one head, with a class and no position."""
-        labelled = self.dataset.labelled()
-        return any(sample.tag for sample in labelled) and not any(len(sample.objects) for sample in labelled)
+        return self.dataset.is_crops
 
     @cached_property
     def names(self) -> list[str]:
@@ -55,3 +54,8 @@ class HeadSet:
                 examples += outcome
             progress.update("Reading heads", number / len(samples))
         return examples, failed
+
+
+def sperm_sets(dataset: Dataset, reader: ImageReader) -> list[HeadSet]:
+    """Return a set for each DATA, in the order of `dataset.parts()`."""
+    return [HeadSet(part, reader) for part in dataset.parts().values()]

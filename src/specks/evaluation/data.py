@@ -1,0 +1,99 @@
+"""Prepare labelled data for training and cross-validation: load it, group its copies and split it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from specks.core.dataset import Dataset, Note
+from specks.core.errors import SpecksError
+from specks.core.progress import Progress
+from specks.labels import LabelOptions, load
+from specks.labels.audit import Duplicate, find_duplicates, quick_checks
+from specks.labels.loading import load_each
+from specks.labels.splits import join_groups, with_splits
+
+FEWEST_FOR_TEST = 50
+"""A smaller set with no split of its own needs all its images for training and validation."""
+NOTES_OF_A_KIND = 3
+
+
+def prepare_data(
+    data: Sequence[Path] | Dataset,
+    labels: LabelOptions,
+    progress: Progress,
+    *,
+    seed: int | None = None,
+    mixed: bool = False,
+) -> Dataset:
+    """Load `data`, say its notes and put the copies of each picture in one group. A `Dataset` is taken as it is.
+
+    With a `seed`, also give every labelled image a split, and warn of what looks wrong. With `mixed`, class folders
+    may stand beside labelled fields, and each DATA is split on its own.
+    """
+    if isinstance(data, Dataset):
+        dataset, copies = data, []
+    else:
+        dataset = load_mixed(data, labels) if mixed else load(data, labels)
+        say_notes(dataset.notes, progress)
+        dataset, copies = group_copies(dataset, labels, progress)
+    if seed is None:
+        return dataset
+    if mixed:
+        parts = [_split_part(name, part, seed) for name, part in dataset.parts().items()]
+        return replace(dataset, samples=tuple(sample for part in parts for sample in part.samples))
+    if isinstance(data, Dataset):
+        return with_splits(dataset, seed, test=False)
+    dataset = with_splits(dataset, seed, test=_wants_test(dataset))
+    say_notes(quick_checks(dataset, copies), progress)
+    return dataset
+
+
+def load_mixed(data: Sequence[Path], labels: LabelOptions) -> Dataset:
+    """Load folders of which some may be class folders."""
+    parts = load_each(data, labels)
+    samples = (replace(sample, source=name) for name, part in parts.items() for sample in part.samples)
+    return replace(next(iter(parts.values())), samples=tuple(samples))
+
+
+def group_copies(dataset: Dataset, labels: LabelOptions, progress: Progress) -> tuple[Dataset, list[Duplicate]]:
+    """Return the data set with the copies of each labelled picture in one group, and those copies."""
+    copies = find_duplicates(dataset, labels.reader(dataset), labelled_only=True, progress=progress)
+    return join_groups(dataset, [(pair.a, pair.b) for pair in copies]), copies
+
+
+def say_notes(notes: Iterable[Note], progress: Progress) -> None:
+    """Say that a review's edits are in use, and the first few warnings and errors of each kind."""
+    kinds = defaultdict(list)
+    for note in notes:
+        if note.kind == "edits":
+            progress.say(note.message)
+        elif note.level != "info":
+            kinds[note.kind].append(note)
+    for alike in kinds.values():
+        for note in alike[:NOTES_OF_A_KIND]:
+            where = "" if not note.file or note.file in note.message else f"{note.file}: "
+            progress.say(f"{note.level.capitalize()}: {where}{note.message}")
+        if len(alike) > NOTES_OF_A_KIND:
+            progress.say(f"  and {len(alike) - NOTES_OF_A_KIND} more like it. 'specks inspect' lists them all.")
+
+
+def _wants_test(dataset: Dataset) -> bool:
+    return len(dataset.labelled()) >= FEWEST_FOR_TEST and all(sample.split is None for sample in dataset.samples)
+
+
+def _split_part(name: str, part: Dataset, seed: int) -> Dataset:
+    """Split one DATA. Only a detector has thresholds to choose, so no crop goes to val unless the data says so."""
+    given = {sample.split for sample in part.labelled()}
+    if not given:
+        raise SpecksError(
+            f"No image of {name} has labels. Give crops in a folder for each class, or fields with their objects "
+            "marked. 'specks inspect' shows what was read."
+        )
+    if not given & {None, "train"}:
+        return part
+    part = with_splits(part, seed, test=_wants_test(part))
+    if part.is_crops and "val" not in given:
+        samples = (replace(sample, split="train") if sample.split == "val" else sample for sample in part.samples)
+        return replace(part, samples=tuple(samples))
+    return part

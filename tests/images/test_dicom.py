@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from specks.core.errors import SpecksError
-from specks.images import find_images, open_image, order_series
+from specks.images import find_images, group_series, open_image
 
 pydicom = pytest.importorskip("pydicom")
 AXIAL = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.5], "SeriesInstanceUID": "1.2.3"}
@@ -12,13 +12,14 @@ AXIAL = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [0.5, 0.
 @pytest.mark.parametrize("windowed", [False, True])
 def test_both_monochromes_give_one_picture(write_dicom, grey, shown, rule, windowed):
     values = grey.astype(np.uint16) * 13
+    values[48:51, 20:23] = 4000
     paths = []
     for kind, pixels, centre in (("MONOCHROME2", values, 3000), ("MONOCHROME1", 4095 - values, 4991)):
         tags = {"RescaleSlope": 2, "RescaleIntercept": -100, "WindowCenter": centre, "WindowWidth": 4000}
         paths.append(write_dicom(f"{kind}.dcm", pixels, kind, 12, Modality="CR", **(tags if windowed else {})))
     positive, negative = (shown(path, rule) for path in paths)
     assert np.array_equal(positive, negative)
-    assert rule == "flatten" or negative[10, 10, 0] > negative[50, 10, 0] + 100  # that rule removes broad shading
+    assert negative[49, 21, 0] > negative[49, 27, 0] + 100
 
 
 def test_values_are_rescaled_and_then_windowed(write_dicom, shown):
@@ -68,9 +69,9 @@ def test_a_series_is_ordered_by_position_whatever_its_names(tmp_path, write_dico
     write_dicom("IM2", grey, ImagePositionPatient=[0, 0, 0], **scout)
     for name in ("0.jpg", "broken.dcm", "README"):
         (tmp_path / name).touch()
-    ordered = [(file.name, number) for file, number in order_series(find_images([tmp_path]))]
-    slices = [("IM3.dcm", 0), ("IM4", 1), ("IM1", 2), ("1.2.840.1", 3)]
-    assert ordered == [("0.jpg", None), *slices, ("broken.dcm", None), ("IM2", None)]
+    found = [(file.name, file.series, file.number) for file in group_series(find_images([tmp_path]))]
+    slices = [(name, "IM3.dcm", number) for number, name in enumerate(["IM3.dcm", "IM4", "IM1", "1.2.840.1"])]
+    assert found == [("0.jpg", None, None), *slices, ("broken.dcm", "IM3.dcm", None), ("IM2", None, None)]
 
 
 def test_the_affine_starts_at_the_first_pixels_corner(write_dicom, grey):

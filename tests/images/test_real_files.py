@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from specks.images import find_images, open_image, order_series
+from specks.images import find_images, group_series, open_image
 
 pytest.importorskip("pydicom")
 NODULE = (56.20840547, 86.34341278, -115.8675792)
@@ -21,9 +21,9 @@ def test_encodings_of_one_picture_agree(shared_data, shown, pattern):
 
 
 def test_the_nodule_lies_at_its_world_position_in_both_forms(shared_data):
-    ordered = order_series(find_images([shared_data / "ct-nodules/volume"]))
-    (file, number), (crop, _) = ordered[6], ordered[-1]
-    assert (file.path.name, number) == ("-115.000000.dcm", 6)
+    ordered = group_series(find_images([shared_data / "ct-nodules/volume"]))
+    file, crop = ordered[6], ordered[-1]
+    assert (file.path.name, file.number) == ("-115.000000.dcm", 6)
     with open_image(file.path) as dicom, open_image(crop.path) as volume:
         assert np.allclose(dicom.affine() @ (316.5, 367.5, 1), NODULE, atol=(0.36, 0.36, 1.25))
         assert np.allclose(volume.affine(7) @ (64.5, 64.5, 1), NODULE, atol=(0.36, 0.36, 1.25))

@@ -5,7 +5,7 @@ from specks.images.formats import is_image, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
 from specks.images.orientation import to_viewer
 from specks.images.reader import ImageReader
-from specks.images.series import order_series
+from specks.images.series import group_series, order_series
 from specks.images.source import Region, Source
 from specks.images.view import View
 
@@ -18,6 +18,7 @@ __all__ = [
     "View",
     "choose_intensity",
     "find_images",
+    "group_series",
     "is_image",
     "open_image",
     "order_series",

@@ -1,4 +1,4 @@
-"""Raising contrast without turning noise into objects."""
+"""Raise contrast without turning noise into objects."""
 
 import math
 
@@ -16,30 +16,31 @@ _BACKGROUND_SIDE, _BACKGROUND_WINDOW = 128, 9
 
 
 def narrowest_span(values: np.ndarray) -> float:
-    """The least range of a frame's values that may fill the grey scale, from its noise and its coarseness."""
-    jumps = _jumps(values)
-    step = jumps[np.searchsorted(jumps, 0, "right")] if jumps[-1] else math.inf
-    return float(max(_NOISE_WIDTHS * _noise(jumps), _FEWEST_LEVELS * step))
+    """Return the least range of a frame's values that may fill the grey scale, from its noise and its coarseness."""
+    differences = _differences(values)
+    step = differences[np.searchsorted(differences, 0, "right")] if differences[-1] else math.inf
+    return float(max(_NOISE_WIDTHS * _noise(differences), _FEWEST_LEVELS * step))
 
 
 def span_for_noise(values: np.ndarray) -> float:
-    """The range in which a frame of little but noise looks flat, or 0 for a frame that shows something."""
-    noise, sample = _noise(_jumps(values)), thinned(values)
+    """Return the range in which a frame of pure noise looks flat, or 0 for a frame that shows something."""
+    noise, sample = _noise(_differences(values)), thinned(values)
     sample = sample[np.isfinite(sample)]
     return _NOISE_WIDTHS * noise if sample.size and sample.std(dtype=np.float64) < 1.5 * noise else 0.0
 
 
-def _jumps(values: np.ndarray) -> np.ndarray:
-    """Sorted differences along rows, two pixels apart, since demosaicing and JPEG make neighbours share their noise."""
+def _differences(values: np.ndarray) -> np.ndarray:
+    """Return sorted differences along rows, two pixels apart, as demosaicing and JPEG correlate neighbours."""
     rows = values[:: max(1, len(values) // 64)].astype(np.float64)
     rows[~np.isfinite(rows)] = np.nan
-    jumps = np.abs(rows[:, 2:] - rows[:, :-2])
-    return np.sort(np.append(jumps[np.isfinite(jumps)], 0))
+    differences = np.abs(rows[:, 2:] - rows[:, :-2])
+    return np.sort(np.append(differences[np.isfinite(differences)], 0))
 
 
-def _noise(jumps: np.ndarray) -> float:
-    """The largest quarter may be edges. For Gaussian noise the rest average 0.728 standard deviations."""
-    return float(jumps[: math.ceil(0.75 * jumps.size)].mean() / 0.728)
+def _noise(differences: np.ndarray) -> float:
+    """Estimate the standard deviation of noise."""
+    # The largest quarter may be edges. For Gaussian noise the rest average 0.728 standard deviations.
+    return float(differences[: math.ceil(0.75 * differences.size)].mean() / 0.728)
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
@@ -51,7 +52,7 @@ def _safe_gain(grey: np.ndarray, wanted: float) -> float:
 
 
 class Flattener:
-    """Shows how each channel differs from its local background, times `gain`, on mid grey."""
+    """Background subtraction: each channel less its local median, times `gain`, on mid grey."""
 
     def __init__(self, whole: np.ndarray, gain: float) -> None:
         self._gain = _safe_gain(_grey(whole), gain)
@@ -61,7 +62,7 @@ class Flattener:
         self.tint = np.median(self._background, (0, 1)) - 128
 
     def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
-        """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""
+        """Transform 8-bit grey or RGB `pixels`. `place` is their box, in fractions of the frame."""
         start, end = np.reshape(place, (2, 2)) * self._background.shape[1::-1]
         step = (end - start) / pixels.shape[1::-1]
         result = np.empty_like(pixels)
@@ -91,7 +92,7 @@ class Equaliser:
         self._tables = np.array(tables, np.uint8).transpose(0, 2, 1).reshape(cells, -1)
 
     def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
-        """`place` is where the 8-bit grey or RGB `pixels` lie, in fractions of the frame."""
+        """Transform 8-bit grey or RGB `pixels`. `place` is their box, in fractions of the frame."""
         if pixels.ndim == 3:
             grey = _grey(pixels)
             change = self.apply(grey, place).astype(np.int16) - grey
@@ -115,7 +116,7 @@ class Equaliser:
 
 
 def _table(grey: np.ndarray, gain: float) -> np.ndarray:
-    """The equalising look-up table whose slope nowhere passes `gain`."""
+    """Return the equalising look-up table whose slope nowhere passes `gain`."""
     slopes = np.minimum(np.bincount(grey.ravel(), minlength=256) * 256 / grey.size, gain)
     room = gain - slopes
     if room.any():

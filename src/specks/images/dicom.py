@@ -17,15 +17,15 @@ from specks.images.source import Curve, Source
 
 
 @cache
-def _quieten() -> None:
-    """pydicom warns of every untidy header, and quotes values that may name a patient."""
+def _silence_warnings() -> None:
+    """Silence pydicom, which warns of every untidy header and quotes values that may name a patient."""
     warnings.filterwarnings("ignore", module="pydicom")
 
 
 class Dicom(Source):
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path)
-        _quieten()
+        _silence_warnings()
         self._file = file
         header = self._header = self._dataset(stop_before_pixels=True)
         if "Rows" not in header or "Columns" not in header:

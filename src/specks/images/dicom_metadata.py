@@ -13,7 +13,7 @@ _CENTIMETRES = 3
 
 
 def per_frame(header: Any, frame: int, sequence: str) -> Any:
-    """The item that holds a frame's settings of one kind."""
+    """Return the item that holds a frame's settings of one kind."""
     own = header.get("PerFrameFunctionalGroupsSequence") or []
     for group in (*own[frame : frame + 1], *(header.get("SharedFunctionalGroupsSequence") or [])):
         if items := group.get(sequence):
@@ -22,7 +22,7 @@ def per_frame(header: Any, frame: int, sequence: str) -> Any:
 
 
 def numbers(item: Any, keyword: str) -> list[float]:
-    """An attribute's values; none where it is absent, empty or not numbers."""
+    """Return an attribute's values, or none where it is absent, empty or not numbers."""
     try:
         value = item.get(keyword)
         values = [float(each) for each in (value if isinstance(value, MultiValue | list) else [value])]
@@ -32,7 +32,7 @@ def numbers(item: Any, keyword: str) -> list[float]:
 
 
 def spacing(header: Any, frame: int = 0) -> tuple[float, float] | None:
-    """Micrometres across and down. ImagerPixelSpacing is left aside: it is at the detector, not in the patient."""
+    """Return micrometres across and down. ImagerPixelSpacing is ignored, as it is measured at the detector."""
     match numbers(per_frame(header, frame, "PixelMeasuresSequence"), "PixelSpacing"):
         case [down, across] if down > 0 and across > 0:
             return across * 1e3, down * 1e3
@@ -64,7 +64,7 @@ def affine(header: Any, frame: int) -> np.ndarray | None:
 
 
 def is_stack(header: Any, frames: int) -> bool:
-    """Whether the frames of one file lie at different places."""
+    """Return whether the frames of one file lie at different places."""
     planes = (per_frame(header, frame, "PlanePositionSequence") for frame in range(min(frames, 256)))
     places = {tuple(numbers(plane, "ImagePositionPatient")) for plane in planes if plane is not header}
     if places:
@@ -73,7 +73,7 @@ def is_stack(header: Any, frames: int) -> bool:
 
 
 def voi_curve(header: Any, frame: int) -> Curve | None:
-    """The file's first VOI look-up table, or else its first window."""
+    """Return the file's first VOI look-up table, or else its first window."""
     item = per_frame(header, frame, "FrameVOILUTSequence")
     if tables := item.get("VOILUTSequence"):
         _, first, bits = tables[0].LUTDescriptor

@@ -1,4 +1,4 @@
-"""One frame's stored values from a DICOM data set, by decoders that raise on damaged data rather than crash."""
+"""Decode DICOM frames, with decoders that raise on damaged data rather than crash."""
 
 import struct
 from typing import Any
@@ -20,7 +20,7 @@ _PLUGINS = {
 
 
 def stored_frame(dataset: Any, frame: int) -> np.ndarray:
-    """Grey values, palette indices or RGB."""
+    """Return a frame's grey values, palette indices or RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax in _DEEP_JPEG:
         return _deep_jpeg(dataset, _encoded(dataset, frame))
@@ -45,7 +45,7 @@ def _encoded(dataset: Any, frame: int) -> bytes:
 
 
 def _check_jpeg2000_size(dataset: Any, data: bytes) -> None:
-    """The decoder would take memory for whatever size the stream claims."""
+    """Refuse a stream of another size than the header's, since the decoder would allocate whatever it claims."""
     right, bottom, left, top = struct.unpack_from(">4I", data, data.index(b"\xff\x4f\xff\x51") + 8)
     if (right - left, bottom - top) != (dataset.Columns, dataset.Rows):
         raise ValueError("its pixels are not of the size that its header gives")

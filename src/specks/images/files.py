@@ -1,4 +1,4 @@
-"""The image files under a user's inputs, each with a name of its own."""
+"""Find the image files under a user's inputs, and give each a unique name."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from specks.images.limits import MAX_NESTING
 LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _RESULT_FILES = ("model.json", "report.html")
 _DATA_FOLDERS = ("images", "fields")
-"""Where `convert` and `demo` put their pictures."""
+"""Where `convert` and `demo` put their images."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,14 @@ class ImageFile:
     name: str
     """The path relative to the input folder, with forward slashes."""
     path: Path
+    series: str | None = None
+    """The DICOM series that it belongs to, by the name of the first slice. Set by `group_series`."""
+    number: int | None = None
+    """Its index in that series."""
 
 
 def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
-    """Every image in the files and folders given, in natural order within each.
+    """Return every image in the files and folders given, in natural order within each.
 
     With several folders, names start with the folder's own, so that their specimens stay apart.
     """
@@ -46,7 +50,7 @@ def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
             members = [member for member in members if real / member not in seen]
             seen.update(real / member for member in members)
         groups.append(_Group(folder, members, int(is_folder and several_folders)))
-    _part(groups)
+    _make_unique(groups)
     return [
         ImageFile(name, group.folder / member)
         for group in groups
@@ -74,7 +78,7 @@ class _Group:
         return [prefix + member for member in self.members]
 
 
-def _part(groups: list[_Group]) -> None:
+def _make_unique(groups: list[_Group]) -> None:
     """Lengthen names until no two inputs share a file's name, or a folder's."""
     while len(groups) > 1:
         owners: dict[str, set[Path]] = defaultdict(set)
@@ -94,7 +98,7 @@ def _part(groups: list[_Group]) -> None:
 
 
 def _walk(root: Path) -> Iterator[str]:
-    """Each folder is visited once, and under its own name rather than a link's where it has both."""
+    """Yield relative paths. Each folder is visited once, under its own name rather than a link's where it has both."""
     visited = set(root.resolve().parents)
     waiting = deque([(root, "")])
     while waiting:
@@ -121,13 +125,13 @@ def _walk(root: Path) -> Iterator[str]:
 
 
 def _is_result(folder: Path, names: set[str]) -> bool:
-    """A model, a prediction or a page that specks wrote, as opposed to a data set that it wrote."""
+    """Return whether specks wrote this folder as a model, a prediction or a page, and not as a data set."""
     if MANIFEST not in names or names.isdisjoint(_RESULT_FILES):
         return False
     return not any((folder / name).is_dir() for name in _DATA_FOLDERS)
 
 
 def _natural(name: str) -> tuple[list[list[str | int]], str]:
-    """Sorts field2 before field10."""
+    """Return a key that sorts field2 before field10."""
     pieces = [re.split(r"([0-9]+)", part.casefold()) for part in name.split("/")]
     return [[int(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in pieces], name

@@ -1,4 +1,4 @@
-"""Which files are images, and which reader opens each. The content decides, not the name."""
+"""Recognise image files, and choose the reader of each from its content."""
 
 import os
 import re
@@ -47,7 +47,7 @@ LITTER = ("dicomdir", "thumbs.db", "desktop.ini")
 
 
 def is_image(path: Path | str) -> bool:
-    """Whether a file is meant as an image. It may still be broken."""
+    """Return whether a file is meant as an image. It may still be broken."""
     path = Path(path)
     name = path.name.lower()
     if name.startswith(".") or name in LITTER:
@@ -56,7 +56,7 @@ def is_image(path: Path | str) -> bool:
 
 
 def is_dicom(path: Path) -> bool:
-    """By suffix, or by content where a scanner gave the file no suffix or named it by a number or a UID."""
+    """Return whether a file is DICOM: by suffix, or by content if it has none or is named by a number or a UID."""
     suffix = path.suffix.lower()
     if suffix and not suffix[-1].isdigit():
         return suffix in DICOM_SUFFIXES

@@ -54,7 +54,7 @@ class Intensity:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From what `str` gives, such as `window:-1000,400`."""
+        """Parse a rule as `str` writes it, such as `window:-1000,400`."""
         kind, _, rest = text.strip().lower().partition(":")
         try:
             numbers = tuple(float(number) for number in rest.split(",")) if rest else ()
@@ -80,7 +80,7 @@ class Intensity:
 
 
 def choose_intensity(images: Iterable[Source | Path | str]) -> Intensity:
-    """The rule that suits most of a spread of the images. Broken files have no say."""
+    """Return the rule that suits most of a sample of the images. Broken files are skipped."""
     images = list(images)
     votes: Counter[Intensity] = Counter()
     for image in images[:: max(1, len(images) // _FILES_ASKED)]:

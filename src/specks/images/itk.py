@@ -42,7 +42,7 @@ class _Itk(Volume):
             raise Unreadable("its voxels are complex numbers. Export their magnitude.")
         self.modality = {"MET_MOD_CT": "CT", "MET_MOD_MR": "MR"}.get(self._field("Modality") or "")
         if self._field(self.spacing_keys) is None:
-            self._lay_out(self._shape, None, None)
+            self._set_geometry(self._shape, None, None)
             return
         unit = _MILLIMETRES.get(next(iter(re.findall('"(.+?)"', self._field("(?:space )?units") or "")), ""), 1.0)
         count, steps = len(self._shape), np.array(reader.GetSpacing()) * unit
@@ -50,7 +50,7 @@ class _Itk(Volume):
         if count > 2:
             axes = np.reshape(reader.GetDirection(), (count, count)) * steps
             to_patient = np.column_stack([axes[:3, :3], np.array(reader.GetOrigin()[:3]) * unit])
-        self._lay_out(self._shape, (steps[0], steps[1]), to_patient)
+        self._set_geometry(self._shape, (steps[0], steps[1]), to_patient)
 
     def close(self) -> None:
         super().close()
@@ -61,7 +61,7 @@ class _Itk(Volume):
         return found[1] if found else None
 
     def _data_file(self) -> Path | None:
-        """The one separate file that holds the voxels, if the header names such."""
+        """Return the one separate file that holds the voxels, if the header names such."""
         name = self._field(self.data_key)
         if name is None or name.upper().startswith(("LOCAL", "LIST")) or "%" in name:
             return None

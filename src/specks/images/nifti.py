@@ -19,15 +19,15 @@ _RAS_TO_LPS = np.array([[-1], [-1], [1]])
 
 
 @cache
-def _quieten() -> None:
-    """nibabel prints each header field that it mends."""
+def _silence_warnings() -> None:
+    """Silence nibabel, which prints each header field that it mends."""
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)
 
 
 class Nifti(Volume):
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path)
-        _quieten()
+        _silence_warnings()
         self._file = file
         stream: Any = gzip.GzipFile(fileobj=file) if file.read(2) == b"\x1f\x8b" else file
         file.seek(0)
@@ -52,7 +52,7 @@ class Nifti(Volume):
             voxel = np.linalg.norm(to_patient[:, :2], axis=0)
         # A size of exactly 1 with no unit is what a writer leaves when it is told nothing.
         known = bool(voxel.all()) and (unit is not None or not (voxel == 1).all())
-        self._lay_out(image.shape, tuple(voxel) if known else None, to_patient if known else None)
+        self._set_geometry(image.shape, tuple(voxel) if known else None, to_patient if known else None)
 
     def close(self) -> None:
         super().close()

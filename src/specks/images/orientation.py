@@ -28,7 +28,7 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def viewer_matrix(orientation: int, stored_width: int, stored_height: int) -> np.ndarray:
-    """The 3x3 matrix from stored (x, y, 1) to the frame that a viewer shows."""
+    """Return the 3x3 matrix from stored (x, y, 1) to the frame that a viewer shows."""
     swap, *mirrors = STEPS[orientation]
     matrix = np.eye(3)[[1, 0, 2] if swap else [0, 1, 2]]
     for axis, side in enumerate(viewer_size(orientation, stored_width, stored_height)):
@@ -38,6 +38,6 @@ def viewer_matrix(orientation: int, stored_width: int, stored_height: int) -> np
 
 
 def to_viewer(points: ArrayLike, orientation: int, stored_width: int, stored_height: int) -> np.ndarray:
-    """(N, 2) points on the pixels as stored, moved to the frame that a viewer shows."""
+    """Move (N, 2) points from the pixels as stored to the frame that a viewer shows."""
     matrix = viewer_matrix(orientation, stored_width, stored_height)
     return np.asarray(points, np.float64).reshape(-1, 2) @ matrix[:2, :2].T + matrix[:2, 2]

@@ -1,7 +1,8 @@
-"""DICOM files that are the slices of one scan."""
+"""Group DICOM files into series."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,34 +11,46 @@ from specks.images.files import ImageFile
 from specks.images.formats import is_dicom, open_image
 
 
-def order_series(files: Sequence[ImageFile]) -> list[tuple[ImageFile, int | None]]:
-    """The same files, with each scan's slices together and numbered along its axis, as from feet to head.
+def group_series(files: Sequence[ImageFile]) -> list[ImageFile]:
+    """Return the files with the slices of each DICOM series together, and with `series` and `number` set.
 
-    A scan takes the place of its first file. Everything else, broken files included, stays put and has no number.
+    Slices are numbered from 0 along the series' axis, as from feet to head, and the series takes the place of its first
+    file. A DICOM file that cannot be opened gets the `series` of its folder but no `number`, since that scan is likely
+    to lack a slice. Other files are returned as they are.
     """
-    scans: dict[object, list[tuple[float, int]]] = defaultdict(list)
+    stacks: dict[Hashable, list[tuple[float, int]]] = defaultdict(list)
+    broken = []
     for index, file in enumerate(files):
-        if is_dicom(file.path) and (place := _place(file)):
-            scans[place[0]].append((place[1], index))
-    ranks = [(index, 0) for index in range(len(files))]
-    numbers: list[int | None] = [None] * len(files)
-    for slices in scans.values():
+        try:
+            if is_dicom(file.path) and (located := _locate(file)):
+                stacks[located[0]].append((located[1], index))
+        except SpecksError:
+            broken.append(index)
+    grouped, ranks, by_folder = list(files), [(index, 0) for index in range(len(files))], defaultdict(list)
+    for slices in stacks.values():
         if len({position for position, _ in slices}) > 1:
+            first = files[min(slices)[1]]
+            by_folder[first.path.parent].append(first.name)
             for number, (_, index) in enumerate(sorted(slices)):
-                ranks[index], numbers[index] = (slices[0][1], number), number
-    return [(files[index], numbers[index]) for index in sorted(range(len(files)), key=ranks.__getitem__)]
+                grouped[index] = replace(files[index], series=first.name, number=number)
+                ranks[index] = slices[0][1], number
+    for index in broken:
+        grouped[index] = replace(files[index], series=min(by_folder[files[index].path.parent], default=None))
+    return [grouped[index] for index in sorted(range(len(files)), key=ranks.__getitem__)]
 
 
-def _place(file: ImageFile) -> tuple[object, float] | None:
-    """What a slice shares with the rest of its scan (and not with a scout view or a copy), and how far along it is."""
-    try:
-        with open_image(file.path) as source:
-            affine = source.affine()
-    except SpecksError:
-        return None
+def order_series(files: Sequence[ImageFile]) -> list[tuple[ImageFile, int | None]]:
+    """Return the files of `group_series`, each with its number."""
+    return [(ImageFile(file.name, file.path), file.number) for file in group_series(files)]
+
+
+def _locate(file: ImageFile) -> tuple[Hashable, float] | None:
+    """Return a key that a slice shares with its series (but not a scout view or a copy), and its position in mm."""
+    with open_image(file.path) as source:
+        affine = source.affine()
     if affine is None or source.series is None or source.frames > 1:
         return None
     normal = np.cross(affine[:, 0], affine[:, 1])
     normal /= np.linalg.norm(normal)
-    scan = source.series, file.path.parent, source.width, source.height, tuple(normal.round(2))
-    return scan, round(float(normal @ affine[:, 2]), 3)
+    key = source.series, file.path.parent, source.width, source.height, tuple(normal.round(2))
+    return key, round(float(normal @ affine[:, 2]), 3)

@@ -1,4 +1,4 @@
-"""What every kind of image file offers: its header at once, and its pixels when asked."""
+"""The base class of image files: the header is read at once, and pixels on demand."""
 
 import math
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def thinned(pixels: np.ndarray, count: int = 2**18) -> np.ndarray:
-    """About `count` pixels from an even grid."""
+    """Return about `count` pixels from an even grid."""
     step = math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1] / count))
     return pixels[::step, ::step]
 
@@ -74,7 +74,7 @@ class Source:
     tiled: bool = False
     """Whether regions are decoded on their own, so that a frame may be larger than memory."""
     shrinks: tuple[tuple[float, float], ...] = ((1, 1),)
-    """For each level that the file can give cheaply, finest first: full-size pixels to one of its own, in x and y."""
+    """The downsampling factors in x and y of each pyramid level, finest first."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -93,7 +93,7 @@ class Source:
 
     @property
     def pixel_size(self) -> float | None:
-        """Micrometres a pixel. Oblong pixels have none, since one number would give wrong lengths."""
+        """Micrometres per pixel. Oblong pixels have none, since one number would give wrong lengths."""
         if self.spacing is None or not all(0 < side < math.inf for side in self.spacing):
             return None
         across, down = self.spacing
@@ -111,12 +111,12 @@ class Source:
             self._first_frame, self.frames = plane, 1
 
     def affine(self, frame: int = 0) -> np.ndarray | None:
-        """The 3x3 matrix from (x, y, 1), with the origin at the picture's corner, to patient LPS millimetres."""
+        """Return the 3x3 matrix from (x, y, 1), with the origin at the image's corner, to patient LPS millimetres."""
         with naming(self.path):
             return self._affine(self._in_file(frame))
 
     def curve(self, frame: int = 0) -> Curve | None:
-        """How the file itself asks to be shown, before any inversion."""
+        """Return the file's own display curve (its window or look-up table), before any inversion."""
         with naming(self.path):
             return self._curve(self._in_file(frame))
 
@@ -125,7 +125,7 @@ class Source:
         return math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)
 
     def read(self, frame: int = 0, region: Region | None = None, level: int = 0) -> np.ndarray:
-        """Values at full depth, after any modality rescale: (H, W) or (H, W, channels), and read-only.
+        """Return values at full depth, after any modality rescale: (H, W) or (H, W, channels), and read-only.
 
         `region` is in the pixels of `level`, and is cut to the picture.
         """
@@ -138,14 +138,14 @@ class Source:
             return self._read(self._in_file(frame), inside, level)
 
     def overview(self, frame: int = 0) -> np.ndarray:
-        """The frame, or for a slide a small stand-in with the same layout and spread of values."""
+        """Return the frame or, for a slide, a small stand-in with the same layout and spread of values."""
         return self.read(frame)
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
         """The lowest and highest finite value, from frames spread through the file."""
         low, high = math.inf, -math.inf
-        for values in map(self.overview, self._spread()):
+        for values in map(self.overview, self._sampled_frames()):
             if values.dtype.kind == "f":
                 values = values[np.isfinite(values)]
             if values.size:
@@ -164,7 +164,7 @@ class Source:
         bulk = np.nan_to_num(thinned(self.overview(self.frames // 2)))
         return -3100 <= self.extremes[0] <= -20 and bool(np.percentile(bulk, 98) < 2000) and self.extremes[1] > -900
 
-    def _spread(self) -> list[int]:
+    def _sampled_frames(self) -> list[int]:
         count = min(self.frames, _SAMPLED_FRAMES)
         return [int((index + 0.5) * self.frames / count) for index in range(count)]
 
@@ -175,7 +175,7 @@ class Source:
     def _read(self, frame: int, region: Region, level: int) -> np.ndarray:
         if (frame, level) not in self._decoded:
             self._decoded = {key: pixels for key, pixels in self._decoded.items() if key[0] == frame}
-            pixels = self._narrowed(self._decode(frame, level))
+            pixels = self._select_channel(self._decode(frame, level))
             if pixels.shape[1::-1] != self.level_size(level):
                 raise ValueError("its pixels are not of the size that its header gives")
             pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
@@ -184,13 +184,13 @@ class Source:
         x0, y0, x1, y1 = region
         return self._decoded[frame, level][y0:y1, x0:x1]
 
-    def _narrowed(self, pixels: np.ndarray) -> np.ndarray:
+    def _select_channel(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.ndim == 3 and (self._channel is not None or pixels.shape[2] == 1):
             return pixels[..., self._channel or 0]
         return pixels
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
-        """One whole upright frame, with all its channels."""
+        """Return one whole upright frame, with all its channels."""
         raise NotImplementedError
 
     def _affine(self, frame: int) -> np.ndarray | None:

@@ -36,15 +36,15 @@ _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.
 
 
 @cache
-def _quieten() -> None:
-    """tifffile logs what it works round; what matters is raised here."""
+def _silence_warnings() -> None:
+    """Silence tifffile, which logs what it works round. What matters is raised here."""
     logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Tiff(Source):
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path)
-        _quieten()
+        _silence_warnings()
         self._file = file
         self._tiles = TileCache()
         self._overviews: dict[int, np.ndarray] = {}
@@ -83,7 +83,7 @@ class Tiff(Source):
         return self._overviews[frame]
 
     def _check_pages(self) -> None:
-        """tifffile takes a broken chain of pages for a shorter one."""
+        """Refuse a broken chain of pages, which tifffile takes for a shorter one."""
         tiff = self._tiff
         check_count(len(tiff.pages), MAX_FRAMES * 4, "pages")
         if not len(tiff.pages):
@@ -94,7 +94,7 @@ class Tiff(Source):
             raise ValueError(f"the pages after page {len(tiff.pages)} are missing")
 
     def _is_extra(self, stack: Any) -> bool:
-        """A thumbnail, or a slide's label or photograph."""
+        """Return whether a series is a thumbnail, or a slide's label or photograph."""
         first = self._tiff.series[0]
         if stack is first:
             return False
@@ -151,7 +151,7 @@ class Tiff(Source):
         return stack, frame
 
     def _page_numbers(self, stack: Any, frame: int) -> list[int]:
-        """Where in the stack each channel of a frame lies."""
+        """Return the index in the stack of each channel of a frame."""
         axes, shape = _outer(stack)
         numbers = np.arange(math.prod(shape)).reshape(shape)
         if "C" in axes:
@@ -170,10 +170,10 @@ class Tiff(Source):
         stack, frame = self._locate(frame)
         stack = stack.levels[level]
         pages = [_present(stack[number]) for number in self._page_numbers(stack, frame)]
-        return self._narrowed(_joined([self._coloured(self._tiles.read(page, region), page) for page in pages]))
+        return self._select_channel(_joined([self._coloured(self._tiles.read(page, region), page) for page in pages]))
 
     def _whole(self, stack: Any, number: int) -> np.ndarray:
-        """One page as (H, W, samples)."""
+        """Decode one page as (H, W, samples)."""
         page = own = stack.keyframe
         if stack.is_truncated:  # ImageJ describes only the first page of a large stack.
             self._tiff.filehandle.seek(stack.dataoffset + number * page.nbytes)
@@ -206,7 +206,7 @@ class Tiff(Source):
 
 
 def _outer(stack: Any) -> tuple[str, tuple[int, ...]]:
-    """The axes along which a stack's pages are arranged, and their lengths."""
+    """Return the axes along which a stack's pages are arranged, and their lengths."""
     pages = stack.size // stack.keyframe.size
     count = next(count for count in range(stack.ndim + 1) if math.prod(stack.shape[:count]) == pages)
     return stack.axes[:count], stack.shape[:count]

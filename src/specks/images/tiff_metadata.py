@@ -14,7 +14,7 @@ _CENTIMETRE = 3
 
 
 def describe(tiff: Any, stack: Any) -> tuple[Spacing, int | None]:
-    """A pixel's width and height in micrometres, and the bits in use."""
+    """Return a pixel's width and height in micrometres, and the bits in use."""
     page = stack.keyframe
     top = page.tags.valueof("MaxSampleValue")
     top = max(top) if isinstance(top, tuple) else top

@@ -1,4 +1,4 @@
-"""Regions of a TIFF page, from only the tiles or strips that they touch."""
+"""Read regions of a TIFF page from only the tiles or strips that they touch."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class TileCache:
         self._bytes = 0
 
     def read(self, page: Any, region: Region) -> np.ndarray:
-        """(H, W, samples) of a region that lies inside the page."""
+        """Return (H, W, samples) of a region that lies inside the page."""
         layout = page.keyframe
         planes, _, height, width, samples = layout.shaped
         tall, wide = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, width)
@@ -64,7 +64,7 @@ class TileCache:
 
 
 def sampled_mosaic(read: Callable[[Region], np.ndarray], width: int, height: int) -> np.ndarray:
-    """Patches from an even grid, side by side: the overview of a slide that has no small level."""
+    """Return patches from an even grid, side by side, as the overview of a slide that has no small level."""
 
     def starts(length: int) -> list[int]:
         return [max(0, int((index + 0.5) * length / _MOSAIC_PATCHES) - _PATCH_SIDE) for index in range(_MOSAIC_PATCHES)]

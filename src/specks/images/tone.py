@@ -1,4 +1,4 @@
-"""An intensity rule worked out for one frame, ready to apply to any part of it."""
+"""Tone mapping: an intensity rule fitted to one frame, to apply to any part of it."""
 
 from functools import cached_property
 
@@ -38,7 +38,7 @@ class Tone:
         return self._contrast.tint if isinstance(self._contrast, Flattener) else 0.0
 
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
-        """8-bit grey or RGB. `place` is where the values lie, in fractions of the frame."""
+        """Map values to 8-bit grey or RGB. `place` is their box, in fractions of the frame."""
         pixels = self._eight_bit(values)
         return self._contrast.apply(pixels, place) if self._contrast else pixels
 
@@ -86,7 +86,7 @@ class Tone:
         return source.curve(self._frame) or _ramp(*self._natural_span())
 
     def _natural_span(self) -> Span:
-        """How a file with no window of its own is shown."""
+        """Return the span of a file that has no window of its own."""
         source = self._source
         if source.dtype.kind == "u" and source.dtype.itemsize <= 2 and not source.from_scanner:
             return self._camera_span()
@@ -141,6 +141,6 @@ def _ramp(low: float, high: float) -> Curve:
 
 
 def _depth_span(bits: int) -> Span:
-    """Keeps the top eight bits, which undoes every usual way of widening an 8-bit picture."""
+    """Return the span that keeps the top eight bits, which undoes every usual way of widening an 8-bit picture."""
     step = 2.0 ** (bits - 8)
     return (step - 1) / 2, (step - 1) / 2 + 255 * step

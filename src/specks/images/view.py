@@ -49,7 +49,7 @@ class View:
         return self._tone.tint
 
     def read(self, region: Region | None = None, size: tuple[int, int] | None = None) -> np.ndarray:
-        """(H, W, 3) uint8 RGB of `region`, in full-size pixels, resized to `size` (width, height).
+        """Return (H, W, 3) uint8 RGB of `region`, in full-size pixels, resized to `size` (width, height).
 
         What lies outside the picture is black. The array is the caller's own.
         """
@@ -64,7 +64,7 @@ class View:
         return np.require(to_rgb(pixels), requirements=("C", "W", "O"))
 
     def _level(self, shrink: float, whole: bool) -> int:
-        """The coarsest level with all the detail asked for."""
+        """Return the coarsest pyramid level with all the detail asked for."""
         # An ordinary image is decoded once for all its regions, and a rule's statistics need it at full size.
         if not self.source.tiled and not (whole and self._tone.is_plain):
             return 0
@@ -107,7 +107,7 @@ class View:
 
 
 def _resample(pixels: np.ndarray, box: Box, width: int, height: int) -> np.ndarray:
-    """Average whole blocks, then interpolate what is left, which is under two: OpenCV is fast at both."""
+    """Resize a box of the pixels: average whole blocks, then interpolate the remaining factor, which is under two."""
     x0, y0, x1, y1 = box
     across, down = max(1, int((x1 - x0) / width)), max(1, int((y1 - y0) / height))
     if across * down > 1:

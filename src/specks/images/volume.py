@@ -1,4 +1,4 @@
-"""What the formats for whole volumes share: slices turned as a radiologist sees them, and patient coordinates."""
+"""The base class of volume formats: slices in radiological orientation, with patient coordinates."""
 
 import math
 
@@ -17,10 +17,10 @@ class Volume(Source):
 
     from_scanner = True
 
-    def _lay_out(
+    def _set_geometry(
         self, shape: tuple[int, ...], voxel: tuple[float, float] | None, to_patient: np.ndarray | None
     ) -> None:
-        """`voxel` is in mm along the first two axes; `to_patient` (3x4) takes a voxel's index to LPS mm."""
+        """Set the geometry. `voxel` is in mm along the first two axes; `to_patient` (3x4) maps an index to LPS mm."""
         if len(shape) < 2:
             raise Unreadable("it holds a line of values, not a picture. Move it out of the input.")
         check_pixels(*shape[:2])
@@ -41,7 +41,7 @@ class Volume(Source):
             self.spacing = float(across) * 1e3, float(down) * 1e3
 
     def _slice(self, frame: int) -> np.ndarray:
-        """With the first stored axis running across."""
+        """Return a slice with the first stored axis running across."""
         raise NotImplementedError
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
@@ -55,7 +55,7 @@ class Volume(Source):
 
 
 def _turn(to_patient: np.ndarray) -> int:
-    """The EXIF orientation that brings a stored slice nearest to the usual view of its plane."""
+    """Return the EXIF orientation that brings a stored slice nearest to the usual view of its plane."""
     axes = to_patient[:, :2] / np.linalg.norm(to_patient[:, :2], axis=0)
     wanted = np.array(_SCREEN_AXES[np.abs(np.cross(*axes.T)).argmax()])
     return max(STEPS, key=lambda turn: np.trace(wanted @ axes @ viewer_matrix(turn, 1, 1)[:2, :2].T))

@@ -31,8 +31,9 @@ def prepare_data(
     With a `seed`, also give every labelled image a split, and warn of what looks wrong. With `mixed`, class folders
     may stand beside labelled fields, and each DATA is split on its own.
     """
+    copies: list[Duplicate] = []
     if isinstance(data, Dataset):
-        dataset, copies = data, []
+        dataset = data
     else:
         dataset = load_mixed(data, labels) if mixed else load(data, labels)
         say_notes(dataset.notes, progress)

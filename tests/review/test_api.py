@@ -174,6 +174,7 @@ def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_
     assert not list((labelled / ".specks" / "review-models").iterdir())
 
 
+@pytest.mark.slow
 def test_results_train_offline_and_the_model_is_there_at_the_next_start(
     fields, square_model, serve, tmp_path, monkeypatch
 ):

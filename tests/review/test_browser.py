@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from specks.core import geometry
 from specks.labels import load
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from threading import Timer
 
 import httpx
@@ -10,9 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import specks
 from specks import SpecksError
+from specks.core.objects import Objects
+from specks.labels import load
 from specks.labels.edits import find_edits
 from specks.labels.edits.changes import Change, Conflict, Put, changed, proposed
+from specks.labels.edits.items import to_items, to_objects
 from specks.labels.edits.records import ImageState, Item
 from specks.labels.edits.store import DEFAULT_PLACE, Store
 
@@ -28,7 +33,7 @@ def edit(picture, *puts, done=None):
 
 
 def put(item, **changes):
-    return replace(Put(item.id, item.label, item.box, item.state, item.kind), **changes)
+    return replace(Put(item.id, item.label, item.box, item.state, item.kind, item.drawn), **changes)
 
 
 corner = st.floats(0, 40)
@@ -40,6 +45,41 @@ def test_putting_back_what_was_there_undoes_any_edit(label, x, y, state):
     after = edit(before, put(before.items[0], label=label, box=(x, y, 50, 50), state=state))
     assert after.items[0].source == "person"
     assert edit(after, put(before.items[0])).items == before.items
+
+
+def test_a_drawn_outline_replaces_the_models_and_sets_the_box_until_it_is_undone():
+    before = proposed(BLANK, found((10.0, 10.0, 30.0, 30.0)), "m", 0)
+    after = edit(before, put(before.items[0], state="accepted", drawn=((5, 5, 120, 5, 5, 40),)))
+    objects = to_objects(after.items, ["egg"])
+    assert objects.boxes.tolist() == [[5, 5, 100, 40]] and after.items[0].source == "person"
+    assert objects.outlines[0][0].tolist() == [[5, 5], [100, 5], [5, 40]]
+    assert edit(after, put(before.items[0])).items == before.items
+    with pytest.raises(SpecksError, match="three or more corners"):
+        edit(before, put(before.items[0], state="accepted", drawn=((5, 5, 9, 9),)))
+
+
+def test_objects_become_items_and_come_back_whole():
+    triangle = [[[1, 2], [9, 2], [1, 8]]]
+    objects = Objects.of([[1, 2, 9, 8], [0, 0, 5, 5]], [1, 0], [0.5, 0.9], [triangle, []], [3, -1], directions=[90, 0])
+    assert to_objects(to_items(objects, "ab", "xy", "model"), "ab").to_lists() == objects.to_lists()
+
+
+def test_an_emptied_file_is_refused_by_name(labelled):
+    Store(labelled / DEFAULT_PLACE, create=True).close()
+    (labelled / DEFAULT_PLACE).write_bytes(b"")
+    for command in (load, partial(specks.review, browser=False)):
+        with pytest.raises(SpecksError, match=r"review\.sqlite is empty"):
+            command(labelled)
+
+
+def test_a_version_1_file_is_left_alone_until_its_first_edit(tmp_path):
+    Store(file := tmp_path / "review.sqlite", create=True).close()
+    with closing(sqlite3.connect(file)) as sql:
+        sql.execute("PRAGMA user_version = 1")
+        with Store(file, create=True) as store:
+            assert sql.execute("PRAGMA user_version").fetchone() == (1,)
+            store.write_settings(store.settings())
+        assert sql.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_an_accepted_proposal_stays_the_models_and_a_drawn_box_cannot_pass_for_one():
@@ -81,7 +121,7 @@ def test_the_history_says_who_made_each_edit(bare, square_model, serve):
     client.change("c.png", {"id": "p1", "label": "red", "box": [1, 1, 9, 9]})
     with closing(sqlite3.connect(bare / DEFAULT_PLACE)) as sql:
         steps = sql.execute("SELECT author, model FROM history WHERE image = 'c.png'").fetchall()
-        assert sql.execute("PRAGMA user_version").fetchone() == (1,)
+        assert sql.execute("PRAGMA user_version").fetchone() == (2,)
     assert [(author, model and model.split()[0]) for author, model in steps] == [("model", "squares"), ("person", None)]
 
 
@@ -91,7 +131,7 @@ def test_other_files_are_never_taken_for_edits(tmp_path):
     (tmp_path / "notes.txt").write_text("Not a database, and long enough to be looked at as one.")
     Store(tmp_path / "later.sqlite", create=True).close()
     with closing(sqlite3.connect(tmp_path / "later.sqlite")) as sql:
-        sql.execute("PRAGMA user_version = 2")
+        sql.execute("PRAGMA user_version = 3")
     for name, cause in (
         ("patients.db", "not a file of edits"),
         ("notes.txt", "not a database"),
@@ -103,6 +143,7 @@ def test_other_files_are_never_taken_for_edits(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_every_edit_that_was_answered_survives_a_kill(bare, connect):
     # With torch made unimportable, this also shows that the review extra is enough.
     script = "import sys; sys.modules['torch'] = None; from specks.cli import main; main()"

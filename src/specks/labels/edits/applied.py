@@ -1,7 +1,7 @@
 """A review's edits as other commands read them, and how much they cover."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specks.core.errors import SpecksError
@@ -11,7 +11,7 @@ from specks.labels.edits.store import DEFAULT_PLACE, Store
 
 @dataclass(frozen=True)
 class Reviewed:
-    """`str` gives it as a sentence."""
+    """How much of a set of images a person has reviewed. `str` gives it as a sentence."""
 
     images: int
     finished: int = 0
@@ -54,18 +54,18 @@ class Edits:
     settings: Settings
 
     def reviewed(self, keys: Iterable[Key]) -> Reviewed:
-        """Of the pictures with these names and frames, such as one specimen's."""
+        """Count what was reviewed in the images with these names and frames, such as one specimen's."""
         keys = set(keys)
         return Reviewed.of((self.pictures[key] for key in keys & self.pictures.keys()), len(keys))
 
 
 def find_edits(folder: Path, file: Path | None = None) -> Edits | None:
-    """Those in `file`, or else the folder's own. None where a review has left nothing that bears on a result."""
+    """Read the edits in `file`, or else the folder's own. Return None if there are none that bear on a result."""
     if file is not None and not Path(file).is_file():
         raise SpecksError(f"--edits {file} does not exist. Give the file that 'specks review' wrote.")
     file = Path(file or folder / DEFAULT_PLACE)
-    if not file.is_file() or not file.stat().st_size:
+    if not file.is_file():
         return None
     with Store(file) as store:
         edits = Edits(file, {picture.key: picture for picture in store.pictures()}, store.settings())
-    return edits if edits.pictures or edits.settings.pixel_size or edits.settings.splits else None
+    return edits if edits.pictures or replace(edits.settings, classes=(), inputs=()) != Settings() else None

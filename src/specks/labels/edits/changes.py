@@ -8,7 +8,8 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Box, ImageState, Item, Key, Kind, State
+from specks.labels.edits.items import as_box, as_outline, polygons
+from specks.labels.edits.records import Box, ImageState, Item, Key, Kind, Outline, State
 
 SAME_OBJECT = 0.4
 """A proposal that overlaps a settled object by this much (IoU) is that object."""
@@ -27,6 +28,8 @@ class Put:
     box: Box
     state: State = "accepted"
     kind: Kind = "object"
+    drawn: Outline = ()
+    """The outline that a person drew, which then sets the box."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Change:
 
 
 def changed(picture: ImageState, change: Change) -> ImageState:
-    """Proposals that arrived meanwhile are no conflict, but another person's edit is."""
+    """Apply a person's change. Proposals that arrived meanwhile are no conflict, but another person's edit is."""
     if not picture.edited <= change.revision <= picture.revision:
         raise Conflict(f"{picture.image} was changed in another tab or program, so this edit was not saved.")
     items = {item.id: item for item in picture.items}
@@ -62,7 +65,7 @@ def changed(picture: ImageState, change: Change) -> ImageState:
 
 
 def proposed(picture: ImageState, found: Sequence[Item], model: str, usefulness: float) -> ImageState:
-    """`found` in place of the earlier proposals, but for what a person or a label file has settled."""
+    """Replace the proposals with `found`, less those that a person or a label file has settled."""
     if picture.done:
         return picture
     revision = picture.revision + 1
@@ -72,31 +75,36 @@ def proposed(picture: ImageState, found: Sequence[Item], model: str, usefulness:
 
 
 def _put(picture: ImageState, old: Item | None, put: Put) -> Item:
-    box = old.box if old and old.box == put.box else _inside(picture, put)
+    box, drawn = (old.box, old.drawn) if old and (old.box, old.drawn) == (put.box, put.drawn) else _inside(picture, put)
     if old is None and not put.id.startswith("p"):
         raise Conflict(f"A newer model has replaced the proposals for {picture.image}, so this edit was not saved.")
     if old is None or old.origin == "person":
-        item = Item(put.id, put.label, box, put.state, "person", put.kind)
+        item = Item(put.id, put.label, box, put.state, "person", put.kind, drawn=drawn)
     else:
         first = old.first or (old.label, old.box)
-        item = replace(old, label=put.label, box=box, state=put.state, kind=put.kind, first=first)
-        item = replace(item, first=None) if first == (put.label, box) else item
+        item = replace(old, label=put.label, box=box, state=put.state, kind=put.kind, first=first, drawn=drawn)
+        item = replace(item, first=None) if first == (put.label, box) and not drawn else item
     if {"proposed": "model", "given": "file"}.get(item.state, item.source) != item.source:
         raise SpecksError(f"What a person drew or changed is accepted or rejected, and cannot be {item.state}.")
     return item
 
 
-def _inside(picture: ImageState, put: Put) -> Box:
+def _inside(picture: ImageState, put: Put) -> tuple[Box, Outline]:
+    """Return the box and the drawn outline, checked and clipped to the image."""
     if not all(map(math.isfinite, put.box)):
         raise SpecksError("A box needs four finite numbers: x_min, y_min, x_max and y_max.")
-    x0, y0, x1, y1 = geometry.clip(np.array(put.box, float), picture.width, picture.height).round(2).tolist()
+    if not all(len(piece) >= 6 and len(piece) % 2 == 0 and all(map(math.isfinite, piece)) for piece in put.drawn):
+        raise SpecksError("Each piece of an outline needs three or more corners, as x, y, x, y...")
+    pieces = [piece.clip(0, (picture.width, picture.height)) for piece in polygons(put.drawn)]
+    corners = geometry.bounds(np.concatenate(pieces)) if pieces else np.array(put.box, float)
+    x0, y0, x1, y1 = box = as_box(geometry.clip(corners, picture.width, picture.height))
     if put.kind != "point" and not (x0 < x1 and y0 < y1):
         raise SpecksError(f"The box {list(put.box)} has no area inside {picture.image}.")
-    return x0, y0, x1, y1
+    return box, as_outline(pieces)
 
 
 def _apart(found: Sequence[Item], settled: Sequence[Item]) -> list[Item]:
-    """Those of `found` that are not a settled object, and neither lie in an ignore region nor hold a marked point."""
+    """Drop those of `found` that match a settled object, lie in an ignore region or hold a marked point."""
 
     def boxes(kind: Kind) -> np.ndarray:
         chosen = [item for item in settled if item.kind == kind and (kind == "object" or item.is_label)]

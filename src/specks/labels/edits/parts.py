@@ -4,13 +4,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
 from specks.labels.edits.applied import Edits, Reviewed, find_edits
-from specks.labels.edits.records import ImageState, Item, digest, printable
+from specks.labels.edits.items import polygons
+from specks.labels.edits.records import ImageState, digest, printable
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
 from specks.labels.names import listed
@@ -20,7 +19,7 @@ _RUN_RECORD = "run.json"
 
 
 def read_part(data: Path, options: LabelOptions) -> Part:
-    """A results folder serves as DATA too: its labels are the images that were finished in its review."""
+    """Read one DATA and apply its edits. The labels of a results folder are the images finished in its review."""
     if options.no_edits:
         return assemble(discover(data, options))
     edits = find_edits(data, options.edits) if (data / _RUN_RECORD).is_file() else None
@@ -64,7 +63,7 @@ def _edited(part: Part, edits: Edits) -> Part:
         elif picture:
             used.append(picture)
             if picture.is_complete:
-                sample, draft.marks = replace(sample, labelled=True), [_mark(i) for i in picture.items if i.is_label]
+                sample, draft.marks = replace(sample, labelled=True), _marks(picture)
         split = splits.get(place, sample.split) if sample.split in (None, "train") else sample.split
         pixel_size = options.pixel_size or settings.pixel_size or sample.pixel_size
         draft.sample = replace(sample, split=split, pixel_size=pixel_size)
@@ -81,9 +80,12 @@ def _edited(part: Part, edits: Edits) -> Part:
     return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])
 
 
-def _mark(item: Item) -> Mark:
-    outline = () if item.moved else tuple(np.reshape(piece, (-1, 2)) for piece in item.outline)
-    return Mark(item.label, item.box, item.kind, outline, group=item.group)
+def _marks(picture: ImageState) -> list[Mark]:
+    return [
+        Mark(item.label, item.box, item.kind, polygons(item.current_outline), group=item.group)
+        for item in picture.items
+        if item.is_label and item.kind in ("object", "point", "ignore")
+    ]
 
 
 def _notice(edits: Edits, used: list[ImageState], images: int) -> str:

@@ -1,14 +1,17 @@
-"""The state of a review. Boxes are in pixels of the full-size image as a viewer shows it."""
+"""The state of a review. Coordinates are pixels of the full-size image as a viewer shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Literal
 
 Box = tuple[float, float, float, float]
+Outline = tuple[tuple[float, ...], ...]
+"""x, y, x, y... for each piece."""
 Key = tuple[str, int]
-"""A picture's `image` and `frame`, as in the tables of a results folder."""
-Kind = Literal["object", "point", "ignore"]
+"""An image's name and frame, as in the tables of a results folder."""
+Kind = Literal["object", "point", "ignore", "region", "part"]
+"""Objects are counted only inside a `region`. A `part` is labelled, and the rest of its image is not."""
 Maker = Literal["person", "model", "file"]
 State = Literal["proposed", "given", "accepted", "rejected"]
 """`proposed` is from a model and `given` from a label file, and nobody has checked either."""
@@ -18,7 +21,7 @@ _DIGESTED_BYTES = 1 << 18
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One thing marked in a picture. A rejected one is kept, so that undo restores it and no model offers it again."""
+    """One annotation. A rejected one is kept, so that undo restores it and no model proposes it again."""
 
     id: str
     label: str
@@ -27,12 +30,14 @@ class Item:
     origin: Maker
     kind: Kind = "object"
     first: tuple[str, Box] | None = None
-    """The class and box that a model or a file gave it, where a person has changed either."""
+    """The class and box that a model or a file gave it, where a person has changed it since."""
     score: float | None = None
     class_score: float = 1.0
-    """The chance of its class, where a second stage chose that."""
-    outline: tuple[tuple[float, ...], ...] = ()
-    """x, y, x, y... for each piece, as it first came."""
+    """The probability of its class, where a classifier chose that."""
+    outline: Outline = ()
+    """As a model or a file gave it. See `current_outline`."""
+    drawn: Outline = ()
+    """The outline that a person drew."""
     direction: float | None = None
     """Degrees clockwise from +x, towards the front."""
     group: int = -1
@@ -51,14 +56,24 @@ class Item:
         return self.kind == "object" and self.state != "rejected"
 
     @property
-    def moved(self) -> bool:
-        """Whether the box has changed, so that the outline and what was measured on it no longer hold."""
-        return self.first is not None and self.first[1] != self.box
+    def reshaped(self) -> bool:
+        """Whether a person changed its box or outline, so that what a model measured no longer holds."""
+        return bool(self.drawn) or (self.first is not None and self.first[1] != self.box)
+
+    moved = reshaped
+
+    @property
+    def current_outline(self) -> Outline:
+        return self.drawn if self.reshaped else self.outline
+
+    @property
+    def current_direction(self) -> float | None:
+        return None if self.reshaped else self.direction
 
 
 @dataclass(frozen=True, slots=True)
 class ImageState:
-    """An image, a page or a slice, with everything marked in it."""
+    """An image, a page or a slice, with its annotations."""
 
     image: str
     frame: int
@@ -95,23 +110,27 @@ class ImageState:
 
 @dataclass(frozen=True)
 class Settings:
+    """What a review holds for the whole folder."""
+
     classes: tuple[str, ...] = ()
     """Those that were added in the review."""
     pixel_size: float | None = None
-    """Micrometres a pixel, as a person measured it."""
+    """Micrometres per pixel, as a person measured it."""
     inputs: tuple[str, ...] = ()
     """Where the images of a results folder are."""
     splits: tuple[tuple[str, int, str], ...] = ()
-    """Image, page and split, for pictures that a model was trained or checked on. Later models go on from it."""
+    """Image, page and split, for images that a model was trained or validated on. Later rounds keep them."""
+    quantities: dict[str, dict[str, float | str]] = field(default_factory=dict)
+    """For each specimen by name, the assay's quantities that a person entered, such as `faeces_g`."""
 
 
 def printable(name: str) -> str:
-    """A file's name as the tables hold it, also where its bytes are not text."""
+    """Return a file's name as the tables hold it, also where its bytes are not text."""
     return name.encode(errors="backslashreplace").decode()
 
 
 def digest(image: Path) -> str:
-    """Empty where the file cannot be read."""
+    """Return a hash of a file's start and its length, or an empty string if it cannot be read."""
     try:
         with image.open("rb") as file:
             return f"{blake2b(file.read(_DIGESTED_BYTES), digest_size=8).hexdigest()}-{image.stat().st_size}"

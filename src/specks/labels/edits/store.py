@@ -1,4 +1,7 @@
-"""The SQLite file of a review. What a transaction wrote is on the disk when it returns."""
+"""The SQLite file of a review. What a transaction wrote is on the disk when it returns.
+
+Version 2 only adds keys to the records, so a version 1 file is read as it is, and becomes version 2 at its first edit.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -11,9 +14,9 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from specks.core.errors import SpecksError
+from specks.core.stored import FORMAT_VERSION
 from specks.labels.edits.records import ImageState, Item, Key, Settings
 
-FORMAT_VERSION = 1
 DEFAULT_PLACE = Path(".specks", "review.sqlite")
 
 Record = TypeVar("Record")
@@ -30,15 +33,18 @@ _STEP = TypeAdapter(dict[str, bool | list[str] | list[Item]])
 
 
 class Store:
-    """Threads may share one, and processes may each open their own."""
+    """An open file of edits. Threads may share one, and processes may each open their own."""
 
     def __init__(self, file: Path, *, create: bool = False) -> None:
         self.file, self._lock = file, RLock()
         with self._naming():
-            if create:
+            if create and not file.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
-            else:
-                file.stat()  # SQLite would create it
+            elif not file.stat().st_size:
+                raise SpecksError(
+                    f"{file} is empty, so the edits that it held are lost. Restore a copy of it, or delete it to go "
+                    "on without them."
+                )
             # By path, as SQLite refuses the URI of a Windows share.
             self._sql = sqlite3.connect(file.absolute(), timeout=30, isolation_level=None, check_same_thread=False)
         try:
@@ -62,7 +68,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Nobody else writes between what the block reads and what it writes. It is saved whole or not at all."""
+        """Lock the file for a block of reads and writes, which is saved whole or not at all."""
         with self._lock:
             self._run("BEGIN IMMEDIATE")
             try:
@@ -83,7 +89,7 @@ class Store:
         return self._parsed(_SETTINGS, rows[0][0]) if rows else Settings()
 
     def write(self, old: ImageState, new: ImageState) -> None:
-        """In a transaction. The history gets what differs, and who made it so."""
+        """Save an image's new state, and log what changed and who changed it. Call it in a transaction."""
         content = _PICTURE.dump_json(new, exclude_defaults=True).decode()
         self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *new.key, content)
         if new.edited < new.revision:
@@ -97,7 +103,7 @@ class Store:
         self._log("person", None, *new.key, new.revision, step.decode())
 
     def write_settings(self, settings: Settings, author: Literal["person", "model"] = "person") -> None:
-        """In a transaction."""
+        """Save the settings. Call it in a transaction."""
         content = _SETTINGS.dump_json(settings).decode()
         self._run("REPLACE INTO settings (rowid, content) VALUES (1, ?)", content)
         self._log(author, None, None, None, None, content)
@@ -105,6 +111,7 @@ class Store:
     def _log(self, *cells: object) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self._run("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", now, *cells)
+        self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _lay_out(self) -> None:
         with self.transaction():

@@ -10,7 +10,6 @@ from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.labels import LabelOptions, load
 from specks.labels.audit import Duplicate, find_duplicates, quick_checks
-from specks.labels.loading import load_each
 from specks.labels.splits import join_groups, with_splits
 
 FEWEST_FOR_TEST = 50
@@ -52,9 +51,7 @@ def prepare_data(
 
 def load_mixed(data: Sequence[Path], labels: LabelOptions) -> Dataset:
     """Load folders of which some may be class folders."""
-    parts = load_each(data, labels)
-    samples = (replace(sample, source=name) for name, part in parts.items() for sample in part.samples)
-    return replace(next(iter(parts.values())), samples=tuple(samples))
+    return load(data, labels, mixed=True)
 
 
 def group_copies(dataset: Dataset, labels: LabelOptions, progress: Progress) -> tuple[Dataset, list[Duplicate]]:

@@ -12,12 +12,15 @@ if TYPE_CHECKING:
 __all__ = ["LabelOptions", "load"]
 
 
-def load(data: Path | str | Sequence[Path | str], options: LabelOptions = LabelOptions()) -> "Dataset":
+def load(
+    data: Path | str | Sequence[Path | str], options: LabelOptions = LabelOptions(), *, mixed: bool = False
+) -> "Dataset":
     """Read a folder or its label file, or several, merged by class name.
 
-    A file that cannot be used becomes a note of level `error`, and its image is left unlabelled.
+    A file that cannot be used becomes a note of level `error`, and its image is left unlabelled. With `mixed`,
+    class folders may stand beside sets of labelled objects.
     """
     # Every command imports the options to build its help, which must not wait for the readers.
     from specks.labels.loading import load_all
 
-    return load_all([Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data], options)
+    return load_all([Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data], options, mixed)

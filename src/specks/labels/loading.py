@@ -18,22 +18,7 @@ from specks.labels.placing import fill
 from specks.labels.splits import linked
 
 
-def load_all(data: Sequence[Path], options: LabelOptions) -> Dataset:
-    return _merged(data, options, mixed=False)[0]
-
-
-def load_each(data: Sequence[Path], options: LabelOptions) -> dict[str, Dataset]:
-    """A data set for each folder, by its name. Class folders may then stand beside labelled objects."""
-    whole, prefixes = _merged(data, options, mixed=True)
-    return {
-        prefix.rstrip("/") or path.resolve().name: replace(
-            whole, samples=tuple(sample for sample in whole.samples if sample.name.startswith(prefix))
-        )
-        for prefix, path in dict(zip(prefixes, data, strict=True)).items()
-    }
-
-
-def _merged(data: Sequence[Path], options: LabelOptions, *, mixed: bool) -> tuple[Dataset, list[str]]:
+def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Dataset:
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
     mapped(options)
@@ -53,13 +38,13 @@ def _merged(data: Sequence[Path], options: LabelOptions, *, mixed: bool) -> tupl
         if odd not in options.renames()
     ]
     prefixes = _prefixes([part.folder.root for part in parts])
-    for part, prefix in zip(parts, prefixes, strict=True):
+    for path, part, prefix in zip(data, parts, prefixes, strict=True):
         numbers = {name: classes[fates.merged(name)] for name in part.classes if name in kept}
         # A folder called `test` is a split only beside others: alone, it is all the data there is.
         split = split_named(part.folder.root.name) if prefix and not options.resplit else None
         for draft in part.drafts:
             sample = _finished(draft, part, fates, numbers)
-            sample = replace(sample, split=sample.split or split)
+            sample = replace(sample, split=sample.split or split, source=prefix.rstrip("/") or path.resolve().name)
             # One image may come through two DATA, such as two label files beside one folder of images.
             earlier = drafts.get(key := (sample.path, sample.frame))
             if earlier is None or (sample.labelled and not earlier.sample.labelled):
@@ -68,8 +53,7 @@ def _merged(data: Sequence[Path], options: LabelOptions, *, mixed: bool) -> tupl
                 part.folder.note("warning", "other-labels", sample.path, "An earlier DATA labels it too, and was used.")
         notes += [replace(note, file=Path(prefix, note.file).as_posix()) for note in part.folder.notes]
     formats = dict.fromkeys(name for part in parts for name in part.formats)
-    whole = Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
-    return whole, prefixes
+    return Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
 
 
 def _check(parts: list[Part], options: LabelOptions, mixed: bool) -> None:

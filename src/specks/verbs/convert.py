@@ -10,8 +10,6 @@ from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions, load, splits
 from specks.labels.options import Target
-from specks.labels.writing import write_dataset, writer_for
-from specks.verbs.inputs import with_copies_grouped
 
 
 @dataclass(frozen=True)
@@ -34,10 +32,28 @@ def convert(
     folds: int | None = None,
     seed: int = 0,
 ) -> Conversion:
-    """Write `data` into `out` with copies of its images, so that it loads with the same objects and splits.
+    """Write a data set's labels in another format, with copies of its images.
 
-    With `folds`, `splits.csv` also deals the labelled images into that many, numbered from 1.
+    Args:
+        data: A folder of images and labels, or its label file. Several are merged by class name.
+        to: The format to write.
+        out: The folder to write. It loads again with the same objects, splits and groups.
+        labels: How to read the labels.
+        overwrite: Replace a data set that specks wrote to that folder before.
+        progress: Receives progress and messages.
+        folds: Deal the labelled images into this many folds for cross-validation, in the fold column of splits.csv.
+        seed: The random seed that deals the folds.
+
+    Returns:
+        The folder, the data set that was read, and what the format could not hold.
+
+    Example:
+        >>> specks.convert("slides", "coco", "converted", folds=5).lost
+        ()
     """
+    from specks.evaluation.data import group_copies  # --help must not wait for OpenCV.
+    from specks.labels.writing import write_dataset, writer_for
+
     out = Path(out)
     sources = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
     inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
@@ -54,7 +70,7 @@ def convert(
         raise SpecksError(f"No image in {sources[0]} has usable labels.{cause}")
     dealt = None
     if folds is not None:
-        dataset, _ = with_copies_grouped(dataset, labels, progress)
+        dataset, _ = group_copies(dataset, labels, progress)
         numbered = enumerate(splits.folds(dataset, folds, seed), 1)
         dealt = {sample.path: number for number, fold in numbered for sample in fold.labelled("test")}
     with staged(

@@ -12,8 +12,7 @@ from specks.evaluation.sperm_sets import HeadSet
 from specks.inference.card import SPERM_HEAD
 from specks.inference.model import Model
 from specks.inference.sperm.card import work_folder
-from specks.labels import LabelOptions
-from specks.labels.loading import load_each
+from specks.labels import LabelOptions, load
 from specks.labels.splits import with_splits
 from specks.verbs.inputs import say_notes, with_copies_grouped
 
@@ -52,7 +51,7 @@ def load_sets(
     if isinstance(data, Dataset):
         return {"data": HeadSet(data, labels.reader(data))}
     sets: dict[str, HeadSet] = {}
-    for title, dataset in load_each(data, labels).items():
+    for title, dataset in load(data, labels, mixed=True).parts().items():
         say_notes(() if sets else dataset.notes, progress)
         if not dataset.labelled():
             raise SpecksError(

@@ -156,6 +156,19 @@ def test_an_upload_is_predicted_as_a_file_is_and_not_kept(bare, results, square_
     assert "--model" in serve(results).post("predict", files=upload).json()["detail"]
 
 
+@pytest.mark.slow
+def test_proposals_are_the_detections_that_predict_gives(fields, serve, tmp_path):
+    results = specks.predict("simulated-oocysts", fields / "images", tmp_path / "results")
+    live = serve(fields / "images", "simulated-oocysts", edits=tmp_path / "edits.sqlite")
+    names = [row["image"] for row in live.read("images")["images"]]
+    proposed, stored = (
+        np.array([[*one["box"], one["score"]] for name in names for one in client.read("image", image=name)["items"]])
+        for client in (live, serve(results.folder))
+    )
+    assert len(stored) == sum(results.counts.values()) > 10
+    assert proposed == pytest.approx(stored, abs=1e-5)
+
+
 def test_doubt_about_a_rare_class_is_the_most_useful():
     def worth(label, score):
         return usefulness(Objects.of([[0, 0, 9, 9]], [label], [score]), [500, 5])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specks.app.workspace import Workspace
-from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, State
+from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, Outline, State
 from specks.reports.palette import class_colour
 
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
@@ -31,7 +31,7 @@ class ImageList:
 
 
 @dataclass(frozen=True)
-class Marked:
+class Annotation:
     id: str
     kind: Kind
     label: str
@@ -39,23 +39,23 @@ class Marked:
     state: State
     source: Maker
     score: float | None
-    outline: tuple[tuple[float, ...], ...]
+    outline: Outline
     direction: float | None
 
     @classmethod
-    def of(cls, item: Item) -> "Marked":
-        shape = ((), None) if item.moved else (item.outline, item.direction)
+    def of(cls, item: Item) -> "Annotation":
+        shape = item.current_outline, item.current_direction
         return cls(item.id, item.kind, item.label, item.box, item.state, item.source, item.score, *shape)
 
 
 @dataclass(frozen=True)
-class Image:
+class ImageDetail:
     image: str
     frame: int
     width: int
     height: int
     pixel_size: float | None
-    """Micrometres a pixel."""
+    """Micrometres per pixel."""
     split: str | None
     stacked: bool
     done: bool
@@ -63,7 +63,7 @@ class Image:
     """Send it back with an edit."""
     edited: int
     """The revision that a person last made, or 0."""
-    items: list[Marked]
+    items: list[Annotation]
     notices: list[str]
     failure: str | None
     ready: bool
@@ -89,12 +89,12 @@ def image_list(workspace: Workspace, since: int | None) -> ImageList:
         return ImageList(version, ready, [_row(workspace, picture) for picture in chosen])
 
 
-def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Image:
+def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> ImageDetail:
     original = workspace.original(picture.key)
     notices = [*original.notices, *(f"Flagged {flag}: a low count here is no negative." for flag in original.flags)]
     if picture.key in workspace.outdated:
         notices.insert(0, "The file has changed since these marks were made. Check them, and mark it as done again.")
-    return Image(
+    return ImageDetail(
         *picture.key,
         picture.width,
         picture.height,
@@ -104,7 +104,7 @@ def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Imag
         picture.done,
         picture.revision,
         picture.edited,
-        list(map(Marked.of, picture.items)),
+        list(map(Annotation.of, picture.items)),
         notices,
         original.failure,
         ready,
@@ -112,7 +112,7 @@ def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Imag
 
 
 def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[ClassRow]:
-    """`model_sizes`, in image pixels, stand in for classes that have no object yet."""
+    """List the classes. `model_sizes`, in image pixels, stand in for those that have no object yet."""
     rows = []
     with workspace.lock:
         for index, name in enumerate(workspace.classes):

@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 
 from specks.app.workspace import Workspace
+from specks.labels.edits.items import polygons
 from specks.labels.edits.records import Box, ImageState, Item, State
 
-Shelf = Literal["unchecked", "accepted", "rejected"]
+CropStatus = Literal["unchecked", "accepted", "rejected"]
 
 _MARGIN = 1.7
 """A crop's side over its object's longer one."""
@@ -41,11 +42,11 @@ class Crop:
 @dataclass(frozen=True)
 class Gallery:
     counts: dict[str, int]
-    """Of every class on this shelf."""
+    """The number of objects of each class that have this status."""
     crops: list[Crop]
 
 
-def gallery(workspace: Workspace, shelf: Shelf, label: str | None, offset: int, limit: int) -> Gallery:
+def gallery(workspace: Workspace, shelf: CropStatus, label: str | None, offset: int, limit: int) -> Gallery:
     workspace.wait()
     with workspace.lock:
         pictures, counts = list(workspace.pictures.values()), dict.fromkeys(workspace.classes, 0)
@@ -60,7 +61,7 @@ def gallery(workspace: Workspace, shelf: Shelf, label: str | None, offset: int, 
     return Gallery(counts, [_crop(*pair) for pair in first[offset:]])
 
 
-def _shelf(picture: ImageState, item: Item) -> Shelf:
+def _shelf(picture: ImageState, item: Item) -> CropStatus:
     if item.state == "rejected":
         return "rejected"
     return "accepted" if item.state == "accepted" or picture.done else "unchecked"
@@ -73,11 +74,11 @@ def _certainty(item: Item) -> float | None:
 def _crop(picture: ImageState, item: Item) -> Crop:
     x0, y0, x1, y1 = item.box
     x, y, extent, turn = (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0, 8), 0.0
-    pieces = item.outline if item.outline and not item.moved else ((x0, y0, x1, y0, x1, y1, x0, y1),)
-    if item.direction is not None and not item.moved:
-        turn = (-90 - item.direction) % 360
+    pieces = item.current_outline or ((x0, y0, x1, y0, x1, y1, x0, y1),)
+    if item.current_direction is not None:
+        turn = (-90 - item.current_direction) % 360
     cos, sin = math.cos(math.radians(turn)), math.sin(math.radians(turn))
-    turned = [(np.reshape(piece, (-1, 2)) - (x, y)) @ np.array([[cos, sin], [-sin, cos]]) for piece in pieces]
+    turned = [(piece - (x, y)) @ np.array([[cos, sin], [-sin, cos]]) for piece in polygons(pieces)]
     side = _MARGIN * max(extent, *(2 * float(np.abs(piece).max()) for piece in turned))
     shapes = [(piece / side + 0.5).ravel().round(3).tolist() for piece in turned]
     where = picture.image, picture.frame, picture.revision, picture.edited

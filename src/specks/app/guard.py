@@ -26,7 +26,7 @@ _HEADERS = {
 
 
 class Guard:
-    """There is no cookie: a browser would send it to every other server on this machine."""
+    """Middleware that checks each request. It sets no cookie, which every local server would be sent."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token.encode()

@@ -2,21 +2,25 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.images import ImageFile, find_images, order_series, settle_depth
+from specks.images import ImageFile, find_images, group_series, settle_depth
 from specks.inference.corrections import Row, row_box, row_key
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
-from specks.labels.edits.records import Box, ImageState, Item, Key, printable
+from specks.labels.edits.items import as_box, to_items
+from specks.labels.edits.records import ImageState, Item, Key, printable
 
 
 @dataclass(frozen=True)
 class Original:
+    """One image as its files give it."""
+
     picture: ImageState
     path: Path | None
     """None where the file may not, or cannot, be shown."""
@@ -39,7 +43,7 @@ class Originals:
 
 
 @dataclass
-class Opened:
+class ReviewFolder:
     """A folder whose files are listed at once. Their headers and labels take longer, and come with `read`."""
 
     folder: Path
@@ -63,7 +67,7 @@ class Opened:
         self._roots = [root.resolve() for root in roots]
 
     def listed(self) -> Originals:
-        """One picture of unknown size for each file."""
+        """List one image of unknown size for each file."""
         page = self.options.plane or 0
         return Originals(
             {(n, page): Original(ImageState(n, page, page, 0, 0), path) for n, path in self._paths.items()}
@@ -74,7 +78,7 @@ class Opened:
         return replace(found, by_key={key: self.confined(original) for key, original in found.by_key.items()})
 
     def confined(self, original: Original) -> Original:
-        """A file that a link brings in from elsewhere is not served."""
+        """Mark an image as failed if a link brings it in from elsewhere, so that it is not served."""
         if original.path is None or self.follow_links or any(map(original.path.resolve().is_relative_to, self._roots)):
             return original
         failure = "It is a link to a file outside the folder. To show such files, start with --follow-links."
@@ -97,8 +101,8 @@ class Opened:
             own = tuple(note.message for note in notices[name])
             frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
         originals = []
-        for file, place in order_series([ImageFile(*pair) for pair in self._paths.items()]):
-            stacked = place is not None or len(frames[file.name]) > 1
+        for file in group_series([ImageFile(*pair) for pair in self._paths.items()]):
+            stacked = file.number is not None or len(frames[file.name]) > 1
             broken = [note.message for note in notices.pop(file.name, ()) if note.kind == "broken-image"]
             originals += [replace(one, stacked=stacked) for one in frames[file.name]]
             originals += [_failed(file.name, message) for message in broken]
@@ -136,15 +140,6 @@ class Opened:
         return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reader.depth, run.warnings)
 
 
-def as_box(corners: np.ndarray) -> Box:
-    x0, y0, x1, y1 = corners.round(2).tolist()
-    return x0, y0, x1, y1
-
-
-def as_outline(pieces: tuple[np.ndarray, ...]) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(piece.ravel().round(2).tolist()) for piece in pieces)
-
-
 def detailed(item: Item, cells: Row) -> Item:
     """With what a second stage says of it in the further columns of objects.csv."""
     if not (outline := tuple(map(float, cells.get("outline", "").split()))):
@@ -159,13 +154,7 @@ def _failed(name: str, reason: str, frame: int = 0) -> Original:
 
 
 def _given(sample: Sample, classes: tuple[str, ...]) -> tuple[Item, ...]:
-    objects = sample.objects
-    marks = [
-        Item(f"f{n}", classes[label], as_box(box), "given", "file", outline=as_outline(outline), group=int(group))
-        for n, (label, box, outline, group) in enumerate(
-            zip(objects.classes, objects.boxes, objects.outlines, objects.groups, strict=True)
-        )
-    ]
+    marks = to_items(sample.objects, classes, (f"f{n}" for n in count()), "file")
     marks += [Item(f"i{n}", "", as_box(box), "given", "file", "ignore") for n, box in enumerate(sample.ignore)]
     marks += [
         Item(f"d{n}", name, as_box(np.tile(point, 2)), "given", "file", "point")

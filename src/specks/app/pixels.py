@@ -11,7 +11,7 @@ from threading import Lock
 import cv2
 import numpy as np
 
-from specks.app.workspace import NotHere, Workspace
+from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
 from specks.images import Intensity, Source, View, open_image
 from specks.images.source import thinned
@@ -26,7 +26,7 @@ _BINS = 96
 
 @dataclass(frozen=True)
 class Levels:
-    """In the file's own values, such as Hounsfield units."""
+    """An image's histogram and display ranges, in the file's own values, such as Hounsfield units."""
 
     least: float
     most: float
@@ -64,7 +64,7 @@ class Pixels:
     def view(self, key: Key, span: Span | None = None) -> Iterator[View]:
         original = self._workspace.original(key)
         if original.path is None:
-            raise NotHere(f"{key[0]}: {original.failure}")
+            raise NotFound(f"{key[0]}: {original.failure}")
         file, settings = self._file(original.path), (original.picture.page, self._workspace.originals.depth, span)
         with file.lock:
             file.source = file.source or open_image(original.path, channel=self._workspace.opened.options.channel)
@@ -73,17 +73,17 @@ class Pixels:
             yield file.view
 
     def tile(self, key: Key, level: int, column: int, row: int, span: Span | None) -> np.ndarray:
-        """Level 0 is full size, and each further one halves it."""
+        """Read a tile of the image's pyramid. Level 0 is full size, and each further one halves it."""
         side = TILE << level
         with self.view(key, span) as view:
             x0, y0 = column * side, row * side
             x1, y1 = min(x0 + side, view.source.width), min(y0 + side, view.source.height)
             if x0 >= x1 or y0 >= y1:
-                raise NotHere(f"{key[0]} has no tile {column}, {row} at level {level}.")
+                raise NotFound(f"{key[0]} has no tile {column}, {row} at level {level}.")
             return view.read((x0, y0, x1, y1), (math.ceil((x1 - x0) / 2**level), math.ceil((y1 - y0) / 2**level)))
 
     def crop(self, key: Key, centre: tuple[float, float], side: float, turn: float, span: Span | None) -> np.ndarray:
-        """A square around `centre`, turned clockwise by `turn` degrees."""
+        """Read a square around `centre`, turned clockwise by `turn` degrees."""
         reach = math.ceil(side * 0.75) + 2
         x, y = round(centre[0]) - reach, round(centre[1]) - reach
         size = min(2 * reach, 2 * CROP)
@@ -118,6 +118,6 @@ class Pixels:
 
 
 def jpeg(pixels: np.ndarray) -> bytes:
-    """Fine enough, and with full colour resolution, that zooming in shows the image and not its compression."""
+    """Encode RGB pixels finely enough that zooming in shows the image and not its compression."""
     quality = [cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)[1].tobytes()

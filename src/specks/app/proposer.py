@@ -17,6 +17,8 @@ _PATIENCE = 5
 
 @dataclass
 class Proposing:
+    """The progress of a model over the folder."""
+
     running: bool = False
     done: int = 0
     total: int = 0
@@ -35,7 +37,7 @@ class Proposer:
         self.wanted: Key | None = None
 
     def use(self, model: Model) -> None:
-        """What this model has proposed already, in this review or an earlier one, is not worked out again."""
+        """Start proposing with a model. Images that already hold its proposals are skipped."""
         with self._lock:
             self._ended.set()
             self.predictor, self._workspace.model_classes = Predictor(model), model.card.classes
@@ -81,13 +83,13 @@ class Proposer:
         try:
             if original.path is None:
                 raise SpecksError(f"{key[0]}: {original.failure}")
-            found = predictor.find(original.path, original.picture.page, workspace.reader(pixel_size))
+            found = predictor.predict(original.path, original.picture.page, workspace.reader(pixel_size))
         except SpecksError as error:
             state.failed, state.error = state.failed + 1, state.error or str(error)
             return
         with workspace.lock:
             labels = [workspace.tally.totals[name].labels for name in predictor.classes]
         # Nothing is learnt from an image of the test split.
-        worth = 0 if original.split == "test" else usefulness(found.candidates, labels)
+        worth = 0 if original.split == "test" else usefulness(found.ranked, labels)
         if not ended.is_set():
-            workspace.propose(key, found.items, predictor.stamp(pixel_size), worth)
+            workspace.propose(key, predictor.proposals(found), predictor.stamp(pixel_size), worth)

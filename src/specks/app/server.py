@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from specks.app.guard import Guard
 from specks.app.routes import labels, models, pictures, results
 from specks.app.session import Session
-from specks.app.workspace import NotHere
+from specks.app.workspace import NotFound
 from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.labels.edits.changes import Conflict
@@ -60,7 +60,7 @@ class Review:
         self.close()
 
     def wait(self) -> None:
-        """Until another thread closes it, or Ctrl+C raises KeyboardInterrupt."""
+        """Block until another thread closes it, or Ctrl+C raises KeyboardInterrupt."""
         while self._thread.is_alive():
             self._thread.join(0.5)
 
@@ -71,7 +71,7 @@ class Review:
 
 
 def listen(port: int) -> socket.socket:
-    """Port 0 is any that is free."""
+    """Open a socket on the loopback address. Port 0 is any that is free."""
     try:
         listener = socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:
@@ -113,5 +113,5 @@ async def _refuse(_: Request, error: Exception) -> JSONResponse:
     detail = str(error)
     if isinstance(error, RequestValidationError):
         detail = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-    status = 409 if isinstance(error, Conflict) else 404 if isinstance(error, NotHere | FileNotFoundError) else 422
+    status = 409 if isinstance(error, Conflict) else 404 if isinstance(error, NotFound | FileNotFoundError) else 422
     return JSONResponse({"detail": printable(detail)}, status)

@@ -8,7 +8,7 @@ from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
 from specks.app.reporter import Reporter
 from specks.app.specimen import Specimens
-from specks.app.trainer import Trainer, Training
+from specks.app.trainer import Trainer, TrainingState
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
 from specks.inference.model import Model
@@ -20,7 +20,7 @@ _MANY_IMAGES = 500
 
 
 @dataclass(frozen=True)
-class State:
+class SessionState:
     folder: str
     edits: str
     is_results: bool
@@ -34,7 +34,7 @@ class State:
     notices: tuple[str, ...]
     model: str | None
     proposing: Proposing
-    training: Training
+    training: TrainingState
     cannot_train: str | None
     starts: list[str]
     chambers: dict[str, str]
@@ -60,14 +60,14 @@ class Session:
         self._starts = trainer.starts(model)
         self.proposer.use(model)
 
-    def state(self) -> State:
+    def state(self) -> SessionState:
         # Copied before the rest is read, so that a finished training is never shown beside the state from before it.
         training = replace(self.trainer.state)
         workspace, model = self.workspace, self.model
         sizes = (
             {name: round(size / model.card.scale, 1) for name, size in model.card.object_sizes.items()} if model else {}
         )
-        return State(
+        return SessionState(
             folder=printable(workspace.opened.folder.resolve().name),
             edits=printable(str(workspace.store.file.absolute())),
             is_results=workspace.run is not None,
@@ -87,6 +87,7 @@ class Session:
 
     def close(self) -> None:
         self.trainer.stop()
+        self.reporter.worker.stop()
         self.proposer.stop()
         self.pixels.close()
         self.workspace.store.close()

@@ -1,31 +1,33 @@
 """The Train button: `specks train` in the background, and the models that it leaves beside the edits."""
 
-import re
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock, Thread
-from typing import Literal
+from typing import Any, Literal
 
-from specks.app import commands
+import specks
+from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError, require_training
+from specks.core.progress import Progress
 from specks.inference.model import CARD, WEIGHTS, Model, bundled_names, open_model
 from specks.inference.record import fingerprint
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Settings
+from specks.training.settings import Start
 
 CURRENT, PRETRAINED, RANDOM = "current", "pretrained", "random"
 """The starts that are not the name of a bundled model."""
 
-_PROGRESS = re.compile(r"([A-Z][a-z -]+?) +(\d+)% (.*)")
-
 
 @dataclass
-class Training:
+class TrainingState(Progress):
+    """The progress of the latest training, as the page shows it."""
+
     phase: Literal["idle", "running", "finished", "stopped", "failed"] = "idle"
     task: str = ""
     fraction: float = 0
@@ -33,6 +35,12 @@ class Training:
     """How far it is, how well the model did, or why there is none."""
     warning: str | None = None
     log: list[str] = field(default_factory=list)
+
+    def say(self, message: str) -> None:
+        self.log.append(message)
+
+    def update(self, task: str, fraction: float, detail: str = "") -> None:
+        self.task, self.fraction, self.detail = task, fraction, detail
 
 
 def models_folder(edits: Path) -> Path:
@@ -52,18 +60,19 @@ def missing_extra() -> str | None:
 
 
 def starts(current: Model | None) -> list[str]:
-    """The best first."""
+    """List what training can start from, the best first."""
     bundled = [name for name in bundled_names() if _can_go_on(open_model(name))]
-    return [*[CURRENT] * _can_go_on(current), PRETRAINED, *bundled, RANDOM]
+    return [*([CURRENT] if _can_go_on(current) else []), PRETRAINED, *bundled, RANDOM]
 
 
 class Trainer:
+    """Runs one training at a time, in a worker process."""
+
     def __init__(self, workspace: Workspace, on_trained: Callable[[Model], None]) -> None:
         self._workspace, self._on_trained, self._lock = workspace, on_trained, Lock()
-        self._process: subprocess.Popen[str] | None = None
+        self._worker = Worker()
         self._thread: Thread | None = None
-        self._stopping = False
-        self.state = Training()
+        self.state = TrainingState()
 
     def start(self, minutes: float | None, steps: int | None, start: str | None, current: Model | None) -> None:
         self._workspace.wait()
@@ -75,29 +84,28 @@ class Trainer:
         if sum(picture.is_complete for picture in list(self._workspace.pictures.values())) < 2:
             raise SpecksError("Mark at least two images as done: one to learn from, and one to check the model on.")
         parent = {CURRENT: current and current.folder.absolute(), PRETRAINED: None, RANDOM: None}.get(start, start)
-        options = {"minutes": minutes, "steps": steps, "from": parent, "no_pretrained": start == RANDOM}
+        options = {
+            "minutes": minutes,
+            "steps": steps,
+            "from_model": parent,
+            "start": Start(no_pretrained=start == RANDOM),
+        }
         with self._lock:
             if self.state.phase == "running":
                 raise Conflict("A training is running already. Stop it, or wait for it.")
-            self.state, self._stopping = Training("running", "Starting"), False
+            self.state, self._worker = TrainingState("running", "Starting"), Worker()
             self._thread = Thread(target=self._run, args=(options,), daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
-        with self._lock:
-            self._stopping = True
-            if self._process:
-                self._process.terminate()
+        self._worker.stop()
         if self._thread:
             self._thread.join()
 
-    def _run(self, options: dict[str, object]) -> None:
+    def _run(self, options: dict[str, Any]) -> None:
         state = self.state
         try:
             model = self._train(options)
-            if model is None:
-                state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
-                return
             splits = model.read_record().images
             self._keep_splits(splits)
             self._on_trained(model)
@@ -105,49 +113,33 @@ class Trainer:
             ap50 = scores.ap50 if scores else None
             checked = "" if ap50 is None else f" AP50 {ap50:.2f} on the images held out ({len(splits['val'])})."
             state.phase, state.detail = "finished", f"Trained {model.name}.{checked}"
+        except Stopped:
+            state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
         except Exception as error:
             state.phase, state.detail = "failed", str(error)
             if not isinstance(error, SpecksError | OSError):
                 raise
 
-    def _train(self, options: dict[str, object]) -> Model | None:
-        edits, log = self._workspace.store.file, self.state.log
-        options = self._reading() | options
+    def _train(self, options: dict[str, Any]) -> Model:
+        workspace, edits = self._workspace, self._workspace.store.file
+        labels, results = workspace.label_options, workspace.opened.results
+        if results and not workspace.settings.pixel_size:
+            labels = replace(labels, pixel_size=labels.pixel_size or results.run.reader.pixel_size)
         models_folder(edits).mkdir(exist_ok=True)
         with TemporaryDirectory(prefix=".training-", dir=models_folder(edits)) as scratch:
-            options["out"] = out = Path(scratch, "model")
-            failed = self._follow(options)
-            if failed and not self._stopping and "could not be downloaded" in commands.last_words(log):
+            train = partial(specks.train, workspace.opened.folder, Path(scratch, "model"), labels=labels, **options)
+            try:
+                model = self._worker.call(train, self.state)
+            except SpecksError as error:
+                if "could not be downloaded" not in str(error):
+                    raise
                 self.state.warning = "The pretrained trunk could not be downloaded, so this began from random weights."
-                failed = self._follow(options | {"no_pretrained": True})
-            if self._stopping:
-                return None
-            if failed:
-                raise SpecksError(commands.last_words(log))
-            return open_model(out.rename(models_folder(edits) / f"round-{max(_rounds(edits), default=0) + 1}"))
-
-    def _reading(self) -> dict[str, object]:
-        workspace = self._workspace
-        given = workspace.opened.results and workspace.opened.results.run.reader.pixel_size
-        return {"pixel_size": None if workspace.settings.pixel_size else given} | commands.label_options(workspace)
-
-    def _follow(self, options: dict[str, object]) -> int:
-        state = self.state
-        with self._lock:
-            if self._stopping:
-                return 1
-            process = self._process = commands.start("train", self._workspace, options)
-        with process:
-            for line in process.stdout or ():
-                if progress := _PROGRESS.fullmatch(line.rstrip("\n")):
-                    state.task, state.fraction = progress[1], int(progress[2]) / 100
-                    state.detail = progress[3].strip().replace("  ", ", ")
-                elif line.strip() and not line.startswith("Wrote "):
-                    state.log.append(line.rstrip())
-        return process.returncode
+                model = self._worker.call(partial(train, start=Start(no_pretrained=True)), self.state)
+            number = max(_rounds(edits), default=0) + 1
+            return open_model(model.folder.rename(models_folder(edits) / f"round-{number}"))
 
     def _keep_splits(self, fingerprints: dict[str, tuple[str, ...]]) -> None:
-        """The next round goes on from this model, and must not be checked on what this one learnt from."""
+        """Store each image's split, so that no later round is validated on what this one learnt from."""
         workspace = self._workspace
         roles = {mark: split for split, own in fingerprints.items() for mark in own}
         splits = {}
@@ -172,5 +164,5 @@ def _rounds(edits: Path) -> dict[int, Path]:
 
 
 def _can_go_on(model: Model | None) -> bool:
-    """A model of two stages is trained on outlines, which are not drawn here."""
+    """Return whether a round can start from a model. One with a classifier needs other labels."""
     return model is not None and (model.folder / WEIGHTS).is_file() and not model.card.renames

@@ -16,7 +16,7 @@ MOST_PIXELS = 100_000_000
 
 @contextmanager
 def uploaded(content: BinaryIO, name: str | None) -> Iterator[Source]:
-    """Messages call the file by `name`, which has no part in where it is put."""
+    """Open an upload as an image. `name` is used in messages only, never as a path."""
     with TemporaryDirectory(prefix="specks-upload-") as folder:
         path = Path(folder, "upload.nii.gz" if content.read(2) == b"\x1f\x8b" else "upload")
         content.seek(0)

@@ -1,4 +1,4 @@
-"""Which image to label next."""
+"""Which image to label next: active learning by uncertainty sampling."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ FLOOR = 0.1
 
 
 def usefulness(found: Objects, labels: Sequence[int]) -> float:
-    """The model's doubt in one image, weighted to the classes that have few `labels` so far.
+    """Return the model's doubt in one image, weighted to the classes that have few `labels` so far.
 
     Doubt is the variance of being right, p(1 - p). Each class's sum enters by its root, so that a few doubts about
     several classes outrank a crowd of one.

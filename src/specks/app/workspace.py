@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from threading import Event, RLock
 
-from specks.app.originals import Opened, Original
+from specks.app.originals import Original, ReviewFolder
 from specks.app.tally import ClassCounts
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.inference.corrections import run_stamp
+from specks.labels import LabelOptions
 from specks.labels.edits.changes import Change, Conflict, changed, proposed
 from specks.labels.edits.records import ImageState, Item, Key, Settings, digest
 from specks.labels.edits.store import Store
@@ -17,12 +18,14 @@ from specks.labels.placing import IGNORE_NAMES
 LONGEST_CLASS_NAME = 80
 
 
-class NotHere(SpecksError):
+class NotFound(SpecksError):
     """A request names something that the folder does not hold."""
 
 
 class Workspace:
-    def __init__(self, opened: Opened, store: Store) -> None:
+    """The current state of every image of a folder. Threads may share it."""
+
+    def __init__(self, opened: ReviewFolder, store: Store) -> None:
         self.opened, self.store = opened, store
         self.run = run_stamp(opened.results) if opened.results else None
         self.originals = opened.listed()
@@ -71,11 +74,21 @@ class Workspace:
             named = [*self.originals.classes, *self.settings.classes, *self.model_classes, *self.tally.classes()]
         return list(dict.fromkeys(named))
 
+    @property
+    def label_options(self) -> LabelOptions:
+        """The options with which the API reads this folder and its edits."""
+        return replace(self.opened.options, edits=self.store.file.absolute())
+
+    @property
+    def report_options(self) -> LabelOptions:
+        """The same for a report. A run's own record says how its files were read."""
+        return replace(self.label_options, channel=None, plane=None) if self.run else self.label_options
+
     def original(self, key: Key) -> Original:
         if key not in self.originals.by_key and not self.loaded.is_set():
             self.wait()
         if key not in self.originals.by_key:
-            raise NotHere(f"The folder has no image {key[0]} with a frame {key[1]}.")
+            raise NotFound(f"The folder has no image {key[0]} with a frame {key[1]}.")
         return self.opened.confined(self.originals.by_key[key])
 
     def pixel_size(self, original: Original) -> float | None:
@@ -85,7 +98,7 @@ class Workspace:
         return ImageReader(channel=self.opened.options.channel, depth=self.originals.depth, pixel_size=pixel_size)
 
     def fresh(self, key: Key) -> ImageState:
-        """As the file of edits has it now, which another process may have written to."""
+        """Read an image's state again from the file of edits, which another process may have written to."""
         original = self.original(key)
         with self.lock:
             self._keep(picture := self._merged(original, self.store.picture(key)))
@@ -95,7 +108,7 @@ class Workspace:
         """Save all of a person's changes, or none."""
         self.wait()
         if len({change.key for change in changes}) < len(changes):
-            raise SpecksError("Give one change for each picture.")
+            raise SpecksError("Give one change for each image.")
         with self.lock:
             with self.store.transaction():
                 self.settings = self.store.settings()

@@ -1,38 +1,56 @@
 """Label and correct in the browser."""
 
-import webbrowser
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
 
 from specks.core.errors import SpecksError, require_extra
-from specks.inference.model import Model, open_model
 from specks.labels import LabelOptions
 
 if TYPE_CHECKING:
     from specks.app.server import Review
+    from specks.inference.model import Model
 
 
 def review(
     folder: str | Path,
     *,
-    model: str | Path | Model | None = None,
+    model: "str | Path | Model | None" = None,
     port: int = 0,
     browser: bool = True,
     follow_links: bool = False,
     labels: LabelOptions = LabelOptions(),
 ) -> "Review":
-    """Serve `folder` on this machine until the result is closed. Edits go to `labels.edits`, or into the folder.
+    """Label and correct in the browser.
 
-    With no `model`, the last one that was trained in this review makes the proposals.
+    The app is served on this machine only. Edits are saved as they are made, in the folder's `.specks`.
+
+    Args:
+        folder: Bare images, a labelled set, or the results of 'specks predict'.
+        model: Show this model's predictions as proposals. The default is the last one trained in this review.
+        port: The port on 127.0.0.1. With 0, any that is free.
+        browser: Open the link in the default browser.
+        follow_links: Also show files that links in the folder bring in from elsewhere.
+        labels: How to read the folder's labels, and where to keep the edits.
+
+    Returns:
+        The running server, with its `url`. It runs until `close()`, or the end of a `with` block.
+
+    Example:
+        >>> with specks.review("fields", model="my-model", browser=False) as review:
+        ...     print(review.url)
+        ...     review.wait()
     """
     require_extra("review", "Reviewing", "fastapi", "uvicorn", "python_multipart")
-    from specks.app.originals import Opened
+    import webbrowser
+
+    from specks.app.originals import ReviewFolder
     from specks.app.server import Review, listen
     from specks.app.session import Session
     from specks.app.trainer import latest_round
     from specks.app.workspace import Workspace
+    from specks.inference.model import open_model
     from specks.labels.edits.store import DEFAULT_PLACE, Store
 
     if labels.no_edits:
@@ -40,7 +58,7 @@ def review(
     edits = Path(labels.edits or Path(folder, DEFAULT_PLACE))
     model = model or latest_round(edits)
     proposing = open_model(model) if model else None
-    opened = Opened(Path(folder), labels, follow_links)
+    opened = ReviewFolder(Path(folder), labels, follow_links)
     with ExitStack() as undo:
         listener = undo.enter_context(listen(port))
         store = undo.enter_context(Store(edits, create=True))

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query
 
 from specks.app import answers
-from specks.app.gallery import Gallery, Shelf, gallery
+from specks.app.gallery import CropStatus, Gallery, gallery
 from specks.app.routes import Current, Which
-from specks.app.session import State
+from specks.app.session import SessionState
 from specks.labels.edits.changes import Change
 
 router = APIRouter(tags=["labels"])
@@ -17,7 +17,7 @@ PixelSize = Annotated[float | None, Body(gt=0, allow_inf_nan=False)]
 
 
 @router.get("/state")
-def get_state(session: Current) -> State:
+def get_state(session: Current) -> SessionState:
     """The classes and their counts, and how far training and proposing are."""
     return session.state()
 
@@ -35,7 +35,7 @@ def list_images(session: Current, since: int | None = None, wait: bool = True) -
 
 
 @router.get("/image")
-def get_image(session: Current, key: Which, wait: bool = True, shown: bool = False) -> answers.Image:
+def get_image(session: Current, key: Which, wait: bool = True, shown: bool = False) -> answers.ImageDetail:
     """One image with all its objects. With `shown`, the model turns to it next."""
     workspace = session.workspace
     if shown:
@@ -49,7 +49,7 @@ def get_image(session: Current, key: Which, wait: bool = True, shown: bool = Fal
 
 
 @router.post("/edits", responses={409: {"description": "Someone else has edited one of the images. Nothing is saved."}})
-def edit(session: Current, changes: Annotated[list[Change], Body(embed=True)]) -> list[answers.Image]:
+def edit(session: Current, changes: Annotated[list[Change], Body(embed=True)]) -> list[answers.ImageDetail]:
     """Save a person's changes to one image or several, all or none. They are on the disk when the answer comes."""
     return [answers.image(session.workspace, picture) for picture in session.workspace.edit(changes)]
 
@@ -57,7 +57,7 @@ def edit(session: Current, changes: Annotated[list[Change], Body(embed=True)]) -
 @router.get("/gallery")
 def get_gallery(
     session: Current,
-    shelf: Shelf = "unchecked",
+    shelf: CropStatus = "unchecked",
     label: str | None = None,
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
@@ -67,21 +67,21 @@ def get_gallery(
 
 
 @router.post("/classes")
-def add_class(session: Current, name: Annotated[str, Body(embed=True)]) -> State:
+def add_class(session: Current, name: Annotated[str, Body(embed=True)]) -> SessionState:
     session.workspace.add_class(name.strip())
     return session.state()
 
 
 @router.delete("/classes")
-def remove_class(session: Current, name: str) -> State:
-    """Only one that was added in the review and has no objects."""
+def remove_class(session: Current, name: str) -> SessionState:
+    """Remove a class that was added in the review and has no objects."""
     session.workspace.remove_class(name)
     return session.state()
 
 
 @router.put("/pixel-size")
-def set_pixel_size(session: Current, pixel_size: PixelSize = None, previous: PixelSize = None) -> State:
-    """Micrometres a pixel for the whole folder, or null for what the files say. `previous` is the value in force."""
+def set_pixel_size(session: Current, pixel_size: PixelSize = None, previous: PixelSize = None) -> SessionState:
+    """Micrometres per pixel for the whole folder, or null for what the files say. `previous` is the value in force."""
     session.workspace.set_pixel_size(pixel_size, previous)
     if session.model:
         session.use(session.model)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, UploadFile
 
-from specks.app.answers import Marked
+from specks.app.answers import Annotation
 from specks.app.routes import Current
-from specks.app.session import State
+from specks.app.session import SessionState
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
@@ -21,7 +21,7 @@ class UploadedFrame:
     frame: int
     flags: tuple[str, ...]
     """Such as `blank`. A low count in a flagged frame is no negative."""
-    objects: list[Marked]
+    objects: list[Annotation]
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,12 @@ def predict(
     workspace = session.workspace
     reader = ImageReader(channel=workspace.opened.options.channel, pixel_size=pixel_size)
     with uploaded(file.file, file.filename) as source:
-        found = [predictor.find(source.path, page, reader) for page in range(source.frames)]
-    counts = Counter(item.label for one in found for item in one.items)
-    frames = [UploadedFrame(page, one.flags, list(map(Marked.of, one.items))) for page, one in enumerate(found)]
+        found = [predictor.predict(source.path, page, reader) for page in range(source.frames)]
+    frames = [
+        UploadedFrame(page, one.flags, list(map(Annotation.of, predictor.proposals(one))))
+        for page, one in enumerate(found)
+    ]
+    counts = Counter(item.label for frame in frames for item in frame.objects)
     every = dict.fromkeys(predictor.classes, 0) | counts
     return UploadResult(predictor.model.name, source.width, source.height, every, frames)
 
@@ -56,13 +59,13 @@ def start_training(
     minutes: Annotated[float | None, Body(gt=0, allow_inf_nan=False)] = None,
     steps: Annotated[int | None, Body(gt=0)] = None,
     start: Annotated[str | None, Body(description="One of `starts` in /api/state. The default is the first.")] = None,
-) -> State:
+) -> SessionState:
     """Train on the finished images, and then propose objects for the rest. /api/state tells how far it is."""
     session.trainer.start(minutes, steps, start, session.model)
     return session.state()
 
 
 @router.delete("/training")
-def stop_training(session: Current) -> State:
+def stop_training(session: Current) -> SessionState:
     session.trainer.stop()
     return session.state()

@@ -1,6 +1,5 @@
 """A specimen's result, and the report."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
@@ -27,7 +26,7 @@ def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayNa
 @router.post("/report")
 def make_report(session: Current, assay: AssayName, quantities: Given) -> dict[str, str]:
     """Run `specks report` with the edits. It replaces the last report that was made here."""
-    session.reporter.make(assay, asdict(quantities))
+    session.reporter.make(assay, quantities)
     return {"folder": str(session.reporter.folder)}
 
 

@@ -76,12 +76,21 @@ def test_yolo_polygon(lab):
     np.testing.assert_allclose(lab.samples["a.jpg"].objects.outlines[0][0], [[10, 8], [50, 8], [10, 40]])
 
 
-def test_label_without_its_image_does_not_take_a_namesake(lab):
+@pytest.mark.parametrize("labels", ["one/labels", "labels/one", "One"])
+def test_label_without_its_image_does_not_take_a_namesake(lab, labels):
     lab.images("one/images/1.jpg", "two/images/2.jpg")
-    lab.text("one/labels/1.txt", LINE)
-    lab.text("one/labels/2.txt", LINE)
-    assert lab.found()["two/images/2.jpg"] is None
+    lab.text(f"{labels}/1.txt", LINE)
+    lab.text(f"{labels}/2.txt", LINE)
+    assert lab.found() == {"one/images/1.jpg": [("0", *BOX)], "two/images/2.jpg": None}
     assert lab.notes("missing-image")
+
+
+def test_split_words_and_foreign_paths_choose_among_namesakes(lab):
+    lab.images("train2017/1.jpg", "val2017/1.jpg", "p1/2.jpg", "p2/2.jpg", "annotations/overview.jpg")
+    box = {"category_id": 1, "bbox": [40, 30, 20, 20]}
+    lab.json("annotations/instances_val.json", coco(["1.jpg"], [{"image_id": 0, **box}], {1: "egg"}))
+    lab.json("annotations/more.json", coco(["D:\\lab\\P2\\2.png"], [{"image_id": 0, **box}], {1: "egg"}))
+    assert [name for name, objects in lab.found().items() if objects] == ["p2/2.jpg", "val2017/1.jpg"]
 
 
 @pytest.mark.parametrize("layout", ["{kind}/p{n}/1", "p{n}/{kind}/1"])

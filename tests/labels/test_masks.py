@@ -142,7 +142,7 @@ def test_folders_name_the_class_of_masks_only_where_files_repeat_them(lab):
 def test_pieces_are_the_connected_regions_and_outlines_follow_their_edges(new_lab, pixels):
     lab, pixels = new_lab(), np.pad(pixels, 1)
     lab.picture("m.png", pixels)
-    pieces = read_planes(lab.root / "m.png")[0].pieces
+    pieces = read_planes(lab.root / "m.png")[0].components
     numbers, _ = ndimage.label(pixels, np.ones((3, 3)))
     expected = [
         ((x.start, y.start, x.stop, y.stop), ndimage.binary_fill_holes(numbers == index).sum())

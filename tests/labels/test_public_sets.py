@@ -16,8 +16,8 @@ CIRCLES = {"columns": "image=1,class=3,x=5,y=6,radius=7", "origin": "bottom-left
         ("bccd", {}, {"train": 205, "val": 87, "test": 36}, 4406 - 2),  # Two boxes have no area.
         ("eggs", {}, {"train": 61, "val": 15, "test": 19}, 58),
         ("parasite-eggs-sample", {}, {None: 2}, 3),
-        ("busi", {}, {"train": 543, "val": 83, "test": 154}, 665),
-        ("idrid", {}, {"train": 54, "test": 27}, 16802),
+        pytest.param("busi", {}, {"train": 543, "val": 83, "test": 154}, 665, marks=pytest.mark.slow),
+        pytest.param("idrid", {}, {"train": 54, "test": 27}, 16802, marks=pytest.mark.slow),
         ("ct-nodules", {}, {"train": 170, "val": 21, "test": 45}, 259),
         ("mias", CIRCLES, {None: 216 - 4}, 119),  # Four abnormalities have no position.
         ("nih-chest", {}, {None: 12}, 12),

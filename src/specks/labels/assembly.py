@@ -1,4 +1,4 @@
-"""One folder's files as samples."""
+"""Build the samples of one folder from its images, labels and metadata."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,19 +7,21 @@ from pathlib import Path
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import open_image
+from specks.images.source import Source
 from specks.labels.class_folders import folder_tags, named_folders
+from specks.labels.class_lists import nearest_list
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_files import take_masks
-from specks.labels.marks import Entry, Mark
+from specks.labels.marks import ImageLabels, Mark
 from specks.labels.metadata import Metadata, read_metadata
 from specks.labels.names import folded, listed, natural, stem
-from specks.labels.placing import IGNORE_NAMES, Header, UnknownFrame, is_off_image, place, point_classes, was_resized
+from specks.labels.placing import IGNORE_NAMES, UnknownFrame, is_off_image, place, point_classes, was_resized
 from specks.labels.reading import ParsedLabels, read_labels
 
 
 @dataclass
 class Draft:
-    """A sample whose marks still go by name."""
+    """A sample whose classes are still names, not indices."""
 
     sample: Sample
     marks: list[Mark] = field(default_factory=list)
@@ -29,7 +31,7 @@ class Draft:
 
 @dataclass
 class Part:
-    """What one DATA holds."""
+    """The samples and classes of one DATA."""
 
     folder: Folder
     drafts: list[Draft]
@@ -46,66 +48,52 @@ def assemble(folder: Folder) -> Part:
     if options.labels_from:
         mask_files = [mask for mask in mask_files if mask.path.is_relative_to(options.labels_from)]
         folder.keep_images(image for image in folder.images if image.is_relative_to(folder.root))
-    reading = read_labels(folder, mask_files if options.format in (None, "masks") else [])
-    facts = read_metadata(folder, reading)
+    parsed = read_labels(folder, mask_files if options.format in (None, "masks") else [])
+    metadata = read_metadata(folder, parsed)
     folder.notes[:] = [
-        note for note in folder.notes if note.kind != "unread-file" or folder.root / note.file not in facts.sources
+        note for note in folder.notes if note.kind != "unread-file" or folder.root / note.file not in metadata.sources
     ]
-    has_labels = any(reading.entries.values()) or reading.sources or not reading.complete
+    has_labels = any(parsed.entries.values()) or parsed.found or not parsed.complete
     by_folders = options.format == "folders" or not (has_labels or options.format or options.labels_from)
     tags = folder_tags(folder) if by_folders else named_folders(folder)
     drafts: list[Draft] = []
     for image in folder.images:
-        if header := _header(folder, image):
-            blank = Sample(
-                folder.name(image),
-                image,
-                header.width,
-                header.height,
-                labelled=by_folders and image in tags,
-                tag=tags.get(image),
-                split=facts.splits.get(image),
-                pixel_size=options.pixel_size or facts.pixel_sizes.get(image) or header.pixel_size,
-            )
-            drafts += _frames(folder, blank, header, reading, facts)
+        try:
+            with open_image(image, channel=options.channel, plane=options.plane) as header:
+                size = options.pixel_size or metadata.pixel_sizes.get(image) or header.pixel_size
+                blank = Sample(folder.name(image), image, header.width, header.height, pixel_size=size)
+                blank = replace(blank, labelled=by_folders and image in tags, tag=tags.get(image))
+                drafts += _frames(folder, replace(blank, split=metadata.splits.get(image)), header, parsed, metadata)
+        except SpecksError as error:
+            folder.note("error", "broken-image", image, str(error).removeprefix(f"{image}: "))
     _leave_out_namesakes(folder, drafts)
     if by_folders and tags:
         classes = sorted(set(tags.values()), key=natural)
-        return Part(folder, drafts, classes, ["folders"], facts.columns, [tuple(classes)])
-    if not any(reading.entries.values()):
+        return Part(folder, drafts, classes, ["folders"], metadata.columns, [tuple(classes)])
+    if not any(parsed.entries.values()):
         message = "No labels were found. Give the folder that holds both images and labels, or pass --labels-from."
         folder.note("warning", "no-labels", folder.root, message)
-    elif options.missing_labels == "negative" and not reading.complete:
+    elif options.missing_labels == "negative" and not parsed.complete:
         message = "Images with no labels were not taken as negatives, as some labels could not be read."
         folder.note("warning", "missing-labels", folder.root, message)
-    lists = _class_lists(folder, reading, drafts)
-    return Part(folder, drafts, _classes(folder, lists, drafts), reading.formats, facts.columns, lists)
+    lists = _class_lists(folder, parsed, drafts)
+    return Part(folder, drafts, _classes(folder, lists, drafts), parsed.formats, metadata.columns, lists)
 
 
-def _header(folder: Folder, image: Path) -> Header | None:
-    try:
-        with open_image(image, channel=folder.options.channel, plane=folder.options.plane) as source:
-            identities = tuple(filter(None, (source.patient, source.series)))
-            return Header(source.width, source.height, source.frames, source.orientation, source.pixel_size, identities)
-    except SpecksError as error:
-        folder.note("error", "broken-image", image, str(error).removeprefix(f"{image}: "))
-        return None
-
-
-def _frames(folder: Folder, blank: Sample, header: Header, reading: ParsedLabels, facts: Metadata) -> Iterator[Draft]:
+def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels, metadata: Metadata) -> Iterator[Draft]:
     options, image = folder.options, blank.path
-    ties: list[Hashable] = [*facts.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
+    ties: list[Hashable] = [*metadata.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
     if not (options.group_column or options.group_pattern or options.group_every):
-        ties += [("identity", identity) for identity in header.identities]
-    entries = reading.entries.get(image, [])
+        ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
+    entries = parsed.entries.get(image, [])
     if options.plane is not None:
         entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
-    marks = _place_all(folder, image, entries, header, options.exif or facts.exif.get(image))
+    marks = _place_all(folder, image, entries, header, options.exif or metadata.exif.get(image))
     if options.exif and header.orientation != 1 and marks and any(marks.values()):
         message = f"It has EXIF orientation {header.orientation}. Check that its labels sit on its objects."
         folder.note("info", "exif-turned", image, message)
     spoken_for = {entry.frame or 0 for entry in entries if not entry.extra}
-    assumed = options.missing_labels == "negative" and reading.complete and bool(reading.formats)
+    assumed = options.missing_labels == "negative" and parsed.complete and bool(parsed.formats)
     for frame in range(header.frames):
         labelled = blank.labelled or (marks is not None and (frame in spoken_for or assumed))
         own = marks.get(frame, []) if marks and labelled else []
@@ -113,9 +101,9 @@ def _frames(folder: Folder, blank: Sample, header: Header, reading: ParsedLabels
 
 
 def _place_all(
-    folder: Folder, image: Path, entries: list[Entry], header: Header, exif: str | None
+    folder: Folder, image: Path, entries: list[ImageLabels], header: Source, exif: str | None
 ) -> dict[int, list[Mark]] | None:
-    """Marks by frame, or None with a note if any of the image's labels cannot be used."""
+    """Return an image's marks by frame, or None with a note if any of its labels cannot be used."""
     marks: dict[int, list[Mark]] = {}
     for entry in entries:
         try:
@@ -137,9 +125,9 @@ def _place_all(
     return marks
 
 
-def _check(entry: Entry, header: Header) -> None:
-    if entry.fault:
-        raise SpecksError(entry.fault)
+def _check(entry: ImageLabels, header: Source) -> None:
+    if entry.error:
+        raise SpecksError(entry.error)
     if entry.frame is None and header.frames > 1:
         raise SpecksError(f"The image has {header.frames} frames, and the labels name none. Choose one with --plane.")
     if not 0 <= (entry.frame or 0) < header.frames:
@@ -147,7 +135,7 @@ def _check(entry: Entry, header: Header) -> None:
 
 
 def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:
-    """A file outside the given splits with the name of a held-out image is likely its copy, and would be trained on."""
+    """Unlabel images in no split that have the name of a held-out image, as they are likely its copies."""
     if not any(draft.sample.split == "train" for draft in drafts):
         return
     held = {folded(stem(d.sample.path)): d.sample for d in drafts if d.sample.split in ("val", "test")}
@@ -161,18 +149,18 @@ def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:
             folder.note("warning", "namesake", draft.sample.path, message)
 
 
-def _class_lists(folder: Folder, reading: ParsedLabels, drafts: list[Draft]) -> list[tuple[str, ...]]:
-    """Those of the label files, or else one that lies beside them and names every class."""
-    lists = list(dict.fromkeys(entry.classes for own in reading.entries.values() for entry in own if entry.classes))
+def _class_lists(folder: Folder, parsed: ParsedLabels, drafts: list[Draft]) -> list[tuple[str, ...]]:
+    """Return the label files' lists of classes, or else one that lies beside them and names every class."""
+    lists = list(dict.fromkeys(entry.classes for own in parsed.entries.values() for entry in own if entry.classes))
     boxed = {mark.name for draft in drafts for mark in draft.marks if mark.kind == "object"}
-    beside = folder.class_list(folder.root / "_")
+    beside = nearest_list(folder.class_lists, folder.root)
     if not lists and beside and boxed <= set(beside.names.values()):
         return [tuple(beside.names.values())]
     return lists
 
 
 def _classes(folder: Folder, lists: list[tuple[str, ...]], drafts: list[Draft]) -> list[str]:
-    """In the order of the files' own lists, and otherwise by name."""
+    """Return the classes in the order of the files' own lists, and otherwise by name."""
     marks = [mark for draft in drafts for mark in draft.marks]
     boxed = {mark.name for mark in marks if mark.kind == "object"}
     declared = [name for names in lists for name in names]

@@ -9,7 +9,7 @@ _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data"}
 
 
 def folder_tags(folder: Folder) -> dict[Path, str]:
-    """Each image's innermost folder that is no split or mere container, if that makes two classes or more."""
+    """Return each image's innermost folder that is no split or container, if that makes two classes or more."""
     names = {}
     for parent in {image.parent for image in folder.images}:
         telling = [part for part in folder.parts(parent) if folded(part) not in _CONTAINERS and not split_in([part])]
@@ -21,7 +21,7 @@ def folder_tags(folder: Folder) -> dict[Path, str]:
 
 
 def named_folders(folder: Folder) -> dict[Path, str]:
-    """Class folders beside other labels, where folders more often stand for patients or days.
+    """Return class folders beside other labels, where folders more often stand for patients or days.
 
     They count only if no folder is numbered and the files repeat its name, as `benign/benign (1).png` does.
     """

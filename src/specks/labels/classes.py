@@ -1,4 +1,4 @@
-"""Renaming, merging, dropping and ignoring classes."""
+"""Rename, merge, drop and ignore classes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from specks.labels.options import LabelOptions
 
 
 def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Collection[str]]) -> dict[str, str]:
-    """The commonest spelling for each other one of a class, such as `egg` for `Egg`.
+    """Map each rarer spelling of a class to its commonest, such as `Egg` to `egg`.
 
     Names that one of `lists` holds side by side, such as `AA` and `Aa`, are meant to differ.
     """
@@ -24,7 +24,7 @@ def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Colle
 
 
 class ClassMap:
-    """What the options make of each class. They may call it by its own name or by its new one."""
+    """The effect of the class options on each class, which they may call by its old or its new name."""
 
     def __init__(self, options: LabelOptions, known: Collection[str], respelt: Mapping[str, str]) -> None:
         self._options, self._renames, self._respelt = options, options.renames(), respelt

@@ -42,7 +42,7 @@ PIXEL_SIZE = {
 
 
 def mapped(options: LabelOptions) -> dict[str, str]:
-    """Headings or column numbers by role, from `--columns`."""
+    """Parse `--columns` into a heading or column number for each role."""
     pairs = {}
     for item in filter(str.strip, (options.columns or "").split(",")):
         role, _, column = (part.strip() for part in item.partition("="))
@@ -65,7 +65,7 @@ def known_headings(options: LabelOptions) -> list[str]:
 
 
 def roles_in(sheet: Sheet, options: LabelOptions) -> dict[str, int]:
-    """Column positions by role. The option's mapping holds for the tables that have all of its columns."""
+    """Return column positions by role. `--columns` applies to the tables that have all of its columns."""
     width = max((len(row.cells) for row in sheet.rows), default=0)
     chosen: dict[str, int] = {}
     for role, name in mapped(options).items():

@@ -12,13 +12,13 @@ from specks.core.output import MANIFEST
 from specks.images import find_images, is_image
 from specks.images.files import LITTER_FOLDERS
 from specks.images.formats import LITTER
-from specks.labels.documents import Document
+from specks.labels.class_lists import YAML, read_class_list
 from specks.labels.folder import Folder
 from specks.labels.names import listed
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import SHEET_SUFFIXES
 
-LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", ".yaml", ".yml"}
+LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", *YAML}
 _LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")
 """A label file in such a folder has its images further up. From any other, that could be a search of the whole disk."""
 _NO_DATA = ("", ".md", ".raw", ".zraw", ".cache")
@@ -26,25 +26,23 @@ _NO_DATA = ("", ".md", ".raw", ".zraw", ".cache")
 
 
 def discover(data: Path, options: LabelOptions) -> Folder:
-    """The folder's `options.labels_from` is absolute, and is DATA itself where that is a label file."""
+    """List the images and other files of DATA. If DATA is a label file, it becomes `options.labels_from`."""
     for path in filter(None, (data, options.labels_from)):
         if not Path(path).exists():
             raise SpecksError(f"{path} does not exist. Give a folder of images and labels, or its label file.")
     root = _absolute(data)
     labels = _absolute(options.labels_from) if options.labels_from else None
     config = []
-    if root.is_file():
-        if root.suffix.lower() not in LABEL_SUFFIXES:
-            raise SpecksError(
-                f"{data} is not a label file that specks reads. Give the folder, or a table as CSV or xlsx."
-            )
-        if root.suffix.lower() in (".yaml", ".yml"):
-            config, root = [root], _described(root)
-        else:
-            labels = labels or root
+    if root.is_file() and root.suffix.lower() not in LABEL_SUFFIXES:
+        raise SpecksError(f"{data} is not a label file that specks reads. Give the folder, or a table as CSV or xlsx.")
+    if root.is_file() and root.suffix.lower() in YAML:
+        described = read_class_list(root)
+        stated = root.parent / str(described.config.get("path", "") if described else "")
+        config, root = [root], _absolute(stated) if stated.is_dir() else root.parent
+    elif root.is_file():
+        labels, root = labels or root, root.parent
+        while _LABEL_FOLDER.search(root.name) and not find_images([root]):
             root = root.parent
-            while _LABEL_FOLDER.search(root.name) and not find_images([root]):
-                root = root.parent
     images, files = _contents(root)
     if not images:
         raise SpecksError(
@@ -62,7 +60,7 @@ def discover(data: Path, options: LabelOptions) -> Folder:
     others = {path for path in files if path.suffix.lower() not in LABEL_SUFFIXES and path != labels}
     files = [path for path in files if path.name != MANIFEST and path not in others]
     if config:
-        files = config + [path for path in files if path.suffix.lower() not in (".yaml", ".yml")]
+        files = config + [path for path in files if path.suffix.lower() not in YAML]
     folder = Folder(root, images, files, replace(options, labels_from=labels))
     for output in sorted(outputs):
         folder.note("warning", "specks-output", output, "Passed over, as specks wrote it. Give it as DATA to read it.")
@@ -81,24 +79,12 @@ def _note_others(folder: Folder, paths: list[Path]) -> None:
 
 
 def _absolute(path: Path) -> Path:
-    """Links are kept, so that a linked image stays beside its labels."""
+    """Make a path absolute without resolving links, so that a linked image stays beside its labels."""
     return Path(os.path.normpath(Path(path).absolute()))
 
 
-def _described(config: Path) -> Path:
-    """The folder of a YOLO configuration: where its `path` points if that exists on this computer."""
-    try:
-        content = Document(config).yaml
-    except SpecksError as error:
-        raise SpecksError(f"{config}: {error}") from None
-    stated = content.get("path") if isinstance(content, dict) else None
-    if isinstance(stated, str) and (config.parent / stated).is_dir():
-        return _absolute(config.parent / stated)
-    return config.parent
-
-
 def _contents(root: Path) -> tuple[list[Path], list[Path]]:
-    """The images, and the other files."""
+    """Return the images and the other files under a folder."""
     images = [image.path for image in find_images([root])]
     known = set(images)
     return images, [path for path in _files(root) if path not in known and path.is_file()]

@@ -17,7 +17,7 @@ _TOO_DEEP = "It is nested hundreds of levels deep, which no label format is. Exp
 
 
 class Document:
-    """Each property raises `SpecksError` with the cause; the caller adds the file's name."""
+    """Lazy parsers of one file. Each raises `SpecksError` with the cause; the caller adds the file's name."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -67,7 +67,7 @@ class Document:
 
     @cached_property
     def yaml(self) -> Any:
-        """Every scalar stays text, so that a class called `no` or `01` keeps its name."""
+        """The content with every scalar as text, so that a class called `no` or `01` keeps its name."""
         try:
             return yaml.load(self._bytes(MAX_YAML_BYTES), yaml.BaseLoader)
         except RecursionError:

@@ -4,132 +4,101 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
-from urllib.parse import unquote
+from typing import Literal
 
 from specks.core.dataset import Note
 from specks.core.errors import SpecksError
-from specks.labels.class_lists import ClassList, is_class_list, nearest, read_class_list
+from specks.labels.class_lists import ClassList, is_class_list, read_class_list
 from specks.labels.columns import known_headings
-from specks.labels.names import folded, listed, shared_start, split_in, stem
+from specks.labels.names import folded, listed, says_labels, shared_start, split_in, stem
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import Sheet, read_sheet
 
-_FEW = 8
-
-
-class ImageMatch(NamedTuple):
-    image: Path
-    exact: bool
-    """The reference is the image's path."""
-    nearness: tuple[int, int]
-    """How many leading folders, and then how many folder names, the image shares with the file that names it."""
-
 
 class Folder:
+    """The images and other files under `root`, and the notes that reading them gives."""
+
     def __init__(self, root: Path, images: Sequence[Path], files: Sequence[Path], options: LabelOptions) -> None:
         self.root, self.files, self.options = root, files, options
         self.notes: list[Note] = []
         self._sheets: dict[Path, Sheet] = {}
-        self.nearness = cache(self._measure)
         self.keep_images(images)
 
     def keep_images(self, images: Iterable[Path]) -> None:
+        """Replace the list of images, and index them by name and by folder."""
         self.images = list(images)
-        self._homes = {image.parent for image in self.images}
-        self._places: dict[str, dict[Path | str, list[Path]]] = {}
-        self._called: dict[str, list[Path]] = defaultdict(list)
+        self._called: dict[str, set[Path]] = defaultdict(set)
+        self._under: dict[str, set[Path]] = defaultdict(set)
         for image in self.images:
             for name in {image.name, image.stem, stem(image)}:
-                self._called[folded(name)].append(image)
+                self._called[folded(name)].add(image)
+            for name in self._places(image.parent):
+                self._under[name].add(image)
+        for name in [name for name in self._called if name.isdecimal()]:
+            # A spreadsheet drops the leading zeros of a numeric name.
+            self._called[f"/{int(name)}"] |= self._called[name]
 
     def name(self, path: Path) -> str:
+        """Return a path as notes and samples show it: relative to the root, with forward slashes."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def parts(self, path: Path) -> tuple[str, ...]:
-        """The names below the root, or below the folder that a path outside shares with it."""
+        """Return the names below the root, or below the folder that a path outside shares with it."""
         return path.parts[shared_start(path.parts, self.root.parts) :]
 
     def note(self, level: Literal["info", "warning", "error"], kind: str, path: Path, message: str) -> None:
         self.notes.append(Note(level, kind, self.name(path), message))
+
+    def note_missing(self, source: Path, names: Sequence[str]) -> None:
+        """Warn that `source` names images that are not in the data set, if there are any."""
+        if names:
+            self.note("warning", "missing-image", source, f"{len(names)} of its images are not here: {listed(names)}.")
 
     def sheet(self, path: Path) -> Sheet:
         if path not in self._sheets:
             self._sheets[path] = read_sheet(path, known_headings(self.options))
         return self._sheets[path]
 
-    def class_list(self, path: Path) -> ClassList | None:
-        """The list of classes that holds for a label file."""
-        return nearest(self._class_lists, path.parent)
-
     @cached_property
-    def _class_lists(self) -> list[ClassList]:
+    def class_lists(self) -> list[ClassList]:
         return list(filter(None, map(read_class_list, filter(is_class_list, self.files))))
 
-    def called(self, name: str) -> list[Path]:
-        """The images with this file name, with or without its extension."""
-        return self._called.get(folded(name), [])
+    def called(self, name: str) -> set[Path]:
+        """Return the images with this file name, with or without its extension."""
+        return self._called.get(folded(name), set())
 
-    def match(self, reference: str, source: Path) -> ImageMatch | None:
-        """The image that `source` means by `reference`, which may be a bare name or a path on another computer."""
+    def match(self, reference: str, source: Path) -> Path | None:
+        """Return the image that the label file `source` means by `reference`, or None if it is not here.
+
+        A label names its image by file name, in any letter case, with any extension or none. A path that leads to an
+        image of that name, from the label file or from DATA, settles it. Otherwise the image must lie under every
+        folder, in that path or in the label file's own, whose name also holds images: `p1/labels/1.txt` and
+        `labels/p1/1.txt` take only an image under `p1`, and `Training/` counts as `train/`. A folder named like
+        `labels`, and a split in the label file's name, only break ties. If several images still fit, it is an error.
+        """
         *folders, name = [part for part in re.split(r"[\\/]", reference) if part not in ("", ".")] or [""]
-        # Images are often re-saved in another format after they were labelled.
-        spellings = [name, unquote(name), re.sub(r"\.[A-Za-z]\w{1,3}$", "", name)]
-        if name.isdecimal():
-            # A spreadsheet drops the leading zeros of a numeric name.
-            spellings += ["0" * zeros + name for zeros in range(1, 12)]
-        if (spelling := next(filter(self.called, spellings), None)) is None:
-            return None
-        candidates = self.called(spelling)
-        if len(candidates) == 1 and not folders:
-            return ImageMatch(candidates[0], False, self.nearness(candidates[0].parent, source.parent))
-        homes = {Path(os.path.normpath(base.joinpath(*folders))) for base in (source.parent, self.root) if folders}
-        if len(candidates) > _FEW:
-            candidates = self._likeliest(spelling, source, homes, folders)
-        stated = [folded(part) for part in reversed(folders)]
-        split = split_in([*self.parts(source.parent), source.stem if source.stem != name else "", *folders])
-
-        def rank(image: Path) -> tuple[bool, int, bool, tuple[int, int], bool, bool]:
-            actual = [folded(part) for part in reversed(self.parts(image.parent))]
-            return (
-                image.parent in homes,
-                shared_start(stated, actual),
-                split is not None and split == split_in(self.parts(image.parent)),
-                self.nearness(image.parent, source.parent),
-                name in (image.name, image.stem),
-                image.parent == source.parent,
-            )
-
-        ranks = {image: rank(image) for image in candidates}
-        best = max(ranks.values())
-        winners = [image for image in candidates if ranks[image] == best]
-        if len(winners) > 1:
+        found = self.called(name) or self.called(stem(Path(name)))
+        if not found and name.isdecimal():
+            found = self.called(f"/{int(name)}")
+        for base in (source.parent, self.root) if folders else (source.parent,):
+            if exact := found & self._under.get(Path(os.path.normpath(base.joinpath(*folders))).as_posix(), set()):
+                found = exact
+                break
+        else:
+            for place in [*map(folded, folders), *self._places(source.parent)[1:]]:
+                if place in self._under and ((narrowed := found & self._under[place]) or not says_labels(place)):
+                    found = narrowed
+            found = found & self._under.get(f"split/{split_in([source.stem])}", set()) or found
+        if len(found) > 1:
             raise SpecksError(
-                f"'{reference}' may mean any of {listed([self.name(image) for image in winners])}. "
+                f"'{reference}' may mean any of {listed(sorted(map(self.name, found)))}. "
                 "Give the image's folder and extension, or rename the images."
             )
-        # A missing patient2/1.jpg is not patient1/1.jpg.
-        if not best[0] and homes & self._homes:
-            return None
-        return ImageMatch(winners[0], best[0], best[3])
+        return next(iter(found), None)
 
-    def _likeliest(self, name: str, source: Path, homes: set[Path], folders: list[str]) -> list[Path]:
-        """A short list, so that a `1.png` for each of a thousand patients does not cost a million comparisons."""
-        if (name := folded(name)) not in self._places:
-            self._places[name] = defaultdict(list)
-            for image in self.called(name):
-                keys: list[Path | str] = [*image.parents, *set(map(folded, self.parts(image.parent)))]
-                for place in keys:
-                    self._places[name][place].append(image)
-        places = self._places[name]
-        if exact := [image for home in homes for image in places.get(home, ()) if image.parent == home]:
-            return exact
-        below = next((places[parent] for parent in source.parents if parent in places), self.called(name))
-        named = [places[part] for part in map(folded, folders or self.parts(source.parent)) if part in places]
-        return min([*named] if folders and named else [below, *named], key=len)
-
-    def _measure(self, first: Path, second: Path) -> tuple[int, int]:
-        shared = set(map(folded, self.parts(first))) & set(map(folded, self.parts(second)))
-        return shared_start(first.parts, second.parts), len(shared)
+    def _places(self, folder: Path) -> list[str]:
+        """Return the keys under which a folder's images are indexed: its path, its names and its split."""
+        parts = self.parts(folder)
+        return [folder.as_posix(), *map(folded, parts), *([f"split/{split}"] if (split := split_in(parts)) else [])]

@@ -1,4 +1,4 @@
-"""Several folders as one data set, with the options on classes applied."""
+"""Merge several folders into one data set, and apply the class options."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,14 +22,18 @@ def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Datase
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
     mapped(options)
-    parts = [read_part(path, options) for path in data]
+    return merge_parts([read_part(path, options) for path in data], options, mixed)
+
+
+def merge_parts(parts: list[Part], options: LabelOptions, mixed: bool = False) -> Dataset:
+    """Merge what each DATA holds by class name, and apply the class options."""
     _check(parts, options, mixed)
     named = [name for part in parts for name in part.classes]
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
     respelt = spellings(named, marked, [names for part in parts for names in part.lists])
-    fates = ClassMap(options, list(dict.fromkeys(named + marked)), respelt)
-    kept = [name for name in named if not fates.dropped(name) and not fates.ignored(name)]
-    classes = {name: index for index, name in enumerate(dict.fromkeys(map(fates.merged, kept)))}
+    class_map = ClassMap(options, list(dict.fromkeys(named + marked)), respelt)
+    kept = [name for name in named if not class_map.dropped(name) and not class_map.ignored(name)]
+    classes = {name: index for index, name in enumerate(dict.fromkeys(map(class_map.merged, kept)))}
 
     drafts: dict[tuple[Path, int], Draft] = {}
     notes = [
@@ -38,13 +42,13 @@ def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Datase
         if odd not in options.renames()
     ]
     prefixes = _prefixes([part.folder.root for part in parts])
-    for path, part, prefix in zip(data, parts, prefixes, strict=True):
-        numbers = {name: classes[fates.merged(name)] for name in part.classes if name in kept}
+    for part, prefix in zip(parts, prefixes, strict=True):
+        numbers = {name: classes[class_map.merged(name)] for name in part.classes if name in kept}
         # A folder called `test` is a split only beside others: alone, it is all the data there is.
         split = split_named(part.folder.root.name) if prefix and not options.resplit else None
         for draft in part.drafts:
-            sample = _finished(draft, part, fates, numbers)
-            sample = replace(sample, split=sample.split or split, source=prefix.rstrip("/") or path.resolve().name)
+            sample = _finished(draft, part, class_map, numbers)
+            sample = replace(sample, split=sample.split or split, source=prefix.rstrip("/") or part.folder.root.name)
             # One image may come through two DATA, such as two label files beside one folder of images.
             earlier = drafts.get(key := (sample.path, sample.frame))
             if earlier is None or (sample.labelled and not earlier.sample.labelled):
@@ -69,7 +73,7 @@ def _check(parts: list[Part], options: LabelOptions, mixed: bool) -> None:
 
 
 def _prefixes(roots: list[Path]) -> list[str]:
-    """As few of each folder's last names as keep the folders apart."""
+    """Return for each folder as few of its last names as tell the folders apart."""
     if len(set(roots)) == 1:
         return [""] * len(roots)
     tails = [root.parts[max(shared_start(*(root.parts for root in roots)) - 1, 0) :] for root in roots]
@@ -78,16 +82,16 @@ def _prefixes(roots: list[Path]) -> list[str]:
     return ["".join(f"{name}/" for name in tail if name != Path(name).anchor) for tail in tails]
 
 
-def _finished(draft: Draft, part: Part, fates: ClassMap, numbers: dict[str, int]) -> Sample:
+def _finished(draft: Draft, part: Part, class_map: ClassMap, numbers: dict[str, int]) -> Sample:
     sample, folder = draft.sample, part.folder
     if sample.tag is not None:
         if part.formats != ["folders"]:
-            sample = replace(sample, tag=fates.renamed(sample.tag))
+            sample = replace(sample, tag=class_map.renamed(sample.tag))
         elif sample.tag in numbers:
-            sample = replace(sample, tag=fates.merged(sample.tag))
+            sample = replace(sample, tag=class_map.merged(sample.tag))
         else:
             sample = replace(sample, tag=None, labelled=False)
-    marks = [mark for mark in draft.marks if mark.kind == "ignore" or not fates.dropped(mark.name)]
+    marks = [mark for mark in draft.marks if mark.kind == "ignore" or not class_map.dropped(mark.name)]
     if unplaced := sorted({mark.name for mark in marks if mark.kind == "unplaced"}):
         message = f"Left out: it holds {listed(unplaced)} with no position, so it is neither complete nor a negative."
         folder.note("warning", "no-position", sample.path, message)
@@ -96,7 +100,7 @@ def _finished(draft: Draft, part: Part, fates: ClassMap, numbers: dict[str, int]
         return sample
 
     def settled(mark: Mark) -> Mark:
-        ignored = mark.kind == "object" and mark.name in part.classes and fates.ignored(mark.name)
+        ignored = mark.kind == "object" and mark.name in part.classes and class_map.ignored(mark.name)
         return mark._replace(kind="ignore") if ignored else mark
 
     warn = partial(_warn, part, sample)
@@ -104,7 +108,7 @@ def _finished(draft: Draft, part: Part, fates: ClassMap, numbers: dict[str, int]
     if not (len(filled.objects) or len(filled.points) or len(filled.ignore)) and any(m.kind == "object" for m in marks):
         warn("no-position", "Left out: none of its objects has a usable box, so it is not a negative.")
         return replace(sample, labelled=False)
-    return replace(filled, point_classes=tuple(map(fates.renamed, filled.point_classes)))
+    return replace(filled, point_classes=tuple(map(class_map.renamed, filled.point_classes)))
 
 
 def _warn(part: Part, sample: Sample, kind: str, message: str) -> None:
@@ -112,7 +116,7 @@ def _warn(part: Part, sample: Sample, kind: str, message: str) -> None:
 
 
 def _grouped(drafts: list[Draft]) -> tuple[Sample, ...]:
-    """Groups that only a file's own tags make are numbered, so that no patient's identifier is shown."""
+    """Give linked samples one group. Groups from a file's tags are numbered, to hide patients' identifiers."""
     samples = [draft.sample for draft in drafts]
     taken = {tie for draft in drafts for tie in draft.ties if isinstance(tie, str)}
     numbered = (name for number in range(1, 2 * len(drafts) + len(taken)) if (name := f"group {number}") not in taken)

@@ -1,4 +1,4 @@
-"""What a reader hands over: labels as their file states them, before they meet an image."""
+"""Labels as their file states them, before they are matched to an image."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from specks.core.errors import SpecksError
+from specks.core.geometry import bounds
 from specks.labels.names import tidy
 
 UNNAMED = "object"
@@ -28,8 +29,8 @@ class Mark(NamedTuple):
 
 
 @dataclass(eq=False)
-class Entry:
-    """What one file says about one picture."""
+class ImageLabels:
+    """The labels that one file gives one image or frame."""
 
     source: Path
     image: str | Path
@@ -44,23 +45,30 @@ class Entry:
     """y is measured from the bottom."""
     sidecar: bool = False
     """The file is about this image alone, and is named after it."""
-    alias: str | None = None
+    alias: str = ""
     """Another name to try when no image is called `image`."""
     extra: bool = False
     """Adds to the image's labels, and does not make it a labelled image."""
     classes: tuple[str, ...] = ()
     """The file's list of classes, in its order."""
-    fault: str | None = None
+    error: str | None = None
     """Why the labels cannot be trusted."""
+    format: str = ""
+    """Empty for a file that is too broken to tell."""
+
+    @property
+    def origin(self) -> Path:
+        """The file, or for a sidecar its folder, which notes about many images name."""
+        return self.source.parent if self.sidecar else self.source
 
     @contextmanager
     def reading(self, where: str) -> Iterator[None]:
-        """Keep a malformed record from costing more than its own image."""
+        """Record a malformed record as the error of this image alone."""
         try:
             with well_formed(where):
                 yield
         except SpecksError as error:
-            self.fault = self.fault or str(error)
+            self.error = self.error or str(error)
 
 
 @contextmanager
@@ -93,7 +101,7 @@ def class_name(value: Any) -> str:
 
 
 def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """None where a tool wrote zero or nothing."""
+    """Return the image size that a label file records, or None where it is zero or absent."""
     try:
         size = number(width), number(height)
     except ValueError:
@@ -102,15 +110,11 @@ def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 
 def vertices(values: Any) -> np.ndarray:
-    """(K, 2) from pairs or from a flat list."""
+    """Return (K, 2) vertices from pairs or from a flat list."""
     array = np.asarray(values, np.float64)
     if array.size % 2 or not array.size or not (np.abs(array) < 1e12).all():
         raise ValueError("a shape's coordinates are not pairs of numbers")
     return array.reshape(-1, 2)
-
-
-def bounds(points: np.ndarray) -> tuple[float, ...]:
-    return (*points.min(0).tolist(), *points.max(0).tolist())
 
 
 def box(name: str, corners: Iterable[Any]) -> Mark:
@@ -125,13 +129,14 @@ def point(name: str, x: Any, y: Any) -> Mark:
 
 
 def polygon(name: str, pieces: Sequence[Any]) -> Mark:
+    """Build an object from one or more rings of vertices, open or closed."""
     rings = [vertices(piece) for piece in pieces]
     rings = [ring[:-1] if len(ring) > 1 and (ring[0] == ring[-1]).all() else ring for ring in rings]
-    return Mark(name, bounds(np.concatenate(rings)), outline=tuple(ring for ring in rings if len(ring) > 2))
+    return Mark(name, tuple(bounds(np.concatenate(rings))), outline=tuple(ring for ring in rings if len(ring) > 2))
 
 
-def turned(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:
-    """Turned clockwise on the screen."""
+def rotated(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:
+    """Rotate (K, 2) points about a centre, clockwise on the screen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return (points - about) @ np.array([[cos, sin], [-sin, cos]]) + about
 

@@ -1,9 +1,9 @@
-"""What a data set says about its images besides their labels: split, group, pixel size and EXIF frame."""
+"""Read a data set's metadata: each image's split, group, pixel size and EXIF frame."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,12 +17,11 @@ from specks.labels.reading import ParsedLabels
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 
 _Splits = dict[Path, set[str]]
-_NO_SPLIT = ("trainval", "")
 
 
 @dataclass
 class Metadata:
-    """Each by image."""
+    """Splits, groups, pixel sizes and EXIF frames, by image."""
 
     splits: dict[Path, str] = field(default_factory=dict)
     groups: dict[Path, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -33,10 +32,9 @@ class Metadata:
     """The options that name a column which some sheet has."""
 
 
-def read_metadata(folder: Folder, reading: ParsedLabels) -> Metadata:
-    """Raises where a file of splits is broken, as going on without it would put test images into training."""
-    facts, options = Metadata(), folder.options
-    by_sheet = []
+def read_metadata(folder: Folder, parsed: ParsedLabels) -> Metadata:
+    """Read the metadata. A broken file of splits raises, as test images would otherwise go into training."""
+    metadata, options, by_sheet = Metadata(), folder.options, []
     for path in sorted(folder.files, key=lambda path: not _is_split_sheet(path)):
         if path.suffix.lower() not in SHEET_SUFFIXES or folder.called(path.stem):
             continue
@@ -46,35 +44,29 @@ def read_metadata(folder: Folder, reading: ParsedLabels) -> Metadata:
             if _is_split_sheet(path) and not options.resplit:
                 raise SpecksError(f"{path}: {error}") from None
             continue
-        by_sheet.append(_read_sheet(folder, sheet, facts))
+        by_sheet.append(_read_sheet(folder, sheet, metadata))
     if not options.resplit:
         by_folder = {image: {split} for image in folder.images if (split := split_in(folder.parts(image.parent)))}
-        for source in (*by_sheet, _configured(folder), _lists(folder), reading.splits, by_folder):
-            _adopt(folder, source, facts)
+        for source in (*by_sheet, _configured(folder), _lists(folder), parsed.splits, by_folder):
+            for image in sorted(source.keys() - metadata.splits.keys()):
+                # An image in two splits of one source is never scored as unseen.
+                metadata.splits[image], *others = sorted(source[image], key=SPLITS.index)
+                if others:
+                    message = f"It is in {others[0]} too, and was kept in {metadata.splits[image]} alone."
+                    folder.note("warning", "two-splits", image, message)
     if options.group_pattern or options.group_every:
-        _group_by_name(folder, facts)
-    return facts
+        _group_by_name(folder, metadata)
+    return metadata
 
 
 def _is_split_sheet(path: Path) -> bool:
     return path.stem.lower() in ("split", "splits")
 
 
-def _adopt(folder: Folder, source: _Splits, facts: Metadata) -> None:
-    """Earlier sources win. An image in two splits of one source is never scored as unseen."""
-    for image, splits in source.items():
-        if image not in facts.splits:
-            ordered = sorted(splits, key=SPLITS.index)
-            facts.splits[image] = ordered[0]
-            if len(ordered) > 1:
-                message = f"It is given to {' and '.join(ordered)}, and was kept in {ordered[0]} alone."
-                folder.note("warning", "two-splits", image, message)
-
-
-def _read_sheet(folder: Folder, sheet: Sheet, facts: Metadata) -> _Splits:
+def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
     options, path = folder.options, sheet.path
     image_at = columns.roles_in(sheet, options).get("image")
-    split_at, tested = _split_column(folder, sheet, facts)
+    split_at, tested = _split_column(folder, sheet, metadata)
     unusable = image_at is None or (split_at is None and not options.split_column)
     if unusable and _is_split_sheet(path) and not options.resplit:
         raise SpecksError(
@@ -85,7 +77,7 @@ def _read_sheet(folder: Folder, sheet: Sheet, facts: Metadata) -> _Splits:
         return {}
     if options.group_column:
         group_at = [sheet.column([options.group_column])]
-        facts.columns.update(["group"] if group_at != [None] else [])
+        metadata.columns.update(["group"] if group_at != [None] else [])
     elif options.group_pattern or options.group_every:
         group_at = []
     else:
@@ -98,51 +90,47 @@ def _read_sheet(folder: Folder, sheet: Sheet, facts: Metadata) -> _Splits:
     if {split_at, size_at, exif_at, by_name, *group_at} == {None}:
         return {}
     splits: _Splits = defaultdict(set)
-    for row, image in _rows(folder, sheet, image_at):
-        facts.sources.add(path)
-        facts.groups[image] += [row.text(at) for at in group_at if not row.is_blank(at)]
+    names = [row.text(image_at) for row in sheet.rows]
+    images = _images(folder, path, names)
+    if _is_split_sheet(path):
+        folder.note_missing(path, [name for name in dict.fromkeys(names) if name and name not in images])
+    for row, image in ((row, images[name]) for row, name in zip(sheet.rows, names, strict=True) if name in images):
+        metadata.sources.add(path)
+        metadata.groups[image] += [row.text(at) for at in group_at if not row.is_blank(at)]
         if row.text(exif_at).lower() in ("stored", "viewer"):
-            facts.exif[image] = row.text(exif_at).lower()
+            metadata.exif[image] = row.text(exif_at).lower()
         if split := by_name if split_at is None else _split(sheet, row, split_at, tested):
             splits[image].add(split)
         if size_at is not None and not row.is_blank(size_at):
             try:
                 if (size := sheet.number(row, size_at) * columns.PIXEL_SIZE[unit]) <= 0:
                     raise ValueError("it must be above 0")
-                facts.pixel_sizes[image] = size
+                metadata.pixel_sizes[image] = size
             except ValueError as error:
                 folder.note("warning", "pixel-size", path, f"Line {row.line}: the pixel size was not used: {error}.")
     return splits
 
 
-def _rows(folder: Folder, sheet: Sheet, image_at: int) -> Iterator[tuple[Row, Path]]:
-    found: dict[str, Path | None] = {}
-    for row in sheet.rows:
-        if (name := row.text(image_at)) not in found:
-            found[name] = _image(folder, name, sheet.path, row.line)
-        if image := found[name]:
-            yield row, image
-    if _is_split_sheet(sheet.path) and (lost := [name for name, image in found.items() if name and not image]):
-        folder.note("warning", "missing-image", sheet.path, f"{len(lost)} images are not here: {listed(lost)}.")
+def _images(folder: Folder, source: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Return the images that `source` names, by name. An ambiguous name gets a note and no image."""
+    found = {}
+    for name in dict.fromkeys(names):
+        try:
+            if image := folder.match(name, source):
+                found[name] = image
+        except SpecksError as error:
+            folder.note("error", "ambiguous-image", source, str(error))
+    return found
 
 
-def _image(folder: Folder, name: str, source: Path, line: int) -> Path | None:
-    try:
-        match = folder.match(name, source)
-    except SpecksError as error:
-        folder.note("error", "ambiguous-image", source, f"Line {line}: {error}")
-        return None
-    return match.image if match else None
-
-
-def _split_column(folder: Folder, sheet: Sheet, facts: Metadata) -> tuple[int | None, str]:
-    """The column, and the value that marks the test split where the column holds folds."""
+def _split_column(folder: Folder, sheet: Sheet, metadata: Metadata) -> tuple[int | None, str]:
+    """Return the split column, and the value that marks the test split where the column holds folds."""
     if folder.options.resplit:
         return None, ""
     if folder.options.split_column:
         heading, _, tested = folder.options.split_column.partition("=")
         if (at := sheet.column([heading])) is not None:
-            facts.columns.add("split")
+            metadata.columns.add("split")
             if tested and all(row.text(at) != tested for row in sheet.rows):
                 values = sorted({row.text(at) for row in sheet.rows})
                 raise SpecksError(f"{sheet.path}: no row has {tested} under {heading}. It has {listed(values, 10)}.")
@@ -162,7 +150,7 @@ def _split(sheet: Sheet, row: Row, at: int, tested: str) -> str | None:
     if tested:
         return "test" if row.text(at) == tested else "train"
     value = heading_key(row.text(at))
-    if (split := split_named("val" if value == "dev" else value)) or value in _NO_SPLIT:
+    if (split := split_named("val" if value == "dev" else value)) or value in ("trainval", ""):
         return split
     raise SpecksError(
         f"{sheet.path}, line {row.line}: the split is '{row.text(at)}', and must be train, val or test. "
@@ -171,7 +159,7 @@ def _split(sheet: Sheet, row: Row, at: int, tested: str) -> str | None:
 
 
 def _lists(folder: Folder) -> _Splits:
-    """From `train.txt` and its like. Of several folders with such lists, the shallowest, or VOC's `Main`, wins."""
+    """Read splits from `train.txt` and its like. The shallowest folder of lists wins, then VOC's `Main`."""
     by_parent: dict[Path, _Splits] = defaultdict(lambda: defaultdict(set))
     for path in folder.files:
         if path.suffix.lower() == ".txt" and (split := split_named(path.stem)) and not folder.called(path.stem):
@@ -188,34 +176,23 @@ def _listed_images(folder: Folder, path: Path) -> list[Path]:
         lines = Document(path).lines
     except SpecksError as error:
         raise SpecksError(f"{path}: {error}") from None
-    images, lost = [], []
-    for line, text in lines:
-        # Some lists go on after the name, with a class or a mask.
-        names = dict.fromkeys((text, text.strip('",;'), re.split(r"[\s,;]", text)[0]))
-        if image := next(filter(None, (_image(folder, name, path, line) for name in names)), None):
-            images.append(image)
-        else:
-            lost.append(text)
-    if lost:
-        folder.note("warning", "missing-image", path, f"{len(lost)} images are not here: {listed(lost)}.")
-    return images
+    # Some lists go on after the name, with a class or a mask.
+    whole = _images(folder, path, texts := [text.strip('",;') for _, text in lines])
+    names = [text if text in whole else re.split(r'[\s,;"]', text)[0] for text in texts]
+    images = _images(folder, path, names)
+    folder.note_missing(path, [name for name in names if name not in images])
+    return list(images.values())
 
 
 def _configured(folder: Folder) -> _Splits:
-    """From the folders or lists that a YOLO configuration gives, as far as they exist on this computer."""
+    """Read splits from the folders or lists that a YOLO configuration gives, as far as they exist here."""
     splits: _Splits = defaultdict(set)
-    for config in (path for path in folder.files if path.suffix.lower() in (".yaml", ".yml")):
-        try:
-            content = Document(config).yaml
-        except SpecksError:
-            continue
-        if not isinstance(content, dict) or "names" not in content:
-            continue
-        for key, value in content.items():
-            places = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
-            for place in places if (split := split_named(key)) else []:
-                for image in _images_at(folder, config, place):
-                    splits[image].add(str(split))
+    for path, _, config, _ in folder.class_lists:
+        for key, value in config.items():
+            for place in value if isinstance(value, list) else [value]:
+                if split := split_named(key):
+                    for image in _images_at(folder, path, str(place)):
+                        splits[image].add(split)
     return splits
 
 
@@ -231,7 +208,7 @@ def _images_at(folder: Folder, config: Path, place: str) -> list[Path]:
     return []
 
 
-def _group_by_name(folder: Folder, facts: Metadata) -> None:
+def _group_by_name(folder: Folder, metadata: Metadata) -> None:
     pattern, every = folder.options.group_pattern, folder.options.group_every
     missed = []
     for image in folder.images:
@@ -245,7 +222,7 @@ def _group_by_name(folder: Folder, facts: Metadata) -> None:
             first = (int(match[2]) - 1) // every * every + 1 if match else 0
             name = match and f"{match[1]}{first}-{first + every - 1}"
         if name:
-            facts.groups[image].append(name)
+            metadata.groups[image].append(name)
         else:
             missed.append(folder.name(image))
     if missed:

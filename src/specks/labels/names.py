@@ -1,4 +1,4 @@
-"""What the names of folders and files say."""
+"""Compare and parse the names of files, folders and classes."""
 
 import re
 import unicodedata
@@ -10,35 +10,41 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "valset"), "val"),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
+_LABEL_WORD = re.compile(r"\w*masks?|\w*labels?|gt|(ground)?truths?|segs?|segmentations?|annotations?")
 
 
 def folded(name: str) -> str:
-    """A name as it compares on any system: macOS decomposes accents, and Windows ignores case."""
+    """Normalise a name for comparison: macOS decomposes accents, and Windows ignores case."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def tidy(name: str) -> str:
-    """A class's name as it looks: one plain space for any run of spaces, line breaks and control characters."""
+    """Replace each run of spaces, line breaks and control characters in a class name with one space."""
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f\u200b\ufeff]+", " ", unicodedata.normalize("NFC", name)).strip()
 
 
 def stem(path: PurePath) -> str:
-    """Without the extension, which for `.nii.gz` and `.ome.tif` has two parts."""
+    """Return a file name without its extension, which for `.nii.gz` and `.ome.tif` has two parts."""
     return re.sub(r"(?i)(\.ome|\.nii)?\.[a-z]\w*$", "", path.name)
 
 
 def words(name: str) -> list[str]:
-    """The runs of letters in a name, in lower case: `TrainSet_2017` has `train` and `set`."""
+    """Return the runs of letters in a name, in lower case: `TrainSet_2017` has `train` and `set`."""
     return re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
+def says_labels(name: str) -> bool:
+    """Return whether a name has a word for labels or masks."""
+    return any(map(_LABEL_WORD.fullmatch, words(name)))
+
+
 def split_named(name: str) -> str | None:
-    """The split of a name that is one word for a split, apart from digits."""
+    """Return the split that a name is a word for, apart from digits."""
     return _SPLITS.get("".join(words(name)))
 
 
 def split_in(names: Sequence[str]) -> str | None:
-    """The split that the last telling name of a path mentions, as in `a. Training Set` or `instances_val2017`."""
+    """Return the split that a path mentions last, as in `a. Training Set` or `instances_val2017`."""
     for name in reversed(names):
         found = {_SPLITS[word] for word in words(name) if word in _SPLITS}
         if len(found) == 1:
@@ -47,12 +53,12 @@ def split_in(names: Sequence[str]) -> str | None:
 
 
 def shared_start(*paths: Sequence[str]) -> int:
-    """How many leading names all the paths have in common."""
+    """Count the leading names that all the paths have in common."""
     return next((at for at, names in enumerate(zip(*paths, strict=False)) if len(set(names)) > 1), min(map(len, paths)))
 
 
 def natural(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts `2` before `10`."""
+    """Return a sort key that puts `2` before `10`."""
     return [(len(part), part) if index % 2 else (0, part) for index, part in enumerate(re.split(r"(\d+)", name))]
 
 

@@ -46,7 +46,7 @@ class LabelOptions:
     mask_values: Literal["instances", "classes"] | None = None
     """What the different values in a mask stand for. By default it is worked out from all the masks."""
     pixel_size: float | None = None
-    """Micrometres a pixel. Overrides what the files say."""
+    """Micrometres per pixel. Overrides what the files say."""
     channel: int | None = None
     """The channel of multi-channel images to use, from 0."""
     plane: int | None = None
@@ -68,7 +68,7 @@ class LabelOptions:
             object.__setattr__(self, field, (value,) if isinstance(value, str) else tuple(value))
         self.renames()
         if self.pixel_size is not None and not 0 < self.pixel_size < math.inf:
-            raise SpecksError(f"--pixel-size is {self.pixel_size}. Give micrometres a pixel, above 0.")
+            raise SpecksError(f"--pixel-size is {self.pixel_size}. Give micrometres per pixel, above 0.")
         if self.group_every is not None and self.group_every < 1:
             raise SpecksError(f"--group-every is {self.group_every}. Give 1 or more.")
         if self.one_class is not None and not self.one_class.strip():
@@ -86,7 +86,7 @@ class LabelOptions:
         return ImageReader(channel=self.channel, plane=self.plane).suited_to(paths, intensity)
 
     def renames(self) -> dict[str, str]:
-        """New class names by old."""
+        """Return the new class names by old."""
         pairs: dict[str, str] = {}
         for item in self.rename:
             old, _, new = (part.strip() for part in item.rpartition("="))

@@ -1,4 +1,4 @@
-"""From pixels to polygons that run along the pixels' edges."""
+"""Trace masks into polygons that run along the pixels' edges."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ MAX_RUN_PIXELS = 2**28
 
 
 def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]:
-    """The outer edge of each piece of a boolean mask whose corner is at (`left`, `top`)."""
+    """Trace the outer edge of each piece of a boolean mask whose corner is at (`left`, `top`)."""
     # OpenCV goes through pixels' centres. At twice the size, each of those lies beside one corner of a real pixel.
     doubled = mask.astype(np.uint8).repeat(2, 0).repeat(2, 1)
     rings = []
@@ -21,8 +21,8 @@ def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]
     return rings
 
 
-def from_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
-    """A mask from the lengths of its runs, row by row, of which the first is background."""
+def decode_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
+    """Decode a run-length mask, row by row. The first run is background."""
     if rows * columns > MAX_RUN_PIXELS:
         raise ValueError(f"a run-length mask covers more than the limit of {MAX_RUN_PIXELS:,} pixels")
     if min(runs, default=0) < 0 or sum(runs) != rows * columns:
@@ -30,8 +30,8 @@ def from_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rows, columns)
 
 
-def painted(name: str, mask: np.ndarray, left: float = 0, top: float = 0) -> Mark:
-    """One object from all the pixels of a boolean mask."""
+def from_mask(name: str, mask: np.ndarray, left: float = 0, top: float = 0) -> Mark:
+    """Build one object from all the pixels of a boolean mask."""
     x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, np.uint8))
     if not width:
         return Mark(name)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -13,7 +12,8 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images.orientation import viewer_matrix, viewer_size
-from specks.labels.marks import Entry, Mark
+from specks.images.source import Source
+from specks.labels.marks import ImageLabels, Mark
 
 POINT_SIDE = 3
 """A class with no box longer than this many pixels is a class of points."""
@@ -22,22 +22,12 @@ IGNORE_NAMES = ("__ignore__", "Ignore*")
 _ROUNDING = 0.01
 
 
-class Header(NamedTuple):
-    width: int
-    height: int
-    frames: int
-    orientation: int
-    pixel_size: float | None
-    identities: tuple[str, ...]
-    """The patient and series that the file names. They serve to group images and are never shown."""
-
-
 class UnknownFrame(SpecksError):
     """Nothing tells whether labels were drawn before or after the image was turned."""
 
 
-def place(entry: Entry, header: Header, exif: str | None) -> list[Mark]:
-    """The entry's marks in pixels of the viewer's frame, with corners in order."""
+def place(entry: ImageLabels, header: Source, exif: str | None) -> list[Mark]:
+    """Return an image's marks in pixels of the viewer's frame, with corners in order."""
     if not entry.marks:
         return []
     matrix = _matrix(entry, header, exif)
@@ -57,7 +47,7 @@ def place(entry: Entry, header: Header, exif: str | None) -> list[Mark]:
     ]
 
 
-def _matrix(entry: Entry, header: Header, exif: str | None) -> np.ndarray:
+def _matrix(entry: ImageLabels, header: Source, exif: str | None) -> np.ndarray:
     shown = header.width, header.height
     stored = viewer_size(header.orientation, *shown)
     sizes = {"viewer": shown, "stored": stored} if header.orientation != 1 else {"viewer": shown}
@@ -83,23 +73,23 @@ def _matrix(entry: Entry, header: Header, exif: str | None) -> np.ndarray:
 
 
 def _same_shape(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Whether one is the other resized, give or take the rounding of its sides."""
+    """Return whether two sizes have one aspect ratio, give or take the rounding of their sides."""
     return math.isclose(first[0] / first[1], second[0] / second[1], rel_tol=min(0.02, 2 / min(*first, *second)))
 
 
-def was_resized(entry: Entry, header: Header) -> bool:
+def was_resized(entry: ImageLabels, header: Source) -> bool:
     return bool(entry.marks and entry.size and sorted(entry.size) != sorted((header.width, header.height)))
 
 
 def point_classes(marks: Collection[Mark]) -> set[str]:
-    """The classes that were written as boxes only because the format has no points."""
+    """Return the classes that were written as tiny boxes because the format has no points."""
     boxed = [mark for mark in marks if mark.kind == "object"]
     large = {m.name for m in boxed if max(m.box[2] - m.box[0], m.box[3] - m.box[1]) > POINT_SIDE + _ROUNDING}
     return {mark.name for mark in boxed} - large
 
 
 def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn: Callable[[str, str], None]) -> Sample:
-    """The sample with the marks that lie on it. A box of no class in `classes` becomes a point."""
+    """Return the sample with its marks clipped to it. A box of no class in `classes` becomes a point."""
     size = sample.width, sample.height
     boxed = [mark for mark in marks if mark.kind == "object" and mark.name in classes]
     given = np.reshape([mark.box for mark in boxed], (-1, 4)).astype(np.float64)
@@ -129,8 +119,8 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     )
 
 
-def is_off_image(marks: Sequence[Mark], header: Header) -> bool:
-    """Whether there are objects and none touches the image, which must not pass for a negative."""
+def is_off_image(marks: Sequence[Mark], header: Source) -> bool:
+    """Return whether there are objects and all lie outside the image, which must not pass for a negative."""
     boxes = [mark.box for mark in marks if mark.kind in ("object", "point")]
     return bool(boxes) and all(x0 > header.width or y0 > header.height or x1 < 0 or y1 < 0 for x0, y0, x1, y1 in boxes)
 

@@ -28,7 +28,7 @@ _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
 
 
 def heading_key(heading: str) -> str:
-    """A heading without case, spaces or punctuation: `Pixel size (µm)` is `pixelsizeum`."""
+    """Strip a heading of case, spaces and punctuation: `Pixel size (µm)` is `pixelsizeum`."""
     return re.sub(r"[\W_]", "", folded(heading).replace("\N{GREEK SMALL LETTER MU}", "u"))
 
 
@@ -37,11 +37,11 @@ class Row(NamedTuple):
     cells: tuple[str, ...]
 
     def text(self, column: int | None) -> str:
-        """Empty where the column is absent or the row is short."""
+        """Return a cell, or an empty string where the column is absent or the row is short."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
     def is_blank(self, column: int | None) -> bool:
-        """Whether a cell is empty, or says so in the way of R, pandas or a spreadsheet."""
+        """Return whether a cell is empty, or says so in the way of R, pandas or a spreadsheet."""
         return self.text(column).lower() in _BLANKS
 
 
@@ -53,12 +53,12 @@ class Sheet:
     rows: tuple[Row, ...]
 
     def column(self, names: Iterable[str]) -> int | None:
-        """The position of the first of `names` that is a heading."""
+        """Return the position of the first of `names` that is a heading."""
         keys = [heading_key(heading) for heading in self.headings]
         return next((keys.index(key) for key in map(heading_key, names) if key in keys), None)
 
     def number(self, row: Row, column: int) -> float:
-        """Raises `ValueError` with the cause, which the caller reports with the file and `row.line`."""
+        """Parse a cell as a number. Raises `ValueError` with the cause; the caller adds the file and line."""
         text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row.text(column)).replace("\N{MINUS SIGN}", "-")
         if "," in text and "." in text:
             text = text.replace(min(",.", key=text.rindex), "")
@@ -72,13 +72,13 @@ class Sheet:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The marks in cells where they cannot be separators of thousands."""
+        """The decimal marks of the cells where they cannot be separators of thousands."""
         found = (_DECIMAL.fullmatch(cell) for row in self.rows for cell in row.cells)
         return {match[1] for match in found if match and not _GROUPED[match[1]].fullmatch(match[0])}
 
 
 def read_sheet(path: Path, known: Collection[str]) -> Sheet:
-    """The headings are the early row with the most of the `known` ones, and the rows are those below it.
+    """Read a table. Its headings are the early row with the most of the `known` ones.
 
     Of a workbook, the worksheet with the most is read. Raises `SpecksError` with the cause; the caller adds the file's
     name.

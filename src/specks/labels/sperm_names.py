@@ -1,4 +1,4 @@
-"""What the name of a class or of a part says, however a lab spells it."""
+"""Recognise the names of sperm classes and parts, however a lab spells them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _OTHER_PARTS = {"vacuole", "midpiece", "mid piece", "neck", "tail", "flagellum"}
 
 
 def key(name: str) -> str:
-    """`01_Normal`, `Normal_Sperm` and `normal head` are all `normal`."""
+    """Normalise a class name: `01_Normal`, `Normal_Sperm` and `normal head` are all `normal`."""
     words = re.findall(r"[^\W_]+", re.sub(r"^\d+[\W_]+(?=[^\W\d_])", "", folded(name)))
     return " ".join(word for word in words if word not in _FILLERS) if words else name
 
@@ -36,7 +36,7 @@ def says_class(name: str) -> bool:
 
 
 def classes_of(sets: Iterable[Sequence[str]]) -> tuple[str, ...]:
-    """The classes that several sets' names make. `abnormal` is none of its own beside finer ones."""
+    """Merge several sets' class names. `abnormal` is dropped where there are finer classes."""
     classes: list[str] = []
     for names in sets:
         earlier = {key(name) for name in classes}
@@ -48,7 +48,7 @@ def classes_of(sets: Iterable[Sequence[str]]) -> tuple[str, ...]:
 
 
 def allowed(name: str | None, classes: Sequence[str]) -> np.ndarray:
-    """Which outputs a label agrees with: the classes, then "not a head". None of them, for a name that is unknown."""
+    """Return a mask of the outputs that agree with a label: the classes, then "not a head"."""
     if is_not_a_head(name):
         return np.array([False] * len(classes) + [True])
     if name is None:

@@ -15,7 +15,7 @@ MOST_HELD_OUT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class _Unit:
+class _SplitUnit:
     """Labelled samples that move together."""
 
     members: tuple[int, ...]
@@ -47,7 +47,7 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
             "Add training images, or pass --resplit to split these anew."
         )
 
-    def hold_out(split: str, pool: Sequence[_Unit], share: float, needed: bool) -> None:
+    def hold_out(split: str, pool: Sequence[_SplitUnit], share: float, needed: bool) -> None:
         training = [unit for unit in units if any(splits[index] == "train" for index in unit.members)]
         movable = [unit for unit in pool if all(splits[index] == "train" for index in unit.members)]
         held = [unit for unit in units if any(splits[index] == split for index in unit.members)]
@@ -67,7 +67,7 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
 
 
 def folds(dataset: Dataset, k: int, seed: int = 0) -> list[Dataset]:
-    """`k` data sets with train, val and test, in which each labelled sample is in test once. Given splits go."""
+    """Deal `k` folds with train, val and test, so that each labelled sample is tested once. Given splits go."""
     units = _units(dataset.samples, seed)
     if k < 2:
         raise SpecksError(f"Cross-validation needs 2 folds or more, not {k}.")
@@ -76,7 +76,7 @@ def folds(dataset: Dataset, k: int, seed: int = 0) -> list[Dataset]:
             f"{len(units)} separate labelled images or groups are too few for {k} folds with train, val and test. "
             "Use fewer folds or label more images."
         )
-    dealt: list[list[_Unit]] = [[] for _ in range(k)]
+    dealt: list[list[_SplitUnit]] = [[] for _ in range(k)]
     sizes = [0] * k
     # Two units a fold at first, so that one large group cannot leave the other of two folds without a val.
     for turn, unit in enumerate(units):
@@ -94,11 +94,7 @@ def folds(dataset: Dataset, k: int, seed: int = 0) -> list[Dataset]:
 def join_groups(dataset: Dataset, pairs: Iterable[tuple[int, int]]) -> Dataset:
     """Unite the groups of each pair of sample indices."""
     samples = list(dataset.samples)
-    keys: list[list[Hashable]] = [[("group", s.group)] if s.group is not None else [] for s in samples]
-    for first, second in pairs:
-        keys[first].append(first)
-        keys[second].append(first)
-    for members in linked(keys):
+    for members in linked([[] if sample.group is None else [sample.group] for sample in samples], pairs):
         if len(members) > 1:
             named = [group for index in members if (group := samples[index].group) is not None]
             group = min(named or [samples[index].name for index in members])
@@ -107,8 +103,8 @@ def join_groups(dataset: Dataset, pairs: Iterable[tuple[int, int]]) -> Dataset:
     return replace(dataset, samples=tuple(samples))
 
 
-def linked(keys: Sequence[Iterable[Hashable]]) -> list[list[int]]:
-    """The indices that share a key, directly or through others."""
+def linked(keys: Sequence[Iterable[Hashable]], pairs: Iterable[tuple[int, int]] = ()) -> list[list[int]]:
+    """Return the connected components of indices that share a key or are one of `pairs`."""
     parents = list(range(len(keys)))
 
     def root(index: int) -> int:
@@ -118,9 +114,9 @@ def linked(keys: Sequence[Iterable[Hashable]]) -> list[list[int]]:
         return index
 
     holders: dict[Hashable, int] = {}
-    for index, own in enumerate(keys):
-        for key in own:
-            parents[root(index)] = root(holders.setdefault(key, index))
+    shared = [(index, holders.setdefault(key, index)) for index, own in enumerate(keys) for key in own]
+    for first, second in (*shared, *pairs):
+        parents[root(first)] = root(second)
     sets = defaultdict(list)
     for index in range(len(keys)):
         sets[root(index)].append(index)
@@ -131,17 +127,17 @@ def _with(dataset: Dataset, splits: Sequence[str | None]) -> Dataset:
     return replace(dataset, samples=tuple(replace(s, split=x) for s, x in zip(dataset.samples, splits, strict=True)))
 
 
-def _units(samples: Sequence[Sample], seed: int) -> list[_Unit]:
-    """Ordered by rarest class and shuffled within it, so that every nth unit makes a stratified sample."""
+def _units(samples: Sequence[Sample], seed: int) -> list[_SplitUnit]:
+    """Return the groups by rarest class, shuffled within it, so that every nth makes a stratified sample."""
     units = []
     for group in linked([[("file", s.name), *([] if s.group is None else [("group", s.group)])] for s in samples]):
         if members := tuple(index for index in group if samples[index].labelled):
             classes = {int(number) for index in members for number in samples[index].objects.classes}
             tags = {tag for index in members if (tag := samples[index].tag)}
-            units.append(_Unit(members, frozenset(classes or tags)))
+            units.append(_SplitUnit(members, frozenset(classes or tags)))
     spread = Counter(kind for unit in units for kind in unit.kinds)
 
-    def order(unit: _Unit) -> tuple[tuple[int, str], bytes]:
+    def order(unit: _SplitUnit) -> tuple[tuple[int, str], bytes]:
         rarest = min(((spread[kind], str(kind)) for kind in unit.kinds), default=(len(units) + 1, ""))
         name = min(samples[index].name for index in unit.members)
         return rarest, sha256(ascii((seed, name)).encode()).digest()
@@ -150,16 +146,16 @@ def _units(samples: Sequence[Sample], seed: int) -> list[_Unit]:
 
 
 def _choose(
-    pool: Sequence[_Unit], training: Sequence[_Unit], held: Sequence[_Unit], share: float, needed: bool
-) -> set[_Unit]:
-    """About `share` of the pool's images, with every class that `held` lacks, never taking the last from `training`."""
+    pool: Sequence[_SplitUnit], training: Sequence[_SplitUnit], held: Sequence[_SplitUnit], share: float, needed: bool
+) -> set[_SplitUnit]:
+    """Choose about `share` of the pool, with each class that `held` lacks, leaving each class in `training`."""
     left = Counter(kind for unit in training for kind in unit.kinds)
-    chosen: set[_Unit] = set()
+    chosen: set[_SplitUnit] = set()
 
-    def can_spare(unit: _Unit) -> bool:
+    def can_spare(unit: _SplitUnit) -> bool:
         return unit not in chosen and len(training) - len(chosen) > 1 and all(left[kind] > 1 for kind in unit.kinds)
 
-    def take(unit: _Unit) -> None:
+    def take(unit: _SplitUnit) -> None:
         chosen.add(unit)
         left.subtract(unit.kinds)
 

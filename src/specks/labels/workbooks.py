@@ -10,7 +10,7 @@ from specks.labels.documents import MAX_BYTES
 
 
 def read_worksheets(path: Path) -> dict[str, list[tuple[str, ...]]]:
-    """The rows of each visible worksheet, by its title. A formula gives the value that was saved with it."""
+    """Return the rows of each visible worksheet, by its title. A formula gives its saved value."""
     from openpyxl import load_workbook  # Slow to import.
 
     try:

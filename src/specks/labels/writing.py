@@ -1,4 +1,4 @@
-"""A data set in another format, in a form that loads again as it was."""
+"""Write a data set in another format, so that it loads again as it was."""
 
 import shutil
 from collections import Counter
@@ -44,7 +44,7 @@ def writer_for(target: str) -> Writer:
 
 
 def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
-    """Write labels alone into the folder `out`, for images called `Sample.name`. Gives what `target` cannot hold."""
+    """Write labels alone into `out`, for images called `Sample.name`. Return what `target` cannot hold."""
     writer, samples, framed = writer_for(target), dataset.labelled(), stacks(dataset)
     if framed and "frames" not in writer.holds:
         raise SpecksError(f"{min(framed)} has several frames, which {target} cannot tell apart. Use coco or csv.")
@@ -75,7 +75,7 @@ def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
 def write_dataset(
     dataset: Dataset, target: str, out: Path, progress: Progress = SILENT, folds: Mapping[Path, int] | None = None
 ) -> list[str]:
-    """Write labels, unchanged copies of the images and `splits.csv`. Gives what `target` cannot hold."""
+    """Write labels, unchanged copies of the images and `splits.csv`. Return what `target` cannot hold."""
     names = _names(dataset, writer_for(target))
     renamed = replace(dataset, samples=tuple(replace(s, name=names[s.path]) for s in dataset.samples))
     lost = write_labels(renamed, target, out)
@@ -106,7 +106,7 @@ def _copy(source: Path, copy: Path) -> None:
 
 
 def _names(dataset: Dataset, writer: Writer) -> dict[Path, str]:
-    """Other tools expect flat folders and match by stem, so equal stems take their folders' names too."""
+    """Name the copies. Other tools expect flat folders and match by stem, so equal stems get a prefix."""
     files = {sample.path: sample for sample in dataset.samples}
     stems = Counter(folded(path.stem) for path in files)
     taken = {"splits", "ignore", "points", "instances"}

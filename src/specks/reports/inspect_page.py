@@ -61,7 +61,7 @@ def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
 
 
 def _spread(inspection: Inspection) -> list[Sample]:
-    """Images whose labels were moved, then a seeded sample that takes turns among classes and kinds of mark."""
+    """Choose images to draw: those whose labels were moved, then a seeded sample of each class in turn."""
     everything = inspection.dataset.samples
     samples = inspection.dataset.labelled() or everything
     moved = {note.file for note in inspection.notes if note.kind in ("exif-turned", "resized-labels")}
@@ -81,7 +81,7 @@ def _spread(inspection: Inspection) -> list[Sample]:
 
 
 def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:
-    """None for a broken image, which the notes name."""
+    """Draw a sample's labels, or return None for a broken image, which the notes name."""
     with suppress(SpecksError), inspection.reader.view_sample(sample) as view:
         size = (sample.width, sample.height)
         side = min(side, 2 * max(size))
@@ -90,7 +90,7 @@ def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:
 
 
 def _examples(inspection: Inspection) -> Iterator[tuple[str, list[list[tuple[Sample, Overlay]]]]]:
-    """For each class, crops of its most typical examples and of its most unusual."""
+    """Yield crops of each class's most typical and most unusual examples."""
     dataset = inspection.dataset
 
     def shown(example: RankedObject, name: str) -> tuple[Sample, Overlay]:

@@ -23,7 +23,7 @@ MEASURES = ("centre x", "centre y", "width", "height")
 
 
 def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, EmbeddedImage], EmbeddedImage]:
-    """Small plots by caption, and the correlogram. `samples` must hold an object."""
+    """Return small plots by caption, and the correlogram. `samples` must hold an object."""
     objects = Objects.join([sample.objects for sample in samples])
     counts = np.array([len(sample.objects) for sample in samples])
     frames = np.repeat([(sample.width, sample.height) for sample in samples], counts, 0)
@@ -105,7 +105,7 @@ def _density(shares: np.ndarray, x: int, y: int, axes: Axes) -> Axes:
 
 
 def _correlogram(shares: np.ndarray) -> Axes:
-    """Histograms on the diagonal, joint densities below it and Pearson's r above it."""
+    """Plot histograms on the diagonal, joint densities below it and Pearson's r above it."""
     grid = Figure((8, 6.8)).subplots(4, 4)
     for (row, column), axes in np.ndenumerate(grid):
         if column > row:

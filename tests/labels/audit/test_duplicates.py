@@ -154,12 +154,14 @@ def test_a_code_that_recurs_does_not_pair_with_every_other():
     assert 1999 <= len(found) <= 2000 * REACH * ORDERINGS
 
 
+@pytest.mark.slow
 def test_the_twins_of_hushem(shared_data):
     dataset = dataset_of(sorted(shared_data.glob("hushem/*/*.BMP")))
     found = [[dataset.samples[index].path.stem[-3:] for index in pair] for pair in pairs(dataset)]
     assert found == [["032", "033"], ["031", "032"], ["042", "043"]]
 
 
+@pytest.mark.slow
 def test_the_repeated_frames_of_busi(shared_data):
     dataset = dataset_of(sorted(shared_data.glob("busi/*/*.jpg")))
     found = {frozenset(dataset.samples[index].name for index in pair) for pair in pairs(dataset)}

@@ -1,4 +1,4 @@
-"""What is wrong with a data set: copies, leaks across splits and labels that disagree. And what it holds."""
+"""Audit a data set: its counts, near-duplicates, leaks across splits and labels that disagree."""
 
 from specks.labels.audit.checks import quick_checks
 from specks.labels.audit.duplicates import Duplicate, find_duplicates

@@ -1,4 +1,4 @@
-"""Lay one thumbnail on another and measure whether they are one picture."""
+"""Register two thumbnails and measure their similarity."""
 
 from dataclasses import dataclass
 
@@ -31,8 +31,8 @@ class Similarity:
 
 
 def align(a: Fingerprint, b: Fingerprint, mirrored: bool) -> np.ndarray | None:
-    """The (2, 3) shift, turn and scale that takes a's keypoints to b's, if there is one."""
-    nearest = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(a.patches[int(mirrored)], b.patches[0])
+    """Estimate the (2, 3) similarity transform from a's keypoints to b's, or return None."""
+    nearest = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(a.descriptors[int(mirrored)], b.descriptors[0])
     matches = np.array([(m.queryIdx, m.trainIdx) for m in nearest if m.distance <= 56])
     if len(matches) < LEAST_MATCHES:
         return None
@@ -46,13 +46,13 @@ def align(a: Fingerprint, b: Fingerprint, mirrored: bool) -> np.ndarray | None:
 
 
 def stretch(a: tuple[int, int], b: tuple[int, int]) -> np.ndarray:
-    """The (2, 3) map between the pixel indices of one picture at two sizes."""
+    """Return the (2, 3) map between the pixel indices of one picture at two sizes."""
     x, y = b[0] / a[0], b[1] / a[1]
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
 def refine(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Bring an alignment from within a pixel or two to a fraction of one."""
+    """Refine an alignment by ECC, from within a pixel or two to a fraction of one."""
     criteria = (cv2.TERM_CRITERIA_COUNT, 4, 0)
     try:
         return cv2.findTransformECC(
@@ -63,7 +63,7 @@ def refine(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
-    """`matrix` takes pixel indices of `a` to those of `b`. They are compared at the coarser of their two scales."""
+    """Compare two images at the coarser of their scales. `matrix` maps pixel indices of `a` to those of `b`."""
     if abs(np.linalg.det(matrix[:, :2])) < 1:
         a, b, matrix = b, a, cv2.invertAffineTransform(matrix)
     zoom = abs(np.linalg.det(matrix[:, :2])) ** 0.5

@@ -1,4 +1,4 @@
-"""The few pairs of images that are worth aligning, chosen without comparing every image with every other."""
+"""Propose pairs of images to align, without comparing every image with every other."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -9,19 +9,19 @@ from specks.labels.audit.fingerprint import Fingerprint
 from specks.labels.audit.neighbours import close_pairs
 
 PATCH_BITS = 48
-WHOLE_BITS = 40
+HASH_BITS = 40
 LEAST_VOTES = 4
 PER_IMAGE = 4
 TURNS = 12
 
 
 def by_keypoints(prints: Sequence[Fingerprint], files: np.ndarray, pool: Executor) -> np.ndarray:
-    """Rows of (a, b, mirrored) with a < b: images that share patches, all turned by about the same angle."""
+    """Return rows (a, b, mirrored), a < b, of images that share ORB descriptors at about one rotation."""
     counts = np.array([len(one.points) for one in prints])
     images = np.repeat(np.arange(len(prints)), 2 * counts)
     mirrored = np.repeat(np.tile([False, True], len(prints)), np.repeat(counts, 2))
     angles = np.concatenate([np.concatenate([one.angles, 180 - one.angles]) for one in prints])
-    codes = np.concatenate([one.patches.reshape(-1, 32) for one in prints])
+    codes = np.concatenate([one.descriptors.reshape(-1, 32) for one in prints])
     i, j = close_pairs(codes, files[images], PATCH_BITS, pool).T
     turn = (angles[j] - angles[i]) * np.where(mirrored[i], -1, 1)
     pair = (images[i] * len(prints) + images[j]) * 2 + (mirrored[i] ^ mirrored[j])
@@ -30,15 +30,15 @@ def by_keypoints(prints: Sequence[Fingerprint], files: np.ndarray, pool: Executo
     return _best(np.stack([*np.divmod(pair, len(prints)), flip], 1), votes[votes >= LEAST_VOTES])
 
 
-def by_whole(prints: Sequence[Fingerprint], files: np.ndarray, pool: Executor) -> np.ndarray:
-    """Rows of (a, b) with a < b: images that look the same when squeezed to one shape."""
-    codes = np.stack([one.whole for one in prints])
-    pairs = close_pairs(codes, files, WHOLE_BITS, pool)
+def by_hash(prints: Sequence[Fingerprint], files: np.ndarray, pool: Executor) -> np.ndarray:
+    """Return rows (a, b), a < b, of images with close perceptual hashes."""
+    codes = np.stack([one.phash for one in prints])
+    pairs = close_pairs(codes, files, HASH_BITS, pool)
     return _best(pairs, 256 - np.bitwise_count(codes[pairs[:, 0]] ^ codes[pairs[:, 1]]).sum(1, dtype=int))
 
 
 def _best(pairs: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """The rows that are among the best `PER_IMAGE` of either of their images."""
+    """Keep the rows that are among the best `PER_IMAGE` of either of their images."""
     images = pairs[:, :2].ravel()
     order = np.lexsort((-np.repeat(merit, 2), images))
     rank = np.arange(len(order)) - np.searchsorted(images[order], images[order])

@@ -1,4 +1,4 @@
-"""What a data set holds, counted."""
+"""Count a data set's images and objects."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def is_negative(sample: Sample) -> bool:
 
 @dataclass(frozen=True)
 class Counts:
-    """Of one split or of all. Each frame of a stack is an image. Labels on unlabelled images count for nothing."""
+    """The counts of one split or of all. Each frame of a stack is an image."""
 
     images: int
     labelled: int
@@ -99,7 +99,7 @@ class Census:
         return {**self.splits, "all": self.total}
 
     def image_rows(self) -> dict[str, list[int]]:
-        """One value for each of `columns`. Rows that would hold only zeros are left out, bar the first four."""
+        """Return rows with a value for each of `columns`. Rows of zeros are left out, bar the first four."""
         fields = {"images": "images", "labelled": "labelled", "negative": "negative", "unlabelled": "unlabelled"}
         fields |= {"groups": "groups", "objects": "objects"}
         fields |= {"wholes made of them": "wholes", "ignore regions": "ignore_regions"}

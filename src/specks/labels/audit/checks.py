@@ -16,7 +16,7 @@ SAME_VIEW = 0.85
 
 
 def quick_checks(dataset: Dataset, duplicates: Sequence[Duplicate] = ()) -> list[Note]:
-    """Warnings about leaks across splits, labels that contradict each other and classes that a split lacks."""
+    """Warn of leaks across splits, labels that contradict each other and classes that a split lacks."""
     # Copies are joined into one group before splitting, and their leak is said once.
     said = {dataset.samples[p.a].group for p in duplicates if leaks(dataset.samples[p.a], dataset.samples[p.b])}
     notes = list(_group_leaks(dataset, said))
@@ -39,7 +39,7 @@ def leaks(a: Sample, b: Sample) -> bool:
 
 
 def disagreement(dataset: Dataset, pair: Duplicate) -> str | None:
-    """How the labels of two copies differ where both show the picture, or None if they agree."""
+    """Describe how the labels of two copies differ where they overlap, or return None if they agree."""
     a, b = dataset.samples[pair.a], dataset.samples[pair.b]
     if not (a.labelled and b.labelled):
         return None
@@ -68,7 +68,7 @@ def _moved(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def _matches(a: np.ndarray, b: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of boxes that overlap by half, or whose sides are all within `slack`."""
+    """Return the indices of boxes that overlap by half, or whose sides are all within `slack`."""
     i, j = shapely.STRtree(shapely.box(*b.T)).query(shapely.box(*(a + np.array([-1, -1, 1, 1]) * slack).T))
     a, b = a[i], b[j]
     both = geometry.areas(np.concatenate([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]], 1))
@@ -78,7 +78,7 @@ def _matches(a: np.ndarray, b: np.ndarray, slack: float) -> tuple[np.ndarray, np
 
 
 def _lone(boxes: np.ndarray, shown: np.ndarray, matched: np.ndarray) -> int:
-    """An object that the other picture's edge cuts may fairly be unlabelled there."""
+    """Count unmatched objects, apart from those that the other picture's edge cuts."""
     return len(np.setdiff1d(np.flatnonzero(geometry.areas(shown) > 0.9 * geometry.areas(boxes)), matched))
 
 

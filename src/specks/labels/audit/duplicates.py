@@ -1,4 +1,4 @@
-"""Pictures that occur twice: re-saved, cropped, resized, turned or mirrored, or photographed again.
+"""Find near-duplicates: pictures re-saved, cropped, resized, turned, mirrored or photographed again.
 
 Every image is read once and fingerprinted. An index proposes a few partners for each, and only those are aligned and
 compared pixel by pixel, so the cost grows with the number of images and not with the number of pairs.
@@ -43,7 +43,7 @@ class Duplicate:
 
 
 @dataclass(frozen=True, eq=False)
-class _Entry:
+class _Indexed:
     """One sample at one scale."""
 
     index: int
@@ -59,7 +59,7 @@ def find_duplicates(
     progress: Progress = SILENT,
     unreadable: Callable[[Note], None] = lambda note: None,
 ) -> list[Duplicate]:
-    """Pairs of samples from different files that show one picture over at least half of the smaller.
+    """Find pairs of samples from different files that show one picture over at least half of the smaller.
 
     Among many copies of one picture not every pair is listed, but the pairs link them all. An image whose pixels
     cannot be read is passed to `unreadable`, and the rest go on.
@@ -73,11 +73,11 @@ def find_duplicates(
             return []
         prints = [entry.print for entry in entries]
         files = np.unique([str(samples[entry.index].path) for entry in entries], return_inverse=True)[1]
-        trials = [(a, b, None) for a, b in candidates.by_whole(prints, files, pool).tolist()]
+        trials = [(a, b, None) for a, b in candidates.by_hash(prints, files, pool).tolist()]
         trials += candidates.by_keypoints(prints, files, pool).tolist()
 
         @lru_cache(maxsize=64)
-        def grey(entry: _Entry) -> np.ndarray:
+        def grey(entry: _Indexed) -> np.ndarray:
             if entry.grey is not None:
                 return entry.grey
             with reader.view_sample(samples[entry.index]) as view:
@@ -107,14 +107,14 @@ def _fingerprint_all(
     pool: Executor,
     progress: Progress,
     unreadable: Callable[[Note], None],
-) -> list[_Entry]:
+) -> list[_Indexed]:
     by_file: dict[Path, list[int]] = defaultdict(list)
     for index in wanted:
         by_file[samples[index].path].append(index)
     usual_area = np.percentile([samples[index].width * samples[index].height for index in wanted], 80)
     held = set(wanted[:HELD_THUMBNAILS])
 
-    def read(indices: list[int]) -> list[_Entry] | Note:
+    def read(indices: list[int]) -> list[_Indexed] | Note:
         entries = []
         try:
             with reader.open(samples[indices[0]].path) as source:
@@ -122,7 +122,7 @@ def _fingerprint_all(
                     view = reader.view_of(source, samples[index].frame)
                     for size in _sizes(samples[index], usual_area):
                         grey = _grey(view, size)
-                        entries.append(_Entry(index, fingerprint(grey), grey if index in held else None))
+                        entries.append(_Indexed(index, fingerprint(grey), grey if index in held else None))
         except SpecksError as error:
             sample = samples[indices[0]]
             return Note("error", "unreadable-image", sample.name, str(error).removeprefix(f"{sample.path}: "))
@@ -139,7 +139,7 @@ def _fingerprint_all(
 
 
 def _sizes(sample: Sample, usual_area: float) -> Iterable[tuple[int, int]]:
-    """Images of about the usual size share one scale, at which a crop matches its original best.
+    """Return the sizes of a sample's thumbnails. Images of about the usual size share one scale.
 
     A much smaller one may be a crop or a shrunken copy, so it is taken both at that scale and at its own.
     """
@@ -153,8 +153,8 @@ def _grey(view: View, size: tuple[int, int]) -> np.ndarray:
     return cv2.cvtColor(view.read(size=size), cv2.COLOR_RGB2GRAY)
 
 
-def _to_thumbnail(entry: _Entry, samples: Sequence[Sample]) -> np.ndarray:
-    """From full-size coordinates, which start at a pixel's corner, to the thumbnail's pixel indices."""
+def _to_thumbnail(entry: _Indexed, samples: Sequence[Sample]) -> np.ndarray:
+    """Return the map from full-size coordinates, which start at a pixel's corner, to thumbnail pixel indices."""
     sample, (width, height) = samples[entry.index], entry.print.size
     return np.array([[width / sample.width, 0, -0.5], [0, height / sample.height, -0.5], [0, 0, 1]])
 
@@ -167,8 +167,11 @@ def _best_fit(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> tuple[np.ndar
 
 
 def _decide(fits: list[tuple[Duplicate, Similarity]], count: int) -> list[Duplicate]:
-    """Pictures that share even their faintest detail are copies. Those that share only bold detail are two
-    photographs of one thing, unless it recurs in other pictures too: then it is dust on the optics, or a grid."""
+    """Keep the pairs that are near-duplicates.
+
+    Pictures that share even their faintest detail are copies. Those that share only bold detail are two photographs
+    of one thing, unless it recurs in other pictures too: then it is dust on the optics, or a grid.
+    """
     copies, alike, repeats = [], [], []
     for pair, seen in sorted(fits, key=lambda fit: fit[1].correlation):
         if seen.correlation > 0.9999 or (seen.correlation >= 0.75 and seen.even >= 0.6 and seen.grain >= 0.5):
@@ -186,12 +189,8 @@ def _decide(fits: list[tuple[Duplicate, Similarity]], count: int) -> list[Duplic
 
 
 def _clusters(pairs: Iterable[Duplicate], count: int) -> np.ndarray:
-    """For each sample, a number that it shares with those that `pairs` link it to."""
-    keys: list[list[Duplicate]] = [[] for _ in range(count)]
-    for pair in pairs:
-        keys[pair.a].append(pair)
-        keys[pair.b].append(pair)
+    """Return each sample's connected component under `pairs`."""
     numbers = np.zeros(count, int)
-    for number, members in enumerate(linked(keys)):
+    for number, members in enumerate(linked([()] * count, [(pair.a, pair.b) for pair in pairs])):
         numbers[members] = number
     return numbers

@@ -102,7 +102,7 @@ class Inspection:
 
 
 def _without_objects(dataset: Dataset, census: Census) -> Iterator[Note]:
-    """Unlabelled and negative images by name, since a lost or emptied label file looks like either."""
+    """Name the unlabelled and negative images, since a lost or emptied label file looks like either."""
     frames = Counter(sample.name for sample in dataset.samples)
     unlabelled = Counter(sample.name for sample in dataset.samples if not sample.labelled)
     negative = Counter(sample.name for sample in dataset.labelled() if is_negative(sample) and census.total.negative)

@@ -1,4 +1,4 @@
-"""Similar bit strings among many, in n log n time."""
+"""Find near neighbours by Hamming distance, in n log n time."""
 
 from concurrent.futures import Executor
 
@@ -9,7 +9,7 @@ REACH = 2
 
 
 def close_pairs(codes: np.ndarray, owners: np.ndarray, distance: int, pool: Executor) -> np.ndarray:
-    """Pairs of rows of `codes` (N, 32) uint8 with different `owners` that differ in at most `distance` bits, (M, 2).
+    """Return (M, 2) pairs of rows of `codes` (N, 32) uint8, of different `owners`, within `distance` bits.
 
     The rows are sorted by a few of their bytes, many times over, and each is compared with the next `REACH`. Close
     rows nearly always meet, and a row that occurs thousands of times costs no more than any other.

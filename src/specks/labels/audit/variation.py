@@ -38,7 +38,7 @@ class Variation:
 
 
 def class_variation(dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> dict[str, Variation]:
-    """For each class with two examples or more. Where there are no objects, whole images stand for their tags."""
+    """Measure the variation of each class with two examples or more. Class folders give whole images."""
     chosen = _choose(dataset)
     by_sample = defaultdict(list)
     for examples in chosen.values():
@@ -66,7 +66,7 @@ def class_variation(dataset: Dataset, reader: ImageReader, progress: Progress = 
 
 
 def dissimilarities(crops: Sequence[np.ndarray]) -> np.ndarray:
-    """DSSIM of every pair of (SIDE, SIDE, 3) uint8 crops, averaged over square windows and colour channels."""
+    """Return the DSSIM of every pair of (SIDE, SIDE, 3) uint8 crops, averaged over windows and channels."""
     across = SIDE // WINDOW
     pixels = np.array(crops, float).reshape(len(crops), across, WINDOW, across, WINDOW, 3)
     windows = pixels.transpose(1, 3, 5, 0, 2, 4).reshape(-1, len(crops), WINDOW**2)

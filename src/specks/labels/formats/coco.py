@@ -10,11 +10,11 @@ from specks.core.dataset import Dataset
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, rounded, stacks
-from specks.labels.marks import UNNAMED, Entry, Mark, box, class_name, number, polygon, recorded_size, well_formed
-from specks.labels.outlines import from_runs, painted
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, box, class_name, number, polygon, recorded_size, well_formed
+from specks.labels.outlines import decode_runs, from_mask
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     content = document.json
     if not isinstance(content, dict) or "images" not in content or not {"annotations", "categories"} & content.keys():
         return None
@@ -25,12 +25,12 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
         categories = sorted(content["categories"], key=lambda category: number(category["id"]))
         names = {_id(category["id"]): class_name(category["name"]) for category in categories}
         parents = {category.get("supercategory") for category in categories}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ImageLabels] = {}
     with well_formed("The list of images"):
         for image in content["images"]:
             size = recorded_size(image.get("width"), image.get("height"))
             frame = int(image["frame"]) if "frame" in image else None
-            entry = Entry(document.path, str(image["file_name"]), frame=frame, size=size)
+            entry = ImageLabels(document.path, str(image["file_name"]), frame=frame, size=size)
             if entries.setdefault(_id(image["id"]), entry) is not entry:
                 raise ValueError(f"two images have the id {image['id']}")
     strays = 0
@@ -66,7 +66,7 @@ def _mark(annotation: dict[str, Any], name: str) -> Mark:
     if isinstance(shape, dict) and not (crowd and annotation.get("bbox")):
         height, width = map(int, shape["size"])
         runs = _unpack(shape["counts"]) if isinstance(shape["counts"], str) else shape["counts"]
-        mark = painted(name, from_runs(runs, width, height).T)
+        mark = from_mask(name, decode_runs(runs, width, height).T)
     elif isinstance(shape, list) and any(shape):
         mark = polygon(name, list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
     if annotation.get("bbox") or not shape:
@@ -80,7 +80,7 @@ def _mark(annotation: dict[str, Any], name: str) -> Mark:
 
 
 def _unpack(text: str) -> list[int]:
-    """Compressed runs: signed, five bits a character, and from the fourth on relative to the run two before."""
+    """Decode COCO's compressed runs: signed, five bits a character, and relative to the run two before."""
     runs: list[int] = []
     value = shift = 0
     for code in (ord(character) - 48 for character in text):

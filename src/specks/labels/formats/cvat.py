@@ -9,12 +9,12 @@ from specks.core.errors import SpecksError
 from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.marks import Entry, Mark, class_name, number, polygon
+from specks.labels.marks import ImageLabels, Mark, class_name, number, polygon
 from specks.labels.names import tidy
-from specks.labels.outlines import from_runs, painted
+from specks.labels.outlines import decode_runs, from_mask
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     root = document.xml
     if root.tag != "annotations" or (root.find("image") is None and root.find("track") is None):
         return None
@@ -25,7 +25,7 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     entries = []
     for image in root.iterfind("image"):
         size = marks.recorded_size(image.get("width"), image.get("height"))
-        entry = Entry(document.path, image.get("name", ""), size=size, classes=classes)
+        entry = ImageLabels(document.path, image.get("name", ""), size=size, classes=classes)
         for count, shape in enumerate(image, 1):
             with entry.reading(f"Shape {count}"):
                 group = int(shape.get("group_id") or -1)
@@ -55,13 +55,13 @@ def _marks(shape: Element) -> list[Mark]:
         case "polygon":
             return [polygon(name, [points()])]
         case "polyline":
-            return [Mark(name, marks.bounds(points()))]
+            return [polygon(name, [points()])._replace(outline=())]
         case "points":
             return [marks.point(name, x, y) for x, y in points()]
         case "mask":
             left, top, width, height = map(int, values("left", "top", "width", "height"))
             runs = [int(run) for run in shape.attrib["rle"].split(",")]
-            return [painted(name, from_runs(runs, height, width), left, top)]
+            return [from_mask(name, decode_runs(runs, height, width), left, top)]
         case other:
             raise ValueError(f"specks does not read CVAT's {other} shapes")
-    return [polygon(name, [marks.turned(ring, angle, ring.mean(0).tolist())])]
+    return [polygon(name, [marks.rotated(ring, angle, ring.mean(0).tolist())])]

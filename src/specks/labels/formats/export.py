@@ -23,12 +23,12 @@ def has_scores(dataset: Dataset) -> bool:
 
 
 def stacks(dataset: Dataset) -> set[str]:
-    """The names of the images with several frames."""
+    """Return the names of the images with several frames."""
     return {sample.name for sample in dataset.samples if sample.frame}
 
 
 def rounded(values: object) -> list:
-    """To a ten-thousandth of a pixel, as nested lists."""
+    """Round to a ten-thousandth of a pixel, as nested lists."""
     return np.round(np.asarray(values, np.float64), 4).tolist()
 
 
@@ -37,7 +37,7 @@ def decimal(value: float, places: int = 4) -> str:
 
 
 def sidecars(dataset: Dataset, folder: Path, images: str, suffix: str) -> Iterator[tuple[Sample, Path]]:
-    """Each labelled sample with its label file, which lies under `folder` as the image lies under `images`."""
+    """Yield each labelled sample with its label file, which lies under `folder` as the image under `images`."""
     names = {sample.name: PurePosixPath(sample.name.removeprefix(f"{images}/")) for sample in dataset.samples}
     stems = Counter(folded(str(name.with_suffix(""))) for name in names.values())
     for sample in dataset.labelled():

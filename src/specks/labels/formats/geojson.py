@@ -13,10 +13,10 @@ from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, rounded, sidecars, write_lines
-from specks.labels.marks import UNNAMED, Entry, Mark, class_name, number
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, class_name, number
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     content, path = document.json, document.path
     if isinstance(content, dict) and content.get("type") == "FeatureCollection":
         content = content.get("features")
@@ -24,18 +24,18 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     featured = any(isinstance(feature, dict) and "geometry" in feature for feature in features[:1])
     if not featured and (features or (document.json == [] and path.suffix.lower() != ".geojson")):
         return None
-    entries: dict[int | None, Entry] = {}
-    failed = Entry(path, path.stem, sidecar=True)
+    entries: dict[int | None, ImageLabels] = {}
+    failed = ImageLabels(path, path.stem, sidecar=True)
     for count, feature in enumerate(features, 1):
         with failed.reading(f"Feature {count}"):
             plane = feature["geometry"].get("plane")
             frame = max(int(plane.get("z", 0)), int(plane.get("t", 0))) if plane else 0
-            entry = entries.setdefault(frame, Entry(path, path.stem, frame=frame, sidecar=True))
+            entry = entries.setdefault(frame, ImageLabels(path, path.stem, frame=frame, sidecar=True))
             entry.marks += _marks(feature["geometry"], feature.get("properties") or {})
     if entries.keys() == {0}:
         # QuPath names no plane for a stack's first, and neither does a file that knows nothing of stacks.
         entries[0].frame = None
-    return [failed] if failed.fault or not entries else list(entries.values())
+    return [failed] if failed.error or not entries else list(entries.values())
 
 
 def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
@@ -52,17 +52,15 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
         case "Polygon":
             mark = marks.polygon(name, [np.array(part[0], float)[:, :2] for part in parts])
             # GeoJSON has no other way to write a box.
-            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(_ring(mark).tolist()):
+            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(
+                marks.rectangle(*mark.box).tolist()
+            ):
                 mark = mark._replace(outline=())
         case _:
             raise ValueError(f"specks does not read a {kind}")
     measured = properties.get("measurements")
     measured = measured if isinstance(measured, dict) else {}
     return [mark._replace(score=number(measured.get("score", 1)), group=int(measured.get("part_of", -1)))]
-
-
-def _ring(mark: Mark) -> np.ndarray:
-    return marks.rectangle(*mark.box)
 
 
 def write(dataset: Dataset, out: Path) -> None:
@@ -88,11 +86,13 @@ def _colour(index: int) -> list[int]:
 
 
 def _area(mark: Mark) -> dict[str, Any]:
-    """QuPath refuses rings that cross or touch themselves, so outlines are mended on the grid that is written."""
+    """Return a valid polygon geometry, as QuPath refuses rings that cross or touch themselves."""
     mended = [shapely.make_valid(shapely.Polygon(ring)) for ring in mark.outline]
     parts = [part for part in shapely.get_parts(shapely.get_parts(mended)) if part.area] if mended else []
     shape = shapely.union_all(parts, grid_size=1e-4)
-    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [shapely.Polygon(_ring(mark))]
+    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [
+        shapely.Polygon(marks.rectangle(*mark.box))
+    ]
     rings = [[rounded(ring.coords) for ring in (piece.exterior, *piece.interiors)] for piece in pieces]
     if len(rings) == 1:
         return {"type": "Polygon", "coordinates": rings[0]}

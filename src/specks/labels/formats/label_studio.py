@@ -9,12 +9,12 @@ import numpy as np
 from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.marks import UNNAMED, Entry, Mark, class_name, number, polygon, well_formed
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, class_name, number, polygon, well_formed
 
 _UPLOAD_PREFIX = re.compile(r"^.*/[0-9a-f]{8}-")
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     tasks = document.json if isinstance(document.json, list) else [document.json]
     first = tasks[0] if tasks and isinstance(tasks[0], dict) else {}
     if not ({"data", "annotations"} <= first.keys() or {"annotation_id", "annotator"} <= first.keys()):
@@ -26,7 +26,7 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
             results = _results(task)
         if results is None:
             continue
-        entry = Entry(document.path, address, relative=True, alias=_UPLOAD_PREFIX.sub("", address))
+        entry = ImageLabels(document.path, address, relative=True, alias=_UPLOAD_PREFIX.sub("", address))
         with entry.reading(f"Task {count}"):
             _fill(entry, results)
         entries.append(entry)
@@ -40,7 +40,7 @@ def _address(data: dict[str, Any]) -> str:
 
 
 def _results(task: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The regions of the annotation marked as ground truth, or else of the last. None if nobody did the task."""
+    """Return the regions of the ground-truth annotation, or else of the last. None if nobody did the task."""
     if "data" not in task:
         regions = [item for value in task.values() if isinstance(value, list) for item in value]
         done = task.get("annotation_id") not in (None, "")
@@ -50,7 +50,7 @@ def _results(task: dict[str, Any]) -> list[dict[str, Any]] | None:
     return best[-1]["result"] if best else None
 
 
-def _fill(entry: Entry, results: list[dict[str, Any]]) -> None:
+def _fill(entry: ImageLabels, results: list[dict[str, Any]]) -> None:
     # A region's shape, its label and its further attributes may be separate results with one id.
     regions: dict[object, dict[str, Any]] = {}
     for index, result in enumerate(results):
@@ -78,4 +78,4 @@ def _mark(value: dict[str, Any], size: np.ndarray) -> Mark:
         ring = marks.rectangle(*corners)
     else:
         return marks.point(name, x, y)
-    return polygon(name, [marks.turned(ring * size, angle, (size * (x, y)).tolist()) / size])
+    return polygon(name, [marks.rotated(ring * size, angle, (size * (x, y)).tolist()) / size])

@@ -9,16 +9,18 @@ from PIL import Image
 
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.marks import Entry, Mark, bounds, class_name, ellipse, point, polygon, recorded_size, vertices
-from specks.labels.outlines import MAX_RUN_PIXELS, painted
+from specks.labels.marks import ImageLabels, Mark, class_name, ellipse, point, polygon, recorded_size, vertices
+from specks.labels.outlines import MAX_RUN_PIXELS, from_mask
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     content = document.json
     if not isinstance(content, dict) or not isinstance(content.get("shapes"), list):
         return None
     size = recorded_size(content.get("imageWidth"), content.get("imageHeight"))
-    entry = Entry(document.path, document.path.stem, size=size, sidecar=True, alias=str(content.get("imagePath", "")))
+    entry = ImageLabels(
+        document.path, document.path.stem, size=size, sidecar=True, alias=str(content.get("imagePath", ""))
+    )
     for count, shape in enumerate(content["shapes"], 1):
         with entry.reading(f"Shape {count}"):
             group = -1 if shape.get("group_id") is None else int(shape["group_id"])
@@ -32,14 +34,14 @@ def _marks(shape: dict[str, Any]) -> list[Mark]:
         case "point" | "points":
             return [point(name, x, y) for x, y in points]
         case "rectangle" | "line" | "linestrip":
-            return [Mark(name, bounds(points))]
+            return [polygon(name, [points])._replace(outline=())]
         case "circle":
             radius = float(np.linalg.norm(points[1] - points[0]))
             return [polygon(name, [ellipse(points[0, 0], points[0, 1], radius, radius)])]
         case "polygon" | "rotation" | "oriented_rectangle":
             return [polygon(name, [points])]
         case "mask":
-            return [painted(name, _decode(shape["mask"]), *points.min(0))]
+            return [from_mask(name, _decode(shape["mask"]), *points.min(0))]
         case other:
             raise ValueError(f"specks does not know the shape type {other!r}")
 

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from specks.core.errors import SpecksError
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_pixels import looks_like_mask
-from specks.labels.names import folded, listed, split_in, stem, words
+from specks.labels.names import folded, says_labels, split_in, stem, words
 
-_MASK = re.compile(r"\w*masks?|\w*labels?|gt|(ground)?truths?|segs?|segmentations?|annotations?")
-_SURE = {"mask", "masks"}
 _SEPARATOR = re.compile(r"[_\-. ]")
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _IMAGE_WORDS = ("image", "img", "images", "raw", "original")
@@ -26,133 +24,104 @@ class MaskFile(NamedTuple):
 
 
 def take_masks(folder: Folder) -> list[MaskFile]:
-    """Remove all masks from the folder's images, and give those that have an image."""
-    named = _named_as_masks(folder)
-    sure = [batch for batch in named if _is_sure(folder, batch[0])]
-    weak = [batch for batch in named if not _is_sure(folder, batch[0])]
-    everything, gone, masks = folder.images, set[Path](), []
+    """Remove all masks from the folder's images, and return those that have an image.
 
-    def hide(batches: list[list[Path]]) -> None:
-        hidden = gone.union(*batches)
-        folder.keep_images(image for image in everything if image not in hidden)
-
-    hide(named)
-    unnamed = _named_after_images(folder)
-    # The most doubtful come first, as those that turn out to be pictures may own later masks.
-    for batches, later in ((unnamed, named), (weak, sure), (sure, [])):
-        if batches:
-            hide(batches + later)
-        for batch in batches:
-            if (found := _accept(folder, batch, named=batches is not unnamed)) is not None:
-                masks += found
-                gone.update(batch)
-    hide([])
+    A file is a mask if it is named after an image and its path says `mask`, or its pixels are flat areas. The files
+    of a folder are judged together.
+    """
+    everything, labels = folder.images, folder.options.labels_from
+    given = labels if labels and not folder.root.is_relative_to(labels) else None
+    named = [b for (_, sure), b in _named_as_masks(folder, given).items() if sure or any(_flat(b))]
+    folder.keep_images(_without(everything, named))
+    unnamed = [batch for batch in _named_after_images(folder) if all(_flat(batch))]
+    folder.keep_images(_without(everything, named + unnamed))
+    masks: list[MaskFile] = []
+    accepted = []
+    for batch, by_word in [(batch, False) for batch in unnamed] + [(batch, True) for batch in named]:
+        found, doubts = list[MaskFile](), {}
+        for path in batch:
+            try:
+                found += filter(None, [_with_image(folder, path, given, by_word)])
+            except SpecksError as error:
+                doubts[path] = str(error)
+        if by_word:
+            has_images = folder.images and "mask" in folded(folder.name(batch[0]))
+            is_masks = bool(found or doubts or (has_images and any(_flat(batch))))
+        else:
+            is_masks = 2 * len(found) > len(batch) and not looks_like_mask(found[0].image)
+        if is_masks:
+            masks += found
+            accepted.append(batch)
+            for path, doubt in doubts.items():
+                folder.note("error", "ambiguous-image", path, doubt)
+            lost = set(batch) - doubts.keys() - {mask.path for mask in found}
+            folder.note_missing(batch[0].parent, sorted(path.name for path in lost))
+        elif not by_word:
+            folder.keep_images([*folder.images, *batch])  # Pictures after all, which may have masks of their own.
+    folder.keep_images(_without(everything, accepted))
     return masks
 
 
-def _is_sure(folder: Folder, path: Path) -> bool:
-    return _given(folder) in path.parents or not _SURE.isdisjoint(words(folder.name(path)))
+def _without(images: list[Path], batches: list[list[Path]]) -> list[Path]:
+    hidden = set[Path]().union(*batches)
+    return [image for image in images if image not in hidden]
 
 
-def _says_mask(name: str) -> bool:
-    return any(map(_MASK.fullmatch, words(name)))
+def _flat(batch: list[Path]) -> Iterator[bool]:
+    return map(looks_like_mask, batch[:: max(len(batch) // 3, 1)])
 
 
-def _named_as_masks(folder: Folder) -> list[list[Path]]:
-    """Batches of files whose name or folder has a word for a mask, or that `--labels-from` points at."""
-    given = _given(folder)
-    by_name = {image for image in folder.images if _says_mask(stem(image))}
-    parents = {image.parent for image in folder.images}
-    marked = {up for parent in parents for up in (parent, *parent.parents) if folder.root in up.parents}
-    marked = {up for up in marked if _says_mask(up.name)}
+def _named_as_masks(folder: Folder, given: Path | None) -> dict[tuple[Path, bool], list[Path]]:
+    """Batch the files whose name or folder has a word for labels, by folder and by whether that word is `mask`."""
+    by_name = {image for image in folder.images if says_labels(stem(image))}
+    above = {up for image in folder.images for up in image.parents}
+    marked = {up for up in above if folder.root in up.parents and says_labels(up.name)}
     # A folder called `Segmentation` that holds one called `masks` is the data set, not its masks.
-    marked -= {up for inner in {*marked, *(image.parent / "_" for image in by_name)} for up in inner.parents}
+    marked -= {up for inner in marked | by_name for up in inner.parents}
     batches = defaultdict(list)
-    homes = {
-        parent: next((up for up in (parent, *parent.parents) if up in marked or up == given), None)
-        for parent in parents
-    }
     for image in folder.images:
-        if homes[image.parent] or image in by_name:
-            batches[homes[image.parent] or image.parent, _is_sure(folder, image)].append(image)
-    return list(batches.values())
-
-
-def _given(folder: Folder) -> Path | None:
-    labels = folder.options.labels_from
-    return labels if labels and not folder.root.is_relative_to(labels) else None
+        if (home := next((up for up in image.parents if up in marked or up == given), None)) or image in by_name:
+            sure = given in image.parents or not {"mask", "masks"}.isdisjoint(words(folder.name(image)))
+            batches[home or image.parent, sure].append(image)
+    return batches
 
 
 def _named_after_images(folder: Folder) -> list[list[Path]]:
-    """Batches of files such as `eye1_EX.tif` beside `eye1.jpg`, which only their pixels show to be masks."""
+    """Batch the files such as `eye1_EX.tif` beside `eye1.jpg`, by folder and by what their names add."""
     batches = defaultdict(list)
     for image in folder.images:
-        if image.suffix.lower() in _LOSSLESS:
-            for key, rest in _readings(stem(image)):
-                if any(other != image for other in folder.called(key)[:2]):
-                    batches[image.parent, image.suffix, re.sub(r"\d", "", rest)].append(image)
-                    break
-    return [batch for batch in batches.values() if all(map(looks_like_mask, batch[:: max(len(batch) // 3, 1)]))]
+        for key, rest in _image_names(stem(image)) if image.suffix.lower() in _LOSSLESS else ():
+            if len(namesakes := folder.called(key)) > (image in namesakes):
+                batches[image.parent, image.suffix, re.sub(r"\d", "", rest)].append(image)
+                break
+    return list(batches.values())
 
 
-def _accept(folder: Folder, batch: list[Path], named: bool) -> list[MaskFile] | None:
-    """Those of the batch that have an image, or None if it is a batch of pictures after all."""
-    found: list[MaskFile] = []
-    doubts = {}
-    for path in batch:
-        try:
-            found += filter(None, [_owner(folder, path, named)])
-        except SpecksError as error:
-            doubts[path] = str(error)
-    first = batch[0]
-    if not named:
-        accepted = 2 * len(found) > len(batch) and not looks_like_mask(found[0].image)
-    elif _is_sure(folder, first):
-        accepted = bool(found) or (bool(folder.images) and looks_like_mask(first))
-    else:
-        accepted = any(looks_like_mask(mask.path) for mask in found[:3])
-    if not accepted:
-        return None
-    for path, doubt in doubts.items():
-        folder.note("error", "ambiguous-image", path, doubt)
-    usual = max((folder.nearness(mask.image.parent, mask.path.parent)[0] for mask in found), default=0)
-    found = [mask for mask in found if folder.nearness(mask.image.parent, mask.path.parent)[0] == usual]
-    if lost := sorted(path.name for path in set(batch) - doubts.keys() - {mask.path for mask in found}):
-        message = f"Masks for {len(lost)} images that are not here were passed over: {listed(lost)}."
-        folder.note("warning", "missing-image", first.parent, message)
-    return found
-
-
-def _readings(name: str) -> Iterator[tuple[str, str]]:
-    """Ways to read a mask's name as an image's name and a remainder, likeliest first."""
+def _image_names(name: str) -> Iterator[tuple[str, str]]:
+    """Yield the ways to read a mask's name as an image's name and a remainder, likeliest first."""
     yield name, ""
-    cuts = [match.start() for match in _SEPARATOR.finditer(name)]
-    yield from ((name[:cut], name[cut + 1 :]) for cut in reversed(cuts))
-    if cuts and _says_mask(name[: cuts[0]]):
-        yield name[cuts[0] + 1 :], ""
-    for word in re.finditer(r"(?i)mask|label|seg|gt", name):
-        yield from ((name[: word.start()] + other + name[word.end() :], "") for other in ("", *_IMAGE_WORDS))
+    yield from ((name[: cut.start()], name[cut.end() :]) for cut in reversed([*_SEPARATOR.finditer(name)]))
+    yield from ((re.sub(r"(?i)mask|label|seg|gt", word, name).strip("_-. "), "") for word in ("", *_IMAGE_WORDS))
 
 
-def _owner(folder: Folder, path: Path, named: bool) -> MaskFile | None:
+def _with_image(folder: Folder, path: Path, given: Path | None, named: bool) -> MaskFile | None:
     # A folder named after the image may hold a mask for each object.
     folders = [(part, "") for part in reversed(folder.parts(path.parent)) if named]
-    for key, rest in (*_readings(stem(path)), *folders):
-        match = folder.match(key, path) if folder.called(key) else None
-        if match and len({split_in(folder.parts(at.parent)) for at in (path, match.image)} - {None}) < 2:
-            return MaskFile(path, match.image, _class(folder, path, match.image, rest))
+    for key, rest in (*_image_names(stem(path)), *folders):
+        if folder.called(key) and (image := folder.match(key, path)):
+            if tokens := [token for token in _SEPARATOR.split(rest) if words(token) and not says_labels(token)]:
+                return MaskFile(path, image, "_".join(tokens))
+            return MaskFile(path, image, _folder_class(folder, path, image, given))
     return None
 
 
-def _class(folder: Folder, path: Path, image: Path, rest: str) -> str | None:
-    if tokens := [token for token in _SEPARATOR.split(rest) if words(token) and not _says_mask(token)]:
-        return "_".join(tokens)
-    shared = {*map(folded, folder.parts(image.parent)), folded(stem(image))}
-    given = _given(folder)
+def _folder_class(folder: Folder, path: Path, image: Path, given: Path | None) -> str | None:
+    """Return the class that a folder below the masks' own names, as in `masks/nucleus/a.png`."""
+    shared = {*map(folded, folder.parts(image.parent)), folded(stem(image)), *_IMAGE_WORDS}
     parts = path.parent.relative_to(given).parts if given and given in path.parents else folder.parts(path.parent)
     for part in reversed(parts):
-        if _says_mask(part):
+        if says_labels(part):
             break
-        if folded(part) not in shared and not split_in([part]) and folded(part) not in _IMAGE_WORDS:
+        if folded(part) not in shared and not split_in([part]):
             return re.sub(r"^\d+\. +", "", part)
     return None

@@ -1,4 +1,4 @@
-"""The regions that a person sees in a mask, however it was saved."""
+"""Find the connected components of a mask, however it was saved."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from specks.labels.outlines import trace
 
 _LOSSY = (".jpg", ".jpeg", ".webp")
 MAX_PIXELS = 2**28
-MAX_PIECES = 200_000
+MAX_COMPONENTS = 200_000
 COLOUR = 1 << 32
 """Added to a packed RGB value, to tell it from a grey level."""
 
@@ -25,7 +25,7 @@ _NOISE = 32
 """Lossy compression moves flat areas by less than this."""
 
 
-class Piece(NamedTuple):
+class Component(NamedTuple):
     """An 8-connected region of one value."""
 
     value: int
@@ -37,19 +37,19 @@ class Piece(NamedTuple):
 class Plane(NamedTuple):
     frame: int | None
     size: tuple[int, int]
-    pieces: list[Piece]
+    components: list[Component]
 
 
 def read_planes(path: Path) -> list[Plane]:
     planes = []
     for frame, pixels in _frames(path):
         values = _values(pixels, path.suffix.lower() in _LOSSY)
-        planes.append(Plane(frame, (values.shape[1], values.shape[0]), _pieces(values)))
+        planes.append(Plane(frame, (values.shape[1], values.shape[0]), _components(values)))
     return planes
 
 
 def looks_like_mask(path: Path) -> bool:
-    """Whether it is made of flat areas. A file that cannot be read is not taken for one."""
+    """Return whether an image is made of flat areas. A file that cannot be read is not."""
     try:
         pixels = next(_frames(path))[1]
     except SpecksError:
@@ -78,7 +78,7 @@ def _frames(path: Path) -> Iterator[tuple[int | None, np.ndarray]]:
 
 
 def _as_saved(path: Path) -> np.ndarray | None:
-    """Palette numbers and transparency, which are lost in the picture that a viewer shows."""
+    """Read palette indices and transparency, which are lost in the picture that a viewer shows."""
     if path.suffix.lower() not in (".png", ".gif", ".bmp", ".tif", ".tiff"):
         return None
     with naming(path), Image.open(path) as image:
@@ -92,7 +92,7 @@ def _as_saved(path: Path) -> np.ndarray | None:
 
 
 def _values(pixels: np.ndarray, lossy: bool, smooth: bool = True) -> np.ndarray:
-    """One integer a pixel, 0 for the background."""
+    """Return one integer for each pixel, 0 for the background."""
     if pixels.ndim == 3 and pixels.shape[2] == 4:
         pixels, alpha = pixels[..., :3], pixels[..., 3]
         if alpha.min() < alpha.max():
@@ -125,7 +125,7 @@ def _halved(level: np.ndarray) -> np.ndarray:
 
 
 def _is_soft(values: np.ndarray) -> bool:
-    """Whether most values occur only along edges, as after resizing or anti-aliasing."""
+    """Return whether most values occur only along edges, as after resizing or anti-aliasing."""
     if np.count_nonzero(values) == np.count_nonzero(values == values.max()) or not values.any():
         return False
     inner = values[:-1, :-1]
@@ -133,7 +133,7 @@ def _is_soft(values: np.ndarray) -> bool:
     return 0 < 2 * len(np.unique(inner[solid])) <= len(np.unique(values[values != 0]))
 
 
-def _pieces(values: np.ndarray) -> list[Piece]:
+def _components(values: np.ndarray) -> list[Component]:
     drawn = values != 0
     if not (count := np.count_nonzero(drawn)):
         return []
@@ -146,24 +146,24 @@ def _pieces(values: np.ndarray) -> list[Piece]:
         raise SpecksError("It is a picture and not a mask: nearly every pixel has a value of its own.")
     numbered = np.zeros(values.shape, np.int32)
     numbered[drawn] = numbers + 1
-    pieces: list[Piece] = []
+    components: list[Component] = []
     for index, (rows, columns) in enumerate(ndimage.find_objects(numbered)):
         region = numbered[rows, columns] == index + 1
-        pieces += _regions(region, int(distinct[index]), columns.start, rows.start, len(pieces))
-    return pieces
+        components += _regions(region, int(distinct[index]), columns.start, rows.start, len(components))
+    return components
 
 
-def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0) -> list[Piece]:
+def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0) -> list[Component]:
     pixels = np.ascontiguousarray(mask).view(np.uint8)
     # Following edges costs a tenth of numbering every pixel. The edges of holes run the other way round.
     edges = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    if already + len(edges) > MAX_PIECES:
-        raise SpecksError(f"It has over {MAX_PIECES:,} separate regions, so it is a picture or noise, not a mask.")
-    pieces = []
+    if already + len(edges) > MAX_COMPONENTS:
+        raise SpecksError(f"It has over {MAX_COMPONENTS:,} separate regions, so it is a picture or noise, not a mask.")
+    components = []
     for edge in (edge for edge in reversed(edges) if cv2.contourArea(edge, oriented=True) <= 0):
         x, y, width, height = cv2.boundingRect(edge)
         filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
         area = int(np.count_nonzero(np.logical_and(filled, pixels[y : y + height, x : x + width])))
         x, y = left + x, top + y
-        pieces.append(Piece(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
-    return pieces
+        components.append(Component(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
+    return components

@@ -12,7 +12,7 @@ from specks.labels.columns import roles_in
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
-from specks.labels.marks import UNNAMED, Entry, Mark, recorded_size
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, recorded_size
 from specks.labels.names import split_named, tidy, words
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 
@@ -34,7 +34,7 @@ _NOTHING = {"", "norm", "normal", "negative", "neg", "none", "nofinding", "healt
 
 
 def is_extra(path: Path) -> bool:
-    """Whether a table adds ignore regions or points to labels of any format."""
+    """Return whether a table adds ignore regions or points to labels of any format."""
     return path.suffix.lower() in SHEET_SUFFIXES and (_ignores(path) or words(path.stem) == ["points"])
 
 
@@ -42,7 +42,7 @@ def _ignores(path: Path) -> bool:
     return not {"ignore", "ignored"}.isdisjoint(words(path.stem))
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     path = document.path
     if path.suffix.lower() == ".txt" and (is_class_list(path) or split_named(path.stem)):
         return None
@@ -55,37 +55,29 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
     prose = path.suffix.lower() == ".txt" and (folder.options.columns or not sheet.headings)
     if prose and not sidecar and not any(folder.called(Path(row.text(roles["image"])).name) for row in sheet.rows):
         return None
-    if "x_max" in shape and {"width", "height"} <= roles.keys() and "image_width" not in roles:
-        # Beside four corners these are the image's size, unless they are the box's own.
-        roles |= {"image_width": roles["width"], "image_height": roles["height"]} if _sizes_image(sheet, roles) else {}
-    entries: dict[tuple[str, str], Entry] = {(path.stem, ""): Entry(path, path.stem)} if sidecar else {}
+    entries: dict[tuple[str, str], ImageLabels] = {(path.stem, ""): ImageLabels(path, path.stem)} if sidecar else {}
     for row in sheet.rows:
         image, frame = path.stem if sidecar else row.text(roles["image"]), row.text(roles.get("frame"))
         if not image:
             folder.note("warning", "missing-image", path, f"Line {row.line} names no image, and was passed over.")
             continue
-        entry = entries.setdefault((image, frame), Entry(path, image))
+        entry = entries.setdefault((image, frame), ImageLabels(path, image))
         with entry.reading(f"Line {row.line}"):
             entry.frame = int(sheet.number(row, roles["frame"])) if frame else None
-            entry.size = recorded_size(row.text(roles.get("image_width")), row.text(roles.get("image_height")))
-            entry.marks += _marks(sheet, row, roles, shape, folder.options.columns is not None)
+            entry.marks += (marks := _marks(sheet, row, roles, shape, folder.options.columns is not None))
+            # Beside four corners, a width and height are the image's, unless they are the box's own.
+            size = recorded_size(row.text(roles.get("width")), row.text(roles.get("height")))
+            widths = [abs(mark.box[2] - mark.box[0]) for mark in marks if mark.kind != "unplaced"]
+            if "x_max" in shape and size and widths and abs(widths[0] - size[0]) > 1.5:
+                entry.size = size
+            if "image_width" in roles:
+                entry.size = recorded_size(row.text(roles["image_width"]), row.text(roles.get("image_height")))
     values = [value for entry in entries.values() for mark in entry.marks for value in mark.box]
     relative = any(value % 1 for value in values) and max(values) <= 1.5
     for entry in entries.values():
         entry.relative, entry.upwards = relative, folder.options.origin == "bottom-left"
         entry.sidecar, entry.extra = sidecar, is_extra(path)
     return list(entries.values())
-
-
-def _sizes_image(sheet: Sheet, roles: dict[str, int]) -> bool:
-    for row in sheet.rows:
-        try:
-            left, right, width = (sheet.number(row, roles[role]) for role in ("x_min", "x_max", "width"))
-        except ValueError:
-            continue
-        if abs(abs(right - left) - width) > 1.5:
-            return True
-    return False
 
 
 def _marks(sheet: Sheet, row: Row, roles: dict[str, int], shape: tuple[str, ...], mapped: bool) -> list[Mark]:
@@ -125,7 +117,7 @@ def write(dataset: Dataset, out: Path) -> None:
 
 
 def place_cells(sample: Sample, framed: set[str]) -> list[object]:
-    """The cells under `image` and `frame`."""
+    """Return the cells under `image` and `frame`."""
     return [path_cell(sample.name), sample.frame if sample.name in framed else ""]
 
 

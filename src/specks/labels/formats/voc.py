@@ -7,18 +7,18 @@ from specks.core.dataset import SPLITS, Dataset
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, sidecars, write_lines
-from specks.labels.marks import Entry, box, class_name, number, recorded_size
+from specks.labels.marks import ImageLabels, box, class_name, number, recorded_size
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     root = document.xml
     if root.tag != "annotation":
         return None
     size = recorded_size(root.findtext("size/width"), root.findtext("size/height"))
     alias = (root.findtext("filename") or "").strip()
-    entry = Entry(document.path, document.path.stem, size=size, sidecar=True, alias=alias)
+    entry = ImageLabels(document.path, document.path.stem, size=size, sidecar=True, alias=alias)
     for count, element in enumerate(root.iter("object"), 1):
         with entry.reading(f"Object {count}"):
             corners = {child.tag: child.text for child in element.iterfind("bndbox/*")}

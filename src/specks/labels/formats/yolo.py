@@ -8,29 +8,29 @@ import yaml
 
 from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError
-from specks.labels.class_lists import ClassList, is_class_list
+from specks.labels.class_lists import ClassList, is_class_list, nearest_list
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, sidecars, write_lines
-from specks.labels.marks import Entry, Mark, number, polygon
+from specks.labels.marks import ImageLabels, Mark, number, polygon
 
 _LINE = re.compile(r"\d+([ \t,;]+[-+.\deE]+){4,}")
 _MOST_OVERHANG = 2.0
 """No fraction of an image is this large, and nearly every coordinate in pixels is."""
 
 
-def read(document: Document, folder: Folder) -> list[Entry] | None:
+def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     path = document.path
     if is_class_list(path):
         return None
-    entry = Entry(path, path.stem, relative=True, sidecar=True)
+    entry = ImageLabels(path, path.stem, relative=True, sidecar=True)
     if not folder.called(path.stem):
         # Only to report that its image is missing.
         first = [line for _, line in document.lines[:1]]
         return [entry] if first and _LINE.fullmatch(first[0]) and not folder.options.columns else None
-    listed = folder.class_list(path)
-    if listed and listed.fault:
-        raise SpecksError(f"Its classes are listed in {folder.name(listed.path)}. {listed.fault}")
+    listed = nearest_list(folder.class_lists, path.parent)
+    if listed and listed.error:
+        raise SpecksError(f"Its classes are listed in {folder.name(listed.path)}. {listed.error}")
     entry.classes = tuple(listed.names.values()) if listed else ()
     for line, text in document.lines:
         with entry.reading(f"Line {line}"):
@@ -40,7 +40,7 @@ def read(document: Document, folder: Folder) -> list[Entry] | None:
 
 
 def _fields(line: str) -> list[str]:
-    """A comma separates only where nothing else does, and otherwise marks decimals."""
+    """Split a line. A comma separates only where nothing else does, and otherwise marks decimals."""
     line = line.partition("#")[0]
     fields = [field.strip(",") for field in re.split(r"[\s;]+", line) if field.strip(",")]
     return fields if len(fields) > 1 else [field for field in line.split(",") if field.strip()]
@@ -58,7 +58,7 @@ def _mark(fields: list[str], listed: ClassList | None, folder: Folder) -> Mark:
             "Either the labels count from 1, or the list is out of date"
         )
     name = listed.names[int(index)] if listed else str(int(index))
-    if listed and listed.keypoints:
+    if listed and "kpt_shape" in listed.config:
         values = values[:4]
     if max(map(abs, values)) > _MOST_OVERHANG:
         raise ValueError("the coordinates look like pixels, and YOLO's are fractions of the image, from 0 to 1")
@@ -85,6 +85,6 @@ def write(dataset: Dataset, out: Path) -> None:
 
 
 def _one_ring(pieces: tuple[np.ndarray, ...]) -> np.ndarray:
-    """YOLO has one polygon an object, so further pieces hang on seams of no width."""
+    """Join the pieces of an outline by seams of no width, as YOLO has one polygon for each object."""
     first, *rest = pieces
     return np.concatenate([first, *(part for piece in rest for part in (first[:1], piece, piece[:1]))])

@@ -15,16 +15,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from specks.assays.ellipses import Ellipse
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
-from specks.assays.sizes import measure
-from specks.assays.specimens import Field, Specimen
+from specks.assays.sizes import specimen_sizes
+from specks.assays.specimens import Specimen
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.images import ImageReader
+from specks.inference.fields import Field
 from specks.labels import load
 
 TRIALS = 4000
@@ -64,10 +65,11 @@ def ellipses(root: Path) -> None:
         for box, pieces in zip(sample.objects.boxes, sample.objects.outlines, strict=True):
             if geometry.cut_sides(box[None], (sample.width, sample.height)).any():
                 continue
-            true = np.array(Ellipse.of_outline(max(pieces, key=len)).axes)
+            shape = Shape.of(max(pieces, key=len))
+            true = np.array([shape.length, shape.width])
             loose = box + random.normal(0, 0.03 * geometry.sizes(box), 4)
             one = Field(Sample(sample.name, sample.path, sample.width, sample.height, Objects.of(loose)))
-            sizes = measure(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), ImageReader())
+            sizes = specimen_sizes(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), ImageReader())
             errors += [np.array([size.length, size.width]) / true - 1 for size in sizes.values()]
             box_errors.append(np.sort(geometry.extents(loose))[::-1] / true - 1)
             tried += 1

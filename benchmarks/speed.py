@@ -20,14 +20,14 @@ from ledger import Ledger, processor, publish, run_specks
 from peers import run_peer
 
 from specks.core.objects import Objects
-from specks.images import ImageFile, ImageReader
+from specks.images import ImageReader
 from specks.inference import tiling
 from specks.inference.detection import RANKING_FLOOR, TiledDetector
 from specks.inference.engines import offered_engines, open_network
+from specks.inference.fields import Field
 from specks.inference.model import open_model
 from specks.inference.ood import ImageStatistics
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.scanning import Frame
 from specks.inference.tables import Tables
 from specks.labels import load
 from specks.metrics.matching import match
@@ -109,7 +109,7 @@ def stages(data, work):
                 tile, pixels, card.cutoffs().min()
             )
             marks.append(time.perf_counter())
-            tables.add(Frame(ImageFile(sample.name, sample.path), 0, 0, size, None, found, flags=flags))
+            tables.add(Field(sample, flags=flags).with_sample(objects=found))
             times.append(np.diff([*marks, time.perf_counter()]))
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         load_network(model)(torch.zeros(1, 3, *padded.shape[:2]))

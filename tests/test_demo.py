@@ -10,6 +10,7 @@ from specks.core import geometry
 from specks.simulate import field
 
 
+@pytest.mark.slow
 def test_the_demo_counts_nearly_right_without_torch(tmp_path):
     script = "import sys; sys.modules['torch'] = None; from specks.cli import main; main()"
     done = subprocess.run(
@@ -41,6 +42,7 @@ def test_some_oocysts_touch_but_none_lies_on_another():
     assert 0 < overlaps.max() < 0.3
 
 
+@pytest.mark.slow
 def test_debris_is_not_taken_for_objects_at_another_scale(tmp_path):
     from fakes import save
 

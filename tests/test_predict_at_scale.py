@@ -69,7 +69,7 @@ def slide(tmp_path, monkeypatch):
 def test_a_slide_is_counted_once_across_seams_and_its_glass_is_skipped(slide, tmp_path, monkeypatch):
     calls, call = [], OnnxNetwork.__call__
     monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, pixels: calls.append(pixels.any()) or call(self, pixels))
-    monkeypatch.setattr("specks.verbs.predict.scale_advice", lambda *_: None)
+    monkeypatch.setattr("specks.inference.prediction.scale_advice", lambda *_: None)
     results = specks.predict(fake_model(tmp_path / "model", blank_tile_limit=10), slide, tmp_path / "out")
     assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
     assert [row["count"] for row in results.images()] == ["5"]
@@ -87,6 +87,7 @@ def test_glass_is_fainter_than_the_faintest_object():
     )
 
 
+@pytest.mark.slow
 def test_a_slide_goes_on_from_its_last_region(square_model, slide, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         specks.predict(square_model, slide, tmp_path / "out", progress=After(0.5, interrupt))
@@ -115,7 +116,8 @@ def test_a_killed_run_goes_on_to_the_same_rows(square_model, folder, plain, tmp_
     done, work = [], Scanner.__call__
     monkeypatch.setattr(Scanner, "__call__", lambda self, job: done.append(job) or work(self, job))
     assert rows(specks.predict(square_model, folder, out, resume=True).folder) == plain
-    assert len(done) == 20 and list(tmp_path.iterdir()) == [out]
+    # The broken file is tried again.
+    assert len(done) == 20 + 1 and list(tmp_path.iterdir()) == [out]
 
 
 def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, plain, tmp_path, monkeypatch, run):
@@ -123,7 +125,7 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, pl
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(tables.Tables, "add_failure", full)
+        patch.setattr(tables.Tables, "add", full)
         code, _, messages = run("predict", square_model, folder, "--out", tmp_path / "out")
     assert code == 1 and "No space" in messages and [path.name for path in tmp_path.iterdir()] == ["out.checkpoint"]
     assert rows(specks.predict(square_model, folder, tmp_path / "out", resume=True).folder) == plain
@@ -136,10 +138,12 @@ def test_a_file_in_the_journals_place_is_never_replaced(square_model, folder, tm
     assert (tmp_path / "out.checkpoint").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_local_workers_give_the_same_rows(square_model, folder, plain, tmp_path):
     assert rows(specks.predict(square_model, folder, tmp_path / "out", workers=2).folder) == plain
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_rows(square_model, folder, plain, tmp_path):
     from distributed import Client
 

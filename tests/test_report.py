@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,6 +11,10 @@ from slides import labelled, table
 
 import specks
 from specks import LabelOptions, SpecksError
+from specks.core.objects import Objects
+from specks.core.stored import write_stored
+from specks.inference.fields import Field
+from specks.inference.tables import Tables
 from specks.labels.edits.records import ImageState, Item, digest
 from specks.labels.edits.store import Store
 from specks.metrics.thresholds import Threshold
@@ -126,12 +129,23 @@ def test_predictions_count_at_the_stored_thresholds_unless_told(predicted, tmp_p
         specks.report(predicted, "faecal", tmp_path / "lower", factor=50, min_score=0.1)
 
 
+def rewritten(results, folder, fields, **changes):
+    """The results of the same run, had it found these fields."""
+    folder.mkdir()
+    card = changes.get("model", results.run.model)
+    with Tables(folder, card.classes, outlined=True) as tables:
+        for field in fields:
+            tables.add(field)
+    counts = dict(zip(card.classes, tables.counts.tolist(), strict=True))
+    changes |= {"checksums": tables.checksums, "counts": counts, "images": len(fields)}
+    write_stored(folder / "run.json", results.run.model_copy(update=changes))
+    return folder
+
+
 def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
-    results = shutil.copytree(predicted.folder, tmp_path / "results")
-    rows = table(results / "images.csv")
-    rows[2]["flags"] = "blank"
-    rows.append(dict.fromkeys(rows[0], "") | {"image": "a/3.png", "status": "failed", "reason": "cut short"})
-    (results / "images.csv").write_text("\n".join(",".join(row) for row in [rows[0], *(row.values() for row in rows)]))
+    *usual, last = predicted.fields()
+    fields = [*usual, replace(last, flags=("blank",)), Field.failed("a/3.png", "cut short")]
+    results = rewritten(predicted, tmp_path / "results", fields)
     report = specks.report(results, "faecal", tmp_path / "out", factor=50)
     assert [(r.status, r.flags[0], r.rows[0].value) for r in report.results] == [
         ("incomplete", "failed-image", None),
@@ -139,18 +153,18 @@ def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
     ]
     assert "cut short" in report.page.read_text(encoding="utf-8")
     (results / "objects.csv").write_text("image;class\na/1.png;red\n")
-    with pytest.raises(SpecksError, match="not as specks wrote them"):
+    with pytest.raises(SpecksError, match=r"objects\.csv .* not as specks wrote it"):
         specks.report(results, "faecal", tmp_path / "again", factor=50)
 
 
 def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_path):
-    folder = shutil.copytree(predicted.folder, tmp_path / "results")
     card = predicted.run.model.with_classes(["normal", "tapered", "unclassified"])
-    (folder / "run.json").write_text(predicted.run.model_copy(update={"model": card}).model_dump_json())
-    heads = [("a/1.png", "normal"), ("a/2.png", "tapered"), ("b/1.png", "tapered"), ("b/1.png", "unclassified")]
-    rows = [f"{image},{name},0.9,20,20,35,35,0,model,20 27 27 20 35 27 27 35,40,25\n" for image, name in heads]
-    header = "image,class,score,x_min,y_min,x_max,y_max,frame,source,outline,length_px,width_px\n"
-    (folder / "objects.csv").write_text(header + "".join(rows))
+    ring, fields = [(20, 32.5), (40, 20), (60, 32.5), (40, 45)], []
+    for field, labels in zip(predicted.fields(), ([0], [1], [1, 2]), strict=True):
+        count = len(labels)
+        heads = Objects.of([20, 20, 60, 45] * count, labels, None, [[ring]] * count, probabilities=[[0.5, 0.5]] * count)
+        fields.append(field.with_sample(objects=heads))
+    folder = rewritten(predicted, tmp_path / "results", fields, model=card)
     (tmp_path / "sheet.csv").write_text("specimen,replicate,folder\nS1,A,a\nS1,B,b\n")
     report = specks.report(folder, "semen", tmp_path / "out", sheet=tmp_path / "sheet.csv", pixel_size=0.1)
     (specimen,) = json.loads((tmp_path / "out/report.json").read_text())["specimens"]
@@ -232,6 +246,7 @@ def test_a_volume_gives_one_finding_for_a_lesions_slices(tmp_path):
     assert [flat[key] for key in ("x_px", "y_px", "diameter_px", "diameter_mm")] == ["10", "8", "8", ""]
 
 
+@pytest.mark.slow
 def test_hushem_is_one_specimen_with_its_repeated_cells_named(shared_data, tmp_path):
     (result,) = specks.report(shared_data / "hushem", "semen", tmp_path / "out").results
     assert [row.count for row in result.rows] == [54, 53, 57, 52] and result.rows[0].value == 25

@@ -11,9 +11,10 @@ from specks.assays.lesion import lesions
 from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
 from specks.assays.results import Band, Counting
-from specks.assays.specimens import ALL_CLASSES, Field
+from specks.assays.specimens import ALL_CLASSES
 from specks.assays.summaries import agreements, flocks
 from specks.core.dataset import Sample
+from specks.inference.fields import Field
 
 FAILED = Field.failed("broken.jpg", "cut short")
 

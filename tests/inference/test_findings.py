@@ -3,26 +3,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.images import ImageFile
+from specks.inference.fields import Field
 from specks.inference.findings import join_slices
-from specks.inference.scanning import Frame
 
 
 def volume(*slices):
     """Half-millimetre pixels, and slices 2 mm apart."""
-    file = ImageFile("scan.nii", Path("scan.nii"))
     return [
-        Frame(
-            file,
-            z,
-            z,
-            (200, 200),
-            500,
-            Objects.of(boxes),
-            True,
-            file.name,
-            np.array([[0.5, 0, 10], [0, 0.5, 20], [0, 0, 2 * z]]),
+        Field(
+            Sample("scan.nii", Path("scan.nii"), 200, 200, Objects.of(boxes), frame=z, pixel_size=500),
+            number=z,
+            volume="scan.nii",
+            affine=np.array([[0.5, 0, 10], [0, 0.5, 20], [0, 0, 2 * z]]),
         )
         for z, boxes in enumerate(slices)
     ]

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.inference.fields import Field
 from specks.reports.pictures import crop, overlay
 from specks.reports.results_page import ResultsPage
 
@@ -30,11 +32,16 @@ def objects(count, classes=1):
     return Objects.of(np.hstack([corners, corners + 30]), np.arange(count) % classes, random.random(count))
 
 
+def field(name, found, path, flags=(), number=None):
+    return Field(Sample(name, path, *SIZE, found), flags=tuple(flags), number=number)
+
+
 @pytest.fixture
 def written(tmp_path):
     def written(page, **options):
         @contextmanager
-        def picture(key):
+        def picture(sample):
+            key = sample.path
             written.opened.append(key)
             if key == "gone":
                 raise SpecksError("it was deleted")
@@ -54,8 +61,8 @@ def words(html):
 
 def test_counts_thresholds_and_true_counts(written):
     page = ResultsPage(["egg", "cyst"])
-    page.add("a.png", None, SIZE, objects(5, 2), ["blurred"], "a")
-    page.add("b.tif", 0, SIZE, objects(0), [], "b")
+    page.add(field("a.png", objects(5, 2), "a", ["blurred"], None))
+    page.add(field("b.tif", objects(0), "b", [], 0))
     text = words(written(page, true_counts={"a.png": 4}, notice="Simulated", warnings=["Mind the scale"]))
     for expected in (
         "5 objects found in 2 images",
@@ -74,11 +81,11 @@ def test_counts_thresholds_and_true_counts(written):
 
 def test_a_failed_image_is_never_a_zero(written):
     page = ResultsPage(["egg"])
-    page.add_failure("bad.jpg", "cut short")
+    page.add(Field.failed("bad.jpg", "cut short"))
     text = words(written(page))
     assert "bad.jpg cut short" in text
     assert "0 objects" not in text
-    page.add("a.png", None, SIZE, objects(4), [], "a")
+    page.add(field("a.png", objects(4), "a"))
     text = words(written(page))
     assert "4.0 objects per image" in text
     assert text.count("bad.jpg") == 1
@@ -87,8 +94,8 @@ def test_a_failed_image_is_never_a_zero(written):
 def test_users_text_stays_text_and_nothing_is_fetched(written):
     name = '"><b>x</b>{{7*7}}\udcff'
     page = ResultsPage([name, "egg"])
-    page.add(name, None, SIZE, objects(3), [name], "a")
-    page.add_failure(name, name)
+    page.add(field(name, objects(3), "a", [name], None))
+    page.add(Field.failed(name, name))
     html = written(page, title=name, facts={name: name}, warnings=[name], notice=name)
     assert "<b>x</b>" not in html
     assert "&lt;b&gt;x&lt;/b&gt;{{7*7}}" in html
@@ -98,7 +105,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(written):
 
 def test_an_image_that_vanished_costs_only_its_picture(written):
     page = ResultsPage(["egg"])
-    page.add("a.png", None, SIZE, objects(2), [], "gone")
+    page.add(field("a.png", objects(2), "gone"))
     assert "a.png was counted, but could not be opened again" in written(page)
 
 
@@ -106,8 +113,8 @@ def test_a_large_run_gives_a_small_page_that_says_it_is_a_sample(written):
     page = ResultsPage([f"class {number}" for number in range(30)])
     crowd = objects(2500, 30)
     for number in range(1000):
-        page.add(f"specimen {number // 50}/field {number}.png", None, SIZE, crowd, [], number)
-        page.add_failure(f"{number}.jpg", "the JPEG is cut short. Copy or export it again.")
+        page.add(field(f"specimen {number // 50}/field {number}.png", crowd, number))
+        page.add(Field.failed(f"{number}.jpg", "the JPEG is cut short. Copy or export it again."))
     html = written(page)
     assert len(html.encode()) < 3_000_000
     assert len(written.opened) <= 8

@@ -1,4 +1,4 @@
 """A lab's arithmetic: from the objects in a specimen's images to its result, with an interval and its caveats.
 
-`methods.assess` is the way in. Only `overlaps` and `sizes` read pixels.
+`analysis` is the way in. Only `overlaps` and `sizes` read pixels.
 """

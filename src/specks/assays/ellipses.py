@@ -1,7 +1,6 @@
 """Length and width from an ellipse. A box will not do: that of a 30 x 20 um oocyst at 45 degrees is 25 x 25."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import cv2
 import numpy as np
@@ -24,19 +23,6 @@ class Ellipse:
     centre: np.ndarray
     shape: np.ndarray
     """(2, 2): takes the unit circle to the ellipse."""
-
-    @classmethod
-    def of_outline(cls, ring: np.ndarray) -> Self | None:
-        """The ellipse with the second moments of a polygon."""
-        start = ring[0]
-        moments = cv2.moments((ring - start).astype(np.float32))
-        if not moments["m00"]:
-            return None
-        spread = np.array([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]]) / moments["m00"]
-        variances, axes = np.linalg.eigh(spread)
-        if variances[0] <= 0:
-            return None
-        return cls(start + np.array([moments["m10"], moments["m01"]]) / moments["m00"], 2 * axes * np.sqrt(variances))
 
     @property
     def axes(self) -> tuple[float, float]:

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from typing import Any
 
 from specks.assays.quantities import Grouping, Quantities, option_for
 from specks.assays.sheet import SampleSheet, SheetRow
-from specks.assays.specimens import Field, Specimen
+from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
+from specks.inference.fields import Field
 from specks.labels.names import folded, listed, natural, stem
 
 Namer = Callable[[Field], str | None]
@@ -51,18 +53,31 @@ def group(
     namer: Namer | None = None,
     sheet: SampleSheet | None = None,
     quantities: Quantities = Quantities(),
+    entered: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Grouped:
-    """`root` names the folder that the fields' names start from. `quantities` hold wherever the sheet is silent."""
-    if sheet:
-        return _by_sheet(fields, root, namer, sheet, quantities)
-    namer = namer or by_place("folder", root)
+    """Group fields into specimens. `root` names the folder that their names start from.
+
+    A specimen's quantities are those of the sheet, else those `entered` under its name in a review, else `quantities`.
+    """
+    grouped = _by_sheet(fields, root, namer, sheet) if sheet else _by_name(fields, namer or by_place("folder", root))
+    specimens, warnings = [], list(grouped.warnings)
+    for one in grouped.specimens:
+        in_review = Quantities(**(entered or {}).get(one.name, {}))
+        specimens.append(replace(one, quantities=one.quantities.over(in_review.over(quantities))))
+    for name, value in quantities.given().items():
+        if others := [s.name for s in specimens if getattr(s.quantities, name) != value]:
+            origin = "The sheet's" if sheet else "The review's"
+            warnings.append(f"{origin} own values replace {option_for(name)} for {listed(others)}.")
+    return Grouped(tuple(specimens), tuple(warnings))
+
+
+def _by_name(fields: Sequence[Field], namer: Namer) -> Grouped:
     members: dict[str | None, list[Field]] = defaultdict(list)
     for field in fields:
         members[namer(field) or None].append(field)
     if None in members:
         raise SpecksError(f"{_strays(members[None])} Check the option that groups them, or move them out.")
-    names = sorted(filter(None, members), key=natural)
-    return Grouped(tuple(Specimen(name, tuple(members[name]), quantities) for name in names))
+    return Grouped(tuple(Specimen(name, tuple(members[name])) for name in sorted(filter(None, members), key=natural)))
 
 
 class _Index:
@@ -104,9 +119,7 @@ class _Index:
         return [at for at, path in enumerate(self._paths) if any(fnmatchcase(path, one) for one in patterns)]
 
 
-def _by_sheet(
-    fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet, quantities: Quantities
-) -> Grouped:
+def _by_sheet(fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet) -> Grouped:
     index = _Index(fields, root, namer)
     owners: dict[int, SheetRow] = {}
     entries: dict[str, list[SheetRow]] = defaultdict(list)
@@ -129,8 +142,8 @@ def _by_sheet(
         for at in found:
             field, owner = fields[at], owners.setdefault(at, entry)
             if owner is entry:
-                sample = replace(field.sample, pixel_size=entry.pixel_size or field.sample.pixel_size)
-                members[key].append(replace(field, sample=sample, replicate=entry.replicate))
+                field = field.with_sample(pixel_size=entry.pixel_size or field.sample.pixel_size)
+                members[key].append(replace(field, replicate=entry.replicate))
             elif (folded(owner.specimen), owner.replicate) != (key, entry.replicate):
                 both = " and ".join(f"{e.specimen} {e.replicate}".strip() + f" (line {e.line})" for e in (owner, entry))
                 raise SpecksError(f"{sheet.path}: {field.name} is in two specimens or replicates: {both}. Keep one.")
@@ -139,16 +152,10 @@ def _by_sheet(
             f"{sheet.path}: {_strays(strays)} Name each specimen after its folder, or give its files, folder or a "
             "pattern such as ewe12_* in a column headed images."
         )
-    specimens = tuple(_specimen(sheet, rows, members[key], quantities) for key, rows in entries.items())
-    for name, value in quantities.given().items():
-        if others := [s.name for s in specimens if getattr(s.quantities, name) != value]:
-            warnings.append(f"The sheet's own values replace {option_for(name)} for {listed(others)}.")
-    return Grouped(specimens, tuple(warnings))
+    return Grouped(tuple(_specimen(sheet, rows, members[key]) for key, rows in entries.items()), tuple(warnings))
 
 
-def _specimen(
-    sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field], defaults: Quantities
-) -> Specimen:
+def _specimen(sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field]) -> Specimen:
     """What is true of the whole specimen may stand on any of its rows, or on all."""
     facts: dict[tuple[str, str], tuple[float | str, int]] = {}
     for entry in entries:
@@ -164,7 +171,7 @@ def _specimen(
     quantities = Quantities(**{name: value for (kind, name), (value, _) in facts.items() if not kind})  # type: ignore[arg-type]
     flock = next((entry.flock for entry in entries if entry.flock), "")
     manual = {key: count for entry in entries for key, count in entry.manual.items()}
-    return Specimen(entries[0].specimen, tuple(fields), quantities.over(defaults), flock, manual)
+    return Specimen(entries[0].specimen, tuple(fields), quantities, flock, manual)
 
 
 def _key(text: str) -> str:

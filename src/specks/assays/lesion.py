@@ -7,9 +7,11 @@ import numpy as np
 
 from specks.assays import intervals
 from specks.assays.results import FINDINGS, Counting, Result, ResultRow
-from specks.assays.specimens import Field, Span, Specimen
+from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.core import geometry
+from specks.inference.fields import Field
+from specks.inference.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,8 @@ class Lesion:
     """The side of a pixel, which is how far either edge of the box may be off at best."""
     unit: str
     """Of both: mm, or px."""
-    span: Span | None
+    span: Finding | None
+    """Its extent, in a volume."""
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
@@ -51,7 +54,7 @@ def lesions(field: Field) -> Iterator[Lesion]:
     objects, pixel_size = field.objects, field.sample.pixel_size
     sides = geometry.extents(objects.boxes).mean(1).tolist()
     for index, (x, y) in enumerate(geometry.centres(objects.boxes).tolist()):
-        span = field.spans[index] if field.spans else None
+        span = field.findings[index] if field.findings else None
         if span and span.diameter:
             pixel, unit = span.diameter / sides[index], "mm"
         else:

@@ -69,24 +69,25 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
     doubts = counting.doubts if by_model else ()
     doubtful = doubts or flagged >= DOUBTFUL_SHARE or (flagged and nothing_seen)
     status: Status = "incomplete" if not specimen.complete else "doubtful" if doubtful else "ok"
-    expected = _expected_false(result, classes, counting)
+    expected = _expected_false(result, classes, counting, method.in_fields)
     rows = []
     for row in result.rows:
         untrained = by_model and row.name in counting.untrained
-        if untrained or (flagged == 1 and nothing_seen):
+        # Shares must add up, so one that a person's own class takes is kept.
+        if (untrained and not (row.count and row.unit == semen.UNIT)) or (flagged == 1 and nothing_seen):
             row = ResultRow(row.name, row.count, row.unit)
         false = expected.get(row.name)
         by_chance = false is not None and intervals.could_be_chance(row.count or 0, false)
         if row.unit == FINDINGS:  # Each finding has a chance of its own, and one sure finding is enough.
             by_chance = bool(row.count) and row.low == 0
-        flags = ("not-trained",) * untrained + ("may-be-false",) * bool(by_chance)
+        flags = tuple(flag for flag, holds in (("not-trained", untrained), ("may-be-false", by_chance)) if holds)
         rows.append(replace(row, expected_false=false, flags=flags))
     repeats = _repeats(result) if method.in_fields else ()
     notes = (*_gaps(specimen), *doubts, *_flagged(specimen), *result.notes, *repeats)
     return replace(result, rows=tuple(rows), notes=notes, status=status)
 
 
-def _expected_false(result: Result, classes: Sequence[str], counting: Counting) -> dict[str, float]:
+def _expected_false(result: Result, classes: Sequence[str], counting: Counting, in_fields: bool) -> dict[str, float]:
     """The larger of what validation and the scores say, over the images that nobody has reviewed.
 
     The rate alone misses that an image is larger or busier than those of validation. The scores alone miss that
@@ -97,7 +98,8 @@ def _expected_false(result: Result, classes: Sequence[str], counting: Counting) 
     images, by_scores = 0, np.zeros(len(classes))
     for one, fates in zip(result.specimen.fields, result.tally.fates, strict=True):
         if one.failure is None and not one.reviewed:
-            images += not one.volume  # The rate is of boxes, and a volume's count is of findings.
+            if in_fields or not one.volume:  # The rate is of boxes, and a volume's count is of findings.
+                images += 1
             counted = one.objects[fates == COUNTED]
             by_scores += np.bincount(counted.classes, 1 - counted.scores, len(classes))
     rates = counting.false_rates

@@ -13,12 +13,13 @@ import numpy as np
 import shapely
 from scipy import fft
 
-from specks.assays.specimens import Field, Overlap, Specimen
+from specks.assays.specimens import Overlap, Specimen
 from specks.assays.tally import footprint
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
+from specks.inference.fields import Field
 from specks.labels.audit import find_duplicates
 from specks.labels.audit.alignment import compare
 

@@ -12,6 +12,7 @@ from specks.assays.results import Result
 from specks.assays.tally import COUNTED
 from specks.core import geometry
 from specks.core.errors import SpecksError
+from specks.core.measure import measure
 from specks.images import ImageReader, View
 
 MOST_FITTED = 200
@@ -46,20 +47,17 @@ class SizeSummary:
     ratio: tuple[float, ...]
 
 
-def measure(result: Result, reader: ImageReader) -> dict[Place, Size]:
-    """By the model's own measurement, else by the object's outline, else by an ellipse fitted inside its box."""
+def specimen_sizes(result: Result, reader: ImageReader) -> dict[Place, Size]:
+    """Measure the counted objects: by their outlines, or else by an ellipse fitted inside the box."""
     fields, sizes = result.specimen.fields, {}
     boxed: dict[int, list[Place]] = defaultdict(list)
     for at, (field, fates) in enumerate(zip(fields, result.tally.fates, strict=True)):
         objects = field.objects
         whole = (fates == COUNTED) & ~geometry.cut_sides(objects.boxes, field.size).any(1)
+        outlined = measure(objects)
         for index in np.flatnonzero(whole).tolist():
-            if field.lengths is not None and (field.lengths[index] > 0).all():
-                sizes[at, index] = Size(*field.lengths[index].tolist())
-            elif pieces := objects.outlines[index]:
-                ellipses = filter(None, map(Ellipse.of_outline, pieces))
-                if largest := max(ellipses, key=lambda ellipse: np.prod(ellipse.axes), default=None):
-                    sizes[at, index] = Size(*largest.axes)
+            if outlined.width[index] > 0:
+                sizes[at, index] = Size(float(outlined.length[index]), float(outlined.width[index]))
             elif geometry.extents(objects.boxes[index]).min() >= SMALLEST:
                 boxed[objects.classes[index]].append((at, index))
     random, chosen = np.random.default_rng(0), defaultdict(list)

@@ -7,8 +7,9 @@ import numpy as np
 import shapely
 
 from specks.assays.quantities import Edges
-from specks.assays.specimens import Field, Overlap, Specimen
+from specks.assays.specimens import Overlap, Specimen
 from specks.core import geometry
+from specks.inference.fields import Field
 
 COUNTED, CUT, REPEAT = range(3)
 FATES = ("counted", "cut by the frame", "counted in another image")
@@ -61,10 +62,10 @@ def imaged_area(specimen: Specimen) -> float | None:
         if one.failure is None:
             if not one.sample.pixel_size:
                 return None
-            pixels = float(one.sample.width * one.sample.height)
+            pixels = one.examined_px2
             if index in covering:
                 seen = [footprint(specimen.fields[o.earlier], o.matrix) for o in covering[index]]
-                pixels = shapely.box(0, 0, *one.size).difference(shapely.union_all(seen)).area
+                pixels = one.examined.difference(shapely.union_all(seen)).area
             total += pixels * (one.sample.pixel_size / 1000) ** 2
     return total
 

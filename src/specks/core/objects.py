@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 
 UNCLASSIFIED = "unclassified"
 """The class of an object that was found but not named. Where a model has it, it is the last."""
-_UNKNOWN: dict[str, Any] = {"classes": 0, "scores": 1.0, "groups": -1, "directions": np.nan, "reasons": ""}
+_UNKNOWN: dict[str, Any] = {
+    "classes": 0,
+    "scores": 1.0,
+    "groups": -1,
+    "directions": np.nan,
+    "reasons": "",
+    "ids": -1,
+    "confirmed": False,
+}
 """The value, and so the type, that each (N,) column has where it is not given."""
 
 
@@ -33,6 +41,10 @@ class Objects:
     """(N,) float64 degrees clockwise from +x towards the object's front, or NaN."""
     reasons: np.ndarray
     """(N,) str: why a stage left the object unclassified, or empty."""
+    ids: np.ndarray
+    """(N,) int64: the object's `id` in the objects.csv that it was read from, or -1."""
+    confirmed: np.ndarray
+    """(N,) bool: whether a person drew or accepted it in a review."""
 
     def __post_init__(self) -> None:
         if len({len(column) for column in vars(self).values()}) > 1:

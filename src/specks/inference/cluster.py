@@ -12,18 +12,20 @@ from typing import Any
 from specks.core.errors import SpecksError, require_extra
 from specks.core.progress import Progress
 from specks.core.version import __version__
+from specks.inference.fields import Field
 from specks.inference.jobs import Job
 from specks.inference.model import model_digest
-from specks.inference.scanning import Outcome, Scanner, Search
+from specks.inference.scanning import Scanner, Search
 
 FILES_IN_A_TASK = 8
 TASKS_AHEAD = 4
-"""For each thread of the cluster. Outcomes are taken in order, so this bounds what waits in memory."""
+"""For each thread of the cluster. Results are taken in order, so this bounds what waits in memory."""
 CONNECT_SECONDS = 10
 MOST_WORKERS = 256
 
 
 def check_cluster(address: str | None, workers: int | None) -> None:
+    """Refuse options that cannot be met, before any work."""
     if address is not None and workers is not None:
         raise SpecksError("Give --cluster or --workers, not both.")
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
@@ -34,8 +36,8 @@ def check_cluster(address: str | None, workers: int | None) -> None:
 
 def spread(
     search: Search, jobs: Sequence[Job], address: str | None, workers: int | None, progress: Progress
-) -> Iterator[Outcome]:
-    """The jobs' outcomes in order. Dask gives the tasks of a worker that dies to another."""
+) -> Iterator[list[Field]]:
+    """Yield each job's fields in order. Dask gives the tasks of a worker that dies to another."""
     from distributed import KilledWorker
 
     search, digest = replace(search, model=search.model.resolve()), model_digest(search.model)
@@ -87,7 +89,7 @@ def _connect(address: str | None, workers: int | None, stack: ExitStack) -> Any:
 
 
 def _tasks(jobs: Sequence[Job]) -> Iterator[tuple[Job, ...]]:
-    """Files go several at a time, as a task costs about as much as a small image."""
+    """Batch files into tasks, as a task costs about as much as a small image."""
     size, task = min(FILES_IN_A_TASK, 1 + len(jobs) // 64), []
     for job in jobs:
         task.append(job)
@@ -98,7 +100,7 @@ def _tasks(jobs: Sequence[Job]) -> Iterator[tuple[Job, ...]]:
         yield tuple(task)
 
 
-def _work(search: Search, digest: str, version: str, folder: Path, task: tuple[Job, ...]) -> list[Outcome]:
+def _work(search: Search, digest: str, version: str, folder: Path, task: tuple[Job, ...]) -> list[list[Field]]:
     if version != __version__:
         raise SpecksError(f"A worker has specks {__version__}, not {version}. Install the same on every machine.")
     scanner = _scanner(search, digest)

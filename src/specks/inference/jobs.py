@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from specks.core.errors import SpecksError
-from specks.images import ImageFile, ImageReader, order_series
+from specks.images import ImageFile, ImageReader, group_series
 from specks.images.formats import TIFF_SUFFIXES
 from specks.inference import tiling
 from specks.inference.card import Card
@@ -18,22 +18,15 @@ class Job:
     """A file, or a region of a slide."""
 
     file: ImageFile
-    place: int | None = None
-    """Its number in a DICOM series."""
-    series: str | None = None
-    """A series goes by the name of its first slice, as a folder may hold several."""
     region: tuple[int, int] | None = None
     """A page, and the first of `REGION_TILES` tiles."""
 
 
 def plan_jobs(files: Sequence[ImageFile], card: Card, reader: ImageReader, scale: float) -> list[Job]:
-    """The slices of a series come together and in order, and so do the regions of a slide."""
-    jobs, series = [], None
-    for file, place in order_series(files):
-        series = file.name if place == 0 else series
-        regions = _regions(file, card, reader, scale) or [None]
-        jobs += [Job(file, place, None if place is None else series, region) for region in regions]
-    return jobs
+    """Return the jobs, with the slices of a series together and in order, and so the regions of a slide."""
+    return [
+        Job(file, region) for file in group_series(files) for region in _regions(file, card, reader, scale) or [None]
+    ]
 
 
 def _regions(file: ImageFile, card: Card, reader: ImageReader, scale: float) -> Sequence[tuple[int, int] | None]:

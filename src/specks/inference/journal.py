@@ -1,8 +1,11 @@
-"""The file from which a killed prediction goes on: a line for each finished job. It lies beside the results."""
+"""The file from which an unfinished prediction goes on. It lies beside the results.
+
+Its lines are a digest of the model and options, the list of images, and then the fields of each finished job.
+"""
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
@@ -12,18 +15,26 @@ from typing import Any
 
 import numpy as np
 
+from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.images import ImageFile
+from specks.inference.fields import Field
 from specks.inference.jobs import Job
 from specks.inference.model import model_digest
-from specks.inference.scanning import Failure, Frame, Outcome, Search
+from specks.inference.scanning import Search
 
 _OPENING = b"specks predict "
+_DIFFERENT = (
+    "The images, the model or the options differ from those of the run to resume. "
+    "Give the same ones, or start afresh with --overwrite."
+)
 
 
 def check_journal(file: Path, out: Path, *, resume: bool, overwrite: bool) -> None:
+    """Refuse to resume nothing, to drop an unfinished run unasked, or to replace a file that is no journal."""
     if not file.exists():
         if resume:
             raise SpecksError(f"There is no unfinished run to resume: {file} does not exist. Leave out --resume.")
@@ -36,73 +47,86 @@ def check_journal(file: Path, out: Path, *, resume: bool, overwrite: bool) -> No
 
 
 class Journal:
-    def __init__(self, file: Path, search: Search, jobs: Sequence[Job], resume: bool) -> None:
-        self._file, self._jobs = file, jobs
-        self._heading = _OPENING + _digest(search, jobs).encode() + b"\n"
-        self.finished = self._length = 0
-        """The jobs that earlier starts finished, and the bytes that hold them."""
+    """Records finished jobs, and replays them. A job that failed, or whose file has changed, is done again."""
+
+    def __init__(self, file: Path, search: Search, files: Sequence[ImageFile], resume: bool) -> None:
+        settings = f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}"
+        self._file, self._heading = file, _OPENING + _digest(settings).encode() + b"\n"
+        self._offsets: dict[str, int] = {}
+        self._length = 0
+        self.files = files
+        """Those that the run began with, so that one which has gone since fails by name."""
         if resume:
-            self._measure()
+            self._read()
 
-    def _measure(self) -> None:
-        with self._file.open("rb") as lines:
-            if not self._heading.startswith(heading := lines.readline()):
-                raise SpecksError(
-                    "The images, the model or the options differ from those of the run to resume. "
-                    "Give the same ones, or start afresh with --overwrite."
-                )
-            self._length = len(heading)
-            with suppress(ValueError):  # a kill, or a full disk, leaves a line unfinished
-                for line in lines:
-                    json.loads(line[: line.index(b"\n")])
-                    self.finished, self._length = self.finished + 1, self._length + len(line)
+    def _read(self) -> None:
+        with self._file.open("rb") as lines, suppress(ValueError):  # a kill, or a full disk, leaves a line unfinished
+            if not self._heading.startswith(lines.readline()):
+                raise SpecksError(_DIFFERENT)
+            first, present = _parse(lines.readline()), {file.name: file for file in self.files}
+            if present.keys() - first.keys():
+                raise SpecksError(_DIFFERENT)
+            self.files = [present.get(name) or ImageFile(name, Path(path)) for name, path in first.items()]
+            self._length = lines.tell()
+            for line in lines:
+                self._offsets[_parse(line)["job"]] = self._length
+                self._length += len(line)
 
-    def outcomes(self, work: Callable[[Sequence[Job]], Iterable[Outcome]]) -> Iterator[Outcome]:
-        """Those of the finished jobs, then those that `work` gives for the rest."""
-        if self.finished:
-            os.truncate(self._file, self._length)
-            with self._file.open("rb") as lines:
-                lines.readline()
-                yield from (_outcome(job.file, json.loads(line)) for line, job in zip(lines, self._jobs, strict=False))
-        fresh = iter(work(self._jobs[self.finished :]))
-        first = list(islice(fresh, 1))  # a run that cannot begin leaves no journal
-        with self._file.open("ab" if self.finished else "wb") as lines:
-            lines.write(b"" if self.finished else self._heading)
-            for outcome in chain(first, fresh):
-                lines.write(json.dumps(_entry(outcome)).encode() + b"\n")
-                lines.flush()
-                yield outcome
-
-
-def _digest(search: Search, jobs: Sequence[Job]) -> str:
-    digest = blake2b(
-        f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}".encode(), digest_size=16
-    )
-    for job in jobs:
-        digest.update(ascii((job.file.name, job.region)).encode())
-        with suppress(OSError):
-            status = job.file.path.stat()
-            digest.update(f"{status.st_size}:{status.st_mtime_ns}".encode())
-    return digest.hexdigest()
+    def run(
+        self, jobs: Sequence[Job], work: Callable[[Sequence[Job]], Iterable[list[Field]]], progress: Progress
+    ) -> Generator[list[Field], None, None]:
+        """Yield each job's fields in order: from the file where it has them, and otherwise from `work`."""
+        keys = [_key(job) for job in jobs]
+        due = [job for job, key in zip(jobs, keys, strict=True) if key not in self._offsets]
+        if len(due) < len(jobs):
+            progress.say(f"Going on after {len(jobs) - len(due)} of {len(jobs)} images or regions.")
+        fresh = iter(work(due))
+        fresh = chain(list(islice(fresh, 1)), fresh)  # a run that cannot begin leaves no journal
+        with self._file.open("ab") as new, self._file.open("rb") as old:
+            new.truncate(self._length)
+            if not self._length:
+                new.write(self._heading + _line({file.name: os.fspath(file.path) for file in self.files}))
+            for job, key in zip(jobs, keys, strict=True):
+                if key in self._offsets:
+                    old.seek(self._offsets[key])
+                    yield [_field(job.file, **entry) for entry in _parse(old.readline())["fields"]]
+                    continue
+                fields = next(fresh)
+                if fields[0].failure is None:
+                    new.write(_line({"job": key, "fields": [_entry(field) for field in fields]}))
+                    new.flush()
+                yield fields
 
 
-def _entry(outcome: Outcome) -> Any:
-    if isinstance(outcome, Failure):
-        return outcome.reason
-    entries = []
-    for frame in outcome:
-        affine = None if frame.affine is None else frame.affine.tolist()
-        entries.append(vars(frame) | {"file": None, "objects": frame.objects.to_lists(), "affine": affine})
-    return entries
+def _digest(text: str) -> str:
+    return blake2b(ascii(text).encode(), digest_size=16).hexdigest()
 
 
-def _outcome(file: ImageFile, entry: Any) -> Outcome:
-    if isinstance(entry, str):
-        return Failure(file, entry)
-    frames = []
-    for fields in entry:
-        objects = Objects.of(**fields["objects"])
-        affine = None if fields["affine"] is None else np.array(fields["affine"])
-        tuples = {name: tuple(fields[name]) for name in ("size", "flags")}
-        frames.append(Frame(**fields | tuples | {"file": file, "objects": objects, "affine": affine}))
-    return frames
+def _key(job: Job) -> str:
+    with suppress(OSError):
+        status = job.file.path.stat()
+        return _digest(
+            f"{job.file.name, job.file.number, job.file.series, job.region, status.st_size, status.st_mtime_ns}"
+        )
+    return _digest(job.file.name)
+
+
+def _line(content: Any) -> bytes:
+    return json.dumps(content).encode() + b"\n"
+
+
+def _parse(line: bytes) -> Any:
+    return json.loads(line[: line.index(b"\n")])
+
+
+def _entry(field: Field) -> dict[str, Any]:
+    return {
+        "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
+        "objects": field.objects.to_lists(),
+        "affine": None if field.affine is None else field.affine.tolist(),
+    } | {name: getattr(field, name) for name in ("flags", "number", "volume", "examined_wkt")}
+
+
+def _field(file: ImageFile, sample: Any, objects: Any, affine: Any, flags: Any, **facts: Any) -> Field:
+    found = Sample(file.name, file.path, objects=Objects.of(**objects), **sample)
+    return Field(found, flags=tuple(flags), affine=affine and np.array(affine), **facts)

@@ -1,22 +1,34 @@
 """A results folder, and `run.json`: the record of what made it."""
 
 import csv
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from itertools import groupby
 from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pydantic
 
 from specks.core.errors import SpecksError
-from specks.core.output import cell_text
+from specks.core.objects import Objects
+from specks.core.output import cell_text, checksum
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
 from specks.inference import migration
 from specks.inference.card import Card
-from specks.inference.tables import FINDINGS, IMAGES, OBJECTS
+from specks.inference.fields import Field, FieldSet
+from specks.inference.findings import with_volumes
+from specks.inference.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
 
 RUN, PAGE = "run.json", "report.html"
 
 
 class RunRecord(Stored):
+    """The content of `run.json`."""
+
     format_version: int = FORMAT_VERSION
     specks_version: str
     created: str
@@ -33,17 +45,25 @@ class RunRecord(Stored):
     images: int
     failed: dict[str, str]
     """The reason for each image that failed."""
+    unreachable: int = 0
+    """How many of those were gone or unreadable, and so may come back."""
     counts: dict[str, int]
     findings: int | None
     """None where no input was a volume."""
+    checksums: dict[str, str] = pydantic.Field(default_factory=dict)
+    """The SHA-256 of each table. Version 1 has none."""
     warnings: tuple[str, ...]
     scale_advice: str | None = None
     """The one of the warnings that says the objects are far from the size that the model knows."""
 
+    def thresholds(self, min_score: float | None = None) -> dict[str, float]:
+        """Return the score at which each class counts: `min_score`, or else the model's own."""
+        return dict(zip(self.model.classes, self.model.cutoffs(min_score).tolist(), strict=True))
+
 
 @dataclass(frozen=True)
 class Results:
-    """The tables are read from disk row by row, with every cell as text."""
+    """A folder that `predict` wrote. Its tables are checked whenever they are read."""
 
     folder: Path
     run: RunRecord
@@ -60,31 +80,108 @@ class Results:
     def page(self) -> Path:
         return self.folder / PAGE
 
+    @property
+    def stamp(self) -> str:
+        """A digest that tells this run from others, wherever its folder is moved."""
+        return blake2b(ascii((self.run.created, self.run.seconds, self.run.inputs)).encode(), digest_size=8).hexdigest()
+
+    def with_images(self, folder: Path) -> Self:
+        """Return the same results, with their images looked for in another folder."""
+        if not folder.exists():
+            raise SpecksError(f"--images {folder} does not exist. Give the folder that was counted.")
+        return replace(self, run=self.run.model_copy(update={"inputs": (str(folder.resolve()),)}))
+
     def paths(self) -> dict[str, Path]:
-        """The file of each image that is still where the run found it."""
+        """Return the file of each image that is still where the run found it."""
         present = [path for path in map(Path, self.run.inputs) if path.exists()]
         return {file.name: file.path for file in find_images(present)}
 
-    def objects(self) -> Iterator[dict[str, str]]:
-        return self._rows(OBJECTS)
+    def fields(self, min_score: float | None = None, edits: bool | Path = True) -> FieldSet:
+        """Read every image, page or slice with the objects that count in it.
 
-    def images(self) -> Iterator[dict[str, str]]:
-        return self._rows(IMAGES)
+        Args:
+            min_score: Count at this in place of the model's thresholds, which hold whatever `--min-score` let into
+                the tables. 0 gives every row.
+            edits: Whether to apply the folder's own review, or the file of another.
 
-    def findings(self) -> Iterator[dict[str, str]]:
-        return iter(()) if self.run.findings is None else self._rows(FINDINGS)
+        Returns:
+            The fields in the order of images.csv, failed ones too, and the names of their objects' classes.
+        """
+        from specks.inference.edits import apply_review  # A prediction starts sooner without the labels package.
+        from specks.labels.edits import find_edits
 
-    def _rows(self, table: str) -> Iterator[dict[str, str]]:
-        with (self.folder / table).open(newline="", encoding="utf-8") as file:
-            for row in csv.DictReader(file):
-                for column in row.keys() & {"image", "volume"}:
-                    row[column] = row[column].removeprefix("./")
-                for column in row.keys() & {"class", "reason"}:
-                    row[column] = cell_text(row[column])
-                yield row
+        try:
+            fields = self._fields(self.run.model.cutoffs(min_score).round(5))  # as scores are written
+        except (KeyError, ValueError) as error:
+            raise self._damaged(f"{OBJECTS} or {IMAGES}", repr(error)) from error
+        if self.run.findings is not None and not self.run.checksums:  # Version 1 stored no volumes.
+            fields = with_volumes(fields, self.run.reader)
+        predicted = FieldSet(tuple(fields), self.run.model.classes)
+        review = find_edits(self.folder, None if edits is True else Path(edits)) if edits else None
+        return apply_review(predicted, review, self.stamp, self.run.thresholds(), min_score) if review else predicted
+
+    def objects(self) -> Iterator[Row]:
+        """Yield the rows of objects.csv as text, as the model found them."""
+        return self._rows(OBJECTS, "id", sum(self.counts.values()))
+
+    def images(self) -> Iterator[Row]:
+        """Yield the rows of images.csv as text."""
+        return self._rows(IMAGES, "image", self.run.images)
+
+    def findings(self) -> Iterator[Row]:
+        """Yield the rows of findings.csv as text. There are none where no input was a volume."""
+        return iter(()) if self.run.findings is None else self._rows(FINDINGS, "finding", self.run.findings)
+
+    def _fields(self, cutoffs: np.ndarray) -> list[Field]:
+        from specks.labels.edits.records import printable
+
+        parts = defaultdict(list)
+        for key, own in groupby(self.objects(), lambda row: (row["image"], row["frame"])):
+            parts[key].append(read_objects(list(own), self.run.model.classes))
+        rows, paths = list(self.images()), {printable(name): path for name, path in self.paths().items()}
+        pages, fields = Counter(row["image"] for row in rows), []
+        if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
+            raise self._damaged(IMAGES, "it lists an image twice")
+        for row in rows:
+            name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
+            if len(found) != int(row["count"] or 0):
+                raise self._damaged(OBJECTS, f"it has {len(found)} rows for {name}, and {IMAGES} says {row['count']}")
+            path = paths.get(name) or Path(self.run.inputs[0], name)
+            fields.append(read_field(row, found[found.scores >= cutoffs[found.classes]], path, pages[name] > 1))
+        if parts:
+            raise self._damaged(IMAGES, f"it lacks a row for {next(iter(parts))[0]}")
+        return fields
+
+    def _rows(self, table: str, key: str, expected: int) -> Iterator[Row]:
+        """Yield a table's rows. Version 1 has no checksums, so `key` must also take `expected` values in turn."""
+        file, seen, last = self.folder / table, 0, None
+        try:
+            if table in self.run.checksums and checksum(file) != self.run.checksums[table]:
+                raise self._damaged(table, f"its checksum is not the one in {RUN}")
+            with file.open(newline="", encoding="utf-8-sig") as lines:
+                for row in csv.DictReader(lines):
+                    if None in row or None in row.values():
+                        raise self._damaged(table, "a row has the wrong number of cells")
+                    for column in row.keys() & {"image", "volume"}:
+                        row[column] = row[column].removeprefix("./")
+                    for column in row.keys() & {"class", "reason"}:
+                        row[column] = cell_text(row[column])
+                    seen, last = seen + (row[key] != last), row[key]
+                    yield row
+        except (OSError, KeyError, UnicodeError, csv.Error) as error:
+            raise self._damaged(table, repr(error)) from error
+        if seen != expected:
+            raise self._damaged(table, f"it has {seen} entries, and {RUN} says {expected}")
+
+    def _damaged(self, table: str, why: str) -> SpecksError:
+        return SpecksError(
+            f"{table} in {self.folder} is not as specks wrote it: {why}. Restore it or predict again, and make "
+            "corrections with 'specks review'."
+        )
 
 
 def open_results(folder: str | Path) -> Results:
+    """Open a folder that `predict` wrote, in any format version."""
     folder = Path(folder)
     if not (folder / RUN).is_file():
         raise SpecksError(f"{folder} has no {RUN}, so it is not a folder that 'specks predict' wrote.")

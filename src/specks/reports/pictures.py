@@ -116,6 +116,24 @@ def crop(
     return Overlay(picture, ((index, path or _box_path((box - np.tile(corner, 2)) * np.tile(scale, 2))),))
 
 
+def turned_crop(view: "View", size: tuple[int, int], one: Objects, side: int = 96) -> Overlay:
+    """Crop round a single object, turned so that its direction, if it has one, points right."""
+    box, index, outline = one.boxes[0], int(one.classes[0]), one.outlines[0]
+    if np.isnan(one.directions[0]):
+        return crop(view, size, box, index, side, outline)
+    centre, reach = geometry.centres(box), max(1.25 * np.hypot(*geometry.extents(box)), 24)
+    region = geometry.clip(geometry.squares(centre, 1.5 * reach), *size).round().astype(int)
+    shown = np.maximum(geometry.extents(region) * side / reach, 1).round().astype(int)
+    pixels, step = view.read(tuple(region.tolist()), tuple(shown.tolist())), geometry.extents(region) / shown
+    angle = np.radians(one.directions[0])
+    turn = geometry.axis_frame(np.array([np.cos(angle), np.sin(angle)])) * side / reach
+    shift = turn @ (region[:2] + step / 2 - centre) + (side - 1) / 2  # OpenCV counts from a pixel's centre
+    background = np.median(pixels.reshape(-1, 3), 0).tolist()
+    turned = cv2.warpAffine(pixels, np.column_stack([turn * step, shift]), (side, side), borderValue=background)
+    path = _outline_path([(piece - centre) @ turn.T + side / 2 for piece in outline], np.ones(2))
+    return Overlay(embed(turned), ((index, path),))
+
+
 def _name_place(box: np.ndarray, picture: EmbeddedImage) -> tuple[int, int, str]:
     y = round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5))
     return (round(box[0]), y, "start") if box[0] < 0.75 * picture.width else (round(box[2]), y, "end")

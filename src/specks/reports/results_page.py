@@ -14,13 +14,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.core.objects import Objects
+from specks.core.objects import UNCLASSIFIED, Objects
+from specks.inference.fields import Field
 from specks.reports.page import write_page
-from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay
+from specks.reports.pictures import MOST_DRAWN, Overlay, overlay, turned_crop
 
 if TYPE_CHECKING:
     from specks.images import View
+    from specks.inference.results import RunRecord
 
 ROWS = 500
 FAILURES = 200
@@ -32,30 +35,23 @@ CROPS_PER_CLASS = 20
 CROPS_PER_IMAGE = 5
 """Of one class, while other images have more to show."""
 
-Reopen = Callable[[object], AbstractContextManager["View"]]
+Reopen = Callable[[Sample], AbstractContextManager["View"]]
 
 
 @dataclass(frozen=True, eq=False)
 class _Image:
     order: int
-    name: str
-    frame: int | None
-    size: tuple[int, int]
+    field: Field
+    """Without its objects."""
     counts: np.ndarray
-    flags: tuple[str, ...]
-    key: object
-
-    @property
-    def label(self) -> str:
-        return self.name if self.frame is None else f"{self.name}, frame {self.frame}"
 
     @property
     def total(self) -> int:
         return int(self.counts.sum())
 
 
-class _Draw:
-    """The `limit` images with the lowest tickets, each with some of its objects."""
+class _Reservoir:
+    """A reservoir sample: the `limit` images with the lowest random tickets, each with some of its objects."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -70,11 +66,10 @@ class _Draw:
 
 
 class ResultsPage:
-    """Call `add` or `add_failure` for each image or frame, then `write`."""
+    """Call `add` for each field, then `write`."""
 
-    def __init__(self, classes: Sequence[str], heads: bool = False) -> None:
-        """With `heads`, the objects are sperm heads, and the last class is of those left unclassified."""
-        self._classes, self._heads = tuple(classes), heads
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes, self._turned, self._nothing = tuple(classes), False, Objects.of()
         self._random = np.random.default_rng(0)
         self._images = self._empty = self._failed = 0
         self._counts = np.zeros(len(classes), np.int64)
@@ -82,14 +77,18 @@ class ResultsPage:
         self._rows: list[_Image] = []
         self._failures: list[tuple[str, str]] = []
         self._flags: Counter[str] = Counter()
-        self._overlays = _Draw(OVERLAYS)
-        self._crops = [_Draw(max(1, min(CROPS_PER_CLASS, CROPS // len(classes)))) for _ in classes]
+        self._overlays = _Reservoir(OVERLAYS)
+        self._crops = [_Reservoir(max(1, min(CROPS_PER_CLASS, CROPS // len(classes)))) for _ in classes]
 
-    def add(
-        self, name: str, frame: int | None, size: tuple[int, int], objects: Objects, flags: Sequence[str], key: object
-    ) -> None:
-        """`size` is (width, height). `key` is what `write` will pass to `picture` to reopen this image or frame."""
-        image = _Image(self._images, name, frame, size, objects.counts(len(self._classes)), tuple(flags), key)
+    def add(self, field: Field) -> None:
+        """Count a field in the totals, and keep what the page may show of it."""
+        if field.failure:
+            self._failed += 1
+            if len(self._failures) < FAILURES:
+                self._failures.append((field.name, field.failure))
+            return
+        objects, flags = field.objects, field.flags
+        image = _Image(self._images, field.with_sample(objects=self._nothing), objects.counts(len(self._classes)))
         self._images += 1
         self._empty += not len(objects)
         self._counts += image.counts
@@ -105,11 +104,6 @@ class ResultsPage:
             if (draw := self._crops[index]).wants(ticket):
                 draw.keep(ticket, image, self._some(objects, np.flatnonzero(objects.classes == index), draw.limit))
 
-    def add_failure(self, name: str, reason: str) -> None:
-        self._failed += 1
-        if len(self._failures) < FAILURES:
-            self._failures.append((name, reason))
-
     def write(
         self,
         path: Path,
@@ -122,7 +116,7 @@ class ResultsPage:
         notice: str | None = None,
         true_counts: Mapping[str, int] | None = None,
     ) -> None:
-        """`facts` describe the run, such as the model. `true_counts`, by image name, stand beside the found counts."""
+        """Write the page. `picture` reopens an image, and `true_counts`, by name, stand beside the found counts."""
         overlays, gallery, lost = self._pictures(picture)
         write_page(
             path,
@@ -134,7 +128,8 @@ class ResultsPage:
             warnings=[*warnings, *lost],
             true_counts=true_counts,
             classes=self._classes,
-            heads=self._heads,
+            unclassified=self._classes[-1] == UNCLASSIFIED,
+            turned=self._turned,
             images=self._images,
             empty=self._empty,
             counts=self._counts.tolist(),
@@ -168,25 +163,38 @@ class ResultsPage:
     def _pictures(
         self, picture: Reopen
     ) -> tuple[list[tuple[_Image, Overlay]], dict[int, list[tuple[float, _Image, Overlay]]], list[str]]:
-        """The overlays, the crops of each class from the highest score down, and what could not be shown."""
-        cut: Callable[..., Overlay] = crop
-        if self._heads:
-            from specks.reports.sperm_crops import aligned_crop  # loads SciPy, which would double a cold start
-
-            cut = aligned_crop
+        """Return the overlays, the crops of each class from the highest score down, and what could not be shown."""
         whole = {image: objects for _, image, objects in self._overlays.kept}
         chosen = self._chosen_crops()
         overlays, gallery, lost = [], defaultdict(list), []
         for image in sorted({*whole, *chosen}, key=lambda image: image.order):
             try:
-                with picture(image.key) as view:
+                with picture(image.field.sample) as view:
                     if image in whole:
-                        overlays.append((image, overlay(view, image.size, whole[image])))
+                        overlays.append((image, overlay(view, image.field.size, whole[image])))
                     for one in chosen.get(image, ()):
-                        index, score = int(one.classes[0]), float(one.scores[0])
-                        gallery[index].append(
-                            (score, image, cut(view, image.size, one.boxes[0], index, outline=one.outlines[0]))
-                        )
+                        self._turned |= bool(np.isfinite(one.directions[0]))
+                        shown = turned_crop(view, image.field.size, one)
+                        gallery[int(one.classes[0])].append((float(one.scores[0]), image, shown))
             except (SpecksError, OSError) as error:
-                lost.append(f"{image.label} was counted, but could not be opened again to be shown: {error}")
+                lost.append(f"{image.field.label} was counted, but could not be opened again to be shown: {error}")
         return overlays, {i: sorted(gallery[i], key=lambda entry: -entry[0]) for i in sorted(gallery)}, lost
+
+
+def run_facts(run: "RunRecord") -> dict[str, str]:
+    """Return the facts at the foot of a run's page."""
+    card, reader = run.model, run.reader
+    facts = {
+        "Model": f"{run.model_name} ({card.arch})",
+        "Training data": card.credit,
+        "Thresholds": "stored in the model" if run.min_score is None else "set by --min-score",
+        "False positives in validation": f"{card.validation.false_per_image:.2f} per image at the stored thresholds"
+        if card.validation
+        else "",
+        "Pixel size": f"{reader.pixel_size:g} um, as given" if reader.pixel_size else "",
+        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
+        "Bit depth": f"{reader.depth}, for 16-bit files that state none" if reader.depth else "",
+        "Runtime": run.runtime,
+        "Made": run.created,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -12,12 +12,12 @@ from specks.assays.methods import ASSAYS
 from specks.assays.results import Result, ResultRow, figure
 from specks.assays.semen import is_normal
 from specks.assays.sizes import Place, Size, SizeSummary, spreads
-from specks.assays.specimens import Field
 from specks.assays.summaries import ManualAgreement
 from specks.assays.tally import COUNTED
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.images import ImageReader
+from specks.inference.fields import Field
 from specks.labels.edits import Reviewed
 from specks.labels.names import listed
 from specks.reports.page import write_page
@@ -70,7 +70,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
             ((at, one.index), one) for at, f in enumerate(fields) if report.assay == "lesion" for one in lesions(f)
         ]
         found.sort(key=lambda entry: -entry[1].score)
-        reviewed = source.reviewed(fields) if source.review else None
+        reviewed = Reviewed.of((f.edits for f in fields if f.edits), len(fields)) if source.review else None
         section = _Section(result, rows, spreads(result, sizes), reviewed, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, sizes, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))

@@ -1,63 +1,71 @@
 """A finished report, as its tables and its page are given it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from specks.assays.results import Result
-from specks.assays.sizes import Place, Size
-from specks.assays.specimens import Specimen
-from specks.assays.summaries import Flock, ManualAgreement
+from specks.assays.analysis import Analysis, AssayOptions
+from specks.assays.quantities import option_for
+from specks.assays.sources import Counts, given_options
 from specks.core.version import __version__
-from specks.reports.specimen_sources import ReportInput
+from specks.labels import LabelOptions
 
 PAGE = "report.html"
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class Report(Analysis):
+    """An analysis, and the folder that it was written to."""
+
     folder: Path
-    assay: str
-    source: ReportInput
-    results: tuple[Result, ...]
-    sizes: tuple[Mapping[Place, Size], ...]
-    """For each result."""
-    flocks: tuple[Flock, ...]
-    agreements: tuple[ManualAgreement, ...]
     facts: Mapping[str, str]
     """The model, thresholds, settings and version that made it."""
-    warnings: tuple[str, ...]
 
     @property
     def page(self) -> Path:
         return self.folder / PAGE
 
-    @property
-    def complete(self) -> bool:
-        return all(result.specimen.complete for result in self.results)
 
-
-def facts(
-    source: ReportInput, specimens: Sequence[Specimen], settings: Mapping[str, object], searched: bool
-) -> dict[str, str]:
-    """`settings` are by option; `searched` says whether overlaps were looked for."""
-    sizes = {one.sample.pixel_size for specimen in specimens for one in specimen.read}
+def facts(analysis: Analysis, options: AssayOptions, labels: LabelOptions, min_score: float | None) -> dict[str, str]:
+    """Return the facts at the foot of a report."""
+    sizes = {one.sample.pixel_size for result in analysis.results for one in result.specimen.read}
     known = sorted(filter(None, sizes))
     span = " to ".join(dict.fromkeys(f"{size:g}" for size in known[:1] + known[-1:]))
+    settings = {
+        **options.quantities.given(),
+        **{name: path.name for name, path in (("sheet", options.sheet), ("bands", options.bands)) if path},
+        **{"by": options.by, "edges": options.edges, "keep_repeats": options.keep_repeats, "min_score": min_score},
+        **given_options(labels),
+    }
     stated = {
-        **source.facts,
+        **_source_facts(analysis.source, min_score),
         "Pixel size": f"{span} µm{', where known' if None in sizes else ''}" if known else "not known",
-        "Repeated fields": "looked for" if searched else "not looked for",
-        "Review": source.review or "none",
+        "Repeated fields": "looked for" if options.finds_repeats else "not looked for",
+        "Review": analysis.source.review or "none",
         "Settings": " ".join(_as_typed(settings)) or "the defaults",
         "Made": f"{datetime.now(UTC).isoformat(timespec='seconds')}, by specks {__version__}",
     }
     return {name: value for name, value in stated.items() if value}
 
 
+def _source_facts(source: Counts, min_score: float | None) -> dict[str, str]:
+    if not (run := source.run):
+        return {"Counts from": f"labels ({', '.join(source.formats)}), with no model"}
+    origin = "stored in the model" if min_score is None else "set by --min-score"
+    scores = ", ".join(f"{name} {score:g}" for name, score in source.thresholds.items())
+    return {
+        "Model": f"{run.model_name} ({run.model.arch}, trained with specks {run.model.specks_version})",
+        "Training data": run.model.credit,
+        "Thresholds": "none: each image is one object" if run.centred else f"{scores}: {origin}",
+        "Predicted": f"{run.created}, by specks {run.specks_version} on {run.runtime}",
+        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
+    }
+
+
 def _as_typed(settings: Mapping[str, object]) -> Iterator[str]:
-    for option, given in settings.items():
+    for name, given in settings.items():
+        option = option_for(name)
         for value in given if isinstance(given, tuple) else (given,):
             if value is True:
                 yield option

@@ -11,6 +11,7 @@ from specks.assays.sizes import spreads
 from specks.assays.tally import FATES
 from specks.core.output import path_cell, text_cell
 from specks.core.version import __version__
+from specks.inference.tables import mark_as_utf8
 from specks.reports.specimen_report import Report
 
 FORMAT_VERSION = 1
@@ -105,3 +106,4 @@ def _write(path: Path, header: str, rows: Iterable[list[object]]) -> None:
         writer = csv.writer(file)
         writer.writerow(header.split(","))
         writer.writerows([f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+    mark_as_utf8(path)

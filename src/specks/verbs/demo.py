@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
-from specks.core.stored import write_stored
-from specks.images import ImageReader
-from specks.inference.model import BUNDLED, open_model
-from specks.inference.pipeline import PipelineOptions
-from specks.inference.results import RUN, Results
-from specks.reports.specimen_report import Report
-from specks.simulate import PIXEL_SIZE, write_fields
 from specks.verbs.predict import write_results
 from specks.verbs.report import report
+
+if TYPE_CHECKING:
+    from specks.inference.results import Results
+    from specks.reports.specimen_report import Report
 
 FIELDS = 12
 FIELDS_OF_A_LAMB = 3
@@ -25,22 +23,49 @@ NOTICE = "These images are simulated. They show how specks works, and say nothin
 
 @dataclass(frozen=True)
 class Demo:
-    results: Results
+    """What `demo` made."""
+
+    results: "Results"
     found: dict[str, int]
     true: dict[str, int]
     """Both by image name."""
-    report: Report
+    report: "Report"
 
 
 def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Demo:
-    """Write labelled fields to `out`/fields, their counts and a sample sheet to `out`, and a report to `out`/faecal."""
+    """Count simulated oocysts, to see what specks does.
+
+    Args:
+        out: The folder for the fields, their counts, a sample sheet and the faecal report.
+        overwrite: Replace an earlier demo in the output folder.
+        progress: Receives messages and the share that is done.
+
+    Returns:
+        The results, the `found` and `true` count of each field, and the faecal report.
+
+    Example:
+        >>> made = specks.demo("specks-demo")
+        >>> print(sum(made.found.values()), sum(made.true.values()))
+    """
+    from specks.core.stored import write_stored
+    from specks.images import ImageReader
+    from specks.inference.model import BUNDLED, open_model
+    from specks.inference.pipeline import PipelineOptions
+    from specks.inference.prediction import Execution
+    from specks.inference.results import RUN, Results
+    from specks.simulate import PIXEL_SIZE, write_fields
+
     out = Path(out)
     with staged(out, "demo", overwrite=overwrite) as folder:
         true = write_fields(folder / "fields", FIELDS, SEED)
         model = open_model(BUNDLED / "simulated-oocysts")
         images = folder / "fields" / "images"
-        run = write_results(model, [images], folder, ImageReader(), PipelineOptions(), progress, NOTICE, true)
-        _write_sheet(folder / SHEET, list(true))
+        execution = Execution(folder / "journal")
+        run = write_results(
+            model, [images], folder, ImageReader(), PipelineOptions(), execution, progress, NOTICE, true
+        )
+        execution.journal.unlink()
+        _write_sheet(folder / SHEET, list(true), PIXEL_SIZE)
         faecal = report(
             folder,
             "faecal",
@@ -57,6 +82,6 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
     return Demo(results, found, true, replace(faecal, folder=out / REPORT))
 
 
-def _write_sheet(path: Path, images: list[str]) -> None:
-    rows = [f"lamb {at // FIELDS_OF_A_LAMB + 1},{name},4,60,1.5,{PIXEL_SIZE}\n" for at, name in enumerate(images)]
+def _write_sheet(path: Path, images: list[str], pixel_size: float) -> None:
+    rows = [f"lamb {at // FIELDS_OF_A_LAMB + 1},{name},4,60,1.5,{pixel_size}\n" for at, name in enumerate(images)]
     path.write_text("specimen,image,faeces_g,suspension_ml,depth_mm,pixel_size_um\n" + "".join(rows), encoding="utf-8")

@@ -1,56 +1,24 @@
 """Find and count objects in images."""
 
-import os
-import time
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from threading import Thread
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from specks.core.errors import SpecksError
 from specks.core.output import check_destination, checkpoint_path, drop_leftovers, staged
-from specks.core.parallel import in_order, share_cores
 from specks.core.progress import SILENT, Progress
-from specks.core.stored import write_stored
-from specks.core.version import __version__
-from specks.images import ImageReader, View, find_images
-from specks.inference.card import SPERM_HEAD
-from specks.inference.cluster import check_cluster, spread
-from specks.inference.engines import choose_engine
-from specks.inference.jobs import Job, plan_jobs
-from specks.inference.journal import Journal, check_journal
-from specks.inference.model import Model, open_model
-from specks.inference.pipeline import PipelineOptions
-from specks.inference.results import PAGE, RUN, Results, RunRecord
-from specks.inference.scale_check import scale_advice
-from specks.inference.scanning import Failure, Frame, Outcome, Scanner, Search, by_file
-from specks.inference.tables import Tables
-from specks.reports.page import prepare
-from specks.reports.results_page import ResultsPage
-from specks.reports.run_summary import run_facts, run_warnings
-from specks.verbs.inputs import Paths, as_paths
 
-PROBED_IMAGES = 3
-
-
-@dataclass(frozen=True)
-class Running:
-    """How a run is carried out."""
-
-    cluster: str | None = None
-    workers: int | None = None
-    journal: Path | None = None
-    resume: bool = False
+if TYPE_CHECKING:
+    from specks.images import ImageReader
+    from specks.inference.model import Model
+    from specks.inference.pipeline import PipelineOptions
+    from specks.inference.prediction import Execution
+    from specks.inference.results import Results, RunRecord
 
 
 def predict(
-    model: str | Path | Model,
-    inputs: Paths,
+    model: "str | Path | Model",
+    inputs: str | Path | Sequence[str | Path],
     out: str | Path,
     *,
     min_score: float | None = None,
@@ -66,11 +34,47 @@ def predict(
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
-) -> Results:
-    """Write objects.csv, images.csv, report.html and run.json to `out`.
+) -> "Results":
+    """Find and count objects in images.
 
-    An image that cannot be read does not stop the run. It is listed in the result's `failed`.
+    Writes objects.csv, images.csv, report.html and run.json. An image that cannot be read fails by name, and the rest
+    go on.
+
+    Args:
+        model: A model's folder, or the name of a bundled model.
+        inputs: Image files, or folders of them.
+        out: The folder for the results.
+        min_score: Use this in place of every stored threshold.
+        pixel_size: Micrometres per pixel, in place of what the files say.
+        scale: Resize the images by this as well: 0.5 where objects are twice as large as in training.
+        channel: The channel of multi-channel images to use, from 0.
+        plane: The plane of image stacks to use, from 0. The default is all.
+        centred: Take each image as one object at its centre. Needs a model with a classifier.
+        export: Also write any of coco, yolo, geojson (for QuPath) and dicom-sr.
+        runtime: onnx, openvino or openvino-int8. The default is the fastest that is installed.
+        cluster: The address of a Dask scheduler, whose workers then do the counting.
+        workers: Start a cluster of this many processes on this machine.
+        resume: Go on with a run that was killed, or that could not reach some of its images.
+        overwrite: Replace earlier results, or an unfinished run, in the output folder.
+        progress: Receives messages and the share that is done.
+
+    Returns:
+        The results, with `counts` by class, the reason for each image that `failed`, and typed `fields()`.
+
+    Example:
+        >>> results = specks.predict("simulated-oocysts", "slides", "results")
+        >>> print(results.counts, results.failed)
     """
+    from specks.core.stored import write_stored
+    from specks.images import ImageReader
+    from specks.inference.cluster import check_cluster
+    from specks.inference.journal import check_journal
+    from specks.inference.model import open_model
+    from specks.inference.pipeline import PipelineOptions
+    from specks.inference.prediction import Execution
+    from specks.inference.results import RUN, Results
+    from specks.verbs.inputs import as_paths
+
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
     reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
     options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale, centred=centred)
@@ -79,138 +83,53 @@ def predict(
         from specks.reports.exports import check_exports, write_exports
 
         check_exports(export)
-    check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
     journal = checkpoint_path(out)
     check_journal(journal, out, resume=resume, overwrite=overwrite)
+    overwrite = overwrite or resume  # A run that could not reach some images has left results beside its journal.
+    check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
     if journal.exists():
         drop_leftovers(out)
-    running = Running(cluster, workers, journal, resume)
     with staged(out, "prediction", overwrite=overwrite) as folder:
-        run = write_results(model, paths, folder, reader, options, progress, running=running)
+        execution = Execution(journal, resume, cluster, workers)
+        run = write_results(model, paths, folder, reader, options, execution, progress)
         if export:
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(Results(folder, run), export))})
             write_stored(folder / RUN, run)
-    journal.unlink(missing_ok=True)
+    if not run.unreachable:
+        journal.unlink(missing_ok=True)
     return Results(out, run)
 
 
 def write_results(
-    model: Model,
+    model: "Model",
     paths: Sequence[Path],
     folder: Path,
-    reader: ImageReader,
-    options: PipelineOptions,
+    reader: "ImageReader",
+    options: "PipelineOptions",
+    execution: "Execution",
     progress: Progress,
     notice: str | None = None,
     true_counts: Mapping[str, int] | None = None,
-    running: Running = Running(),
-) -> RunRecord:
-    began, card = time.monotonic(), model.card
-    files = find_images(paths)
-    if not files:
-        raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reader = reader.suited_to((file.path for file in files), card.intensity)
-    jobs = [Job(file) for file in files] if options.centred else plan_jobs(files, card, reader, options.scale)
-    search = Search(model.folder, reader, replace(options, runtime=choose_engine(model, options.runtime)))
-    with ThreadPoolExecutor(1) as pool:  # together these are half of a cold start
-        loading = pool.submit(Scanner, search, *share_cores(len(jobs)))
-        prepare("results.html")
-        scanner = loading.result()
+) -> "RunRecord":
+    """Run a model, and write its tables, page and record into `folder`."""
+    from specks.core.stored import write_stored
+    from specks.inference.prediction import run_model
+    from specks.inference.results import PAGE, RUN
+    from specks.reports.page import prepare
+    from specks.reports.results_page import ResultsPage, run_facts
 
-    tally = _Tally(
-        ResultsPage(card.classes, heads=card.arch == SPERM_HEAD), np.zeros(len(card.classes), int), len(files)
-    )
-    with (
-        Tables(folder, card.classes, bool(card.stages)) as tables,
-        closing(_work(scanner, search, jobs, running, progress)) as work,
-    ):
-        for outcome in by_file(jobs, work, card.nms_iou):
-            tally.add(outcome, tables)
-
-    findings = len(tables.findings) if tally.volumes else None
-    advice = None if options.centred else scale_advice(scanner.pipeline, tally.probed, reader)
-    run = RunRecord(
-        specks_version=__version__,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        model_name=model.name,
-        model=card,
-        inputs=tuple(os.path.abspath(path) for path in paths),  # noqa: PTH100 (images are named after a link, not its target)
-        reader=reader,
-        scale=options.scale,
-        min_score=options.min_score,
-        centred=options.centred,
-        runtime=scanner.pipeline.network.name,
-        seconds=round(time.monotonic() - began, 3),
-        images=len(files),
-        failed=tally.failed,
-        counts=dict(zip(card.classes, tally.counts.tolist(), strict=True)),
-        findings=findings,
-        scale_advice=advice,
-        warnings=(*filter(None, [advice]), *run_warnings(model.detector.card, tally.flagged, findings)),
-    )
-
-    def picture(key: Any) -> AbstractContextManager[View]:
-        return reader.view(key[0], key[1])
-
-    tally.page.write(
+    Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
+    page = ResultsPage(model.card.classes)
+    run = run_model(model, paths, folder, reader, options, execution, progress, page.add)
+    page.write(
         folder / PAGE,
-        picture=picture,
-        title=paths[0].resolve().name + f" and {len(paths) - 1} more" * (len(paths) > 1),
+        picture=run.reader.view_sample,
+        title=paths[0].resolve().name + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
         facts=run_facts(run),
-        thresholds=dict(zip(card.classes, card.cutoffs(options.min_score).tolist(), strict=True)),
+        thresholds=run.thresholds(options.min_score),
         warnings=run.warnings,
         notice=notice,
         true_counts=true_counts,
     )
     write_stored(folder / RUN, run)
     return run
-
-
-def _work(
-    scanner: Scanner, search: Search, jobs: Sequence[Job], running: Running, progress: Progress
-) -> Generator[Outcome, None, None]:
-    def work(due: Sequence[Job]) -> Iterable[Outcome]:
-        if running.cluster or running.workers:
-            return spread(search, due, running.cluster, running.workers, progress)
-        # With one stream, the second thread decodes the next file while the first is in the network.
-        return in_order(scanner, due, max(share_cores(len(jobs))[0], 2))
-
-    journal = running.journal and Journal(running.journal, search, jobs, running.resume)
-    if journal and journal.finished:
-        progress.say(f"Going on after {journal.finished} of {len(jobs)} images or regions.")
-    for index, outcome in enumerate(journal.outcomes(work) if journal else work(jobs), 1):
-        progress.update("Counting", index / len(jobs), f"{index} of {len(jobs)}")
-        yield outcome
-
-
-@dataclass
-class _Tally:
-    """What is kept of the outcomes as they pass on their way to the tables."""
-
-    page: ResultsPage
-    counts: np.ndarray
-    files: int
-    seen: int = 0
-    flagged: int = 0
-    volumes: bool = False
-    failed: dict[str, str] = field(default_factory=dict)
-    probed: list[Frame] = field(default_factory=list)
-
-    def add(self, outcome: Outcome, tables: Tables) -> None:
-        self.seen += 1
-        if isinstance(outcome, Failure):
-            self.failed[outcome.file.name] = outcome.reason
-            tables.add_failure(outcome)
-            self.page.add_failure(outcome.file.name, outcome.reason)
-            return
-        for frame in outcome:
-            tables.add(frame)
-            number = frame.number if frame.stacked else None
-            self.page.add(
-                frame.file.name, number, frame.size, frame.objects, frame.flags, (frame.file.path, frame.page)
-            )
-            self.counts += frame.objects.counts(len(self.counts))
-            self.flagged += bool(frame.flags)
-            self.volumes |= frame.volume is not None
-        if self.seen > len(self.probed) * self.files / PROBED_IMAGES:
-            self.probed.append(outcome[len(outcome) // 2])

@@ -1,36 +1,21 @@
 """Turn counts into a result for each specimen."""
 
-import csv
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from specks.assays import grouping, semen
-from specks.assays.methods import assay_named, assess
-from specks.assays.overlaps import with_overlaps
-from specks.assays.quantities import AssayName, Edges, Grouping, Quantities, option_for
-from specks.assays.sheet import read_bands, read_sample_sheet
-from specks.assays.sizes import measure
-from specks.assays.summaries import agreements, flocks
-from specks.core.errors import SpecksError
+from specks.assays.quantities import AssayName, Edges, Grouping, Quantities
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.inference.results import RUN, Results, open_results
-from specks.inference.tables import IMAGES, OBJECTS
-from specks.labels import LabelOptions, load
-from specks.labels.names import listed
-from specks.reports.specimen_page import write_specimen_page
-from specks.reports.specimen_report import PAGE, Report, facts
-from specks.reports.specimen_sources import ReportInput, from_labels, from_results
-from specks.reports.specimen_tables import write_tables
-from specks.reports.specimen_volumes import with_findings
-from specks.verbs.inputs import check_score, say_notes
+from specks.labels.options import LabelOptions
 
-_FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pattern", "edits", "no_edits")
-"""The options for reading labels that mean something for predictions too."""
+if TYPE_CHECKING:
+    from specks.inference.results import Results
+    from specks.reports.specimen_report import Report
 
 
 def report(
-    source: str | Path | Results,
+    source: "str | Path | Results",
     assay: AssayName,
     out: str | Path,
     *,
@@ -55,14 +40,55 @@ def report(
     labels: LabelOptions = LabelOptions(),
     overwrite: bool = False,
     progress: Progress = SILENT,
-) -> Report:
-    """Write specimens.csv, report.html, report.json and a table of the objects to `out`.
+) -> "Report":
+    """Turn counts into a result for each specimen.
 
-    `source` is a results folder, or labelled images. The quantities hold for every specimen whose row in `sheet`
-    does not give its own. A specimen with an image that could not be counted does not stop the report: its status
-    is `incomplete`.
+    Writes specimens.csv, report.html, report.json and a table of the objects. The quantities hold for every specimen
+    whose row in the sheet does not give its own. A specimen with an image that could not be counted is `incomplete`.
+
+    Args:
+        source: The folder that 'specks predict' wrote, or labelled images.
+        assay: What to report.
+        out: The folder for specimens.csv and the printable page.
+        sheet: A CSV or xlsx table of the specimens, with their images and quantities.
+        by: Make each folder a specimen, which is the default, or each image or scan. See also --group-pattern.
+        chamber: Faecal: mcmaster, mcmaster-one-grid, modified-mcmaster or mini-flotac.
+        factor: Faecal: eggs or oocysts per gram for each one counted.
+        faeces_g: Faecal: the mass of faeces in grams.
+        suspension_ml: Faecal: the volume that it was made up to, in mL.
+        depth_mm: Faecal and urine: the depth of the chamber. Needs a pixel size.
+        field_number: Urine: the eyepiece's field number, such as 20. Needs a pixel size.
+        concentration: Urine: how many times it was concentrated; 1 if it was not spun.
+        pixel_size: Micrometres per pixel, in place of what the files say.
+        bands: Urine: a table of the lab's bands, with the columns class, unit, up_to and band.
+        edges: Count what the frame cuts on two edges or on all. The default is two where the imaged area is used.
+        keep_repeats: Do not look for repeated or overlapping fields; count every image in full.
+        min_score: Count at this in place of every stored threshold.
+        edits: The file of a review's edits, if it is not the folder's own.
+        images: Where the images are, if they have moved since they were counted.
+        title: The page's title. The default is the name of the images' folder.
+        note: A sentence to print under the title.
+        labels: How to read labels, and which classes to merge or leave out.
+        overwrite: Replace an earlier report in the output folder.
+        progress: Receives messages and the share that is done.
+
+    Returns:
+        The report. Its `results` hold each specimen's status, notes, and a row for each class and unit.
+
+    Example:
+        >>> report = specks.report("results", "faecal", "report", chamber="mcmaster")
+        >>> print(report.results[0].rows[0].text)
     """
-    method, out = assay_named(assay), Path(out)
+    from specks.assays.analysis import AssayOptions, analyse
+    from specks.assays.sources import read_counts
+    from specks.evaluation.data import say_notes
+    from specks.inference.results import Results
+    from specks.reports.specimen_page import write_specimen_page
+    from specks.reports.specimen_report import PAGE, Report, facts
+    from specks.reports.specimen_tables import write_tables
+    from specks.verbs.inputs import check_score
+
+    sheet, bands, edits, images = (Path(path) if path else None for path in (sheet, bands, edits, images))
     quantities = Quantities(
         chamber=chamber,
         factor=factor,
@@ -72,123 +98,22 @@ def report(
         field_number=field_number,
         concentration=concentration,
     )
-    labels = replace(labels, edits=Path(edits) if edits else labels.edits)
+    options = AssayOptions(assay, quantities, sheet, bands, by, edges, keep_repeats)
+    labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
     check_score(min_score)
-    if bands and assay != "urine":
-        raise SpecksError("--bands is for --assay urine.")
-    if by not in (None, "folder", "image") or edges not in (None, "two", "all"):
-        raise SpecksError("--by is folder or image, and --edges is two or all.")
-    place = source.folder if isinstance(source, Results) else Path(source)
+    place, out = source.folder if isinstance(source, Results) else Path(source), Path(out)
     inputs = [Path(path) for path in (place, sheet, bands, labels.edits, images) if path]
     check_destination(out, "report", overwrite=overwrite, inputs=inputs)
 
-    given = _read(place, labels, min_score, images, progress)
-    inputs += [one.sample.path for one in given.fields]
-    check_destination(out, "report", overwrite=overwrite, inputs=inputs)
-    _check_fit(given, assay, place)
-    classes = given.classes
-    sample_sheet = read_sample_sheet(Path(sheet), classes) if sheet else None
-    counting = replace(given.counting, edges=edges, bands=read_bands(Path(bands), classes) if bands else ())
-    namer = _namer(given, by, labels, has_sheet=bool(sheet))
-    counted = given.fields if method.in_fields else with_findings(given.fields, given.reader)
-    grouped = grouping.group(counted, given.root, namer, sample_sheet, quantities)
-    specimens = list(grouped.specimens)
-    if searched := method.in_fields and not keep_repeats:
-        for specimen in specimens:  # The search is slow, so a missing quantity is asked for before it.
-            assess(assay, specimen, classes, replace(counting, check_area=False))
-        specimens = with_overlaps(specimens, given.reader, progress)
-    results = tuple(assess(assay, specimen, classes, counting) for specimen in specimens)
-    sizes = []
-    for done, result in enumerate(results):
-        progress.update("Measuring", done / len(results))
-        sizes.append(measure(result, given.reader) if method.measured else {})
-
-    settings = {
-        **{option_for(name): value for name, value in quantities.given().items()},
-        **{"--sheet": sheet and Path(sheet).name, "--bands": bands and Path(bands).name, "--by": by, "--edges": edges},
-        **{"--keep-repeats": keep_repeats, "--min-score": min_score},
-        **{option_for(name): getattr(labels, name) for name in _changed(labels)},
-    }
-    unused = [option_for(name) for name in quantities.given() if name not in method.quantities]
-    made = Report(
-        folder=out,
-        assay=assay,
-        source=given,
-        results=results,
-        sizes=tuple(sizes),
-        flocks=tuple(flocks(results)),
-        agreements=tuple(agreements(results, classes)),
-        facts=facts(given, specimens, settings, searched),
-        warnings=(*given.warnings, *grouped.warnings, *(f"{name} plays no part in this assay." for name in unused)),
-    )
+    counts = read_counts(place, labels, min_score, images)
+    say_notes(counts.notes, progress)
+    if counts.run and counts.review:
+        progress.say(counts.review)
+    inputs += [field.sample.path for field in counts]
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
+        analysis = analyse(counts, options, labels, progress)
+        made = Report(**vars(analysis), folder=out, facts=facts(analysis, options, labels, min_score))
         write_tables(folder, made)
-        write_specimen_page(folder / PAGE, made, title or given.root, note, progress)
+        write_specimen_page(folder / PAGE, made, title or counts.root, note, progress)
     return made
-
-
-def _read(
-    place: Path, labels: LabelOptions, min_score: float | None, images: str | Path | None, progress: Progress
-) -> ReportInput:
-    folder = place.parent if place.name in (RUN, OBJECTS, IMAGES) else place
-    if not (folder / RUN).is_file():
-        if min_score is not None or images:
-            raise SpecksError(f"--min-score and --images are for a results folder, and {place} has no {RUN}.")
-        dataset = load(place, labels)
-        say_notes(dataset.notes, progress)
-        return from_labels(place, dataset, labels)
-    if foreign := [name for name in _changed(labels) if name not in _FOR_RESULTS]:
-        raise SpecksError(f"{option_for(foreign[0])} is for reading labels, and {folder} holds predictions.")
-    results = open_results(folder)
-    if images:
-        if not Path(images).exists():
-            raise SpecksError(f"--images {images} does not exist. Give the folder that was counted.")
-        results = replace(results, run=results.run.model_copy(update={"inputs": (str(Path(images).resolve()),)}))
-    try:
-        given = from_results(results, labels, min_score)
-    except (KeyError, ValueError, TypeError, AttributeError, csv.Error) as error:
-        raise SpecksError(
-            f"The tables in {folder} are not as specks wrote them ({error}). Predict again, and make corrections "
-            "with 'specks review'."
-        ) from error
-    if given.review:
-        progress.say(given.review)
-    return given
-
-
-def _check_fit(given: ReportInput, assay: str, place: Path) -> None:
-    """Refuse what would give a number that means nothing."""
-    predict_first = "To count unlabelled images, run 'specks predict' and report on its results."
-    if given.class_folders and (assay != "semen" or not any(map(semen.is_normal, given.classes))):
-        wanted = "a class of normal heads" if assay == "semen" else "marked objects"
-        raise SpecksError(f"{place} has only folders ({listed(given.classes)}), and not {wanted}. {predict_first}")
-    if not given.classes:
-        raise SpecksError(f"{place} has no class to count. {predict_first}")
-    parts = (one.objects.groups[one.objects.groups >= 0] for one in given.fields)
-    if assay == "semen" and any(len(set(groups)) < len(groups) for groups in parts):
-        raise SpecksError(
-            f"{place} marks the parts of each sperm ({listed(given.classes, 5)}), and not the class of its head. "
-            "Run 'specks predict' with a sperm model, and report on its results."
-        )
-    stacked = [one for one in given.fields if one.number is not None and not one.failure]
-    if assay == "lesion" and (lost := [one.name for one in stacked if not one.sample.path.exists()]):
-        raise SpecksError(
-            f"Joining slices into findings needs {lost[0]}, which has moved. Give its folder as --images."
-        )
-
-
-def _namer(given: ReportInput, by: Grouping | None, labels: LabelOptions, has_sheet: bool) -> grouping.Namer | None:
-    """None leaves it all to the sheet."""
-    by_label = labels.group_column or labels.group_every
-    if by and (by_label or labels.group_pattern):
-        raise SpecksError("--by and the --group options each say what a specimen is. Keep one.")
-    if by_label:
-        return lambda field: field.sample.group
-    if labels.group_pattern:
-        return grouping.by_pattern(labels.group_pattern)
-    return None if has_sheet and not by else grouping.by_place(by or "folder", given.root, given.class_folders)
-
-
-def _changed(labels: LabelOptions) -> list[str]:
-    return [one.name for one in fields(labels) if getattr(labels, one.name) != one.default]

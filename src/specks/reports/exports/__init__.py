@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from specks.assays.specimens import Field
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError, require_extra
+from specks.inference.fields import Field
 from specks.inference.results import Results
 from specks.labels.names import listed
 from specks.labels.writing import write_labels, writer_for
-from specks.reports.specimen_sources import fields_of
 
 FOLDER = "exports"
 SR = "dicom-sr"
@@ -25,12 +24,11 @@ def check_exports(formats: Sequence[str]) -> None:
 
 
 def write_exports(results: Results, formats: Sequence[str]) -> list[str]:
-    """Write every row of objects.csv into a folder for each format. Gives what could not be written, and why."""
+    """Write every row of objects.csv into a folder for each format. Return what could not be written, and why."""
     if not (formats := _settled(formats)):
         return []
-    rows = list(results.objects())
-    classes = tuple(dict.fromkeys([*results.run.model.classes, *(row["class"] for row in rows)]))
-    fields = fields_of(results, results.images(), rows, classes)
+    found = results.fields(min_score=0, edits=False)
+    fields, classes = found.fields, found.classes
     warnings = []
     for name in formats:
         folder = results.folder / FOLDER / name
@@ -57,7 +55,7 @@ def _write_labels(fields: Sequence[Field], classes: tuple[str, ...], target: str
     pages = Counter(one.name for one in fields)
     stacks = [] if "frames" in writer_for(target).holds else [name for name, count in pages.items() if count > 1]
     samples = tuple(one.sample for one in fields if one.failure is None and one.name not in stacks)
-    warnings = [f"{target} cannot tell frames apart, so {listed(stacks)} got none. Export coco for those."] * bool(
-        stacks
-    )
-    return warnings + (write_labels(Dataset(samples, classes), target, folder) if samples else [])
+    warnings = write_labels(Dataset(samples, classes), target, folder) if samples else []
+    if stacks:
+        warnings.insert(0, f"{target} cannot tell frames apart, so {listed(stacks)} got none. Export coco for those.")
+    return warnings

@@ -19,14 +19,14 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import DA, TM
 
 from specks.assays.lesion import Lesion, lesions
-from specks.assays.specimens import Field
 from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.images.formats import is_dicom
+from specks.inference.fields import Field
+from specks.inference.findings import with_findings
 from specks.inference.results import RunRecord
 from specks.labels.marks import rectangle
 from specks.labels.names import listed
-from specks.reports.specimen_volumes import with_findings
 
 SCHEME = "99SPECKS"
 """A private coding scheme: a model's classes are its own words, and claim no standard meaning."""
@@ -40,11 +40,10 @@ _PERCENT = Code("%", "UCUM", "percent")
 
 
 def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str], folder: Path) -> list[str]:
-    """Gives a sentence for each kind of image that got no report."""
+    """Write the reports, and return a sentence for each kind of image that got no report."""
     others = list(dict.fromkeys(one.name for one in fields if not (one.failure or is_dicom(one.sample.path))))
-    reader = run.reader
     scans = defaultdict(list)
-    for one in with_findings([one for one in fields if is_dicom(one.sample.path)], reader):
+    for one in with_findings([one for one in fields if is_dicom(one.sample.path)]):
         scans[one.volume or one.name].append(one)
     problems = [f"An SR can only refer to DICOM images, so {listed(others)} got none."] if others else []
     for name, members in scans.items():
@@ -83,13 +82,10 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
     kinds = {header.SOPInstanceUID: header.SOPClassUID for header in headers.values()}
     for header in headers.values():
         header.SOPClassUID = _MULTI_FRAME if _has_frames(header) else uid.SecondaryCaptureImageStorage
-    cutoffs = {
-        name: stored.score if run.min_score is None else run.min_score for name, stored in run.model.thresholds.items()
-    }
     algorithm = sr.AlgorithmIdentification(
         name=f"specks {run.model.arch}: {run.model_name}",
         version=f"model trained with specks {run.model.specks_version}, run with {__version__}",
-        parameters=[f"threshold of {name}: {score:g}" for name, score in cutoffs.items()],
+        parameters=[f"threshold of {name}: {score:g}" for name, score in run.thresholds(run.min_score).items()],
     )
     found = sorted((lesion for one in read for lesion in lesions(one)), key=lambda lesion: -lesion.score)
     groups: list[sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations] = [

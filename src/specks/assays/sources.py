@@ -1,0 +1,159 @@
+"""What an assay counts from: a results folder or labelled images, after any review."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from specks.assays.quantities import option_for
+from specks.assays.results import Counting, Remark
+from specks.core.dataset import Dataset, Note
+from specks.core.errors import SpecksError
+from specks.images import ImageReader
+from specks.inference.fields import Field, FieldSet
+from specks.inference.results import RUN, Results, RunRecord, open_results
+from specks.inference.tables import IMAGES, OBJECTS
+from specks.labels import LabelOptions, load
+from specks.labels.classes import ClassMap
+from specks.labels.edits import find_edits
+from specks.labels.names import listed
+
+_FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pattern", "edits", "no_edits")
+"""The options for reading labels that mean something for predictions too."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Counts(FieldSet):
+    """Fields, and where their objects came from."""
+
+    root: str
+    """The name of the folder that the images' names start from."""
+    reader: ImageReader
+    run: RunRecord | None = None
+    """None for labels."""
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    counting: Counting = Counting()
+    """What is known of the model's errors."""
+    formats: tuple[str, ...] = ()
+    class_folders: frozenset[str] = frozenset()
+    notes: tuple[Note, ...] = ()
+    """From reading the labels."""
+    warnings: tuple[str, ...] = ()
+
+
+def read_counts(place: Path, options: LabelOptions, min_score: float | None, images: Path | None) -> Counts:
+    """Read a results folder, whose images may have moved to `images`, or else labels."""
+    folder = place.parent if place.name in (RUN, OBJECTS, IMAGES) else place
+    if not (folder / RUN).is_file():
+        if min_score is not None or images:
+            raise SpecksError(f"--min-score and --images are for a results folder, and {place} has no {RUN}.")
+        return _from_labels(place, load(place, options), options)
+    if foreign := [name for name in given_options(options) if name not in _FOR_RESULTS]:
+        raise SpecksError(f"{option_for(foreign[0])} is for reading labels, and {folder} holds predictions.")
+    results = open_results(folder)
+    return _from_results(results.with_images(images) if images else results, options, min_score)
+
+
+def given_options(options: LabelOptions) -> dict[str, object]:
+    """Return the options that differ from their defaults."""
+    return {name: value for name, value in vars(options).items() if value != getattr(LabelOptions(), name)}
+
+
+def _from_results(results: Results, options: LabelOptions, min_score: float | None) -> Counts:
+    run = results.run
+    thresholds, written = run.thresholds(min_score), run.thresholds(run.min_score)
+    if short := [name for name in thresholds if written[name] > thresholds[name]]:
+        name = short[0]
+        raise SpecksError(
+            f"{results.folder} holds only objects that score {written[name]:g} or more as {name}, so it cannot be "
+            f"counted at {thresholds[name]:g}. Predict again with that --min-score, or pass --min-score "
+            f"{max(written.values()):g}."
+        )
+    found = results.fields(min_score, False if options.no_edits else options.edits or True)
+    class_map = ClassMap(options, list(found.classes), {})
+    names = {n: class_map.merged(n) for n in found.classes if not (class_map.dropped(n) or class_map.ignored(n))}
+    classes = tuple(dict.fromkeys(names.values()))
+    labels = np.array([classes.index(names[name]) if name in names else -1 for name in found.classes])
+    fields = []
+    for one in found:
+        objects = replace(one.objects, classes=labels[one.objects.classes])
+        pixel_size = options.pixel_size or one.sample.pixel_size
+        fields.append(one.with_sample(objects=objects[objects.classes >= 0], pixel_size=pixel_size))
+    warnings = []
+    if lost := list(dict.fromkeys(one.name for one in fields if not one.failure and not one.sample.path.exists())):
+        warnings.append(
+            f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown, "
+            "measured or checked for overlap. Say where they are with --images."
+        )
+    first = Path(run.inputs[0])
+    return Counts(
+        tuple(fields),
+        classes,
+        found.review,
+        found.quantities,
+        root=first.parent.name if any(one.name == first.name for one in fields) else first.name,
+        reader=run.reader,
+        run=run,
+        thresholds=thresholds,
+        counting=model_errors(run, min_score, names),
+        warnings=tuple(warnings),
+    )
+
+
+def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Counts:
+    """An image that has no labels, or cannot be read, is a failed one and never an empty one."""
+    root = data.resolve() if data.is_dir() else data.resolve().parent
+    if dataset.samples:
+        root = dataset.samples[0].path.parents[len(PurePosixPath(dataset.samples[0].name).parts) - 1]
+    marked = (name for sample in dataset.samples for name in sample.point_classes if name not in options.ignore)
+    classes = tuple(dict.fromkeys([*dataset.classes, *marked]))
+    by_folders = dataset.formats == ("folders",)
+    set_aside = {*options.drop, *options.ignore} if by_folders else set()
+    review = next((note.message for note in dataset.notes if note.kind == "edits"), None)
+    edits = None if options.no_edits else find_edits(root, options.edits)
+    faults = {note.file: note for note in dataset.notes if note.level != "info"}
+    pictures = {
+        (picture.image, picture.page if options.plane is None else 0): picture
+        for picture in (edits.pictures.values() if edits and review else ())
+        if options.plane in (None, picture.page)
+        and not (picture.image in faults and faults[picture.image].kind == "changed-image")
+    }
+    pages = Counter(sample.name for sample in dataset.samples)
+    fields = []
+    for sample in dataset.samples:
+        if set_aside.isdisjoint(PurePosixPath(sample.name).parent.parts):
+            failure = faults[sample.name].message if not sample.labelled and sample.name in faults else None
+            picture = pictures.get((sample.name, sample.frame))
+            done, number = bool(picture and picture.done), sample.frame if pages[sample.name] > 1 else None
+            fields.append(Field.of(sample, classes, failure=failure, reviewed=done, edits=picture, number=number))
+    fields += [Field.failed(note.file, note.message) for note in dataset.notes if note.kind == "broken-image"]
+    return Counts(
+        root=root.name,
+        fields=tuple(fields),
+        classes=classes,
+        reader=options.reader(dataset),
+        formats=dataset.formats,
+        class_folders=frozenset({*classes, *options.renames()} if by_folders else ()),
+        review=review,
+        quantities=edits.settings.quantities if edits else {},
+        notes=dataset.notes,
+    )
+
+
+def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[str, str] | None = None) -> Counting:
+    """Return what is known of a model's errors. `names` maps the classes that are kept to their names in the result."""
+    card, false_rates = run.model, defaultdict[str, float](float)
+    names = {name: name for name in card.classes} if names is None else names
+    for name, stored in card.thresholds.items():
+        # A classifier's classes each carry the whole of the detector's rate, which says nothing of any one of them.
+        if name in names and min_score in (None, stored.score) and not card.renames:
+            false_rates[names[name]] += stored.false_per_field
+    trained = {names.get(name) for name in (card.classes if card.renames else card.object_sizes)}
+    return Counting(
+        false_rates=dict(false_rates),
+        untrained=frozenset(name for name in names.values() if name not in trained),
+        # The run's other warnings are about its own tables, or are said again for each specimen.
+        doubts=(Remark("scale", run.scale_advice),) if run.scale_advice else (),
+    )

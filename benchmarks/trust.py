@@ -43,7 +43,7 @@ def urine(data, model):
     result = specks.evaluate(model, data / "urine", split="test")
     matches, calibration = result.matches, open_model(model).card.calibration
     raw = replace(matches, scores=np.array([calibration.raw(score) for score in matches.scores]))
-    counted = replace(matches, scores=np.where(matches.counted(result.trial.thresholds), matches.scores, 0))
+    counted = replace(matches, scores=np.where(matches.counted(result.boxes.thresholds), matches.scores, 0))
     bins = {
         "Scores from 0.1, as `evaluate` reports": reliability(matches),
         "Counted detections only": reliability(counted),
@@ -161,13 +161,13 @@ def froc(data, model):
         seeded.append(
             Objects.of(geometry.squares(places, 8), None, [*random.beta(3, 2, len(near)), *random.beta(1, 3, 9)])
         )
-    trial = specks.evaluate(model, data / "urine", split="test").trial
+    boxes = specks.evaluate(model, data / "urine", split="test").boxes
     sets = {
         "Seeded marks on the 236 LUNA16 slices": (slices, seeded, 1),
-        f"A model's detections on UriSed2K, mean of {len(trial.classes)} classes": (
-            trial.samples,
-            trial.found,
-            len(trial.classes),
+        f"A model's detections on UriSed2K, mean of {len(boxes.classes)} classes": (
+            boxes.samples,
+            boxes.found,
+            len(boxes.classes),
         ),
     }
     result = {}

@@ -91,7 +91,7 @@ def test_the_page_and_the_json_hold_every_part(square_model, data, tmp_path, run
 
 def test_intervals_cost_nothing_until_asked_for(square_model, data):
     result = specks.evaluate(square_model, data)
-    assert result.overall.found == 3 and "draws" not in vars(result.trial)
+    assert result.overall.found == 3 and "draws" not in vars(result.boxes)
 
 
 def test_names_stay_text_and_patients_stay_unnamed(tmp_path):
@@ -105,7 +105,7 @@ def test_names_stay_text_and_patients_stay_unnamed(tmp_path):
     page, figures = (
         path.read_text(encoding="utf-8") for path in sorted((tmp_path / "out").glob("[er]*"), reverse=True)
     )
-    assert result.trial.group_count == 2 and "by patient or specimen" in page
+    assert result.boxes.group_count == 2 and "by patient or specimen" in page
     assert name not in page and "&lt;b&gt;x" in page and "Smith" not in page + figures
 
 
@@ -151,6 +151,7 @@ def test_training_images_are_noticed_also_as_copies_and_so_are_their_patients(ei
     assert "<b>Training.</b>" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_two_models_are_compared_in_pairs(square_model, eight, tmp_path, run):
     timid = fake_model(tmp_path / "timid", calibration=Calibration(1, -3))
     code, output, _ = run("evaluate", square_model, eight, "--against", timid, "--out", tmp_path / "out")
@@ -212,6 +213,7 @@ def test_a_mistake_gets_a_message(arguments, message, square_model, eight, tmp_p
     assert code == 1 and message in messages and not places["out"].exists()
 
 
+@pytest.mark.slow
 def test_folds_score_each_image_once_with_a_model_that_never_saw_it(fields, tmp_path, run):
     out = tmp_path / "folds"
     training = ["--steps", 2, "--no-pretrained", "--set", "batch=2", "--set", "scale=0.4"]

@@ -57,7 +57,7 @@ def run(
 
     Args:
         model: A model's folder or bundled name. Or other labels for the same images. With --folds, an architecture
-            such as lite.
+            such as lite, or a model with a classifier.
         data: A folder of labelled images, or its label file.
         split: train, val, test or all. The default is test, or val where there is no test.
         json: Print every figure, and the count of each image, as JSON.
@@ -68,7 +68,7 @@ def run(
         runtime: What runs a detector. The default is the one that 'specks predict' takes.
         overwrite: Replace the evaluation at --out.
     """
-    from specks.evaluation.results import Comparison, Evaluation
+    from specks.evaluation.results import Comparison
 
     with TerminalProgress() as progress:
         shared = {
@@ -93,12 +93,8 @@ def run(
         show_json(result.to_json())
     elif isinstance(result, Comparison):
         _show_comparison(result)
-    elif isinstance(result, Evaluation):
-        _show_evaluation(result)
     else:
-        from specks.cli import heads_evaluate
-
-        heads_evaluate.show(result)
+        _show_evaluation(result)
     for warning in result.warnings:
         say(f"Warning: {warning}")
     for reason in result.failed.values():
@@ -115,10 +111,28 @@ def _training(folds: Folds) -> dict[str, Any]:
 
 
 def _show_evaluation(result: "Evaluation") -> None:
-    from specks.evaluation.results import TITLES
+    from specks.evaluation.results import SECTION_TITLES, SECTIONS
 
     show(f"{result.model} on {_images(result)}")
-    names = ["ap", "ap50", "ap75"] * result.trial.ranked + ["precision", "recall", "f1", "count_error", "count_bias"]
+    if result.boxes:
+        _show_boxes(result, result.boxes.ranked)
+    for one in result.section_figures():
+        show(f"{SECTIONS[one['kind']]}: {one['objects']} objects of {one['data']}")
+        titles = {name: title for name, title in SECTION_TITLES.items() if one.get(name) is not None}
+        show_table(
+            ["Figure", "Value", "95% interval", *(f"Fold {number + 1}" for number in range(len(one["folds"])))],
+            [[t, one[n], _span(one["intervals"][n]), *(fold[n] for fold in one["folds"])] for n, t in titles.items()],
+        )
+        if one["kind"] == "classes":
+            rows = [[name, *row] for name, row in zip(one["classes"], one["confusion"], strict=True)]
+            show_table(["Labelled as", *one["classes"], "unclassified"], rows)
+    show(result.resampled)
+
+
+def _show_boxes(result: "Evaluation", ranked: bool) -> None:
+    from specks.evaluation.results import TITLES
+
+    names = [*(["ap", "ap50", "ap75"] if ranked else []), "precision", "recall", "f1", "count_error", "count_bias"]
     folds = [(fold.model, fold.overall) for fold in result.folds]
     show_table(
         ["Class", "Labelled", "Found", *(TITLES[name] for name in names)],
@@ -132,18 +146,20 @@ def _show_evaluation(result: "Evaluation") -> None:
     rows += [[f"AP {size}", figures[f"ap_{size}"], None] for size in ("small", "medium", "large")]
     rows += [["Calibration error", result.calibration_error, None]]
     show_table(["All classes", "Value", "95% interval"], [row for row in rows if row[1] is not None])
-    show(result.resampled)
 
 
 def _show_comparison(result: "Comparison") -> None:
-    from specks.evaluation.results import TITLES
+    from specks.evaluation.results import SECTION_TITLES, SECTIONS, TITLES
 
     show(f"{result.first.model} against {result.second.model} on {_images(result.first)}")
-    figures = [(title, result.overall[name]) for name, title in TITLES.items() if name in result.overall]
-    show_table(
-        ["All classes", result.first.model, result.second.model, "Difference", "95% interval", "p"],
-        [[title, d.first, d.second, d.difference, _span(d.interval), d.p] for title, d in figures],
-    )
+    tables = [("All classes", TITLES, result.overall)] if result.overall else []
+    tables += [(f"{SECTIONS[kind]}: {data}", SECTION_TITLES, one) for (data, kind), one in result.sections.items()]
+    for heading, titles, differences in tables:
+        figures = [(title, differences[name]) for name, title in titles.items() if name in differences]
+        show_table(
+            [heading, result.first.model, result.second.model, "Difference", "95% interval", "p"],
+            [[title, d.first, d.second, d.difference, _span(d.interval), d.p] for title, d in figures],
+        )
     show(result.first.resampled)
 
 

@@ -7,23 +7,28 @@ from typing import Any
 import numpy as np
 
 from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.images import ImageReader
 from specks.inference.record import CurvePoint
 from specks.metrics.bootstrap import DRAWS, Interval
+from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import LOWEST_JUDGED, calibration_error, reliability
-from specks.metrics.confusion import BACKGROUND, Case, confusion_matrix, worst
+from specks.metrics.classification import ClassMetrics
+from specks.metrics.confusion import BACKGROUND, Case, worst
 from specks.metrics.froc import RATES
 from specks.metrics.matching import Matches
+from specks.metrics.outlines import OutlineMetrics
 from specks.metrics.paired import Difference, differences
 from specks.metrics.precision import precision_curves
 from specks.metrics.scores import Scores, column
-from specks.metrics.trial import Trial
 
 FORMAT_VERSION = 1
 WORST = 20
 """How many errors of each kind are listed and shown."""
 FEW_GROUPS = 10
+
+Section = OutlineMetrics | ClassMetrics
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,12 @@ class Evaluation:
     model: str
     """The name of the model, or of the second set of labels."""
     split: str
-    trial: Trial = field(repr=False)
-    seen: list[Seen | None] = field(repr=False)
-    """For each sample."""
+    seen: dict[Sample, Seen | None] = field(repr=False)
+    """Every image that was scored."""
+    boxes: BoxMetrics | None = field(repr=False)
+    """None where the labels are only class folders."""
+    sections: dict[tuple[str, str], Section] = field(repr=False)
+    """The stages' scores on labelled objects, by the name of the DATA and a key of `SECTIONS`."""
     failed: dict[str, str]
     """Images that could not be read. They take no part in the scores."""
     warnings: list[str]
@@ -68,48 +76,60 @@ class Evaluation:
 
     @property
     def samples(self) -> list[Sample]:
-        return list(self.trial.samples)
+        return list(self.seen)
+
+    @property
+    def _boxes(self) -> BoxMetrics:
+        if self.boxes is None:
+            raise SpecksError("No boxes were scored, as the labels give only classes. Their figures are in `sections`.")
+        return self.boxes
 
     @property
     def matches(self) -> Matches:
-        return self.trial.matches
+        return self._boxes.matches
 
     @property
     def overall(self) -> Scores:
-        return self.trial.scores[-1]
+        return self._boxes.scores[-1]
 
     @property
     def classes(self) -> dict[str, Scores]:
-        return dict(zip(self.trial.classes, self.trial.scores[:-1], strict=True))
+        return dict(zip(self._boxes.classes, self._boxes.scores[:-1], strict=True))
 
     @property
     def thresholds(self) -> dict[str, float]:
         """For a cross-validation, the median over the images."""
-        return dict(zip(self.trial.classes, np.median(self.trial.thresholds, 0).tolist(), strict=True))
+        return dict(zip(self._boxes.classes, np.median(self._boxes.thresholds, 0).tolist(), strict=True))
 
     @property
     def intervals(self) -> dict[str, Interval | None]:
         """95%, for the figures over all classes."""
-        return self.trial.intervals[-1]
+        return self._boxes.intervals[-1]
 
     @property
     def cpm(self) -> float | None:
-        return column(self.trial.figures, -1).get("cpm")
+        return column(self._boxes.figures, -1).get("cpm")
 
     @property
     def calibration_error(self) -> float | None:
-        return calibration_error(reliability(self.matches)) if self.trial.ranked else None
+        return calibration_error(reliability(self.matches)) if self._boxes.ranked else None
 
     @cached_property
     def images(self) -> list[ImageCount]:
-        labelled, found = (counts[:, -1].tolist() for counts in self.trial.counts)
-        rows = zip(self.samples, labelled, found, self.seen, strict=True)
-        return [ImageCount(s.name, s.frame, true, count, count - true, seen) for s, true, count, seen in rows]
+        labelled, found = (counts[:, -1].tolist() for counts in self._boxes.counts)
+        seen = {(sample.name, sample.frame): one for sample, one in self.seen.items()}
+        rows = zip(self._boxes.samples, labelled, found, strict=True)
+        return [ImageCount(s.name, s.frame, true, n, n - true, seen[s.name, s.frame]) for s, true, n in rows]
+
+    @property
+    def worst(self) -> dict[str, list[Case]]:
+        """The worst misses, false positives and wrong classes."""
+        return worst(self._boxes.cases, WORST)
 
     @property
     def resampled(self) -> str:
         """What the intervals rest on, in a sentence."""
-        count = self.trial.group_count
+        count = len({sample.path if sample.group is None else sample.group for sample in self.seen})
         if count == 1:
             return "There are no intervals, as all is from one file, patient or specimen."
         if all(sample.group is None for sample in self.samples):
@@ -122,60 +142,67 @@ class Evaluation:
         return f"Intervals are 95%, from {DRAWS:,} bootstrap draws of {count:,} {what}.{few}"
 
     def figures(self, index: int = -1) -> dict[str, Any]:
-        """Every figure of one class, or of all, with its interval."""
-        trial = self.trial
+        """Return every figure of the boxes of one class, or of all, with its interval."""
+        boxes = self._boxes
         return {
-            **asdict(trial.scores[index]),
-            **{name: column(trial.figures, index).get(name) for name in ("cpm", "size_bias", "mean_dice")},
-            "intervals": trial.intervals[index],
-            "p": trial.bias_tests[index],
-            "limits_of_agreement": trial.agreements()[index].limits,
-            "limits_of_agreement_by_group": trial.agreements(by_group=True)[index].limits,
+            **asdict(boxes.scores[index]),
+            **{name: column(boxes.figures, index).get(name) for name in ("cpm", "size_bias", "mean_dice")},
+            "intervals": boxes.intervals[index],
+            "p": boxes.bias_tests[index],
+            "limits_of_agreement": boxes.agreements()[index].limits,
+            "limits_of_agreement_by_group": boxes.agreements(by_group=True)[index].limits,
         }
 
+    def section_figures(self) -> list[dict[str, Any]]:
+        """Return each section's figures, with their intervals, the counts behind them and each fold's own."""
+        return [
+            {"data": data, "kind": kind, **section.details(), **column(section.figures, -1)}
+            | {"intervals": section.intervals[-1]}
+            | {"folds": [column(f.sections[data, kind].figures, -1) for f in self.folds if (data, kind) in f.sections]}
+            for (data, kind), section in self.sections.items()
+        ]
+
     def to_json(self) -> dict[str, Any]:
-        trial = self.trial
         return {
             "format_version": FORMAT_VERSION,
             "specks_version": __version__,
             "model": self.model,
             "split": self.split,
+            **(self._box_json() if self.boxes else {}),
+            "sections": self.section_figures(),
+            "training_curve": [point.model_dump() for point in self.curve],
+            "seen_in_training": sum(seen is not None and seen.split == "train" for seen in self.seen.values()),
+            "failed": self.failed,
+            "warnings": self.warnings,
+            "facts": self.facts,
+        }
+
+    def _box_json(self) -> dict[str, Any]:
+        boxes = self._boxes
+        return {
             **self.figures(),
             "calibration_error": self.calibration_error,
-            "bootstrap": {"groups": trial.group_count, "draws": DRAWS},
+            "bootstrap": {"groups": boxes.group_count, "draws": DRAWS},
             "classes": {
                 name: self.figures(index) | {"threshold": threshold}
                 for index, (name, threshold) in enumerate(self.thresholds.items())
             },
-            "confusion": {
-                "classes": [*trial.classes, None],
-                "labelled_by_found": confusion_matrix(trial.cases, len(trial.classes)).tolist(),
-            },
-            **(self._curves() if trial.ranked else dict.fromkeys(("precision_recall", "froc", "calibration"))),
-            "training_curve": [point.model_dump() for point in self.curve],
+            "confusion": {"classes": [*boxes.classes, None], "labelled_by_found": boxes.confusion},
+            **(self._curves() if boxes.ranked else dict.fromkeys(("precision_recall", "froc", "calibration"))),
             "folds": [
-                {
-                    "model": fold.model,
-                    "images": len(fold.samples),
-                    **asdict(fold.overall),
-                    "thresholds": fold.thresholds,
-                }
+                {"model": fold.model, "images": len(fold.seen), **asdict(fold.overall), "thresholds": fold.thresholds}
                 for fold in self.folds
             ],
-            "worst": {kind: list(map(self._case, cases)) for kind, cases in worst(trial.cases, WORST).items()},
-            "seen_in_training": sum(seen is not None and seen.split == "train" for seen in self.seen),
+            "worst": {kind: list(map(self._case, cases)) for kind, cases in self.worst.items()},
             "images": [asdict(image) for image in self.images],
-            "failed": self.failed,
-            "warnings": self.warnings,
-            "facts": self.facts,
         }
 
     def _curves(self) -> dict[str, Any]:
         def listed(values: np.ndarray) -> list[float] | None:
             return None if np.isnan(values).any() else values.round(4).tolist()
 
-        names = self.trial.classes
-        *by_class, overall = (listed(froc.sensitivities()) for froc in self.trial.frocs)
+        names = self._boxes.classes
+        *by_class, overall = (listed(froc.sensitivities()) for froc in self._boxes.frocs)
         return {
             "precision_recall": dict(zip(names, map(listed, precision_curves(self.matches)), strict=True)),
             "froc": {
@@ -187,8 +214,8 @@ class Evaluation:
         }
 
     def _case(self, case: Case) -> dict[str, Any]:
-        sample = self.trial.samples[case.image]
-        labelled, found = (None if c == BACKGROUND else self.trial.classes[c] for c in (case.labelled, case.found))
+        sample = self._boxes.samples[case.image]
+        labelled, found = (None if c == BACKGROUND else self._boxes.classes[c] for c in (case.labelled, case.found))
         place = {"image": sample.name, "frame": sample.frame, "box": case.box.round(1).tolist()}
         return place | {"labelled": labelled, "found": found, "score": case.score, "iou": round(case.overlap, 3)}
 
@@ -206,7 +233,13 @@ class Comparison:
 
     @property
     def classes(self) -> dict[str, dict[str, Difference]]:
-        return dict(zip(self.first.trial.classes, self._differences[:-1], strict=True))
+        return dict(zip(self.first.boxes.classes if self.first.boxes else (), self._differences[:-1], strict=True))
+
+    @cached_property
+    def sections(self) -> dict[tuple[str, str], dict[str, Difference]]:
+        """For each section that both have."""
+        first, second = self.first.sections, self.second.sections
+        return {key: differences(first[key], second[key])[-1] for key in first if key in second}
 
     @property
     def failed(self) -> dict[str, str]:
@@ -224,13 +257,16 @@ class Comparison:
             "format_version": FORMAT_VERSION,
             "differences": plain(self.overall),
             "classes": {name: plain(figures) for name, figures in self.classes.items()},
+            "sections": [
+                {"data": data, "kind": kind, "differences": plain(one)} for (data, kind), one in self.sections.items()
+            ],
             "first": self.first.to_json(),
             "second": self.second.to_json(),
         }
 
     @cached_property
     def _differences(self) -> list[dict[str, Difference]]:
-        return differences(self.first.trial, self.second.trial)
+        return differences(self.first.boxes, self.second.boxes) if self.first.boxes and self.second.boxes else [{}]
 
 
 TITLES = {
@@ -243,10 +279,28 @@ TITLES = {
     "f1": "F1",
     "mean_iou": "Mean IoU",
     "mean_dice": "Mean Dice",
-    "false_per_image": "False positives an image",
-    "false_per_empty_image": "False positives an empty image",
+    "false_per_image": "False positives per image",
+    "false_per_empty_image": "False positives per empty image",
     "count_error": "Count error",
     "count_bias": "Count bias",
     "size_bias": "Size bias",
 }
-"""The figures that have intervals, in the order in which they are shown."""
+"""The figures of boxes that have intervals, in the order in which they are shown."""
+SECTIONS = {
+    "outlines": "Outlines",
+    "classes": "Classes",
+    "turned": "Classes, turned and shifted 20 times",
+    "normal": "Normal against abnormal",
+}
+SECTION_TITLES = {
+    "dice": "Dice",
+    "hausdorff_px": "Hausdorff distance, px",
+    "box_iou": "IoU of the square",
+    "angle_error_deg": "Angle error, degrees",
+    "polarity": "Polarity",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "specificity": "Specificity",
+}

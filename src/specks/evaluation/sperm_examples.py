@@ -30,6 +30,15 @@ class SpermLabel:
     """A point in or on it."""
     name: str | None = None
 
+    @property
+    def direction(self) -> np.ndarray | None:
+        """The unit vector from the outline's centroid towards the acrosome, where both are labelled."""
+        if self.outline is None or self.acrosome is None:
+            return None
+        towards = self.acrosome - Shape.of(self.outline).centroid
+        reach = float(np.hypot(*towards))
+        return towards / reach if reach > 0.02 * geometry.sizes(self.box) else None
+
 
 @dataclass(frozen=True, eq=False)
 class SpermExample:
@@ -63,14 +72,11 @@ def example_at(spot: Spot, label: SpermLabel, size: tuple[int, int]) -> SpermExa
     cut = bool(geometry.cut_sides(label.box[None], size).any())
     if label.outline is None:
         return SpermExample(spot, name=label.name, cut=cut)
-    towards = np.zeros(2) if label.acrosome is None or cut else label.acrosome - Shape.of(label.outline).centroid
-    reach = float(np.hypot(*towards))
-    acrosome = towards / reach if reach > 0.02 * geometry.sizes(label.box) else None
-    return SpermExample(spot, spot.from_image(label.outline), acrosome, label.name, cut)
+    return SpermExample(spot, spot.from_image(label.outline), None if cut else label.direction, label.name, cut)
 
 
 def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
-    """The sample as a detector of heads is trained and scored on it."""
+    """Return the sample as a detector of heads is trained and scored on it."""
     boxes = [label.box for label in labels_of(sample, classes) if not names.is_not_a_head(label.name)]
     regions = np.array([names.key(name) != "acrosome" for name in sample.point_classes], bool)
     kept = tuple(name for name, keep in zip(sample.point_classes, regions, strict=True) if keep)
@@ -79,7 +85,7 @@ def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
 
 
 def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
-    """Parts that share a group are one head. An acrosome with no group joins the head that it touches."""
+    """Join parts into heads: those that share a group, and an acrosome with the head that it touches."""
     objects = sample.objects
     objects = objects[np.array([not names.is_other_part(classes[label]) for label in objects.classes], bool)]
     called = [classes[label] for label in objects.classes]
@@ -115,7 +121,7 @@ def _shape(box: np.ndarray, pieces: Sequence[np.ndarray]) -> shapely.Geometry:
 
 
 def _joined(parts: list[shapely.Geometry]) -> Iterator[shapely.Polygon]:
-    """One polygon, or one for each head of a sperm that has two."""
+    """Yield one polygon, or one for each head of a sperm that has two."""
     whole = shapely.union_all(parts)
     seam = SEAM * whole.area**0.5
     closed = whole.buffer(seam, quad_segs=4).buffer(-seam, quad_segs=4) if len(parts) > 1 else whole.buffer(0)

@@ -25,19 +25,13 @@ class HeadSet:
 
     @cached_property
     def names(self) -> list[str]:
-        """Those that say something of a head's class."""
-        classes, samples = self.dataset.classes, self.dataset.labelled()
-        if self.crops:
-            used = {sample.tag for sample in samples if sample.tag}
-        else:
-            used = {classes[label] for sample in samples for label in sample.objects.classes}
-            used = {name for name in used if not names.is_other_part(name)}
-        return [name for name in dict.fromkeys([*classes, *sorted(used)]) if name in used and names.says_class(name)]
+        """The labels that say something of a head's class."""
+        return class_names(self.dataset)
 
     def read(
         self, samples: Sequence[Sample], intensity: Intensity, window: int, progress: Progress = SILENT
     ) -> tuple[list[SpermExample], dict[str, str]]:
-        """The samples' heads, and the reason for each image that could not be read."""
+        """Return the samples' heads, and the reason for each image that could not be read."""
 
         def work(sample: Sample) -> list[SpermExample] | SpecksError:
             try:
@@ -54,6 +48,14 @@ class HeadSet:
                 examples += outcome
             progress.update("Reading heads", number / len(samples))
         return examples, failed
+
+
+def class_names(dataset: Dataset) -> list[str]:
+    """Return the names in the labels that say something of a head's class."""
+    classes, samples = dataset.classes, dataset.labelled()
+    used = {classes[label] for sample in samples for label in sample.objects.classes}
+    used = {name for name in used if not names.is_other_part(name)} if used else {s.tag for s in samples if s.tag}
+    return [name for name in dict.fromkeys([*classes, *sorted(used)]) if name in used and names.says_class(name)]
 
 
 def sperm_sets(dataset: Dataset, reader: ImageReader) -> list[HeadSet]:

@@ -1,12 +1,17 @@
 """Intervals and paired tests that treat a patient or specimen as one draw, however many images it has.
 
-`groups` has an entry an image. All draws are seeded, so the same input gives the same figures.
+`groups` has one entry per image. All draws are seeded, so the same input gives the same figures.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from specks.core.dataset import Sample
 from specks.metrics.matching import Matches
 from specks.metrics.scores import ap_figures
 
@@ -14,16 +19,67 @@ DRAWS = 1000
 _AT_ONCE = 100
 
 Interval = tuple[float, float]
+Figures = dict[str, np.ndarray]
+"""By name. The last axis has an entry for each class, if any, then one for all. NaN is a figure that does not exist."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metrics(ABC):
+    """Figures over a set of images, with their intervals. Each is computed when it is first asked for."""
+
+    samples: Sequence[Sample]
+
+    @abstractmethod
+    def weighted(self, weights: np.ndarray) -> Figures:
+        """Return a row of figures for each row of `weights`, which says how often each image counts."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Pool the images of several parts. A field that is a list has one entry per image."""
+        lists = [name for name in parts[0].__dataclass_fields__ if isinstance(getattr(parts[0], name), list)]
+        return replace(parts[0], **{name: [row for part in parts for row in getattr(part, name)] for name in lists})
+
+    @cached_property
+    def groups(self) -> list[Hashable]:
+        """What each image is drawn with: its patient or specimen, or else its file."""
+        return [sample.path if sample.group is None else sample.group for sample in self.samples]
+
+    @property
+    def group_count(self) -> int:
+        return len(set(self.groups))
+
+    @cached_property
+    def figures(self) -> Figures:
+        return {name: rows[0] for name, rows in self.weighted(np.ones((1, len(self.samples)))).items()}
+
+    @cached_property
+    def draws(self) -> Figures:
+        """The figures of each bootstrap draw. Metrics on the same images get the same draws."""
+        return stacked([self.weighted(weights) for weights in redraws(self.groups)])
+
+    @cached_property
+    def intervals(self) -> list[dict[str, Interval | None]]:
+        """95%. One group alone says nothing of how groups vary, and gets none."""
+        several = self.group_count > 1
+        return [
+            {name: interval(self.draws[name][:, index]) if several else None for name in self.figures}
+            for index in range(len(next(iter(self.figures.values()))))
+        ]
+
+
+def stacked(batches: Sequence[Figures]) -> Figures:
+    """Concatenate batches of draws."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def memberships(groups: Sequence[Hashable]) -> np.ndarray:
-    """Each image's group, numbered from 0."""
+    """Return each image's group, numbered from 0."""
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
     return np.array([numbers[group] for group in groups])
 
 
 def redraws(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.ndarray]:
-    """Batches of (draws, images): how often each image was drawn."""
+    """Yield batches of (draws, images): how often each image was drawn."""
     member, random = memberships(groups), np.random.default_rng(0)
     count = member.max() + 1
     for size in _batches(draws):
@@ -31,7 +87,7 @@ def redraws(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.ndarr
 
 
 def coin_tosses(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.ndarray]:
-    """Batches of (draws, images): 1 for the images of a random half of the groups, and else 0."""
+    """Yield batches of (draws, images): 1 for the images of a random half of the groups, and else 0."""
     member, random = memberships(groups), np.random.default_rng(0)
     for size in _batches(draws):
         yield random.integers(2, size=(size, member.max() + 1))[:, member].astype(float)
@@ -40,24 +96,24 @@ def coin_tosses(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.n
 def resample(
     statistic: Callable[[np.ndarray], Sequence[float | None]], groups: Sequence[Hashable], draws: int = DRAWS
 ) -> np.ndarray:
-    """(draws, figures) of `statistic`, which takes how often each image was drawn."""
+    """Return (draws, figures) of `statistic`, which takes how often each image was drawn."""
     return np.array([statistic(weights) for batch in redraws(groups, draws) for weights in batch], float)
 
 
 def interval(values: np.ndarray) -> Interval | None:
-    """The central 95% of the draws in which the figure exists."""
+    """Return the central 95% of the draws in which the figure exists."""
     known = values[~np.isnan(values)]
     return (float(np.quantile(known, 0.025)), float(np.quantile(known, 0.975))) if known.size else None
 
 
 def p_value(observed: float, by_chance: np.ndarray) -> float:
-    """Two-sided. What was observed counts as one of the draws, so the result is never 0."""
+    """Return a two-sided p. What was observed counts as one of the draws, so it is never 0."""
     known = by_chance[~np.isnan(by_chance)]
     return float((1 + (np.abs(known) >= abs(observed) - 1e-12).sum()) / (1 + known.size))
 
 
 def paired_p(differences: np.ndarray, groups: Sequence[Hashable]) -> list[float]:
-    """For each column of (images, figures): how often a random sign for each group gives a sum this far from 0."""
+    """Test each column of (images, figures) against 0, by flipping the signs of whole groups at random."""
     sums = np.concatenate([(2 * tosses - 1) @ differences for tosses in coin_tosses(groups)])
     return [p_value(observed, by_chance) for observed, by_chance in zip(differences.sum(0), sums.T, strict=True)]
 

@@ -35,12 +35,12 @@ class Calibration:
         return _sigmoid(self.slope * _logit(raw) + self.offset)
 
     def raw(self, score: float) -> float:
-        """The raw score that gives `score`."""
+        """Return the raw score that gives `score`."""
         return float(_sigmoid((_logit(score) - self.offset) / self.slope))
 
 
 def fit_calibration(matches: Matches) -> Calibration:
-    """Maximum likelihood with a weak pull towards no change, which keeps a few clean detections from saturating."""
+    """Fit Platt scaling. A weak prior on no change keeps a few clean detections from saturating it."""
     from scipy.optimize import minimize
 
     scored = matches.outcome != UNSCORED
@@ -64,7 +64,7 @@ class Bin:
 
 
 def reliability(matches: Matches, lowest: float = LOWEST_JUDGED) -> list[Bin]:
-    """The detections that reach `lowest`, in tenths of the score. Empty bins are left out."""
+    """Bin the detections that reach `lowest` by tenths of the score. Empty bins are left out."""
     judged = (matches.outcome != UNSCORED) & (matches.scores >= lowest)
     scores, right = matches.scores[judged], matches.outcome[judged] == HIT
     tenths = (10 * scores).astype(int).clip(max=9)
@@ -73,6 +73,6 @@ def reliability(matches: Matches, lowest: float = LOWEST_JUDGED) -> list[Bin]:
 
 
 def calibration_error(bins: Sequence[Bin]) -> float | None:
-    """The expected calibration error: how far score and share right lie apart, on average over the detections."""
+    """Return the expected calibration error: the mean gap between score and share right."""
     total = sum(part.detections for part in bins)
     return sum(part.detections * abs(part.score - part.right) for part in bins) / total if total else None

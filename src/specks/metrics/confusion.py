@@ -10,14 +10,15 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.metrics.matching import FALSE, IOUS, match_image
+from specks.metrics.matching import FALSE, IOUS, match_image, neighbours
 
 BACKGROUND = -1
+_ALONE = np.zeros(0, int), np.zeros(0)
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One thing in one image. Either class may be BACKGROUND."""
+    """A label, a detection or a pair of them in one image. Either class may be BACKGROUND."""
 
     image: int
     labelled: int
@@ -33,7 +34,7 @@ class Case:
 
 
 def cases(samples: Sequence[Sample], found: Sequence[Objects], thresholds: np.ndarray) -> list[Case]:
-    """`thresholds` is (images, classes). Hits are those of precision and recall; the rest pair across classes."""
+    """Pair labels and counted detections: first the hits, then across classes. `thresholds` is (images, classes)."""
     return [
         case
         for image, parts in enumerate(zip(samples, found, thresholds, strict=True))
@@ -42,7 +43,7 @@ def cases(samples: Sequence[Sample], found: Sequence[Objects], thresholds: np.nd
 
 
 def confusion_matrix(every: Sequence[Case], class_count: int) -> np.ndarray:
-    """Rows are what was labelled and columns what was found. The last of each is the background."""
+    """Count the cases by labelled class (rows) and found class (columns). The last of each is the background."""
     matrix = np.zeros((class_count + 1, class_count + 1), int)
     for case in every:
         matrix[case.labelled, case.found] += 1
@@ -50,7 +51,7 @@ def confusion_matrix(every: Sequence[Case], class_count: int) -> np.ndarray:
 
 
 def worst(every: Sequence[Case], most: int) -> dict[str, list[Case]]:
-    """The misses that scored least, the larger first, and the false alarms and wrong classes that scored most."""
+    """Return the misses that scored least, the larger first, and the other errors that scored most."""
     misses = sorted((c for c in every if c.found == BACKGROUND), key=lambda c: (c.score, -geometry.areas(c.box)))
     wrong = sorted((c for c in every if c.found not in (BACKGROUND, c.labelled)), key=lambda c: -c.score)
     return {
@@ -61,7 +62,7 @@ def worst(every: Sequence[Case], most: int) -> dict[str, list[Case]]:
 
 
 def _of_each_class(ranked: list[Case], most: int) -> list[Case]:
-    """The classes take turns, so that the commonest does not fill the list. The order is kept."""
+    """Take cases from each class in turn, so that the commonest does not fill the list. The order is kept."""
     counters: dict[tuple[int, int], Iterator[int]] = defaultdict(count)
     turns = [next(counters[case.labelled, case.found]) for case in ranked]
     return [ranked[index] for index in sorted(np.argsort(turns, kind="stable")[:most])]
@@ -74,23 +75,26 @@ def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -
     outcomes, overlaps, partners = match_image(sample, found[order])
     free = np.ones(len(labels), bool)
     free[partners[partners >= 0]] = False
-    result = []
+    result, labels_near = [], neighbours(found.boxes, labels.boxes)
     for index, outcome, overlap, partner in zip(order.tolist(), outcomes[:, 0, 0], overlaps, partners, strict=True):
         label, score = int(found.classes[index]), float(found.scores[index])
         if outcome == FALSE:
-            ious = geometry.ious(found.boxes[[index]], labels.boxes)[0]
-            if (overlap := (ious * free).max(initial=0)) < IOUS[0]:
+            near, ious = labels_near.get(index, _ALONE)
+            if (overlap := (ious * free[near]).max(initial=0)) < IOUS[0]:
                 nearest = float(ious.max(initial=0))
                 result.append(Case(image, BACKGROUND, label, found.boxes[index], score, nearest, (-1, index)))
                 continue
-            partner = (ious * free).argmax()
+            partner = near[(ious * free[near]).argmax()]
             free[partner] = False
         if partner >= 0:
             truth, box = int(labels.classes[partner]), labels.boxes[partner]
             result.append(Case(image, truth, label, box, score, float(overlap), (int(partner), index)))
+    found_near, counted = neighbours(labels.boxes, found.boxes), found.scores >= thresholds[found.classes]
     for missed in np.flatnonzero(free).tolist():
         truth, box = int(labels.classes[missed]), labels.boxes[missed]
-        ious = geometry.ious(box[None], found.boxes)[0]
-        best = float(found.scores[ious >= IOUS[0] / 2].max(initial=0))
-        result.append(Case(image, truth, BACKGROUND, box, best, float(ious[order].max(initial=0)), (missed, -1)))
+        near, ious = found_near.get(missed, _ALONE)
+        best = float(found.scores[near[ious >= IOUS[0] / 2]].max(initial=0))
+        result.append(
+            Case(image, truth, BACKGROUND, box, best, float(ious[counted[near]].max(initial=0)), (missed, -1))
+        )
     return result

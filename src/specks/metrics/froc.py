@@ -1,4 +1,4 @@
-"""Sensitivity against false positives an image, by the rules of LUNA16 (Setio et al., Medical Image Analysis 42:1).
+"""Sensitivity against false positives per image, by the rules of LUNA16 (Setio et al., Medical Image Analysis 42:1).
 
 A mark hits a lesion of its class when it is closer to the centre than the radius, which is half the box's mean side.
 Further marks on a lesion that is hit count neither way, nor do marks on ignore regions.
@@ -12,10 +12,11 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.metrics.matching import holding, touching
 from specks.metrics.scores import with_total
 
 RATES = 2.0 ** np.arange(-3, 4)
-"""CPM is the mean sensitivity at these false positives an image."""
+"""CPM is the mean sensitivity at these false positives per image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Froc:
     """(images,) number of labelled objects."""
 
     def curve(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """False positives an image, and sensitivity, from the origin through every distinct score.
+        """Return false positives per image and sensitivity, from the origin through every distinct score.
 
         `weights` repeats images. With no lesion the sensitivity is NaN.
         """
@@ -40,7 +41,7 @@ class Froc:
         return (marks - hits) / weights.sum(), hits / (weights @ self.lesions or np.nan)
 
     def sensitivities(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """At `RATES`. Beyond its last mark the curve stays level."""
+        """Return the sensitivities at `RATES`. Beyond its last mark the curve stays level."""
         return np.interp(RATES, *self.curve(weights))
 
     def cpm(self, weights: np.ndarray | None = None) -> float:
@@ -48,7 +49,7 @@ class Froc:
 
 
 def frocs(samples: Sequence[Sample], found: Sequence[Objects], class_count: int) -> list[Froc]:
-    """One for each class, then one for all."""
+    """Return a curve for each class, then one for all."""
     marks, hits = zip(*(_marks(sample, objects) for sample, objects in zip(samples, found, strict=True)), strict=True)
     every, hit = Objects.join(marks), np.concatenate(hits)
     images = np.repeat(np.arange(len(samples)), [len(part) for part in marks])
@@ -60,13 +61,14 @@ def frocs(samples: Sequence[Sample], found: Sequence[Objects], class_count: int)
 
 def _marks(sample: Sample, found: Objects) -> tuple[Objects, np.ndarray]:
     labels, places = sample.objects, geometry.centres(found.boxes)
-    false = geometry.contains(sample.ignore, places).sum(0) + geometry.contains(found.boxes, sample.points).sum(1) == 0
-    radii = geometry.extents(labels.boxes).mean(1) / 2
-    best = []
-    for centre, radius, label in zip(geometry.centres(labels.boxes), radii, labels.classes, strict=True):
-        near = np.flatnonzero((np.hypot(*(places - centre).T) < radius) & (found.classes == label))
-        if near.size:
-            best.append(near[found.scores[near].argmax()])
-            false[near] = False
-    rows = np.concatenate([np.array(best, int), np.flatnonzero(false)])
+    centres, radii = geometry.centres(labels.boxes), geometry.extents(labels.boxes).mean(1) / 2
+    lesions, marks = touching(geometry.squares(centres, 2 * radii[:, None]), geometry.squares(places, 0))
+    hit = np.hypot(*(places[marks] - centres[lesions]).T) < radii[lesions]
+    hit &= found.classes[marks] == labels.classes[lesions]
+    lesions, marks = lesions[hit], marks[hit]
+    order = np.lexsort((-found.scores[marks], lesions))
+    best = marks[order][np.unique(lesions[order], return_index=True)[1]]
+    false = np.ones(len(found), bool)
+    false[np.concatenate([marks, holding(sample.ignore, places)[1], holding(found.boxes, sample.points)[0]])] = False
+    rows = np.concatenate([best, np.flatnonzero(false)])
     return found[rows], np.arange(len(rows)) < len(best)

@@ -1,7 +1,8 @@
 """Pair detections with labels, by COCO's rules but with no cap on their number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Matches:
 
 
 def match(samples: Sequence[Sample], found: Sequence[Objects], class_count: int) -> Matches:
-    """Both sides must number their classes alike."""
+    """Match the detections of each image to its labels. Both sides must number their classes alike."""
     found = [objects[np.argsort(-objects.scores, kind="stable")] for objects in found]
     outcomes, overlaps, _ = zip(*(match_image(s, f) for s, f in zip(samples, found, strict=True)), strict=True)
     truth = np.zeros((len(samples), class_count, len(AREAS)), np.int64)
@@ -72,38 +73,64 @@ def _in_range(boxes: np.ndarray) -> np.ndarray:
 
 
 def match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For detections by falling score: the outcomes, and at IoU 0.5 the overlap and the label's index or -1."""
+    """Match detections sorted by falling score. Return the outcomes, and at IoU 0.5 the IoU and the label or -1."""
     labels = sample.objects
     outcomes = np.full((len(found), len(AREAS), len(IOUS)), FALSE, np.int8)
     outcomes[~_in_range(found.boxes)] = UNSCORED
     overlaps, partners = np.zeros(len(found)), np.full(len(found), -1)
     counted = _in_range(labels.boxes).T[:, None]
     taken = np.zeros((len(AREAS), len(IOUS), len(labels)), bool)
-    for index, iou in _candidates(found, labels):
-        near = np.flatnonzero(iou >= IOUS[0])[::-1]  # COCO gives a tie to the later label
-        free = ~taken[..., near] & (iou[near] >= IOUS[:, None])
-        best = np.where(free, iou[near] + counted[..., near], -1).argmax(-1)  # labels of the size scored come first
+    for index, (near, iou) in neighbours(found.boxes, labels.boxes, IOUS[0]).items():
+        alike = labels.classes[near] == found.classes[index]
+        if not alike.any():
+            continue
+        near, iou = near[alike][::-1], iou[alike][::-1]  # COCO gives a tie to the later label
+        free = ~taken[..., near] & (iou >= IOUS[:, None])
+        best = np.where(free, iou + counted[..., near], -1).argmax(-1)  # labels of the size scored come first
         area, level = np.nonzero(free.any(-1))
         label = near[best[area, level]]
         taken[area, level, label] = True
         outcomes[index, area, level] = np.where(counted[area, 0, label], HIT, UNSCORED)
         if free[0, 0].any():
-            overlaps[index], partners[index] = iou[label[0]], label[0]
+            overlaps[index], partners[index] = iou[best[0, 0]], label[0]
     excused = _excused(sample, found.boxes)[:, None]
     outcomes[(outcomes == FALSE) & excused] = UNSCORED
     return outcomes, overlaps, partners
 
 
-def _candidates(found: Objects, labels: Objects, block: int = 512) -> Iterator[tuple[int, np.ndarray]]:
-    """Each detection that could match, with its IoU against every label. Blocks bound the memory."""
-    for start in range(0, len(found), block):
-        part = found[start : start + block]
-        table = geometry.ious(part.boxes, labels.boxes) * (part.classes[:, None] == labels.classes)
-        for row in np.flatnonzero((table >= IOUS[0]).any(1)):
-            yield start + int(row), table[row]
+def touching(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted indices into `a` and `b` of each pair of boxes that meet, in near linear time."""
+    import shapely  # a model's card imports this module, and prediction starts faster without shapely
+
+    rows, columns = shapely.STRtree(shapely.box(*b.T)).query(shapely.box(*a.T))
+    order = np.lexsort((columns, rows))
+    return rows[order], columns[order]
+
+
+def neighbours(a: np.ndarray, b: np.ndarray, least: float = 0) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Map each box of `a` that meets some of `b` by an IoU of `least`, in order, to their indices and those IoUs."""
+    rows, columns = touching(a, b)
+    shared = _shared(a[rows], b[columns])
+    ious = shared / np.maximum(geometry.areas(a)[rows] + geometry.areas(b)[columns] - shared, 1e-12)
+    rows, columns, ious = (values[ious >= least] for values in (rows, columns, ious))
+    edges = np.flatnonzero(np.diff(rows, prepend=-1, append=-1)).tolist()
+    return {int(rows[start]): (columns[start:end], ious[start:end]) for start, end in pairwise(edges)}
+
+
+def holding(boxes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices of the box and the point for each point that lies in a box."""
+    rows, columns = touching(boxes, geometry.squares(points, 0))
+    inside = (points[columns] < boxes[rows, 2:]).all(1)
+    return rows[inside], columns[inside]
+
+
+def _shared(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return geometry.areas(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
 
 
 def _excused(sample: Sample, boxes: np.ndarray) -> np.ndarray:
-    """(D, IoUs): whether a box lies in an ignore region, or holds a point."""
-    inside = geometry.intersections(boxes, sample.ignore).max(1, initial=0) / geometry.areas(boxes).clip(1e-12)
-    return (inside[:, None] >= IOUS) | geometry.contains(boxes, sample.points).any(1, keepdims=True)
+    """Tell whether each box lies in an ignore region or holds a point, as (D, IoUs)."""
+    inside, (rows, regions) = np.zeros(len(boxes)), touching(boxes, sample.ignore)
+    np.maximum.at(inside, rows, _shared(boxes[rows], sample.ignore[regions]) / geometry.areas(boxes[rows]).clip(1e-12))
+    inside[holding(boxes, sample.points)[0]] = 1
+    return inside[:, None] >= IOUS

@@ -1,30 +1,78 @@
 """How well one outline agrees with another. Outlines are polygons (K, 2), and nothing is rasterised."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import shapely
 
 from specks.core import geometry
+from specks.core.measure import Shape
+from specks.core.objects import Objects
+from specks.metrics.bootstrap import Figures, Metrics
+from specks.metrics.scores import ratio
+
+OUTLINE_FIGURES = ("dice", "hausdorff_px", "box_iou", "angle_error_deg", "polarity")
+
+
+@dataclass(frozen=True, eq=False)
+class OutlineMetrics(Metrics):
+    """Means over labelled objects."""
+
+    values: list[dict[str, np.ndarray]]
+    """For each image, each figure of each object, or NaN where it cannot be measured."""
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """(2, figures, images): the sum of the values, and their number."""
+        rows = [[image.get(name, np.zeros(0)) for image in self.values] for name in OUTLINE_FIGURES]
+        return np.array([[(np.nansum(one), np.isfinite(one).sum()) for one in row] for row in rows]).transpose(2, 0, 1)
+
+    def weighted(self, weights: np.ndarray) -> Figures:
+        return dict(zip(OUTLINE_FIGURES, ratio(*(self._terms @ weights.T))[..., None], strict=True))
+
+    def details(self) -> dict[str, Any]:
+        """Return how many objects were outlined, and how many of those have a labelled front."""
+        objects, *_, directed = self._terms[1].sum(1).astype(int).tolist()
+        return {"objects": objects, "polarity_objects": directed}
+
+
+def compare_outlines(labels: Objects, found: Objects) -> dict[str, np.ndarray]:
+    """Compare each outlined label with the same row of `found`. Where no outline was found, Dice and polarity are 0."""
+    values = np.full((3, len(labels)), np.nan)
+    for index, (true, own) in enumerate(zip(labels.outlines, found.outlines, strict=True)):
+        values[0, index] = dice(true, own)
+        if own:
+            a, b = (max(pieces, key=lambda piece: polygon(piece).area) for pieces in (true, own))
+            values[1:, index] = hausdorff(a, b), axis_error(Shape.of(a).axis, Shape.of(b).axis)
+    agrees = np.cos(np.radians(labels.directions - found.directions)) > 0
+    polarity = np.where(np.isnan(labels.directions), np.nan, agrees)
+    return dict(zip(("dice", "hausdorff_px", "angle_error_deg"), values, strict=True), polarity=polarity)
 
 
 def polygon(outline: np.ndarray) -> shapely.Geometry:
     return shapely.make_valid(shapely.Polygon(outline))
 
 
-def dice(a: np.ndarray, b: np.ndarray) -> float:
-    first, second = polygon(a), polygon(b)
+def dice(*outlines: np.ndarray | Sequence[np.ndarray]) -> float:
+    """Return the Dice coefficient of two outlines, each a polygon or a sequence of its pieces."""
+    pieces = ([outline] if isinstance(outline, np.ndarray) else outline for outline in outlines)
+    first, second = (shapely.union_all(list(map(polygon, own))) for own in pieces)
     return 2 * first.intersection(second).area / max(first.area + second.area, 1e-12)
 
 
 def hausdorff(a: np.ndarray, b: np.ndarray) -> float:
-    """The furthest that a point of either edge lies from the other edge."""
+    """Return the furthest that a point of either edge lies from the other edge."""
     return float(shapely.hausdorff_distance(shapely.LinearRing(a), shapely.LinearRing(b), densify=0.25))
 
 
 def square_iou(a: np.ndarray, b: np.ndarray) -> float:
-    """Of two upright squares, each (x, y, half the side)."""
+    """Return the IoU of two upright squares, each (x, y, half the side)."""
     return float(geometry.ious(*(geometry.squares(square[None, :2], 2 * square[2]) for square in (a, b)))[0, 0])
 
 
 def axis_error(a: np.ndarray, b: np.ndarray) -> float:
-    """Degrees, from 0 to 90, between the lines along two unit vectors."""
+    """Return the degrees, from 0 to 90, between the lines along two unit vectors."""
     return float(np.degrees(np.arccos(min(abs(a @ b), 1))))

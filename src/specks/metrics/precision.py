@@ -8,7 +8,7 @@ RECALLS = np.linspace(0, 1, 101)
 
 
 def precision_curves(matches: Matches) -> np.ndarray:
-    """(classes, RECALLS) precision at IoU 0.5, NaN for a class with no labels."""
+    """Return (classes, RECALLS) precision at IoU 0.5, NaN for a class with no labels."""
     totals = matches.true_counts.sum(0)
     curves = np.full((len(totals), len(RECALLS)), np.nan)
     for label in np.flatnonzero(totals):
@@ -19,7 +19,7 @@ def precision_curves(matches: Matches) -> np.ndarray:
 
 
 def average_precision(matches: Matches, area: str = "all", weights: np.ndarray | None = None) -> np.ndarray:
-    """(classes, IoUs), NaN for a class with no labels.
+    """Return AP as (classes, IoUs), NaN for a class with no labels.
 
     `weights` repeats images, for a bootstrap. With (draws, images) of them, the result is (draws, classes, IoUs).
     """
@@ -40,7 +40,7 @@ def average_precision(matches: Matches, area: str = "all", weights: np.ndarray |
 
 
 def _staircase(outcomes: np.ndarray, images: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """At each hit, the hits so far and the best precision from there on: both (hits, draws), from (images, draws).
+    """Return the hits so far and the interpolated precision at each hit, (hits, draws), from (images, draws).
 
     Precision rises only at a hit, so the far more numerous false alarms between two are summed in one sparse product.
     """

@@ -42,13 +42,13 @@ class Scores:
 
 
 def outcome_counts(matches: Matches, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Hits and false alarms at the thresholds, each (images, classes)."""
+    """Count hits and false positives at the thresholds, each (images, classes)."""
     kept = matches.counted(thresholds)
     return matches.tally(kept & (matches.outcome == HIT)), matches.tally(kept & (matches.outcome == FALSE))
 
 
 def score(matches: Matches, thresholds: np.ndarray) -> tuple[Scores, list[Scores]]:
-    """The scores over all classes, and those of each."""
+    """Return the scores over all classes, and those of each."""
     shares = fractions(matches, thresholds)
     figures = {name: ratio(part.sum(0), whole.sum(0)) for name, (part, whole) in shares.items()}
     figures |= ap_figures(matches)
@@ -59,7 +59,7 @@ def score(matches: Matches, thresholds: np.ndarray) -> tuple[Scores, list[Scores
 
 
 def fractions(matches: Matches, thresholds: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each figure at the thresholds is one sum over images divided by another. Here are the terms of both."""
+    """Return each image's term of the numerator and denominator of each figure at the thresholds."""
     hits, false = map(with_total, outcome_counts(matches, thresholds))
     true, found, each = with_total(matches.true_counts), hits + false, np.ones_like(hits)
     empty = each * (true[:, -1:] == 0)
@@ -90,7 +90,7 @@ def with_total(table: np.ndarray) -> np.ndarray:
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """NaN where there is no whole."""
+    """Divide, with NaN where `whole` is 0."""
     return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)
 
 

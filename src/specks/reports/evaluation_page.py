@@ -4,16 +4,19 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from specks.core.errors import SpecksError
-from specks.evaluation.results import TITLES, WORST, Comparison, Evaluation
+from specks.evaluation.results import SECTION_TITLES, SECTIONS, TITLES, Comparison, Evaluation
+from specks.images import ImageReader
+from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import LOWEST_JUDGED, reliability
-from specks.metrics.confusion import BACKGROUND, Case, confusion_matrix, worst
-from specks.metrics.trial import Trial
+from specks.metrics.confusion import BACKGROUND, Case
 from specks.reports import evaluation_plots as plots
 from specks.reports.page import write_page
 from specks.reports.palette import class_colour
@@ -23,6 +26,7 @@ from specks.reports.plots import embed_plot, page_style
 PAGE, FIGURES = "report.html", "evaluation.json"
 WORST_IMAGES = 4
 MOST_ROWS = 500
+_TITLES: dict[str, Any] = {"titles": TITLES, "kinds": SECTIONS, "section_titles": SECTION_TITLES}
 
 
 def write_evaluation(folder: Path, result: Evaluation | Comparison) -> None:
@@ -36,56 +40,53 @@ def write_evaluation(folder: Path, result: Evaluation | Comparison) -> None:
 
 
 def _evaluation_page(path: Path, evaluation: Evaluation) -> None:
-    trial, errors = evaluation.trial, _errors(evaluation.trial)
-    galleries = worst(trial.cases, WORST)
-    hardest = [index for index in np.argsort(-errors, kind="stable")[:WORST_IMAGES].tolist() if errors[index]]
-    crops, overlays = _pictures(evaluation, (case for cases in galleries.values() for case in cases), hardest)
     with page_style():
-        drawn = _embedded(_plots(evaluation))
-    write_page(
-        path,
-        "evaluation.html",
-        title=evaluation.model,
-        evaluation=evaluation,
-        classes=trial.classes,
-        rows=[evaluation.figures(index) for index in range(len(trial.classes) + 1)],
-        plots=drawn,
-        lowest_judged=LOWEST_JUDGED,
-        confusion=confusion_matrix(trial.cases, len(trial.classes)).tolist(),
-        galleries={kind: [(case, crops[case]) for case in cases if case in crops] for kind, cases in galleries.items()},
-        overlays=[(index, overlays[index]) for index in hardest if index in overlays],
-        errors=errors.tolist(),
-        listed=np.argsort(-errors, kind="stable")[:MOST_ROWS].tolist(),
-    )
+        values = _box_values(evaluation, evaluation.boxes) if evaluation.boxes else {}
+    write_page(path, "evaluation.html", title=evaluation.model, evaluation=evaluation, **_TITLES, **values)
+
+
+def _box_values(evaluation: Evaluation, boxes: BoxMetrics) -> dict[str, Any]:
+    listed, galleries = np.argsort(-boxes.errors, kind="stable")[:MOST_ROWS].tolist(), evaluation.worst
+    hardest = [index for index in listed[:WORST_IMAGES] if boxes.errors[index]]
+    crops, overlays = _pictures(boxes, evaluation.reader, chain(*galleries.values()), hardest)
+    return {
+        "classes": boxes.classes,
+        "rows": [evaluation.figures(index) for index in range(len(boxes.classes) + 1)],
+        "plots": _embedded(_plots(evaluation, boxes)),
+        "lowest_judged": LOWEST_JUDGED,
+        "galleries": {kind: [(c, crops[c]) for c in cases if c in crops] for kind, cases in galleries.items()},
+        "overlays": [(index, overlays[index]) for index in hardest if index in overlays],
+        "errors": boxes.errors.tolist(),
+        "listed": listed,
+    }
 
 
 def _comparison_page(path: Path, comparison: Comparison) -> None:
-    trials = comparison.first.trial, comparison.second.trial
+    both = [one.boxes for one in (comparison.first, comparison.second) if one.boxes]
     with page_style():
-        figures = {"errors": plots.errors_by_image(*map(_errors, trials))}
+        figures = {"errors": plots.errors_by_image(*(boxes.errors for boxes in both))} if both else {}
         if "ap" in comparison.overall:
-            bold = {class_colour(colour): trial.frocs[-1] for colour, trial in zip(plots.PAIR, trials, strict=True)}
-            figures |= {"precision_recall": plots.mean_precision_recall(trials), "froc": plots.froc((), bold)}
+            bold = {class_colour(colour): boxes.frocs[-1] for colour, boxes in zip(plots.PAIR, both, strict=True)}
+            figures |= {"precision_recall": plots.mean_precision_recall(both), "froc": plots.froc((), bold)}
         drawn = _embedded(figures)
     title = f"{comparison.first.model} against {comparison.second.model}"
-    values = {"comparison": comparison, "titles": TITLES, "plots": drawn, "pair": plots.PAIR}
+    values = {"comparison": comparison, "plots": drawn, "pair": plots.PAIR, **_TITLES}
     write_page(path, "evaluation_comparison.html", title=title, notice=None, **values)
 
 
-def _plots(evaluation: Evaluation) -> dict[str, Axes]:
-    trial = evaluation.trial
-    labelled, found = trial.counts
+def _plots(evaluation: Evaluation, boxes: BoxMetrics) -> dict[str, Axes]:
+    labelled, found = boxes.counts
     figures = {
         "scatter": plots.counts(labelled[:, :-1], found[:, :-1]),
         "counts": plots.bland_altman(labelled[:, -1], found[:, -1]),
     }
-    if 1 < trial.group_count < len(trial.samples):
-        figures["group_counts"] = plots.bland_altman(*(counts[:, -1] for counts in trial.group_counts))
+    if 1 < boxes.group_count < len(boxes.samples):
+        figures["group_counts"] = plots.bland_altman(*(counts[:, -1] for counts in boxes.group_counts))
     if evaluation.overall.ap is not None:
-        figures["precision_recall"] = plots.precision_recall(trial)
-        figures["froc"] = plots.froc(trial.frocs[:-1] if len(trial.classes) > 1 else (), {plots.INK: trial.frocs[-1]})
+        figures["precision_recall"] = plots.precision_recall(boxes)
+        figures["froc"] = plots.froc(boxes.frocs[:-1] if len(boxes.classes) > 1 else (), {plots.INK: boxes.frocs[-1]})
     if evaluation.calibration_error is not None:
-        figures["calibration"] = plots.calibration(reliability(trial.matches))
+        figures["calibration"] = plots.calibration(reliability(boxes.matches))
     if curves := [part.curve for part in evaluation.folds or [evaluation] if part.curve]:
         figures["training"] = plots.training(curves)
     return figures
@@ -95,30 +96,22 @@ def _embedded(figures: dict[str, Axes]) -> dict[str, EmbeddedImage]:
     return {name: embed_plot(axes) for name, axes in figures.items()}
 
 
-def _errors(trial: Trial) -> np.ndarray:
-    """The misses, false alarms and wrong classes of each image."""
-    images = np.array([case.image for case in trial.cases if case.labelled != case.found], int)
-    return np.bincount(images, minlength=len(trial.samples))
-
-
 def _pictures(
-    evaluation: Evaluation, cases: Iterable[Case], whole: list[int]
+    boxes: BoxMetrics, reader: ImageReader, cases: Iterable[Case], whole: list[int]
 ) -> tuple[dict[Case, Overlay], dict[int, Overlay]]:
-    """A crop for each case and an overlay for each image of `whole`, opening each image once."""
-    trial = evaluation.trial
+    """Draw a crop for each case and an overlay for each image of `whole`, opening each image once."""
     wanted: dict[int, list[Case]] = defaultdict(list, {index: [] for index in whole})
     for case in cases:
         wanted[case.image].append(case)
     crops, overlays = {}, {}
     for index, own in wanted.items():
-        sample, found = trial.samples[index], trial.found[index]
+        sample, found = boxes.samples[index], boxes.found[index]
         size = sample.width, sample.height
         # Two sets of labels are scored without their pixels, which may turn out to be damaged only here.
-        with suppress(SpecksError), evaluation.reader.view_sample(sample) as view:
+        with suppress(SpecksError), reader.view_sample(sample) as view:
             for case in own:
                 objects, row = (found, case.pair[1]) if case.labelled == BACKGROUND else (sample.objects, case.pair[0])
                 crops[case] = crop(view, size, case.box, objects.classes[row], outline=objects.outlines[row])
             if index in whole:
-                counted = found[found.scores >= trial.thresholds[index, found.classes]]
-                overlays[index] = overlay(view, size, counted, ignore=sample.objects.boxes)
+                overlays[index] = overlay(view, size, boxes.counted(index), ignore=sample.objects.boxes)
     return crops, overlays

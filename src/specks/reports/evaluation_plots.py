@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from specks.inference.record import CurvePoint
 from specks.metrics.agreement import agreement
+from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import Bin
 from specks.metrics.froc import RATES, Froc
 from specks.metrics.precision import RECALLS, precision_curves
-from specks.metrics.trial import Trial
 from specks.reports.palette import class_colour
 from specks.reports.plots import ACCENT, new_plot
 
@@ -21,9 +21,9 @@ PAIR = (5, 6)
 _SHARE = (0, 1.02)
 
 
-def precision_recall(trial: Trial) -> Axes:
+def precision_recall(boxes: BoxMetrics) -> Axes:
     axes = new_plot("recall", "precision")
-    for index, (curve, scores) in enumerate(zip(precision_curves(trial.matches), trial.scores[:-1], strict=True)):
+    for index, (curve, scores) in enumerate(zip(precision_curves(boxes.matches), boxes.scores[:-1], strict=True)):
         axes.plot(RECALLS, curve, color=class_colour(index), lw=1.2)
         if scores.precision is not None and scores.recall is not None:
             axes.plot(scores.recall, scores.precision, "o", color=class_colour(index), ms=5, mec="white", zorder=3)
@@ -31,17 +31,17 @@ def precision_recall(trial: Trial) -> Axes:
     return axes
 
 
-def mean_precision_recall(trials: Sequence[Trial]) -> Axes:
+def mean_precision_recall(both: Sequence[BoxMetrics]) -> Axes:
     axes = new_plot("recall", "precision")
-    for trial, colour in zip(trials, PAIR, strict=True):
-        axes.plot(RECALLS, np.nanmean(precision_curves(trial.matches), 0), color=class_colour(colour))
+    for boxes, colour in zip(both, PAIR, strict=True):
+        axes.plot(RECALLS, np.nanmean(precision_curves(boxes.matches), 0), color=class_colour(colour))
     axes.set(xlim=_SHARE, ylim=_SHARE)
     return axes
 
 
 def froc(thin: Sequence[Froc], bold: dict[str, Froc]) -> Axes:
     """`thin` are the classes in order; `bold` are by colour, and show the points that make CPM."""
-    axes = new_plot("false positives an image", "sensitivity")
+    axes = new_plot("false positives per image", "sensitivity")
     rates = np.geomspace(RATES[0], RATES[-1], 300)
     for index, one in enumerate(thin):
         axes.plot(rates, np.interp(rates, *one.curve()), color=class_colour(index), lw=1)

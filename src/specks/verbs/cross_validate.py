@@ -1,31 +1,26 @@
 """Train a model for each fold of a data set, and score every image with the one that did not see it."""
 
+import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError, require_training
-from specks.core.output import staged
+from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.evaluation.results import Evaluation
-from specks.inference.card import SPERM_HEAD
-from specks.inference.model import CARD, Model, bundled_names, open_model
-from specks.labels import LabelOptions, load, splits
-from specks.metrics.trial import Trial
-from specks.reports.evaluation_page import write_evaluation
+from specks.labels.options import LabelOptions
 from specks.training.settings import Overrides, Start
-from specks.verbs.inputs import Paths, say_notes, with_copies_grouped
-from specks.verbs.scoring import Terms, check_out, data_paths, score_together
-from specks.verbs.train import train
 
 if TYPE_CHECKING:
-    from specks.verbs.heads_evaluate import HeadsEvaluation
+    from specks.core.dataset import Dataset
+    from specks.evaluation.results import Evaluation
+    from specks.inference.model import Model
 
 
 def cross_validate(
-    arch: str | Path | Model,
-    data: Paths | Dataset,
+    arch: "str | Path | Model",
+    data: "str | Path | Sequence[str | Path] | Dataset",
     *,
     out: str | Path | None = None,
     folds: int = 5,
@@ -34,7 +29,7 @@ def cross_validate(
     steps: int | None = None,
     seed: int = 0,
     recipe: str = "planner",
-    from_model: str | Path | Model | None = None,
+    from_model: "str | Path | Model | None" = None,
     device: str | None = None,
     min_score: float | None = None,
     overwrite: bool = False,
@@ -42,90 +37,115 @@ def cross_validate(
     overrides: Overrides = Overrides(),
     start: Start = Start(),
     progress: Progress = SILENT,
-) -> "Evaluation | HeadsEvaluation":
-    """Write report.html, evaluation.json and the models fold-1, fold-2, ... to `out`. `minutes` is for each fold.
+) -> "Evaluation":
+    """Train a model for each fold, and score every image with the one that did not see it.
 
-    All labelled images are dealt, or those of `split`. No patient, specimen or set of near-duplicates is divided.
-    For sperm heads, `arch` is a trained model, which has a cross-validation of its own.
+    No patient, specimen or set of near-duplicates is divided. A run that is stopped goes on when it is repeated.
+
+    Args:
+        arch: An architecture such as lite. Or a model with a classifier, which is then trained anew for each fold.
+        data: A folder of labelled images, or its label file. Several may be given.
+        out: A folder for report.html, evaluation.json and the models fold-1, fold-2 and so on.
+        folds: Cross-validate: train this many models, and score each image with the one that did not see it.
+        split: Deal only the images of train, val or test. The default is all.
+        minutes: For each fold. The default is 5.
+        steps: Train each fold for this many steps instead.
+        seed: For the folds and for training.
+        recipe: planner or paper: train as the planner chooses, or as the architecture's paper did.
+        from_model: Start each fold from this model.
+        device: cpu, cuda or mps. The default is a GPU, where there is one.
+        min_score: Use this in place of every stored threshold.
+        overwrite: Replace an earlier evaluation in that folder, and unfinished folds with other data or options.
+        labels: How to read the labels.
+        overrides: Parts of the training plan, in place of the planner's choices.
+        start: Where the first weights come from.
+        progress: Receives messages and progress.
+
+    Returns:
+        The pooled evaluation. Its `folds` are those of each model.
+
+    Example:
+        >>> specks.cross_validate("lite", "slides", out="folds", folds=5, minutes=2).overall.ap50
     """
-    if isinstance(arch, Model) or (Path(arch) / CARD).is_file() or arch in bundled_names():
-        model = open_model(arch)
-        if model.card.arch != SPERM_HEAD:
-            raise SpecksError(
-                f"--folds trains new models, so give an architecture such as {model.card.arch} in place of "
-                f"{model.name}. To start each fold from that model, name it with --from."
-            )
-        if minutes is not None or recipe != "planner" or from_model is not None or overrides != Overrides():
-            raise SpecksError("The folds of a sperm-head model follow its own recipe. Give their length with --steps.")
-        from specks.verbs.heads_evaluate import FoldTraining, evaluate_heads
+    from specks.core.dataset import Dataset
+    from specks.evaluation.data import prepare_data
+    from specks.evaluation.folds import folds_folder, pool, run_folds
+    from specks.evaluation.scoring import EvaluationOptions, score
+    from specks.evaluation.sources import input_paths
+    from specks.inference.model import model_digest, open_model
+    from specks.labels import splits
+    from specks.verbs.inputs import as_paths
+    from specks.verbs.train import train
 
-        return evaluate_heads(
-            model,
-            data,
-            split=split,
-            out=out,
-            min_score=min_score,
-            folds=folds,
-            training=FoldTraining(steps, seed, device, start),
-            overwrite=overwrite,
-            labels=labels,
-            progress=progress,
-        )
-    if out is None:
+    front = _front(arch)
+    if front and (minutes is not None or recipe != "planner" or from_model is not None or overrides != Overrides()):
+        raise SpecksError(f"The folds of {front.name} follow its own recipe. Give their length with --steps.")
+    if out is None and not front:
         raise SpecksError("--folds needs --out, a folder for the models and the page.")
+    if seed < 0 or (steps is not None and steps < 1):
+        raise SpecksError("--seed must be 0 or more, and --steps above 0.")
     require_training("Cross-validation")
-    paths, terms = data_paths(data), Terms("test", min_score, labels=labels)
-    parent = None if from_model is None else open_model(from_model)
-    check_out(out, overwrite, parent, *paths, labels.labels_from)
-    dataset = data if isinstance(data, Dataset) else _load(paths, labels, progress)
-    if split not in (None, "all"):
-        if not (chosen := dataset.labelled(split)):
-            raise SpecksError(f"The data has no {split} split. Leave out --split to deal all its labelled images.")
-        dataset = replace(dataset, samples=tuple(chosen))
-    parts, results = splits.folds(replace(dataset, notes=()), folds, seed), []
-    with staged(Path(out), "evaluation", overwrite=overwrite) as folder:
-        for number, part in enumerate(parts, 1):
-            progress.say(f"Fold {number} of {folds}.")
-            model = train(
-                part,
-                folder / f"fold-{number}",
-                arch=str(arch),
-                recipe=recipe,
-                minutes=minutes,
-                steps=steps,
-                from_model=parent,
-                seed=seed,
-                device=device,
-                labels=labels,
-                overrides=overrides,
-                start=start,
-                progress=progress,
-            )
-            results += score_together([model], part, terms, progress)
-        pooled = _pooled(results, f"{arch} in {folds} folds", paths, seed)
-        write_evaluation(folder, pooled)
-    return pooled
+    options = EvaluationOptions(split="test", labels=labels, min_score=min_score, classifier_only=front is not None)
+    parent = front or (None if from_model is None else open_model(from_model))
+    data, out = data if isinstance(data, Dataset) else as_paths(data), None if out is None else Path(out)
+    if out:
+        inputs = input_paths([parent] if parent else [], data, labels)
+        check_destination(out, "evaluation", overwrite=overwrite, inputs=inputs)
+    dataset = prepare_data(data, labels, progress, mixed=front is not None)
+    parts = splits.folds(_dealt(dataset, split, front is not None, progress), folds, seed)
+
+    def fit(part: Dataset, folder: Path) -> "Model":
+        shared: dict[str, Any] = {"steps": steps, "seed": seed, "device": device, "start": start, "progress": progress}
+        if front:
+            from specks.training.sperm.preset import refit_classifier
+
+            return refit_classifier(front, part, folder, **shared)
+        shared |= {"recipe": recipe, "minutes": minutes, "labels": labels, "overrides": overrides}
+        return train(part, folder, arch=str(arch), from_model=parent, **shared)
+
+    name = f"{front.name if front else arch} in {folds} folds"
+    facts = {"Model": f"{name}, seed {seed}"}
+    if not isinstance(data, Dataset):
+        facts["Scored against"] = ", ".join(path.resolve().name for path in data)
+    if front:
+        facts["Images seen in training"] = "none by the classifiers; the frozen stages before them may have seen any"
+    settings = name, parent and model_digest(parent.folder), minutes, steps, seed, recipe, labels, overrides, start
+    with folds_folder(out, parts, settings, overwrite) as work:
+        each = run_folds(parts, work, fit, lambda model, part: score([model], part, options, progress)[0], progress)
+        result = pool(each, name, facts)
+        if out:
+            from specks.reports.evaluation_page import write_evaluation
+
+            with staged(out, "evaluation", overwrite=overwrite) as folder:
+                for fold in each:
+                    shutil.copytree(work / fold.model, folder / fold.model)
+                write_evaluation(folder, result)
+    return result
 
 
-def _load(paths: list[Path], labels: LabelOptions, progress: Progress) -> Dataset:
-    dataset = load(paths, labels)
-    say_notes(dataset.notes, progress)
-    return with_copies_grouped(dataset, labels, progress)[0]
+def _front(arch: "str | Path | Model") -> "Model | None":
+    """Return the model whose classifier is to be trained anew, or None for the name of an architecture."""
+    from specks.inference.model import CARD, Model, bundled_names, open_model
+
+    if not (isinstance(arch, Model) or (Path(arch) / CARD).is_file() or arch in bundled_names()):
+        return None
+    if not (model := open_model(arch)).card.renames:
+        raise SpecksError(
+            f"--folds trains new models, so give an architecture such as {model.card.arch} in place of "
+            f"{model.name}. To start each fold from that model, name it with --from."
+        )
+    return model
 
 
-def _pooled(folds: list[Evaluation], name: str, paths: list[Path], seed: int) -> Evaluation:
-    facts = folds[0].facts | {
-        "Model": f"{name}, seed {seed}",
-        "Training": "; ".join(fold.facts["Training"] for fold in folds),
-    }
-    return Evaluation(
-        model=name,
-        split="all",
-        trial=Trial.join([fold.trial for fold in folds]),
-        seen=[seen for fold in folds for seen in fold.seen],
-        failed={image: reason for fold in folds for image, reason in fold.failed.items()},
-        warnings=[f"{fold.model}: {warning}" for fold in folds for warning in fold.warnings],
-        facts=facts | ({"Scored against": ", ".join(path.resolve().name for path in paths)} if paths else {}),
-        reader=folds[0].reader,
-        folds=tuple(folds),
-    )
+def _dealt(dataset: "Dataset", split: str | None, needs_classes: bool, progress: Progress) -> "Dataset":
+    """Return the images to deal into folds."""
+    from specks.evaluation.sperm_sets import class_names
+
+    samples = dataset.labelled(None if split == "all" else split)
+    if not samples and split not in (None, "all"):
+        raise SpecksError(f"The data has no {split} split. Leave out --split to deal all its labelled images.")
+    if needs_classes and (unnamed := [name for name, part in dataset.parts().items() if not class_names(part)]):
+        if not (samples := [sample for sample in samples if sample.source not in unnamed]):
+            raise SpecksError("--folds tests the classifier, and these labels give no head a class.")
+        progress.say(f"Left out of the folds, as no head has a class: {', '.join(unnamed)}.")
+    return replace(dataset, samples=tuple(samples), notes=())

@@ -1,35 +1,29 @@
-"""What was found in a set of images beside what was labelled, and every figure that follows from the two."""
+"""Detection metrics: the boxes found in a set of images against those labelled."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import shapely
 
 from specks.core import geometry
-from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.metrics.agreement import Agreement, agreement
-from specks.metrics.bootstrap import Interval, interval, memberships, paired_p, redraws
-from specks.metrics.confusion import Case, cases
+from specks.metrics.bootstrap import Figures, Metrics, memberships, paired_p
+from specks.metrics.confusion import Case, cases, confusion_matrix
 from specks.metrics.froc import Froc, frocs
 from specks.metrics.matching import Matches, match
-from specks.metrics.outlines import polygon
+from specks.metrics.outlines import dice
 from specks.metrics.scores import Scores, ap_figures, fractions, ratio, score, with_total
-
-Figures = dict[str, np.ndarray]
-"""By name. The last axis has an entry for each class, then one for all; NaN is a figure that does not exist."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """Each figure is worked out when it is first asked for. Lists have an entry for each class, then one for all."""
+class BoxMetrics(Metrics):
+    """Lists of figures have an entry for each class, then one for all."""
 
     classes: tuple[str, ...]
-    samples: Sequence[Sample]
-    found: Sequence[Objects]
+    found: list[Objects]
     """For each sample, down to a score far below the thresholds."""
     thresholds: np.ndarray
     """(images, classes). In a cross-validation each image has those of its own fold's model."""
@@ -38,22 +32,13 @@ class Trial:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            parts[0].classes,
-            [sample for part in parts for sample in part.samples],
-            [objects for part in parts for objects in part.found],
-            np.concatenate([part.thresholds for part in parts]),
-            all(part.ranked for part in parts),
-        )
+        thresholds = np.concatenate([part.thresholds for part in parts])
+        return replace(super().join(parts), thresholds=thresholds, ranked=all(part.ranked for part in parts))
 
-    @cached_property
-    def groups(self) -> list[Hashable]:
-        """What each image is drawn with in a bootstrap: its patient or specimen, or else its file."""
-        return [sample.path if sample.group is None else sample.group for sample in self.samples]
-
-    @property
-    def group_count(self) -> int:
-        return len(set(self.groups))
+    def counted(self, image: int) -> Objects:
+        """Return the detections of one image that reach their thresholds."""
+        found = self.found[image]
+        return found[found.scores >= self.thresholds[image, found.classes]]
 
     @cached_property
     def matches(self) -> Matches:
@@ -87,35 +72,26 @@ class Trial:
     def cases(self) -> list[Case]:
         return cases(self.samples, self.found, self.thresholds)
 
+    @property
+    def confusion(self) -> list[list[int]]:
+        return confusion_matrix(self.cases, len(self.classes)).tolist()
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The number of misses, false positives and wrong classes in each image."""
+        images = np.array([case.image for case in self.cases if case.labelled != case.found], int)
+        return np.bincount(images, minlength=len(self.samples))
+
     @cached_property
     def frocs(self) -> list[Froc]:
         return frocs(self.samples, self.found, len(self.classes))
 
     def weighted(self, weights: np.ndarray) -> Figures:
-        """A row of figures for each row of `weights`, which says how often each image counts."""
         figures = {name: ratio(weights @ part, weights @ whole) for name, (part, whole) in self._terms.items()}
         if self.ranked:
             figures |= ap_figures(self.matches, weights)
             figures["cpm"] = np.array([[froc.cpm(row) for froc in self.frocs] for row in weights])
         return figures
-
-    @cached_property
-    def figures(self) -> Figures:
-        return {name: rows[0] for name, rows in self.weighted(np.ones((1, len(self.samples)))).items()}
-
-    @cached_property
-    def draws(self) -> Figures:
-        """The figures of each bootstrap draw. Trials on the same images get the same draws."""
-        return stacked([self.weighted(weights) for weights in redraws(self.groups)])
-
-    @cached_property
-    def intervals(self) -> list[dict[str, Interval | None]]:
-        """95%. One group alone says nothing of how groups vary, and gets none."""
-        several = self.group_count > 1
-        return [
-            {name: interval(rows[:, index]) if several else None for name, rows in self.draws.items()}
-            for index in range(len(self.classes) + 1)
-        ]
 
     @cached_property
     def bias_tests(self) -> list[dict[str, float]]:
@@ -125,7 +101,7 @@ class Trial:
 
     @cached_property
     def _terms(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        growth, hits, dice, outlined = np.zeros((4, len(self.samples), len(self.classes)))
+        growth, hits, overlap, outlined = np.zeros((4, len(self.samples), len(self.classes)))
         for case in self.cases:
             if case.labelled != case.found:
                 continue
@@ -135,19 +111,10 @@ class Trial:
             growth[at] += (sizes[1] - sizes[0]) / sizes.mean()
             hits[at] += 1
             if labels.outlines[label] and found.outlines[detection]:
-                dice[at] += _dice(labels.outlines[label], found.outlines[detection])
+                overlap[at] += dice(labels.outlines[label], found.outlines[detection])
                 outlined[at] += 1
         shapes = {
             "size_bias": (with_total(growth), with_total(hits)),
-            "mean_dice": (with_total(dice), with_total(outlined)),
+            "mean_dice": (with_total(overlap), with_total(outlined)),
         }
         return fractions(self.matches, self.thresholds) | shapes
-
-
-def stacked(batches: Sequence[Figures]) -> Figures:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-
-
-def _dice(*outlines: Sequence[np.ndarray]) -> float:
-    a, b = (shapely.union_all([polygon(piece) for piece in pieces]) for pieces in outlines)
-    return 2 * a.intersection(b).area / max(a.area + b.area, 1e-12)

@@ -24,7 +24,7 @@ from specks.metrics.bootstrap import interval, resample
 from specks.nets.architectures import architecture
 from specks.training.explain.attention import attend
 from specks.training.explain.scene import Scene
-from specks.training.learner import network_input
+from specks.training.task import network_input
 from specks.training.weights import load_network, stored_plan
 
 DETECTIONS = 12

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 from ledger import Ledger, processor
 from PIL import Image
+from specks.verbs.heads_train import load_sets
 
 import specks
 from specks.core.measure import Shape
@@ -34,7 +35,6 @@ from specks.labels import LabelOptions, splits
 from specks.metrics.classification import score_classes
 from specks.metrics.outlines import dice, hausdorff
 from specks.verbs.heads_evaluate import evaluate_heads
-from specks.verbs.heads_train import load_sets
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
@@ -110,7 +110,7 @@ def _restained(examples):
 
 @cache
 def _front(data, models):
-    from specks.training.sperm.folds import Front
+    from specks.training.sperm.refit import Front
 
     examples = _heads(data / "hushem")[1]
     front = Front.of(_model(models, "study"), examples)

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import torch
+from specks.training.sperm.loop import Length, fit
+from specks.training.sperm.weights import start_classifier
 from torch import nn
 from torch.nn import functional
 
@@ -14,13 +16,11 @@ from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import build_classifier, standardise
 from specks.nets.sperm.pose import rotated_roi_align
 from specks.nets.trunk import Trunk
-from specks.training.learner import network_input
 from specks.training.plan import Optimiser
-from specks.training.sperm.bank import restain
-from specks.training.sperm.loop import Length, fit
-from specks.training.sperm.phases import Phase
-from specks.training.sperm.readout import solve
-from specks.training.sperm.weights import start_classifier
+from specks.training.sperm.crops import restain
+from specks.training.sperm.linear_probe import solve
+from specks.training.sperm.tasks import Phase
+from specks.training.task import network_input
 
 STORED, SIDE, SHOWN = 128, 64, 0.5625
 """A crop is kept at 128 px. The network sees the middle 72 at 64 px."""
@@ -37,7 +37,7 @@ class PlainResNet(nn.Module):
     def forward(self, images):
         return self.output(self.trunk.body(images)[0].mean((2, 3))).float()
 
-    verdict = forward
+    predict = forward
 
 
 def unaligned(front, examples, classes, seed, *, plain):
@@ -81,6 +81,6 @@ def unaligned(front, examples, classes, seed, *, plain):
         margin = round(STORED * (1 - SHOWN) / 2)
         middles = stored(spots)[..., margin:-margin, margin:-margin]
         images = standardise(functional.interpolate(middles, size=SIDE, mode="bilinear"))
-        return (network.verdict(images) + network.verdict(images.flip(2)))[:, :-1].argmax(1).tolist()
+        return (network.predict(images) + network.predict(images.flip(2)))[:, :-1].argmax(1).tolist()
 
     return classify

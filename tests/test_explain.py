@@ -91,10 +91,16 @@ def test_grad_cam_by_hand():
 def test_every_architecture_gives_maps_and_varied_passes(arch):
     torch.manual_seed(0)
     family = ARCHITECTURES[arch]
-    network = family.build({"trunk": "test_resnet"} if arch == "ecnn" else vars(family.settings), 2).eval()
+    network = family.build({"trunk": "test_resnet"} if arch == "ecnn" else vars(family.settings), 2)
+    with torch.no_grad():  # real batch statistics, or the signal of a random network dies away
+        for module in network.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = 1
+        network(torch.rand(2, 3, 64, 96))
+    network.eval()
     pixels = np.random.default_rng(0).integers(0, 256, (40, 70, 3), np.uint8)
     (heat,) = grad_cams(network, pixels, np.array([[10.0, 5, 40, 35]]), np.array([1]))
-    assert heat.shape == (40, 70) and heat.min() >= 0 and heat.max() in (0, 1)
+    assert heat.shape == (40, 70) and heat.min() >= 0 and heat.max() == 1 and heat.mean() < 0.9
     assert not any(module._forward_hooks for module in network.modules())
     passes = dropout_passes(network, pixels) if arch == "ecnn" else flip_passes(network, pixels, Augment())
     (_, first), (_, second) = next(passes), next(passes)

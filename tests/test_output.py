@@ -97,6 +97,6 @@ def test_a_refused_rename_is_tried_again_and_loses_neither_output(held, refuse_r
 
 
 def test_training_outlives_a_checkpoint_that_cannot_be_written(refuse_renames, fields, tmp_path, run):
-    refuse_renames("*.checkpoint.partial", 99)
+    refuse_renames("*.checkpoint/*", 99)
     code, _, messages = run("train", fields, "--out", tmp_path / "model", "--steps", 2, "--no-pretrained")
     assert code == 0 and "Training goes on" in messages and (tmp_path / "model/model.json").exists()

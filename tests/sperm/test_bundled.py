@@ -1,5 +1,6 @@
 """The bundled model, on smears that it was not trained on."""
 
+import cv2
 import numpy as np
 import pytest
 from fakes import save
@@ -9,7 +10,6 @@ from specks.core import geometry
 from specks.core.geometry import bounds
 from specks.core.measure import Shape
 from specks.inference.model import open_model
-from specks.inference.sperm.card import read_sperm_card
 from specks.metrics.outlines import dice
 from specks.simulate.smear import smear
 from specks.training.sperm.export import read_network
@@ -20,10 +20,17 @@ def test_it_is_small_credited_and_fit_for_further_training():
     model = open_model("sperm-heads")
     assert sum(file.stat().st_size for file in model.folder.iterdir()) < 25e6
     assert "HuSHeM" in model.card.credit and "SMIDS" in model.card.credit
-    networks = read_network(model.folder, read_sperm_card(model)), load_network(model.detector)
+    networks = read_network(model), load_network(model.detector)
     assert sum(weight.numel() for network in networks for weight in network.parameters()) == model.card.parameters
 
 
+def contrast(pixels, ring):
+    """How much darker a head is than the field, in grey levels."""
+    inside = cv2.fillPoly(np.zeros(pixels.shape[:2], np.uint8), [ring.round().astype(np.int32)], 1) > 0
+    return np.median(pixels.mean(2)) - pixels[inside].mean()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [45, 85])
 def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
     side = 9 * length
@@ -39,12 +46,13 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
         for ring, cap in zip(field.outlines, field.acrosomes, strict=True):
             if not geometry.cut_sides(bounds(ring)[None], (side, side)).any():
                 overlap, row = max(((dice(ring, own), row) for row, own in found), key=lambda p: p[0], default=(0, {}))
-                overlaps.append(overlap)
+                if contrast(field.pixels, ring) >= 50:  # docs/sperm.md says that it misses faint heads
+                    overlaps.append(overlap)
                 if overlap > 0.8 and cap is not None:
                     true, angle = Shape.of(ring), np.radians(float(row["direction_deg"]))
                     errors.append(abs(float(row["length_px"]) / true.length - 1))
                     pointed.append((cap - true.centroid) @ (np.cos(angle), np.sin(angle)) > 0)
-    assert np.mean(np.array(overlaps) > 0.8) > 0.7  # some of these fields are stained too faintly for its detector
+    assert len(overlaps) >= 10 and np.mean(np.array(overlaps) > 0.9) > 0.85 and np.median(overlaps) > 0.96
     assert np.median(errors) < 0.06 and np.mean(pointed) > 0.85
 
 

@@ -3,42 +3,49 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from fakes import save
 
 import specks
 from specks import SpecksError
+from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
-from specks.inference.sperm.card import WEIGHTS, SpermCard, read_sperm_card, work_folder
+from specks.core.output import checkpoint_path
+from specks.inference.sperm.card import WEIGHTS, SpermCard, read_sperm_card
 from specks.inference.sperm.runtime import open_analyser
 from specks.labels import sperm_names as names
+from specks.metrics.outlines import dice
 from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.pose import moments
+from specks.training import checkpoint
+from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware
-from specks.training.sperm import loop, material, phases, sam
-from specks.training.sperm.bank import Bank
-from specks.training.sperm.export import ExportedSperm, read_network, write_network
+from specks.training.sperm import sam, tasks, training_sets
+from specks.training.sperm.crops import CropDataset
+from specks.training.sperm.export import SpermGraph, read_network, write_network
 from specks.training.sperm.recipe import PAPER, Recipe
-from specks.verbs.heads_evaluate import evaluate_heads
 
+pytestmark = pytest.mark.slow
 CLASSES = ("01_Normal", "=Tapered<b>")
 
 
 @pytest.fixture(scope="module")
 def simulated():
-    return [example for example in material.simulated_examples(4, 0, 96) if not example.cut]
+    return [example for example in training_sets.simulated_examples(4, 0, 96) if not example.cut]
 
 
 @pytest.fixture(scope="module")
 def heads(simulated):
-    return list(filter(material.is_head, simulated))
+    return list(filter(training_sets.is_head, simulated))
 
 
 def test_a_drawn_batch_agrees_with_its_labels(heads):
     torch.manual_seed(0)
     long = [e for e in heads if e.acrosome is not None and (m := Shape.of(e.outline)).length > 1.4 * m.width]
-    batch = Bank(material.outline_entries([], [], long), Recipe(), torch.device("cpu")).draw(48, 0.5, 0)
+    batch = CropDataset(training_sets.outline_entries([], [], long), Recipe(), torch.device("cpu")).draw(48, 0.5, 0)
     centres, axes, halves = moments(batch.masks)
     assert (centres - batch.squares[:, :2]).norm(dim=1).median() < 0.05
     assert (halves / batch.squares[:, 2]).median() == pytest.approx(1, abs=0.06)
@@ -54,7 +61,7 @@ def test_a_drawn_batch_agrees_with_its_labels(heads):
 
 
 def test_the_stain_gives_polarity_where_no_acrosome_is_marked(heads):
-    pairs = [(material.paler_end(e.spot.pixels, e.outline), e.acrosome) for e in heads if e.acrosome is not None]
+    pairs = [(training_sets.paler_end(e.spot.pixels, e.outline), e.acrosome) for e in heads if e.acrosome is not None]
     agreed = [guess @ true > 0 for guess, true in pairs if guess is not None]
     assert all(agreed) and len(agreed) > 0.7 * len(pairs)
 
@@ -74,8 +81,8 @@ def test_sams_outline_loses_its_tail_and_is_cached(heads, tmp_path, monkeypatch)
 def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, tmp_path):
     torch.manual_seed(0)
     recipe, hardware = PAPER.model_copy(update={"batch": 1}), choose_hardware("cpu", "float32")
-    network = loop.placed(SpermNetwork(recipe.settings, 1), hardware)
-    bank = Bank(material.class_entries([], heads[:2], [names.HEAD]), recipe, hardware.device)
+    network = SpermNetwork(recipe.settings, 1)
+    bank = CropDataset(training_sets.class_entries([], heads[:2], [names.HEAD]), recipe, hardware.device)
     shapes = []
     network.classifier.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[1:]))
     watched = {
@@ -85,16 +92,20 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
         "dnet": network.dnet.layers[-1].weight,
         "classifier": network.classifier.output.weight,
     }
-    for phase, learning in (
-        (phases.outlines(network, bank, recipe, hardware), {"encoder", "lora", "dnet"}),
-        (phases.classes(network, bank, recipe, hardware), {"classifier"}),
-        (phases.together(network, bank, bank, recipe, hardware), {"encoder", "lora", "dnet", "classifier"}),
+    pose, classes = (
+        tasks.PoseTask("outlines", network, bank, recipe, hardware),
+        tasks.ClassTask("classes", network, bank, recipe, hardware),
+    )
+    for task, learning in (
+        (pose, {"encoder", "lora", "dnet"}),
+        (classes, {"classifier"}),
+        (tasks.JointTask(pose, classes), {"encoder", "lora", "dnet", "classifier"}),
     ):
         before = {name: weight.clone() for name, weight in watched.items()}
-        loop.fit(network, phase, loop.Length(1), hardware)
+        fit(task, Length(1))
         assert {name for name, weight in watched.items() if not torch.equal(weight, before[name])} == learning
     assert shapes == [(256, 64, 64)] * 2
-    fitted = material.fit_shapes([], heads, [names.HEAD])
+    fitted = training_sets.fit_shapes([], heads, [names.HEAD])
     card = SpermCard(window=recipe.window, classes=(names.HEAD,), shapes=fitted, recipe={})
     write_network(network, card, tmp_path, [heads[0].spot])  # which fails unless the graph agrees with torch
     assert (tmp_path / "classes.onnx").stat().st_size < (tmp_path / WEIGHTS).stat().st_size / 10
@@ -104,13 +115,13 @@ def test_one_command_trains_on_sets_with_different_labels(head_model):
     card = json.loads((head_model.folder / "model.json").read_text())
     assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "unclassified"])
     assert set(read_sperm_card(head_model).steps) == {"outlines", "classes", "together"}
-    assert not work_folder(head_model.folder).exists()
+    assert not checkpoint_path(head_model.folder).exists()
 
 
 def test_the_graph_gives_torchs_answers_for_any_number_of_heads(head_model, heads):
     card = read_sperm_card(head_model)
     windows = np.stack([example.spot.window.cut(example.spot.pixels, card.window) for example in heads[:3]])
-    expected = ExportedSperm(read_network(head_model.folder, card), classify=True).run(windows)
+    expected = SpermGraph(read_network(head_model), classify=True).run(windows)
     for ours, theirs in zip(open_analyser(head_model.folder, card, 1).class_graph(windows), expected, strict=True):
         assert ours == pytest.approx(theirs, abs=5e-3)
 
@@ -121,7 +132,7 @@ def test_a_killed_run_resumes_to_the_same_weights(head_model, head_data, train_s
             if task == "Training outlines" and fraction == 1:
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
     data, out = [head_data / "crops", head_data / "fields"], tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         train_small(data, out, progress=Kill())
@@ -141,8 +152,10 @@ def test_crops_alone_go_on_from_a_model_and_get_a_detector(head_model, head_data
     assert model.card.classes == ("01_Normal", "round", "unclassified")
     assert model.detector.card.classes == ("head",)
     frozen = "segmenter.mask_decoder.iou_token.weight"
-    parent, child = (read_network(m.folder, read_sperm_card(m)).get_parameter(frozen) for m in (head_model, model))
+    parent, child = (read_network(m).get_parameter(frozen) for m in (head_model, model))
     assert torch.equal(parent, child)
+    older, newer = (one.read_record().images for one in (head_model, model))
+    assert set(older["train"]) <= set(newer["train"]) and set(older["val"]) <= set(newer["val"])
 
 
 def test_predict_needs_no_torch_and_keeps_names_as_text(head_model, head_data, tmp_path):
@@ -154,28 +167,40 @@ def test_predict_needs_no_torch_and_keeps_names_as_text(head_model, head_data, t
     assert "=Tapered<b>" not in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_evaluate_scores_each_set_on_what_it_labels(head_model, head_data, run):
-    code, text, _ = run("evaluate", head_model.folder, head_data / "fields", "--split", "all", "--json")
-    (fields,) = json.loads(text)["sets"]
-    assert code == 0 and fields["classes"] is None
-    assert 0 < fields["outlines"]["polarity_heads"] <= fields["outlines"]["heads"] <= fields["finding"]["objects"]
-    code, text, messages = run("evaluate", head_model.folder, head_data / "crops")
-    assert code == 0 and "Specificity" in text and "Turned and shifted" in text
-    assert "was trained on" in messages
-
-
-def test_cross_validation_tests_each_head_once(head_model, head_data):
-    (crops,) = evaluate_heads(head_model, head_data / "crops", folds=2).sets
-    assert (len(crops.folds), crops.classes.scores.count) == (2, crops.heads)
-    with pytest.raises(SpecksError, match="give no head a class"):
-        evaluate_heads(head_model, head_data / "fields", folds=2)
-
-
 @pytest.mark.parametrize(
     ("file", "content"), [("heads.json", b"{}"), (WEIGHTS, b"short"), ("classes.onnx", b"not a graph")]
 )
 def test_a_damaged_model_is_refused_by_name(head_model, head_data, tmp_path, file, content):
     folder = shutil.copytree(head_model.folder, tmp_path / "model")
     (folder / file).write_bytes(content)
-    with pytest.raises(SpecksError, match=r"heads\.json|\.onnx"):
+    with pytest.raises(SpecksError, match=r"heads\.json|heads\.safetensors|classes\.onnx"):
         specks.predict(folder, head_data / "crops", tmp_path / "out", centred=True)
+
+
+def test_training_learns_outlines_and_classes(train_small, tmp_path):
+    def crops(seed):
+        """Dark ovals at any angle, round or slender by class."""
+        rng, turn = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, 48, endpoint=False)
+        for number in range(24):
+            name, width = (("round", 18), ("slender", 10))[number % 2]
+            angle = rng.uniform(0, 2 * np.pi)
+            ring = 40 + np.column_stack([22 * np.cos(turn), width * np.sin(turn)]) @ axis_frame(
+                np.array([np.cos(angle), np.sin(angle)])
+            )
+            pixels = cv2.fillPoly(
+                np.full((80, 80, 3), 210, np.uint8), [(ring - 0.5).round().astype(np.int32)], (90, 60, 140)
+            )
+            save(
+                tmp_path / str(seed) / name / f"{number}.png", (pixels + rng.normal(0, 4, (80, 80, 1))).astype(np.uint8)
+            )
+            yield f"{name}/{number}.png", (name, ring)
+
+    _, new = dict(crops(0)), dict(crops(1))
+    steps = ("steps.outlines=100", "steps.classes=10", "steps.together=2", "steps.detector=1")
+    small = ("network.size=48", "window=48", "network.class_side=32", "simulated=8", "detector_fields=4")
+    overrides = specks.Overrides(batch=8, crop=64, set=(*small, *steps, "detector.batch=2"))
+    model = train_small(tmp_path / "0", tmp_path / "model", steps=None, overrides=overrides)
+    rows = list(specks.predict(model, tmp_path / "1", tmp_path / "out", centred=True).objects())
+    outlines = [np.array(row["outline"].split(), float).reshape(-1, 2) for row in rows]
+    assert np.mean([dice(own, new[row["image"]][1]) for row, own in zip(rows, outlines, strict=True)]) > 0.85
+    assert np.mean([row["class"] == new[row["image"]][0] for row in rows]) > 0.9

@@ -1,6 +1,9 @@
+import pytest
+
 import specks
 
 
+@pytest.mark.slow
 def test_training_needs_no_foreach_kernels(fields, tmp_path, monkeypatch):
     """Stands in for Apple's GPU, which has none."""
     for check in ("_has_foreach_support", "_device_has_foreach_support"):

@@ -10,6 +10,8 @@ from specks import Overrides, SpecksError
 from specks.inference.model import INT8_GRAPH
 from specks.training import quantise
 
+pytestmark = pytest.mark.slow
+
 
 def retrained(fields, out):
     """The demo's model, changed by next to nothing."""
@@ -21,7 +23,6 @@ def retrained(fields, out):
 def model(fields, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantise, "FEWEST_OBJECTS", 1)
-        patch.setattr(quantise, "MOST_AP_LOSS", 1)
         return retrained(fields, tmp_path_factory.mktemp("int8") / "model")
 
 

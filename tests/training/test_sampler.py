@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
-from specks.training.pictures import TrainingImage, rim
+from specks.training.images import TrainingImage, hull_points
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
 
 PLAIN_COLOUR = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
 
 
-def picture():
+def image():
     """One red ellipse and one green ignore region on black."""
     pixels = np.zeros((100, 128, 3), np.uint8)
     cv2.ellipse(pixels, (40, 50), (18, 10), 0, 0, 360, (255, 0, 0), -1)
@@ -31,7 +31,7 @@ def covered(boxes, side, margin):
 def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
     augment = Augment(rotation=rotation, mosaic=mosaic, elastic=0.3, shift=0.1, **PLAIN_COLOUR)
     plan = Plan(arch="lite", network={}, scale=1, long_side=long_side, crop=128, batch=2, augment=augment)
-    pixels, targets = Sampler([picture()], plan, seed).batch(0)
+    pixels, targets = Sampler([image()], plan, seed).batch(0)
     for crop, boxes, ignore in zip(pixels.numpy(), targets.boxes.numpy(), targets.ignore.numpy(), strict=True):
         red, green = crop[..., 0] > 200, crop[..., 1] > 200
         assert not (red & ~covered(np.vstack([boxes, ignore]), 128, 6)).any()
@@ -45,7 +45,7 @@ def test_a_turned_box_hugs_the_outline(seed):
     sliver = np.array([[40, 44], [44, 40], [88, 84], [84, 88]])  # diagonal, so its box is mostly empty
     pixels = cv2.fillPoly(np.zeros((128, 128, 3), np.uint8), [sliver], (255, 0, 0))
     box = np.array([[40, 40, 89, 89.0]])
-    one = TrainingImage(pixels, box, np.array([0]), np.zeros((0, 4)), rims=rim([sliver])[None])
+    one = TrainingImage(pixels, box, np.array([0]), np.zeros((0, 4)), hulls=hull_points([sliver])[None])
     augment = Augment(rotation=180, stretch=0.2, **PLAIN_COLOUR)
     plan = Plan(arch="lite", network={}, scale=1, crop=192, batch=2, on_objects=1, augment=augment)
     crops, targets = Sampler([one], plan, seed).batch(0)
@@ -56,7 +56,7 @@ def test_a_turned_box_hugs_the_outline(seed):
 
 @pytest.mark.parametrize("outline", [[], [np.array([[3, 1], [3, 9.0]])]])
 def test_an_object_with_no_area_in_its_outline_turns_as_an_ellipse(outline):
-    assert np.hypot(*rim(outline)) == pytest.approx(1)
+    assert np.hypot(*hull_points(outline)) == pytest.approx(1)
 
 
 def test_a_rare_class_is_drawn_more_than_its_share():

@@ -13,12 +13,14 @@ import specks
 from specks import Overrides, SpecksError, Start
 from specks.inference.model import GRAPH, RECORD, WEIGHTS
 from specks.inference.runtime import OnnxNetwork
+from specks.labels import load
 from specks.simulate import field, write_fields
-from specks.training import decoys, finish, loop, pictures, trainer, weights
+from specks.training import checkpoint, fit, hard_negatives, images, run, validation, weights
 from specks.training.checkpoint import load_tensors
-from specks.training.export import Exported, check_export
+from specks.training.export import DetectorGraph, check_graph
 from specks.training.weights import load_network
 
+pytestmark = pytest.mark.slow
 SMALL = Overrides(crop=64, batch=4)
 
 
@@ -48,21 +50,21 @@ def model(fields, tmp_path_factory):
 
 def test_the_folder_holds_a_card_a_graph_and_weights(model):
     card = json.loads((model.folder / "model.json").read_text())
-    assert (card["format_version"], card["arch"], card["classes"]) == (1, "lite", ["oocyst"])
+    assert (card["format_version"], card["arch"], card["classes"]) == (2, "lite", ["oocyst"])
     assert card["parameters"] == sum(weight.numel() for weight in load_network(model).parameters())
     assert card["thresholds"]["oocyst"]["pooled"] is True
     assert [path.name for path in model.folder.parent.iterdir()] == ["model"]
 
 
 def test_steps_with_a_seed_repeat_exactly_also_from_disk(model, fields, tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(images, "MEMORY_BYTES", 0)
     assert stored(train(fields, tmp_path / "same", steps=8)) == stored(model)
     assert stored(train(fields, tmp_path / "other", steps=8, seed=1)) != stored(model)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "CHECKPOINT_SHARE", np.inf)
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SHARE", np.inf)
     out = tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         train(fields, out, steps=8, progress=KillAt(0.5))
@@ -79,16 +81,16 @@ def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monke
 
 
 @pytest.mark.parametrize("killed_at", [0.5, 0.9])
-def test_decoys_and_settled_statistics_survive_a_resume(fields, tmp_path, monkeypatch, killed_at):
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "CHECKPOINT_SHARE", np.inf)
-    monkeypatch.setattr(decoys, "_FLOOR", 0.001)
+def test_hard_negatives_and_settled_statistics_survive_a_resume(fields, tmp_path, monkeypatch, killed_at):
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "CHECKPOINT_SHARE", np.inf)
+    monkeypatch.setattr(hard_negatives, "_FLOOR", 0.001)
     overrides = replace(SMALL, set=("on_decoys=0.9", "wide_every=5", "optimiser.settled=0.3"))
     whole = train(fields, tmp_path / "whole", steps=20, overrides=overrides)
     with pytest.raises(KeyboardInterrupt):
         train(fields, tmp_path / "model", steps=20, overrides=overrides, progress=KillAt(killed_at))
-    saved = load_tensors(tmp_path / "model.checkpoint")
-    assert saved["decoys"].any()
+    saved = load_tensors(tmp_path / "model.checkpoint/detector.safetensors")
+    assert saved["buffers/hard_negatives"].any()
     assert saved["network/towers.0.1.num_batches_tracked"] == min(20 * killed_at, 14)
     assert stored(specks.train(fields, tmp_path / "model", resume=True, device="cpu")) == stored(whole)
 
@@ -110,7 +112,7 @@ def test_minutes_leave_room_for_export_on_a_clock_that_only_steps_move(fields, t
         def update(self, task, *_):
             clock.now += 2 * (task == "Training")
 
-    for module in (loop, trainer, finish, specks.verbs.train):
+    for module in (fit, run, checkpoint, validation, specks.verbs.train):
         monkeypatch.setattr(module, "time", clock)
     record = json.loads((train(fields, tmp_path / "model", minutes=1, progress=Tick()).folder / RECORD).read_text())
     assert 40 < record["seconds"] <= 60 and record["steps"] > 20
@@ -137,6 +139,10 @@ def test_a_pickle_in_a_strangers_model_never_runs(model, fields, tmp_path):
     stranger = shutil.copytree(model.folder, tmp_path / "stranger")
     for name in (WEIGHTS, GRAPH):
         (stranger / name).write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(SpecksError, match=f"{GRAPH} is damaged"):
+        specks.predict(stranger, fields, tmp_path / "out")
+    card = json.loads((stranger / "model.json").read_text())
+    (stranger / "model.json").write_text(json.dumps(card | {"checksums": {}}))
     with pytest.raises(SpecksError, match="cannot be read"):
         train(fields, tmp_path / "out", steps=1, from_model=stranger)
     with pytest.raises(SpecksError, match="cannot be loaded"):
@@ -147,11 +153,11 @@ def test_a_pickle_in_a_strangers_model_never_runs(model, fields, tmp_path):
 def test_a_non_square_image_gives_the_same_boxes_through_torch_and_onnx(model):
     pixels, _ = field(5, (352, 128))
     network, graph = load_network(model), OnnxNetwork(model.folder / GRAPH, 1, 1)
-    for ours, theirs in zip(Exported(network).candidates(pixels), graph(pixels), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3)
+    for ours, theirs in zip(DetectorGraph(network)(torch.from_numpy(pixels[None])), graph(pixels), strict=True):
+        np.testing.assert_allclose(ours[0].detach(), theirs, atol=1e-3, rtol=1e-3)
     network.outputs[0].bias.data += 1
     with pytest.raises(SpecksError, match="exported graph"):
-        check_export(network, graph, pixels)
+        check_graph(DetectorGraph(network), pixels[None], model.folder / GRAPH, (0.1, 2e-3))
 
 
 def test_evaluate_keeps_to_images_that_the_model_was_not_trained_on(model, fields):
@@ -193,7 +199,32 @@ def test_a_trunk_loads_from_a_local_file_and_a_wrong_file_is_refused(model, tmp_
 
 def test_patience_stops_a_run_that_has_stalled(fields, tmp_path, monkeypatch):
     losses = iter([3, 1, 2, 2, 2])
-    monkeypatch.setattr("specks.training.learner.Learner.validation_loss", lambda *_: next(losses))
+    monkeypatch.setattr("specks.training.detector.DetectorTask.validation_loss", lambda *_: next(losses))
     patient = Overrides(crop=64, batch=4, set=("epochs=50", "patience=2"))
     record = json.loads((train(fields, tmp_path / "model", overrides=patient).folder / RECORD).read_text())
     assert [point["validation_loss"] for point in record["curve"]] == [3, 1, 2, 2]
+
+
+def test_a_run_does_not_resume_once_its_outlines_have_changed(fields, tmp_path):
+    dataset = load(fields)
+
+    def outlined(inset):
+        def ring(x0, y0, x1, y1):
+            return [[[x0, y0], [x1, y0], [x1, y1], [x0 + inset, y1]]]
+
+        objects = (s.objects.with_columns(outlines=[ring(*box) for box in s.objects.boxes]) for s in dataset.samples)
+        return replace(
+            dataset, samples=tuple(replace(s, objects=o) for s, o in zip(dataset.samples, objects, strict=True))
+        )
+
+    with pytest.raises(KeyboardInterrupt):
+        train(outlined(0), tmp_path / "model", steps=4, progress=KillAt(0.5))
+    with pytest.raises(SpecksError, match="labels or splits differ"):
+        train(outlined(5), tmp_path / "model", resume=True)
+
+
+def test_the_default_recipe_with_its_augmentation_learns(fields, tmp_path):
+    model = specks.train(fields, tmp_path / "model", steps=150, start=Start(no_pretrained=True), device="cpu")
+    assert model.read_record().plan["augment"]["mosaic"] > 0
+    write_fields(tmp_path / "new", 6, seed=77, size=(384, 320))
+    assert specks.evaluate(model, tmp_path / "new", split="all").overall.ap50 > 0.8

@@ -38,6 +38,6 @@ def choose_engine(model: Model, asked: str | None = None) -> str:
 def open_network(model: Model, engine: str | None, streams: int, threads: int) -> OnnxNetwork | OpenVinoNetwork:
     classes, engine = len(model.card.detector_classes), choose_engine(model, engine)
     if engine == "onnx":
-        return OnnxNetwork(model.folder / GRAPH, classes, threads)
+        return OnnxNetwork(model.file(GRAPH), classes, threads)
     graph, precision = (INT8_GRAPH, "int8") if engine == "openvino-int8" else (GRAPH, "float32")
-    return OpenVinoNetwork(model.folder / graph, classes, streams, threads, precision)
+    return OpenVinoNetwork(model.file(graph), classes, streams, threads, precision)

@@ -27,6 +27,11 @@ def record(folder: Path, old: Content) -> Content:
     return new
 
 
+def sperm_card(old: Content) -> Content:
+    """Migrate heads.json. What it said of the run is in training.json."""
+    return {key: value for key, value in old.items() if key not in ("trained_on", "seconds", "device")}
+
+
 def run(old: Content) -> Content:
     """Migrate run.json, which holds a copy of the model's card."""
     new, reader = _renamed(old, reading="reader"), dict(old["reading"])

@@ -6,6 +6,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from specks.core.errors import SpecksError
+from specks.core.output import checksum
 from specks.core.stored import read_stored
 from specks.inference import migration
 from specks.inference.card import Card
@@ -29,6 +30,13 @@ class Model:
     def detector(self) -> "Model":
         """The model without its stages."""
         return Model(self.folder, self.card.without_stages())
+
+    def file(self, name: str) -> Path:
+        """Return the path of one of the model's files, once its checksum is seen to be right."""
+        path, expected = self.folder / name, self.card.checksums.get(name)
+        if expected and path.is_file() and checksum(path) != expected:
+            raise SpecksError(f"{path} is damaged, or was changed after training. Restore a copy of the model.")
+        return path
 
     def read_record(self) -> Record:
         """Read training.json."""

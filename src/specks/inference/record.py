@@ -32,7 +32,7 @@ class CurvePoint(Stored):
     step: int
     seconds: float
     loss: float
-    validation_loss: float
+    validation_loss: float | None
 
 
 class Record(Stored):
@@ -40,11 +40,11 @@ class Record(Stored):
     plan: dict[str, Any]
     seed: int
     steps: int
-    seconds: float
+    seconds: float = 0
     device: str
     precision: str
     curve: tuple[CurvePoint, ...]
-    images: dict[str, tuple[str, ...]]
+    images: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """The fingerprints of each split's images. They reveal no name and no pixel."""
     perceptual_hashes: dict[str, tuple[PerceptualHash, ...]] = Field(default_factory=dict)
     """For train and val, 128 bits an image that survive re-saving and resizing. No picture can be drawn from so few."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from specks.core import geometry
 from specks.inference.tiling import FILL
-from specks.training.pictures import TrainingImage
+from specks.training.images import TrainingImage
 from specks.training.plan import Augment
 
 WHOLE_ENOUGH = 0.5
@@ -17,7 +17,7 @@ _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 _BEND_CELL, _BEND_PIXELS = 48, 2.5
 
 
-def random_map(augment: Augment, rng: np.random.Generator) -> np.ndarray:
+def random_affine(augment: Augment, rng: np.random.Generator) -> np.ndarray:
     """A 2 x 2 matrix that turns, flips and scales."""
     mirror, flip, transpose, turn, angle, zoom, stretch = rng.uniform(-1, 1, 7).tolist()
     angle *= math.radians(augment.rotation) * (abs(turn) < augment.rotated)
@@ -29,43 +29,43 @@ def random_map(augment: Augment, rng: np.random.Generator) -> np.ndarray:
     return np.array(rows[::-1] if augment.transpose and transpose < 0 else rows)
 
 
-def cut(
-    picture: TrainingImage, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]
+def affine_crop(
+    image: TrainingImage, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]
 ) -> TrainingImage:
-    """The window of `size` in which the picture's point `source` falls at `target` after `matrix`."""
+    """The window of `size` in which the image's point `source` falls at `target` after `matrix`."""
     # Only the part that is needed goes to OpenCV, whose warp is limited to 32,767 px.
     reach = (math.hypot(*size) + math.dist(target, (size[0] / 2, size[1] / 2))) / np.hypot(*matrix).min()
-    height, width = picture.pixels.shape[:2]
+    height, width = image.pixels.shape[:2]
     left, top = min(max(int(source[0] - reach), 0), width - 1), min(max(int(source[1] - reach), 0), height - 1)
-    part = picture.pixels[top : max(int(source[1] + reach), top + 1), left : max(int(source[0] + reach), left + 1)]
+    part = image.pixels[top : max(int(source[1] + reach), top + 1), left : max(int(source[0] + reach), left + 1)]
     shift = target - matrix @ source
     centred = shift + matrix @ (left + 0.5, top + 0.5) - 0.5  # OpenCV counts from the first pixel's centre
     pixels = cv2.warpAffine(part, np.column_stack([matrix, centred]), size, borderValue=(FILL, FILL, FILL))
 
     # A turned box is that of the object's rim. The box of its corners would grow by up to 41%.
-    near = ((picture.boxes[:, :2] < source + reach) & (picture.boxes[:, 2:] > source - reach)).all(1)
-    rims = matrix @ picture.rims_of(near) + shift[:, None]
-    boxes = np.concatenate([rims.min(2), rims.max(2)], 1)
+    near = ((image.boxes[:, :2] < source + reach) & (image.boxes[:, 2:] > source - reach)).all(1)
+    hulls = matrix @ image.hulls_of(near) + shift[:, None]
+    boxes = np.concatenate([hulls.min(2), hulls.max(2)], 1)
     shown = geometry.clip(boxes, *size)
     visible = geometry.areas(shown)
     whole = (visible >= WHOLE_ENOUGH * geometry.areas(boxes)) & (visible > 0)
     ignore = shown[~whole & (visible > 0)]
-    if len(picture.ignore):
-        centres = geometry.centres(picture.ignore) @ matrix.T + shift
-        halves = geometry.extents(picture.ignore) @ np.abs(matrix).T / 2
+    if len(image.ignore):
+        centres = geometry.centres(image.ignore) @ matrix.T + shift
+        halves = geometry.extents(image.ignore) @ np.abs(matrix).T / 2
         regions = geometry.clip(np.concatenate([centres - halves, centres + halves], 1), *size)
         ignore = np.concatenate([ignore, regions[geometry.areas(regions) > 0]])
-    return TrainingImage(pixels, shown[whole], picture.classes[near][whole], ignore)
+    return TrainingImage(pixels, shown[whole], image.classes[near][whole], ignore)
 
 
-def bend(picture: TrainingImage, rng: np.random.Generator) -> TrainingImage:
+def elastic_deform(image: TrainingImage, rng: np.random.Generator) -> TrainingImage:
     """Elastic deformation: random shifts on a coarse grid, smoothed. Each side of a box follows its midpoint."""
-    height, width = picture.pixels.shape[:2]
+    height, width = image.pixels.shape[:2]
     grid = rng.normal(0, _BEND_PIXELS, (height // _BEND_CELL + 2, width // _BEND_CELL + 2, 2)).astype(np.float32)
     field = cv2.resize(grid, (width, height), interpolation=cv2.INTER_CUBIC)
     x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
     pixels = cv2.remap(
-        picture.pixels, field[..., 0] + x, field[..., 1] + y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        image.pixels, field[..., 0] + x, field[..., 1] + y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )
 
     def follow(boxes: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def bend(picture: TrainingImage, rng: np.random.Generator) -> TrainingImage:
         framed = (boxes <= 0) | (boxes >= [width, height, width, height])  # the frame does not move
         return geometry.clip(boxes - moves * ~framed, width, height)
 
-    return TrainingImage(pixels, follow(picture.boxes), picture.classes, follow(picture.ignore))
+    return TrainingImage(pixels, follow(image.boxes), image.classes, follow(image.ignore))
 
 
 def recolour(pixels: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:

@@ -1,67 +1,82 @@
-"""The file from which a killed run goes on. It lies beside the model's folder until the run ends."""
+"""Tensors on disk, and the file from which a killed task goes on."""
 
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load, save_file
+from safetensors.torch import load, save
 from torch import Tensor
 
 from specks.core.errors import SpecksError
 from specks.core.output import rename
+from specks.core.progress import Progress
 from specks.core.stored import Stored
-from specks.inference.record import CurvePoint, Record
-from specks.training.plan import Plan
-from specks.training.settings import About
+from specks.inference.record import CurvePoint
+
+CHECKPOINT_SECONDS = 10.0
+CHECKPOINT_SHARE = 0.02
+"""Saving takes at most this share of the time."""
 
 
-class Run(Stored):
-    """What is fixed when a run begins, and how far it has come."""
+class FitState(Stored):
+    """How far a task has come."""
 
-    plan: Plan
-    classes: tuple[str, ...]
-    data: str
-    """A digest of the images and labels."""
-    seed: int
-    steps: int | None
-    seconds: float | None
-    """Exactly one of `steps` and `seconds` bounds the run."""
-    about: About
-    parent: Record | None = None
-    """Of the model that the run went on from, whose images the new one has seen too."""
     step: int = 0
     done: float = 0
     """The share of the schedule that has passed."""
-    spent: float = 0
-    """Seconds since the command began, over all its starts."""
+    seconds: float = 0
+    """In the loop, over all its starts."""
     curve: tuple[CurvePoint, ...] = ()
 
 
 def save_tensors(tensors: dict[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
-    save_file({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}, file, metadata)
+    """Write a safetensors file. The library's own writer would make it private to its owner."""
+    file.write_bytes(save({key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}, metadata))
 
 
 def load_tensors(file: Path) -> dict[str, Tensor]:
+    """Read a safetensors file."""
     try:
         return load(file.read_bytes())
     except (OSError, SafetensorError) as error:
         raise SpecksError(f"{file} cannot be read: {error}") from error
 
 
-def save_checkpoint(file: Path, run: Run, state: dict[str, Tensor]) -> None:
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        save_tensors(state, partial, {"run": run.model_dump_json()})
-        rename(partial, file)
-    except (OSError, SafetensorError) as error:
-        raise SpecksError(f"{file} cannot be written: {error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+@dataclass
+class Checkpoint:
+    """One task's checkpoint. `on_save` is called first, each time."""
 
+    file: Path
+    on_save: Callable[[], None] = lambda: None
+    _next: float = 0
 
-def read_run(file: Path) -> Run:
-    try:
-        with safe_open(file, "pt") as content:
-            return Run.model_validate_json((content.metadata() or {}).get("run", ""))
-    except (OSError, SafetensorError, ValidationError) as error:
-        raise SpecksError(f"{file} is not a checkpoint of this specks. Move it away to start afresh.") from error
+    def is_due(self) -> bool:
+        """Tell whether enough time has passed since the last save."""
+        return time.monotonic() >= self._next
+
+    def save(self, state: FitState, tensors: dict[str, Tensor], progress: Progress) -> None:
+        """Replace the file. A failure costs only the chance to resume, so it does not end training."""
+        began, partial = time.monotonic(), self.file.with_suffix(".partial")
+        try:
+            self.on_save()
+            save_tensors(tensors, partial, {"state": state.model_dump_json()})
+            rename(partial, self.file)
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            progress.say(f"Warning: {self.file} cannot be written: {error}. Training goes on.")
+        self._next = began + max(CHECKPOINT_SECONDS, (time.monotonic() - began) / CHECKPOINT_SHARE)
+
+    def read_state(self) -> FitState:
+        """Read how far the task had come."""
+        try:
+            with safe_open(self.file, "pt") as content:
+                return FitState.model_validate_json((content.metadata() or {}).get("state", ""))
+        except (OSError, SafetensorError, ValidationError) as error:
+            raise SpecksError(f"{self.file} is damaged. Start afresh with --overwrite.") from error
+
+    def read_tensors(self) -> dict[str, Tensor]:
+        """Read the weights and the optimisers' state."""
+        return load_tensors(self.file)

@@ -1,6 +1,7 @@
-"""Write a detector as an ONNX graph from pixels to boxes and scores, and check that it agrees with torch."""
+"""Write networks as ONNX graphs, and check that a graph agrees with torch."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +9,47 @@ import torch
 from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
-from specks.inference.runtime import Network
+from specks.core.parallel import core_count
+from specks.inference.runtime import open_session
 from specks.inference.tiling import pad
 from specks.nets.deformable_export import OPSET, for_export
 from specks.nets.detector import Detector
-from specks.training.learner import network_input
+from specks.training.task import network_input
 
-SCORE_TOLERANCE, BOX_TOLERANCE = 2e-3, 0.1
+Axes = Mapping[str, Mapping[int, str]]
+"""The input's name and then each output's, with the names of their axes of variable length."""
 
 
-class Exported(nn.Module):
-    """What the graph computes, in torch."""
+def write_graph(module: nn.Module, example: np.ndarray, file: Path, axes: Axes, *, fold: bool = True) -> None:
+    """Trace a module of one input. Without `fold`, the graph's weights stay exactly the module's."""
+    first, *outputs = axes
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter is deprecated, but takes a second where the other takes twenty.
+        torch.onnx.export(
+            module.eval(),
+            (torch.from_numpy(example),),
+            file,
+            dynamo=False,
+            opset_version=OPSET,
+            do_constant_folding=fold,
+            input_names=[first],
+            output_names=outputs,
+            dynamic_axes=axes,
+        )
+
+
+@torch.no_grad()
+def check_graph(module: nn.Module, example: np.ndarray, file: Path, tolerances: Sequence[float]) -> None:
+    """Refuse a graph whose first outputs differ from the module's by more than `tolerances` and 1%."""
+    session = open_session(file, core_count())
+    outputs = session.run(None, {session.get_inputs()[0].name: example})
+    for ours, theirs, tolerance in zip(module(torch.from_numpy(example)), outputs, tolerances, strict=False):
+        if ours.shape != theirs.shape or not np.allclose(ours.numpy(), theirs, atol=tolerance, rtol=1e-2):
+            raise SpecksError("The exported graph does not give the network's results, so no model was written.")
+
+
+class DetectorGraph(nn.Module):
+    """What a detector's graph computes: boxes and scores from uint8 pixels."""
 
     def __init__(self, network: Detector) -> None:
         super().__init__()
@@ -29,37 +60,12 @@ class Exported(nn.Module):
         boxes, scores = self.network.decode(self.network(network_input(pixels)))
         return boxes.reshape(1, -1, 4), scores.reshape(1, -1, int(scores.shape[2]))  # the graph then states both widths
 
-    @torch.no_grad()
-    def candidates(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """This method is an `inference.runtime.Network`."""
-        boxes, scores = self(torch.from_numpy(pixels[None]))
-        return boxes[0].numpy(), scores[0].numpy()
 
-
-def export(network: Detector, file: Path) -> None:
-    example = torch.zeros(1, 2 * network.stride, 3 * network.stride, 3, dtype=torch.uint8)
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but takes a second where the other takes twenty.
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            for_export(Exported(network)).eval(),
-            (example,),
-            file,
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["images"],
-            output_names=["boxes", "scores"],
-            dynamic_axes={"images": {1: "height", 2: "width"}, "boxes": {1: "cells"}, "scores": {1: "cells"}},
-        )
-
-
-def check_export(network: Detector, graph: Network, picture: np.ndarray) -> None:
-    """Compare both on part of a real picture, not square and not of the size that was traced."""
-    pixels = pad(np.pad(picture[:160, :224], ((0, 160), (0, 224), (0, 0)), "reflect")[:160, :224], network.stride)
-    (boxes, scores), (onnx_boxes, onnx_scores) = Exported(network).candidates(pixels), graph(pixels)
-    if not (
-        boxes.shape == onnx_boxes.shape
-        and np.allclose(scores, onnx_scores, atol=SCORE_TOLERANCE)
-        and np.allclose(boxes, onnx_boxes, atol=BOX_TOLERANCE, rtol=1e-2)
-    ):
-        raise SpecksError("The exported graph does not give the network's results, so no model was written.")
+def export(network: Detector, file: Path, image: np.ndarray | None = None) -> None:
+    """Write a detector's graph. With an `image`, check it on a part that is neither square nor of the traced size."""
+    example = np.zeros((1, 2 * network.stride, 3 * network.stride, 3), np.uint8)
+    axes = {"images": {1: "height", 2: "width"}, "boxes": {1: "cells"}, "scores": {1: "cells"}}
+    write_graph(for_export(DetectorGraph(network)), example, file, axes)
+    if image is not None:
+        part = np.pad(image[:160, :224], ((0, 160), (0, 224), (0, 0)), "reflect")[:160, :224]
+        check_graph(DetectorGraph(network), pad(part, network.stride)[None], file, tolerances=(0.1, 2e-3))

@@ -17,6 +17,9 @@ class Hardware:
     device: torch.device
     bfloat16: bool
 
+    def __str__(self) -> str:
+        return f"{self.name} in {self.precision}"
+
     @property
     def precision(self) -> str:
         return "bfloat16" if self.bfloat16 else "float32"
@@ -37,6 +40,7 @@ class Hardware:
 
 
 def choose_hardware(device: str | None, precision: str) -> Hardware:
+    """Choose `device`, or else a GPU where there is one, with bfloat16 where it is native."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     offered = [name for name, here in present.items() if here]
     device = device or offered[0]
@@ -45,7 +49,7 @@ def choose_hardware(device: str | None, precision: str) -> Hardware:
     if device == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:  # emulated bfloat16 is several times slower than float32
-        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return Hardware(torch.device(device), native if precision == "auto" else precision == "bfloat16")
 
 

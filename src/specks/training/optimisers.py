@@ -1,4 +1,4 @@
-"""Optimisers and schedules. Rates are tensors, so that a captured CUDA graph sees them change."""
+"""Optimisers and schedules."""
 
 import math
 from collections import defaultdict
@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from specks.nets.detector import Detector
-from specks.training.hardware import Hardware
 from specks.training.plan import Optimiser
 
 
@@ -35,12 +33,14 @@ class Muon(torch.optim.Optimizer):
             for weights in alike.values():
                 self._update(weights, group["lr"], group["weight_decay"])
 
-    def _update(self, weights: list[Tensor], rate: Tensor, decay: float) -> None:
-        gradients: list[Any] = [weight.grad for weight in weights]
-        velocities = [self.state[weight]["velocity"] for weight in weights]
-        torch._foreach_lerp_(velocities, gradients, 1 - self._momentum)
-        # Channels last, as the weights lie in memory. The order of a row's entries changes nothing.
-        ahead = torch.stack([x.movedim(1, -1) for x in torch._foreach_lerp(gradients, velocities, self._momentum)])
+    def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
+        looking_ahead = []
+        for weight in weights:
+            assert weight.grad is not None
+            velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - self._momentum)
+            # Channels last, as the weights lie in memory. The order of a row's entries changes nothing.
+            looking_ahead.append(weight.grad.lerp(velocity, self._momentum).movedim(1, -1))
+        ahead = torch.stack(looking_ahead)
         matrices = ahead.flatten(2)
         tall = matrices.shape[1] > matrices.shape[2]
         matrices = matrices.mT if tall else matrices
@@ -48,8 +48,8 @@ class Muon(torch.optim.Optimizer):
         block = max(size for size in range(1, self._rows + 1) if rows % size == 0)
         blocks = matrices.reshape(-1, block, columns)
         change = (_whitening(blocks @ blocks.mT) * (0.2 * math.sqrt(columns) * rate) @ blocks).reshape(matrices.shape)
-        torch._foreach_mul_(weights, 1 - rate * decay)
-        torch._foreach_sub_(weights, (change.mT if tall else change).reshape(ahead.shape).movedim(-1, 2).unbind())
+        for weight, own in zip(weights, (change.mT if tall else change).reshape(ahead.shape), strict=True):
+            weight.mul_(1 - rate * decay).sub_(own.movedim(-1, 1))
 
 
 def _whitening(gram: Tensor) -> Tensor:
@@ -68,40 +68,31 @@ def _whitening(gram: Tensor) -> Tensor:
     return whitening
 
 
-def build_optimisers(network: nn.Module, settings: Optimiser, hardware: Hardware) -> list[torch.optim.Optimizer]:
-    """Muon takes the dense hidden layers and leaves the rest to AdamW. Biases and norms have no weight decay.
-
-    Call it on a network as it was built, before any weights are loaded.
-    """
-    outputs = {layer for layer, _ in network.class_layers()} if isinstance(network, Detector) else set()
+def build_optimisers(
+    network: nn.Module, settings: Optimiser, outputs: set[nn.Parameter]
+) -> list[torch.optim.Optimizer]:
+    """Give Muon the dense layers that are not among `outputs`, and AdamW the rest. Biases and norms do not decay."""
     sorted_weights = defaultdict(list)
     for path, module in network.named_modules():
         dense = isinstance(module, nn.Linear) or (isinstance(module, nn.Conv2d) and module.groups == 1)
         for weight in module.parameters(recurse=False):
-            # A layer that starts at zero, such as one that gives offsets, must not be pushed at full speed.
-            hidden = dense and weight.ndim > 1 and min(weight.shape[:2]) >= 16 and module not in outputs
-            hidden = hidden and bool(weight.any())
-            share = settings.trunk_share if path.startswith("trunk.") else 1
+            hidden = dense and weight.ndim > 1 and min(weight.shape[:2]) >= 16 and weight not in outputs
+            share = settings.trunk_share if "trunk" in path.split(".") else 1
             sorted_weights[hidden and settings.kind == "muon", weight.ndim > 1, share].append(weight)
     groups: dict[bool, list[dict[str, Any]]] = {False: [], True: []}
     for (muon, decays, share), weights in sorted_weights.items():
-        rate = torch.zeros((), device=hardware.device)
-        groups[muon].append(
-            {"params": weights, "lr": rate, "share": share, "weight_decay": settings.weight_decay * decays}
-        )
+        groups[muon].append({"params": weights, "share": share, "weight_decay": settings.weight_decay if decays else 0})
     rest: torch.optim.Optimizer
     if settings.kind == "sgd":
         rest = torch.optim.SGD(groups[False], momentum=settings.momentum, nesterov=settings.momentum > 0, fused=True)
     else:
         adam = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW
-        rest = adam(
-            groups[False], betas=(settings.momentum, 0.999), fused=True, capturable=hardware.device.type == "cuda"
-        )
+        rest = adam(groups[False], betas=(settings.momentum, 0.999), fused=True)
     return [rest, Muon(groups[True], settings.momentum, settings.block)] if groups[True] else [rest]
 
 
 def rate_at(settings: Optimiser, done: float) -> float:
-    """The learning rate when the share `done` of the run has passed."""
+    """Return the learning rate when the share `done` of the run has passed."""
     decay = {
         "cosine": 0.01 + 0.99 * (1 + math.cos(math.pi * done)) / 2,
         "linear": 1 - 0.99 * done,

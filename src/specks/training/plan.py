@@ -43,6 +43,9 @@ class Augment(Stored):
     """The deviation of added noise, as a share of white."""
 
 
+PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, brightness=0, contrast=0, saturation=0, hue=0)
+
+
 class Optimiser(Stored):
     kind: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     rate: Annotated[float, Field(gt=0, le=1)] = 4e-3

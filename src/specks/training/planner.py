@@ -1,4 +1,4 @@
-"""Read the labels and choose how to train. Nothing here depends on anything but the labels and the pictures."""
+"""Read the labels and choose how to train. Nothing here depends on anything but the labels and the images."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
 SPARSE_OBJECTS = 0.1
 """In a crop that falls anywhere. With fewer, most of the background would hardly be seen."""
 VAST_CROPS = 32
-"""In a picture. With more, some of its parts would hardly be seen."""
+"""In an image. With more, some of its parts would hardly be seen."""
 FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
 FOR_VAST = {"on_decoys": 0.05}
 SETTLED_SHARE = 0.3

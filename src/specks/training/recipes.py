@@ -3,9 +3,9 @@
 from typing import Any
 
 from specks.core.errors import SpecksError
-from specks.training.plan import Augment, Optimiser
+from specks.training.plan import PLAIN, Augment, Optimiser
 
-_PLAIN = Augment(flip=False, transpose=False, zoom=0, brightness=0, contrast=0, saturation=0, hue=0)
+_PLAIN = PLAIN.model_copy(update={"mirror": True})
 
 _YOLOV5 = {
     "long_side": 640,

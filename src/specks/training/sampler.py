@@ -1,18 +1,16 @@
-"""Batches of augmented crops. A batch depends only on the seed, its number and the decoys, so a run repeats exactly."""
+"""Batches of augmented crops. A batch depends only on the seed, its number and the hard negatives."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from specks.core import geometry
-from specks.core.parallel import in_order
 from specks.nets.detector import Targets
-from specks.training.augment import bend, cut, random_map, recolour
-from specks.training.decoys import HardNegatives
-from specks.training.pictures import TrainingImage
+from specks.training.augment import affine_crop, elastic_deform, random_affine, recolour
+from specks.training.hard_negatives import HardNegatives
+from specks.training.images import TrainingImage
 from specks.training.plan import Plan
 
 Batch = tuple[Tensor, Targets]
@@ -21,19 +19,13 @@ WIDE_ON_OBJECTS = 0.25
 
 
 class Sampler:
-    def __init__(self, pictures: Sequence[TrainingImage], plan: Plan, seed: int, threads: int = 0) -> None:
-        self._threads = threads
-        self._pictures, self._plan, self._seed = pictures, plan, seed
-        self._owners = np.repeat(np.arange(len(pictures)), [len(picture.boxes) for picture in pictures])
-        self._boxes = np.concatenate([picture.boxes for picture in pictures])
-        classes = np.concatenate([picture.classes for picture in pictures])
+    def __init__(self, images: Sequence[TrainingImage], plan: Plan, seed: int) -> None:
+        self.images, self._plan, self._seed = images, plan, seed
+        self._owners = np.repeat(np.arange(len(images)), [len(image.boxes) for image in images])
+        self._boxes = np.concatenate([image.boxes for image in images])
+        classes = np.concatenate([image.classes for image in images])
         self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
-        self.decoys = HardNegatives(pictures, plan.batch * plan.crop**2) if plan.on_decoys else None
-
-    def batches(self, step: int, rank: int = 0, processes: int = 1) -> Iterator[Batch]:
-        """From `step` on. Processes that train together take the batches in turn."""
-        numbers = count(step * processes + rank, processes)
-        return in_order(self.batch, numbers, self._threads) if self._threads else map(self.batch, numbers)
+        self.hard_negatives = HardNegatives(images, plan.batch * plan.crop**2) if plan.on_decoys else None
 
     def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([self._seed, number])
@@ -49,7 +41,7 @@ class Sampler:
                 crop = self._whole(slot, rng)
             else:
                 crop = self._window((plan.crop, plan.crop), plan.on_objects, rng)
-            crops.append(bend(crop, rng) if rng.random() < plan.augment.elastic else crop)
+            crops.append(elastic_deform(crop, rng) if rng.random() < plan.augment.elastic else crop)
         pixels = np.stack([recolour(crop.pixels, plan.augment, rng) for crop in crops])
         return torch.from_numpy(pixels), Targets(
             _padded([crop.boxes for crop in crops], 0).float(),
@@ -58,36 +50,38 @@ class Sampler:
         )
 
     def _window(self, size: tuple[int, int], on_objects: float, rng: np.random.Generator) -> TrainingImage:
-        """A crop on a decoy, one that holds a chosen object whole, or one that falls anywhere."""
-        matrix = random_map(self._plan.augment, rng)
+        """A crop on a hard negative, one that holds a chosen object whole, or one that falls anywhere."""
+        matrix = random_affine(self._plan.augment, rng)
         half = np.array(size) / 2
-        if self.decoys and rng.random() < self._plan.on_decoys and (decoy := self.decoys.draw(rng)):
-            return cut(decoy[0], matrix, decoy[1], half * rng.uniform(0.4, 1.6, 2), size)
+        if self.hard_negatives and rng.random() < self._plan.on_decoys and (decoy := self.hard_negatives.draw(rng)):
+            return affine_crop(decoy[0], matrix, decoy[1], half * rng.uniform(0.4, 1.6, 2), size)
         if len(self._odds) and rng.random() < on_objects:
             index = np.searchsorted(self._odds, rng.random() * self._odds[-1])
-            picture, box = self._pictures[self._owners[index]], self._boxes[index]
+            image, box = self.images[self._owners[index]], self._boxes[index]
             room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
-            return cut(picture, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
-        picture = self._any(rng)
-        middle = np.array(picture.pixels.shape[1::-1]) / 2
+            return affine_crop(image, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
+        image = self._any(rng)
+        middle = np.array(image.pixels.shape[1::-1]) / 2
         room = (middle - 0.75 * half).clip(0)  # a little past the edge, so that edges are seen
-        return cut(picture, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
+        return affine_crop(image, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
 
     def _any(self, rng: np.random.Generator) -> TrainingImage:
-        return self._pictures[int(rng.integers(len(self._pictures)))]
+        return self.images[int(rng.integers(len(self.images)))]
 
     def _in_turn(self, slot: int) -> TrainingImage:
-        """Every picture once an epoch."""
-        epoch, place = divmod(slot, len(self._pictures))
-        return self._pictures[np.random.default_rng([self._seed, epoch, 1]).permutation(len(self._pictures))[place]]
+        """Every image once an epoch."""
+        epoch, place = divmod(slot, len(self.images))
+        return self.images[np.random.default_rng([self._seed, epoch, 1]).permutation(len(self.images))[place]]
 
     def _whole(self, slot: int, rng: np.random.Generator) -> TrainingImage:
-        picture, side, augment = self._in_turn(slot), self._plan.crop, self._plan.augment
+        image, side, augment = self._in_turn(slot), self._plan.crop, self._plan.augment
         target = side * (0.5 + augment.shift * rng.uniform(-1, 1, 2))
-        return cut(picture, random_map(augment, rng), np.array(picture.pixels.shape[1::-1]) / 2, target, (side, side))
+        return affine_crop(
+            image, random_affine(augment, rng), np.array(image.pixels.shape[1::-1]) / 2, target, (side, side)
+        )
 
     def _mosaic(self, slot: int, rng: np.random.Generator) -> TrainingImage:
-        """Four pictures that meet at a random point: corner to corner if they are whole, or else a crop of each."""
+        """Four images that meet at a random point: corner to corner if they are whole, or else a crop of each."""
         side = self._plan.crop
         x, y = rng.integers(side // 4, 3 * side // 4, 2).tolist()
         pixels = np.empty((side, side, 3), np.uint8)
@@ -95,10 +89,10 @@ class Sampler:
         for left, top, right, bottom in ((0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)):
             size = right - left, bottom - top
             if self._plan.long_side:
-                picture = self._any(rng) if left or top else self._in_turn(slot)
-                matrix, extent = random_map(self._plan.augment, rng), np.array(picture.pixels.shape[1::-1])
+                image = self._any(rng) if left or top else self._in_turn(slot)
+                matrix, extent = random_affine(self._plan.augment, rng), np.array(image.pixels.shape[1::-1])
                 away = np.abs(matrix) @ extent / 2 * [1 if left else -1, 1 if top else -1]
-                part = cut(picture, matrix, extent / 2, away + np.array([x - left, y - top]), size)
+                part = affine_crop(image, matrix, extent / 2, away + np.array([x - left, y - top]), size)
             else:
                 part = self._window(size, self._plan.on_objects, rng)
             pixels[top:bottom, left:right] = part.pixels

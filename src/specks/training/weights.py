@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
+from torch import nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
@@ -15,8 +17,11 @@ from specks.training.checkpoint import load_tensors
 from specks.training.plan import Plan
 from specks.training.settings import Start
 
+Module = TypeVar("Module", bound=nn.Module)
+
 
 def stored_plan(model: Model) -> Plan:
+    """Read the plan that a model's detector was trained by."""
     try:
         return Plan.model_validate(model.read_record().plan)
     except ValueError as error:
@@ -24,17 +29,22 @@ def stored_plan(model: Model) -> Plan:
 
 
 def load_network(model: Model) -> Detector:
-    """A stored model's detector in torch, in evaluation mode."""
+    """Load a stored model's detector in torch, in evaluation mode."""
     plan = stored_plan(model)
-    network = architecture(plan.arch).build(plan.network, len(model.detector.card.classes))
+    return load_weights(architecture(plan.arch).build(plan.network, len(model.card.detector_classes)), model, WEIGHTS)
+
+
+def load_weights(network: Module, model: Model, name: str) -> Module:
+    """Load one of a model's files of weights, and return the network in evaluation mode."""
     try:
-        network.load_state_dict(load_tensors(model.folder / WEIGHTS))
+        network.load_state_dict(load_tensors(model.file(name)))
     except RuntimeError as error:
-        raise SpecksError(f"{model.folder / WEIGHTS} does not fit the network that {RECORD} describes.") from error
+        raise SpecksError(f"{model.folder / name} does not fit the network that the model describes.") from error
     return network.eval()
 
 
-def load_pretrained(network: Detector, start: Start, progress: Progress) -> None:
+def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> None:
+    """Give the network's trunk, if it has one, the weights that `start` asks for."""
     trunk = getattr(network, "trunk", None)
     if not isinstance(trunk, Trunk):
         if start.trunk_file:
@@ -45,17 +55,21 @@ def load_pretrained(network: Detector, start: Start, progress: Progress) -> None
         trunk.load(trunk.fetch(offline=start.offline, progress=progress))
 
 
-@torch.no_grad()
 def inherit(network: Detector, classes: Sequence[str], parent: Model) -> None:
-    """Take the parent's weights. Classes are matched by name, and a new one keeps its fresh outputs."""
-    old = load_network(parent)
-    known = {classes.index(name): index for index, name in enumerate(parent.card.classes) if name in classes}
+    """Give a detector its parent's weights."""
+    copy_weights(network, classes, load_network(parent), parent.card.detector_classes, parent.name)
+
+
+@torch.no_grad()
+def copy_weights(network: Any, classes: Sequence[str], old: Any, old_classes: Sequence[str], name: str) -> None:
+    """Copy between networks that have `class_layers`. Classes match by name, and a new one keeps its fresh outputs."""
+    known = {classes.index(label): index for index, label in enumerate(old_classes) if label in classes}
     outputs = {layer for layer, _ in network.class_layers()}
     skipped = tuple(f"{path}." for path, module in network.named_modules() if module in outputs)
-    weights, wanted = old.state_dict(), network.state_dict()
-    for key, tensor in wanted.items():
+    weights = old.state_dict()
+    for key, tensor in network.state_dict().items():
         if key not in weights or (weights[key].shape != tensor.shape and not key.startswith(skipped)):
-            raise SpecksError(f"The settings change the network of {parent.name} at {key}, so --from cannot use it.")
+            raise SpecksError(f"The settings change the network of {name} at {key}, so --from cannot use it.")
         if not key.startswith(skipped):
             tensor.copy_(weights[key])
     for (layer, labels), (old_layer, old_labels) in zip(network.class_layers(), old.class_layers(), strict=True):

@@ -97,7 +97,7 @@ def cross_validate(
     def fit(part: Dataset, folder: Path) -> "Model":
         shared: dict[str, Any] = {"steps": steps, "seed": seed, "device": device, "start": start, "progress": progress}
         if front:
-            from specks.training.sperm.preset import refit_classifier
+            from specks.training.sperm.refit import refit_classifier
 
             return refit_classifier(front, part, folder, **shared)
         shared |= {"recipe": recipe, "minutes": minutes, "labels": labels, "overrides": overrides}

@@ -1,15 +1,16 @@
 """`heads.json`: what the second stage needs beside its weights, and how it was trained."""
 
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
+from specks.inference import migration
 from specks.inference.model import Model
 from specks.inference.sperm.shape import ShapeClassifier
 from specks.inference.sperm.spots import Padding
 
+STAGE_KINDS = ("sperm-pose", "sperm-classifier", "sperm-overlaps")
 HEADS, WEIGHTS = "heads.json", "heads.safetensors"
 POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
 """Both take their weights from the safetensors file, so that the folder holds them once."""
@@ -32,10 +33,6 @@ class SpermCard(Windowing):
     pretrained: bool = True
     seed: int = 0
     steps: dict[str, int] = Field(default_factory=dict)
-    seconds: float = 0
-    device: str = ""
-    trained_on: tuple[str, ...] = ()
-    """The fingerprints of the images."""
 
     @model_validator(mode="after")
     def _shapes_for_each_class(self) -> Self:
@@ -45,10 +42,5 @@ class SpermCard(Windowing):
 
 
 def read_sperm_card(model: Model) -> SpermCard:
-    return read_stored(model.folder / HEADS, SpermCard)
-
-
-def work_folder(out: Path) -> Path:
-    """Where a run of training lives until it ends."""
-    out = out.resolve()
-    return out.with_name(f"{out.name}.unfinished")
+    """Read heads.json."""
+    return read_stored(model.file(HEADS), SpermCard, migration.sperm_card)

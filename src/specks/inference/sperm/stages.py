@@ -14,7 +14,7 @@ from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
 from specks.inference.model import CARD, Model
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead
-from specks.inference.sperm.card import HEADS, read_sperm_card
+from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, read_sperm_card
 from specks.inference.sperm.runtime import open_analyser
 from specks.inference.sperm.spots import Spot, spot_at, whole_spot
 from specks.metrics.outlines import polygon
@@ -37,6 +37,8 @@ class PoseStage:
 
     @classmethod
     def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+        for name in (WEIGHTS, POSE_GRAPH, CLASS_GRAPH):
+            model.file(name)
         return cls(open_analyser(model.folder, read_sperm_card(model), threads, classify=False))
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:

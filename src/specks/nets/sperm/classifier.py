@@ -66,7 +66,7 @@ class Classifier(nn.Module):
         """The logits that the phases train."""
         return self._deep(self._early(x))
 
-    def verdict(self, x: Tensor) -> Tensor:
+    def predict(self, x: Tensor) -> Tensor:
         """The logits of prediction."""
         if self.readout is None:
             return self(x)

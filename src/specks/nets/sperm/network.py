@@ -26,7 +26,7 @@ class SpermSettings:
     size: int = 64
     """The side to which a window is resized for the trunk."""
     rank: int = 8
-    """Of LoRA."""
+    """The rank of the LoRA adapters."""
     tune_upscaling: bool = True
     """Whether the decoder's last two convolutions learn too."""
     pose_side: int = 32
@@ -83,6 +83,11 @@ class SpermNetwork(nn.Module):
         self.dnet, self.pnet = DNet(s.pose_side, s.pose_width), PNet(s.pose_side, s.pose_width)
         self.classifier = build_classifier(settings, class_count)
 
+    def class_layers(self) -> list[tuple[nn.Linear, Tensor]]:
+        """Return the output layers, each with the class of every row. The last row, "not a head", has -1."""
+        rows = torch.tensor([*range(self.classifier.output.out_features - 1), -1])
+        return [(layer, rows) for layer in (self.classifier.output, self.classifier.readout) if layer]
+
     def locate(self, images: Tensor, points: Tensor) -> Located:
         """The outline and the pose of the head at each point. `images` are standardised."""
         embedding = self.segmenter.encode(images)
@@ -109,4 +114,4 @@ class SpermNetwork(nn.Module):
     def classify(self, images: Tensor, found: Located) -> Tensor:
         """Logits of the classes, then of "not a head"."""
         aligned = self.align(images, found.confidence, found.squares, found.directions(), found.embedding)
-        return self.classifier.verdict(aligned)
+        return self.classifier.predict(aligned)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from specks.core import geometry
 from specks.inference.tiling import pad
 from specks.nets.detector import Detector
-from specks.training.learner import network_input
+from specks.training.task import network_input
 
 SAME_OBJECT = 0.5
 """The IoU from which a candidate box speaks for a detection."""

@@ -16,8 +16,8 @@ from specks.inference.nms import nms_with_voting
 from specks.inference.tiling import FILL, pad
 from specks.nets.detector import Detector
 from specks.training.explain.scene import Scene
-from specks.training.learner import network_input
 from specks.training.plan import Augment
+from specks.training.task import network_input
 
 DROPOUT_PASSES, FLIP_PASSES = 20, 8
 FLOOR = 1e-4

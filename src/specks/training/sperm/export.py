@@ -1,7 +1,6 @@
 """A head network as the two graphs of prediction, in torch and in a model's folder."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,19 +10,22 @@ import torch
 from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
-from specks.core.parallel import core_count
+from specks.core.stored import write_stored
+from specks.inference.model import Model
 from specks.inference.sperm.analyser import BATCH_PIXELS, Analyser
-from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, SpermCard, Windowing
-from specks.inference.sperm.runtime import OUTPUTS, open_analyser
+from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, SpermCard, Windowing, read_sperm_card
+from specks.inference.sperm.runtime import OUTPUTS
 from specks.inference.sperm.shape import ShapeClassifier
 from specks.inference.sperm.spots import Spot
 from specks.nets.sperm.network import SpermNetwork, standardise
-from specks.training.checkpoint import load_tensors, save_tensors
-from specks.training.learner import network_input
+from specks.training.checkpoint import save_tensors
+from specks.training.export import check_graph, write_graph
 from specks.training.sperm.recipe import Recipe
+from specks.training.task import network_input
+from specks.training.weights import load_weights
 
 
-class ExportedSperm(nn.Module):
+class SpermGraph(nn.Module):
     """What a graph computes, with the prompt at each window's centre."""
 
     def __init__(self, network: SpermNetwork, classify: bool) -> None:
@@ -45,55 +47,40 @@ class ExportedSperm(nn.Module):
 
 
 def torch_analyser(network: SpermNetwork, windowing: Windowing, shapes: ShapeClassifier | None = None) -> Analyser:
-    """Without `shapes`, it gives outlines and poses only."""
-    classes = ExportedSperm(network, True).run if shapes else None
+    """Return an analyser that runs the network in torch. Without `shapes` it gives only outlines and poses."""
+    classes = SpermGraph(network, True).run if shapes else None
     batch_pixels = BATCH_PIXELS * (1 if network.segmenter.cells.is_cpu else 8)
-    return Analyser(windowing, ExportedSperm(network, False).run, classes, shapes, batch_pixels)
+    return Analyser(windowing, SpermGraph(network, False).run, classes, shapes, batch_pixels)
 
 
 def write_network(network: SpermNetwork, card: SpermCard, folder: Path, spots: Sequence[Spot]) -> None:
-    """Matrices are stored in half precision, and the network is rounded likewise. The graphs are tried on `spots`."""
+    """Write heads.json, the weights in half precision, and both graphs, which are checked on `spots`."""
     windows = np.stack([spot.window.cut(spot.pixels, card.window) for spot in spots])
     network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     weights = {key: tensor.half() if tensor.ndim > 1 else tensor for key, tensor in network.state_dict().items()}
     network.load_state_dict(weights)
     save_tensors(weights, folder / WEIGHTS)
     for name, classify in ((POSE_GRAPH, False), (CLASS_GRAPH, True)):
-        outputs = OUTPUTS[: 3 + classify]
-        with warnings.catch_warnings(action="ignore"):  # that the tracing exporter, far the quicker, is deprecated
-            torch.onnx.export(
-                ExportedSperm(network, classify),
-                (torch.from_numpy(windows[:1]),),
-                folder / name,
-                dynamo=False,
-                opset_version=17,
-                do_constant_folding=False,  # the weights must stay as they are in the file
-                input_names=["windows"],
-                output_names=list(outputs),
-                dynamic_axes={value: {0: "heads"} for value in ("windows", *outputs)},
-            )
+        axes = {value: {0: "heads"} for value in ("windows", *OUTPUTS[: 4 if classify else 3])}
+        write_graph(SpermGraph(network, classify), windows[:1], folder / name, axes, fold=False)
         _share_weights(folder / name, folder / WEIGHTS)
-    stored = open_analyser(folder, card, core_count()).class_graph
-    assert stored
     # An axis is a matter of rounding for a round blob, and the class follows it. So only the outline is compared.
-    if not np.allclose(stored(windows)[0], ExportedSperm(network, False).run(windows)[0], rtol=1e-2, atol=2e-2):
-        raise SpecksError("The exported graph does not give the network's results, so no model was written.")
+    check_graph(SpermGraph(network, False), windows, folder / CLASS_GRAPH, tolerances=(2e-2,))
+    write_stored(folder / HEADS, card)
 
 
-def read_network(folder: Path, card: SpermCard) -> SpermNetwork:
-    network = SpermNetwork(stored_recipe(folder, card).settings, len(card.classes))
+def read_network(model: Model) -> SpermNetwork:
+    """Load a stored model's sperm network in torch, in evaluation mode."""
+    card = read_sperm_card(model)
+    return load_weights(SpermNetwork(stored_recipe(model).settings, len(card.classes)), model, WEIGHTS)
+
+
+def stored_recipe(model: Model) -> Recipe:
+    """Read the recipe that a sperm model was trained by."""
     try:
-        network.load_state_dict(load_tensors(folder / WEIGHTS))
-    except RuntimeError as error:
-        raise SpecksError(f"{folder / WEIGHTS} does not fit the network that {HEADS} describes.") from error
-    return network.eval()
-
-
-def stored_recipe(folder: Path, card: SpermCard) -> Recipe:
-    try:
-        return Recipe.model_validate(card.recipe)
+        return Recipe.model_validate(read_sperm_card(model).recipe)
     except ValueError as error:
-        raise SpecksError(f"{folder / HEADS} holds a damaged recipe.") from error
+        raise SpecksError(f"{model.folder / HEADS} holds a damaged recipe.") from error
 
 
 def _share_weights(graph_file: Path, weights_file: Path) -> None:

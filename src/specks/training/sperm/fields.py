@@ -19,7 +19,7 @@ from specks.evaluation.sperm_sets import HeadSet
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
 from specks.simulate.smear import Stamp, smear
-from specks.training.sperm.bank import painted
+from specks.training.sperm.crops import painted
 
 SIDE = 352
 SHORTEST, USUAL, LONGEST = 14, 20, 60

@@ -25,7 +25,7 @@ from specks.nets.trunk import fetch_weights
 
 REPOSITORY = "facebook/sam-vit-base"
 SHEET, ACROSS = 1024, 8
-"""SAM costs the same for any picture, so 64 heads share one."""
+"""SAM costs the same for any image, so 64 heads share one."""
 TILE = SHEET // ACROSS
 TILE_SHARE = 0.85
 """Of a spot's first window."""

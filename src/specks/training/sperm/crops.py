@@ -1,7 +1,4 @@
-"""Heads held on the training device, level and at one size, from which augmented batches are drawn there.
-
-Drawing never waits for the host, so a GPU can replay a whole step, sampling and all.
-"""
+"""A data set of aligned head crops on the training device, from which augmented batches are drawn."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +32,7 @@ class LabelledCrop:
     """The outputs that its label agrees with."""
 
 
-class Batch(NamedTuple):
+class CropBatch(NamedTuple):
     """Places run from -1 to 1 across the window."""
 
     images: Tensor
@@ -55,7 +52,7 @@ def painted(ring: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA)
 
 
-class Bank:
+class CropDataset:
     def __init__(self, entries: Sequence[LabelledCrop], windowing: Windowing, device: torch.device) -> None:
         self.window, side = windowing.window, round(windowing.window * HEAD_SHARE / PATCH_SHARE)
         patches, acrosomes = np.empty((len(entries), side, side, 4), np.uint8), np.zeros((len(entries), 2), np.float32)
@@ -72,8 +69,8 @@ class Bank:
     def __len__(self) -> int:
         return len(self._patches)
 
-    def draw(self, count: int, loose: float = 0, centre_prompts: float = 1, tickets: Tensor | None = None) -> Batch:
-        """The share `loose` is like a first look: at any angle, off centre, of any size. The rest is like a second.
+    def draw(self, count: int, loose: float = 0, centre_prompts: float = 1, tickets: Tensor | None = None) -> CropBatch:
+        """Sample aligned crops. A fraction `loose` gets the pose error of a first pass: any angle, place and size.
 
         `tickets`, from 0 to 1, choose the heads in place of chance.
         """
@@ -98,7 +95,7 @@ class Bank:
         def in_window(vectors: Tensor) -> Tensor:
             return (vectors[:, :, None] * turn).sum(1)
 
-        return Batch(
+        return CropBatch(
             images=standardise(restain(windows[:, :3])),
             masks=windows[:, 3:],
             points=in_window(inside - centre) / zoom * (chance[6, :, None] >= centre_prompts),

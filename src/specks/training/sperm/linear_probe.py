@@ -1,11 +1,11 @@
-"""Fit the classifier's readout. That is logistic regression, so it is solved and not trained step by step."""
+"""Fit the classifier's linear probe. That is logistic regression, so it is solved and not trained step by step."""
 
 import torch
 from torch import Tensor, nn
 
 from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import SpermNetwork
-from specks.training.sperm.bank import Bank
+from specks.training.sperm.crops import CropDataset
 
 COPIES, MOST_ROWS = 3, 3000
 """Each head is shown about this often, each time changed a little."""
@@ -13,17 +13,17 @@ PENALTY = 5e-5
 BATCH = 32
 
 
-def fit_readout(network: SpermNetwork, bank: Bank) -> None:
+def fit_linear_probe(network: SpermNetwork, crops: CropDataset) -> None:
     if network.classifier.readout is not None:
-        solve(network.classifier.readout, *rows_of(network, bank))
+        solve(network.classifier.readout, *rows_of(network, crops))
 
 
 @torch.no_grad()
-def rows_of(network: SpermNetwork, bank: Bank) -> tuple[Tensor, Tensor]:
-    """What the readout would see of the bank's heads, and what their labels allow."""
-    count, rows, allowed = min(COPIES * len(bank), MOST_ROWS), [], []
+def rows_of(network: SpermNetwork, crops: CropDataset) -> tuple[Tensor, Tensor]:
+    """Return the probe's features for the crops, and what their labels allow."""
+    count, rows, allowed = min(COPIES * len(crops), MOST_ROWS), [], []
     for tickets in ((torch.arange(count, device=network.segmenter.cells.device) + 0.5) / count).split(BATCH):
-        batch = bank.draw(len(tickets), tickets=tickets)
+        batch = crops.draw(len(tickets), tickets=tickets)
         rows.append(network.classifier.cells(network.align(batch.images, batch.masks, batch.squares, batch.axes)))
         allowed.append(batch.allowed)
     return torch.cat(rows), torch.cat(allowed)

@@ -8,6 +8,7 @@ import pytest
 import specks
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_processes_train_one_model_as_good_as_one_does(fields, tmp_path):
     # Long and plain enough for both runs to settle. Half way there, seeds differ by 0.3.

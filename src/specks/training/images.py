@@ -32,16 +32,16 @@ class TrainingImage:
     classes: np.ndarray
     ignore: np.ndarray
     tint: np.ndarray | float = 0.0
-    rims: np.ndarray | None = None
-    """(N, 2, K): each object's `rim`. Without them, all objects are ellipses."""
+    hulls: np.ndarray | None = None
+    """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
 
-    def rims_of(self, which: np.ndarray) -> np.ndarray:
+    def hulls_of(self, which: np.ndarray) -> np.ndarray:
         """Points (n, 2, K) round the chosen objects, in pixels."""
-        boxes, rims = self.boxes[which], _CIRCLE if self.rims is None else self.rims[which]
-        return geometry.centres(boxes)[..., None] + geometry.extents(boxes)[..., None] / 2 * rims
+        boxes, hulls = self.boxes[which], _CIRCLE if self.hulls is None else self.hulls[which]
+        return geometry.centres(boxes)[..., None] + geometry.extents(boxes)[..., None] / 2 * hulls
 
 
-def rim(outline: Sequence[np.ndarray]) -> np.ndarray:
+def hull_points(outline: Sequence[np.ndarray]) -> np.ndarray:
     """The outline's outermost points (2, K), where its box runs from -1 to 1. With no outline, a circle's."""
     points = np.concatenate([*outline, np.empty((0, 2))])
     if not len(points) or not np.ptp(points, 0).all():
@@ -50,7 +50,7 @@ def rim(outline: Sequence[np.ndarray]) -> np.ndarray:
     return points[(points @ _CIRCLE).argmax(0)].T
 
 
-def load_pictures(
+def load_images(
     samples: Sequence[Sample],
     framing: Framing,
     reader: ImageReader,
@@ -58,7 +58,7 @@ def load_pictures(
     scratch: Path,
     progress: Progress,
 ) -> list[TrainingImage | SpecksError]:
-    """A picture for each sample, or why there is none. Points become ignore regions of `point_size`."""
+    """An image for each sample, or why there is none. Points become ignore regions of `point_size`."""
     sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
     offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
     store: np.ndarray
@@ -85,11 +85,11 @@ def load_pictures(
             return error
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
         objects = sample.objects
-        rims = np.array([rim(outline) for outline in objects.outlines]) if any(objects.outlines) else None
-        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, tint, rims)
+        hulls = np.array([hull_points(outline) for outline in objects.outlines]) if any(objects.outlines) else None
+        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, tint, hulls)
 
-    pictures = []
-    for picture in in_order(load, range(len(samples)), core_count()):
-        pictures.append(picture)
-        progress.update("Reading images", len(pictures) / len(samples))
-    return pictures
+    images = []
+    for image in in_order(load, range(len(samples)), core_count()):
+        images.append(image)
+        progress.update("Reading images", len(images) / len(samples))
+    return images

@@ -1,4 +1,4 @@
-"""The processes that train one model together under torchrun. Without it, a team of one."""
+"""The processes that train one model together under torchrun. Without it there is one."""
 
 import os
 from collections.abc import Iterator
@@ -14,20 +14,22 @@ from specks.core.errors import SpecksError
 
 @dataclass(frozen=True)
 class Distributed:
+    """This process's place among them."""
+
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader keeps the clock and writes every file."""
+    def is_main(self) -> bool:
+        """Whether this process keeps the clock and writes every file."""
         return self.rank == 0
 
-    def share(self, network: nn.Module) -> nn.Module:
-        """The network, with its gradients averaged over the team."""
+    def wrap(self, network: nn.Module) -> nn.Module:
+        """Return the module with its gradients averaged over all processes."""
         return DistributedDataParallel(network) if self.size > 1 else network
 
-    def agree(self, value: float) -> float:
-        """The leader's value, once it gives one."""
+    def broadcast(self, value: float) -> float:
+        """Wait for the main process, and return its value."""
         if self.size == 1:
             return value
         shared = torch.tensor(value, dtype=torch.float64)
@@ -36,7 +38,8 @@ class Distributed:
 
 
 @contextmanager
-def joined_team() -> Iterator[Distributed]:
+def process_group() -> Iterator[Distributed]:
+    """Join the other processes of torchrun, if there are any."""
     size = int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
     if size == 1:
         yield Distributed()

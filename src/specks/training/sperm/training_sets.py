@@ -15,7 +15,7 @@ from specks.inference.sperm.shape import ShapeClassifier, shape_features
 from specks.inference.sperm.spots import HEAD_SHARE, Spot, Window
 from specks.labels import sperm_names as names
 from specks.simulate.smear import smear
-from specks.training.sperm.bank import LabelledCrop, painted
+from specks.training.sperm.crops import LabelledCrop, painted
 
 MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 """The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""

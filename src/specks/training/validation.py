@@ -1,65 +1,31 @@
-"""From trained weights to a model's files: export, check, calibrate and choose thresholds."""
+"""Calibrate an exported detector, choose its thresholds and try an 8-bit copy, on the validation images."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.core.objects import Objects
 from specks.core.parallel import share_cores
 from specks.core.progress import Progress
-from specks.core.version import __version__
 from specks.images import ImageReader
-from specks.inference.card import Card, Framing
+from specks.inference.card import Card
 from specks.inference.detection import SCORE_DECIMALS
-from specks.inference.model import GRAPH, INT8_GRAPH, WEIGHTS, Model
-from specks.inference.ood import OodCheck
+from specks.inference.model import GRAPH, INT8_GRAPH, Model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.calibration import Calibration, fit_calibration
 from specks.metrics.matching import Matches, match
 from specks.metrics.scores import Scores, score
-from specks.metrics.thresholds import Threshold, choose_thresholds
-from specks.nets.detector import Detector
+from specks.metrics.thresholds import choose_thresholds
 from specks.training import quantise
-from specks.training.checkpoint import Run, save_tensors
-from specks.training.export import check_export, export
 
 VALIDATION_FLOOR = 0.04
 """The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
 FEWEST_IMAGES = 10
-
-
-def write_network(network: Detector, run: Run, objects: Objects, familiar: OodCheck, folder: Path) -> Card:
-    """Write the weights and the graph. The card has no thresholds yet. `objects` are the labels in working pixels."""
-    save_tensors(network.state_dict(), folder / WEIGHTS)
-    export(network, folder / GRAPH)
-    sizes = geometry.sizes(objects.boxes)
-    longest = np.quantile(geometry.extents(objects.boxes).max(1), 0.998)
-    return Card(
-        **{field: getattr(run.plan, field) for field in Framing.model_fields},
-        **asdict(run.about),
-        specks_version=__version__,
-        arch=run.plan.arch,
-        classes=run.classes,
-        detector_classes=run.classes,
-        parameters=sum(weight.numel() for weight in network.parameters()),
-        stride=network.stride,
-        object_sizes={
-            run.classes[label]: round(float(np.median(sizes[objects.classes == label])), 2)
-            for label in np.unique(objects.classes)
-        },
-        longest_object=math.ceil(min(1.25 * longest, run.plan.crop)),
-        nms_iou=run.plan.nms_iou,
-        ood_check=familiar,
-        thresholds=dict.fromkeys(run.classes, Threshold(0, True, 0, 0, None)),
-    )
 
 
 @dataclass(frozen=True)
@@ -71,10 +37,10 @@ class Validation:
     deadline: float
     progress: Progress
 
-    def settle(self, network: Detector, card: Card, folder: Path, crops: Sequence[np.ndarray]) -> Card:
-        """The card with its calibration, thresholds and scores. `crops` are from training, at the working scale."""
-        pipeline = Pipeline(Model(folder, card), _options("onnx"), *share_cores(len(self.samples)))
-        check_export(network, pipeline.network, crops[0])
+    def settle(self, model: Model, crops: Sequence[np.ndarray]) -> Card:
+        """Return the card with its calibration, thresholds and scores. `crops` are training crops."""
+        card, folder = model.card, model.folder
+        pipeline = Pipeline(model, _options("onnx"), *share_cores(len(self.samples)))
         matches = self._match(pipeline, len(self.samples), "Choosing thresholds")
         if len(matches.truth) < len(self.samples):
             self.progress.say(f"Time allowed {len(matches.truth)} of the {len(self.samples)} validation images.")

@@ -1,0 +1,229 @@
+"""The detector's task, and its training from a split data set to a graph, weights and a card."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from specks.core import geometry
+from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.core.progress import Progress
+from specks.core.version import __version__
+from specks.images import ImageReader
+from specks.inference.blank_tiles import blank_tile_limit
+from specks.inference.card import Card, Framing
+from specks.inference.model import GRAPH, WEIGHTS, Model
+from specks.inference.ood import ImageStatistics, OodCheck
+from specks.inference.record import Record, perceptual_hashes
+from specks.inference.tiling import pad
+from specks.metrics.thresholds import Threshold
+from specks.nets.architectures import architecture
+from specks.nets.detector import Detector
+from specks.nets.trunk import Trunk
+from specks.training.checkpoint import save_tensors
+from specks.training.export import export
+from specks.training.fit import Length
+from specks.training.hardware import Hardware, choose_hardware
+from specks.training.images import TrainingImage, load_images
+from specks.training.plan import PLAIN, Plan
+from specks.training.planner import describe, make_plan, working_objects
+from specks.training.run import Training
+from specks.training.sampler import Batch, Sampler
+from specks.training.task import Task, network_input
+from specks.training.validation import Validation
+from specks.training.weights import inherit, load_pretrained, stored_plan
+
+DEFAULT_MINUTES = 5
+CALIBRATION_CROPS = 48
+SURVEYED_SIDE = 8192
+"""Of a training image, the out-of-distribution check learns from a corner of at most this side."""
+VALIDATION_SHARE = 0.2
+"""The most of a time budget that is kept for validation."""
+
+
+class DetectorTask(Task):
+    """Learn boxes and classes from augmented crops."""
+
+    averaged = True
+    network: Detector
+    average: Detector
+
+    def __init__(
+        self, network: Detector, plan: Plan, hardware: Hardware, sampler: Sampler, held_out: Sequence[TrainingImage]
+    ) -> None:
+        super().__init__("detector", network, plan.optimiser, hardware)
+        self.outputs |= {weight for layer, _ in network.class_layers() for weight in layer.parameters()}
+        self.patience, self.prefetch = plan.patience, hardware.sampling_threads
+        self.epoch_steps = math.ceil(len(sampler.images) / plan.batch)
+        self._sampler = sampler
+        # The same unaugmented crops each time: of all images, where their loss decides when to stop.
+        plain = Sampler(held_out, plan.model_copy(update={"augment": PLAIN}), seed=0)
+        count = min(math.ceil(len(held_out) / plan.batch), 32) if plan.patience else 2
+        self._held_out = [plain.batch(number) for number in range(count)]
+        if sampler.hard_negatives:
+            self.buffers["hard_negatives"] = torch.from_numpy(sampler.hard_negatives.table)
+
+    def modules(self) -> Sequence[nn.Module]:
+        self.network.train()
+        if isinstance(trunk := getattr(self.network, "trunk", None), Trunk):
+            trunk.freeze(self.optimiser.frozen_stride)
+        return [self.network]
+
+    def batch(self, number: int) -> Batch:
+        return self._sampler.batch(number)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self._loss(self.network, batch)
+
+    def before_step(self, step: int, done: float) -> None:
+        if self._sampler.hard_negatives:
+            self._sampler.hard_negatives.search(self._detect, step, done)
+        if done >= 1 - self.optimiser.settled:
+            for module in self.network.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.training = False
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        return sum(float(self._loss(self.average, batch)) for batch in self._held_out) / len(self._held_out)
+
+    @torch.no_grad()
+    def _detect(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        padded = torch.from_numpy(pad(pixels, self.average.stride))[None]
+        boxes, scores = self.average.decode(self._maps(self.average, padded))
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()
+
+    def _maps(self, network: Detector, pixels: Tensor) -> list[Tensor]:
+        with self.hardware.autocast():
+            maps = network(network_input(pixels.to(self.hardware.device)))
+        return [output.float() for output in maps]
+
+    def _loss(self, network: Detector, batch: Batch) -> Tensor:
+        return network.loss(self._maps(network, batch[0]), batch[1].to(self.hardware.device))
+
+
+def train_detector(training: Training, dataset: Dataset, reader: ImageReader) -> tuple[Card, Record] | None:
+    """Plan, train, export and validate a detector. This is a `run.Preset`."""
+    request, progress = training.request, training.progress
+    train, val = dataset.labelled("train"), dataset.labelled("val")
+    if not any(len(sample.objects) for sample in train) or not val:
+        raise SpecksError("Training needs labelled objects in train, and at least one labelled image in val.")
+    plan = make_plan(
+        train,
+        len(dataset.classes),
+        reader,
+        arch=request.arch or "lite",
+        recipe=request.recipe,
+        overrides=request.overrides,
+        parent=stored_plan(training.parent) if training.parent else None,
+        pretrained=not request.start.no_pretrained,
+    )
+    steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
+    if plan.epochs and not (steps or request.minutes):
+        steps = plan.epochs * math.ceil(len(train) / plan.batch)
+    hardware, objects = choose_hardware(training.device, plan.precision), working_objects(train, plan)
+    length = f"{steps} steps" if steps else f"{seconds / 60:.3g} min"
+    progress.say("\n".join([f"Plan, for {length} on {hardware}:", *describe(plan, objects)]))
+
+    torch.manual_seed(training.seed)
+    network = architecture(plan.arch).build(plan.network, len(dataset.classes))
+    if plan.crop % network.stride:
+        raise SpecksError(f"--crop must be a multiple of {network.stride} for this network, not {plan.crop}.")
+    usual_size = float(np.median(geometry.sizes(objects.boxes)))
+    loaded = load_images([*train, *val], plan, reader, usual_size, training.scratch, progress)
+    _, images = _readable(train, loaded[: len(train)], progress)
+    val, held_out = _readable(val, loaded[len(train) :], progress)
+    task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out)
+    if training.parent:
+        inherit(network, dataset.classes, training.parent)
+    else:
+        load_pretrained(network, request.start, progress)
+    card = _draft_card(task, plan, dataset.classes, objects, images, held_out).model_copy(update=asdict(request.about))
+    hashes = {
+        split: perceptual_hashes(one.pixels for one in own) for split, own in (("train", images), ("val", held_out))
+    }
+    reserve = _reserve(card, held_out, plan, seconds, hardware)
+    state = training.fit(task, Length(steps, seconds - training.spent(), reserve))
+    if not training.distributed.is_main:
+        return None
+
+    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    save_tensors(network.state_dict(), training.folder / WEIGHTS)
+    crops = list(Sampler(images, plan.model_copy(update={"batch": CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
+    export(network, training.folder / GRAPH, crops[0])
+    deadline = math.inf if steps else training.began + 1.04 * seconds
+    card = Validation(val, reader, deadline, progress).settle(Model(training.folder, card), crops)
+    processes = training.distributed.size
+    return card, Record(
+        plan=plan.model_dump(mode="json"),
+        seed=training.seed,
+        steps=state.step,
+        device=hardware.name + (f", in each of {processes} processes" if processes > 1 else ""),
+        precision=hardware.precision,
+        curve=state.curve,
+        perceptual_hashes=hashes,
+    )
+
+
+def _draft_card(
+    task: DetectorTask,
+    plan: Plan,
+    classes: tuple[str, ...],
+    objects: Objects,
+    images: list[TrainingImage],
+    held_out: list[TrainingImage],
+) -> Card:
+    """Return the card with no thresholds yet. `objects` are the labels in working pixels."""
+    sizes, longest = geometry.sizes(objects.boxes), np.quantile(geometry.extents(objects.boxes).max(1), 0.998)
+    corners = ((one.pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], one.tint) for one in [*images, *held_out])
+    return Card(
+        **{field: getattr(plan, field) for field in Framing.model_fields},
+        specks_version=__version__,
+        arch=plan.arch,
+        classes=classes,
+        detector_classes=classes,
+        parameters=sum(weight.numel() for weight in task.network.parameters()),
+        stride=task.network.stride,
+        object_sizes={
+            classes[label]: round(float(np.median(sizes[objects.classes == label])), 2)
+            for label in np.unique(objects.classes)
+        },
+        longest_object=math.ceil(min(1.25 * longest, plan.crop)),
+        nms_iou=plan.nms_iou,
+        blank_tile_limit=blank_tile_limit((one.pixels, one.boxes) for one in images[:: 1 + len(images) // 200]),
+        ood_check=OodCheck.of([ImageStatistics().add(*corner) for corner in corners]),
+        thresholds=dict.fromkeys(classes, Threshold(0, True, 0, 0, None)),
+    )
+
+
+def _reserve(
+    card: Card, held_out: list[TrainingImage], plan: Plan, seconds: float, hardware: Hardware
+) -> Callable[[float], float]:
+    """Return a rough rule for the seconds that export and validation take. Validation stops early if it errs."""
+    pixels = sum(image.pixels.size for image in held_out) / 3
+
+    def reserve(step_seconds: float) -> float:
+        if hardware.device.type == "cpu":  # a pixel costs prediction about a quarter of what it costs training
+            each = step_seconds / (plan.batch * plan.crop**2) / 4
+        else:
+            each = 1e-10 * math.sqrt(card.parameters)
+        return 3 + card.parameters / 3e6 + min(1.6 * (pixels * each + 0.02 * len(held_out)), VALIDATION_SHARE * seconds)
+
+    return reserve
+
+
+def _readable(
+    samples: list[Sample], loaded: list[TrainingImage | SpecksError], progress: Progress
+) -> tuple[list[Sample], list[TrainingImage]]:
+    for image in loaded:
+        if isinstance(image, SpecksError):
+            progress.say(f"Left out: {image}")
+    kept = [(sample, image) for sample, image in zip(samples, loaded, strict=True) if isinstance(image, TrainingImage)]
+    if not kept:
+        raise SpecksError(f"No image of {samples[0].split} could be read.")
+    return [sample for sample, _ in kept], [image for _, image in kept]

@@ -1,0 +1,193 @@
+"""One run of `train`, from a request and a data set to a model's folder.
+
+Until it ends, a run lives in MODEL.checkpoint: its request, a copy of the model that it goes on from, and a
+checkpoint for each task.
+"""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+
+from specks.core.dataset import SPLITS, Dataset
+from specks.core.errors import SpecksError
+from specks.core.output import checkpoint_path, checksum, rename, staged
+from specks.core.progress import SILENT, Progress
+from specks.core.stored import Stored, read_stored, write_stored
+from specks.images import ImageReader
+from specks.inference.card import SPERM_HEAD, Card
+from specks.inference.model import CARD, RECORD, Model, open_model
+from specks.inference.record import Record, fingerprint, fingerprints
+from specks.training.checkpoint import Checkpoint, FitState
+from specks.training.distributed import Distributed, process_group
+from specks.training.fit import Length, fit
+from specks.training.settings import About, Overrides, Start
+from specks.training.task import Task
+
+_STATE, _PARENT = "request.json", "parent"
+_PRESETS = {SPERM_HEAD: "specks.training.sperm.preset:train_sperm"}
+"""The architectures that are more than a detector, each with its `Preset`."""
+_DETECTOR = "specks.training.detector:train_detector"
+
+
+class Request(Stored):
+    """What the user asked for. It is fixed when a run begins."""
+
+    arch: str | None = None
+    recipe: str = "planner"
+    minutes: float | None = None
+    steps: int | None = None
+    seed: int | None = None
+    overrides: Overrides = Overrides()
+    start: Start = Start()
+    about: About = About()
+    data: str = ""
+    """A digest of the images and labels."""
+    spent: float = 0
+    """Seconds that the run's earlier starts took."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a preset is given: the request, a clock, and a `fit` that keeps checkpoints."""
+
+    request: Request
+    parent: Model | None
+    folder: Path
+    """Where the model's files go."""
+    scratch: Path
+    device: str | None
+    began: float
+    """`time.monotonic()` at the start of the command, moved back by what its earlier starts took."""
+    progress: Progress
+    distributed: Distributed
+    checkpoint: Callable[[str], Checkpoint]
+
+    @property
+    def seed(self) -> int:
+        """The seed for the first weights and the batches."""
+        return self.request.seed or 0
+
+    def spent(self) -> float:
+        """Return the seconds since the run began."""
+        return time.monotonic() - self.began
+
+    def fit(self, task: Task, length: Length) -> FitState:
+        """Train one task. In a resumed run, one that had finished only gets its weights back."""
+        return fit(task, length, self.progress, self.checkpoint(task.name), self.distributed)
+
+
+Preset = Callable[[Training, Dataset, ImageReader], tuple[Card, Record] | None]
+"""Trains a model's tasks and writes its graphs and weights. Under torchrun, only the main process gets a result."""
+
+
+def open_request(request: Request, parent: Model | None, out: Path, *, resume: bool, overwrite: bool) -> Request:
+    """Return the request to carry out: the unfinished run's with `resume`, and otherwise this one, completed."""
+    work = checkpoint_path(out)
+    if not work.exists():
+        if resume:
+            raise SpecksError(f"There is no unfinished run to resume: {work} does not exist. Leave out --resume.")
+    elif not (work / _STATE).is_file():
+        raise SpecksError(f"{work} is not a checkpoint of this specks. Move it away to start afresh.")
+    elif resume:
+        stored = read_stored(work / _STATE, Request)
+        for option in ("steps", "minutes", "seed", "arch"):
+            if getattr(request, option) not in (None, getattr(stored, option)):
+                raise SpecksError(
+                    f"--{option} differs from the run to resume. Leave it out, or start afresh with --overwrite."
+                )
+        return stored
+    elif not overwrite:
+        raise SpecksError(f"{work} holds an unfinished run. Go on with --resume, or drop it with --overwrite.")
+    arch = request.arch or (parent.card.arch if parent else "lite")
+    if parent and arch != parent.card.arch:
+        raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {arch}.")
+    return request.model_copy(update={"arch": arch, "seed": request.seed or 0})
+
+
+def train_model(
+    request: Request,
+    dataset: Dataset,
+    reader: ImageReader,
+    out: Path,
+    *,
+    parent: Model | None,
+    device: str | None,
+    overwrite: bool,
+    began: float,
+    progress: Progress,
+) -> Model:
+    """Carry out a request from `open_request`. `began` is `time.monotonic()` at the start of the command."""
+    work, digest = checkpoint_path(out), _digest(dataset)
+    if resumed := bool(request.data):
+        if request.data != digest:
+            raise SpecksError(
+                "The images, labels or splits differ from those of the run to resume. Give the same ones."
+            )
+        parent = open_model(work / _PARENT) if (work / _PARENT).is_dir() else None
+    began -= request.spent
+
+    def keep_request() -> None:
+        if not work.exists():
+            work.mkdir()
+            write_stored(work / _STATE, request.model_copy(update={"data": digest}))
+            if parent:
+                shutil.copytree(parent.folder, work / _PARENT, copy_function=shutil.copyfile)
+        write_stored(work / "new.json", request.model_copy(update={"data": digest, "spent": time.monotonic() - began}))
+        rename(work / "new.json", work / _STATE)
+
+    def checkpoint(task: str) -> Checkpoint:
+        return Checkpoint(work / f"{task}.safetensors", keep_request)
+
+    preset: Preset = resolve_name(_PRESETS.get(request.arch or "", _DETECTOR))
+    with process_group() as group:
+        place = staged(out, "model", overwrite=overwrite) if group.is_main else TemporaryDirectory()
+        with place as folder, TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+            if group.is_main and not resumed:
+                shutil.rmtree(work, ignore_errors=True)
+            group.broadcast(0)
+            progress = progress if group.is_main else SILENT
+            training = Training(
+                request, parent, Path(folder), Path(scratch), device, began, progress, group, checkpoint
+            )
+            if trained := preset(training, dataset, reader):
+                write_model(Path(folder), trained[0], _completed(trained[1], training, dataset))
+        if group.is_main:
+            shutil.rmtree(work, ignore_errors=True)
+        group.broadcast(0)  # the others wait here until the model is written
+    return open_model(out)
+
+
+def write_model(folder: Path, card: Card, record: Record) -> None:
+    """Write training.json, and model.json with the checksum of each other file."""
+    write_stored(folder / RECORD, record)
+    files = sorted(file for file in folder.iterdir() if file.is_file() and file.name != CARD)
+    write_stored(folder / CARD, card.model_copy(update={"checksums": {file.name: checksum(file) for file in files}}))
+
+
+def with_request(training: Training, **changes: object) -> Training:
+    """Return the run with some fields of its request changed, for one part of a preset."""
+    return replace(training, request=training.request.model_copy(update=changes))
+
+
+def _completed(record: Record, training: Training, dataset: Dataset) -> Record:
+    images = {split: fingerprints(dataset.labelled(split)) for split in SPLITS}
+    record = record.model_copy(update={"images": images, "seconds": round(training.spent(), 1)})
+    return record.after(training.parent.read_record()) if training.parent else record
+
+
+def _digest(dataset: Dataset) -> str:
+    """Hash all that training reads of the images and their labels."""
+    digest = blake2b(ascii(dataset.classes).encode(), digest_size=16)
+    for sample in [*dataset.labelled("train"), *dataset.labelled("val")]:
+        objects = sample.objects
+        facts = fingerprint(sample), sample.split, sample.tag, sample.pixel_size, sample.point_classes
+        digest.update(ascii(facts).encode())
+        rings = (ring for outline in objects.outlines for ring in outline)
+        for table in (objects.boxes, objects.classes, objects.groups, sample.ignore, sample.points, *rings):
+            digest.update(table.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,60 @@
+"""What `fit` trains: some modules, a way to draw a batch, and its loss."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from specks.training.hardware import Hardware
+from specks.training.optimisers import rate_at
+from specks.training.plan import Optimiser
+
+
+def network_input(pixels: Tensor) -> Tensor:
+    """Turn (B, H, W, 3) uint8 into (B, 3, H, W) floats from 0 to 1, in training and in exported graphs alike."""
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+class Task(ABC):
+    """One thing to learn. A subclass needs only `batch` and `loss`. Build it before loading any weights."""
+
+    averaged = False
+    """Whether the run ends with an exponential moving average of the weights, which `fit` keeps in `average`."""
+    patience: int | None = None
+    """Stop once the validation loss has not fallen for this many epochs, and keep the best weights."""
+    epoch_steps = 1
+    prefetch = 0
+    """Threads that draw batches ahead. `batch` must then depend on nothing but its number."""
+
+    def __init__(self, name: str, network: nn.Module, optimiser: Optimiser, hardware: Hardware) -> None:
+        self.name, self.optimiser, self.hardware = name, optimiser, hardware
+        self.network = self.average = network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.outputs = {weight for weight in network.parameters() if not weight.any()}
+        """Weights that Muon would push too fast: those that start at zero, and any that a subclass adds."""
+        self.buffers: dict[str, Tensor] = {}
+        """Further state for the checkpoint. It is restored in place."""
+
+    @abstractmethod
+    def batch(self, number: int) -> Any:
+        """Draw a batch. It may use torch's random generator, which the checkpoint holds."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor:
+        """Return the scalar loss of `network` on a batch."""
+
+    def modules(self) -> Sequence[nn.Module]:
+        """Put the modules that learn into training mode, and return them. The rest stay in evaluation mode."""
+        return [self.network.train()]
+
+    def rate(self, done: float) -> float:
+        """Return the learning rate when the share `done` of the run has passed."""
+        return rate_at(self.optimiser, done)
+
+    def before_step(self, step: int, done: float) -> None:  # noqa: B027 (optional)
+        """Do whatever the task needs between steps."""
+
+    def validation_loss(self) -> float | None:
+        """Return the loss of `average` on held-out batches, if the task has any."""
+        return None

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from specks.nets.attention import NAM, CoT, SpatialAttention, SqueezeExcitation
+from specks.nets.attention import NAM, CoT, SpatialAttention
 
 
 def sigmoid(*values):
@@ -48,15 +48,6 @@ def test_nam_has_gradients_on_a_flat_map():
     x = torch.ones(1, 4, 3, 3, requires_grad=True)
     NAM(4)(x).sum().backward()
     assert x.grad.isfinite().all()
-
-
-def test_squeeze_excitation_follows_its_equations():
-    block = SqueezeExcitation(2)
-    fill(block.gate[0], [1, 1])
-    fill(block.gate[2], [1, -2])
-    x = torch.tensor([[1.0, 3.0], [-2.0, 0.0]])
-    torch.testing.assert_close(block(x.view(1, 2, 1, 2)).view(2, 2), x * sigmoid(1.0, -2.0)[:, None])
-    assert SqueezeExcitation(128).gate[0].out_channels == 8
 
 
 def test_spatial_attention_sees_the_mean_and_maximum_three_cells_away():

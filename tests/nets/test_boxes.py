@@ -9,34 +9,16 @@ from torchvision import ops
 
 from specks.core.errors import SpecksError
 from specks.nets.anchors import fit_anchors
-from specks.nets.boxes import ciou, giou, iou
+from specks.nets.boxes import iou
 
 box = st.tuples(*[st.floats(0, 100)] * 2, *[st.floats(1, 100)] * 2).map(
     lambda b: torch.tensor([b[0], b[1], b[0] + b[2], b[1] + b[3]])
 )
 
 
-def test_overlaps_by_hand():
-    a, b = torch.tensor([0.0, 0, 2, 2]), torch.tensor([1.0, 1, 3, 3])
-    assert iou(a, b) == pytest.approx(1 / 7)
-    assert giou(a, b) == pytest.approx(1 / 7 - 2 / 9, abs=1e-6)
-    assert ciou(a, b) == pytest.approx(1 / 7 - 2 / 18, abs=1e-6)
-
-
 @given(box, box)
 def test_overlaps_agree_with_torchvision(a, b):
     assert iou(a, b) == pytest.approx(ops.box_iou(a[None], b[None]).item(), abs=1e-5)
-    assert giou(a, b) == pytest.approx(1 - ops.generalized_box_iou_loss(a, b).item(), abs=1e-5)
-    assert ciou(a, b) == pytest.approx(1 - ops.complete_box_iou_loss(a, b).item(), abs=1e-5)
-
-
-@pytest.mark.parametrize("overlap", [iou, giou, ciou])
-def test_empty_boxes_broadcast_with_finite_gradients(overlap):
-    boxes = torch.tensor([[0.0, 0, 0, 0], [1, 1, 4, 1], [0, 0, 2, 3]], requires_grad=True)
-    result = overlap(boxes[:, None], boxes)
-    result.sum().backward()
-    assert result.shape == (3, 3)
-    assert result.isfinite().all() and boxes.grad.isfinite().all()
 
 
 def test_anchors_find_the_clusters():

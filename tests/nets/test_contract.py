@@ -37,6 +37,7 @@ def test_shapes_and_losses(arch):
     assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters())
 
 
+@pytest.mark.slow
 @every_architecture
 def test_learns_a_few_fields_exports_and_goes_on(arch, fields, tmp_path):
     # ECNN's own trunk is held by the test above. A small one keeps this test short.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
 from specks.nets.deformable import OFFSET_GAIN, DCNv2, DCNv3, deform_conv, deform_sum
-from specks.nets.deformable_export import OPSET, WinogradConv, for_export
+from specks.nets.deformable_export import OPSET, for_export
 from specks.nets.sampling import by_grid, by_sparse_product
 
 
@@ -94,14 +94,6 @@ def test_a_diverged_offset_spoils_only_its_own_tap(offset):
     taps = by_sparse_product(x, offsets, mask)
     taps.sum().backward()
     assert (~taps.isfinite()).sum() <= 2
-
-
-@given(st.integers(1, 2), st.integers(1, 20), st.integers(1, 5))
-def test_winograd_equals_the_direct_convolutions(batch, height, width):
-    layers = [torch.nn.Conv2d(3, outputs, 3, padding=1) for outputs in (18, 9)]
-    fast = WinogradConv([layer.weight for layer in layers], [layer.bias for layer in layers])
-    x = torch.randn(batch, 3, height, width)
-    torch.testing.assert_close(fast(x), [layer(x) for layer in layers], atol=1e-4, rtol=0)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")

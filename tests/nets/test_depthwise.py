@@ -18,8 +18,9 @@ from specks.nets.depthwise import speed_up_depthwise
 def test_outputs_and_gradients_in_bfloat16_are_those_of_the_plain_layer(kernel, stride, dilation, bias, size):
     torch.manual_seed(0)
     plain = nn.Conv2d(8, 8, kernel, stride, kernel // 2 * dilation, dilation, groups=8, bias=bias)
-    fast = deepcopy(plain)
+    fast = nn.Sequential(deepcopy(plain))
     speed_up_depthwise(fast)
+    assert type(fast[0]) is not nn.Conv2d
     x = torch.randn(3, 8, *size).to(memory_format=torch.channels_last).requires_grad_()
     with torch.autocast("cpu", torch.bfloat16):
         mixed = fast(x)

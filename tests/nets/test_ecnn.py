@@ -4,11 +4,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import sigmoid_focal_loss
 
 from specks.core.errors import SpecksError
 from specks.nets.boxes import corners
-from specks.nets.ecnn import DilatedContext, Ecnn, EcnnSettings, Fusion, class_weights, focal_loss
+from specks.nets.ecnn import DilatedContext, Ecnn, EcnnSettings, Fusion
 from specks.nets.ecnn_assigner import BACKGROUND, UNDECIDED, assign
 
 ANCHORS = torch.tensor(EcnnSettings().anchors)
@@ -46,14 +45,15 @@ def test_dilated_context_reaches_2_4_and_6_cells():
     assert block(peak).flatten().tolist() == pytest.approx([4, 0, 1, 0, 1, 0, 1, 0], abs=1e-4)
 
 
-def test_focal_loss_agrees_with_torchvision():
-    logits, wanted = torch.randn(100) * 5, torch.rand(100) < 0.5
-    torch.testing.assert_close(focal_loss(logits, wanted), sigmoid_focal_loss(logits, wanted.float()))
+def test_the_se_weights_of_a_version_1_model_load():
+    stored, network = small().state_dict(), small()
+    network.load_state_dict({key.replace("fc1", "gate.0").replace("fc2", "gate.2"): stored[key] for key in stored})
+    assert torch.equal(network.refine[1].fc2.weight, stored["refine.1.fc2.weight"])
 
 
 def test_class_weights_are_inverse_to_frequency_within_a_limit():
-    assert class_weights([30, 10]) == pytest.approx((2 / 3, 2))
-    common, rare, absent = class_weights([1000, 1, 0])
+    assert EcnnSettings(class_counts=(30, 10)).weights(2).tolist() == pytest.approx((2 / 3, 2))
+    common, rare, absent = EcnnSettings(class_counts=(1000, 1, 0)).weights(3).tolist()
     assert rare == absent == pytest.approx(10 * common)
 
 

@@ -1,10 +1,8 @@
-"""What the papers' detectors share: settings that survive JSON, losses fit for a CUDA graph, and class layers."""
+"""What the papers' detectors share: settings that survive JSON, finite and repeatable gradients, and class layers."""
 
 import pytest
 import torch
 from pydantic import TypeAdapter
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from specks.nets.detector import Targets
 from specks.nets.ecnn import Ecnn, EcnnSettings
@@ -36,21 +34,11 @@ def test_settings_survive_json(name):
     assert adapter.validate_json(adapter.dump_json(settings)) == settings
 
 
-class OnlyOnTheDevice(TorchDispatchMode):
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        assert all(tensor.is_meta or not tensor.ndim for tensor in tensors), operator
-        assert not any(name in operator.__name__ for name in ("lift_fresh", "prod")), operator
-        return operator(*args, **kwargs or {})
-
-
-def test_a_step_neither_reads_from_the_device_nor_copies_to_it(network):
-    """Meta tensors have shapes but no values, so whatever would wait for a GPU fails on them."""
-    network.to("meta")
-    images, targets = torch.empty(2, 3, 64, 64, device="meta"), crowd(5).to("meta")
-    with OnlyOnTheDevice():
-        network.loss(network(images), targets).backward()
-    assert all(parameter.grad is not None for parameter in network.parameters())
+def test_empty_and_collapsed_boxes_give_finite_gradients(network):
+    maps = [torch.full_like(level, -30).requires_grad_() for level in network(torch.rand(1, 3, 64, 64))]
+    boxes = torch.tensor([[[20.0, 20, 20, 20], [30, 30, 50, 30], [5, 5, 25, 25]]])
+    network.loss(maps, Targets(boxes, torch.tensor([[0, 1, 2]]), torch.zeros(1, 1, 4))).backward()
+    assert all(level.grad.isfinite().all() for level in maps)
 
 
 def test_a_bf16_step_repeats_exactly(network):

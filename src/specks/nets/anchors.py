@@ -16,7 +16,7 @@ JITTER = 0.1
 
 
 def fit_anchors(extents: np.ndarray, count: int, seed: int = 0) -> Anchors:
-    """K-means on the logarithms of (N, 2) widths and heights, smallest area first.
+    """Fit anchors by k-means on the logarithms of (N, 2) widths and heights. The smallest area comes first.
 
     The boxes are resampled with jitter, so that few or identical boxes still give `count` different anchors.
     """

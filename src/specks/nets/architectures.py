@@ -11,18 +11,15 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.nets.anchors import fit_anchors
+from specks.nets.class_weights import ClassWeighting
 from specks.nets.detector import Detector
-from specks.nets.ecnn import Ecnn, EcnnSettings, class_weights
-from specks.nets.lite import Lite, LiteSettings, count_classes, fit_strides
+from specks.nets.ecnn import Ecnn, EcnnSettings
+from specks.nets.lite import Lite, LiteSettings, fit_strides
 from specks.nets.yolo import Yolo, YoloSettings
 
 
 def _fit_anchors(settings: Any, objects: Objects) -> Any:
     return replace(settings, anchors=fit_anchors(geometry.extents(objects.boxes), len(settings.anchors)))
-
-
-def _weigh_classes(settings: EcnnSettings, counts: np.ndarray) -> EcnnSettings:
-    return replace(settings, class_weights=class_weights(counts))
 
 
 @dataclass(frozen=True)
@@ -32,17 +29,21 @@ class Architecture:
     """The default settings: a frozen dataclass of values that JSON can hold."""
     fit: Callable[[Any, Objects], Any]
     """Adapts the settings to the sizes of the labels, in working pixels."""
-    weigh: Callable[[Any, np.ndarray], Any] = lambda settings, _: settings
-    """Adapts them to the count of each class. Unlike `fit`, it runs again when training goes on from a model."""
     rate: float = 4e-3
     frozen_stride: int = 0
     """Pretrained layers up to this stride do not learn."""
     frozen_for_tiny: int = 0
-    """The same where the objects are tiny, and so are told by those first layers."""
+    """The same where the objects are tiny, whose detail lies in those first layers."""
     batch_pixels: int = 16 * 128**2
     least_batch: int = 6
     nms_iou: float = 0.5
     elastic: float = 0
+
+    def weigh(self, settings: Any, counts: np.ndarray) -> Any:
+        """Give the settings the count of each class. Unlike `fit`, this runs again when a model is fine-tuned."""
+        if not isinstance(settings, ClassWeighting):
+            return settings
+        return replace(settings, class_counts=tuple(counts.tolist()), class_weights=())
 
     def parse(self, fields: Mapping[str, Any]) -> Any:
         try:
@@ -56,7 +57,7 @@ class Architecture:
 
 
 ARCHITECTURES = {
-    "lite": Architecture(Lite, LiteSettings(), fit_strides, count_classes, frozen_stride=4),
+    "lite": Architecture(Lite, LiteSettings(), fit_strides, frozen_stride=4),
     "yolov5s": Architecture(Yolo, YoloSettings(), _fit_anchors),
     "yolo-ga": Architecture(Yolo, YoloSettings(cot=True, nam=True), _fit_anchors),
     "dp-yolo": Architecture(Yolo, YoloSettings(d2_stages=3, d3_stages=1, psa_radius=1.0), _fit_anchors),
@@ -64,7 +65,6 @@ ARCHITECTURES = {
         Ecnn,
         EcnnSettings(),
         _fit_anchors,
-        _weigh_classes,
         rate=3e-3,
         frozen_stride=32,
         frozen_for_tiny=32,

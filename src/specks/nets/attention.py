@@ -1,4 +1,4 @@
-"""Attention blocks: YOLO-GA's CoT and NAM, and ECNN's SE and spatial attention. Each keeps its input's shape."""
+"""Attention blocks: YOLO-GA's CoT and NAM, and ECNN's spatial attention. Each keeps its input's shape."""
 
 import torch
 from torch import Tensor, nn
@@ -52,20 +52,6 @@ class NAM(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.channel(x) * self.spatial(x)
-
-
-class SqueezeExcitation(nn.Module):
-    """Scales each channel by a gate computed from the means of all channels."""
-
-    def __init__(self, channels: int, reduction: int = 16) -> None:
-        super().__init__()
-        narrow = max(channels // reduction, 1)
-        self.gate = nn.Sequential(
-            nn.Conv2d(channels, narrow, 1), nn.ReLU(), nn.Conv2d(narrow, channels, 1), nn.Sigmoid()
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * self.gate(x.mean((2, 3), keepdim=True))
 
 
 class SpatialAttention(nn.Module):

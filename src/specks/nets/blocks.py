@@ -1,29 +1,22 @@
-"""The convolutional blocks of YOLOv5, and the unit that other networks share with it."""
+"""The convolutional blocks of YOLOv5."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torchvision.ops import Conv2dNormActivation
 
 Mixer = Callable[[int], nn.Module]
-"""Builds, for a number of channels, the layer of a bottleneck that looks at neighbouring cells."""
+"""Builds a bottleneck's spatial layer (its token mixer) for a number of channels."""
 
 
-class ConvUnit(nn.Sequential):
-    """Convolution, batch norm and activation. The output's size is the input's divided by the stride."""
+class ConvUnit(Conv2dNormActivation):
+    """Convolution, batch norm and activation, with YOLOv5's defaults."""
 
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        kernel: int = 1,
-        stride: int = 1,
-        dilation: int = 1,
-        activation: Callable[[], nn.Module] = nn.SiLU,
+        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, activation: type[nn.Module] = nn.SiLU
     ) -> None:
-        padding = (kernel - 1) // 2 * dilation
-        convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-        super().__init__(convolution, nn.BatchNorm2d(outputs), activation())
+        super().__init__(inputs, outputs, kernel, stride, activation_layer=activation, inplace=False)
 
 
 def plain_mixer(channels: int) -> nn.Module:
@@ -59,7 +52,7 @@ class C3(nn.Module):
 
 
 class SPPF(nn.Module):
-    """Maxima over windows of 1, 5, 9 and 13 cells, from one pool applied three times."""
+    """Fast spatial pyramid pooling: maxima over 1, 5, 9 and 13 cells, from one pool applied three times."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -74,6 +67,6 @@ class SPPF(nn.Module):
         return self.join(torch.cat(pooled, 1))
 
 
-def doubled(x: Tensor) -> Tensor:
-    """Each cell repeated two by two."""
+def upsample(x: Tensor) -> Tensor:
+    """Upsample by two, to the nearest neighbour."""
     return nn.functional.interpolate(x, scale_factor=2.0)

@@ -9,13 +9,13 @@ OFFSET_GAIN = 0.25
 
 
 def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """The masked samples, convolved with a `weight` of (outputs, channels, 3, 3)."""
+    """Convolve the masked samples with a `weight` of (outputs, channels, 3, 3)."""
     matrix = weight.reshape(weight.shape[0], mask.shape[1] // TAPS, -1, TAPS).transpose(2, 3).flatten(1)
     return nn.functional.linear(sample_taps(x, offsets, mask).flatten(3), matrix, bias).permute(0, 3, 1, 2)
 
 
 def deform_sum(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    """The masked samples, summed over the nine taps."""
+    """Sum the masked samples over the nine taps."""
     return sample_taps(x, offsets, mask).sum(4).flatten(3).permute(0, 3, 1, 2)
 
 
@@ -28,11 +28,14 @@ class DCNv2(nn.Module):
         self.offsets = _zeroed(nn.Conv2d(inputs, groups * TAPS * 2, 3, padding=1))
         self.mask = _zeroed(nn.Conv2d(inputs, groups * TAPS, 3, padding=1))
 
+    def offsets_and_mask(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.offsets(x) * OFFSET_GAIN, (self.mask(x) * OFFSET_GAIN).sigmoid()
+
     def forward(self, x: Tensor, guide: Tensor | None = None) -> Tensor:
-        """`guide`, of x's shape, is the map from which offsets and masks are computed; by default x itself."""
-        guide = x if guide is None else guide
-        offsets, mask = self.offsets(guide) * OFFSET_GAIN, (self.mask(guide) * OFFSET_GAIN).sigmoid()
-        return deform_conv(x, offsets, mask, self.kernel.weight, self.kernel.bias)
+        """Convolve `x`, with offsets and masks computed from `guide`, a map of its shape; by default `x` itself."""
+        return deform_conv(
+            x, *self.offsets_and_mask(x if guide is None else guide), self.kernel.weight, self.kernel.bias
+        )
 
 
 class DCNv3(nn.Module):

@@ -12,13 +12,18 @@ from torch.nn.grad import conv2d_input
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
-    """Changes neither the weights' names nor what the network computes."""
-    for layer in network.modules():
+    """Replace a network's depthwise layers in place. The weights, their names and the outputs stay the same."""
+    for path, layer in list(network.named_modules()):
         if type(layer) is nn.Conv2d and 1 < layer.groups == layer.in_channels == layer.out_channels:
-            layer.__class__ = _Depthwise
+            network.set_submodule(path, _Depthwise(layer))
 
 
 class _Depthwise(nn.Conv2d):
+    def __init__(self, layer: Any) -> None:
+        shape = layer.kernel_size, layer.stride, layer.padding, layer.dilation
+        super().__init__(layer.groups, layer.groups, *shape, groups=layer.groups, device="meta")
+        self.weight, self.bias = layer.weight, layer.bias
+
     def forward(self, x: Tensor) -> Tensor:
         if not torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
             return super().forward(x)

@@ -22,9 +22,14 @@ class Targets:
         return Targets(self.boxes.to(device), self.classes.to(device), self.ignore.to(device))
 
     def ignored(self, points: Tensor) -> Tensor:
-        """Which of the (N, 2) points lie in an ignore region, (B, N)."""
+        """Return which of the (N, 2) points lie in an ignore region, (B, N)."""
         low, high = self.ignore[:, :, None, :2], self.ignore[:, :, None, 2:]
         return ((points > low) & (points < high)).all(-1).any(1)
+
+    def positives_per_box(self, image: Tensor, box: Tensor) -> Tensor:
+        """For each positive, given by the indices of its image and its box, count the positives of that box."""
+        index = image * self.classes.shape[1] + box
+        return index.bincount()[index].float()
 
 
 class Detector(nn.Module, ABC):
@@ -35,27 +40,27 @@ class Detector(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, images: Tensor) -> list[Tensor]:
-        """Raw output maps for (B, 3, H, W) RGB in 0 to 1. May run under autocast."""
+        """Return raw output maps for (B, 3, H, W) RGB in 0 to 1. May run under autocast."""
 
     @abstractmethod
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Boxes (B, N, 4) in input pixels and scores (B, N, classes) in 0 to 1, from float32 maps."""
+        """Return boxes (B, N, 4) in input pixels and scores (B, N, classes) in 0 to 1, from float32 maps."""
 
     @abstractmethod
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        """A scalar from float32 maps, finite also for a batch with no objects."""
+        """Return a scalar from float32 maps, finite also for a batch with no objects."""
 
     @abstractmethod
     def head_inputs(self) -> list[nn.Module]:
-        """The modules whose outputs feed the heads: where Grad-CAM looks."""
+        """Return the modules whose outputs feed the heads: where Grad-CAM looks."""
 
     @abstractmethod
     def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
-        """The output layers that depend on the classes, each with the class of every channel (-1 for none)."""
+        """Return the output layers that depend on the classes, each with the class of every channel (-1 for none)."""
 
 
 def cell_centres(feature: Tensor, stride: int) -> Tensor:
-    """The centre of each cell of a (B, C, H, W) map in input pixels, (H * W, 2), row by row."""
+    """Return the centre of each cell of a (B, C, H, W) map in input pixels, (H * W, 2), row by row."""
     rows = torch.arange(feature.shape[2], device=feature.device)
     columns = torch.arange(feature.shape[3], device=feature.device)
     y, x = torch.meshgrid(rows, columns, indexing="ij")

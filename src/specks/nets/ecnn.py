@@ -1,17 +1,20 @@
 """ECNN: a trunk and an FPN, fused into one map, then dilated context, attention and two heads."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torchvision.ops import Conv2dNormActivation, SqueezeExcitation, generalized_box_iou_loss, sigmoid_focal_loss
 
 from specks.core.errors import SpecksError
 from specks.nets.anchors import GENERIC_ANCHORS, Anchors, check_anchors
-from specks.nets.attention import SpatialAttention, SqueezeExcitation
-from specks.nets.blocks import ConvUnit, doubled
-from specks.nets.boxes import corners, giou
+from specks.nets.attention import SpatialAttention
+from specks.nets.blocks import upsample
+from specks.nets.boxes import corners
+from specks.nets.class_weights import ClassWeighting
 from specks.nets.detector import Detector, Targets, cell_centres
 from specks.nets.ecnn_assigner import BACKGROUND, assign
 from specks.nets.trunk import Trunk
@@ -20,16 +23,17 @@ STRIDES = (4, 8, 16, 32)
 RATES = (2, 4, 6)
 HEAD_WIDTHS = (256, 128, 64)
 OBJECT_PRIOR = 0.01
-LARGEST_WEIGHT_RATIO = 10.0
+SE_REDUCTION = 16
 LARGEST_LOG_SCALE = 5.0
 
 
-@dataclass(frozen=True)
-class EcnnSettings:
+@dataclass(frozen=True, kw_only=True)
+class EcnnSettings(ClassWeighting):
+    LARGEST_RATIO: ClassVar[float] = 10
+
+    favour_rare: float = 1
     trunk: str = "resnet50.a1_in1k"
     anchors: Anchors = GENERIC_ANCHORS
-    class_weights: tuple[float, ...] = ()
-    """One for each class, or none for equal weights."""
     dilation: bool = True
     se: bool = True
     spatial_attention: bool = True
@@ -43,8 +47,6 @@ class EcnnSettings:
 
     def __post_init__(self) -> None:
         check_anchors(self.anchors)
-        if not all(0 < weight < math.inf for weight in self.class_weights):
-            raise SpecksError(f"class_weights must be positive numbers, not {self.class_weights}.")
         if not 0 <= self.dropout < 1:
             raise SpecksError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
         if self.head_stride not in STRIDES:
@@ -55,35 +57,18 @@ class EcnnSettings:
             raise SpecksError(f"box_gain must be a positive number, not {self.box_gain}.")
 
 
-def class_weights(counts: Iterable[int]) -> tuple[float, ...]:
-    """Weights inverse to the classes' counts, with a mean of 1 over the objects.
-
-    None passes ten times the smallest, since one stray label would otherwise outweigh the rest of its batch.
-    """
-    counts = [max(int(count), 1) for count in counts]
-    weights = [min(max(counts) / count, LARGEST_WEIGHT_RATIO) for count in counts]
-    mean = sum(weight * count for weight, count in zip(weights, counts, strict=True)) / sum(counts)
-    return tuple(weight / mean for weight in weights)
-
-
-def focal_loss(logits: Tensor, wanted: Tensor) -> Tensor:
-    """-alpha_t * (1 - p_t)^2 * log(p_t) for each element, with alpha 0.25 where `wanted` is true."""
-    against = torch.where(wanted, -logits, logits)
-    return (0.75 - 0.5 * wanted) * against.sigmoid().square() * nn.functional.softplus(against)
-
-
 class Pyramid(nn.Module):
-    """An FPN, finest level first, that gives its first `count` levels."""
+    """An FPN, finest level first. Unlike torchvision's, it computes only its first `count` levels."""
 
     def __init__(self, channels: Sequence[int], width: int, count: int) -> None:
         super().__init__()
-        self.lateral = nn.ModuleList(ConvUnit(inputs, width, activation=nn.Identity) for inputs in channels)
-        self.smooth = nn.ModuleList(ConvUnit(width, width, 3, activation=nn.Identity) for _ in range(count))
+        self.lateral = nn.ModuleList(Conv2dNormActivation(n, width, 1, activation_layer=None) for n in channels)
+        self.smooth = nn.ModuleList(Conv2dNormActivation(width, width, activation_layer=None) for _ in range(count))
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         levels = [lateral(feature) for lateral, feature in zip(self.lateral, features, strict=True)]
         for index in reversed(range(len(levels) - 1)):
-            levels[index] = levels[index] + doubled(levels[index + 1])
+            levels[index] = levels[index] + upsample(levels[index + 1])
         return [smooth(level) for smooth, level in zip(self.smooth, levels, strict=False)]
 
 
@@ -111,19 +96,17 @@ class DilatedContext(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(
-            ConvUnit(channels, channels, 3, dilation=rate, activation=nn.ReLU) for rate in RATES
-        )
+        self.branches = nn.ModuleList(Conv2dNormActivation(channels, channels, dilation=rate) for rate in RATES)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + sum(branch(x) for branch in self.branches) / len(RATES)
 
 
-class Head(nn.Module):
+class EcnnHead(nn.Module):
     def __init__(self, inputs: int, outputs: int, dropout: float, bias: float) -> None:
         super().__init__()
         widths = zip((inputs, *HEAD_WIDTHS), HEAD_WIDTHS, strict=False)
-        self.body = nn.Sequential(*(ConvUnit(before, after, 3, activation=nn.ReLU) for before, after in widths))
+        self.body = nn.Sequential(*(Conv2dNormActivation(before, after) for before, after in widths))
         # After the last batch norm, whose running statistics would otherwise include the dropout's noise.
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Conv2d(HEAD_WIDTHS[-1], outputs, 3, padding=1)
@@ -143,9 +126,6 @@ class Ecnn(Detector):
 
     def __init__(self, settings: EcnnSettings, class_count: int) -> None:
         super().__init__()
-        weights = settings.class_weights or (1.0,) * class_count
-        if len(weights) != class_count:
-            raise SpecksError(f"class_weights has {len(weights)} values, but there are {class_count} classes.")
         self.settings = settings
         self.class_count = class_count
         width = settings.width
@@ -156,15 +136,16 @@ class Ecnn(Detector):
         # After the fusion: normalising each cell would undo a spatial gate that came before it.
         self.refine = nn.Sequential(
             DilatedContext(width) if settings.dilation else nn.Identity(),
-            SqueezeExcitation(width) if settings.se else nn.Identity(),
+            SqueezeExcitation(width, width // SE_REDUCTION) if settings.se else nn.Identity(),
             SpatialAttention() if settings.spatial_attention else nn.Identity(),
         )
         prior = math.log(OBJECT_PRIOR / (1 - OBJECT_PRIOR))
-        self.classifier = Head(width, len(settings.anchors) * class_count, settings.dropout, prior)
-        self.regressor = Head(width, len(settings.anchors) * 4, settings.dropout, 0.0)
+        self.classifier = EcnnHead(width, len(settings.anchors) * class_count, settings.dropout, prior)
+        self.regressor = EcnnHead(width, len(settings.anchors) * 4, settings.dropout, 0.0)
         # Not saved with the weights: the settings own these, also when training goes on from another model.
         self.register_buffer("anchors", torch.tensor(settings.anchors, dtype=torch.float32), persistent=False)
-        self.register_buffer("class_weights", torch.tensor(weights, dtype=torch.float32), persistent=False)
+        self.register_buffer("class_weights", settings.weights(class_count), persistent=False)
+        self.register_load_state_dict_pre_hook(_rename_version_1_weights)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.pyramid(self.trunk(images))
@@ -175,25 +156,25 @@ class Ecnn(Detector):
         return self._boxes(maps[1]), self._logits(maps[0]).sigmoid()
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        """Focal loss plus GIoU loss, over the number of positive anchors."""
+        """Return the focal loss plus the GIoU loss, over the number of positive anchors."""
         stride = self.settings.head_stride
         owners = assign(targets, self.anchors, stride, *maps[0].shape[2:])
-        positive, owner = owners >= 0, owners.clamp(min=0)
-        classes = targets.classes.gather(1, owner).clamp(min=0)
-        count = positive.sum().clamp(min=1)
+        image, anchor = (owners >= 0).nonzero(as_tuple=True)
+        owner = owners[image, anchor]
+        classes, count = targets.classes[image, owner], max(len(owner), 1)
 
         # A mass has hundreds of positive anchors and a nodule a few, so each counts by the root of their number.
-        shares = torch.zeros_like(targets.boxes[..., 0]).scatter_add(1, owner, positive.float())
-        weights = shares.clamp(min=1).rsqrt().gather(1, owner) * positive
-        weights = weights * (count / weights.sum().clamp(min=1e-6)) * self.class_weights[classes]
+        weights = targets.positives_per_box(image, owner).rsqrt()
+        weights = weights * (count / weights.sum()) * self.class_weights[classes]
 
-        ignored = targets.ignored(cell_centres(maps[0], stride))[..., None].expand(-1, -1, len(self.anchors))
-        background = (owners == BACKGROUND) & ~ignored.flatten(1)
-        wanted = positive[..., None] & (classes[..., None] == torch.arange(self.class_count, device=owners.device))
-        confusion = focal_loss(self._logits(maps[0]), wanted).sum(-1) * (weights + background)
-        truth = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
-        misplacement = (1 - giou(self._boxes(maps[1]), truth)) * weights
-        return (confusion.sum() + self.settings.box_gain * misplacement.sum()) / count
+        logits = self._logits(maps[0])
+        ignored = targets.ignored(cell_centres(maps[0], stride)).repeat_interleave(len(self.anchors), 1)
+        counted = ((owners == BACKGROUND) & ~ignored).float().index_put((image, anchor), weights)
+        wanted = torch.zeros_like(logits)
+        wanted[image, anchor, classes] = 1
+        class_loss = sigmoid_focal_loss(logits, wanted).sum(-1) * counted
+        box_loss = generalized_box_iou_loss(self._boxes(maps[1])[image, anchor], targets.boxes[image, owner]) * weights
+        return (class_loss.sum() + self.settings.box_gain * box_loss.sum()) / count
 
     def head_inputs(self) -> list[nn.Module]:
         return [self.classifier.body]
@@ -209,3 +190,10 @@ class Ecnn(Detector):
         rows = level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, len(self.settings.anchors), 4)
         centre = cell_centres(level, stride)[:, None] + rows[..., :2] * self.anchors
         return corners(centre, rows[..., 2:].clamp(max=LARGEST_LOG_SCALE).exp() * self.anchors).flatten(1, 2)
+
+
+def _rename_version_1_weights(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """Give the SE block's weights in a version 1 model the names that torchvision's layer has."""
+    for old, new in (("gate.0", "fc1"), ("gate.2", "fc2")):
+        for key in [key for key in weights if key.startswith(f"{prefix}refine.1.{old}.")]:
+            weights[key.replace(old, new)] = weights.pop(key)

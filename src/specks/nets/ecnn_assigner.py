@@ -1,4 +1,4 @@
-"""Which anchors of ECNN's one map answer for which box."""
+"""Label assignment for the anchors of ECNN's one map."""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ BACKGROUND_FIT = 0.45
 
 
 def assign(targets: Targets, anchors: Tensor, stride: int, rows: int, columns: int) -> Tensor:
-    """For each anchor of each cell, its box's index, BACKGROUND or UNDECIDED: (B, rows * columns * anchors).
+    """Return each anchor's box index, BACKGROUND or UNDECIDED: (B, rows * columns * anchors).
 
     An anchor's fit is the best IoU that it reaches with its centre anywhere in its cell, over the best that any
     anchor reaches. So a box smaller than a cell, or unlike every anchor, is served as well as any other.

@@ -7,11 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.ops import Conv2dNormActivation, generalized_box_iou_loss
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.nets.boxes import giou, iou
+from specks.nets.blocks import upsample
+from specks.nets.boxes import area, centres, extents, iou
+from specks.nets.class_weights import ClassWeighting
 from specks.nets.detector import Detector, Targets, cell_centres
 from specks.nets.trunk import Trunk
 
@@ -20,11 +23,10 @@ CELLS_ACROSS = 8
 CENTRAL_SHARE = 0.5
 """An object takes the cells within this share of its radius."""
 BOX_GAIN, CLASS_GAIN = 2.0, 0.5
-MOST_CLASS_WEIGHT = 2.5
 
 
-@dataclass(frozen=True)
-class LiteSettings:
+@dataclass(frozen=True, kw_only=True)
+class LiteSettings(ClassWeighting):
     trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     strides: tuple[int, ...] = (8, 16)
     """The trunk's maps that the neck joins, finest first."""
@@ -33,18 +35,12 @@ class LiteSettings:
     width: int = 64
     context: int = 2
     """Residual layers on the coarsest map, dilated by 1, 2, 4 and so on, after ECNN's context block."""
-    favour_rare: float = 0
-    """In the loss an object weighs (count of the commonest class / count of its own) ** favour_rare."""
-    class_counts: tuple[int, ...] = ()
-    """In the training labels. The planner fills them in."""
 
     def __post_init__(self) -> None:
         if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
             raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {self.strides}.")
         if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024 or not 0 <= self.context <= 5:
             raise SpecksError(f"heads must be from 1 to {len(self.strides)}, width 8 to 1024, and context 0 to 5.")
-        if not 0 <= self.favour_rare <= 1:
-            raise SpecksError(f"favour_rare must be from 0 to 1, not {self.favour_rare}.")
 
 
 def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
@@ -52,15 +48,6 @@ def fit_strides(settings: LiteSettings, objects: Objects) -> LiteSettings:
     sizes = geometry.sizes(objects.boxes)
     large = max(np.quantile(sizes, 0.95), *(np.median(sizes[objects.classes == c]) for c in np.unique(objects.classes)))
     return replace(settings, heads=1 + bool(large > 1.25 * CELLS_ACROSS * settings.strides[0]))
-
-
-def count_classes(settings: LiteSettings, counts: np.ndarray) -> LiteSettings:
-    return replace(settings, class_counts=tuple(counts.tolist()))
-
-
-def _unit(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 * dilation, dilation=dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class Lite(Detector):
@@ -74,15 +61,11 @@ class Lite(Detector):
         self.stride = settings.strides[-1]
         self.trunk = Trunk(settings.trunk, settings.strides)
         width = settings.width
-        self.laterals = nn.ModuleList(_unit(channels, width, 1) for channels in self.trunk.channels)
-        self.context = nn.ModuleList(_unit(width, width, 3, 2**i) for i in range(settings.context))
-        self.towers = nn.ModuleList(_unit(width, width, 3) for _ in range(settings.heads))
+        self.laterals = nn.ModuleList(Conv2dNormActivation(channels, width, 1) for channels in self.trunk.channels)
+        self.context = nn.ModuleList(Conv2dNormActivation(width, width, dilation=2**i) for i in range(settings.context))
+        self.towers = nn.ModuleList(Conv2dNormActivation(width, width) for _ in range(settings.heads))
         self.outputs = nn.ModuleList(self._output() for _ in range(settings.heads))
-        counts = torch.tensor(settings.class_counts or [1] * class_count).clamp(min=1)
-        if len(counts) != class_count:
-            raise SpecksError(f"class_counts needs a number for each of the {class_count} classes.")
-        weights = ((counts.max() / counts) ** settings.favour_rare).clamp(max=MOST_CLASS_WEIGHT)
-        self.register_buffer("class_weights", weights, persistent=False)
+        self.register_buffer("class_weights", settings.weights(class_count), persistent=False)
 
     def _output(self) -> nn.Conv2d:
         layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
@@ -95,49 +78,48 @@ class Lite(Detector):
         for block in self.context:
             maps[-1] = maps[-1] + block(maps[-1])
         for level in reversed(range(len(maps) - 1)):
-            maps[level] = maps[level] + functional.interpolate(maps[level + 1], scale_factor=2.0)
+            maps[level] = maps[level] + upsample(maps[level + 1])
         return [output(tower(x)) for output, tower, x in zip(self.outputs, self.towers, maps, strict=False)]
 
     def _cells(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes (B, N, 4), logits (B, N, 1 + classes) and centres (N, 2) over all heads."""
-        boxes, logits, centres = [], [], []
+        """Return boxes (B, N, 4), logits (B, N, 1 + classes) and centres (N, 2) over all heads."""
+        boxes, logits, points = [], [], []
         for output, stride in zip(maps, self.settings.strides, strict=False):
             rows, centre = output.flatten(2).transpose(1, 2), cell_centres(output, stride)
             # A distance may be negative: an object smaller than a cell can lie beside the cell's centre.
             reach = stride * (3 * rows[..., :4].clamp(max=5).exp() - 1)
             boxes.append(torch.cat([centre - reach[..., :2], centre + reach[..., 2:]], -1))
             logits.append(rows[..., 4:])
-            centres.append(centre)
-        return torch.cat(boxes, 1), torch.cat(logits, 1), torch.cat(centres)
+            points.append(centre)
+        return torch.cat(boxes, 1), torch.cat(logits, 1), torch.cat(points)
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         boxes, logits, _ = self._cells(maps)
         return boxes, logits[..., :1].sigmoid() * logits[..., 1:].softmax(-1)
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        boxes, logits, centres = self._cells(maps)
-        owner, positive = self._assign(maps, targets)
-        wanted = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
-        label = targets.classes.gather(1, owner).clamp(min=0)
-        cells = torch.zeros_like(targets.classes, dtype=positive.dtype).scatter_add(1, owner, positive).gather(1, owner)
-        weight = positive * self.class_weights[label] * 4 / cells.clamp(min=1)  # shared among an object's cells
-        quality = iou(boxes.detach(), wanted).clamp(0, 1) * positive
-        counted = torch.where(positive > 0, weight, 1 - targets.ignored(centres).float())
-        one_hot = torch.zeros_like(logits[..., 1:]).scatter(2, label[..., None], 1.0)
-        found = _quality_focal(logits[..., 0], quality)
-        named = -CLASS_GAIN * (logits[..., 1:].log_softmax(-1) * one_hot).sum(-1)
-        placed = BOX_GAIN * (1 - giou(boxes, wanted))
-        return ((found * counted).sum() + ((placed + named) * weight).sum()) / weight.sum().clamp(min=len(boxes))
+        boxes, logits, points = self._cells(maps)
+        owners, positive = self._assign(maps, targets)
+        image, cell = positive.nonzero(as_tuple=True)
+        owner = owners[image, cell]
+        found, wanted, classes = boxes[image, cell], targets.boxes[image, owner], targets.classes[image, owner]
+        weights = 4 * self.class_weights[classes] / targets.positives_per_box(image, owner)
+
+        quality = torch.zeros_like(logits[..., 0]).index_put((image, cell), iou(found.detach(), wanted).clamp(0, 1))
+        counted = (~targets.ignored(points)).float().index_put((image, cell), weights)
+        objectness_loss = (_quality_focal(logits[..., 0], quality) * counted).sum()
+        class_loss = (functional.cross_entropy(logits[image, cell, 1:], classes, reduction="none") * weights).sum()
+        box_loss = (generalized_box_iou_loss(found, wanted) * weights).sum()
+        return (objectness_loss + CLASS_GAIN * class_loss + BOX_GAIN * box_loss) / weights.sum().clamp(min=len(boxes))
 
     @torch.no_grad()
     def _assign(self, maps: list[Tensor], targets: Targets) -> tuple[Tensor, Tensor]:
-        """For each cell (B, N): its object's index, and 1 if it has one.
+        """Return, for each cell (B, N), its object's index and whether it has one.
 
         An object takes the cells near its centre, and always the nearest. Where two want a cell, the nearer has it.
         """
-        centre = (targets.boxes[..., :2] + targets.boxes[..., 2:]) / 2
-        extent = targets.boxes[..., 2:] - targets.boxes[..., :2]
-        size = (extent[..., 0] * extent[..., 1]).sqrt()
+        centre, extent = centres(targets.boxes), extents(targets.boxes)
+        size = area(extent).sqrt()
         owners, positives = [], []
         for level, (output, stride) in enumerate(zip(maps, self.settings.strides, strict=False)):
             wanted = targets.classes >= 0
@@ -152,7 +134,7 @@ class Lite(Detector):
             distance = torch.where(near & wanted[..., None, None], dy[..., None] + dx[..., None, :], math.inf)
             nearest, owner = distance.flatten(2).min(1)
             owners.append(owner)
-            positives.append(nearest.isfinite().float())
+            positives.append(nearest.isfinite())
         return torch.cat(owners, 1), torch.cat(positives, 1)
 
     def head_inputs(self) -> list[nn.Module]:
@@ -164,6 +146,6 @@ class Lite(Detector):
 
 
 def _quality_focal(logits: Tensor, target: Tensor) -> Tensor:
-    """Cross-entropy towards a soft target, weighted by the squared error (Li et al. 2020)."""
+    """Return the quality focal loss: cross-entropy to a soft target, times the squared error (Li et al. 2020)."""
     entropy = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
     return entropy * (logits.sigmoid() - target).square()

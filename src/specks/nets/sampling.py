@@ -14,7 +14,7 @@ MARGIN = 2
 
 
 def sample_taps(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    """Each tap's sample times its mask, (B, H, W, groups, 9, channels of a group).
+    """Return each tap's sample times its mask, (B, H, W, groups, 9, channels of a group).
 
     `offsets` is (B, groups * 9 * 2, H, W) in cells, y before x, and `mask` is (B, groups * 9, H, W), as in
     torchvision and ONNX. A group is a run of neighbouring channels that are sampled at the same points.
@@ -25,7 +25,7 @@ def sample_taps(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
 
 
 def by_grid(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    """The way of a GPU and of a traced graph: few operators, and none that reports back to the host."""
+    """Sample with `grid_sample`, which suits a GPU and a traced graph."""
     batch, _, height, width = x.shape
     groups = mask.shape[1] // TAPS
     row, column = (part[:, :, 0].permute(2, 0, 1) + 0.5 for part in _tap_cells(x))
@@ -38,7 +38,7 @@ def by_grid(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
 
 
 def by_sparse_product(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
-    """The CPU's way: a group's channels lie side by side in a table, and a sample is a weighted sum of four rows."""
+    """Sample on a CPU, as weighted sums of four rows of a table that holds a group's channels side by side."""
     batch, channels, height, width = x.shape
     groups = mask.shape[1] // TAPS
     shape = (batch, height, width, groups, TAPS)
@@ -64,7 +64,7 @@ def by_sparse_product(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
 
 
 def _tap_cells(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The row (H, 1, 1, 9) and the column (1, W, 1, 9) of each cell's taps before they are displaced."""
+    """Return the row (H, 1, 1, 9) and the column (1, W, 1, 9) of each cell's taps before they are displaced."""
     row, column, tap = (torch.arange(n, dtype=torch.int32, device=x.device) for n in (*x.shape[2:], TAPS))
     return row.view(-1, 1, 1, 1) + tap // 3 - 1, column.view(1, -1, 1, 1) + tap % 3 - 1
 

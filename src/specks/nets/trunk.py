@@ -11,6 +11,7 @@ import timm
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from timm.models import EfficientNetFeatures, MobileNetV3Features
 from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
@@ -21,7 +22,7 @@ HOST = "huggingface.co"
 
 
 def fetch_weights(repository: str, name: str, announced: str, remedy: str, offline: bool, progress: Progress) -> Path:
-    """From the cache, or else downloaded. `name` opens an error, and `announced` says what is being downloaded."""
+    """Return a repository's cached weights, or download them. `name` is for errors and `announced` for progress."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
@@ -36,7 +37,7 @@ def fetch_weights(repository: str, name: str, announced: str, remedy: str, offli
 
 
 def _path_in(body: nn.Module, path: str) -> str:
-    """In cutting some networks down, such as ConvNeXt, timm renames `stages.0` to `stages_0`."""
+    """Return a layer's path in a feature extractor, where timm may have renamed `stages.0` to `stages_0`."""
     return path if hasattr(body, path.partition(".")[0]) else path.replace(".", "_", 1)
 
 
@@ -62,8 +63,8 @@ class Trunk(nn.Module):
         self.name = name
         body: Any = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
         self.channels: list[int] = body.feature_info.channels()
-        if hasattr(body, "_stage_out_idx"):  # timm's MobileNets keep, and run, the stages past the last output
-            body.blocks = body.blocks[: max(body._stage_out_idx)]
+        if isinstance(body, EfficientNetFeatures | MobileNetV3Features):  # these run the stages past the last output
+            body.blocks = body.blocks[: max(body.feature_info.get("stage"))]
         speed_up_depthwise(body)
         self._ends = {entry["reduction"]: _path_in(body, entry["module"]) for entry in body.feature_info.info}
         config = body.pretrained_cfg
@@ -85,7 +86,7 @@ class Trunk(nn.Module):
                 parameter.requires_grad_(False)
 
     def fetch(self, *, offline: bool, progress: Progress) -> Path:
-        """The file of pretrained weights, downloaded only if it is not in the cache."""
+        """Return the file of pretrained weights, downloaded only if it is not in the cache."""
         repository = self.body.pretrained_cfg.get("hf_hub_id")
         if not repository:
             raise SpecksError(f"timm has no pretrained weights for {self.name}. Give --trunk-file or --no-pretrained.")

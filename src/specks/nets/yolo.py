@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+from torchvision.ops import complete_box_iou_loss
 
 from specks.core.errors import SpecksError
 from specks.nets.anchors import GENERIC_ANCHORS, Anchors, check_anchors
 from specks.nets.attention import NAM, CoT
-from specks.nets.blocks import C3, SPPF, ConvUnit, Mixer, doubled, plain_mixer
-from specks.nets.boxes import ciou, corners
+from specks.nets.blocks import C3, SPPF, ConvUnit, Mixer, plain_mixer, upsample
+from specks.nets.boxes import centres, corners, extents
 from specks.nets.deformable import DCNv2, DCNv3
 from specks.nets.detector import Detector, Targets, cell_centres
 from specks.nets.yolo_assigner import assign
@@ -67,7 +69,7 @@ class YoloSettings:
                 raise SpecksError(f"{name} must be a positive number, not {getattr(self, name)}.")
 
     def mixer(self, stage: int) -> Mixer:
-        """What stands for the bottlenecks' 3x3 convolution in a stage of the backbone, counted from 0."""
+        """Return the bottlenecks' spatial layer for a stage of the backbone, counted from 0."""
         if stage < self.d2_stages:
             return d2_mixer
         if stage >= len(WIDTHS) - self.d3_stages:
@@ -76,12 +78,12 @@ class YoloSettings:
 
 
 def d2_mixer(channels: int) -> nn.Module:
-    """Makes a C3 block DP-YOLO's D2C3."""
+    """Return the layer that makes a C3 block DP-YOLO's D2C3."""
     return nn.Sequential(DCNv2(channels, channels, groups=4), nn.BatchNorm2d(channels), nn.SiLU())
 
 
 def d3_mixer(channels: int) -> nn.Module:
-    """Makes a C3 block DP-YOLO's D3C3, with a group for every 16 channels of the stage, which is twice as wide."""
+    """Return the layer of DP-YOLO's D3C3, with a group for every 16 channels of the stage, which is twice as wide."""
     return nn.Sequential(
         ConvUnit(channels, channels), DCNv3(channels, groups=channels // 8), nn.BatchNorm2d(channels), nn.SiLU()
     )
@@ -105,8 +107,8 @@ class PathAggregation(nn.Module):
 
     def forward(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> list[Tensor]:
         coarse = self.narrow_coarse(coarse)
-        middle = self.narrow_middle(torch.cat([doubled(coarse), middle], 1))
-        fine = self.outputs[0](torch.cat([doubled(middle), fine], 1))
+        middle = self.narrow_middle(torch.cat([upsample(coarse), middle], 1))
+        fine = self.outputs[0](torch.cat([upsample(middle), fine], 1))
         middle = self.outputs[1](torch.cat([self.shrink_fine(fine), middle], 1))
         coarse = self.outputs[2](torch.cat([self.shrink_middle(middle), coarse], 1))
         return [fine, middle, coarse]
@@ -166,24 +168,27 @@ class Yolo(Detector):
         height, width = maps[0].shape[2] * STRIDES[0], maps[0].shape[3] * STRIDES[0]
         match = assign(targets, self.anchors, self.anchor_strides, height, width, settings.psa_radius)
 
-        slots = match.slots.flatten(1)
-        picked = rows.gather(1, slots[..., None].expand(-1, -1, self.row_length)).view(*match.slots.shape, -1)
-        strides = self.anchor_strides[:, None, None]
-        boxes = self._boxes(picked[..., :4].sigmoid(), match.points, strides, self.anchors[:, None])
-        overlap = ciou(boxes, targets.boxes[:, :, None, None])
-        wanted = targets.classes[:, :, None, None, None] == torch.arange(self.row_length - 5, device=rows.device)
-        confusion = _cross_entropy(picked[..., 5:], wanted.float().expand_as(picked[..., 5:])).mean(-1)
-        errors = (settings.box_gain * (1 - overlap) + settings.class_gain * confusion) * match.positive
-        total = (_by_level(errors) / _by_level(match.positive).clamp(min=1)).sum()
+        image, box, anchor, _ = match.positive.nonzero(as_tuple=True)
+        slots = image * rows.shape[1] + match.slots[match.positive]
+        picked = rows.flatten(0, 1).index_select(0, slots)
+        strides = self.anchor_strides[anchor, None]
+        found = self._boxes(picked[:, :4].sigmoid(), match.points[match.positive], strides, self.anchors[anchor])
+        box_loss = complete_box_iou_loss(_nonempty(found), _nonempty(targets.boxes[image, box]))
+        wanted = one_hot(targets.classes[image, box], self.row_length - 5).float()
+        class_loss = binary_cross_entropy_with_logits(picked[:, 5:], wanted, reduction="none").mean(-1)
+        levels = anchor // ANCHORS_PER_LEVEL
+        total = ((settings.box_gain * box_loss + settings.class_gain * class_loss) / levels.bincount()[levels]).sum()
 
-        # Where boxes share a slot its best overlap is the target; -1 marks a slot that no box has.
-        quality = torch.where(match.positive, overlap.detach().clamp(min=0), -1).flatten(1)
-        objectness = torch.full_like(rows[..., 4], -1).scatter_reduce(1, slots, quality, "amax")
+        # Where boxes share a slot its best CIoU is the target; -1 marks a slot that no box has.
+        quality = torch.full_like(rows[..., 4], -1)
+        quality.view(-1).scatter_reduce_(0, slots, (1 - box_loss.detach()).clamp(min=0), "amax")
         points = torch.cat([cell_centres(level, stride) for level, stride in zip(maps, STRIDES, strict=True)])
-        ignored = targets.ignored(points)[..., None].expand(-1, -1, ANCHORS_PER_LEVEL).flatten(1)
-        errors = _cross_entropy(rows[..., 4], objectness.clamp(min=0)) * ((objectness >= 0) | ~ignored)
+        counted = (quality >= 0) | ~targets.ignored(points).repeat_interleave(ANCHORS_PER_LEVEL, 1)
+        objectness_loss = binary_cross_entropy_with_logits(
+            rows[..., 4], quality.clamp(min=0), counted, reduction="none"
+        )
         sizes = [level.shape[2] * level.shape[3] * ANCHORS_PER_LEVEL for level in maps]
-        for part, gain in zip(errors.split(sizes, 1), LEVEL_GAINS, strict=True):
+        for part, gain in zip(objectness_loss.split(sizes, 1), LEVEL_GAINS, strict=True):
             total = total + settings.objectness_gain * gain * part.mean()
         return total * len(rows)
 
@@ -195,7 +200,7 @@ class Yolo(Detector):
         return [(head, classes) for head in self.heads if isinstance(head, nn.Conv2d)]
 
     def _rows(self, level: Tensor) -> Tensor:
-        """(B, cells, anchors, row)"""
+        """Reshape a head's map to (B, cells, anchors, row)."""
         return level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, ANCHORS_PER_LEVEL, self.row_length)
 
     def _boxes(self, sigmoids: Tensor, points: Tensor, stride: Tensor | int, anchors: Tensor) -> Tensor:
@@ -204,14 +209,10 @@ class Yolo(Detector):
 
 
 def _joined(levels: list[Tensor]) -> Tensor:
-    """(B, slots, n) from each level's (B, cells, anchors, n)."""
+    """Concatenate each level's (B, cells, anchors, n) into (B, slots, n)."""
     return torch.cat([level.flatten(1, 2) for level in levels], 1)
 
 
-def _by_level(values: Tensor) -> Tensor:
-    """The sum of a (B, boxes, anchors, cells) tensor for each level."""
-    return values.sum((0, 1, 3)).view(len(STRIDES), -1).sum(1)
-
-
-def _cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:
-    return nn.functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+def _nonempty(boxes: Tensor) -> Tensor:
+    """Widen empty boxes, whose aspect ratio would make the CIoU NaN."""
+    return corners(centres(boxes), extents(boxes).clamp(min=0.01))

@@ -1,4 +1,4 @@
-"""Which predictions of a YOLO network answer for which box: YOLOv5's three cells, or DP-YOLO's PSA."""
+"""Label assignment for YOLO: YOLOv5's three cells, or DP-YOLO's PSA."""
 
 import math
 from dataclasses import dataclass
@@ -13,11 +13,8 @@ RATIO_LIMIT = 4.0
 
 
 @dataclass(frozen=True)
-class Match:
-    """For every box and anchor, the cells nearest to the box's centre: each field is (B, boxes, anchors, cells, ...).
-
-    The shapes depend on no value, so that a GPU never has to report back.
-    """
+class Assignment:
+    """The cells nearest to each box's centre, for every anchor. Each field is (B, boxes, anchors, cells, ...)."""
 
     positive: Tensor
     slots: Tensor
@@ -26,8 +23,10 @@ class Match:
     """The cells' centres in pixels, x and y."""
 
 
-def assign(targets: Targets, anchors: Tensor, strides: Tensor, height: int, width: int, radius: float | None) -> Match:
-    """`anchors` (A, 2) and their `strides` (A,) come level by level; `radius` is PSA's, in cells."""
+def assign(
+    targets: Targets, anchors: Tensor, strides: Tensor, height: int, width: int, radius: float | None
+) -> Assignment:
+    """Match boxes to cells. `anchors` (A, 2) and `strides` (A,) come level by level; `radius` is PSA's, in cells."""
     ratios = extents(targets.boxes)[:, :, None].clamp(min=1e-3) / anchors
     misfit = torch.maximum(ratios, 1 / ratios).amax(-1)
     # A box that no anchor suits takes the nearest, or it would be taught as background.
@@ -50,4 +49,4 @@ def assign(targets: Targets, anchors: Tensor, strides: Tensor, height: int, widt
     finer, alike = strides < strides[:, None], strides == strides[:, None]
     first = (finer * (rows * columns).T + alike.tril(-1)).sum(1, keepdim=True)
     slots = first + (y * columns + x) * alike.sum(1, keepdim=True)
-    return Match(positive, slots * positive, (cells + 0.5) * strides[:, None, None])
+    return Assignment(positive, slots * positive, (cells + 0.5) * strides[:, None, None])

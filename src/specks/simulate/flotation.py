@@ -46,7 +46,7 @@ class _Oval:
         return math.hypot(other.x - self.x, other.y - self.y) - self.radius(towards) - other.radius(towards)
 
     def patch(self, light: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The pixels around it, and their coordinates along and across it, which make a circle of radius 1."""
+        """Return the pixels round the oval, and their coordinates in a frame where it is the unit circle."""
         reach = 1.5 * self.a + 3
         rows = np.arange(max(int(self.y - reach), 0), min(int(self.y + reach), light.shape[0]))
         columns = np.arange(max(int(self.x - reach), 0), min(int(self.x + reach), light.shape[1]))
@@ -59,7 +59,7 @@ class _Oval:
 def field(
     seed: int | list[int], size: tuple[int, int] = (640, 480), count: int | None = None
 ) -> tuple[np.ndarray, Objects]:
-    """RGB pixels and the oocysts' boxes. Without `count`, about one field in six is empty; a full field takes fewer."""
+    """Return RGB pixels and at most `count` oocysts' boxes. Without `count`, about one field in six is empty."""
     rng = np.random.default_rng(seed)
     width, height = size
     area = width * height / (640 * 480)
@@ -138,7 +138,7 @@ def _clouds(rng: np.random.Generator, height: int, width: int, grain: float) -> 
 
 
 def _inside(depth: np.ndarray) -> np.ndarray:
-    """From the distance inside an edge, in pixels, to coverage."""
+    """Convert a signed distance from an edge, in pixels, to coverage."""
     return (depth + 0.5).clip(0, 1)
 
 

@@ -41,7 +41,7 @@ class Smear:
 
 
 def smear(seed: int | list[int], side: int, length: float, stamps: Sequence[Stamp] = ()) -> Smear:
-    """A square field whose heads are about `length` pixels long. With `stamps`, they are half of the heads."""
+    """Simulate a square field whose heads are about `length` pixels long. With `stamps`, they are half of the heads."""
     rng = np.random.default_rng(seed)
     nuclear = rng.uniform((0.3, 0.8, 0.1), (1.1, 1.5, 0.7))
     counter = rng.uniform((0.5, 0.6, 0.1), (1.1, 1.2, 0.8))
@@ -92,7 +92,7 @@ def _turn(angle: float) -> np.ndarray:
 
 
 def _grid(length: float) -> np.ndarray:
-    """(2, S, S): x and y in lengths, over a square two lengths wide with about one cell a pixel."""
+    """Return (2, S, S) x and y in lengths, over a square two lengths wide with about one cell a pixel."""
     side = max(8, round(2 * length))
     steps = ((np.arange(side) * 2 + 1) / side - 1).astype(np.float32)
     return np.array(np.meshgrid(steps, steps))
@@ -110,7 +110,7 @@ def _bumps(rng: np.random.Generator, height: float) -> np.ndarray:
 
 
 def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
-    """Oval, round, long, pear-shaped or irregular, and all that lies between."""
+    """Draw a head that is oval, round, long, pear-shaped or irregular."""
     x, y = np.cos(_AROUND), np.sin(_AROUND)
     y = np.sign(y) * np.abs(y) ** rng.uniform(0.75, 1.15) * (1 + rng.uniform(-0.1, 0.25) * x)
     if rng.random() < 0.3:
@@ -133,7 +133,7 @@ def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
 
 
 def _place(rng: np.random.Generator, ring: np.ndarray, others: list[np.ndarray], side: int) -> np.ndarray | None:
-    """A centre at which `ring` is clear of the others, or just touches one."""
+    """Choose a centre at which `ring` is clear of the others, or just touches one."""
     centre = rng.uniform(0, side, 2)
     if others and rng.random() < TOUCHING:
         other, towards = others[rng.integers(len(others))], _turn(rng.uniform(0, 7))[0]
@@ -185,7 +185,7 @@ def _clot(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
 
 
 def _bacteria(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
-    """Single, in pairs, or in a chain."""
+    """Draw bacteria: single, in a pair or in a chain."""
     count, bend = rng.choice([1, 2, 2, 3]), rng.normal(0, 0.5)
     radius = rng.uniform(0.3, 0.5) / max(count, 1.6)
     cells = [

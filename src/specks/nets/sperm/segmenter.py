@@ -59,8 +59,7 @@ class Segmenter(nn.Module):
         self.size, side = size, size // strides[0]
         self.trunk = Trunk(trunk, strides)
         self.neck = Neck(self.trunk.channels)
-        config = SamMaskDecoderConfig()
-        config._attn_implementation = "eager"
+        config = SamMaskDecoderConfig.from_dict({"attn_implementation": "eager"})
         self.prompt_encoder = SamPromptEncoder(SamConfig()).requires_grad_(False)
         nn.init.normal_(self.prompt_encoder.shared_embedding.positional_embedding)
         self.mask_decoder = decoder = SamMaskDecoder(config).requires_grad_(False)
@@ -76,16 +75,16 @@ class Segmenter(nn.Module):
         self.register_buffer("cells", torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1), persistent=False)
 
     def encode(self, images: Tensor) -> Tensor:
-        """From standardised RGB of any side to the embedding, (B, 256, size / stride, size / stride)."""
+        """Embed standardised RGB of any side as (B, 256, size / stride, size / stride)."""
         images = functional.interpolate(images, size=(self.size, self.size), mode="bilinear")
         return self.neck(self.trunk.body(images))
 
     def decode(self, embedding: Tensor, points: Tensor) -> Tensor:
-        """Logits of the head at each point, at four times the embedding's side. Points are (B, 2), from -1 to 1."""
+        """Return mask logits for each point, at four times the embedding's side. Points are (B, 2), from -1 to 1."""
         prompts, decoder = self.prompt_encoder, self.mask_decoder
         with torch.autocast(points.device.type, enabled=False):  # positions are phases, which half precision blurs
             places = (points[:, None, None] + 1) / 2 * prompts.input_image_size - 0.5
-            prompt = prompts._embed_points(places, torch.ones_like(places[..., 0]), pad=True)
+            prompt, _ = prompts(places, torch.ones_like(places[..., 0]), None, None)
             positions = prompts.shared_embedding(self.cells).permute(2, 0, 1)[None]
         asked = torch.cat([decoder.iou_token.weight, decoder.mask_tokens.weight]).expand(points.shape[0], 1, -1, -1)
         tokens, cells = decoder.transformer(
@@ -114,7 +113,7 @@ class Segmenter(nn.Module):
 
 
 def outline_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Binary cross-entropy plus Dice loss."""
+    """Return the binary cross-entropy plus the Dice loss."""
     logits = functional.interpolate(logits, size=masks.shape[2:], mode="bilinear")
     found = logits.sigmoid()
     # Masks are soft at their edges, where only the squared form of Dice is at its best for the right answer.

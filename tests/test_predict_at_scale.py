@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -129,6 +130,32 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, pl
         code, _, messages = run("predict", square_model, folder, "--out", tmp_path / "out")
     assert code == 1 and "No space" in messages and [path.name for path in tmp_path.iterdir()] == ["out.checkpoint"]
     assert rows(specks.predict(square_model, folder, tmp_path / "out", resume=True).folder) == plain
+
+
+def test_an_image_that_vanishes_once_counted_costs_nothing(square_model, folder, plain, tmp_path):
+    images = shutil.copytree(folder, tmp_path / "in")
+    results = specks.predict(square_model, images, tmp_path / "out", progress=After(0.5, (images / "0.png").unlink))
+    assert rows(results.folder) == plain
+
+
+def test_an_image_that_vanishes_before_a_resume_fails_by_name(square_model, folder, tmp_path):
+    images = shutil.copytree(folder, tmp_path / "in")
+    with pytest.raises(KeyboardInterrupt):
+        specks.predict(square_model, images, tmp_path / "out", progress=After(0.5, interrupt))
+    (images / "39.png").unlink()
+    save(images / "1.png", squares([]))
+    results = specks.predict(square_model, images, tmp_path / "out", resume=True)
+    assert list(results.failed) == ["7 broken.png", "39.png"]
+    assert [row["count"] for row in results.images()][:3] == ["0", "0", "2"]
+
+
+def test_a_drive_that_drops_and_returns_is_resumed_to_the_same_rows(square_model, folder, plain, tmp_path):
+    images, out = shutil.copytree(folder, tmp_path / "in"), tmp_path / "out"
+    dropped = specks.predict(square_model, images, out, progress=After(0.2, lambda: images.rename(tmp_path / "away")))
+    assert "39.png" in dropped.failed and "--resume" in dropped.run.warnings[0]
+    (tmp_path / "away").rename(images)
+    assert rows(specks.predict(square_model, images, out, resume=True).folder) == plain
+    assert not (tmp_path / "out.checkpoint").exists()
 
 
 def test_a_file_in_the_journals_place_is_never_replaced(square_model, folder, tmp_path):

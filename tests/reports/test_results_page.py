@@ -5,14 +5,16 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from fakes import save
 from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.images import ImageReader
 from specks.inference.fields import Field
-from specks.reports.pictures import crop, overlay
+from specks.reports.pictures import crop, overlay, turned_crop
 from specks.reports.results_page import ResultsPage
 
 SIZE = (640, 640)
@@ -77,6 +79,23 @@ def test_counts_thresholds_and_true_counts(written):
         assert expected in text
     assert "sample" not in text
     assert written.opened == ["a", "b"]
+
+
+def test_unclassified_objects_are_in_no_share(written):
+    page = ResultsPage(["egg", "cyst", "unclassified"])
+    page.add(field("a.png", objects(6, 3), "a"))
+    assert "egg 2 50.0%" in words(written(page))
+
+
+@pytest.mark.parametrize("degrees", [0, 70, 200])
+def test_a_crop_is_turned_so_that_the_front_points_right(degrees, tmp_path, monkeypatch):
+    x, y = np.round(100 + 12 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])).astype(int)
+    pixels = np.zeros((200, 200, 3), np.uint8)
+    pixels[y - 3 : y + 3, x - 3 : x + 3] = 255
+    monkeypatch.setattr("specks.reports.pictures.embed", lambda pixels: pixels)
+    with ImageReader().view(save(tmp_path / "a.png", pixels)) as view:
+        shown = turned_crop(view, (200, 200), Objects.of([80, 80, 120, 120], directions=[degrees])).picture
+    assert np.argwhere(shown[..., 0] > 128).mean(0) == pytest.approx([47.5, 64], abs=1.5)
 
 
 def test_a_failed_image_is_never_a_zero(written):

@@ -17,7 +17,7 @@ from specks.inference.sperm.card import Windowing
 from specks.inference.sperm.shape import ShapeClassifier, shape_features
 from specks.inference.sperm.spots import Spot
 from specks.inference.sperm.stages import ClassifierStage, OverlapStage, PoseStage
-from specks.reports.sperm_crops import aligned_crop
+from specks.reports.pictures import turned_crop
 
 CLASSES = ("normal", "tapered")
 
@@ -117,9 +117,9 @@ def test_a_centred_crop_is_one_head_even_off_centre(analyse):
 def test_the_gallery_shows_the_acrosome_to_the_right(analyse, tmp_path, monkeypatch):
     ring = oval((190, 140), 200)
     head = analyse(picture([ring]), [bounds(ring)])
-    monkeypatch.setattr("specks.reports.sperm_crops.embed", lambda pixels: pixels)
+    monkeypatch.setattr("specks.reports.pictures.embed", lambda pixels: pixels)
     with ImageReader().view(tmp_path / "a.png") as view:
-        pixels = aligned_crop(view, (400, 300), head.boxes[0], 0, head.outlines[0]).picture
+        pixels = turned_crop(view, (400, 300), head).picture
     assert pixels[48, 62, 0] > 170 > pixels[48, 34, 0]
 
 

@@ -11,7 +11,7 @@ from specks.assays.quantities import Edges, Grouping, Quantities, option_for
 from specks.assays.results import Result
 from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sizes import Place, Size, specimen_sizes
-from specks.assays.sources import Counts
+from specks.assays.sources import AssayInput
 from specks.assays.specimens import Specimen
 from specks.assays.summaries import Flock, ManualAgreement, agreements, flocks
 from specks.core.errors import SpecksError
@@ -51,7 +51,7 @@ class Analysis:
     """Every figure of a report."""
 
     assay: str
-    source: Counts
+    source: AssayInput
     results: tuple[Result, ...]
     sizes: tuple[Mapping[Place, Size], ...]
     """For each result."""
@@ -65,7 +65,7 @@ class Analysis:
 
 
 def assess_source(
-    source: Counts,
+    source: AssayInput,
     options: AssayOptions,
     labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
@@ -93,7 +93,7 @@ def assess_source(
     return tuple(assess(assay, specimen, classes, counting) for specimen in specimens), warnings
 
 
-def analyse(source: Counts, options: AssayOptions, labels: LabelOptions, progress: Progress = SILENT) -> Analysis:
+def analyse(source: AssayInput, options: AssayOptions, labels: LabelOptions, progress: Progress = SILENT) -> Analysis:
     """Assess each specimen, measure its objects, and summarise them all."""
     results, warnings = assess_source(source, options, labels, progress)
     sizes = []
@@ -104,7 +104,7 @@ def analyse(source: Counts, options: AssayOptions, labels: LabelOptions, progres
     return Analysis(options.assay, source, results, tuple(sizes), *summaries, warnings)
 
 
-def _check_fit(source: Counts, assay: str) -> None:
+def _check_fit(source: AssayInput, assay: str) -> None:
     """Refuse what would give a number that means nothing."""
     predict_first = "To count unlabelled images, run 'specks predict' and report on its results."
     if source.class_folders and (assay != "semen" or not any(map(semen.is_normal, source.classes))):
@@ -129,7 +129,7 @@ def _check_fit(source: Counts, assay: str) -> None:
         )
 
 
-def _namer(source: Counts, options: AssayOptions, labels: LabelOptions) -> grouping.Namer | None:
+def _namer(source: AssayInput, options: AssayOptions, labels: LabelOptions) -> grouping.Namer | None:
     """Return what names each field's specimen, or None where the sheet alone does."""
     by, by_label = options.by, labels.group_column or labels.group_every
     if by and (by_label or labels.group_pattern):

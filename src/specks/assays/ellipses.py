@@ -20,6 +20,8 @@ _CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], 1)
 
 @dataclass(frozen=True, eq=False)
 class Ellipse:
+    """An ellipse, as an affine image of the unit circle."""
+
     centre: np.ndarray
     shape: np.ndarray
     """(2, 2): takes the unit circle to the ellipse."""
@@ -36,12 +38,12 @@ class Ellipse:
         return np.concatenate([self.centre - reach, self.centre + reach])
 
     def ring(self, radii: np.ndarray | float = 1.0) -> np.ndarray:
-        """(..., RAYS, 2) points round it, at `radii` times its own size."""
+        """Return (..., RAYS, 2) points on the ellipse, scaled by `radii`."""
         return self.centre + np.multiply.outer(radii, _CIRCLE @ self.shape.T)
 
 
 def fit_in_box(pixels: np.ndarray, box: np.ndarray) -> Ellipse | None:
-    """The oval that `box` holds, from its edge in RGB `pixels`; None where there is no clear one.
+    """Fit an ellipse to the edge of the object in `box` of RGB `pixels`. Return None where there is no clear one.
 
     The box fixes all of an ellipse but its slant. The slant with most contrast across its edge is a start, from which
     the edge is then sought ray by ray.

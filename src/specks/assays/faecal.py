@@ -1,4 +1,4 @@
-"""Eggs or oocysts a gram: count x suspension volume / (mass of faeces x volume examined)."""
+"""Eggs or oocysts per gram: count x suspension volume / (mass of faeces x volume examined)."""
 
 import math
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ class _Method:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    """Estimate each class per gram, by a chamber's factor or by the examined area."""
     quantities, area = specimen.quantities, imaged_area(specimen)
     fixed = bool(quantities.chamber or quantities.factor)
     method = _by_factor(quantities, area) if fixed else _by_area(quantities, area)

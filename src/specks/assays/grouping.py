@@ -26,7 +26,7 @@ class Grouped:
 
 
 def by_place(grouping: Grouping, root: str, class_folders: Collection[str] = ()) -> Namer:
-    """A folder that is named after a class is no specimen: the one that holds the classes is."""
+    """Name specimens by folder or by image. A folder that is named after a class is passed over."""
 
     def name(field: Field) -> str:
         if grouping == "image":
@@ -38,7 +38,7 @@ def by_place(grouping: Grouping, root: str, class_folders: Collection[str] = ())
 
 
 def by_pattern(pattern: str) -> Namer:
-    """As in reading labels: the pattern's groups or else its match, in the file's stem or, given a slash, its path."""
+    """Name specimens by a pattern's groups, or else its match, in the file's stem or, given a slash, its path."""
 
     def name(field: Field) -> str | None:
         match = re.search(pattern, field.name if "/" in pattern else stem(PurePosixPath(field.name)))
@@ -95,7 +95,7 @@ class _Index:
             parts = [_key(root), *path.split("/")]
             self._folders.update("/".join(parts[1:end]) for end in range(2, len(parts)))
             short = [*parts[:-1], stem(PurePosixPath(parts[-1]))]
-            places = [parts[:end] for end in range(1, len(parts) + 1)] + [short] * (short != parts)
+            places = [parts[:end] for end in range(1, len(parts) + 1)] + ([short] if short != parts else [])
             for place in places:
                 for start in range(len(place)):
                     self._places["/".join(place[start:])]["/".join(place[1:])].append(index)
@@ -156,7 +156,7 @@ def _by_sheet(fields: Sequence[Field], root: str, namer: Namer | None, sheet: Sa
 
 
 def _specimen(sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field]) -> Specimen:
-    """What is true of the whole specimen may stand on any of its rows, or on all."""
+    """Merge a specimen's rows. A fact about the whole specimen may stand on any of them, or on all."""
     facts: dict[tuple[str, str], tuple[float | str, int]] = {}
     for entry in entries:
         stated: dict[tuple[str, str], float | str] = {("", k): v for k, v in entry.quantities.given().items()}

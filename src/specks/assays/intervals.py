@@ -8,20 +8,20 @@ Z = 1.96
 
 
 def poisson(count: int) -> tuple[float, float]:
-    """Garwood's interval for the mean of a count."""
+    """Return Garwood's exact 95% interval for the mean of a count."""
     low = special.gammaincinv(count, TAIL) if count else 0.0
     return float(low), float(special.gammaincinv(count + 1, 1 - TAIL))
 
 
 def binomial(count: int, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's interval for a share."""
+    """Return the Clopper-Pearson 95% interval for a share."""
     low = special.betaincinv(count, total - count + 1, TAIL) if count else 0.0
     high = special.betaincinv(count + 1, total - count, 1 - TAIL) if count < total else 1.0
     return float(low), float(high)
 
 
 def weighted_poisson(counts: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Fay and Feuer's gamma interval for the mean of `counts @ weights`. With equal weights it is Garwood's."""
+    """Return Fay and Feuer's gamma interval for the mean of `counts @ weights`: Garwood's, with equal weights."""
 
     def quantile(mean: float, variance: float, tail: float) -> float:
         return float(special.gammaincinv(mean**2 / variance, tail) * variance / mean) if mean else 0.0
@@ -31,7 +31,7 @@ def weighted_poisson(counts: np.ndarray, weights: np.ndarray) -> tuple[float, fl
 
 
 def fewest_real(scores: np.ndarray) -> int:
-    """With 95% probability at least this many detections are real, if each is so with the chance of its score."""
+    """Return a 95% lower bound on the number of true detections, taking each score as a probability."""
     chances = np.ones(1)
     for score in scores[scores < 1]:
         chances = np.convolve(chances, [1 - score, score])
@@ -39,5 +39,5 @@ def fewest_real(scores: np.ndarray) -> int:
 
 
 def could_be_chance(count: int, expected: float) -> bool:
-    """Whether a Poisson count with the mean `expected` reaches `count` more often than one time in twenty."""
+    """Test whether a Poisson count with the mean `expected` reaches `count` more than one time in twenty."""
     return count > 0 and special.gammainc(count, expected) > 2 * TAIL

@@ -16,6 +16,8 @@ from specks.inference.findings import Finding
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
+    """One finding, with its position and size."""
+
     field: Field
     """In a volume, the slice on which it is largest."""
     index: int
@@ -35,6 +37,7 @@ class Lesion:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    """Count each class's findings, with a lower bound on how many of a model's are real."""
     counted = tally(specimen, len(classes), "all")
     labels = np.concatenate([one.objects.classes for one in specimen.fields])
     scores = np.concatenate([one.objects.scores for one in specimen.fields])
@@ -47,10 +50,12 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         else:
             rows.append(ResultRow(name, count, FINDINGS, count, intervals.fewest_real(scores[labels == label]), count))
     joined = any(one.volume for one in specimen.fields)
-    return Result(specimen, counted, tuple(rows), "A lesion's boxes in neighbouring slices are one finding" * joined)
+    working = "A lesion's boxes in neighbouring slices are one finding" if joined else ""
+    return Result(specimen, counted, tuple(rows), working)
 
 
 def lesions(field: Field) -> Iterator[Lesion]:
+    """Yield each object of a field as a lesion."""
     objects, pixel_size = field.objects, field.sample.pixel_size
     sides = geometry.extents(objects.boxes).mean(1).tolist()
     for index, (x, y) in enumerate(geometry.centres(objects.boxes).tolist()):

@@ -21,6 +21,8 @@ DOUBTFUL_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Assay:
+    """One assay: its estimator, and what it needs."""
+
     title: str
     unit: str
     estimate: Callable[[Specimen, Sequence[str], Counting], Result]
@@ -52,7 +54,7 @@ def assay_named(name: str) -> Assay:
 
 
 def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Counting = Counting()) -> Result:
-    """Raises `SpecksError`, naming the quantity, where one is missing or does not fit the images."""
+    """Estimate a specimen's result and decide its status. Raise `SpecksError` for a missing or unfit quantity."""
     method = assay_named(assay)
     if not specimen.read:
         blank = tuple(ResultRow(name, None, method.unit) for name in classes)
@@ -88,7 +90,7 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
 
 
 def _expected_false(result: Result, classes: Sequence[str], counting: Counting, in_fields: bool) -> dict[str, float]:
-    """The larger of what validation and the scores say, over the images that nobody has reviewed.
+    """Estimate false positives in unreviewed images: the larger of what validation and the scores say.
 
     The rate alone misses that an image is larger or busier than those of validation. The scores alone miss that
     in a negative specimen every detection is false.

@@ -54,7 +54,7 @@ class _Thumbnail:
 
 
 def with_overlaps(specimens: Sequence[Specimen], reader: ImageReader, progress: Progress = SILENT) -> list[Specimen]:
-    """The same specimens with their `overlaps` and `twins`. An image that cannot be opened is passed over."""
+    """Return the specimens with their `overlaps` and `twins`. An image that cannot be opened is passed over."""
     places = [(s, f) for s, one in enumerate(specimens) for f, field in enumerate(one.fields) if field.failure is None]
     samples = tuple(specimens[s].fields[f].sample for s, f in places)
     links: list[_Links] = [{} for _ in specimens]
@@ -132,19 +132,19 @@ def _shift(earlier: _Thumbnail, later: _Thumbnail) -> np.ndarray | None:
 
 
 def _share_grain(earlier: _Thumbnail, later: _Thumbnail, matrix: np.ndarray) -> bool:
-    """Two nearly empty fields of a ruled chamber can pass for copies, but only copies share their faintest detail."""
+    """Test whether two fields share their noise, which tells copies from empty fields of one ruled chamber."""
     between = later.from_field @ matrix @ np.linalg.inv(earlier.from_field)
     return compare(earlier.grey, later.grey, between[:2]).grain >= 0.15
 
 
 def _alike(earlier: _Thumbnail, later: _Thumbnail, x: int, y: int) -> bool:
-    """Whether the bold detail agrees, and the faint too, if only a little: two exposures differ in their noise."""
+    """Test whether two fields agree at a shift: strongly in coarse detail, and a little in fine detail."""
     seen = compare(earlier.grey, later.grey, np.array([[1.0, 0, x], [0, 1, y]]))
     return seen.correlation >= 0.55 and seen.even >= 0.2 and seen.grain >= 0.05
 
 
 def _overlaps(fields: Sequence[Field], links: _Links) -> list[Overlap]:
-    """Every pair that shares some area, in order. Linked fields are laid out together, which shows the rest."""
+    """Place linked fields in one mosaic, and return every pair that shares some area, in order."""
     neighbours: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
     for (a, b), matrix in links.items():
         neighbours[a].append((b, np.linalg.inv(matrix)))

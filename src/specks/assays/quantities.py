@@ -15,6 +15,8 @@ Grouping = Literal["folder", "image"]
 
 @dataclass(frozen=True)
 class Chamber:
+    """A counting chamber, and its usual dilution."""
+
     title: str
     examined_ml: float
     faeces_g: float
@@ -31,7 +33,7 @@ CHAMBERS = {
 }
 
 MEANINGS = {
-    "factor": "eggs or oocysts a gram for each one counted",
+    "factor": "eggs or oocysts per gram for each one counted",
     "faeces_g": "the mass of faeces",
     "suspension_ml": "the volume that it was made up to",
     "depth_mm": "the depth of the chamber",
@@ -43,7 +45,7 @@ MEANINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Quantities:
-    """None is unknown. See `MEANINGS`."""
+    """What a lab states about a specimen, as `MEANINGS` describes. None is unknown."""
 
     chamber: str | None = None
     factor: float | None = None
@@ -64,7 +66,7 @@ class Quantities:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
 
     def over(self, defaults: Self) -> Self:
-        """These, with the unknown ones from `defaults`. A chamber and a factor are one choice, and are never mixed."""
+        """Fill the unknown quantities from `defaults`. A chamber and a factor are one choice, and are never mixed."""
         if self.chamber or self.factor:
             defaults = replace(defaults, chamber=None, factor=None)
         return replace(defaults, **self.given())  # type: ignore[arg-type]
@@ -75,7 +77,7 @@ def option_for(quantity: str) -> str:
 
 
 def named(quantities: list[str]) -> str:
-    """Quantities as a request names them: by column, meaning and option."""
+    """Name quantities for a message: by column, meaning and option."""
     *first, last = (f"{name} ({MEANINGS[name]}; {option_for(name)})" for name in quantities)
     return f"{', '.join(first)} and {last}" if first else last
 

@@ -15,6 +15,8 @@ FINDINGS, NOT_ASSESSED = "findings", "not assessed"
 
 
 class Remark(NamedTuple):
+    """A note on a result."""
+
     flag: str
     """A short stable key for specimens.csv. Empty for a remark that casts no doubt."""
     text: str
@@ -40,7 +42,7 @@ class Counting:
     """None is two where the imaged area enters the result, and otherwise all."""
     bands: tuple[Band, ...] = ()
     false_rates: Mapping[str, float] | None = None
-    """The model's false alarms an image in validation, for the classes where that is known. None for labels."""
+    """The model's false positives per image in validation, for the classes where that is known. None for labels."""
     untrained: frozenset[str] = frozenset()
     """Classes that the model was never shown, and so cannot have counted."""
     doubts: tuple[Remark, ...] = ()
@@ -70,7 +72,7 @@ class ResultRow:
         if self.value is None:
             return NOT_ASSESSED if self.unit == NOT_ASSESSED else "no result"
         if self.unit == FINDINGS:
-            found = f"{self.count:,} finding{'s' * (self.count != 1)}" if self.count else "none seen"
+            found = plural(self.count, "finding") if self.count else "none seen"
             return (
                 f"{found} ({figure(self.low)} to {self.count:,} real)" if self.low not in (None, self.high) else found
             )
@@ -96,6 +98,8 @@ class Replicates:
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """One specimen's result."""
+
     specimen: Specimen
     tally: Tally
     rows: tuple[ResultRow, ...]
@@ -115,7 +119,7 @@ class Result:
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, or a whole number where that has more."""
+    """Format to three significant digits, or as a whole number where that has more."""
     if not value:
         return "\N{EN DASH}" if value is None else "0"
     text = f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
@@ -123,4 +127,4 @@ def figure(value: float | None) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

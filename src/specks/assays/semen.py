@@ -18,7 +18,7 @@ _NO_VERDICT = ("unclassified", "nonsperm", "notsperm", "debris", "artefact", "ar
 
 
 def is_assessed(name: str) -> bool:
-    """Whether a class is a verdict on a head. Others are counted, and kept out of the shares."""
+    """Return whether a class describes a head's form. Others are counted, and kept out of the shares."""
     return "".join(words(name)) not in _NO_VERDICT
 
 
@@ -27,6 +27,7 @@ def is_normal(name: str) -> bool:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    """Estimate each class's share of the heads, and compare replicates."""
     counted = tally(specimen, len(classes), counting.edges or "all")
     assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
     total = int(counted.counts[:, assessed].sum())
@@ -43,7 +44,8 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     if len(parts) > 1:
         sizes = ", ".join(f"{name}: {counts.sum():,}" for name, counts in parts.items())
         short = min(counts.sum() for counts in parts.values()) < ENOUGH
-        notes.append(Remark(f"replicate-under-{ENOUGH}" * bool(short), f"Heads assessed in each replicate: {sizes}."))
+        flag = f"replicate-under-{ENOUGH}" if short else ""
+        notes.append(Remark(flag, f"Heads assessed in each replicate: {sizes}."))
     # With many classes one of them would often differ by chance, so the normal class decides where there is one.
     deciding = [one for one in replicates if is_normal(one.name)] or replicates
     if differing := [one.name for one in deciding if not one.agree]:
@@ -62,7 +64,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
 
 
 def allowed_difference(share: float, first: int, second: int) -> float:
-    """In points: how far two replicates of these sizes differ by chance, 19 times in 20, at `share` percent."""
+    """Return the 95% limit, in points, of the chance difference between two replicates at `share` percent."""
     return intervals.Z * math.sqrt(share * (100 - share) * (1 / first + 1 / second))
 
 

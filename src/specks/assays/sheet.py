@@ -74,6 +74,7 @@ class SampleSheet:
 
 
 def read_sample_sheet(path: Path, classes: Sequence[str]) -> SampleSheet:
+    """Read a table of specimens, their images and their quantities."""
     manual = {ALL_CLASSES: ("manual count",)} | {name: (f"manual count {name}", f"manual {name}") for name in classes}
     with _naming(path):
         sheet = read_sheet(path, [name for names in (*_HEADINGS.values(), *manual.values()) for name in names])
@@ -101,6 +102,7 @@ def read_sample_sheet(path: Path, classes: Sequence[str]) -> SampleSheet:
 
 
 def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
+    """Read a table of a lab's bands."""
     units = {heading_key(unit.removeprefix("per ")): unit for unit in urine.UNITS}
     known = {heading_key(name): name for name in classes}
     bands: dict[tuple[str | None, str, float], Band] = {}

@@ -28,6 +28,8 @@ Place = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Size:
+    """One object's length and width."""
+
     length: float
     width: float
     """In pixels."""
@@ -74,7 +76,7 @@ def specimen_sizes(result: Result, reader: ImageReader) -> dict[Place, Size]:
 
 
 def spreads(result: Result, sizes: Mapping[Place, Size]) -> list[SizeSummary]:
-    """In micrometres if every image has a pixel size, and otherwise in pixels."""
+    """Summarise each class's sizes: in micrometres if every image has a pixel size, and otherwise in pixels."""
     fields = result.specimen.fields
     known = all(field.sample.pixel_size for field in result.specimen.read)
     by_class = defaultdict(list)

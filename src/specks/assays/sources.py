@@ -25,7 +25,7 @@ _FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pa
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Counts(FieldSet):
+class AssayInput(FieldSet):
     """Fields, and where their objects came from."""
 
     root: str
@@ -43,7 +43,7 @@ class Counts(FieldSet):
     warnings: tuple[str, ...] = ()
 
 
-def read_counts(place: Path, options: LabelOptions, min_score: float | None, images: Path | None) -> Counts:
+def read_counts(place: Path, options: LabelOptions, min_score: float | None, images: Path | None) -> AssayInput:
     """Read a results folder, whose images may have moved to `images`, or else labels."""
     folder = place.parent if place.name in (RUN, OBJECTS, IMAGES) else place
     if not (folder / RUN).is_file():
@@ -61,7 +61,7 @@ def given_options(options: LabelOptions) -> dict[str, object]:
     return {name: value for name, value in vars(options).items() if value != getattr(LabelOptions(), name)}
 
 
-def _from_results(results: Results, options: LabelOptions, min_score: float | None) -> Counts:
+def _from_results(results: Results, options: LabelOptions, min_score: float | None) -> AssayInput:
     run = results.run
     thresholds, written = run.thresholds(min_score), run.thresholds(run.min_score)
     if short := [name for name in thresholds if written[name] > thresholds[name]]:
@@ -88,7 +88,7 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
             "measured or checked for overlap. Say where they are with --images."
         )
     first = Path(run.inputs[0])
-    return Counts(
+    return AssayInput(
         tuple(fields),
         classes,
         found.review,
@@ -102,8 +102,8 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
     )
 
 
-def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Counts:
-    """An image that has no labels, or cannot be read, is a failed one and never an empty one."""
+def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayInput:
+    """Build fields from labels. An image that has none, or cannot be read, is failed and never empty."""
     root = data.resolve() if data.is_dir() else data.resolve().parent
     if dataset.samples:
         root = dataset.samples[0].path.parents[len(PurePosixPath(dataset.samples[0].name).parts) - 1]
@@ -129,7 +129,7 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> Counts:
             done, number = bool(picture and picture.done), sample.frame if pages[sample.name] > 1 else None
             fields.append(Field.of(sample, classes, failure=failure, reviewed=done, edits=picture, number=number))
     fields += [Field.failed(note.file, note.message) for note in dataset.notes if note.kind == "broken-image"]
-    return Counts(
+    return AssayInput(
         root=root.name,
         fields=tuple(fields),
         classes=classes,

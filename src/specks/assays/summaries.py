@@ -48,7 +48,7 @@ class ManualAgreement:
 
 
 def flocks(results: Sequence[Result]) -> list[Flock]:
-    """For each flock with two usable specimens or more."""
+    """Summarise each flock that has two usable specimens or more."""
     members = defaultdict(list)
     for result in results:
         members[result.specimen.flock].append(result)
@@ -79,7 +79,7 @@ def flocks(results: Sequence[Result]) -> list[Flock]:
 
 
 def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[ManualAgreement]:
-    """For the total and each class that has manual counts, over the complete specimens."""
+    """Compare complete specimens with their manual counts, in total and by class."""
     found = []
     for key in (ALL_CLASSES, *classes):
         if paired := [result for result in results if key in result.specimen.manual and result.specimen.complete]:

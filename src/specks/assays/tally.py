@@ -19,6 +19,8 @@ SAME_OBJECT = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Tally:
+    """Which objects of a specimen count."""
+
     fates: tuple[np.ndarray, ...]
     """For each field, the index in `FATES` of each object."""
     counts: np.ndarray
@@ -33,7 +35,7 @@ class Tally:
 
 
 def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
-    """On two edges, what the right or bottom of the frame cuts is left to the field beyond."""
+    """Apply the edge rule and drop repeats. On two edges, what the right or bottom cuts is not counted."""
     fates = [np.full(len(one.objects), COUNTED) for one in specimen.fields]
     if edges == "two":
         for one, own in zip(specimen.fields, fates, strict=True):
@@ -53,7 +55,7 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
 
 
 def imaged_area(specimen: Specimen) -> float | None:
-    """In mm2, of the fields that were read. None unless each has a pixel size."""
+    """Return the examined area in mm2, with overlaps counted once. None unless each field has a pixel size."""
     covering: dict[int, list[Overlap]] = defaultdict(list)
     for overlap in specimen.overlaps:
         covering[overlap.later].append(overlap)
@@ -71,7 +73,7 @@ def imaged_area(specimen: Specimen) -> float | None:
 
 
 def footprint(field: Field, matrix: np.ndarray) -> shapely.Polygon:
-    """The field's frame, moved by a (2, 3) matrix."""
+    """Return the field's frame, moved by a (2, 3) matrix."""
     return shapely.Polygon(_corners(np.array([[0, 0, *field.size]]), matrix)[0])
 
 
@@ -80,7 +82,7 @@ def _corners(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def _same_objects(earlier: Field, later: Field, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices in each field of the objects that both show, paired one to one."""
+    """Match the objects that both fields show, one to one, and return their indices in each."""
     corners = _corners(earlier.objects.boxes, matrix)
     shared = footprint(earlier, matrix).intersection(shapely.box(0, 0, *later.size))
     # A point stands for a small square, so that two clicks on one cell meet.

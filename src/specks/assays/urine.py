@@ -16,11 +16,12 @@ FEWEST_FIELDS = 10
 
 
 def field_area(field_number: float, objective: float) -> float:
-    """In mm2, of what the eyepiece shows."""
+    """Return the area in mm2 that an eyepiece shows."""
     return math.pi * (field_number / objective / 2) ** 2
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+    """Estimate each class per HPF, LPF and microlitre, as the quantities allow."""
     quantities, area = specimen.quantities, imaged_area(specimen)
     depth, concentration = quantities.depth_mm, quantities.concentration
     for_fields = f"per HPF and LPF needs {named(['field_number'])}"

@@ -12,7 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import in_order, share_cores
 from specks.core.progress import Progress
 from specks.core.version import __version__
-from specks.images import ImageFile, ImageReader, find_images
+from specks.images import ImageReader, find_images
 from specks.inference.card import Card
 from specks.inference.cluster import spread
 from specks.inference.engines import choose_engine
@@ -23,7 +23,7 @@ from specks.inference.model import Model
 from specks.inference.pipeline import PipelineOptions
 from specks.inference.results import RunRecord
 from specks.inference.scale_check import scale_advice
-from specks.inference.scanning import Frame, Scanner, Search, by_file
+from specks.inference.scanning import Scanner, Search, by_file
 from specks.inference.tables import Tables
 
 PROBED_IMAGES = 3
@@ -87,10 +87,7 @@ def run_model(
     if not options.centred:
         with suppress(SpecksError):  # the counts are made, and must not be lost to an image that has gone since
             samples = [field.sample for field in probes if os.access(field.sample.path, os.R_OK)]
-            frames = [
-                Frame(ImageFile(s.name, s.path), s.frame, (s.width, s.height), s.pixel_size, s.objects) for s in samples
-            ]
-            advice = scale_advice(scanner.pipeline, frames, reader)
+            advice = scale_advice(scanner.pipeline, samples, reader)
     return RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from specks.core import geometry
+from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.card import MOST_ENLARGEMENT, Card
 from specks.inference.pipeline import Pipeline
-from specks.inference.scanning import Frame
 from specks.inference.tiling import Tile, working_size
 
 ZOOMS = (1 / 4, 1 / 2, 2, 4)
@@ -24,33 +24,33 @@ FAR_OFF = 1.35
 FEWEST_OBJECTS = 4
 
 
-def scale_advice(pipeline: Pipeline, frames: Sequence[Frame], reader: ImageReader) -> str | None:
+def scale_advice(pipeline: Pipeline, samples: Sequence[Sample], reader: ImageReader) -> str | None:
     """At the wrong scale a detector finds little, so the sizes of what it found are not enough: try other scales."""
     finder, card, scale = pipeline.detector, pipeline.detector.card, pipeline.options.scale
-    frames = [frame for frame in frames if not (frame.pixel_size and card.pixel_size)]
-    if not frames:
+    samples = [sample for sample in samples if not (sample.pixel_size and card.pixel_size)]
+    if not samples:
         return None
-    factors = [card.factor(*frame.size, frame.pixel_size, scale) for frame in frames]
+    factors = [card.factor(sample.width, sample.height, sample.pixel_size, scale) for sample in samples]
     cutoffs = card.cutoffs().clip(0.5)
     # A second stage has divided the detector's one class.
-    detected = [replace(f.objects, classes=f.objects.classes.clip(0, len(cutoffs) - 1)) for f in frames]
+    detected = [replace(f.objects, classes=f.objects.classes.clip(0, len(cutoffs) - 1)) for f in samples]
     confident = [objects[objects.scores >= cutoffs[objects.classes]] for objects in detected]
     ratios = np.concatenate([_size_ratios(card, f, factor) for f, factor in zip(confident, factors, strict=True)])
     best_gain, usual_score = 0.0, SURE_SHARE * ((card.validation and card.validation.precision) or 0)
     for zoom in ZOOMS:
         before = after = 0.0
         probed = []
-        for frame, found, factor in zip(frames, confident, factors, strict=True):
+        for sample, found, factor in zip(samples, confident, factors, strict=True):
             if factor * zoom > MOST_ENLARGEMENT:
                 continue
-            tile = _middle(frame.size, factor * zoom)
-            with reader.view(frame.file.path, frame.page) as view:
+            tile = _middle((sample.width, sample.height), factor * zoom)
+            with reader.view_sample(sample) as view:
                 tried = finder.find_in_tile(tile, view.read(tile.region, tile.size), cutoffs.min())
             scores = card.calibration(tried.scores)
             sure = scores >= cutoffs[tried.classes]
             after += scores[sure].sum()
             # A magnified probe covers so little that it may by chance hold none of the objects found already.
-            before += max(_score_in(tile, found), _score_in(_middle(frame.size, factor), found) / 4)
+            before += max(_score_in(tile, found), _score_in(_middle((sample.width, sample.height), factor), found) / 4)
             probed += _size_ratios(card, tried[sure], factor).tolist()
         if len(probed) < FEWEST_OBJECTS or after <= 2 * before or after - before <= best_gain:
             continue

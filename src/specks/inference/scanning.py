@@ -10,24 +10,13 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
-from specks.images import ImageFile, ImageReader, Source
+from specks.images import ImageReader, Source
 from specks.inference.fields import Field
 from specks.inference.jobs import REGION_TILES, Job
 from specks.inference.model import open_model
 from specks.inference.nms import nms
 from specks.inference.ood import BLANK
 from specks.inference.pipeline import Pipeline, PipelineOptions
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """An image as `scale_advice` takes it."""
-
-    file: ImageFile
-    page: int
-    size: tuple[int, int]
-    pixel_size: float | None
-    objects: Objects
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ Row = dict[str, str]
 
 
 def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Return whether the frame cuts each box."""
     return geometry.cut_sides(boxes, size).max(1)
 
 

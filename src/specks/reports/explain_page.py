@@ -20,6 +20,7 @@ SURFACE_SIDE = 150
 
 
 def write_explanation(path: Path, explanation: Explanation, view: View, labels: Sample | None) -> None:
+    """Write the page of `specks explain`."""
     size, objects, attention = explanation.size, explanation.objects, explanation.attention
     found = overlay(view, size, objects)
     pixels = view.read(size=(found.picture.width, found.picture.height))
@@ -39,12 +40,12 @@ def write_explanation(path: Path, explanation: Explanation, view: View, labels: 
 
 
 def _unclassed(shown: Overlay) -> Overlay:
-    """The labels need not have the model's classes, so their colours would mislead."""
+    """Drop the labels' classes, which need not be the model's, so that their colours do not mislead."""
     return replace(shown, paths=((0, "".join(path for _, path in shown.paths)),), names=())
 
 
 def _tinted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """The picture in grey, so that colour means heat alone: blue for none, and red at the peak."""
+    """Draw a heat map over the picture in grey: blue for none, and red at the peak."""
     heat = cv2.resize(heat, pixels.shape[1::-1])
     colours = cv2.applyColorMap((25 + 215 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
     opacity = 0.3 + 0.35 * np.sqrt(heat[..., None])
@@ -60,7 +61,7 @@ def _window(view: View, focus: Focus, box: np.ndarray, label: int) -> tuple[Over
 
 
 def _surface(pixels: np.ndarray, heat: np.ndarray, size: tuple[int, int]) -> EmbeddedImage:
-    """YOLO-GA's figure: the image, lifted and coloured by the attention on it."""
+    """Draw the image as a surface, lifted and coloured by the attention on it, as YOLO-GA's figure does."""
     columns, rows = (max(2, count) for count in fitted(size, SURFACE_SIDE))
     pixels, heat = (cv2.resize(array, (columns, rows), interpolation=cv2.INTER_AREA) for array in (pixels, heat))
     x, y = np.meshgrid(np.linspace(0, size[0], columns), np.linspace(0, size[1], rows))

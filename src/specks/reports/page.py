@@ -14,7 +14,7 @@ from specks.reports.palette import class_colour, class_dashes
 
 
 def write_page(path: Path, template: str, *, title: str, notice: str | None = None, **values: object) -> None:
-    """`notice` is a banner under the title; `values` go to the template."""
+    """Render a template with `values`. `notice` is a banner under the title."""
     text = _environment().get_template(template).render(title=title, notice=notice, **values)
     # A file name need not be valid Unicode.
     path.write_text(text, encoding="utf-8", errors="replace")
@@ -27,7 +27,7 @@ def prepare(template: str) -> None:
 
 
 def number(value: float | None, decimals: int = 0) -> str:
-    """None is a dash: what was not measured is never shown as zero."""
+    """Format a number. None is a dash, so that what was not measured is never shown as zero."""
     return "\N{EN DASH}" if value is None else f"{value:,.{decimals}f}"
 
 

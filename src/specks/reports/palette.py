@@ -21,5 +21,5 @@ def class_colour(index: int) -> str:
 
 
 def class_dashes(index: int) -> str:
-    """An SVG dash pattern, which tells classes apart once the colours have run out."""
+    """Return an SVG dash pattern, which tells classes apart once the colours have run out."""
     return DASHES[index // len(COLOURS) % len(DASHES)]

@@ -31,7 +31,7 @@ class EmbeddedImage:
 
 @dataclass(frozen=True)
 class Overlay:
-    """Paths are SVG path data in the pixels of `picture`."""
+    """A picture and its marks, as SVG path data in its pixels."""
 
     picture: EmbeddedImage
     paths: tuple[tuple[int, str], ...] = ()
@@ -43,7 +43,7 @@ class Overlay:
 
 
 def embed(pixels: np.ndarray) -> EmbeddedImage:
-    """uint8 RGB as a JPEG. Quality gives way on a noisy picture, so that a page's size is bounded."""
+    """Encode uint8 RGB as a JPEG, at a lower quality if it is noisy, so that a page's size is bounded."""
     height, width = pixels.shape[:2]
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     for quality in (85, 70, 50, 30, 15):
@@ -54,7 +54,7 @@ def embed(pixels: np.ndarray) -> EmbeddedImage:
 
 
 def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """`size` scaled so that its longer side is `side`."""
+    """Scale `size` so that its longer side is `side`."""
     scale = side / max(size)
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
@@ -72,7 +72,7 @@ def overlay(
     points: np.ndarray | None = None,
     side: int = 760,
 ) -> Overlay:
-    """The whole image of `size` (width, height), with its first `MOST_DRAWN` objects, ignore regions and points."""
+    """Draw an image of `size` (width, height) with its first `MOST_DRAWN` objects, ignore regions and points."""
     picture = thumbnail(view, size, side)
     scale = np.array([picture.width / size[0], picture.height / size[1]])
     objects = objects[:MOST_DRAWN]
@@ -105,7 +105,7 @@ def crop(
     side: int = 96,
     outline: Sequence[np.ndarray] = (),
 ) -> Overlay:
-    """A square round one object of class `index`, with some of its surroundings. Only that region is read."""
+    """Crop a square round one object of class `index`. Only that region is read."""
     reach = np.minimum(np.ceil(max(1.5 * geometry.extents(box).max(), 24)), size).astype(int)
     corner = np.round(geometry.centres(box) - reach / 2).clip(0, size - reach).astype(int)
     left, top, right, bottom = (int(v) for v in (*corner, *(corner + reach)))

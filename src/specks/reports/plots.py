@@ -38,12 +38,12 @@ def page_style() -> AbstractContextManager[None]:
 
 
 def new_plot(x: str, y: str, size: tuple[float, float] = (3.5, 2.6)) -> Axes:
-    """`x` and `y` label the axes; `size` is in inches."""
+    """Start a plot. `x` and `y` label the axes, and `size` is in inches."""
     return Figure(size).add_subplot(xlabel=x, ylabel=y)
 
 
 def embed_plot(axes: Axes) -> EmbeddedImage:
-    """The figure that holds `axes`, at twice the size that it is shown at, so that it prints sharp."""
+    """Encode the figure that holds `axes` at twice its shown size, so that it prints sharp."""
     figure = axes.figure
     assert isinstance(figure, Figure)
     data = BytesIO()

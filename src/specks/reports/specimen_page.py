@@ -58,6 +58,7 @@ class _Section:
 
 
 def write_specimen_page(path: Path, report: Report, title: str, notice: str | None, progress: Progress) -> None:
+    """Write a report's printable page."""
     source, count = report.source, len(report.results)
     sections, lost = [], []
     for done, (result, sizes) in enumerate(zip(report.results, report.sizes, strict=True)):
@@ -75,7 +76,9 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, sizes, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
         sections.append(section)
-    names = source.classes
+    names, warnings = source.classes, list(report.warnings)
+    if lost:
+        warnings.append(f"These images could not be opened again to be shown: {listed(lost)}.")
     if report.assay == "semen":
         names = tuple(f"{name} (normal heads)" if is_normal(name) else name for name in names)
     write_page(
@@ -89,17 +92,14 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         names=names,
         by_model=source.run is not None,
         sections=sections,
-        warnings=[
-            *report.warnings,
-            *[f"These images could not be opened again to be shown: {listed(lost)}."] * bool(lost),
-        ],
+        warnings=warnings,
         plots=[(one, _plot(one)) for one in report.agreements if one.limits][:PLOTS],
         figure=figure,
     )
 
 
 def _draw(section: _Section, sizes: Mapping[Place, Size], reader: ImageReader, crops: int, overlays: int) -> list[str]:
-    """Fill in the section's pictures. Gives the images that are there, but would not open."""
+    """Fill in the section's pictures, and return the images that are there but would not open."""
     fields, counted = section.result.specimen.fields, section.result.tally
     totals = counted.counts.sum(1)
     whole = [at for at, one in enumerate(fields) if one.failure is None and not one.is_crop]
@@ -129,7 +129,8 @@ def _draw(section: _Section, sizes: Mapping[Place, Size], reader: ImageReader, c
                         shown = crop(view, one.size, objects.boxes[index], label, outline=outline)
                     section.crops[label][at, index] = _Crop(shown, one, float(objects.scores[index]), size)
         except SpecksError:
-            lost += [one.name] * one.sample.path.exists()
+            if one.sample.path.exists():
+                lost.append(one.name)
     return lost
 
 

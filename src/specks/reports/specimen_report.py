@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specks.assays.analysis import Analysis, AssayOptions
 from specks.assays.quantities import option_for
-from specks.assays.sources import Counts, given_options
+from specks.assays.sources import AssayInput, given_options
 from specks.core.version import __version__
 from specks.labels import LabelOptions
 
@@ -49,7 +49,7 @@ def facts(analysis: Analysis, options: AssayOptions, labels: LabelOptions, min_s
     return {name: value for name, value in stated.items() if value}
 
 
-def _source_facts(source: Counts, min_score: float | None) -> dict[str, str]:
+def _source_facts(source: AssayInput, min_score: float | None) -> dict[str, str]:
     if not (run := source.run):
         return {"Counts from": f"labels ({', '.join(source.formats)}), with no model"}
     origin = "stored in the model" if min_score is None else "set by --min-score"

@@ -21,6 +21,7 @@ _FINDINGS = "specimen,image,frame,class,score,x_px,y_px,diameter_px,diameter_mm,
 
 
 def write_tables(folder: Path, report: Report) -> None:
+    """Write a report's CSV tables and report.json."""
     _write(folder / "specimens.csv", _SPECIMENS, _specimens(report))
     if report.assay == "lesion":
         _write(folder / "findings.csv", _FINDINGS, _findings(report))

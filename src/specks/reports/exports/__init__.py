@@ -51,7 +51,7 @@ def _settled(formats: Sequence[str]) -> list[str]:
 
 
 def _write_labels(fields: Sequence[Field], classes: tuple[str, ...], target: str, folder: Path) -> list[str]:
-    """A failed image gets no entry, since an empty one would say that it holds nothing."""
+    """Write a label format. A failed image gets no entry, since an empty one would say that it holds nothing."""
     pages = Counter(one.name for one in fields)
     stacks = [] if "frames" in writer_for(target).holds else [name for name, count in pages.items() if count > 1]
     samples = tuple(one.sample for one in fields if one.failure is None and one.name not in stacks)

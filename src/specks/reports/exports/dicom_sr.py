@@ -65,7 +65,7 @@ def write_reports(run: RunRecord, fields: Sequence[Field], classes: Sequence[str
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Both libraries warn of untidy names by quoting them."""
+    """Silence pydicom and highdicom, whose warnings quote patients' names."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -93,7 +93,7 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
         for number, lesion in enumerate(found, 1)
     ]
     flags = dict.fromkeys(flag for one in read for flag in one.flags)
-    summary = [_code("no findings")] * (not found) + [_code(f"image {flag}") for flag in flags]
+    summary = ([] if found else [_code("no findings")]) + [_code(f"image {flag}") for flag in flags]
     if summary:
         groups.append(
             sr.MeasurementsAndQualitativeEvaluations(
@@ -136,7 +136,7 @@ def _document(run: RunRecord, fields: Sequence[Field], classes: Sequence[str]) -
 
 
 def _header(path: Path) -> pydicom.Dataset:
-    """With the tags that an SR needs, if only empty. De-identified files often lack them, or hold a placeholder."""
+    """Read a header, and add the tags that an SR needs. De-identified files often lack them."""
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     header.decode()  # The report is UTF-8, whatever the image's character set.
     for keyword in _REFERENCES:
@@ -189,7 +189,7 @@ def _finding(
 
 
 def _code(text: str) -> Code:
-    """A code's value holds 16 bytes and its meaning 64, and neither a backslash nor a control character."""
+    """Make a private code. Its value holds 16 bytes, its meaning 64, and neither a backslash nor a control code."""
     meaning = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
     value = text if text == meaning and text.isascii() and len(text) <= 16 else sha256(text.encode()).hexdigest()[:16]
     return Code(value, SCHEME, meaning.encode()[:64].decode(errors="ignore"))

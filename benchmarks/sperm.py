@@ -11,7 +11,7 @@ import json
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,22 +19,20 @@ from pathlib import Path
 import numpy as np
 from ledger import Ledger, processor
 from PIL import Image
-from specks.verbs.heads_train import load_sets
 
 import specks
 from specks.core.measure import Shape
 from specks.core.progress import SILENT
-from specks.evaluation import sperm_scoring as scoring
-from specks.images import Intensity
+from specks.evaluation.sperm_sets import sperm_sets
+from specks.images import ImageReader, Intensity
 from specks.inference.model import BUNDLED, open_model
 from specks.inference.sperm.card import Windowing, read_sperm_card
 from specks.inference.sperm.runtime import open_analyser
 from specks.inference.sperm.shape import shape_features
 from specks.inference.sperm.spots import Spot
-from specks.labels import LabelOptions, splits
+from specks.labels import LabelOptions, load, splits
 from specks.metrics.classification import score_classes
 from specks.metrics.outlines import dice, hausdorff
-from specks.verbs.heads_evaluate import evaluate_heads
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
@@ -70,7 +68,7 @@ def train_bundled(data, models):
 def _trained(model):
     card = read_sperm_card(model)
     size = sum(file.stat().st_size for file in model.folder.iterdir())
-    facts = card.model_dump(include={"seed", "steps", "device"})
+    facts = card.model_dump(include={"seed", "steps"}) | {"device": model.read_record().device}
     return facts | {"parameters": model.card.parameters, "megabytes": size / 1e6}
 
 
@@ -79,20 +77,20 @@ def _model(models, name):
 
 
 def score(name, folder, split, data, models):
-    return asdict(evaluate_heads(_model(models, name), data / folder, split=split).sets[0])
+    result = specks.evaluate(_model(models, name), data / folder, split=split)
+    return {"boxes": result.boxes and asdict(result.overall), "sections": result.section_figures()}
 
 
 @cache
 def _heads(folder, split=None):
-    (part,) = load_sets([folder], LabelOptions(), SILENT, twins=False).values()
+    (part,) = sperm_sets(load(folder), ImageReader())
     return part, part.read(part.dataset.labelled(split), Intensity(), Windowing().window)[0]
 
 
-def _fold_numbers(dataset, seed):
+def _folds(dataset, seed):
     index = {sample.name: number for number, sample in enumerate(dataset.samples)}
     pairs = [[index.get(f"{folder}/image_{number:03}.BMP") for number in pair] for folder, *pair in TWINS]
-    dealt = splits.folds(splits.join_groups(dataset, [pair for pair in pairs if None not in pair]), 5, seed)
-    return {sample.name: number for number, fold in enumerate(dealt) for sample in fold.labelled("test")}
+    return splits.folds(splits.join_groups(dataset, [pair for pair in pairs if None not in pair]), 5, seed)
 
 
 def _restained(examples):
@@ -108,40 +106,34 @@ def _restained(examples):
     return spots
 
 
-@cache
-def _front(data, models):
-    from specks.training.sperm.refit import Front
-
-    examples = _heads(data / "hushem")[1]
-    front = Front.of(_model(models, "study"), examples)
-    return front, front.posed(examples)
-
-
 def folds(variant, changes, seed, data, models):
     """Five folds of hushem. The seed deals the folds and starts the classifiers."""
     from sperm_ablation import unaligned
 
     from specks.training.plan import assign
+    from specks.training.sperm.export import stored_recipe
+    from specks.training.sperm.refit import refit_classifier
 
-    front, posed = _front(data, models)
-    front = replace(front, recipe=assign(front.recipe, changes))
-    part, examples = _heads(data / "hushem")
-    numbers = _fold_numbers(part.dataset, seed)
+    study, (part, examples) = _model(models, "study"), _heads(data / "hushem")
+    recipe, dealt = assign(stored_recipe(study), changes), _folds(part.dataset, seed)
+    numbers = {sample.name: number for number, fold in enumerate(dealt) for sample in fold.labelled("test")}
     fold_of, classes = np.array([numbers[example.sample.name] for example in examples]), part.names
     true = np.array([classes.index(example.name) for example in examples])
     spots = {"as they lie": [example.spot for example in examples], "restained": _restained(examples)}
     answers, opinions = {name: np.zeros_like(true) for name in spots}, np.zeros((2, len(true), len(classes)))
     for fold in range(5):
-        train, test = [posed[index] for index in np.flatnonzero(fold_of != fold)], np.flatnonzero(fold_of == fold)
+        train, test = [examples[index] for index in np.flatnonzero(fold_of != fold)], np.flatnonzero(fold_of == fold)
         if variant in ("no-pose", "resnet18"):
-            classify = unaligned(front, train, classes, 5 * seed + fold, plain=variant == "resnet18")
+            classify = unaligned(study, train, classes, 5 * seed + fold, plain=variant == "resnet18")
             for name, shown in spots.items():
                 answers[name][test] = classify([shown[index] for index in test])
             continue
-        analyser = front.taught(train, classes, 5 * seed + fold)
+        with tempfile.TemporaryDirectory() as folder:
+            refit_classifier(study, dealt[fold], Path(folder, "fold"), seed=5 * seed + fold, recipe=recipe)
+            analyser = _analyser(Path(folder), "fold")
         for name, shown in reversed(spots.items()):
             heads = analyser.analyse([shown[index] for index in test])
-            answers[name][test] = [scoring.answer(head) % (len(classes) + 1) for head in heads]
+            answers[name][test] = [h.probabilities.argmax() if h and not h.reason else len(classes) for h in heads]
         for index, head in zip(test, heads, strict=True):
             if head:
                 opinions[:, index] = head.logs[:-1], analyser.shapes.logs(shape_features(head.outline, head.measures))
@@ -149,16 +141,17 @@ def folds(variant, changes, seed, data, models):
     result["by fold"] = [float((answers["as they lie"] == true)[fold_of == fold].mean()) for fold in range(5)]
     if opinions.any():
         result["network alone"], result["outline alone"] = (opinions.argmax(2) == true).sum(1).tolist()
-    return result | {"changes": changes, "device": front.hardware.name}
+    return result | {"changes": changes}
 
 
 def plain_on_split(data, models):
     """The plain ResNet-18 on the paper's split."""
     from sperm_ablation import unaligned
 
-    (front, posed), classes = _front(data, models), _heads(data / "hushem")[0].names
-    train, test = ([example for example in posed if example.sample.split == split] for split in ("train", "test"))
-    answers = unaligned(front, train, classes, 0, plain=True)([example.spot for example in test])
+    study, (part, examples) = _model(models, "study"), _heads(data / "hushem")
+    classes = part.names
+    train, test = ([example for example in examples if example.sample.split == split] for split in ("train", "test"))
+    answers = unaligned(study, train, classes, 0, plain=True)([example.spot for example in test])
     return asdict(score_classes([classes.index(example.name) for example in test], answers, len(classes)))
 
 
@@ -184,9 +177,9 @@ def sam_outlines(data, models):
     """SAM as it comes, and both models, on the same 128 of sperm-seg's validation heads."""
     import torch
 
-    from specks.training.sperm import material, sam
+    from specks.training.sperm import sam, training_sets
 
-    examples = material.some([e for e in _heads(data / "sperm-seg", "val")[1] if not e.cut], 128)
+    examples = training_sets.some([e for e in _heads(data / "sperm-seg", "val")[1] if not e.cut], 128)
     saved = models / "sam-answers.npz"
     if not saved.exists():
         teacher, tiles = (

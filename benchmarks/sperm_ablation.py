@@ -4,23 +4,17 @@ import math
 
 import numpy as np
 import torch
-from specks.training.sperm.loop import Length, fit
-from specks.training.sperm.weights import start_classifier
-from torch import nn
-from torch.nn import functional
 
-from specks.core.progress import SILENT
-from specks.inference.sperm.spots import Window
-from specks.labels import sperm_names as names
-from specks.nets.sperm.classifier import class_loss
-from specks.nets.sperm.network import build_classifier, standardise
-from specks.nets.sperm.pose import rotated_roi_align
-from specks.nets.trunk import Trunk
+from specks.inference.sperm.card import read_sperm_card
+from specks.training.fit import Length, fit
+from specks.training.hardware import choose_hardware
 from specks.training.plan import Optimiser
+from specks.training.settings import Start
 from specks.training.sperm.crops import restain
+from specks.training.sperm.export import stored_recipe
 from specks.training.sperm.linear_probe import solve
-from specks.training.sperm.tasks import Phase
-from specks.training.task import network_input
+from specks.training.task import Task, network_input
+from specks.training.weights import load_pretrained
 
 STORED, SIDE, SHOWN = 128, 64, 0.5625
 """A crop is kept at 128 px. The network sees the middle 72 at 64 px."""
@@ -40,13 +34,12 @@ class PlainResNet(nn.Module):
     predict = forward
 
 
-def unaligned(front, examples, classes, seed, *, plain):
+def unaligned(model, examples, classes, seed, *, plain):
     """Train as a fold's classifier is trained, at any angle, and return a function from spots to class indices."""
     torch.manual_seed(seed)
-    recipe, hardware = front.recipe, front.hardware
+    recipe, hardware, steps = stored_recipe(model), choose_hardware(None, "auto"), read_sperm_card(model).steps
     network = PlainResNet(len(classes) + 1) if plain else build_classifier(recipe.settings, len(classes))
-    start_classifier(network, front.start, SILENT)
-    network.to(hardware.device, memory_format=torch.channels_last)
+    load_pretrained(network, Start(), SILENT)
 
     def stored(spots):
         crops = np.stack([Window(s.window.centre, max(s.pixels.shape)).cut(s.pixels, STORED, "reflect") for s in spots])
@@ -63,13 +56,20 @@ def unaligned(front, examples, classes, seed, *, plain):
         images = torch.where(chance[:, 5, None, None, None] < 0.5, images, images.flip(2))
         return standardise(restain(images)), allowed[chosen]
 
-    def loss():
-        images, labels = draw()
-        with hardware.autocast():
-            return class_loss(network(images), labels, recipe.smoothing).mean()
+    class Unaligned(Task):
+        def modules(self):
+            network.train().trunk.freeze(self.optimiser.frozen_stride)
+            return [network]
+
+        def batch(self, number):
+            return draw()
+
+        def loss(self, batch):
+            with hardware.autocast():
+                return class_loss(network(batch[0]), batch[1], recipe.smoothing).mean()
 
     optimiser = WHOLE_NETWORK if plain else recipe.classes
-    fit(network, Phase("classes", (network,), loss, optimiser, len(crops)), Length(front.steps), hardware)
+    fit(Unaligned("classes", network, optimiser, hardware), Length(steps["classes"] + steps["together"]))
     if not plain:
         with torch.no_grad():
             drawn = [draw() for _ in range(READOUT_ROWS // recipe.batch)]

@@ -1,6 +1,8 @@
+import inspect
 import subprocess
 import sys
 
+import docstring_parser
 import pytest
 
 import specks
@@ -43,3 +45,16 @@ def test_training_without_its_extra_names_it(run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     code, _, messages = run("train", "data", "--out", tmp_path / "model")
     assert code == 1 and "[train]" in messages
+
+
+@pytest.mark.parametrize("name", [*COMMANDS, "compare", "cross_validate"])
+def test_a_public_function_documents_its_parameters_result_and_an_example(name):
+    function = getattr(specks, name)
+    documented = docstring_parser.parse(function.__doc__)
+    assert {one.arg_name for one in documented.params} == set(inspect.signature(function).parameters)
+    assert documented.returns and ">>>" in function.__doc__
+
+
+def test_help_is_the_functions_own(run):
+    assert "How long the whole command may take" in specks.train.__doc__
+    assert "How long the whole command may take" in " ".join(run("train", "--help")[1].split())

@@ -9,7 +9,7 @@ from typing import Any
 from specks.core.version import __version__
 
 _HOMES = {
-    "compare": "specks.verbs.compare",
+    "compare": "specks.verbs.evaluate",
     "convert": "specks.verbs.convert",
     "cross_validate": "specks.verbs.cross_validate",
     "demo": "specks.verbs.demo",

@@ -1,3 +1,4 @@
+import platform
 import shutil
 import subprocess
 import sys
@@ -62,3 +63,11 @@ def test_openvino_opens_no_network_connection_and_loads_no_telemetry(model, tmp_
     command = [sys.executable, "-c", script, model.folder, save(tmp_path / "a.png", squares([])), tmp_path / "out"]
     subprocess.run(["strace", "-f", "-e", "trace=network,execve", "-o", tmp_path / "trace", *command], check=True)
     assert "AF_INET" not in (tmp_path / "trace").read_text()
+
+
+def test_explain_shows_the_detections_that_predict_gives(model, fields, tmp_path):
+    image = fields / "images" / "field-001.jpg"
+    results = specks.predict(model, image, tmp_path / "results")
+    assert "int8" in results.run.runtime or platform.machine() not in ("x86_64", "AMD64")
+    explained = specks.explain(model, image, tmp_path / "why")
+    assert explained.objects.scores.tolist() == [float(row["score"]) for row in results.objects()] != []

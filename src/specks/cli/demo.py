@@ -1,8 +1,9 @@
 """`specks demo`"""
 
-from pathlib import Path
+from typing import Any
 
 import specks
+from specks.cli.options import command
 from specks.cli.report import show_results
 from specks.cli.terminal import TerminalProgress, show, show_table
 
@@ -15,15 +16,10 @@ With your own images:
   specks report RESULTS --assay faecal --sheet CSV --out DIR   a result for each specimen"""
 
 
-def run(*, out: Path = Path("specks-demo"), overwrite: bool = False) -> None:
-    """Count simulated oocysts, to see what specks does.
-
-    Args:
-        out: The folder for the fields, their counts and the faecal report.
-        overwrite: Replace an earlier demo at --out.
-    """
+@command(specks.demo)
+def run(**options: Any) -> None:
     with TerminalProgress() as progress:
-        demo = specks.demo(out, overwrite=overwrite, progress=progress)
+        demo = specks.demo(**options, progress=progress)
     rows = [[name, demo.found[name], true] for name, true in demo.true.items()]
     show_table(["Field", "Found", "True"], [*rows, ["all", sum(demo.found.values()), sum(demo.true.values())]])
     show_results(demo.report)

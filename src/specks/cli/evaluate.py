@@ -1,94 +1,55 @@
 """`specks evaluate`"""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from cyclopts import Parameter
+import inspect
+from typing import TYPE_CHECKING, Any
 
 import specks
+from specks.cli.options import command
 from specks.cli.terminal import TerminalProgress, say, show, show_json, show_table
 from specks.core.errors import SpecksError
-from specks.labels.options import LabelOptions
-from specks.training.settings import Overrides, Start
+from specks.training.settings import Overrides
 
 if TYPE_CHECKING:
     from specks.evaluation.results import Comparison, Evaluation
 
 
-@dataclass(frozen=True)
-class Folds:
-    folds: int | None = None
-    """Cross-validate: train this many models, and score each image with the one that did not see it."""
-    minutes: float | None = None
-    """For each fold. The default is 5."""
-    steps: int | None = None
-    """Train each fold for this many steps instead."""
-    seed: int = 0
-    """For the folds and for training."""
-    recipe: Literal["planner", "paper"] = "planner"
-    """Train as the planner chooses, or as the architecture's paper did."""
-    from_model: Annotated[str | None, Parameter(name="--from")] = None
-    """Start each fold from this model."""
-    device: Literal["cpu", "cuda", "mps"] | None = None
-    """The default is a GPU, where there is one."""
-    set: tuple[str, ...] = ()
-    """KEY=VALUE for a part of the plan, as in 'specks train'. May be repeated."""
+_TRAINING = ("minutes", "steps", "seed", "recipe", "from_model", "device", "start")
 
 
+@command(specks.evaluate, specks.cross_validate, without=("arch", "overrides"))
 def run(
-    model: str,
-    data: list[Path],
-    /,
     *,
-    split: str | None = None,
     json: bool = False,
-    out: Path | None = None,
     against: str | None = None,
-    min_score: float | None = None,
-    scale: float = 1.0,
-    runtime: Literal["onnx", "openvino", "openvino-int8"] | None = None,
-    overwrite: bool = False,
-    folds: Annotated[Folds, Parameter(name="*", group="Cross-validation")] = Folds(),
-    start: Annotated[Start, Parameter(name="*", group="Cross-validation")] = Start(),
-    labels: Annotated[LabelOptions, Parameter(name="*", group="Reading labels")] = LabelOptions(),
+    folds: int | None = None,
+    set: tuple[str, ...] = (),
+    **options: Any,
 ) -> int:
-    """Score a model against labels.
+    """Evaluate, compare or cross-validate.
 
     Args:
         model: A model's folder or bundled name. Or other labels for the same images. With --folds, an architecture
             such as lite, or a model with a classifier.
-        data: A folder of labelled images, or its label file.
-        split: train, val, test or all. The default is test, or val where there is no test.
         json: Print every figure, and the count of each image, as JSON.
-        out: A folder for the page and the JSON.
         against: A second model or set of labels, to compare with the first in a paired test.
-        min_score: Use this in place of every stored threshold.
-        scale: Resize the images by this as well.
-        runtime: What runs a detector. The default is the one that 'specks predict' takes.
-        overwrite: Replace the evaluation at --out.
+        set: KEY=VALUE for a part of each fold's plan, as in 'specks train'. May be repeated.
     """
     from specks.evaluation.results import Comparison
 
+    model, out, training = options.pop("model"), options["out"], {name: options.pop(name) for name in _TRAINING}
+    defaults = inspect.signature(specks.cross_validate).parameters
     with TerminalProgress() as progress:
-        shared = {
-            "split": split,
-            "out": out,
-            "min_score": min_score,
-            "overwrite": overwrite,
-            "labels": labels,
-            "progress": progress,
-        }
-        if folds.folds is not None:
-            if against or runtime or scale != 1:
+        if folds is not None:
+            if against or options.pop("runtime") or options.pop("scale") != 1:
                 raise SpecksError("--folds takes no --against, --runtime or --scale. Leave them out.")
-            result = specks.cross_validate(model, data, start=start, **_training(folds), **shared)
-        elif (folds, start) != (Folds(), Start()):
+            training |= {"folds": folds, "overrides": Overrides(set=set)}
+            result = specks.cross_validate(model, **options, **training, progress=progress)
+        elif set or any(value != defaults[name].default for name, value in training.items()):
             raise SpecksError("The options for training apply only to a cross-validation. Add --folds 5, or drop them.")
         elif against is not None:
-            result = specks.compare(model, against, data, scale=scale, runtime=runtime, **shared)
+            result = specks.compare(model, against, **options, progress=progress)
         else:
-            result = specks.evaluate(model, data, scale=scale, runtime=runtime, **shared)
+            result = specks.evaluate(model, **options, progress=progress)
     if json:
         show_json(result.to_json())
     elif isinstance(result, Comparison):
@@ -102,12 +63,6 @@ def run(
     if out is not None:
         say(f"Wrote {out}.")
     return 1 if result.failed else 0
-
-
-def _training(folds: Folds) -> dict[str, Any]:
-    return {name: value for name, value in vars(folds).items() if name != "set"} | {
-        "overrides": Overrides(set=folds.set)
-    }
 
 
 def _show_evaluation(result: "Evaluation") -> None:

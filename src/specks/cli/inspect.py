@@ -1,10 +1,9 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import Parameter
-
+import specks
+from specks.cli.options import command
 from specks.cli.terminal import TerminalProgress, say, show, show_json, show_table
-from specks.labels.options import LabelOptions
+from specks.verbs.inspect import PAGE
 
 if TYPE_CHECKING:
     from specks.labels.audit.inspection import Inspection
@@ -12,32 +11,15 @@ if TYPE_CHECKING:
 LISTED = 5
 
 
-def run(
-    data: list[Path],
-    /,
-    *,
-    out: Path | None = None,
-    json: bool = False,
-    overwrite: bool = False,
-    labels: Annotated[LabelOptions, Parameter(name="*")] = LabelOptions(),
-) -> None:
-    """Show what a data set holds and what is wrong with it.
+@command(specks.inspect)
+def run(*, json: bool = False, **options: Any) -> None:
+    """Print the counts and the findings.
 
-    Parameters
-    ----------
-    data
-        A folder of labelled images, or its label file. Several are merged by class name.
-    out
-        A folder for a page with drawn labels, plots and duplicates side by side.
-    json
-        Print everything as JSON.
-    overwrite
-        Replace an earlier inspection in --out.
+    Args:
+        json: Print everything as JSON.
     """
-    from specks.verbs.inspect import PAGE, inspect
-
     with TerminalProgress() as progress:
-        inspection = inspect(data, out, labels, overwrite, progress)
+        inspection, out = specks.inspect(**options, progress=progress), options["out"]
     if json:
         show_json(inspection.to_json())
     else:

@@ -48,9 +48,9 @@ def cross_validate(
         out: A folder for report.html, evaluation.json and the models fold-1, fold-2 and so on.
         folds: Cross-validate: train this many models, and score each image with the one that did not see it.
         split: Deal only the images of train, val or test. The default is all.
-        minutes: For each fold. The default is 5.
+        minutes: With --folds: the minutes for each fold. The default is 5.
         steps: Train each fold for this many steps instead.
-        seed: For the folds and for training.
+        seed: The seed for the folds and for training.
         recipe: planner or paper: train as the planner chooses, or as the architecture's paper did.
         from_model: Start each fold from this model.
         device: cpu, cuda or mps. The default is a GPU, where there is one.
@@ -99,7 +99,7 @@ def cross_validate(
         if front:
             from specks.training.sperm.refit import refit_classifier
 
-            return refit_classifier(front, part, folder, **shared)
+            return refit_classifier(front, part, folder, reader=labels.reader(part), **shared)
         shared |= {"recipe": recipe, "minutes": minutes, "labels": labels, "overrides": overrides}
         return train(part, folder, arch=str(arch), from_model=parent, **shared)
 

@@ -10,6 +10,7 @@ from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions
 
 if TYPE_CHECKING:
+    from specks.inference.pipeline import PipelineOptions
     from specks.inference.results import Results
     from specks.reports.specimen_report import Report
 
@@ -86,7 +87,6 @@ def report(
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
     from specks.reports.specimen_tables import write_tables
-    from specks.verbs.inputs import check_score
 
     sheet, bands, edits, images = (Path(path) if path else None for path in (sheet, bands, edits, images))
     quantities = Quantities(
@@ -101,7 +101,7 @@ def report(
     options = AssayOptions(assay, quantities, sheet, bands, by, edges, keep_repeats)
     labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
-    check_score(min_score)
+    PipelineOptions(min_score=min_score)  # which checks its range
     place, out = source.folder if isinstance(source, Results) else Path(source), Path(out)
     inputs = [Path(path) for path in (place, sheet, bands, labels.edits, images) if path]
     check_destination(out, "report", overwrite=overwrite, inputs=inputs)

@@ -81,7 +81,7 @@ def assess_source(
     bands = read_bands(options.bands, classes) if options.bands else ()
     if not method.in_fields:
         fields = tuple(with_findings(fields if source.run else with_volumes(fields, source.reader)))
-    namer = _namer(source, options, labels)
+    namer = specimen_namer(source, options, labels)
     grouped = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
     specimens, counting = grouped.specimens, replace(source.counting, edges=options.edges, bands=bands)
     if options.finds_repeats:
@@ -129,7 +129,7 @@ def _check_fit(source: AssayInput, assay: str) -> None:
         )
 
 
-def _namer(source: AssayInput, options: AssayOptions, labels: LabelOptions) -> grouping.Namer | None:
+def specimen_namer(source: AssayInput, options: AssayOptions, labels: LabelOptions) -> grouping.Namer | None:
     """Return what names each field's specimen, or None where the sheet alone does."""
     by, by_label = options.by, labels.group_column or labels.group_every
     if by and (by_label or labels.group_pattern):

@@ -1,10 +1,11 @@
 import io
+import shutil
 import socket
 
 import numpy as np
 import pytest
 import tifffile
-from fakes import save, squares
+from fakes import fake_model, save, squares
 from PIL import Image
 
 import specks
@@ -12,7 +13,6 @@ from specks import SpecksError
 from specks.app.gallery import _crop
 from specks.app.usefulness import usefulness
 from specks.core.objects import Objects
-from specks.inference.corrections import find_corrections
 from specks.inference.results import open_results
 from specks.labels.edits.records import ImageState, Item
 
@@ -37,6 +37,9 @@ def test_a_broken_image_is_listed_with_its_reason(bare, square_model, serve):
     client = serve(bare, square_model)
     assert statuses(client)["broken.jpg"][0] == "failed"
     assert "empty" in client.change("broken.jpg", done=True).json()["detail"]
+    client.change(
+        "c.png", *[{key: one[key] for key in BOX} for one in client.read("image", image="c.png")["items"]], done=True
+    )
     assert client.read("specimen", image="a.png", assay="faecal", factor=50)["status"] == "incomplete"
 
 
@@ -49,9 +52,24 @@ def test_the_specimens_result_follows_an_edit_and_equals_the_reports(results, se
     assert result().startswith("300 ")
     client.change("b.png", BOX).raise_for_status()
     assert result().startswith("350 ")
-    report = specks.report(results, "faecal", tmp_path / "report", factor=50, keep_repeats=True)
+    report = specks.report(results, "faecal", tmp_path / "report", factor=50)
     assert report.results[0].rows[0].text == result()
     assert "factor" in client.read("specimen", image="a.png", assay="faecal")["missing"]
+
+
+def test_the_panel_counts_a_repeated_field_once_as_the_report_does(fields, serve, tmp_path):
+    (tmp_path / "ewe").mkdir()
+    for name in ("a.jpg", "b.jpg"):
+        shutil.copy(fields / "images" / "field-001.jpg", tmp_path / "ewe" / name)
+    client = serve(tmp_path / "ewe")
+    client.post("classes", json={"name": "red"})
+    client.change("a.jpg", BOX, done=True)
+    for done in (True, False):
+        client.change("b.jpg", BOX, done=done)
+        panel = client.read("specimen", image="a.jpg", assay="faecal", factor=50)
+        (result,) = specks.report(tmp_path / "ewe", "faecal", tmp_path / f"{done}", factor=50).results
+        assert panel["lines"] == [{"label": "red", "count": 1, "text": result.rows[0].text}]
+        assert panel["status"] == result.status and (result.status == "incomplete") != done
 
 
 def test_two_servers_on_one_file_cannot_overwrite_each_other(labelled, serve):
@@ -101,22 +119,27 @@ def test_a_head_and_its_outline_are_turned_to_point_up(tmp_path, serve):
     assert crop.shapes[0][:2] == pytest.approx([0.5, 0.5 - 15 / crop.side], abs=0.002)
 
 
-def test_the_heads_of_results_keep_their_measures_until_they_are_moved(results, serve):
-    header, *rows = (results / "objects.csv").read_text().splitlines()
-    more = [f"{row},20 20 35 20 35 35,90,{1 - number / 10}" for number, row in enumerate(rows)]
-    (results / "objects.csv").write_text("\n".join([f"{header},outline,direction_deg,p_red", *more]))
-    client = serve(results)
+def test_the_heads_of_results_keep_their_measures_until_they_are_moved(bare, serve, tmp_path, monkeypatch):
+    def stage(view, objects, scale):
+        outlines = [[box[[0, 1, 2, 1, 2, 3]].reshape(3, 2)] for box in objects.boxes]
+        chances = [[len(objects) / 4, 0]] * len(objects)
+        return objects.with_columns(outlines=outlines, directions=[90] * len(objects), probabilities=chances)
+
+    monkeypatch.setattr("specks.inference.pipeline.open_stages", lambda *_: [stage])
+    model = fake_model(tmp_path / "staged", stages=[{"kind": "sperm-pose"}])
+    results = specks.predict(model, bare, tmp_path / "results")
+    client = serve(results.folder)
     least_certain = client.read("gallery")["crops"][0]
     assert (least_certain["image"], least_certain["turn"], len(least_certain["shapes"][0])) == ("c.png", 180, 6)
     own = [{key: item[key] for key in BOX} for item in client.read("image", image="b.png")["items"]]
     client.change("b.png", own[0] | {"label": "green"}, own[1] | {"box": BOX["box"]}).raise_for_status()
-    corrected = [row for row in find_corrections(open_results(results)).objects() if row["image"] == "b.png"]
-    assert [row["direction_deg"] for row in corrected] == ["90", ""]
+    corrected = results.fields().fields[1].objects
+    assert np.nan_to_num(corrected.directions).tolist() == [90, 0] and list(map(len, corrected.outlines)) == [1, 0]
 
 
-def test_a_result_that_a_report_would_not_give_is_called_provisional(bare, square_model, serve):
+def test_the_panel_leaves_out_what_a_report_would(bare, square_model, serve):
     result = serve(bare, square_model).read("specimen", image="a.png", assay="faecal", factor=50)
-    assert (result["status"], result["proposals"], result["lines"][0]["count"]) == ("provisional", 6, 6)
+    assert (result["proposals"], result["counts"]["red"], result["lines"]) == (6, 6, [])
 
 
 def test_contrast_is_set_at_full_depth(tmp_path, serve):
@@ -201,7 +224,7 @@ def test_results_train_offline_and_the_model_is_there_at_the_next_start(
     training = client.settled()["training"]
     assert training["phase"] == "finished" and "random weights" in training["warning"], training
     assert "Images: 2 train, 1 val" in "".join(training["log"])
-    assert "In 7 unfinished images the objects are those of round-1" in find_corrections(open_results(results)).notice
+    assert "In 7 unfinished images the objects are those of round-1" in open_results(results).fields().review
     again = serve(results).read("state")
     assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 0, "current")
 

@@ -3,7 +3,6 @@ import shutil
 from fakes import save, squares
 
 import specks
-from specks.inference.corrections import find_corrections
 from specks.inference.results import open_results
 from specks.labels import LabelOptions, load
 
@@ -99,17 +98,12 @@ def test_corrections_of_results_keep_who_made_each_object(results, serve):
     client = serve(results)
     kept, changed, removed = items(client, "a.png")
     client.change("a.png", kept, changed | {"label": "green"}, removed | {"state": "rejected"}, BOX, done=True)
-    corrections = find_corrections(open_results(results))
-    rows = list(corrections.objects())
-    own = [(row["class"], row["source"], row["reviewed"]) for row in rows if row["image"] == "a.png"]
-    assert own == [("red", "model", "1"), ("green", "person", "1"), ("red", "person", "1")]
-    assert len({row["id"] for row in rows}) == len(rows) == 6
-    assert [(row["count_red"], row["reviewed"]) for row in corrections.images()] == [
-        ("2", "full"),
-        ("2", ""),
-        ("1", ""),
-    ]
-    assert "1 of 3 images in full. Objects: 1 accepted, 1 added, 1 changed, 1 removed." in corrections.notice
+    fields = open_results(results).fields()
+    edited = fields.fields[0]
+    sources = [(item.label, item.source) for item in edited.edits.items if item.is_counted]
+    assert sources == [("red", "model"), ("green", "person"), ("red", "person")] and edited.objects.confirmed.all()
+    assert [(one.objects.counts(2)[0], one.reviewed) for one in fields] == [(2, True), (2, False), (1, False)]
+    assert "1 of 3 images in full. Objects: 1 accepted, 1 added, 1 changed, 1 removed." in fields.review
     assert counts(results) == {"a.png": 3}
 
 
@@ -117,5 +111,5 @@ def test_the_edits_of_one_specimen_do_not_pass_to_another(results, square_model,
     serve(results).change("a.png", BOX)
     save(tmp_path / "other" / "a.png", squares([(90, 90)]))
     other = specks.predict(square_model, tmp_path / "other", tmp_path / "other-results")
-    corrections = find_corrections(other, results / ".specks" / "review.sqlite")
-    assert corrections.passed_over == ("a.png",) and len(list(corrections.objects())) == 1
+    fields = other.fields(edits=results / ".specks" / "review.sqlite")
+    assert "1 images were made on other files" in fields.review and len(fields.fields[0].objects) == 1

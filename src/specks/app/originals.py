@@ -1,6 +1,6 @@
 """What a folder holds before any edit: bare images, a labelled set or results."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -10,7 +10,6 @@ import numpy as np
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, find_images, group_series, settle_depth
-from specks.inference.corrections import Row, row_box, row_key
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
 from specks.labels.edits.items import as_box, to_items
@@ -114,39 +113,18 @@ class ReviewFolder:
         )
 
     def _predicted(self, results: Results) -> Originals:
-        run, card = results.run, results.run.model
-        items = defaultdict(list)
-        for row in results.objects():
-            # As in a report, which counts at the stored thresholds whatever --min-score let into the table.
-            if row["class"] not in card.thresholds or float(row["score"]) >= card.thresholds[row["class"]].score:
-                items[row_key(row)].append(_proposal(row))
-        rows = list(results.images())
-        pages = Counter(row["image"] for row in rows)
-        originals = []
-        for row in rows:
-            name = row["image"]
-            if row["status"] != "ok" or name not in self._paths:
-                originals.append(_failed(name, row["reason"] or "The file is no longer where it was counted."))
+        fields, originals = results.fields(edits=False), []
+        for one in fields:
+            if one.failure or one.name not in self._paths:
+                reason = one.failure or "The file is no longer where it was counted."
+                originals.append(_failed(one.name, reason, one.key[1]))
                 continue
-            frame = int(row["frame"])
-            page = frame if pages[name] > 1 else run.reader.plane or 0
-            picture = ImageState(name, frame, page, int(row["width"]), int(row["height"]), tuple(items[name, frame]))
-            pixel_size = self.options.pixel_size or float(row["pixel_size_um"] or 0) or None
-            flags = tuple(filter(None, row["flags"].split(";")))
-            originals.append(
-                Original(picture, self._paths[name], pixel_size, None, frame > 0 or pages[name] > 1, flags)
-            )
-        classes = dict.fromkeys([*card.classes, *(item.label for own in items.values() for item in own)])
-        return Originals({one.picture.key: one for one in originals}, tuple(classes), run.reader.depth, run.warnings)
-
-
-def detailed(item: Item, cells: Row) -> Item:
-    """With what a second stage says of it in the further columns of objects.csv."""
-    if not (outline := tuple(map(float, cells.get("outline", "").split()))):
-        return item
-    chances = [float(cell) for column, cell in cells.items() if column.startswith("p_") and cell]
-    direction = float(cells["direction_deg"]) if cells.get("direction_deg") else None
-    return replace(item, outline=(outline,), direction=direction, class_score=max(chances, default=0.0))
+            items = to_items(one.objects, fields.classes, (f"r{number}" for number in one.objects.ids), "model")
+            picture = ImageState(*one.key, self.options.plane or one.sample.frame, *one.size, tuple(items))
+            stacked = one.number is not None
+            originals.append(Original(picture, one.sample.path, one.sample.pixel_size, None, stacked, one.flags))
+        run = results.run
+        return Originals({one.picture.key: one for one in originals}, fields.classes, run.reader.depth, run.warnings)
 
 
 def _failed(name: str, reason: str, frame: int = 0) -> Original:
@@ -161,9 +139,3 @@ def _given(sample: Sample, classes: tuple[str, ...]) -> tuple[Item, ...]:
         for n, (name, point) in enumerate(zip(sample.point_classes, sample.points, strict=True))
     ]
     return tuple(marks)
-
-
-def _proposal(row: Row) -> Item:
-    return detailed(
-        Item(f"r{row['id']}", row["class"], row_box(row), "proposed", "model", score=float(row["score"])), row
-    )

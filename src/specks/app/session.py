@@ -7,7 +7,7 @@ from specks.app import answers, trainer
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
 from specks.app.reporter import Reporter
-from specks.app.specimen import Specimens
+from specks.app.specimen import SpecimenPanel
 from specks.app.trainer import Trainer, TrainingState
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
@@ -43,7 +43,7 @@ class SessionState:
 class Session:
     def __init__(self, workspace: Workspace, model: Model | None) -> None:
         self.workspace = workspace
-        self.pixels, self.specimens, self.reporter = Pixels(workspace), Specimens(workspace), Reporter(workspace)
+        self.pixels, self.specimens, self.reporter = Pixels(workspace), SpecimenPanel(workspace), Reporter(workspace)
         self.proposer = Proposer(workspace)
         self.trainer = Trainer(workspace, self.use)
         self.reading_may_begin = Event()

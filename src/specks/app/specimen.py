@@ -1,20 +1,22 @@
-"""The result of the specimen that an image belongs to, from its objects as they stand now."""
+"""The side panel: the result of one specimen, from the same functions as `specks report`."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from threading import Lock
+from typing import TYPE_CHECKING, Any
 
 from specks.app.workspace import Workspace
 from specks.assays.quantities import AssayName, Quantities
-from specks.assays.specimens import Field, Specimen
-from specks.core import geometry
-from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.core.objects import Objects
-from specks.labels.edits.records import ImageState, Key
+from specks.labels.edits.records import Key, printable
+
+if TYPE_CHECKING:
+    from specks.assays.results import Result
+    from specks.assays.specimens import Specimen
 
 
 @dataclass(frozen=True)
-class Line:
+class ResultLine:
     label: str
     count: int | None
     text: str
@@ -26,11 +28,10 @@ class SpecimenResult:
     images: int
     finished: int
     counts: dict[str, int]
-    """Of boxes, with the proposals among them."""
+    """The boxes of each class, with the proposals among them."""
     proposals: int
-    lines: tuple[Line, ...] = ()
+    lines: tuple[ResultLine, ...] = ()
     status: str = ""
-    """As in a report, or `provisional` where it counts what a report of labels would leave out."""
     working: str = ""
     cautions: tuple[str, ...] = ()
     """What casts doubt on the number."""
@@ -39,14 +40,13 @@ class SpecimenResult:
     """What the assay needs before it can give a number."""
 
 
-class Specimens:
-    """Each folder that directly holds images is one, as in a report with no sheet."""
-
+class SpecimenPanel:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._fields: dict[Key, tuple[object, Field]] = {}
+        self._workspace, self._lock = workspace, Lock()
+        self._searched: dict[str, tuple[object, Specimen]] = {}
 
     def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
+        """Count the boxes in the folder that holds an image, and with `assay` assess the image's specimen."""
         workspace, folder = self._workspace, key[0].rpartition("/")[0]
         workspace.wait()
         workspace.original(key)
@@ -58,46 +58,45 @@ class Specimens:
             counts[name] += sums.count
             proposals += sums.proposals
         name = folder or workspace.opened.folder.resolve().name
-        facts = name, len(pictures), sum(picture.done for picture in pictures), counts, proposals
+        boxes = SpecimenResult(name, len(pictures), sum(picture.done for picture in pictures), counts, proposals)
         if assay is None:
-            return SpecimenResult(*facts)
-        from specks.assays.methods import assess  # It loads SciPy, which the first view must not wait for.
-
+            return boxes
         try:
-            fields = tuple(self._field(picture, classes) for picture in pictures)
-            result = assess(assay, Specimen(name, fields, quantities), classes)
+            with self._lock:
+                result = self._assess(key, assay, quantities)
         except SpecksError as error:
-            return SpecimenResult(*facts, missing=str(error))
-        cautions = [note.text for note in result.notes if note.flag]
-        notes = tuple(note.text for note in result.notes if not note.flag)
-        unfinished = proposals or any(picture.revision and not picture.is_complete for picture in pictures)
-        status = "provisional" if result.status == "ok" and unfinished and not workspace.run else result.status
-        if any(workspace.originals.by_key[picture.key].stacked for picture in pictures):
-            cautions.insert(0, "Boxes are counted slice by slice here. A report of lesions joins those of one finding.")
-        lines = tuple(Line(row.name, row.count, row.text) for row in result.rows)
-        return SpecimenResult(*facts, lines, status, result.working, tuple(cautions), notes)
-
-    def _field(self, picture: ImageState, classes: list[str]) -> Field:
-        workspace = self._workspace
-        original = workspace.originals.by_key[picture.key]
-        pixel_size = workspace.pixel_size(original)
-        state = picture.revision, pixel_size, classes
-        if (known := self._fields.get(picture.key)) and known[0] == state:
-            return known[1]
-        counted = [item for item in picture.items if item.is_counted]
-        points = [item for item in picture.items if item.kind == "point" and item.is_label]
-        sample = Sample(
-            picture.image,
-            original.path or Path(picture.image),
-            picture.width,
-            picture.height,
-            Objects.of([item.box for item in counted], [classes.index(item.label) for item in counted]),
-            points=geometry.centres(Objects.of([item.box for item in points]).boxes),
-            point_classes=tuple(item.label for item in points),
-            pixel_size=pixel_size,
+            return replace(boxes, missing=str(error))
+        return replace(
+            boxes,
+            name=result.specimen.name,
+            lines=tuple(ResultLine(row.name, row.count, row.text) for row in result.rows),
+            status=result.status,
+            working=result.working,
+            cautions=tuple(note.text for note in result.notes if note.flag),
+            notes=tuple(note.text for note in result.notes if not note.flag),
         )
-        is_counted = picture.is_complete or picture.revision or workspace.run
-        failure = original.failure or (None if is_counted else "Nothing has been marked in it yet.")
-        field = Field.of(sample, classes, failure=failure, flags=original.flags, reviewed=picture.done)
-        self._fields[picture.key] = state, field
-        return field
+
+    def _assess(self, key: Key, assay: AssayName, quantities: Quantities) -> "Result":
+        # These load SciPy, which the first view must not wait for.
+        from specks.assays import analysis, grouping, sources
+
+        labels = self._workspace.report_options
+        source = sources.read_counts(self._workspace.opened.folder, labels, None, None)
+        namer = grouping.by_place("folder", source.root, source.class_folders)
+        names = {namer(field) for field in source if printable(field.name) == key[0]}
+        if not (fields := tuple(field for field in source if namer(field) in names)):
+            raise SpecksError("This image is in no specimen.")
+        options = analysis.AssayOptions(assay, quantities)
+        return analysis.assess_source(replace(source, fields=fields), options, labels, search=self._search)[0][0]
+
+    def _search(self, specimens: Sequence["Specimen"], *arguments: Any) -> list["Specimen"]:
+        """Find overlapping fields, once for each set of images: an edit cannot change what the pixels show."""
+        from specks.assays.overlaps import with_overlaps
+
+        found = []
+        for one in specimens:
+            images = [(field.key, field.failure, field.examined_wkt) for field in one.fields]
+            if self._searched.get(one.name, (None,))[0] != images:
+                self._searched[one.name] = images, with_overlaps([one], *arguments)[0]
+            found.append(replace(self._searched[one.name][1], fields=one.fields, quantities=one.quantities))
+        return found

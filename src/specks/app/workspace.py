@@ -8,7 +8,6 @@ from specks.app.originals import Original, ReviewFolder
 from specks.app.tally import ClassCounts
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
-from specks.inference.corrections import run_stamp
 from specks.labels import LabelOptions
 from specks.labels.edits.changes import Change, Conflict, changed, proposed
 from specks.labels.edits.records import ImageState, Item, Key, Settings, digest
@@ -27,7 +26,7 @@ class Workspace:
 
     def __init__(self, opened: ReviewFolder, store: Store) -> None:
         self.opened, self.store = opened, store
-        self.run = run_stamp(opened.results) if opened.results else None
+        self.run = opened.results.stamp if opened.results else None
         self.originals = opened.listed()
         self.pictures = {key: original.picture for key, original in self.originals.by_key.items()}
         self.settings = store.settings()

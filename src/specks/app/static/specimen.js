@@ -13,7 +13,6 @@ const IN_WORDS = { pixel_size_um: "the pixel size (press M)", faeces_g: "the mas
 const STATUSES = {
   incomplete: "Incomplete: not every image is counted.",
   doubtful: "Doubtful: see below.",
-  provisional: "Provisional. A report of this folder leaves out proposals and unfinished images.",
 };
 
 const form = $("#quantities");

@@ -60,8 +60,6 @@ class Item:
         """Whether a person changed its box or outline, so that what a model measured no longer holds."""
         return bool(self.drawn) or (self.first is not None and self.first[1] != self.box)
 
-    moved = reshaped
-
     @property
     def current_outline(self) -> Outline:
         return self.drawn if self.reshaped else self.outline

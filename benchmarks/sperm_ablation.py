@@ -4,8 +4,17 @@ import math
 
 import numpy as np
 import torch
+from torch import nn
+from torch.nn import functional
 
+from specks.core.progress import SILENT
 from specks.inference.sperm.card import read_sperm_card
+from specks.inference.sperm.spots import Window
+from specks.labels import sperm_names as names
+from specks.nets.sperm.classifier import class_loss
+from specks.nets.sperm.network import build_classifier, standardise
+from specks.nets.sperm.pose import rotated_roi_align
+from specks.nets.trunk import Trunk
 from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware
 from specks.training.plan import Optimiser

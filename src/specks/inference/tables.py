@@ -173,11 +173,14 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
         table = [[float(row.get(column) or "nan") for column in columns] for row in rows]
         return np.reshape(table, (len(rows), len(columns)))
 
+    found = numbers("x_min", "y_min", "x_max", "y_max", "score")
+    if not np.isfinite(found).all():
+        raise ValueError("a box or a score is not a number")
     pieces = (filter(None, row.get("outline", "").split(";")) for row in rows)
     return Objects.of(
-        [[float(row[column]) for column in ("x_min", "y_min", "x_max", "y_max")] for row in rows],
+        found[:, :4],
         [classes.index(row["class"]) for row in rows],
-        [float(row["score"]) for row in rows],
+        found[:, 4],
         [[np.array(piece.split(), float).reshape(-1, 2) for piece in outline] for outline in pieces],
         probabilities=numbers(*(f"p_{name}" for name in classes if rows and f"p_{name}" in rows[0])),
         directions=numbers("direction_deg")[:, 0],

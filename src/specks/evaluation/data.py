@@ -34,7 +34,7 @@ def prepare_data(
     if isinstance(data, Dataset):
         dataset = data
     else:
-        dataset = load_mixed(data, labels) if mixed else load(data, labels)
+        dataset = load(data, labels, mixed=mixed)
         say_notes(dataset.notes, progress)
         dataset, copies = group_copies(dataset, labels, progress)
     if seed is None:
@@ -47,11 +47,6 @@ def prepare_data(
     dataset = with_splits(dataset, seed, test=_wants_test(dataset))
     say_notes(quick_checks(dataset, copies), progress)
     return dataset
-
-
-def load_mixed(data: Sequence[Path], labels: LabelOptions) -> Dataset:
-    """Load folders of which some may be class folders."""
-    return load(data, labels, mixed=True)
 
 
 def group_copies(dataset: Dataset, labels: LabelOptions, progress: Progress) -> tuple[Dataset, list[Duplicate]]:

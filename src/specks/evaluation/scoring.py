@@ -105,7 +105,7 @@ def score(
         }
         own_reader = reader.under(source.model.card.intensity) if source.model else reader
         seen, flattered = dict.fromkeys(samples), list[str]()
-        if source.record and not options.classifier_only:
+        if source.record:
             seen = leaks.find_seen(samples, known, source.record, own_reader)
             flattered = leaks.leak_warnings(source.name if len(sources) > 1 else "The model", boxes, seen, known)
         facts, curve = _facts(source, data, options), source.record.curve if source.record else ()

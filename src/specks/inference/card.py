@@ -25,13 +25,13 @@ class Framing(Stored):
     scale: Annotated[float, Field(gt=0, le=MOST_ENLARGEMENT)]
     """Working pixels for each pixel of a training image."""
     pixel_size: PositiveFloat | None = None
-    """Micrometres a pixel of the training images."""
+    """Micrometres per pixel of the training images."""
     long_side: Annotated[int, Field(ge=32, le=4096)] | None = None
     """If set, every image is resized to this longer side instead, as the papers do."""
     intensity: Intensity = Intensity()
 
     def factor(self, width: int, height: int, pixel_size: float | None, zoom: float = 1.0) -> float:
-        """Working pixels for each pixel of this image."""
+        """Return the working pixels for each pixel of an image of this size."""
         if self.long_side:
             factor = zoom * self.long_side / max(width, height)
         else:

@@ -1,4 +1,4 @@
-"""From many candidate boxes to one box an object."""
+"""Non-maximum suppression and box voting."""
 
 from collections.abc import Iterator
 
@@ -34,7 +34,7 @@ def nms_clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float
 
 
 def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Objects:
-    """The objects that reach `floor`, from a network's output. Each is the same whatever the floor."""
+    """Reduce a network's candidates to the objects that reach `floor`. Each is the same whatever the floor."""
     top = np.ascontiguousarray(scores.T).max(0)
     chosen = np.flatnonzero(top >= VOTE_SHARE * floor)
     chosen = chosen[(boxes[chosen, 2:] > boxes[chosen, :2]).all(1)]
@@ -48,5 +48,5 @@ def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: fl
 
 
 def nms(objects: Objects, iou: float) -> np.ndarray:
-    """The index of the best among boxes that show one object, for each object, best first."""
+    """Return the indices of the objects that survive suppression, best first."""
     return np.array([best for best, _ in nms_clusters(objects.boxes, objects.scores, iou, 0)], int)

@@ -15,13 +15,14 @@ _HASHED_BYTES = 1 << 22
 
 _SIDE = 64
 _RIM = 16
-"""Of 256. A frame or number that a camera burns into the rim would make all its sparse fields alike."""
+"""The border that is cut from a 256 px thumbnail. A frame or number that a camera burns in would make all its
+sparse fields alike."""
 _WAVES = np.array([(u, v) for u in range(6, 22) for v in range(6, 22) if (u + v) % 2]).T
 """Half of a middle band of the cosine transform. Slower waves are the lamp's; faster ones are lost in resizing."""
 _FLAT = 0.5
 """A picture whose waves are weaker than this shows nothing by which to know it."""
 MOST_DIFFERENT = 14
-"""Of the 128 bits. Unrelated pictures differ in about 64."""
+"""The largest Hamming distance between copies. Unrelated pictures differ in about 64 of the 128 bits."""
 
 PerceptualHash = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
@@ -50,7 +51,7 @@ class Record(Stored):
     """For train and val, 128 bits an image that survive re-saving and resizing. No picture can be drawn from so few."""
 
     def after(self, parent: "Record") -> Self:
-        """A model that went on from another has seen that one's images too."""
+        """Add the images of the model that training started from."""
 
         def united(own: dict[str, tuple[str, ...]], older: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
             return own | {
@@ -65,7 +66,7 @@ class Record(Stored):
 
 
 def fingerprint(sample: Sample) -> str:
-    """The same for a picture wherever its file is moved. A large file is known by its start and its length."""
+    """Hash an image's content, whatever its path. Of a large file, only the start and the length count."""
     with sample.path.open("rb") as file:
         digest = blake2b(file.read(_HASHED_BYTES), digest_size=8)
     digest.update(f"{sample.path.stat().st_size}:{sample.frame}".encode())
@@ -73,22 +74,23 @@ def fingerprint(sample: Sample) -> str:
 
 
 def fingerprints(samples: Iterable[Sample]) -> tuple[str, ...]:
+    """Return the sorted fingerprints of the samples."""
     return tuple(sorted(map(fingerprint, samples)))
 
 
 def perceptual_hashes(pictures: Iterable[np.ndarray]) -> tuple[str, ...]:
-    """Of (H, W, 3) uint8 pictures at any size. Blank ones have none."""
+    """Hash (H, W, 3) uint8 pictures of any size. Blank ones get no hash."""
     return tuple(sorted(bits.tobytes().hex() for pixels in pictures for bits in _bits([_thumbnail(pixels)])))
 
 
 class HashIndex:
-    """Tells whether a picture is one of those with these perceptual_hashes, also turned or mirrored."""
+    """Tells whether a picture is one of those with these perceptual hashes, also turned or mirrored."""
 
     def __init__(self, known: Sequence[str]) -> None:
         self._known = np.frombuffer(bytes.fromhex("".join(known)), np.uint64).reshape(-1, 1, 2)
 
     def distance(self, pixels: np.ndarray) -> int:
-        """The bits in which the nearest one differs."""
+        """Return the Hamming distance to the nearest known hash."""
         grey = _thumbnail(pixels)
         poses = _bits([np.rot90(side, turns) for side in (grey, grey.T) for turns in range(4)]).view(np.uint64)
         return int(np.bitwise_count(self._known ^ poses).sum(2).min(initial=128))
@@ -105,6 +107,6 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
 
 
 def _bits(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
-    """(N, 16) uint8, for those that are not flat."""
+    """Return the (N, 16) uint8 hashes of the thumbnails that are not flat."""
     waves = np.array([cv2.dct(np.ascontiguousarray(grey))[_WAVES[0], _WAVES[1]] for grey in thumbnails])
     return np.packbits(waves[np.median(np.abs(waves), 1) >= _FLAT] > 0, 1)

@@ -14,11 +14,11 @@ WHOLE_ENOUGH = 0.5
 """An object of which a crop shows less than this becomes an ignore region."""
 _LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
-_BEND_CELL, _BEND_PIXELS = 48, 2.5
+_ELASTIC_CELL, _ELASTIC_PIXELS = 48, 2.5
 
 
 def random_affine(augment: Augment, rng: np.random.Generator) -> np.ndarray:
-    """A 2 x 2 matrix that turns, flips and scales."""
+    """Draw a 2 x 2 matrix that turns, flips and scales."""
     mirror, flip, transpose, turn, angle, zoom, stretch = rng.uniform(-1, 1, 7).tolist()
     angle *= math.radians(augment.rotation) * (abs(turn) < augment.rotated)
     zoom, stretch = 1 + zoom * augment.zoom, 1 + stretch * augment.stretch
@@ -32,7 +32,7 @@ def random_affine(augment: Augment, rng: np.random.Generator) -> np.ndarray:
 def affine_crop(
     image: TrainingImage, matrix: np.ndarray, source: np.ndarray, target: np.ndarray, size: tuple[int, int]
 ) -> TrainingImage:
-    """The window of `size` in which the image's point `source` falls at `target` after `matrix`."""
+    """Warp out the window of `size` in which the image's point `source` falls at `target` after `matrix`."""
     # Only the part that is needed goes to OpenCV, whose warp is limited to 32,767 px.
     reach = (math.hypot(*size) + math.dist(target, (size[0] / 2, size[1] / 2))) / np.hypot(*matrix).min()
     height, width = image.pixels.shape[:2]
@@ -42,7 +42,7 @@ def affine_crop(
     centred = shift + matrix @ (left + 0.5, top + 0.5) - 0.5  # OpenCV counts from the first pixel's centre
     pixels = cv2.warpAffine(part, np.column_stack([matrix, centred]), size, borderValue=(FILL, FILL, FILL))
 
-    # A turned box is that of the object's rim. The box of its corners would grow by up to 41%.
+    # A turned box is that of the object's hull. The box of its corners would grow by up to 41%.
     near = ((image.boxes[:, :2] < source + reach) & (image.boxes[:, 2:] > source - reach)).all(1)
     hulls = matrix @ image.hulls_of(near) + shift[:, None]
     boxes = np.concatenate([hulls.min(2), hulls.max(2)], 1)
@@ -59,9 +59,11 @@ def affine_crop(
 
 
 def elastic_deform(image: TrainingImage, rng: np.random.Generator) -> TrainingImage:
-    """Elastic deformation: random shifts on a coarse grid, smoothed. Each side of a box follows its midpoint."""
+    """Deform a crop by smoothed random shifts on a coarse grid. Each side of a box follows its midpoint."""
     height, width = image.pixels.shape[:2]
-    grid = rng.normal(0, _BEND_PIXELS, (height // _BEND_CELL + 2, width // _BEND_CELL + 2, 2)).astype(np.float32)
+    grid = rng.normal(0, _ELASTIC_PIXELS, (height // _ELASTIC_CELL + 2, width // _ELASTIC_CELL + 2, 2)).astype(
+        np.float32
+    )
     field = cv2.resize(grid, (width, height), interpolation=cv2.INTER_CUBIC)
     x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
     pixels = cv2.remap(
@@ -79,7 +81,7 @@ def elastic_deform(image: TrainingImage, rng: np.random.Generator) -> TrainingIm
 
 
 def recolour(pixels: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
-    """Brightness, contrast, saturation and hue as one affine map of RGB, then noise."""
+    """Jitter brightness, contrast, saturation and hue by one affine map of RGB, then add noise."""
     brightness, contrast, saturation, hue = rng.uniform(-1, 1, 4).tolist()
     brightness, contrast = 1 + brightness * augment.brightness, 1 + contrast * augment.contrast
     angle = 2 * math.pi * hue * augment.hue

@@ -11,17 +11,19 @@ from specks.inference.runtime import Network
 from specks.training.images import TrainingImage
 
 SEARCH_EVERY = 8
-"""In steps."""
+"""The steps between two searches."""
 SEARCH_FROM = 0.15
-"""As a share of the run. Before it, everything scores alike."""
+"""The share of the run before the first search. Until then, everything scores alike."""
 SEARCHED_BATCHES = 2.6
 """A search looks at as many pixels as this many batches have, which adds about a tenth to the time."""
 KEPT = 8
-"""For each image, from its latest search."""
+"""The hard negatives kept for each image, from its latest search."""
 _CANDIDATES, _APART_IOU, _FLOOR = 300, 0.2, 0.1
 
 
 class HardNegatives:
+    """A table of recent false positives, renewed one image at a time."""
+
     def __init__(self, images: Sequence[TrainingImage], batch_pixels: int) -> None:
         self._images, self._side = images, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
         self.table = np.zeros((len(images), KEPT, 3))
@@ -48,7 +50,7 @@ class HardNegatives:
         self.table[index] = np.pad(rows, ((0, KEPT - len(rows)), (0, 0)))
 
     def draw(self, rng: np.random.Generator) -> tuple[TrainingImage, np.ndarray] | None:
-        """An image and a point in it, by the square of its score. None until a search has found one."""
+        """Draw an image and a point in it, weighted by its squared score. None until a search has found one."""
         odds = np.cumsum(self.table[..., 2] ** 2)
         if not odds[-1]:
             return None

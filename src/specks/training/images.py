@@ -36,13 +36,13 @@ class TrainingImage:
     """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
 
     def hulls_of(self, which: np.ndarray) -> np.ndarray:
-        """Points (n, 2, K) round the chosen objects, in pixels."""
+        """Return points (n, 2, K) round the chosen objects, in pixels."""
         boxes, hulls = self.boxes[which], _CIRCLE if self.hulls is None else self.hulls[which]
         return geometry.centres(boxes)[..., None] + geometry.extents(boxes)[..., None] / 2 * hulls
 
 
 def hull_points(outline: Sequence[np.ndarray]) -> np.ndarray:
-    """The outline's outermost points (2, K), where its box runs from -1 to 1. With no outline, a circle's."""
+    """Return an outline's outermost points (2, K), where its box runs from -1 to 1, or else a circle's."""
     points = np.concatenate([*outline, np.empty((0, 2))])
     if not len(points) or not np.ptp(points, 0).all():
         return _CIRCLE
@@ -58,7 +58,7 @@ def load_images(
     scratch: Path,
     progress: Progress,
 ) -> list[TrainingImage | SpecksError]:
-    """An image for each sample, or why there is none. Points become ignore regions of `point_size`."""
+    """Decode each sample, or give its error. Points become ignore regions of `point_size`."""
     sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
     offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
     store: np.ndarray

@@ -14,7 +14,8 @@ class Muon(torch.optim.Optimizer):
     """Momentum whose matrix is made orthogonal before it is applied (Jordan et al. 2024), scaled to AdamW's size.
 
     Rare directions then learn as fast as common ones, which matters most in a run of few steps. Blocks of at
-    most `rows` rows are treated apart, or a wide layer would cost more here than in the network.
+    most `rows` rows are treated apart, or a wide layer would cost more here than in the network. torch's and
+    timm's versions iterate on whole matrices in bfloat16, which takes twenty times as long on a CPU without it.
     """
 
     def __init__(self, groups: list[dict[str, Any]], momentum: float, rows: int) -> None:

@@ -20,25 +20,25 @@ class Augment(Stored):
 
     mirror: bool = True
     flip: bool = True
-    """Upside down."""
+    """Whether crops may be turned upside down."""
     transpose: bool = True
     rotation: Annotated[float, Field(ge=0, le=180)] = 0
-    """Degrees."""
+    """The largest angle, in degrees."""
     rotated: Share = 1
     """The share of crops that `rotation` turns."""
     zoom: Annotated[float, Field(ge=0, lt=1)] = 0.15
     stretch: Annotated[float, Field(ge=0, lt=1)] = 0
     shift: Share = 0
-    """Of a whole image, as a share of its side. Crops are placed at random anyway."""
+    """The shift of a whole image, as a share of its side. Crops are placed at random anyway."""
     mosaic: Share = 0
     """The share of crops that are pieced together from four images."""
     elastic: Share = 0
-    """The share of crops that are bent smoothly."""
+    """The share of crops that get an elastic deformation."""
     brightness: Share = 0.15
     contrast: Share = 0.2
     saturation: Share = 0.2
     hue: Share = 0.02
-    """Of a full turn."""
+    """The shift of hue, as a share of a full turn."""
     noise: Share = 0
     """The deviation of added noise, as a share of white."""
 
@@ -47,6 +47,8 @@ PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, brightness=0,
 
 
 class Optimiser(Stored):
+    """The optimiser and its schedule."""
+
     kind: Literal["muon", "adamw", "adam", "sgd"] = "muon"
     rate: Annotated[float, Field(gt=0, le=1)] = 4e-3
     trunk_share: Share = 1
@@ -57,7 +59,7 @@ class Optimiser(Stored):
     """The most rows that Muon makes orthogonal together."""
     schedule: Literal["cosine", "linear", "steps"] = "cosine"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
-    """As a share of the run."""
+    """The share of the run over which the rate rises."""
     frozen_stride: Annotated[int, Field(ge=0)] = 0
     """The trunk's layers up to this stride do not learn, which shortens a step."""
     settled: Share = 0
@@ -65,6 +67,8 @@ class Optimiser(Stored):
 
 
 class Plan(Framing):
+    """The settings of a detector's training. `--set` reaches each by its dotted path."""
+
     arch: str
     network: dict[str, Any]
     """The fields of the architecture's own settings."""
@@ -73,7 +77,7 @@ class Plan(Framing):
     on_objects: Share = 0.75
     """The share of crops that are placed on an object. The rest fall anywhere, empty images included."""
     on_decoys: Share = 0
-    """The share of crops that are placed where the network has lately raised a false alarm, before `on_objects`."""
+    """The share of crops that are placed on hard negatives (recent false positives), before `on_objects`."""
     wide_every: Annotated[int, Field(ge=0)] = 0
     """One step in so many takes a quarter as many crops, of twice the side and mostly background. 0 for none."""
     balance: Share = 0.7

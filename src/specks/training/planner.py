@@ -28,20 +28,20 @@ TINY_SIZE = 24
 """Under this median size an object has no top or bottom, and its box is nearly the same at any angle."""
 FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
 SPARSE_OBJECTS = 0.1
-"""In a crop that falls anywhere. With fewer, most of the background would hardly be seen."""
+"""With fewer objects in a random crop, most of the background would hardly be seen."""
 VAST_CROPS = 32
-"""In an image. With more, some of its parts would hardly be seen."""
+"""With more crops in an image, some of its parts would hardly be seen."""
 FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
 FOR_VAST = {"on_decoys": 0.05}
 SETTLED_SHARE = 0.3
 """A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
 statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
 OTHER_TRUNK_SHARE = 0.3
-"""Of the rate. The default trunk is small and needs all of it, but a larger one then loses what ImageNet taught it."""
+"""The share of the learning rate for a trunk other than the default, which would lose its pretraining at the full."""
 MOSAIC_SHARE = 0.8
 LEAST_CELLS = 8
-"""Across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image is so unfamiliar
-that a pretrained trunk's activations run away."""
+"""The fewest cells across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image
+is so unfamiliar that a pretrained trunk's activations run away."""
 
 
 def make_plan(
@@ -55,7 +55,7 @@ def make_plan(
     parent: Plan | None,
     pretrained: bool = True,
 ) -> Plan:
-    """`parent` is the plan of the model that training goes on from, whose network and intensity rule are kept."""
+    """Choose every setting. The network and intensity rule of `parent`, the starting model's plan, are kept."""
     if recipe not in ("planner", "paper"):
         raise SpecksError(f"--recipe is planner or paper, not {recipe!r}.")
     family = architecture(arch)
@@ -111,7 +111,7 @@ def make_plan(
 
 
 def working_objects(samples: Sequence[Sample], framing: Framing) -> Objects:
-    """All labels, at the size that the network sees them."""
+    """Return all labels in working pixels."""
     return Objects.join(
         [
             Objects.of(s.objects.boxes * framing.factor(s.width, s.height, s.pixel_size), s.objects.classes)
@@ -131,7 +131,7 @@ def choose_scale(objects: Objects) -> float:
 
 
 def choose_crop(objects: Objects) -> int:
-    """Room for a large object and its surroundings, and for the usual object of every class."""
+    """Leave room for a large object and its surroundings, and for the usual object of every class."""
     longer = geometry.extents(objects.boxes).max(1)
     largest_class = max(np.median(longer[objects.classes == label]) for label in np.unique(objects.classes))
     need = max(1.4 * np.quantile(longer, 0.95), 1.25 * largest_class)
@@ -139,7 +139,7 @@ def choose_crop(objects: Objects) -> int:
 
 
 def choose_mosaic(objects: Objects, crop: int) -> float:
-    """Four pieces in a crop show up to four times the objects for the same work, where those fit in a piece."""
+    """Choose the share of mosaics, which show up to four times the objects where those fit in a quarter."""
     fits = geometry.extents(objects.boxes).max(1) <= crop / 2
     return round(
         MOSAIC_SHARE * float(np.mean([fits[objects.classes == c].mean() for c in np.unique(objects.classes)])), 2
@@ -147,7 +147,7 @@ def choose_mosaic(objects: Objects, crop: int) -> float:
 
 
 def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) -> dict[str, float]:
-    """The settings that show more of the background, where crops on objects would leave it unknown."""
+    """Choose settings that show more of the background, where crops on objects would leave it unknown."""
     crops = sum(s.width * s.height * (framing.factor(s.width, s.height, s.pixel_size) / crop) ** 2 for s in samples)
     if sum(len(sample.objects) for sample in samples) < SPARSE_OBJECTS * crops:
         return FOR_SPARSE
@@ -155,7 +155,7 @@ def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) ->
 
 
 def _is_upright(samples: Sequence[Sample], reader: ImageReader) -> bool:
-    """Whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
+    """Tell whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
     thumbnails = []
     for sample in samples[:: max(1, len(samples) // 16)]:
         with reader.under(Intensity()).view_sample(sample) as view:
@@ -168,9 +168,9 @@ def _is_upright(samples: Sequence[Sample], reader: ImageReader) -> bool:
 
 
 def describe(plan: Plan, objects: Objects) -> list[str]:
-    """The plan in the words of the options that change it."""
+    """Describe the plan in the words of the options that change it."""
     resize = f"longer side {plan.long_side} px" if plan.long_side else f"scale {plan.scale:g}"
-    pixel = f" at {plan.pixel_size:g} um a pixel" if plan.pixel_size else ""
+    pixel = f" at {plan.pixel_size:g} um per pixel" if plan.pixel_size else ""
     fitted = ("anchors", "class_weights", "class_counts")
     network = ", ".join(f"{key} {value}" for key, value in plan.network.items() if key not in fitted)
     augment = ", ".join(

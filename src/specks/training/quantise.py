@@ -14,11 +14,12 @@ FEWEST_OBJECTS = 100
 """With fewer in validation, a loss of accuracy could pass unseen."""
 MOST_AP50_LOSS, MOST_AP_LOSS, MOST_COUNT_CHANGE = 0.005, 0.01, 0.02
 EXACT_LAYERS = (0, 3)
-"""Tried in turn. Faint objects are rounded away mostly in the first layers, where brightness still fills the range."""
+"""How many first layers stay in float32, tried in turn.
+Faint objects are rounded away mostly in the first layers, where brightness still fills the range."""
 
 
 def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
-    """The ranges of activations come from `crops`. The first `exact_layers` stay in float32, and so do the last."""
+    """Quantise a graph, calibrated on `crops`. The first `exact_layers` and the output layers stay in float32."""
     import_onnxruntime()
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -46,6 +47,7 @@ def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: 
 
 
 def holds(exact: Scores, rounded: Scores) -> bool:
+    """Tell whether the 8-bit graph's scores are as good as the float32 graph's."""
     return (
         (exact.ap50 or 0) - (rounded.ap50 or 0) <= MOST_AP50_LOSS
         and (exact.ap or 0) - (rounded.ap or 0) <= MOST_AP_LOSS

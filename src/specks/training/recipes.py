@@ -39,7 +39,7 @@ _PAPERS = {"yolov5s": _YOLOV5, "dp-yolo": _YOLOV5, "yolo-ga": _YOLO_GA, "ecnn": 
 
 
 def paper_recipe(arch: str) -> dict[str, Any]:
-    """The fields of a plan that the paper fixes."""
+    """Return the fields of a plan that the paper fixes."""
     if arch not in _PAPERS:
         raise SpecksError(f"{arch} comes from no paper. --recipe paper is for {', '.join(_PAPERS)}.")
     return dict(_PAPERS[arch])

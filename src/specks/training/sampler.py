@@ -19,6 +19,8 @@ WIDE_ON_OBJECTS = 0.25
 
 
 class Sampler:
+    """Draws the training batches that a plan describes."""
+
     def __init__(self, images: Sequence[TrainingImage], plan: Plan, seed: int) -> None:
         self.images, self._plan, self._seed = images, plan, seed
         self._owners = np.repeat(np.arange(len(images)), [len(image.boxes) for image in images])
@@ -50,11 +52,11 @@ class Sampler:
         )
 
     def _window(self, size: tuple[int, int], on_objects: float, rng: np.random.Generator) -> TrainingImage:
-        """A crop on a hard negative, one that holds a chosen object whole, or one that falls anywhere."""
+        """Crop round a hard negative, round a chosen object, or anywhere."""
         matrix = random_affine(self._plan.augment, rng)
         half = np.array(size) / 2
-        if self.hard_negatives and rng.random() < self._plan.on_decoys and (decoy := self.hard_negatives.draw(rng)):
-            return affine_crop(decoy[0], matrix, decoy[1], half * rng.uniform(0.4, 1.6, 2), size)
+        if self.hard_negatives and rng.random() < self._plan.on_decoys and (hard := self.hard_negatives.draw(rng)):
+            return affine_crop(hard[0], matrix, hard[1], half * rng.uniform(0.4, 1.6, 2), size)
         if len(self._odds) and rng.random() < on_objects:
             index = np.searchsorted(self._odds, rng.random() * self._odds[-1])
             image, box = self.images[self._owners[index]], self._boxes[index]
@@ -69,7 +71,7 @@ class Sampler:
         return self.images[int(rng.integers(len(self.images)))]
 
     def _in_turn(self, slot: int) -> TrainingImage:
-        """Every image once an epoch."""
+        """Pick images so that each comes once in an epoch."""
         epoch, place = divmod(slot, len(self.images))
         return self.images[np.random.default_rng([self._seed, epoch, 1]).permutation(len(self.images))[place]]
 
@@ -81,7 +83,7 @@ class Sampler:
         )
 
     def _mosaic(self, slot: int, rng: np.random.Generator) -> TrainingImage:
-        """Four images that meet at a random point: corner to corner if they are whole, or else a crop of each."""
+        """Join four images at a random point: corner to corner if they are whole, or else a crop of each."""
         side = self._plan.crop
         x, y = rng.integers(side // 4, 3 * side // 4, 2).tolist()
         pixels = np.empty((side, side, 3), np.uint8)

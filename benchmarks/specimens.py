@@ -18,7 +18,7 @@ from PIL import Image
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
-from specks.assays.sizes import specimen_sizes
+from specks.assays.sizes import with_sizes
 from specks.assays.specimens import Specimen
 from specks.core import geometry
 from specks.core.dataset import Sample
@@ -69,8 +69,8 @@ def ellipses(root: Path) -> None:
             true = np.array([shape.length, shape.width])
             loose = box + random.normal(0, 0.03 * geometry.sizes(box), 4)
             one = Field(Sample(sample.name, sample.path, sample.width, sample.height, Objects.of(loose)))
-            sizes = specimen_sizes(assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"]), ImageReader())
-            errors += [np.array([size.length, size.width]) / true - 1 for size in sizes.values()]
+            result = assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"])
+            errors += [size / true - 1 for size in with_sizes(result, ImageReader()).sizes[0] if size[1] > 0]
             box_errors.append(np.sort(geometry.extents(loose))[::-1] / true - 1)
             tried += 1
     for title, values in (("fitted", errors), ("the box's sides", box_errors)):

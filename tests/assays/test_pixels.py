@@ -14,7 +14,7 @@ from specks import simulate
 from specks.assays.ellipses import Ellipse, fit_in_box
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
-from specks.assays.sizes import specimen_sizes, spreads
+from specks.assays.sizes import summarise_sizes, with_sizes
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import ImageReader
@@ -103,7 +103,7 @@ def drawn(ellipse, inside, outside):
 def test_an_ellipse_is_found_in_a_loose_box_at_any_angle(width, degrees, greys, slack):
     true = oval(76, width, degrees)
     fitted = fit_in_box(drawn(true, *greys), true.box + np.array([slack, -slack, -slack, 1]))
-    assert fitted.axes == pytest.approx((76, width), rel=0.02)
+    assert 2 * np.linalg.svd(fitted.shape, compute_uv=False) == pytest.approx((76, width), rel=0.02)
 
 
 def test_nothing_is_measured_where_there_is_no_edge():
@@ -114,14 +114,13 @@ def test_the_worked_oocyst_at_45_degrees(tmp_path):
     true = oval(60, 40, 45)
     assert geometry.extents(true.box) / 2 == pytest.approx([25.5, 25.5], abs=0.1)
     outlined = field([true.box]).with_sample(objects=Objects.of([true.box], outlines=[[true.ring()]]))
-    (size,) = specimen_sizes(assess("faecal", specimen(outlined, factor=50), ["o"]), ImageReader()).values()
-    assert (size.length, size.width) == pytest.approx((60, 40), rel=0.002)
+    (size,) = with_sizes(assess("faecal", specimen(outlined, factor=50), ["o"]), ImageReader()).sizes[0]
+    assert size == pytest.approx((60, 40), rel=0.002)
     Image.fromarray(drawn(true, 90, 200)).save(tmp_path / "a.png")
     one = field([true.box, [0, 0, 20, 20]], size=(120, 120), pixel_size=0.5)
     result = assess(
         "faecal", specimen(replace(one, sample=replace(one.sample, path=tmp_path / "a.png")), factor=50), ["o"]
     )
-    sizes = specimen_sizes(result, ImageReader())
-    (spread,) = spreads(result, sizes)
-    assert list(sizes) == [(0, 0)] and spread.unit == "um"
-    assert (spread.length[0], spread.width[0]) == pytest.approx((30, 20), abs=0.3)
+    (spread,) = summarise_sizes(with_sizes(result, ImageReader()))
+    assert spread["measured"] == 1 and spread["unit"] == "um"
+    assert (spread["length"][0], spread["width"][0]) == pytest.approx((30, 20), abs=0.3)

@@ -25,7 +25,7 @@ def grouped(tmp_path):
 
 
 def sizes(result):
-    return {one.name: len(one.fields) for one in result.specimens}
+    return {one.name: len(one.fields) for one in result[0]}
 
 
 def test_without_a_sheet_each_folder_is_a_specimen():
@@ -60,7 +60,7 @@ def test_by_name_and_an_image_that_the_pattern_misses():
 def test_a_sheet_as_people_save_it(grouped, text):
     result = grouped(text)
     assert sizes(result) == {"Ewe 1": 2, "ewe10": 2}
-    assert [(one.quantities.faeces_g, one.manual) for one in result.specimens] == [(3.5, {"": 0}), (4, {})]
+    assert [(one.quantities.faeces_g, one.manual) for one in result[0]] == [(3.5, {"": 0}), (4, {})]
 
 
 def test_a_numbered_specimen_is_its_folder_and_not_a_numbered_file(grouped):
@@ -74,20 +74,20 @@ def test_a_workbook(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "sheet.xlsx")
     sheet = read_sample_sheet(tmp_path / "sheet.xlsx", [])
-    first, second = group([field(name="12/a.jpg"), field(name="x/a.jpg")], "", None, sheet).specimens
+    first, second = group([field(name="12/a.jpg"), field(name="x/a.jpg")], "", None, sheet)[0]
     assert (first.name, first.quantities.factor, first.fields[0].sample.pixel_size) == ("12", 50, 1.234)
     assert (second.quantities.factor, second.fields[0].sample.pixel_size) == (25.5, None)
 
 
 def test_options_fill_the_sheets_gaps_and_a_change_is_said(grouped):
     result = grouped("specimen,chamber,colour\nEwe 1,McMaster,white\newe10,,black\n", factor=25)
-    assert [one.quantities for one in result.specimens] == [Quantities(chamber="mcmaster"), Quantities(factor=25)]
-    assert "colour" in result.warnings[0] and "--factor for Ewe 1" in result.warnings[1]
+    assert [one.quantities for one in result[0]] == [Quantities(chamber="mcmaster"), Quantities(factor=25)]
+    assert "colour" in result[1][0] and "--factor for Ewe 1" in result[1][1]
 
 
 def test_what_the_sheet_names_but_is_not_there_is_incomplete(grouped):
     result = grouped("specimen,image,factor\na,Ewe 1,5\na,lost.jpg,5\nb,ewe10,5\nz,,5\n")
-    assert [one.complete for one in result.specimens] == [False, True, False]
+    assert [one.complete for one in result[0]] == [False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,17 @@
 """From counted fields and a lab's quantities to each specimen's result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specks.assays import grouping, semen
-from specks.assays.methods import assay_named, assess
+from specks.assays.methods import ASSAYS, assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Edges, Grouping, Quantities, option_for
 from specks.assays.results import Result
 from specks.assays.sheet import read_bands, read_sample_sheet
-from specks.assays.sizes import Place, Size, specimen_sizes
 from specks.assays.sources import AssayInput
 from specks.assays.specimens import Specimen
-from specks.assays.summaries import Flock, ManualAgreement, agreements, flocks
 from specks.core.errors import SpecksError
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
@@ -35,7 +33,8 @@ class AssayOptions:
     keep_repeats: bool = False
 
     def __post_init__(self) -> None:
-        assay_named(self.assay)
+        if self.assay not in ASSAYS:
+            raise SpecksError(f"There is no assay called {self.assay}. Choose from {', '.join(ASSAYS)}.")
         if self.bands and self.assay != "urine":
             raise SpecksError("--bands is for --assay urine.")
         if self.by not in (None, "folder", "image") or self.edges not in (None, "two", "all"):
@@ -43,25 +42,7 @@ class AssayOptions:
 
     @property
     def finds_repeats(self) -> bool:
-        return assay_named(self.assay).in_fields and not self.keep_repeats
-
-
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """Every figure of a report."""
-
-    assay: str
-    source: AssayInput
-    results: tuple[Result, ...]
-    sizes: tuple[Mapping[Place, Size], ...]
-    """For each result."""
-    flocks: tuple[Flock, ...]
-    agreements: tuple[ManualAgreement, ...]
-    warnings: tuple[str, ...]
-
-    @property
-    def complete(self) -> bool:
-        return all(result.specimen.complete for result in self.results)
+        return ASSAYS[self.assay].in_fields and not self.keep_repeats
 
 
 def assess_source(
@@ -75,33 +56,20 @@ def assess_source(
 
     A lesion's boxes in neighbouring slices count once, and so does what `search` finds two fields to share.
     """
-    assay, method, classes, fields = options.assay, assay_named(options.assay), source.classes, source.fields
+    assay, method, classes, fields = options.assay, ASSAYS[options.assay], source.classes, source.fields
     _check_fit(source, assay)
     sheet = read_sample_sheet(options.sheet, classes) if options.sheet else None
     bands = read_bands(options.bands, classes) if options.bands else ()
     if not method.in_fields:
         fields = tuple(with_findings(fields if source.run else with_volumes(fields, source.reader)))
     namer = specimen_namer(source, options, labels)
-    grouped = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
-    specimens, counting = grouped.specimens, replace(source.counting, edges=options.edges, bands=bands)
+    specimens, warnings = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
+    counting = replace(source.counting, edges=options.edges, bands=bands)
     if options.finds_repeats:
-        for specimen in specimens:  # The search is slow, so a missing quantity is asked for before it.
-            assess(assay, specimen, classes, replace(counting, check_area=False))
-        specimens = tuple(search(specimens, source.reader, progress))
+        specimens = list(search(specimens, source.reader, progress))
     unused = [option_for(name) for name in options.quantities.given() if name not in method.quantities]
-    warnings = (*source.warnings, *grouped.warnings, *(f"{name} plays no part in this assay." for name in unused))
-    return tuple(assess(assay, specimen, classes, counting) for specimen in specimens), warnings
-
-
-def analyse(source: AssayInput, options: AssayOptions, labels: LabelOptions, progress: Progress = SILENT) -> Analysis:
-    """Assess each specimen, measure its objects, and summarise them all."""
-    results, warnings = assess_source(source, options, labels, progress)
-    sizes = []
-    for done, result in enumerate(results):
-        progress.update("Measuring", done / len(results))
-        sizes.append(specimen_sizes(result, source.reader) if assay_named(options.assay).measured else {})
-    summaries = tuple(flocks(results)), tuple(agreements(results, source.classes))
-    return Analysis(options.assay, source, results, tuple(sizes), *summaries, warnings)
+    warnings += [f"{name} plays no part in this assay." for name in unused]
+    return tuple(assess(assay, specimen, classes, counting) for specimen in specimens), (*source.warnings, *warnings)
 
 
 def _check_fit(source: AssayInput, assay: str) -> None:

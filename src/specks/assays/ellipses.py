@@ -6,8 +6,11 @@ import cv2
 import numpy as np
 
 from specks.core import geometry
+from specks.images import View
 
 RAYS = 64
+FITTING_SIZE = 64
+"""In pixels: objects are brought to this size to be fitted."""
 ON_EDGE = 0.05
 """An edge this close to the ellipse, as a share of its radius, bears it out."""
 LEAST_SUPPORT = 0.75
@@ -27,12 +30,6 @@ class Ellipse:
     """(2, 2): takes the unit circle to the ellipse."""
 
     @property
-    def axes(self) -> tuple[float, float]:
-        """Length and width."""
-        length, width = 2 * np.linalg.svd(self.shape, compute_uv=False)
-        return float(length), float(width)
-
-    @property
     def box(self) -> np.ndarray:
         reach = np.linalg.norm(self.shape, axis=1)
         return np.concatenate([self.centre - reach, self.centre + reach])
@@ -40,6 +37,18 @@ class Ellipse:
     def ring(self, radii: np.ndarray | float = 1.0) -> np.ndarray:
         """Return (..., RAYS, 2) points on the ellipse, scaled by `radii`."""
         return self.centre + np.multiply.outer(radii, _CIRCLE @ self.shape.T)
+
+
+def outline_in_box(view: View, box: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """Return the fitted ellipse as the outline of the object in `box`, or no outline."""
+    region = (
+        geometry.clip(box + 0.3 * geometry.extents(box).max() * np.array([-1, -1, 1, 1]), *size).round().astype(int)
+    )
+    shown = np.maximum(geometry.extents(region) * FITTING_SIZE / geometry.sizes(box), 1).round().astype(int)
+    corner, scale = region[:2], shown / geometry.extents(region)
+    pixels = view.read(tuple(region.tolist()), tuple(shown.tolist()))
+    ellipse = fit_in_box(pixels, (box - np.tile(corner, 2)) * np.tile(scale, 2))
+    return (ellipse.ring() / scale + corner,) if ellipse else ()
 
 
 def fit_in_box(pixels: np.ndarray, box: np.ndarray) -> Ellipse | None:

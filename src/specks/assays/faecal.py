@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from specks.assays import intervals
 from specks.assays.quantities import CHAMBERS, Quantities, named
@@ -12,36 +11,29 @@ from specks.assays.tally import imaged_area, tally
 from specks.core.errors import SpecksError
 
 UNIT = "per gram"
-COVERAGE_ASSUMED = "coverage-assumed"
 TOLERANCE = 0.05
 """How far the imaged area may be from the grid's. The result is off by as much."""
-
-
-@dataclass(frozen=True)
-class _Method:
-    factor: float
-    working: str
-    grid: float | None
-    """The area in mm2 for which the factor holds."""
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
     """Estimate each class per gram, by a chamber's factor or by the examined area."""
     quantities, area = specimen.quantities, imaged_area(specimen)
     fixed = bool(quantities.chamber or quantities.factor)
-    method = _by_factor(quantities, area) if fixed else _by_area(quantities, area)
+    factor, working, grid = _by_factor(quantities, area) if fixed else _by_area(quantities, area)
     notes = []
-    if area is None or method.grid is None:
-        notes.append(Remark(COVERAGE_ASSUMED, _assumption(method, area)))
-    elif counting.check_area and specimen.complete and abs(area / method.grid - 1) > TOLERANCE:
+    if area is None or grid is None:
+        whole = f"the whole grid of {figure(grid)} mm²" if grid else "the whole volume that the factor is for"
+        check = "Name the chamber to have that checked." if area else "With no pixel size, that could not be checked."
+        notes.append(Remark("coverage-assumed", f"Assumes that the images cover {whole}. {check}"))
+    elif specimen.complete and abs(area / grid - 1) > TOLERANCE:
         raise SpecksError(
-            f"its images cover {figure(area)} mm2, and the factor {figure(method.factor)} holds only for the whole "
-            f"grid of {figure(method.grid)} mm2. Check the pixel size; or leave out the chamber and factor, and count "
+            f"its images cover {figure(area)} mm2, and the factor {figure(factor)} holds only for the whole "
+            f"grid of {figure(grid)} mm2. Check the pixel size; or leave out the chamber and factor, and count "
             "by the imaged area with faeces_g, suspension_ml and depth_mm."
         )
     elif fixed and specimen.complete:
-        notes.append(Remark("", f"The images cover {figure(area)} mm², against a grid of {figure(method.grid)} mm²."))
-    counted = tally(specimen, len(classes), counting.edges or ("two" if area and method.grid else "all"))
+        notes.append(Remark("", f"The images cover {figure(area)} mm², against a grid of {figure(grid)} mm²."))
+    counted = tally(specimen, len(classes), counting.edges or ("two" if area and grid else "all"))
     rows = []
     for name, count in zip(classes, counted.totals, strict=True):
         # A fixed factor would take a failed image for an empty one. By area, the image only leaves a smaller sample.
@@ -49,11 +41,12 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
             rows.append(ResultRow(name, count, UNIT))
         else:
             low, high = intervals.poisson(count)
-            rows.append(ResultRow(name, count, UNIT, count * method.factor, low * method.factor, high * method.factor))
-    return Result(specimen, counted, tuple(rows), method.working, tuple(notes), factor=method.factor, area=area)
+            rows.append(ResultRow(name, count, UNIT, count * factor, low * factor, high * factor))
+    return Result(specimen, counted, tuple(rows), working, tuple(notes), factor=factor, area=area)
 
 
-def _by_area(quantities: Quantities, area: float | None) -> _Method:
+def _by_area(quantities: Quantities, area: float | None) -> tuple[float, str, float | None]:
+    """Return the factor, its arithmetic, and the area in mm2 for which it holds."""
     mass, volume, depth = quantities.faeces_g, quantities.suspension_ml, quantities.depth_mm
     if not (mass and volume and depth and area):
         needed = {"faeces_g": mass, "suspension_ml": volume, "depth_mm": depth, "pixel_size_um": area}
@@ -64,15 +57,15 @@ def _by_area(quantities: Quantities, area: float | None) -> _Method:
         )
     factor = volume / (mass * area * depth / 1000)
     working = f"{volume:g} mL / ({mass:g} g x {figure(area)} mm² imaged x {depth:g} mm deep)"
-    return _Method(factor, f"count x {working} = count x {figure(factor)}", area)
+    return factor, f"count x {working} = count x {figure(factor)}", area
 
 
-def _by_factor(quantities: Quantities, area: float | None) -> _Method:
+def _by_factor(quantities: Quantities, area: float | None) -> tuple[float, str, float | None]:
     mass, volume, depth, factor = quantities.faeces_g, quantities.suspension_ml, quantities.depth_mm, quantities.factor
     if not quantities.chamber:
         assert factor
         grid = 1000 * volume / (mass * factor * depth) if mass and volume and depth else None
-        return _Method(factor, f"count x {factor:g}, the factor given", grid)
+        return factor, f"count x {factor:g}, the factor given", grid
     chamber = CHAMBERS[quantities.chamber]
     if bool(mass) != bool(volume):
         raise SpecksError(f"a dilution of its own needs {named(['suspension_ml' if mass else 'faeces_g'])} as well.")
@@ -83,17 +76,10 @@ def _by_factor(quantities: Quantities, area: float | None) -> _Method:
         raise SpecksError(f"checking that the images cover the grid needs {named(['depth_mm'])}.")
     grid = 1000 * chamber.examined_ml / depth if depth else None
     if factor and not mass:
-        return _Method(factor, f"{chamber.title}: count x {factor:g}, the factor given", grid)
+        return factor, f"{chamber.title}: count x {factor:g}, the factor given", grid
     mass, volume = mass or chamber.faeces_g, volume or chamber.suspension_ml
     own = volume / (mass * chamber.examined_ml)
     working = f"{volume:g} mL / ({mass:g} g x {chamber.examined_ml:g} mL examined)"
     if factor and not math.isclose(factor, own, rel_tol=0.01):
         raise SpecksError(f"the factor is {factor:g}, but {working} makes {figure(own)}. Correct one, or leave it out.")
-    return _Method(own, f"{chamber.title}: count x {working} = count x {figure(own)}", grid)
-
-
-def _assumption(method: _Method, area: float | None) -> str:
-    grid = f"the whole grid of {figure(method.grid)} mm²" if method.grid else "the whole volume that the factor is for"
-    if area is None:
-        return f"Assumes that the images cover {grid}. With no pixel size, that could not be checked."
-    return f"Assumes that the {figure(area)} mm² imaged are {grid}. Name the chamber to have that checked."
+    return own, f"{chamber.title}: count x {working} = count x {figure(own)}", grid

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
@@ -17,12 +17,6 @@ from specks.labels.names import folded, listed, natural, stem
 
 Namer = Callable[[Field], str | None]
 """The name of a field's specimen, or None where it has none."""
-
-
-@dataclass(frozen=True)
-class Grouped:
-    specimens: tuple[Specimen, ...]
-    warnings: tuple[str, ...] = ()
 
 
 def by_place(grouping: Grouping, root: str, class_folders: Collection[str] = ()) -> Namer:
@@ -54,30 +48,35 @@ def group(
     sheet: SampleSheet | None = None,
     quantities: Quantities = Quantities(),
     entered: Mapping[str, Mapping[str, Any]] | None = None,
-) -> Grouped:
-    """Group fields into specimens. `root` names the folder that their names start from.
+) -> tuple[list[Specimen], list[str]]:
+    """Return the specimens, and any warnings. `root` names the folder that the fields' names start from.
 
     A specimen's quantities are those of the sheet, else those `entered` under its name in a review, else `quantities`.
     """
-    grouped = _by_sheet(fields, root, namer, sheet) if sheet else _by_name(fields, namer or by_place("folder", root))
-    specimens, warnings = [], list(grouped.warnings)
-    for one in grouped.specimens:
-        in_review = Quantities(**(entered or {}).get(one.name, {}))
-        specimens.append(replace(one, quantities=one.quantities.over(in_review.over(quantities))))
+    warnings: list[str] = []
+    bare = (
+        _by_sheet(fields, root, namer, sheet, warnings)
+        if sheet
+        else _by_name(fields, namer or by_place("folder", root))
+    )
+    specimens = [
+        replace(one, quantities=one.quantities.over(Quantities(**(entered or {}).get(one.name, {})).over(quantities)))
+        for one in bare
+    ]
     for name, value in quantities.given().items():
         if others := [s.name for s in specimens if getattr(s.quantities, name) != value]:
             origin = "The sheet's" if sheet else "The review's"
             warnings.append(f"{origin} own values replace {option_for(name)} for {listed(others)}.")
-    return Grouped(tuple(specimens), tuple(warnings))
+    return specimens, warnings
 
 
-def _by_name(fields: Sequence[Field], namer: Namer) -> Grouped:
+def _by_name(fields: Sequence[Field], namer: Namer) -> list[Specimen]:
     members: dict[str | None, list[Field]] = defaultdict(list)
     for field in fields:
         members[namer(field) or None].append(field)
     if None in members:
         raise SpecksError(f"{_strays(members[None])} Check the option that groups them, or move them out.")
-    return Grouped(tuple(Specimen(name, tuple(members[name])) for name in sorted(filter(None, members), key=natural)))
+    return [Specimen(name, tuple(members[name])) for name in sorted(filter(None, members), key=natural)]
 
 
 class _Index:
@@ -119,12 +118,15 @@ class _Index:
         return [at for at, path in enumerate(self._paths) if any(fnmatchcase(path, one) for one in patterns)]
 
 
-def _by_sheet(fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet) -> Grouped:
+def _by_sheet(
+    fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet, warnings: list[str]
+) -> list[Specimen]:
     index = _Index(fields, root, namer)
     owners: dict[int, SheetRow] = {}
     entries: dict[str, list[SheetRow]] = defaultdict(list)
     members: dict[str, list[Field]] = defaultdict(list)
-    warnings = [f"{sheet.path.name}: these columns were not used: {listed(sheet.unused, 12)}."] if sheet.unused else []
+    if sheet.unused:
+        warnings.append(f"{sheet.path.name}: these columns were not used: {listed(sheet.unused, 12)}.")
     for entry in sheet.entries:
         key = folded(entry.specimen)
         try:
@@ -152,7 +154,7 @@ def _by_sheet(fields: Sequence[Field], root: str, namer: Namer | None, sheet: Sa
             f"{sheet.path}: {_strays(strays)} Name each specimen after its folder, or give its files, folder or a "
             "pattern such as ewe12_* in a column headed images."
         )
-    return Grouped(tuple(_specimen(sheet, rows, members[key]) for key, rows in entries.items()), tuple(warnings))
+    return [_specimen(sheet, rows, members[key]) for key, rows in entries.items()]
 
 
 def _specimen(sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field]) -> Specimen:

@@ -47,15 +47,9 @@ ASSAYS = {
 }
 
 
-def assay_named(name: str) -> Assay:
-    if name not in ASSAYS:
-        raise SpecksError(f"There is no assay called {name}. Choose from {', '.join(ASSAYS)}.")
-    return ASSAYS[name]
-
-
 def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Counting = Counting()) -> Result:
     """Estimate a specimen's result and decide its status. Raise `SpecksError` for a missing or unfit quantity."""
-    method = assay_named(assay)
+    method = ASSAYS[assay]
     if not specimen.read:
         blank = tuple(ResultRow(name, None, method.unit) for name in classes)
         result = Result(specimen, tally(specimen, len(classes), "all"), blank)

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from specks.assays.quantities import Edges
 from specks.assays.specimens import Specimen
@@ -47,8 +50,6 @@ class Counting:
     """Classes that the model was never shown, and so cannot have counted."""
     doubts: tuple[Remark, ...] = ()
     """Reasons to doubt all that the model counted."""
-    check_area: bool = True
-    """False while overlaps are yet to be found, so that the imaged area may still shrink."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,13 @@ class Result:
     area: float | None = None
     """In mm2, where it is known and the assay uses it."""
     replicates: tuple[Replicates, ...] = ()
+    sizes: tuple[np.ndarray, ...] = ()
+    """For each field, (N, 2) lengths and widths in pixels. NaN for what was not measured."""
+
+    @property
+    def by_class(self) -> list[list[ResultRow]]:
+        """For each class, its row in each unit."""
+        return [list(rows) for _, rows in groupby(self.rows, lambda row: row.name)]
 
     @property
     def flags(self) -> tuple[str, ...]:

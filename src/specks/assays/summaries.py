@@ -52,30 +52,23 @@ def flocks(results: Sequence[Result]) -> list[Flock]:
     members = defaultdict(list)
     for result in results:
         members[result.specimen.flock].append(result)
-    summaries = []
-    for name, flock in members.items():
-        for label, row in enumerate(flock[0].rows):
-            usable = [r for r in flock if r.factor and r.specimen.complete and r.rows[label].value is not None]
-            if len(usable) < 2:
-                continue
-            factors = np.array([result.factor for result in usable], float)
-            counts = np.array([result.tally.totals[label] for result in usable])
-            values, positive = counts * factors, int(np.count_nonzero(counts))
-            summary = Flock(
-                name,
-                row.name,
-                specimens=len(usable),
-                left_out=len(flock) - len(usable),
-                positive=positive,
-                prevalence=intervals.binomial(positive, len(usable)),
-                mean=float(values.mean()),
-                interval=intervals.weighted_poisson(counts, factors / len(usable)),
-                median=float(np.median(values)),
-                least=float(values.min()),
-                most=float(values.max()),
-            )
-            summaries.append(summary)
-    return summaries
+    return [
+        _flock(name, label, usable, len(flock))
+        for name, flock in members.items()
+        for label in range(len(flock[0].rows))
+        if len(usable := [r for r in flock if r.factor and r.specimen.complete and r.rows[label].value is not None]) > 1
+    ]
+
+
+def _flock(name: str, label: int, usable: Sequence[Result], size: int) -> Flock:
+    factors = np.array([result.factor for result in usable], float)
+    counts = np.array([result.tally.totals[label] for result in usable])
+    values, positive, used = counts * factors, int(np.count_nonzero(counts)), len(usable)
+    prevalence, interval = intervals.binomial(positive, used), intervals.weighted_poisson(counts, factors / used)
+    spread = np.percentile(values, [50, 0, 100]).tolist()
+    return Flock(
+        name, usable[0].rows[label].name, used, size - used, positive, prevalence, values.mean(), interval, *spread
+    )
 
 
 def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[ManualAgreement]:

@@ -1,13 +1,15 @@
 """A finished report, as its tables and its page are given it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from specks.assays.analysis import Analysis, AssayOptions
+from specks.assays.analysis import AssayOptions
 from specks.assays.quantities import option_for
+from specks.assays.results import Result
 from specks.assays.sources import AssayInput, given_options
+from specks.assays.summaries import Flock, ManualAgreement
 from specks.core.version import __version__
 from specks.labels import LabelOptions
 
@@ -15,9 +17,15 @@ PAGE = "report.html"
 
 
 @dataclass(frozen=True, eq=False)
-class Report(Analysis):
-    """An analysis, and the folder that it was written to."""
+class Report:
+    """Every figure of a report, and the folder that it was written to."""
 
+    assay: str
+    source: AssayInput
+    results: tuple[Result, ...]
+    flocks: list[Flock]
+    agreements: list[ManualAgreement]
+    warnings: tuple[str, ...]
     folder: Path
     facts: Mapping[str, str]
     """The model, thresholds, settings and version that made it."""
@@ -26,10 +34,16 @@ class Report(Analysis):
     def page(self) -> Path:
         return self.folder / PAGE
 
+    @property
+    def complete(self) -> bool:
+        return all(result.specimen.complete for result in self.results)
 
-def facts(analysis: Analysis, options: AssayOptions, labels: LabelOptions, min_score: float | None) -> dict[str, str]:
+
+def facts(
+    source: AssayInput, results: Sequence[Result], options: AssayOptions, labels: LabelOptions, min_score: float | None
+) -> dict[str, str]:
     """Return the facts at the foot of a report."""
-    sizes = {one.sample.pixel_size for result in analysis.results for one in result.specimen.read}
+    sizes = {one.sample.pixel_size for result in results for one in result.specimen.read}
     known = sorted(filter(None, sizes))
     span = " to ".join(dict.fromkeys(f"{size:g}" for size in known[:1] + known[-1:]))
     settings = {
@@ -39,10 +53,10 @@ def facts(analysis: Analysis, options: AssayOptions, labels: LabelOptions, min_s
         **given_options(labels),
     }
     stated = {
-        **_source_facts(analysis.source, min_score),
+        **_source_facts(source, min_score),
         "Pixel size": f"{span} µm{', where known' if None in sizes else ''}" if known else "not known",
         "Repeated fields": "looked for" if options.finds_repeats else "not looked for",
-        "Review": analysis.source.review or "none",
+        "Review": source.review or "none",
         "Settings": " ".join(_as_typed(settings)) or "the defaults",
         "Made": f"{datetime.now(UTC).isoformat(timespec='seconds')}, by specks {__version__}",
     }

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from specks.assays.lesion import lesions
-from specks.assays.sizes import spreads
+from specks.assays.sizes import summarise_sizes
 from specks.assays.tally import FATES
 from specks.core.output import path_cell, text_cell
 from specks.core.version import __version__
@@ -45,13 +45,12 @@ def _specimens(report: Report) -> Iterator[list[object]]:
 
 def _counted(report: Report) -> Iterator[list[object]]:
     classes = [text_cell(name) for name in report.source.classes]
-    for result, sizes in zip(report.results, report.sizes, strict=True):
+    for result in report.results:
         for at, (one, fates) in enumerate(zip(result.specimen.fields, result.tally.fates, strict=True)):
             place = text_cell(result.specimen.name), path_cell(one.name), one.number or 0
             objects, scale = one.objects, one.sample.pixel_size
             for index, box in enumerate(objects.boxes.round(2).tolist()):
-                size = sizes.get((at, index))
-                sides = [size.length, size.width] if size else []
+                sides = result.sizes[at][index].tolist() if result.sizes and result.sizes[at][index, 1] > 0 else []
                 lengths = [round(side * unit, 2) for unit in (1, scale) if unit for side in sides]
                 what = classes[objects.classes[index]], objects.scores[index]
                 yield [*place, *what, *box, FATES[fates[index]], *lengths, *[None] * (4 - len(lengths))]
@@ -83,10 +82,10 @@ def _record(report: Report) -> dict[str, object]:
             "working": result.working,
             "notes": [note._asdict() for note in result.notes],
             "rows": [asdict(row) for row in result.rows],
-            "sizes": [asdict(one) | {"label": source.classes[one.label]} for one in spreads(result, sizes)],
+            "sizes": [one | {"label": source.classes[one["label"]]} for one in summarise_sizes(result)],
             "replicates": [asdict(one) | {"agree": one.agree} for one in result.replicates],
         }
-        for result, sizes in zip(report.results, report.sizes, strict=True)
+        for result in report.results
     ]
     return {
         "format_version": FORMAT_VERSION,

@@ -10,7 +10,6 @@ from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions
 
 if TYPE_CHECKING:
-    from specks.inference.pipeline import PipelineOptions
     from specks.inference.results import Results
     from specks.reports.specimen_report import Report
 
@@ -80,9 +79,13 @@ def report(
         >>> report = specks.report("results", "faecal", "report", chamber="mcmaster")
         >>> print(report.results[0].rows[0].text)
     """
-    from specks.assays.analysis import AssayOptions, analyse
+    from specks.assays.analysis import AssayOptions, assess_source
+    from specks.assays.methods import ASSAYS
+    from specks.assays.sizes import with_sizes
     from specks.assays.sources import read_counts
+    from specks.assays.summaries import agreements, flocks
     from specks.evaluation.data import say_notes
+    from specks.inference.pipeline import PipelineOptions
     from specks.inference.results import Results
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
@@ -112,8 +115,13 @@ def report(
         progress.say(counts.review)
     inputs += [field.sample.path for field in counts]
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
-        analysis = analyse(counts, options, labels, progress)
-        made = Report(**vars(analysis), folder=out, facts=facts(analysis, options, labels, min_score))
+        results, warnings = assess_source(counts, options, labels, progress)
+        if ASSAYS[assay].measured:
+            results = tuple(with_sizes(result, counts.reader) for result in results)
+        stated = facts(counts, results, options, labels, min_score)
+        made = Report(
+            assay, counts, results, flocks(results), agreements(results, counts.classes), warnings, out, stated
+        )
         write_tables(folder, made)
         write_specimen_page(folder / PAGE, made, title or counts.root, note, progress)
     return made

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from specks.core.errors import SpecksError
-from specks.images import open_image, to_viewer
+from specks.images import open_image
+from specks.images.orientation import viewer_matrix
 
 
 @pytest.mark.parametrize("suffix", ["png", "bmp", "ppm", "webp", "jp2", "tif"])
@@ -66,7 +67,7 @@ def test_pixels_and_points_share_the_viewers_frame(tmp_path, shown, suffix, orie
     bright = shown(path)[..., 0] > 127
     assert np.array_equal(bright, expected > 127)
     centre = np.argwhere(bright).mean(0)[::-1] + 0.5
-    assert np.allclose(to_viewer([[24, 12]], orientation, 70, 45), centre)
+    assert np.allclose(viewer_matrix(orientation, 70, 45)[:2] @ [24, 12, 1], centre)
 
 
 def test_bytes_after_a_jpeg_are_harmless_and_a_cut_one_fails(tmp_path, field, shown):

@@ -3,9 +3,8 @@
 from specks.images.files import ImageFile, find_images
 from specks.images.formats import is_image, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
-from specks.images.orientation import to_viewer
 from specks.images.reader import ImageReader
-from specks.images.series import group_series, order_series
+from specks.images.series import group_series
 from specks.images.source import Region, Source
 from specks.images.view import View
 
@@ -21,7 +20,5 @@ __all__ = [
     "group_series",
     "is_image",
     "open_image",
-    "order_series",
     "settle_depth",
-    "to_viewer",
 ]

@@ -1,7 +1,7 @@
 """DICOM: single and multi-frame, grey and colour, compressed or not."""
 
 import warnings
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,18 +15,13 @@ from specks.images.dicom_pixels import stored_frame
 from specks.images.limits import Unreadable, check_pixels
 from specks.images.source import Curve, Source
 
-
-@cache
-def _silence_warnings() -> None:
-    """Silence pydicom, which warns of every untidy header and quotes values that may name a patient."""
-    warnings.filterwarnings("ignore", module="pydicom")
+# pydicom warns of every untidy header, and quotes values that may name a patient.
+warnings.filterwarnings("ignore", module="pydicom")
 
 
 class Dicom(Source):
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path)
-        _silence_warnings()
-        self._file = file
+        super().__init__(path, file)
         header = self._header = self._dataset(stop_before_pixels=True)
         if "Rows" not in header or "Columns" not in header:
             raise Unreadable(
@@ -46,11 +41,6 @@ class Dicom(Source):
         self.patient = str(header.get("PatientID") or "") or None
         self.spacing = spacing(header)
         self.is_volume = self.frames > 1 and is_stack(header, self.frames)
-
-    def close(self) -> None:
-        super().close()
-        self.__dict__.pop("_whole", None)
-        self._file.close()
 
     def _read_type(self) -> None:
         header = self._header

@@ -40,61 +40,33 @@ def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
             raise SpecksError(f"{root} does not exist. Check the path.")
     several_folders = len({root.resolve() for root in roots if root.is_dir()}) > 1
     seen: set[Path] = set()
-    groups = []
+    found = []
     for root in roots:
-        is_folder = root.is_dir()
-        folder = root if is_folder else root.parent
-        members = sorted(_walk(root), key=_natural) if is_folder else [root.name]
-        if len(roots) > 1:
-            real = folder.resolve()
-            members = [member for member in members if real / member not in seen]
-            seen.update(real / member for member in members)
-        groups.append(_Group(folder, members, int(is_folder and several_folders)))
-    _make_unique(groups)
+        folder = root if root.is_dir() else root.parent
+        members = sorted(_walk(root), key=_natural) if root.is_dir() else [root.name]
+        real = folder.resolve()
+        found.append((folder, [member for member in members if real / member not in seen]))
+        seen.update(real / member for member in members)
+    prefixes = _prefixes(found, [int(several_folders and root.is_dir()) for root in roots])
     return [
-        ImageFile(name, group.folder / member)
-        for group in groups
-        for name, member in zip(group.names(), group.members, strict=True)
+        ImageFile(prefix + member, folder / member)
+        for prefix, (folder, members) in zip(prefixes, found, strict=True)
+        for member in members
     ]
 
 
-@dataclass
-class _Group:
-    """The files of one input, whose names start with the last `shown` parts of their folder's path."""
-
-    folder: Path
-    members: list[str]
-    shown: int
-
-    def parts(self) -> list[str]:
-        whole = Path(os.path.abspath(self.folder))  # noqa: PTH100 (a link keeps the name that the user gave it)
-        return [part.strip(":/\\") for part in whole.parts if part != "/"]
-
-    def prefix(self) -> str:
-        return "".join(f"{part}/" for part in self.parts()[-self.shown :]) if self.shown else ""
-
-    def names(self) -> list[str]:
-        prefix = self.prefix()
-        return [prefix + member for member in self.members]
-
-
-def _make_unique(groups: list[_Group]) -> None:
-    """Lengthen names until no two inputs share a file's name, or a folder's."""
-    while len(groups) > 1:
-        owners: dict[str, set[Path]] = defaultdict(set)
-        claims = [{*group.names(), group.prefix()} - {""} for group in groups]
-        for group, names in zip(groups, claims, strict=True):
-            for name in names:
-                owners[name].add(group.folder)
-        clashing = [
-            group
-            for group, names in zip(groups, claims, strict=True)
-            if group.shown < len(group.parts()) and any(len(owners[name]) > 1 for name in names)
-        ]
-        if not clashing:
-            return
-        for group in clashing:
-            group.shown += 1
+def _prefixes(inputs: list[tuple[Path, list[str]]], lengths: list[int]) -> list[str]:
+    """Return the last `lengths` parts of each folder's path, or more where two would share a prefix or a name."""
+    paths = [Path(os.path.abspath(folder)) for folder, _ in inputs]  # noqa: PTH100 (a link keeps the user's name for it)
+    parts = [[part.strip(":/\\") + "/" for part in path.parts if part != "/"] for path in paths]
+    prefixes = ["".join(own[len(own) - length :]) for own, length in zip(parts, lengths, strict=True)]
+    owners = defaultdict(set)
+    for index, (_, members) in enumerate(inputs):
+        for name in {prefixes[index] + member for member in ("", *members)} - {""}:
+            owners[name].add(index)
+    clashing = {index for own in owners.values() if len({inputs[one][0] for one in own}) > 1 for index in own}
+    longer = [length + (index in clashing and length < len(parts[index])) for index, length in enumerate(lengths)]
+    return prefixes if longer == lengths else _prefixes(inputs, longer)
 
 
 def _walk(root: Path) -> Iterator[str]:

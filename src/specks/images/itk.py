@@ -3,6 +3,7 @@
 import math
 import re
 import zlib
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,10 +24,8 @@ class _Itk(Volume):
     """A pattern for the header fields without which ITK would assume 1 mm."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path)
-        with file:
-            self._text = file.read(_HEADER_BYTES).decode(errors="replace")
-        self._voxels: np.ndarray | None = None
+        super().__init__(path, file)
+        self._text = file.read(_HEADER_BYTES).decode(errors="replace")
         self._data = self._data_file()
         reader = self._reader()
         try:
@@ -52,10 +51,6 @@ class _Itk(Volume):
             to_patient = np.column_stack([axes[:3, :3], np.array(reader.GetOrigin()[:3]) * unit])
         self._set_geometry(self._shape, (steps[0], steps[1]), to_patient)
 
-    def close(self) -> None:
-        super().close()
-        self._voxels = None
-
     def _field(self, pattern: str) -> str | None:
         found = re.search(rf"^\s*(?:{pattern})\s*[=:]\s*(.*?)\s*$", self._text, re.MULTILINE)
         return found[1] if found else None
@@ -75,7 +70,8 @@ class _Itk(Volume):
         reader.SetFileName(str(self.path))
         return reader
 
-    def _read_voxels(self) -> np.ndarray:
+    @cached_property
+    def _voxels(self) -> np.ndarray:
         return self._as_frames(self._reader().Execute())
 
     def _as_frames(self, image: Any) -> np.ndarray:
@@ -84,8 +80,6 @@ class _Itk(Volume):
         )
 
     def _slice(self, frame: int) -> np.ndarray:
-        if self._voxels is None:
-            self._voxels = self._read_voxels()
         return self._voxels[frame]
 
 
@@ -108,9 +102,10 @@ class MetaImage(_Itk):
         if self._is_raw and self._holder and (size := self._holder.stat().st_size) < self._bytes:
             raise ValueError(f"{self._holder.name} has {size:,} of {self._bytes:,} bytes")
 
-    def _read_voxels(self) -> np.ndarray:
+    @cached_property
+    def _voxels(self) -> np.ndarray:
         if self._is_raw or self._holder is None:
-            return super()._read_voxels()
+            return super()._voxels
         # ITK answers damaged compressed data with a printed line and arbitrary voxels.
         data = self._holder.read_bytes()
         start = 0 if self._data else data.index(b"\n", data.index(self.data_key.encode())) + 1

@@ -2,7 +2,6 @@
 
 import gzip
 import logging
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,18 +16,13 @@ _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 """By the header's code for its unit of length."""
 _RAS_TO_LPS = np.array([[-1], [-1], [1]])
 
-
-@cache
-def _silence_warnings() -> None:
-    """Silence nibabel, which prints each header field that it mends."""
-    logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)
+# nibabel prints each header field that it mends.
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)
 
 
 class Nifti(Volume):
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path)
-        _silence_warnings()
-        self._file = file
+        super().__init__(path, file)
         stream: Any = gzip.GzipFile(fileobj=file) if file.read(2) == b"\x1f\x8b" else file
         file.seek(0)
         kind: Any = nibabel.Nifti2Image if stream.read(8)[4:7] == b"n+2" else nibabel.Nifti1Image
@@ -53,10 +47,6 @@ class Nifti(Volume):
         # A size of exactly 1 with no unit is what a writer leaves when it is told nothing.
         known = bool(voxel.all()) and (unit is not None or not (voxel == 1).all())
         self._set_geometry(image.shape, tuple(voxel) if known else None, to_patient if known else None)
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
 
     def _slice(self, frame: int) -> np.ndarray:
         index = np.unravel_index(frame, self._voxels.shape[2:], order="F") if self._voxels.ndim > 2 else ()

@@ -1,7 +1,6 @@
 """The eight EXIF orientations, for pixels and for coordinates."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 STEPS = {
     1: (False, False, False),
@@ -35,9 +34,3 @@ def viewer_matrix(orientation: int, stored_width: int, stored_height: int) -> np
         if mirrors[axis]:
             matrix[axis] = [0, 0, side] - matrix[axis]
     return matrix
-
-
-def to_viewer(points: ArrayLike, orientation: int, stored_width: int, stored_height: int) -> np.ndarray:
-    """Move (N, 2) points from the pixels as stored to the frame that a viewer shows."""
-    matrix = viewer_matrix(orientation, stored_width, stored_height)
-    return np.asarray(points, np.float64).reshape(-1, 2) @ matrix[:2, :2].T + matrix[:2, 2]

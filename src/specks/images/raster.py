@@ -28,8 +28,7 @@ class Raster(Source):
     """Pillow's name for the format. Going straight to it spares `Image.open`'s search and its own pixel limit."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path)
-        self._file = file
+        super().__init__(path, file)
         self._image: Any = getattr(import_module(f"PIL.{self.plugin}ImagePlugin"), f"{self.plugin}ImageFile")(file)
         check_pixels(*self._image.size)
         self.channels = 1 if self._image.mode in _GREY_MODES else 3
@@ -37,10 +36,6 @@ class Raster(Source):
         self._read_header()
         self.orientation = self._orientation()
         self.width, self.height = viewer_size(self.orientation, *self._image.size)
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
 
     def _read_header(self) -> None:
         self.frames = getattr(self._image, "n_frames", 1)

@@ -39,11 +39,6 @@ def group_series(files: Sequence[ImageFile]) -> list[ImageFile]:
     return [grouped[index] for index in sorted(range(len(files)), key=ranks.__getitem__)]
 
 
-def order_series(files: Sequence[ImageFile]) -> list[tuple[ImageFile, int | None]]:
-    """Return the files of `group_series`, each with its number."""
-    return [(ImageFile(file.name, file.path), file.number) for file in group_series(files)]
-
-
 def _locate(file: ImageFile) -> tuple[Hashable, float] | None:
     """Return a key that a slice shares with its series (but not a scout view or a copy), and its position in mm."""
     with open_image(file.path) as source:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
@@ -76,8 +76,9 @@ class Source:
     shrinks: tuple[tuple[float, float], ...] = ((1, 1),)
     """The downsampling factors in x and y of each pyramid level, finest first."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, file: BinaryIO | None = None) -> None:
         self.path = path
+        self._file: Any = file
         self._channel: int | None = None
         self._first_frame = 0
         self._decoded: dict[tuple[int, int], np.ndarray] = {}
@@ -90,6 +91,8 @@ class Source:
 
     def close(self) -> None:
         self._decoded = {}
+        if self._file:
+            self._file.close()
 
     @property
     def pixel_size(self) -> float | None:

@@ -3,7 +3,7 @@
 import logging
 import math
 import struct
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,31 +25,27 @@ from specks.images.limits import (
 from specks.images.orientation import STEPS, upright, viewer_size
 from specks.images.source import Region, Source
 from specks.images.tiff_metadata import describe
-from specks.images.tiles import TileCache, sampled_mosaic
+from specks.images.tiles import decode_tile, read_region, sampled_mosaic
 
 _WHOLE_STRIPS = 2**26
 """Pixels up to which a page in strips is decoded in one piece."""
+_CACHE_BYTES = 64 * 2**20
 _OVERVIEW_PIXELS = 2**24
 _OVERVIEW_SIDE = 1024
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
 
-
-@cache
-def _silence_warnings() -> None:
-    """Silence tifffile, which logs what it works round. What matters is raised here."""
-    logging.getLogger("tifffile").addHandler(logging.NullHandler())
+# tifffile logs what it works round. What matters is raised here.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Tiff(Source):
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        super().__init__(path)
-        _silence_warnings()
-        self._file = file
-        self._tiles = TileCache()
+        super().__init__(path, file)
         self._overviews: dict[int, np.ndarray] = {}
         # Each file of a multi-file OME set stands for its own planes, or each would count the whole set.
         self._tiff: Any = tifffile.TiffFile(file, _multifile=False)
+        self._tiff.pages.cache = True  # Decoded tiles are kept by page object.
         self._check_pages()
         self._stacks = [stack for stack in self._tiff.series if not self._is_extra(stack)]
         self.frames = sum(map(_frame_count, self._stacks))
@@ -65,9 +61,7 @@ class Tiff(Source):
 
     def close(self) -> None:
         super().close()
-        self._tiles = TileCache()
         self._tiff.close()
-        self._file.close()
 
     def overview(self, frame: int = 0) -> np.ndarray:
         if not self.tiled:
@@ -136,6 +130,9 @@ class Tiff(Source):
         check_count(page.samplesperpixel * _channel_pages(stack), MAX_CHANNELS, "channels")
         held = math.prod(piece) if self.tiled else width * height
         check_count(held * self.channels * page.dtype.itemsize, MAX_BYTES, "bytes of pixels")
+        # Neighbouring regions overlap, so the latest tiles are kept.
+        tile_bytes = math.prod(piece) * page.samplesperpixel * page.dtype.itemsize
+        self._tile = lru_cache(max(1, _CACHE_BYTES // max(1, tile_bytes)))(decode_tile)
         narrow = self._is_indexed or page.dtype.kind == "b"
         self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
         self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
@@ -170,7 +167,8 @@ class Tiff(Source):
         stack, frame = self._locate(frame)
         stack = stack.levels[level]
         pages = [_present(stack[number]) for number in self._page_numbers(stack, frame)]
-        return self._select_channel(_joined([self._coloured(self._tiles.read(page, region), page) for page in pages]))
+        planes = [self._coloured(read_region(page, region, self._tile), page) for page in pages]
+        return self._select_channel(_joined(planes))
 
     def _whole(self, stack: Any, number: int) -> np.ndarray:
         """Decode one page as (H, W, samples)."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from ledger import Ledger, publish
+from ledger import Ledger, publish, resample
 from torch import nn
 
 from specks import LabelOptions
@@ -20,7 +20,7 @@ from specks.inference.pipeline import Pipeline
 from specks.inference.tiling import pad
 from specks.labels import load
 from specks.labels.splits import with_splits
-from specks.metrics.bootstrap import interval, resample
+from specks.metrics.bootstrap import interval
 from specks.nets.architectures import architecture
 from specks.training.explain.attention import attend
 from specks.training.explain.scene import Scene

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ledger import Ledger, publish, with_interval
+from ledger import Ledger, ap_intervals, publish, with_interval
 from papers import CONVNEXT, FINE_FUNDUS
 
 import specks
@@ -19,7 +19,6 @@ from specks.core.output import MANIFEST
 from specks.inference.model import BUNDLED
 from specks.labels import load
 from specks.labels.splits import with_splits
-from specks.metrics.bootstrap import ap_intervals
 from specks.simulate import write_fields
 
 SIMULATED_FIELDS = 120
@@ -83,7 +82,7 @@ def build(name, data):
     return {
         "ap50": scores.overall.ap50,
         "ap": scores.overall.ap,
-        "intervals": ap_intervals(scores.matches, range(len(scores.samples)), draws=300),
+        "intervals": ap_intervals(scores.matches, range(len(scores.samples))),
         "classes": {label: one.ap50 for label, one in scores.classes.items()},
         "images": len(scores.samples),
         "mb": sum(file.stat().st_size for file in folder.iterdir()) / 1e6,

@@ -7,7 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from specks.core.parallel import core_count
+from specks.metrics.bootstrap import interval, redraws
+from specks.metrics.scores import ap_figures
 
 ROOT = Path(__file__).parents[1]
 _MEASURE = """
@@ -53,6 +57,16 @@ def run_specks(*arguments):
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     seconds, cpu, kilobytes = map(float, output.splitlines()[-1].split())
     return {"seconds": seconds, "cpu_seconds": cpu, "peak_mb": kilobytes / 1024, "processor": processor()}
+
+
+def resample(statistic, groups):
+    """Return (draws, figures) of `statistic`, which takes how often each image was drawn."""
+    return np.array([statistic(weights) for batch in redraws(groups) for weights in batch], float)
+
+
+def ap_intervals(matches, groups):
+    batches = [ap_figures(matches, weights) for weights in redraws(groups)]
+    return {name: interval(np.concatenate([batch[name][:, -1] for batch in batches])) for name in ("ap", "ap50")}
 
 
 def with_interval(result, key):

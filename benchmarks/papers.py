@@ -17,7 +17,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, processor, publish, with_interval
+from ledger import Ledger, ap_intervals, processor, publish, resample, with_interval
 
 import specks
 from specks import LabelOptions
@@ -30,7 +30,7 @@ from specks.inference.runtime import OnnxNetwork
 from specks.inference.tiling import pad, working_size
 from specks.labels import load
 from specks.labels.splits import folds, with_splits
-from specks.metrics.bootstrap import ap_intervals, interval, resample
+from specks.metrics.bootstrap import interval
 from specks.metrics.matching import Matches
 from specks.metrics.precision import average_precision
 from specks.metrics.scores import outcome_counts
@@ -197,7 +197,7 @@ def pooled(evaluations):
         "mean_iou": overlap / max(hits.sum(), 1),
         "false_per_image": false.mean(),
         "empty": [int(false[true == 0].sum()), int((true == 0).sum())],
-        "intervals": ap_intervals(matches, groups, draws=300) | {"f1": interval(resample(f1, groups)[:, 0])},
+        "intervals": ap_intervals(matches, groups) | {"f1": interval(resample(f1, groups)[:, 0])},
     }
 
 

@@ -14,12 +14,11 @@ import venv
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, processor, publish, run_specks, with_interval
+from ledger import Ledger, ap_intervals, processor, publish, run_specks, with_interval
 
 import specks
 from specks.core.objects import Objects
 from specks.labels import load
-from specks.metrics.bootstrap import ap_intervals
 from specks.metrics.matching import match
 from specks.metrics.scores import score
 

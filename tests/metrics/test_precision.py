@@ -7,7 +7,6 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from specks.core.objects import Objects
-from specks.metrics.bootstrap import ap_intervals
 from specks.metrics.matching import match
 from specks.metrics.precision import average_precision
 from specks.metrics.scores import score
@@ -100,11 +99,3 @@ def test_a_weight_of_two_is_the_image_twice():
     weighted = average_precision(match(samples, found, CLASSES), weights=np.array([2, 0, 1, 1, 1.0]))
     repeated = average_precision(match(samples[:1] * 2 + samples[2:], found[:1] * 2 + found[2:], CLASSES))
     np.testing.assert_allclose(weighted, repeated)
-
-
-def test_intervals_resample_whole_groups():
-    matches = match(*scene(2, images=12), CLASSES)
-    ap50 = average_precision(matches)[:, 0].mean()
-    low, high = ap_intervals(matches, range(12), draws=100)["ap50"]
-    assert low < ap50 < high
-    assert ap_intervals(matches, ["one patient"] * 12, draws=10)["ap50"] == pytest.approx((ap50, ap50))

@@ -7,15 +7,16 @@ from fakes import sample
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specks.core.dataset import Dataset
 from specks.core.geometry import axis_frame, bounds
 from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.evaluation.sperm_examples import labels_of, with_head_boxes
+from specks.evaluation.sperm_labels import head_boxes, labels_of
 from specks.inference.sperm.outline import outline_near
-from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
-from specks.metrics.classification import score_classes
+from specks.metrics.classification import ClassMetrics, count_answers
 from specks.metrics.outlines import axis_error, dice, hausdorff, square_iou
 from specks.simulate.smear import smear
 
@@ -76,17 +77,15 @@ def test_traits_ignore_turn_size_and_mirror(angle, zoom, mirror):
     assert shape_features(moved, Shape.of(moved, unit(angle))) == pytest.approx(expected, abs=0.01)
 
 
-def test_shapes_learn_from_fine_and_coarse_labels_and_know_a_stranger():
+def test_a_shape_unlike_those_of_training_is_unfamiliar():
     def shape(**sizes):
         return shape_features(egg(**sizes), Shape.of(egg(**sizes), unit(0)))
 
-    kinds = [{}, {"width": 24}, {"taper": 0.5}]
     lengths = np.random.default_rng(0).normal(60, 2, 15)
-    table = np.array([shape(length=length, **kind) for kind in kinds for length in lengths])
-    allowed = np.eye(3, dtype=bool).repeat(15, 0)
-    allowed[20:25] = [False, True, True]
-    shapes = ShapeClassifier.fit(table, allowed, np.ones(45))
-    assert [shapes.logs(shape(**kind)).argmax() for kind in kinds] == [0, 1, 2]
+    table = np.array(
+        [shape(length=length, **kind) for kind in ({}, {"width": 24}, {"taper": 0.5}) for length in lengths]
+    )
+    shapes = KnownShapes.fit(table)
     assert all(map(shapes.is_familiar, table))
     assert not shapes.is_familiar(shape(width=6))
 
@@ -99,11 +98,11 @@ def test_outline_metrics():
 
 
 def test_class_metrics_match_a_worked_case():
-    scores = score_classes([0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 3], 3)
-    assert scores.confusion == [[2, 1, 0, 0], [0, 2, 0, 1], [0, 0, 0, 0]]
-    assert (scores.accuracy, scores.precision, scores.recall, scores.f1, scores.specificity) == pytest.approx(
-        (2 / 3, 5 / 6, 2 / 3, (4 / 5 + 2 / 3) / 2, 5 / 6)
-    )
+    scores = ClassMetrics([sample()], ("a", "b", "c"), [count_answers([0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 3], 3)])
+    assert scores.details()["confusion"] == [[2, 1, 0, 0], [0, 2, 0, 1], [0, 0, 0, 0]]
+    assert [
+        scores.figures[name][0] for name in ("accuracy", "precision", "recall", "f1", "specificity")
+    ] == pytest.approx((2 / 3, 5 / 6, 2 / 3, (4 / 5 + 2 / 3) / 2, 5 / 6))
 
 
 def test_two_labs_names_make_one_list_of_classes():
@@ -128,7 +127,7 @@ def test_a_head_is_its_nucleus_and_acrosome_with_the_seam_closed(groups):
     assert whole.box == pytest.approx([100, 100, 170, 140], abs=0.2)
     assert whole.acrosome == pytest.approx([155.5, 120])
     assert (bare.acrosome, bare.name) == (None, None)
-    assert len(with_head_boxes(field, classes).objects) == 2
+    assert len(head_boxes(Dataset((field,), classes)).samples[0].objects) == 2
 
 
 def test_a_box_is_a_head_with_a_class_and_no_outline():

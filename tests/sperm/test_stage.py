@@ -10,12 +10,10 @@ from fakes import save
 from specks.core.geometry import axis_frame, bounds
 from specks.core.measure import Shape, measure
 from specks.core.objects import Objects
-from specks.evaluation import sperm_scoring as scoring
 from specks.images import ImageReader
 from specks.inference.sperm.analyser import Analyser
 from specks.inference.sperm.card import Windowing
-from specks.inference.sperm.shape import ShapeClassifier, shape_features
-from specks.inference.sperm.spots import Spot
+from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.stages import ClassifierStage, OverlapStage, PoseStage
 from specks.reports.pictures import turned_crop
 
@@ -44,15 +42,16 @@ def graph(windows):
     front = (logits > 0) * (windows[..., 0] > 170) * (np.abs(windows[..., 1] - own) < 5)
     steps = np.linspace(-1, 1, 96)
     directions = np.column_stack([front.sum(1) @ steps, front.sum(2) @ steps])
+    slender = (logits > 0).sum(2).max(1) / (logits > 0).sum(1).max(1).clip(1) - 2
     debris = np.where(windows[:, 48, 48, 2] < 100, 9.0, -9.0)
-    return logits, np.zeros((len(windows), 3)), directions, np.column_stack([0 * debris, 0 * debris, debris])
+    return logits, np.zeros((len(windows), 3)), directions, np.column_stack([0 * debris, slender, debris])
 
 
 @pytest.fixture(scope="module")
 def analyser():
     rings = [oval((0, 0), width=width) for width in (*range(34, 42), *range(20, 28))]
     table = np.array([shape_features(ring, Shape.of(ring)) for ring in rings])
-    shapes = ShapeClassifier.fit(table, np.eye(2, dtype=bool).repeat(8, 0), np.ones(16))
+    shapes = KnownShapes.fit(table)
     shapes = shapes.model_copy(update={"limit": 4 * shapes.limit})  # these ovals were never pixels
     return Analyser(Windowing(window=96), lambda windows: graph(windows)[:3], graph, shapes)
 
@@ -121,15 +120,3 @@ def test_the_gallery_shows_the_acrosome_to_the_right(analyse, tmp_path, monkeypa
     with ImageReader().view(tmp_path / "a.png") as view:
         pixels = turned_crop(view, (400, 300), head).picture
     assert pixels[48, 62, 0] > 170 > pixels[48, 34, 0]
-
-
-def test_the_papers_transformations_are_seeded_and_coarse_labels_are_scored(analyser):
-    spot = Spot.centred(picture([oval((65, 65), width=36)], (131, 131)))
-    copies = scoring.turned(spot, 1)
-    assert np.array_equal(copies[7].pixels, scoring.turned(spot, 1)[7].pixels)
-    heads = analyser.analyse(copies)
-    assert len({round(head.measures.degrees / 45) for head in heads}) > 5
-    answers = [("Normal_Sperm", head) for head in heads] + [("Abnormal", heads[0]), ("Non-Sperm", None)]
-    scores = scoring.score_names(answers, CLASSES, ["Abnormal", "Non-Sperm", "Normal_Sperm"]).scores
-    assert scores.confusion == [[0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 20, 0]]
-    assert scoring.score_normal(answers, CLASSES).confusion == [[20, 0, 0], [1, 0, 0]]

@@ -14,8 +14,8 @@ from specks import SpecksError
 from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
 from specks.core.output import checkpoint_path
+from specks.inference.sperm.analyser import open_analyser
 from specks.inference.sperm.card import WEIGHTS, SpermCard, read_sperm_card
-from specks.inference.sperm.runtime import open_analyser
 from specks.labels import sperm_names as names
 from specks.metrics.outlines import dice
 from specks.nets.sperm.network import SpermNetwork
@@ -25,6 +25,7 @@ from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware
 from specks.training.sperm import sam, tasks, training_sets
 from specks.training.sperm.crops import CropDataset
+from specks.training.sperm.examples import simulated_examples
 from specks.training.sperm.export import SpermGraph, read_network, write_network
 from specks.training.sperm.recipe import PAPER, Recipe
 
@@ -34,12 +35,12 @@ CLASSES = ("01_Normal", "=Tapered<b>")
 
 @pytest.fixture(scope="module")
 def simulated():
-    return [example for example in training_sets.simulated_examples(4, 0, 96) if not example.cut]
+    return [example for example in simulated_examples(4, 0, 96) if not example.cut]
 
 
 @pytest.fixture(scope="module")
 def heads(simulated):
-    return list(filter(training_sets.is_head, simulated))
+    return [example for example in simulated if example.is_head]
 
 
 def test_a_drawn_batch_agrees_with_its_labels(heads):
@@ -105,7 +106,7 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
         fit(task, Length(1))
         assert {name for name, weight in watched.items() if not torch.equal(weight, before[name])} == learning
     assert shapes == [(256, 64, 64)] * 2
-    fitted = training_sets.fit_shapes([], heads, [names.HEAD])
+    fitted = training_sets.fit_shapes(heads)
     card = SpermCard(window=recipe.window, classes=(names.HEAD,), shapes=fitted, recipe={})
     write_network(network, card, tmp_path, [heads[0].spot])  # which fails unless the graph agrees with torch
     assert (tmp_path / "classes.onnx").stat().st_size < (tmp_path / WEIGHTS).stat().st_size / 10

@@ -15,7 +15,8 @@ from specks.core.progress import Progress
 from specks.evaluation import leaks
 from specks.evaluation.results import Evaluation
 from specks.evaluation.sources import PredictionSource, Scored, load_sources
-from specks.evaluation.sperm_scoring import SpermScorer, head_boxes
+from specks.evaluation.sperm_labels import head_boxes
+from specks.evaluation.sperm_scoring import SpermScorer
 from specks.evaluation.stages import StageScorer
 from specks.images import ImageReader
 from specks.inference.detection import RANKING_FLOOR

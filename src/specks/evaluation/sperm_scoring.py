@@ -1,15 +1,13 @@
 """What is particular to scoring sperm heads: labels drawn in parts, the names of classes, and the paper's figures."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from specks.core.dataset import Dataset, Sample
+from specks.core.dataset import Sample
 from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.evaluation.sperm_examples import labels_of, with_head_boxes
-from specks.evaluation.sperm_sets import class_names
+from specks.evaluation.sperm_labels import class_names, labels_of
 from specks.evaluation.stages import ImageTerms, StageScorer
 from specks.images import View
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD
@@ -18,12 +16,6 @@ from specks.inference.sperm.stages import ClassifierStage
 from specks.labels import sperm_names
 from specks.metrics.classification import count_answers
 from specks.metrics.outlines import square_iou
-
-
-def head_boxes(dataset: Dataset) -> Dataset:
-    """Return the data set with one box for each head, all of one class."""
-    samples = (with_head_boxes(sample, dataset.classes) for sample in dataset.samples)
-    return replace(dataset, samples=tuple(samples), classes=(sperm_names.HEAD,))
 
 
 class SpermScorer(StageScorer):

@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,8 +12,6 @@ from typing import Self
 import numpy as np
 
 from specks.core.dataset import Sample
-from specks.metrics.matching import Matches
-from specks.metrics.scores import ap_figures
 
 DRAWS = 1000
 _AT_ONCE = 100
@@ -78,26 +76,19 @@ def memberships(groups: Sequence[Hashable]) -> np.ndarray:
     return np.array([numbers[group] for group in groups])
 
 
-def redraws(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.ndarray]:
+def redraws(groups: Sequence[Hashable]) -> Iterator[np.ndarray]:
     """Yield batches of (draws, images): how often each image was drawn."""
     member, random = memberships(groups), np.random.default_rng(0)
     count = member.max() + 1
-    for size in _batches(draws):
-        yield random.multinomial(count, np.full(count, 1 / count), size)[:, member].astype(float)
+    for _ in range(DRAWS // _AT_ONCE):
+        yield random.multinomial(count, np.full(count, 1 / count), _AT_ONCE)[:, member].astype(float)
 
 
-def coin_tosses(groups: Sequence[Hashable], draws: int = DRAWS) -> Iterator[np.ndarray]:
+def coin_tosses(groups: Sequence[Hashable]) -> Iterator[np.ndarray]:
     """Yield batches of (draws, images): 1 for the images of a random half of the groups, and else 0."""
     member, random = memberships(groups), np.random.default_rng(0)
-    for size in _batches(draws):
-        yield random.integers(2, size=(size, member.max() + 1))[:, member].astype(float)
-
-
-def resample(
-    statistic: Callable[[np.ndarray], Sequence[float | None]], groups: Sequence[Hashable], draws: int = DRAWS
-) -> np.ndarray:
-    """Return (draws, figures) of `statistic`, which takes how often each image was drawn."""
-    return np.array([statistic(weights) for batch in redraws(groups, draws) for weights in batch], float)
+    for _ in range(DRAWS // _AT_ONCE):
+        yield random.integers(2, size=(_AT_ONCE, member.max() + 1))[:, member].astype(float)
 
 
 def interval(values: np.ndarray) -> Interval | None:
@@ -116,12 +107,3 @@ def paired_p(differences: np.ndarray, groups: Sequence[Hashable]) -> list[float]
     """Test each column of (images, figures) against 0, by flipping the signs of whole groups at random."""
     sums = np.concatenate([(2 * tosses - 1) @ differences for tosses in coin_tosses(groups)])
     return [p_value(observed, by_chance) for observed, by_chance in zip(differences.sum(0), sums.T, strict=True)]
-
-
-def ap_intervals(matches: Matches, groups: Sequence[Hashable], draws: int = DRAWS) -> dict[str, Interval | None]:
-    batches = [ap_figures(matches, weights) for weights in redraws(groups, draws)]
-    return {name: interval(np.concatenate([batch[name][:, -1] for batch in batches])) for name in ("ap", "ap50")}
-
-
-def _batches(draws: int) -> list[int]:
-    return [min(_AT_ONCE, draws - done) for done in range(0, draws, _AT_ONCE)]

@@ -50,8 +50,3 @@ def _staircase(outcomes: np.ndarray, images: np.ndarray, weights: np.ndarray) ->
     between = coo_array((np.ones(false.sum()), (hit.cumsum()[false], images[false])), (hit.sum() + 1, len(weights)))
     hits, alarms = weights[images[hit]].cumsum(0), (between.tocsr() @ weights)[:-1].cumsum(0)
     return hits, np.maximum.accumulate((hits / np.maximum(hits + alarms, 1))[::-1])[::-1]
-
-
-def mean_or_none(values: np.ndarray) -> float | None:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if known.size else None

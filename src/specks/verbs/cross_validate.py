@@ -139,7 +139,7 @@ def _front(arch: "str | Path | Model") -> "Model | None":
 
 def _dealt(dataset: "Dataset", split: str | None, needs_classes: bool, progress: Progress) -> "Dataset":
     """Return the images to deal into folds."""
-    from specks.evaluation.sperm_sets import class_names
+    from specks.evaluation.sperm_labels import class_names
 
     samples = dataset.labelled(None if split == "all" else split)
     if not samples and split not in (None, "all"):

@@ -1,4 +1,4 @@
-"""From spots to heads, in two looks.
+"""Outline, align and classify sperm heads, in two passes.
 
 The first finds the head and its pose. The second is cut round that pose and taken twice, once mirrored, so the
 networks see nearly the same pixels however the head lay.
@@ -6,22 +6,26 @@ networks see nearly the same pixels however the head lay.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 from scipy.special import softmax
 
+from specks.core.errors import SpecksError
 from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
-from specks.inference.sperm.card import Windowing
+from specks.inference.runtime import open_session
+from specks.inference.sperm.card import CLASS_GRAPH, POSE_GRAPH, SpermCard, Windowing
 from specks.inference.sperm.outline import outline_near
-from specks.inference.sperm.shape import ShapeClassifier, shape_features
+from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import Spot, Window
 
 Graph = Callable[[np.ndarray], Sequence[np.ndarray]]
 """From uint8 windows (B, S, S, 3) to outline logits (B, s, s), squares (B, 3), directions (B, 2) as long as they are
 certain and, from the class graph, log probabilities (B, classes + 1). Places run from -1 to 1."""
 
+OUTPUTS = ("logits", "squares", "directions", "classes")
 NO_OUTLINE, NOT_A_HEAD, UNFAMILIAR = "no-outline", "not-a-head", "unfamiliar-shape"
 NOT_A_HEAD_FROM = 0.7
 TRACED_SIDE = 192
@@ -40,7 +44,7 @@ class SpermHead:
     logs: np.ndarray | None = None
     """The network's log probabilities: the classes, then "not a head"."""
     probabilities: np.ndarray | None = None
-    """Of the classes, with the outline's opinion."""
+    """Of the classes, given that it is a head."""
     reason: str = ""
     """Why it has no class."""
 
@@ -52,11 +56,12 @@ class Analyser:
     windowing: Windowing
     pose_graph: Graph
     class_graph: Graph | None = None
-    shapes: ShapeClassifier | None = None
+    shapes: KnownShapes | None = None
+    shape_share: float = 0
     batch_pixels: int = BATCH_PIXELS
 
     def analyse(self, spots: Sequence[Spot]) -> list[SpermHead | None]:
-        """Take both looks at each spot."""
+        """Make both passes over each spot."""
         return self.classify(spots, [head.measures if head else None for head in self.locate(spots)])
 
     def locate(self, spots: Sequence[Spot]) -> list[SpermHead | None]:
@@ -92,13 +97,27 @@ class Analyser:
     def _judged(self, head: SpermHead) -> SpermHead:
         if head.logs is None or self.shapes is None:
             return head
-        shape, share = shape_features(head.outline, head.measures), self.windowing.shape_share
+        shape, share = shape_features(head.outline, head.measures), self.shape_share
         reason = "" if self.shapes.is_familiar(shape) else UNFAMILIAR
-        return replace(
-            head,
-            probabilities=softmax((1 - share) * head.logs[:-1] + share * self.shapes.logs(shape)),
-            reason=NOT_A_HEAD if softmax(head.logs)[-1] >= NOT_A_HEAD_FROM else reason,
-        )
+        reason = NOT_A_HEAD if softmax(head.logs)[-1] >= NOT_A_HEAD_FROM else reason
+        logs = (1 - share) * head.logs[:-1] + share * self.shapes.logs(shape) if share else head.logs[:-1]
+        return replace(head, probabilities=softmax(logs), reason=reason)
+
+
+def open_analyser(folder: Path, card: SpermCard, threads: int, classify: bool = True) -> Analyser:
+    """Load the pose graph, and with `classify` the class graph. Several threads may use the result at once."""
+
+    def graph(file: Path, count: int) -> Graph:
+        session = open_session(file, threads)
+        inputs = {node.name: node.shape[1:] for node in session.get_inputs()}
+        outputs = {node.name: node.shape[1:] for node in session.get_outputs()}
+        fits = inputs == {"windows": [card.window, card.window, 3]} and tuple(outputs) == OUTPUTS[:count]
+        if not fits or outputs.get("classes") not in (None, [len(card.classes) + 1]):
+            raise SpecksError(f"{file} is not the network that heads.json describes.")
+        return lambda windows: session.run(None, {"windows": windows})
+
+    classes = graph(folder / CLASS_GRAPH, 4) if classify else None
+    return Analyser(card, graph(folder / POSE_GRAPH, 3), classes, card.shapes, card.shape_share)
 
 
 def _head(

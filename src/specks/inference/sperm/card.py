@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.inference import migration
 from specks.inference.model import Model
-from specks.inference.sperm.shape import ShapeClassifier
+from specks.inference.sperm.shape import KnownShapes
 from specks.inference.sperm.spots import Padding
 
 STAGE_KINDS = ("sperm-pose", "sperm-classifier", "sperm-overlaps")
@@ -21,14 +21,14 @@ class Windowing(Stored):
     """The side, in pixels, of the square that is cut round a head."""
     padding: Padding = "background"
     """What a window shows beyond the frame."""
-    shape_share: Annotated[float, Field(ge=0, le=1)] = 0.3
-    """The weight of the outline's opinion beside the network's."""
 
 
 class SpermCard(Windowing):
     format_version: int = FORMAT_VERSION
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
-    shapes: ShapeClassifier
+    shapes: KnownShapes
+    shape_share: Annotated[float, Field(ge=0, le=1)] = 0
+    """Version 1 mixed this share of `shapes.logs` into the network's log probabilities."""
     recipe: dict[str, Any]
     pretrained: bool = True
     seed: int = 0
@@ -36,7 +36,7 @@ class SpermCard(Windowing):
 
     @model_validator(mode="after")
     def _shapes_for_each_class(self) -> Self:
-        if len(self.shapes.weights) != len(self.classes):
+        if self.shape_share and len(self.shapes.weights) != len(self.classes):
             raise ValueError("shapes must have weights for each class")
         return self
 

@@ -13,9 +13,8 @@ from specks.core.measure import Shape
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
 from specks.inference.model import CARD, Model
-from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead
+from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead, open_analyser
 from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, read_sperm_card
-from specks.inference.sperm.runtime import open_analyser
 from specks.inference.sperm.spots import Spot, spot_at, whole_spot
 from specks.metrics.outlines import polygon
 

@@ -1,7 +1,5 @@
 """The classifier of aligned heads: flip feature fusion, ResNet's stages 3 and 4, and a hidden layer."""
 
-from typing import Any
-
 import torch
 from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
@@ -11,8 +9,6 @@ from specks.nets.sperm.segmenter import WIDTH
 from specks.nets.trunk import Trunk
 
 HIDDEN = 1024
-DEEP_SHARE = 0.2
-"""The weight of the hidden layer's logits beside the readout's."""
 
 
 class FlipFusion(nn.Module):
@@ -43,15 +39,9 @@ def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
 
 
 class Classifier(nn.Module):
-    """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings.
+    """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings."""
 
-    The first kind also has a readout: one linear layer on every cell of the trunk's stages 2 and 3. Once heads are
-    aligned, a cell always means the same part of a head, and so few weights learn well from few heads.
-    """
-
-    def __init__(
-        self, trunk: str | None, side: int, outputs: int, fusion: bool, last_width: int, last_blocks: int
-    ) -> None:
+    def __init__(self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int) -> None:
         super().__init__()
         self.trunk = Trunk(trunk, (8, 16)) if trunk else None
         fused, third = self.trunk.channels if self.trunk else (WIDTH, WIDTH)
@@ -60,38 +50,12 @@ class Classifier(nn.Module):
         self.stage4 = _stage(third, last_width, last_blocks)
         self.hidden = nn.Sequential(nn.Linear(last_width, HIDDEN), nn.ReLU(), nn.Dropout(0.3))
         self.output = nn.Linear(HIDDEN, outputs)
-        self.readout = nn.Linear(fused * (side // 8) ** 2 + third * (side // 16) ** 2, outputs) if trunk else None
 
     def forward(self, x: Tensor) -> Tensor:
-        """The logits that the phases train."""
-        return self._deep(self._early(x))
-
-    def predict(self, x: Tensor) -> Tensor:
-        """The logits of prediction."""
-        if self.readout is None:
-            return self(x)
-        early = self._early(x)
-        return DEEP_SHARE * self._deep(early) + (1 - DEEP_SHARE) * self.readout(self._cells(early))
-
-    def cells(self, x: Tensor) -> Tensor:
-        """What the readout reads: the maps of stages 2 and 3 in one row, each scaled to length 1."""
-        return self._cells(self._early(x))
-
-    def _stages(self) -> list[Any]:
-        return list(self.trunk.body.children()) if self.trunk else [self.stage3]
-
-    def _early(self, x: Tensor) -> Tensor:
-        for layer in self._stages()[:-1]:
+        *early, stage3 = self.trunk.body.children() if self.trunk else [self.stage3]
+        for layer in (*early, self.fusion, stage3, self.stage4):
             x = layer(x)
-        return x
-
-    def _cells(self, early: Tensor) -> Tensor:
-        maps = early, self._stages()[-1](early)
-        return torch.cat([nn.functional.normalize(x.flatten(1).float()) for x in maps], 1)
-
-    def _deep(self, early: Tensor) -> Tensor:
-        fourth = self.stage4(self._stages()[-1](self.fusion(early)))
-        return self.output(self.hidden(fourth.mean((2, 3)))).float()
+        return self.output(self.hidden(x.mean((2, 3)))).float()
 
 
 def stain_free(images: Tensor, masks: Tensor) -> Tensor:

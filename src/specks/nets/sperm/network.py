@@ -72,7 +72,7 @@ def standardise(pixels: Tensor) -> Tensor:
 
 def build_classifier(settings: SpermSettings, class_count: int) -> Classifier:
     s = settings
-    return Classifier(s.class_trunk, s.class_side, class_count + 1, s.fusion, s.last_width, s.last_blocks)
+    return Classifier(s.class_trunk, class_count + 1, s.fusion, s.last_width, s.last_blocks)
 
 
 class SpermNetwork(nn.Module):
@@ -84,9 +84,9 @@ class SpermNetwork(nn.Module):
         self.classifier = build_classifier(settings, class_count)
 
     def class_layers(self) -> list[tuple[nn.Linear, Tensor]]:
-        """Return the output layers, each with the class of every row. The last row, "not a head", has -1."""
+        """Return the output layer, with the class of every row. The last row, "not a head", has -1."""
         rows = torch.tensor([*range(self.classifier.output.out_features - 1), -1])
-        return [(layer, rows) for layer in (self.classifier.output, self.classifier.readout) if layer]
+        return [(self.classifier.output, rows)]
 
     def locate(self, images: Tensor, points: Tensor) -> Located:
         """The outline and the pose of the head at each point. `images` are standardised."""
@@ -114,4 +114,4 @@ class SpermNetwork(nn.Module):
     def classify(self, images: Tensor, found: Located) -> Tensor:
         """Logits of the classes, then of "not a head"."""
         aligned = self.align(images, found.confidence, found.squares, found.directions(), found.embedding)
-        return self.classifier.predict(aligned)
+        return self.classifier(aligned)

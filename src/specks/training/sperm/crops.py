@@ -69,14 +69,11 @@ class CropDataset:
     def __len__(self) -> int:
         return len(self._patches)
 
-    def draw(self, count: int, loose: float = 0, centre_prompts: float = 1, tickets: Tensor | None = None) -> CropBatch:
-        """Sample aligned crops. A fraction `loose` gets the pose error of a first pass: any angle, place and size.
-
-        `tickets`, from 0 to 1, choose the heads in place of chance.
-        """
+    def draw(self, count: int, loose: float = 0, centre_prompts: float = 1) -> CropBatch:
+        """Sample aligned crops. A fraction `loose` gets the pose error of a first pass: any angle, place and size."""
         device = self._patches.device
         chance, normal = torch.rand(8, count, device=device), torch.randn(5, count, device=device)
-        chosen = torch.searchsorted(self._odds, chance[0] if tickets is None else tickets).clamp(max=len(self) - 1)
+        chosen = torch.searchsorted(self._odds, chance[0]).clamp(max=len(self) - 1)
         patches = self._patches[chosen].permute(0, 3, 1, 2).float() / 255
         inside, far = _point_inside(patches[:, 3, ::4, ::4]), chance[1] < loose
 

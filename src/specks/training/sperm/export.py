@@ -12,10 +12,8 @@ from torch import Tensor, nn
 from specks.core.errors import SpecksError
 from specks.core.stored import write_stored
 from specks.inference.model import Model
-from specks.inference.sperm.analyser import BATCH_PIXELS, Analyser
+from specks.inference.sperm.analyser import BATCH_PIXELS, OUTPUTS, Analyser
 from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, SpermCard, Windowing, read_sperm_card
-from specks.inference.sperm.runtime import OUTPUTS
-from specks.inference.sperm.shape import ShapeClassifier
 from specks.inference.sperm.spots import Spot
 from specks.nets.sperm.network import SpermNetwork, standardise
 from specks.training.checkpoint import save_tensors
@@ -46,11 +44,10 @@ class SpermGraph(nn.Module):
         return [output.cpu().numpy() for output in self(torch.from_numpy(windows).to(device))]
 
 
-def torch_analyser(network: SpermNetwork, windowing: Windowing, shapes: ShapeClassifier | None = None) -> Analyser:
-    """Return an analyser that runs the network in torch. Without `shapes` it gives only outlines and poses."""
-    classes = SpermGraph(network, True).run if shapes else None
+def torch_analyser(network: SpermNetwork, windowing: Windowing) -> Analyser:
+    """Return an analyser that gives outlines and poses, by running the network in torch."""
     batch_pixels = BATCH_PIXELS * (1 if network.segmenter.cells.is_cpu else 8)
-    return Analyser(windowing, SpermGraph(network, False).run, classes, shapes, batch_pixels)
+    return Analyser(windowing, SpermGraph(network, False).run, batch_pixels=batch_pixels)
 
 
 def write_network(network: SpermNetwork, card: SpermCard, folder: Path, spots: Sequence[Spot]) -> None:
@@ -72,13 +69,21 @@ def write_network(network: SpermNetwork, card: SpermCard, folder: Path, spots: S
 def read_network(model: Model) -> SpermNetwork:
     """Load a stored model's sperm network in torch, in evaluation mode."""
     card = read_sperm_card(model)
-    return load_weights(SpermNetwork(stored_recipe(model).settings, len(card.classes)), model, WEIGHTS)
+    network = SpermNetwork(stored_recipe(model).settings, len(card.classes))
+    network.register_load_state_dict_pre_hook(_drop_readout)
+    return load_weights(network, model, WEIGHTS)
+
+
+def _drop_readout(network: nn.Module, weights: dict[str, Tensor], *_: object) -> None:
+    """Version 1 also held a linear probe, which only its graph still uses."""
+    for name in ("weight", "bias"):
+        weights.pop(f"classifier.readout.{name}", None)
 
 
 def stored_recipe(model: Model) -> Recipe:
     """Read the recipe that a sperm model was trained by."""
     try:
-        return Recipe.model_validate(read_sperm_card(model).recipe)
+        return Recipe.model_validate({k: v for k, v in read_sperm_card(model).recipe.items() if k != "shape_share"})
     except ValueError as error:
         raise SpecksError(f"{model.folder / HEADS} holds a damaged recipe.") from error
 

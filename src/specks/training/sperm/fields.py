@@ -14,12 +14,12 @@ from specks.core.geometry import bounds
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.progress import Progress
-from specks.evaluation.sperm_examples import SpermExample, with_head_boxes
-from specks.evaluation.sperm_sets import HeadSet
+from specks.evaluation.sperm_labels import head_boxes
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
 from specks.simulate.smear import Stamp, smear
 from specks.training.sperm.crops import painted
+from specks.training.sperm.examples import SpermExample
 
 SIDE = 352
 SHORTEST, USUAL, LONGEST = 14, 20, 60
@@ -27,14 +27,15 @@ SHORTEST, USUAL, LONGEST = 14, 20, 60
 STAMP_SIDE = 96
 
 
-def real_fields(sets: Sequence[HeadSet]) -> Dataset | None:
-    fields = [part.dataset for part in sets if not part.crops]
-    samples = tuple(with_head_boxes(sample, data.classes) for data in fields for sample in data.labelled())
-    return Dataset(samples, (names.HEAD,)) if any(len(sample.objects) for sample in samples) else None
+def real_fields(dataset: Dataset) -> Dataset | None:
+    """Return the labelled fields with a box for each head, or None if there are only crops."""
+    samples = tuple(sample for part in dataset.parts().values() if not part.is_crops for sample in part.labelled())
+    fields = head_boxes(Dataset(samples, dataset.classes))
+    return fields if any(len(sample.objects) for sample in fields.samples) else None
 
 
 def simulated_fields(folder: Path, heads: Sequence[SpermExample], count: int, seed: int, progress: Progress) -> Dataset:
-    """Drawn at the working scale into `folder`. `heads` are posed."""
+    """Draw fields at the working scale into `folder`, with the outlined `heads` laid in."""
     stamps = [_stamp(head.spot.pixels, head.outline, head.acrosome) for head in heads if head.outline is not None]
     lengths = np.exp(np.random.default_rng(seed).uniform(math.log(SHORTEST), math.log(LONGEST), count))
     folder.mkdir(exist_ok=True)

@@ -11,8 +11,7 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED
 from specks.core.progress import Progress
-from specks.evaluation.sperm_examples import SpermExample
-from specks.evaluation.sperm_sets import HeadSet, sperm_sets
+from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader, Intensity
 from specks.inference.card import MOST_ENLARGEMENT, SPERM_HEAD, Card, StageCard
 from specks.inference.record import Record, perceptual_hashes
@@ -26,8 +25,8 @@ from specks.training.run import Training, with_request
 from specks.training.settings import Overrides, Start
 from specks.training.sperm import fields, training_sets
 from specks.training.sperm.crops import CropDataset
+from specks.training.sperm.examples import SpermExample, read_examples, simulated_examples
 from specks.training.sperm.export import read_network, stored_recipe, torch_analyser, write_network
-from specks.training.sperm.linear_probe import fit_linear_probe
 from specks.training.sperm.recipe import Recipe, choose_recipe
 from specks.training.sperm.sam import fetch_sam, load_sam, with_drawn_outlines
 from specks.training.sperm.tasks import ClassTask, JointTask, PoseTask, SpermTask
@@ -49,9 +48,9 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     recipe, overrides = choose_recipe(request.recipe, request.overrides, stored_recipe(parent) if parent else None)
     if overrides.intensity or parent:
         reader = reader.under(Intensity.parse(overrides.intensity or str(parent and parent.card.intensity)))
-    sets, hardware = sperm_sets(dataset, reader), choose_hardware(training.device, "auto")
-    classes = names.classes_of(part.names for part in sets)
-    examples = [read_heads(part, recipe, progress, "train") for part in sets]
+    sets, hardware = dataset.parts().values(), choose_hardware(training.device, "auto")
+    classes = names.classes_of(map(class_names, sets))
+    examples = [read_examples(part, ["train"], reader, recipe.window, progress) for part in sets]
     progress.say(_describe(recipe, classes, examples, hardware))
     torch.manual_seed(training.seed)
     network = SpermNetwork(recipe.settings, len(classes))
@@ -66,7 +65,7 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
         steps[task.name] = training.fit(task, _length(training, recipe, task.name, task.epoch_steps)).step
 
     steps: dict[str, int] = {}
-    simulated = training_sets.simulated_examples(recipe.simulated, training.seed, recipe.window)
+    simulated = simulated_examples(recipe.simulated, training.seed, recipe.window)
     outlined = outline_crops(examples, simulated, recipe, request.start, hardware, progress)
     fit(pose := PoseTask("outlines", network, outlined, recipe, hardware))
     analyser = torch_analyser(network, recipe)
@@ -75,13 +74,12 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     classed = CropDataset(training_sets.class_entries(named, filling, classes), recipe, hardware.device)
     fit(naming := ClassTask("classes", network, classed, recipe, hardware))
     fit(JointTask(pose, naming))
-    fit_linear_probe(network, classed)
-    real = [head for part in (*named, filling) for head in part if head.sample and training_sets.is_head(head)]
+    real = [head for part in (*named, filling) for head in part if head.sample and head.is_head]
     heads = real or examples[0]
     stage_card = SpermCard(
         **{field: getattr(recipe, field) for field in Windowing.model_fields},
         classes=classes,
-        shapes=training_sets.fit_shapes(named, filling, classes),
+        shapes=training_sets.fit_shapes([head for part in (*named, filling) for head in part]),
         recipe=recipe.model_dump(mode="json"),
         pretrained=not request.start.no_pretrained,
         seed=training.seed,
@@ -89,8 +87,8 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     )
     write_network(network, stage_card, training.folder, [head.spot for head in heads[:2]])
 
-    card, record = _train_finder(training, recipe, overrides, sets, heads, reader)
-    crops = (head.spot.pixels for part, own in zip(sets, examples, strict=True) if part.crops for head in own)
+    card, record = _train_finder(training, recipe, overrides, dataset, heads, reader)
+    crops = (head.spot.pixels for part, own in zip(sets, examples, strict=True) if part.is_crops for head in own)
     hashes = {"train": (*record.perceptual_hashes.get("train", ()), *perceptual_hashes(crops))}
     changes = {
         "arch": SPERM_HEAD,
@@ -101,15 +99,6 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
         card.with_classes([*classes, UNCLASSIFIED]).model_copy(update=changes),
         record.model_copy(update={"perceptual_hashes": record.perceptual_hashes | hashes}),
     )
-
-
-def read_heads(part: HeadSet, recipe: Recipe, progress: Progress, *splits: str) -> list[SpermExample]:
-    """Read the labelled heads of some splits of one DATA."""
-    samples = [sample for split in splits for sample in part.dataset.labelled(split)]
-    examples, failed = part.read(samples, part.reader.intensity, recipe.window, progress)
-    for reason in failed.values():
-        progress.say(f"Left out: {reason}")
-    return examples
 
 
 def load_front(network: SpermNetwork, start: Start, progress: Progress) -> None:
@@ -129,7 +118,7 @@ def outline_crops(
     progress: Progress,
 ) -> CropDataset:
     """Gather the first phase's crops: heads outlined in the labels, by SAM and by the simulator."""
-    bare = ([e for e in examples if e.outline is None and not e.cut and training_sets.is_head(e)] for examples in sets)
+    bare = ([e for e in examples if e.outline is None and not e.cut and e.is_head] for examples in sets)
     asked = [] if start.no_pretrained else [e for examples in bare for e in training_sets.some(examples, recipe.drawn)]
     drawn = with_drawn_outlines(asked, lambda: load_sam(fetch_sam(start.offline, progress), hardware.device), progress)
     if asked:
@@ -143,13 +132,13 @@ def _train_finder(
     training: Training,
     recipe: Recipe,
     overrides: Overrides,
-    sets: Sequence[HeadSet],
+    labelled: Dataset,
     heads: list[SpermExample],
     reader: ImageReader,
 ) -> tuple[Card, Record]:
     """Train the detector of heads on the data's whole fields, or else on simulated ones with its heads laid in."""
     overrides, changes = replace(overrides, intensity=str(reader.intensity)), dict[str, object]()
-    if not (dataset := fields.real_fields(sets)):
+    if not (dataset := fields.real_fields(labelled)):
         count, length = recipe.detector_fields, training_sets.usual_length(heads)
         dataset = fields.simulated_fields(training.scratch, heads, count, training.seed, training.progress)
         known = sorted(head.sample.pixel_size for head in heads if head.sample and head.sample.pixel_size)
@@ -179,7 +168,7 @@ def _length(training: Training, recipe: Recipe, task: str, epoch_steps: int = 0)
 
 
 def _describe(recipe: Recipe, classes: Sequence[str], sets: list[list[SpermExample]], hardware: Hardware) -> str:
-    heads = [example for examples in sets for example in examples if training_sets.is_head(example)]
+    heads = [example for examples in sets for example in examples if example.is_head]
     if not heads:
         raise SpecksError("Training needs labelled heads in train. 'specks inspect' shows what was read.")
     outlined, pointed, named = (sum(getattr(e, f) is not None for e in heads) for f in ("outline", "acrosome", "name"))

@@ -11,8 +11,7 @@ from specks.core.dataset import SPLITS, Dataset
 from specks.core.objects import UNCLASSIFIED
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
-from specks.evaluation.sperm_examples import SpermExample
-from specks.evaluation.sperm_sets import sperm_sets
+from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader
 from specks.inference.model import GRAPH, Model, open_model
 from specks.inference.record import fingerprints
@@ -25,9 +24,9 @@ from specks.training.run import write_model
 from specks.training.settings import Start
 from specks.training.sperm import training_sets
 from specks.training.sperm.crops import CropDataset
+from specks.training.sperm.examples import SpermExample, read_examples, simulated_examples
 from specks.training.sperm.export import read_network, stored_recipe, torch_analyser, write_network
-from specks.training.sperm.linear_probe import fit_linear_probe
-from specks.training.sperm.preset import load_front, outline_crops, read_heads
+from specks.training.sperm.preset import load_front, outline_crops
 from specks.training.sperm.recipe import Recipe
 from specks.training.sperm.tasks import ClassTask, PoseTask
 from specks.training.weights import load_pretrained
@@ -56,22 +55,21 @@ def refit_classifier(
     """
     card, recipe, hardware = read_sperm_card(model), recipe or stored_recipe(model), choose_hardware(device, "auto")
     start = replace(start, no_pretrained=start.no_pretrained or not card.pretrained)
-    sets = sperm_sets(dataset, reader.under(model.card.intensity))
-    classes = names.classes_of(part.names for part in sets)
-    examples = [read_heads(part, recipe, progress, "train", "val") for part in sets]
+    sets, reader = dataset.parts().values(), reader.under(model.card.intensity)
+    classes = names.classes_of(map(class_names, sets))
+    examples = [read_examples(part, SPLITS[:2], reader, recipe.window, progress) for part in sets]
     torch.manual_seed(seed)
     network = _front(model, recipe, examples, start, hardware, progress)
     network.settings, network.classifier = recipe.settings, build_classifier(recipe.settings, len(classes))
     load_pretrained(network.classifier, replace(start, trunk_file=None), progress)
     analyser = torch_analyser(network.to(hardware.device), recipe)
-    simulated = training_sets.simulated_examples(min(recipe.simulated, FILLER_FIELDS), card.seed, recipe.window)
+    simulated = simulated_examples(min(recipe.simulated, FILLER_FIELDS), card.seed, recipe.window)
     filling = training_sets.posed(training_sets.fillers([], simulated), analyser)
     named = [training_sets.posed(training_sets.named(part), analyser) for part in examples]
     crops = CropDataset(training_sets.class_entries(named, filling, classes), recipe, hardware.device)
     steps = steps or card.steps["classes"] + card.steps["together"]
     fit(ClassTask("classes", network, crops, recipe, hardware), Length(steps), progress)
-    fit_linear_probe(network, crops)
-    changes = {"classes": classes, "shapes": training_sets.fit_shapes(named, filling, classes)}
+    changes = {"classes": classes, "shapes": training_sets.fit_shapes([head for part in named for head in part])}
     card = card.model_copy(update=changes | {"recipe": recipe.model_dump(mode="json")})
     seen = fingerprints(sample for split in SPLITS[:2] for sample in dataset.labelled(split))
     record = {"images": {"train": seen}, "perceptual_hashes": {}, "steps": steps, "curve": (), "seed": seed}
@@ -96,7 +94,7 @@ def _front(
         return read_network(model)
     card, network = read_sperm_card(model), SpermNetwork(recipe.settings, 1)
     load_front(network, start, progress)
-    simulated = training_sets.simulated_examples(recipe.simulated, card.seed, recipe.window)
+    simulated = simulated_examples(recipe.simulated, card.seed, recipe.window)
     crops = outline_crops(examples, simulated, recipe, start, hardware, progress)
     fit(PoseTask("outlines", network, crops, recipe, hardware), Length(card.steps["outlines"]), progress)
     return network

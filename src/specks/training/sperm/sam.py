@@ -18,10 +18,10 @@ from transformers.models.sam.configuration_sam import SamConfig
 from transformers.models.sam.modeling_sam import SamModel
 
 from specks.core.progress import Progress
-from specks.evaluation.sperm_examples import SpermExample
 from specks.inference.sperm.outline import outline_near
 from specks.inference.sperm.spots import Spot, Window
 from specks.nets.trunk import fetch_weights
+from specks.training.sperm.examples import SpermExample
 
 REPOSITORY = "facebook/sam-vit-base"
 SHEET, ACROSS = 1024, 8

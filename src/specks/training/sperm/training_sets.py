@@ -7,15 +7,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from specks.core.geometry import bounds
 from specks.core.measure import Shape
-from specks.evaluation.sperm_examples import SpermExample, SpermLabel, example_at
 from specks.inference.sperm.analyser import Analyser
-from specks.inference.sperm.shape import ShapeClassifier, shape_features
-from specks.inference.sperm.spots import HEAD_SHARE, Spot, Window
+from specks.inference.sperm.shape import KnownShapes, shape_features
+from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.labels import sperm_names as names
-from specks.simulate.smear import smear
 from specks.training.sperm.crops import LabelledCrop, painted
+from specks.training.sperm.examples import SpermExample
 
 MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 """The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""
@@ -25,27 +23,9 @@ CLEAR_STAIN = 0.1
 """An end is taken for the acrosome if it is paler than the other by this share of the head's contrast."""
 
 
-def simulated_examples(fields: int, seed: int, window: int) -> list[SpermExample]:
-    length = min(HEAD_SHARE * window, 80)
-    side, examples = round(7 * length), []
-    for number in range(fields):
-        field = smear([seed, 1, number], side, length)
-        labels = [
-            SpermLabel(bounds(ring), ring, cap) for ring, cap in zip(field.outlines, field.acrosomes, strict=True)
-        ]
-        for label in [*labels, *(SpermLabel(box, name=names.NOT_A_HEAD) for box in field.debris[:3])]:
-            spot = Spot(field.pixels, Window.about(label.box))
-            examples.append(example_at(spot, label, (side, side)))
-    return examples
-
-
 def some(examples: Sequence[SpermExample], most: int) -> list[SpermExample]:
-    """Evenly spread, so that every class of a set is among them."""
+    """Pick examples at even steps, so that every class of a set is among them."""
     return [examples[index] for index in np.linspace(0, len(examples), min(most, len(examples)), False, dtype=int)]
-
-
-def is_head(example: SpermExample) -> bool:
-    return not names.is_not_a_head(example.name)
 
 
 def paler_end(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray | None:
@@ -74,13 +54,13 @@ def outline_entries(
 
     marked = [example for examples in sets for example in pointed(examples)]
     groups = (marked, MARKED), (pointed(drawn), DRAWN), (simulated, SIMULATED)
-    return [entry for examples, share in groups for entry in _entries(list(filter(is_head, examples)), share)]
+    return [entry for examples, share in groups for entry in _entries([e for e in examples if e.is_head], share)]
 
 
 def fillers(sets: Sequence[Sequence[SpermExample]], simulated: Sequence[SpermExample]) -> list[SpermExample]:
     """Heads of no class and simulated debris, from which "not a head" is learnt whatever the data holds."""
     unnamed = [example for examples in sets for example in examples if example.name is None]
-    kinds = unnamed, list(filter(is_head, simulated)), [example for example in simulated if not is_head(example)]
+    kinds = unnamed, [e for e in simulated if e.is_head], [e for e in simulated if not e.is_head]
     return [example for kind in kinds for example in some([e for e in kind if not e.cut], FILLERS)]
 
 
@@ -89,7 +69,7 @@ def named(examples: Sequence[SpermExample]) -> list[SpermExample]:
 
 
 def posed(examples: Sequence[SpermExample], analyser: Analyser) -> list[SpermExample]:
-    """With the network's outline and direction. Where it finds none, as on bare background, an oval stands in."""
+    """Give examples the network's outline and direction. Where it finds none, as on background, an oval stands in."""
     turn = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     oval = HEAD_SHARE * np.column_stack([np.cos(turn), 0.6 * np.sin(turn)])
     return [
@@ -103,31 +83,26 @@ def posed(examples: Sequence[SpermExample], analyser: Analyser) -> list[SpermExa
 def class_entries(
     sets: Sequence[Sequence[SpermExample]], filling: Sequence[SpermExample], classes: Sequence[str]
 ) -> list[LabelledCrop]:
-    """From posed examples. Every class of every set weighs the same."""
+    """Weigh posed examples, so that every class of every set is drawn equally often."""
     groups = defaultdict(list)
     for number, examples in enumerate(sets):
         for example in examples:
             groups[number, example.name].append(example)
     entries = [entry for group in groups.values() for entry in _entries(group, 1 / len(groups), classes)]
     for heads in (True, False):
-        entries += _entries([example for example in filling if is_head(example) == heads], FILLER_SHARE, classes)
+        entries += _entries([example for example in filling if example.is_head == heads], FILLER_SHARE, classes)
     return entries
 
 
-def fit_shapes(
-    sets: Sequence[Sequence[SpermExample]], filling: Sequence[SpermExample], classes: Sequence[str]
-) -> ShapeClassifier:
-    """From the posed heads that have a class. If none has, from those of no class."""
-    heads = [list(filter(is_head, examples)) for examples in sets]
-    entries = class_entries(heads, [] if any(heads) else list(filter(is_head, filling)), classes)
-    table = np.array([shape_features(entry.outline, Shape.of(entry.outline, entry.acrosome)) for entry in entries])
-    return ShapeClassifier.fit(
-        table, np.array([entry.allowed for entry in entries])[:, :-1], [e.weight for e in entries]
-    )
+def fit_shapes(examples: Sequence[SpermExample]) -> KnownShapes:
+    """Describe the shapes of the posed heads that have a class or, if none has, of all."""
+    heads = [example for example in examples if example.is_head]
+    outlined = [(e.outline, e.acrosome) for e in named(heads) or heads if e.outline is not None]
+    return KnownShapes.fit(np.array([shape_features(ring, Shape.of(ring, way)) for ring, way in outlined]))
 
 
 def usual_length(examples: Sequence[SpermExample]) -> float:
-    """The median head's, in the pixels of its image."""
+    """Return the median head length, in image pixels."""
     outlines = (example.spot.to_image(example.outline) for example in examples if example.outline is not None)
     return float(np.median([Shape.of(ring).length for ring in outlines]))
 

@@ -1,4 +1,4 @@
-"""Labelled heads, from class folders of crops or from fields whose heads, or their parts, are marked."""
+"""Labelled sperm heads, from fields in which the heads, or their parts, are marked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,10 @@ import numpy as np
 import shapely
 
 from specks.core import geometry
-from specks.core.dataset import Sample
+from specks.core.dataset import Dataset, Sample
 from specks.core.geometry import bounds
 from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.images import View
-from specks.inference.sperm.spots import Spot, spot_at, whole_spot
 from specks.labels import sperm_names as names
 from specks.labels.splits import linked
 
@@ -40,43 +38,21 @@ class SpermLabel:
         return towards / reach if reach > 0.02 * geometry.sizes(self.box) else None
 
 
-@dataclass(frozen=True, eq=False)
-class SpermExample:
-    """One head, in the pixels of its spot."""
-
-    spot: Spot
-    outline: np.ndarray | None = None
-    acrosome: np.ndarray | None = None
-    """A unit vector from the centroid towards it."""
-    name: str | None = None
-    """Its class, where the labels give one."""
-    cut: bool = False
-    sample: Sample | None = None
-    """None for a simulated one."""
+def class_names(dataset: Dataset) -> list[str]:
+    """Return the names in the labels that say something of a head's class."""
+    classes, samples = dataset.classes, dataset.labelled()
+    used = {classes[label] for sample in samples for label in sample.objects.classes}
+    used = {name for name in used if not names.is_other_part(name)} if used else {s.tag for s in samples if s.tag}
+    return [name for name in dict.fromkeys([*classes, *sorted(used)]) if name in used and names.says_class(name)]
 
 
-def read_examples(
-    view: View, sample: Sample, classes: Sequence[str], crops: bool, window_pixels: int
-) -> list[SpermExample]:
-    size = sample.width, sample.height
-    if crops:
-        name = sample.tag if sample.tag and names.says_class(sample.tag) else None
-        return [SpermExample(whole_spot(view), name=name, sample=sample)]
-    return [
-        replace(example_at(spot_at(view, label.box, window_pixels), label, size), sample=sample)
-        for label in labels_of(sample, classes)
-    ]
+def head_boxes(dataset: Dataset) -> Dataset:
+    """Return the data set as a detector of heads is trained and scored on it: a box for each head, of one class."""
+    samples = tuple(_with_head_boxes(sample, dataset.classes) for sample in dataset.samples)
+    return replace(dataset, samples=samples, classes=(names.HEAD,))
 
 
-def example_at(spot: Spot, label: SpermLabel, size: tuple[int, int]) -> SpermExample:
-    cut = bool(geometry.cut_sides(label.box[None], size).any())
-    if label.outline is None:
-        return SpermExample(spot, name=label.name, cut=cut)
-    return SpermExample(spot, spot.from_image(label.outline), None if cut else label.direction, label.name, cut)
-
-
-def with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
-    """Return the sample as a detector of heads is trained and scored on it."""
+def _with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
     boxes = [label.box for label in labels_of(sample, classes) if not names.is_not_a_head(label.name)]
     regions = np.array([names.key(name) != "acrosome" for name in sample.point_classes], bool)
     kept = tuple(name for name, keep in zip(sample.point_classes, regions, strict=True) if keep)

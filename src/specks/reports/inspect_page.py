@@ -11,8 +11,8 @@ import numpy as np
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.labels.audit.census import PERCENTILES
-from specks.labels.audit.inspection import Inspection, Pair
-from specks.labels.audit.variation import EXAMPLES, RankedObject
+from specks.labels.audit.inspection import Inspection
+from specks.labels.audit.variation import EXAMPLES, Example
 from specks.reports.label_plots import label_plots
 from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay, thumbnail
@@ -30,16 +30,12 @@ EXAMPLES_SHOWN = 5
 def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
     dataset = inspection.dataset
     plots, correlogram = label_plots(dataset.labelled()) if inspection.census.total.objects else ({}, None)
-    # Leaks and contradictions first.
-    ranked = sorted(
-        zip(inspection.pairs, inspection.duplicates, strict=True),
-        key=lambda both: (not both[0].leak, not both[0].disagreement, -both[0].similarity),
-    )
-    pictured: list[tuple[Pair, Overlay, Overlay]] = []
-    for pair, duplicate in ranked[:PAIRS]:
-        a, b = (_drawn(inspection, dataset.samples[index], 380) for index in (duplicate.a, duplicate.b))
-        if a and b:
-            pictured.append((pair, a, b))
+    ranked = sorted(inspection.pairs, key=lambda pair: (not pair.leak, not pair.disagreement, -pair.similarity))
+    samples = {(sample.name, sample.frame): sample for sample in dataset.samples}
+    pictured = [
+        (pair, *(_drawn(inspection, samples[key], 380) for key in zip((pair.a, pair.b), pair.frames, strict=True)))
+        for pair in ranked[:PAIRS]
+    ]
     write_page(
         path,
         "inspect.html",
@@ -54,8 +50,8 @@ def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
         correlogram=correlogram,
         examples=dict(_examples(inspection)),
         example_count=EXAMPLES,
-        pictured=pictured,
-        pairs=[pair for pair, _ in ranked[:PAIR_ROWS]],
+        pictured=list(filter(all, pictured)),
+        pairs=ranked[:PAIR_ROWS],
         note_limit=NOTES_OF_A_KIND,
     )
 
@@ -91,14 +87,13 @@ def _drawn(inspection: Inspection, sample: Sample, side: int) -> Overlay | None:
 
 def _examples(inspection: Inspection) -> Iterator[tuple[str, list[list[tuple[Sample, Overlay]]]]]:
     """Yield crops of each class's most typical and most unusual examples."""
-    dataset = inspection.dataset
 
-    def shown(example: RankedObject, name: str) -> tuple[Sample, Overlay]:
-        sample = dataset.samples[example.sample]
+    def shown(example: Example, name: str) -> tuple[Sample, Overlay]:
+        sample, box = example
         size = (sample.width, sample.height)
         with inspection.reader.view_sample(sample) as view:
             if inspection.census.total.objects:
-                return sample, crop(view, size, example.box, dataset.classes.index(name))
+                return sample, crop(view, size, np.array(box), inspection.dataset.classes.index(name))
             return sample, Overlay(thumbnail(view, size, 96))
 
     for name, variation in list(inspection.variation.items())[:CLASSES_SHOWN]:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from specks.core import geometry
 from specks.core.dataset import Sample
@@ -30,11 +30,10 @@ def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, EmbeddedImage], Em
     extents = geometry.extents(objects.boxes).clip(0.5)
     shares = np.hstack([geometry.centres(objects.boxes) / frames, extents / frames])
     with page_style():
+        sizes, ratios = np.sqrt(extents.prod(1)), extents[:, 0] / extents[:, 1]
         plots = {
-            "Size: the side of a square of the box's area": _by_class(
-                np.sqrt(extents.prod(1)), objects.classes, "size (px)"
-            ),
-            "Aspect ratio": _by_class(extents[:, 0] / extents[:, 1], objects.classes, "width / height"),
+            "Size: the side of a square of the box's area": _by_class(sizes, objects.classes, "size (px)"),
+            "Aspect ratio": _by_class(ratios, objects.classes, "width / height"),
             "Objects in each labelled image": _per_image(counts),
             f"Up to {OUTLINED_BOXES} random boxes on one centre": _shapes(extents, objects.classes),
             "Where the centres lie, as shares of the image": _density(shares, 0, 1, new_plot("x", "y")),
@@ -46,18 +45,15 @@ def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, EmbeddedImage], Em
 def _by_class(values: np.ndarray, classes: np.ndarray, label: str) -> Axes:
     axes = new_plot(label, "objects")
     edges = np.geomspace(values.min() / 1.1, values.max() * 1.1, BINS + 1)
-    below = np.zeros(BINS)
     commonest = np.argsort(-np.bincount(classes), kind="stable")[:STACKED_CLASSES]
-    axes.stairs(np.histogram(values, edges)[0], edges, fill=True, color="#c3cbd3")
-    for index in commonest:
-        above = below + np.histogram(values[classes == index], edges)[0]
-        axes.stairs(above, edges, baseline=below, fill=True, color=class_colour(index))
-        below = above
+    axes.hist(values, edges.tolist(), histtype="stepfilled", color="#c3cbd3")
+    stacks, colours = [values[classes == index] for index in commonest], list(map(class_colour, commonest))
+    axes.hist(stacks, edges.tolist(), histtype="stepfilled", stacked=True, color=colours)
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if edges[-1] < 300 * edges[0] else (1,)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.locator_params("y", integer=True)
     return axes
 
 
@@ -65,8 +61,7 @@ def _per_image(counts: np.ndarray) -> Axes:
     axes = new_plot("objects", "images")
     step = counts.max() // BINS + 1
     axes.hist(counts, (np.arange(0, counts.max() + step + 1, step) - 0.5).tolist(), color=ACCENT, rwidth=0.85)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.locator_params(integer=True)
     return axes
 
 
@@ -87,18 +82,7 @@ def _span(shares: np.ndarray, column: int) -> tuple[float, float]:
 
 def _density(shares: np.ndarray, x: int, y: int, axes: Axes) -> Axes:
     spans = [_span(shares, x), _span(shares, y)]
-    counts = np.histogram2d(shares[:, x], shares[:, y], BINS, spans)[0].T
-    norm = PowerNorm(0.6, 0, counts.max())
-    extent = (*spans[0], *spans[1])
-    axes.imshow(
-        np.ma.masked_equal(counts, 0),
-        DENSITY,
-        norm,
-        aspect="auto",
-        origin="lower",
-        extent=extent,
-        interpolation="nearest",
-    )
+    axes.hist2d(shares[:, x], shares[:, y], BINS, range=spans, cmin=1, cmap=DENSITY, norm=PowerNorm(0.6, 0))
     if y == 1:
         axes.invert_yaxis()  # As in the image.
     return axes

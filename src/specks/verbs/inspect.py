@@ -43,7 +43,7 @@ def inspect(
     if out is not None:
         check_destination(Path(out), "inspection", overwrite=overwrite, inputs=inputs)
     dataset = load(inputs, labels)
-    inspection = Inspection.of(dataset, labels.reader(dataset), progress)
+    inspection = Inspection(dataset, labels.reader(dataset), progress)
     if out is not None:
         from specks.reports.inspect_page import write_inspection  # Loads Matplotlib.
 

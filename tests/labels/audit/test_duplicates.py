@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from specks.core.dataset import Dataset, Sample
 from specks.images import open_image
 from specks.labels.audit import duplicates, find_duplicates
-from specks.labels.audit.neighbours import ORDERINGS, REACH, close_pairs
+from specks.labels.audit.candidates import ORDERINGS, REACH, close_pairs
 from specks.labels.splits import join_groups, with_splits
 
 

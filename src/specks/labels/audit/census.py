@@ -12,7 +12,6 @@ from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.objects import Objects
 
 PERCENTILES = (5, 25, 50, 75, 95)
-NO_SPLIT = "no split"
 
 
 def is_negative(sample: Sample) -> bool:
@@ -58,50 +57,28 @@ class Counts:
         )
 
 
-@dataclass(frozen=True)
 class Census:
-    total: Counts
-    splits: dict[str, Counts]
-    """Empty where no image has a split."""
-    object_sizes: dict[str, tuple[float, ...]]
-    """`PERCENTILES` of each class's sizes in pixels."""
-    image_sizes: dict[str, int]
-    """Images by `WIDTHxHEIGHT`, commonest first."""
-    pixel_sizes: tuple[float, float] | None
-    """The least and greatest known, in micrometres."""
+    """The counts of a data set and of each of its splits, with the sizes of its objects, images and pixels."""
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        samples = dataset.samples
+    def __init__(self, dataset: Dataset) -> None:
+        samples, classes, tags_only = dataset.samples, dataset.classes, dataset.is_crops
+        self.total = Counts.of(samples, classes, tags_only)
+        dealt = {split or "no split": [s for s in samples if s.split == split] for split in (*SPLITS, None)}
+        given = any(sample.split for sample in samples)
+        self.splits = {name: Counts.of(own, classes, tags_only) for name, own in dealt.items() if own and given}
         objects = Objects.join([sample.objects for sample in dataset.labelled()])
-        tags_only = not len(objects) and any(sample.tag for sample in samples)
-        present = {sample.split for sample in samples}
-        splits = [split for split in (*SPLITS, None) if split in present] if any(present) else []
-        sizes = geometry.sizes(objects.boxes)
+        sizes = {classes[i]: geometry.sizes(objects.boxes[objects.classes == i]) for i in np.unique(objects.classes)}
+        self.object_sizes = {name: np.percentile(own, PERCENTILES).round(1).tolist() for name, own in sizes.items()}
+        self.image_sizes = dict(Counter(f"{sample.width}x{sample.height}" for sample in samples).most_common())
         known = [sample.pixel_size for sample in samples if sample.pixel_size]
-        return cls(
-            Counts.of(samples, dataset.classes, tags_only),
-            {
-                split or NO_SPLIT: Counts.of([s for s in samples if s.split == split], dataset.classes, tags_only)
-                for split in splits
-            },
-            {
-                dataset.classes[index]: tuple(
-                    np.percentile(sizes[objects.classes == index], PERCENTILES).round(1).tolist()
-                )
-                for index in np.unique(objects.classes)
-            },
-            dict(Counter(f"{sample.width}x{sample.height}" for sample in samples).most_common()),
-            (min(known), max(known)) if known else None,
-        )
+        self.pixel_sizes = (min(known), max(known)) if known else None
 
     def columns(self) -> dict[str, Counts]:
         return {**self.splits, "all": self.total}
 
     def image_rows(self) -> dict[str, list[int]]:
         """Return rows with a value for each of `columns`. Rows of zeros are left out, bar the first four."""
-        fields = {"images": "images", "labelled": "labelled", "negative": "negative", "unlabelled": "unlabelled"}
-        fields |= {"groups": "groups", "objects": "objects"}
+        fields = {name: name for name in ("images", "labelled", "negative", "unlabelled", "groups", "objects")}
         fields |= {"wholes made of them": "wholes", "ignore regions": "ignore_regions"}
         rows = {name: [getattr(c, field) for c in self.columns().values()] for name, field in fields.items()}
         for name in self.total.points:

@@ -4,12 +4,10 @@ Every image is read once and fingerprinted. An index proposes a few partners for
 compared pixel by pixel, so the cost grows with the number of images and not with the number of pairs.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from itertools import groupby, product
 
 import cv2
 import numpy as np
@@ -43,12 +41,14 @@ class Duplicate:
 
 
 @dataclass(frozen=True, eq=False)
-class _Indexed:
+class _Thumbnail:
     """One sample at one scale."""
 
     index: int
     print: Fingerprint
     grey: np.ndarray | None
+    scaling: np.ndarray
+    """(3, 3): from full-size coordinates, which start at a pixel's corner, to the thumbnail's pixel indices."""
 
 
 def find_duplicates(
@@ -65,77 +65,60 @@ def find_duplicates(
     cannot be read is passed to `unreadable`, and the rest go on.
     """
     samples = dataset.samples
-    reader = reader or ImageReader().suited_to(sample.path for sample in dataset.samples)
+    reader = reader or ImageReader().suited_to(sample.path for sample in samples)
     wanted = [index for index, sample in enumerate(samples) if sample.labelled or not labelled_only]
+    if not wanted:
+        return []
+    usual_area = np.percentile([samples[index].width * samples[index].height for index in wanted], 80)
+    held = set(wanted[:HELD_THUMBNAILS])
+
+    def read(indices: list[int]) -> list[_Thumbnail]:
+        sample, found = samples[indices[0]], []
+        try:
+            with reader.open(sample.path) as source:
+                for index, size in product(indices, _sizes(sample, usual_area)):
+                    grey = _grey(reader.view_of(source, samples[index].frame), size)
+                    scaling = np.array(
+                        [[size[0] / sample.width, 0, -0.5], [0, size[1] / sample.height, -0.5], [0, 0, 1]]
+                    )
+                    found.append(_Thumbnail(index, fingerprint(grey), grey if index in held else None, scaling))
+        except SpecksError as error:
+            unreadable(Note("error", "unreadable-image", sample.name, str(error).removeprefix(f"{sample.path}: ")))
+        return found
+
+    @lru_cache(maxsize=64)
+    def pixels(thumbnail: _Thumbnail) -> np.ndarray:
+        if thumbnail.grey is not None:
+            return thumbnail.grey
+        with reader.view_sample(samples[thumbnail.index]) as view:
+            return _grey(view, thumbnail.print.size)
+
+    def attempt(trial: Sequence) -> tuple[Duplicate, Similarity] | None:
+        a, b = sorted((thumbnails[trial[0]], thumbnails[trial[1]]), key=lambda thumbnail: thumbnail.index)
+        matrix = stretch(a.print.size, b.print.size) if trial[2] is None else align(a.print, b.print, trial[2])
+        if matrix is None:
+            return None
+        matrix, seen = _best_fit(pixels(a), pixels(b), matrix)
+        full = np.linalg.inv(b.scaling) @ np.vstack([matrix, [0, 0, 1]]) @ a.scaling
+        return Duplicate(a.index, b.index, min(seen.correlation, 1), seen.overlap, full[:2]), seen
+
+    by_file = [list(indices) for _, indices in groupby(wanted, lambda index: samples[index].path)]
+    thumbnails, fits = list[_Thumbnail](), []
     with thread_pool() as pool:
-        entries = _fingerprint_all(samples, wanted, reader, pool, progress, unreadable) if wanted else []
-        if len(entries) < 2:
+        for done, found in enumerate(pool.map(read, by_file)):
+            progress.update("Looking for duplicates", done / len(by_file))
+            thumbnails += found
+        if len(thumbnails) < 2:
             return []
-        prints = [entry.print for entry in entries]
-        files = np.unique([str(samples[entry.index].path) for entry in entries], return_inverse=True)[1]
+        prints = [thumbnail.print for thumbnail in thumbnails]
+        files = np.unique([str(samples[thumbnail.index].path) for thumbnail in thumbnails], return_inverse=True)[1]
         trials = [(a, b, None) for a, b in candidates.by_hash(prints, files, pool).tolist()]
         trials += candidates.by_keypoints(prints, files, pool).tolist()
-
-        @lru_cache(maxsize=64)
-        def grey(entry: _Indexed) -> np.ndarray:
-            if entry.grey is not None:
-                return entry.grey
-            with reader.view_sample(samples[entry.index]) as view:
-                return _grey(view, entry.print.size)
-
-        def attempt(trial: Sequence) -> tuple[Duplicate, Similarity] | None:
-            a, b = sorted((entries[trial[0]], entries[trial[1]]), key=lambda entry: entry.index)
-            matrix = stretch(a.print.size, b.print.size) if trial[2] is None else align(a.print, b.print, trial[2])
-            if matrix is None:
-                return None
-            matrix, agreement = _best_fit(grey(a), grey(b), matrix)
-            full = np.linalg.inv(_to_thumbnail(b, samples)) @ np.vstack([matrix, [0, 0, 1]]) @ _to_thumbnail(a, samples)
-            return Duplicate(a.index, b.index, min(agreement.correlation, 1), agreement.overlap, full[:2]), agreement
-
-        fits = []
         for done, fit in enumerate(pool.map(attempt, trials)):
             progress.update("Comparing similar images", done / len(trials))
             if fit and fit[1].overlap >= LEAST_OVERLAP:
                 fits.append(fit)
     return _decide(fits, len(samples))
-
-
-def _fingerprint_all(
-    samples: Sequence[Sample],
-    wanted: Sequence[int],
-    reader: ImageReader,
-    pool: Executor,
-    progress: Progress,
-    unreadable: Callable[[Note], None],
-) -> list[_Indexed]:
-    by_file: dict[Path, list[int]] = defaultdict(list)
-    for index in wanted:
-        by_file[samples[index].path].append(index)
-    usual_area = np.percentile([samples[index].width * samples[index].height for index in wanted], 80)
-    held = set(wanted[:HELD_THUMBNAILS])
-
-    def read(indices: list[int]) -> list[_Indexed] | Note:
-        entries = []
-        try:
-            with reader.open(samples[indices[0]].path) as source:
-                for index in indices:
-                    view = reader.view_of(source, samples[index].frame)
-                    for size in _sizes(samples[index], usual_area):
-                        grey = _grey(view, size)
-                        entries.append(_Indexed(index, fingerprint(grey), grey if index in held else None))
-        except SpecksError as error:
-            sample = samples[indices[0]]
-            return Note("error", "unreadable-image", sample.name, str(error).removeprefix(f"{sample.path}: "))
-        return entries
-
-    entries = []
-    for done, result in enumerate(pool.map(read, by_file.values())):
-        progress.update("Looking for duplicates", done / len(by_file))
-        if isinstance(result, Note):
-            unreadable(result)
-        else:
-            entries += result
-    return entries
 
 
 def _sizes(sample: Sample, usual_area: float) -> Iterable[tuple[int, int]]:
@@ -151,12 +134,6 @@ def _sizes(sample: Sample, usual_area: float) -> Iterable[tuple[int, int]]:
 
 def _grey(view: View, size: tuple[int, int]) -> np.ndarray:
     return cv2.cvtColor(view.read(size=size), cv2.COLOR_RGB2GRAY)
-
-
-def _to_thumbnail(entry: _Indexed, samples: Sequence[Sample]) -> np.ndarray:
-    """Return the map from full-size coordinates, which start at a pixel's corner, to thumbnail pixel indices."""
-    sample, (width, height) = samples[entry.index], entry.print.size
-    return np.array([[width / sample.width, 0, -0.5], [0, height / sample.height, -0.5], [0, 0, 1]])
 
 
 def _best_fit(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, Similarity]:

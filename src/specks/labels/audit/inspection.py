@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 from specks.core.dataset import Dataset, Note
 from specks.core.progress import SILENT, Progress
@@ -11,7 +11,8 @@ from specks.images import ImageReader
 from specks.labels.audit.census import PERCENTILES, Census, is_negative
 from specks.labels.audit.checks import disagreement, leaks, quick_checks
 from specks.labels.audit.duplicates import Duplicate, find_duplicates
-from specks.labels.audit.variation import DISTANCE, Variation, class_variation
+from specks.labels.audit.variation import class_variation
+from specks.labels.names import listed
 
 FORMAT_VERSION = 1
 LEVELS = ("error", "warning", "info")
@@ -31,34 +32,17 @@ class Pair:
     disagreement: str | None
 
 
-@dataclass(frozen=True, eq=False)
 class Inspection:
-    dataset: Dataset
-    census: Census
-    variation: dict[str, Variation]
-    duplicates: tuple[Duplicate, ...]
-    pairs: tuple[Pair, ...]
-    """One for each of `duplicates`."""
-    notes: tuple[Note, ...]
-    """From reading the files and from the checks, errors first."""
-    reader: ImageReader
+    """A data set's `census`, the `variation` of each class, near-duplicate `pairs` and `notes`, errors first."""
 
-    @classmethod
-    def of(cls, dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> Self:
+    def __init__(self, dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> None:
+        self.dataset, self.reader, self.census = dataset, reader, Census(dataset)
         notes = list(dataset.notes)
         duplicates = find_duplicates(dataset, reader, progress=progress, unreadable=notes.append)
-        notes += quick_checks(dataset, duplicates)
-        census = Census.of(dataset)
-        notes += _without_objects(dataset, census)
-        return cls(
-            dataset,
-            census,
-            class_variation(dataset, reader, progress),
-            tuple(duplicates),
-            tuple(_pair(dataset, duplicate) for duplicate in duplicates),
-            tuple(sorted(notes, key=lambda note: LEVELS.index(note.level))),
-            reader,
-        )
+        notes += [*quick_checks(dataset, duplicates), *_without_objects(dataset, self.census)]
+        self.notes = tuple(sorted(notes, key=lambda note: LEVELS.index(note.level)))
+        self.pairs = tuple(_pair(dataset, duplicate) for duplicate in duplicates)
+        self.variation = class_variation(dataset, reader, progress)
 
     def notes_by_kind(self) -> list[list[Note]]:
         kinds = defaultdict(list)
@@ -71,7 +55,7 @@ class Inspection:
         pixel_sizes = " to ".join(dict.fromkeys(f"{size:.4g}" for size in self.census.pixel_sizes or ()))
         return {
             "Label formats": ", ".join(self.dataset.formats) or "none",
-            "Image sizes": ", ".join(sizes[:4]) + (f" and {len(sizes) - 4} more" if len(sizes) > 4 else ""),
+            "Image sizes": listed(sizes, 4),
             "Pixel size": f"{pixel_sizes} \N{MICRO SIGN}m" if pixel_sizes else "unknown",
             "Intensity rule": str(self.reader.intensity),
         }
@@ -90,7 +74,7 @@ class Inspection:
             "image_sizes_px": census.image_sizes,
             "pixel_size_range_um": census.pixel_sizes,
             "variation": {
-                "distance": DISTANCE,
+                "distance": "DSSIM",
                 "classes": {
                     name: {"mean": round(one.distance, 4), "examples": len(one.examples)}
                     for name, one in self.variation.items()
@@ -117,13 +101,6 @@ def _without_objects(dataset: Dataset, census: Census) -> Iterator[Note]:
 
 def _pair(dataset: Dataset, duplicate: Duplicate) -> Pair:
     a, b = dataset.samples[duplicate.a], dataset.samples[duplicate.b]
-    return Pair(
-        a.name,
-        b.name,
-        (a.frame, b.frame),
-        (a.split, b.split),
-        round(duplicate.similarity, 3),
-        round(duplicate.overlap, 3),
-        leaks(a, b),
-        disagreement(dataset, duplicate),
-    )
+    likeness = round(duplicate.similarity, 3), round(duplicate.overlap, 3)
+    faults = leaks(a, b), disagreement(dataset, duplicate)
+    return Pair(a.name, b.name, (a.frame, b.frame), (a.split, b.split), *likeness, *faults)

@@ -6,62 +6,53 @@ so the distance here is structural dissimilarity, (1 - SSIM) / 2, after Wang, Bo
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from specks.core.dataset import Dataset
+from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.parallel import thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
 
-DISTANCE = "DSSIM"
 EXAMPLES = 100
 SIDE = 32
 WINDOW = 8
 
-
-@dataclass(frozen=True, eq=False)
-class RankedObject:
-    sample: int
-    """An index into the data set's samples."""
-    box: np.ndarray
+Example = tuple[Sample, tuple[int, int, int, int]]
+"""An object's image and its box in whole pixels."""
 
 
-@dataclass(frozen=True)
-class Variation:
+class Variation(NamedTuple):
     distance: float
     """The mean DSSIM over every pair of the examples: 0 if all are alike, about 0.5 if they are unrelated."""
-    examples: tuple[RankedObject, ...]
+    examples: list[Example]
     """From the most typical to the most unusual."""
 
 
 def class_variation(dataset: Dataset, reader: ImageReader, progress: Progress = SILENT) -> dict[str, Variation]:
     """Measure the variation of each class with two examples or more. Class folders give whole images."""
-    chosen = _choose(dataset)
-    by_sample = defaultdict(list)
-    for examples in chosen.values():
-        for example in examples:
-            by_sample[example.sample].append(example)
+    chosen, boxes = _choose(dataset), defaultdict(list)
+    for sample, box in (example for examples in chosen.values() for example in examples):
+        boxes[sample].append(box)
 
-    def read(index: int) -> dict[RankedObject, np.ndarray]:
-        try:
-            with reader.view_sample(dataset.samples[index]) as view:
-                return {example: view.read(_region(example.box), (SIDE, SIDE)) for example in by_sample[index]}
-        except SpecksError:
-            return {}  # The search for duplicates reads every image, and names the broken ones.
+    def read(sample: Sample) -> dict[Example, np.ndarray]:
+        with suppress(SpecksError), reader.view_sample(sample) as view:
+            return {(sample, box): view.read(box, (SIDE, SIDE)) for box in boxes[sample]}
+        return {}  # The search for duplicates reads every image, and names the broken ones.
 
     crops = {}
     with thread_pool() as pool:
-        for done, found in enumerate(pool.map(read, by_sample)):
-            progress.update("Measuring variation", done / len(by_sample))
+        for done, found in enumerate(pool.map(read, boxes)):
+            progress.update("Measuring variation", done / len(boxes))
             crops.update(found)
     result = {}
     for name, examples in chosen.items():
         if len(readable := [example for example in examples if example in crops]) > 1:
             means = dissimilarities([crops[example] for example in readable]).sum(1) / (len(readable) - 1)
-            result[name] = Variation(float(means.mean()), tuple(readable[i] for i in np.argsort(means, kind="stable")))
+            result[name] = Variation(float(means.mean()), [readable[i] for i in np.argsort(means, kind="stable")])
     return result
 
 
@@ -73,37 +64,20 @@ def dissimilarities(crops: Sequence[np.ndarray]) -> np.ndarray:
     mean, variance = windows.mean(2, keepdims=True), windows.var(2, keepdims=True)
     covariance = (windows - mean) @ (windows - mean).mT / WINDOW**2
     c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-    ssim = (
-        (2 * mean * mean.mT + c1)
-        * (2 * covariance + c2)
-        / ((mean**2 + mean.mT**2 + c1) * (variance + variance.mT + c2))
-    )
+    ssim = (2 * mean * mean.mT + c1) / (mean**2 + mean.mT**2 + c1)
+    ssim *= (2 * covariance + c2) / (variance + variance.mT + c2)
     return ((1 - ssim.mean(0)) / 2).clip(0)
 
 
-def _choose(dataset: Dataset) -> dict[str, list[RankedObject]]:
-    labelled = [(index, sample) for index, sample in enumerate(dataset.samples) if sample.labelled]
-    if any(len(sample.objects) for _, sample in labelled):
-        names = dataset.classes
-        owners = np.concatenate([np.full(len(sample.objects), index) for index, sample in labelled])
-        boxes = np.concatenate([sample.objects.boxes for _, sample in labelled])
-        classes = np.concatenate([sample.objects.classes for _, sample in labelled])
-    else:
-        tagged = [(index, sample, sample.tag) for index, sample in labelled if sample.tag]
-        names = tuple(sorted({tag for *_, tag in tagged}))
-        owners = np.array([index for index, *_ in tagged])
-        boxes = np.array([(0, 0, sample.width, sample.height) for _, sample, _ in tagged], float)
-        classes = np.array([names.index(tag) for *_, tag in tagged])
+def _choose(dataset: Dataset) -> dict[str, list[Example]]:
+    every: dict[str, list[Example]] = {name: [] for name in dataset.classes}
+    whole_images = dataset.is_crops
+    for sample in dataset.labelled():
+        if whole_images and sample.tag:
+            every.setdefault(sample.tag, []).append((sample, (0, 0, sample.width, sample.height)))
+        for index, (x0, y0, x1, y1) in zip(
+            sample.objects.classes, sample.objects.boxes.round().astype(int).tolist(), strict=True
+        ):
+            every[dataset.classes[index]].append((sample, (x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))))
     random = np.random.default_rng(0)
-    return {
-        name: [
-            RankedObject(int(owners[i]), boxes[i])
-            for i in random.permutation(np.flatnonzero(classes == number))[:EXAMPLES]
-        ]
-        for number, name in enumerate(names)
-    }
-
-
-def _region(box: np.ndarray) -> tuple[int, int, int, int]:
-    left, top, right, bottom = (round(value) for value in box.tolist())
-    return left, top, max(right, left + 1), max(bottom, top + 1)
+    return {name: [own[i] for i in random.permutation(len(own))[:EXAMPLES]] for name, own in every.items()}

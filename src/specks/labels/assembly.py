@@ -35,9 +35,8 @@ class Part:
 
     folder: Folder
     drafts: list[Draft]
-    classes: list[str]
     formats: list[str]
-    columns: set[str]
+    classes: list[str]
     lists: list[tuple[str, ...]]
     """The lists of classes that its files or folders declare."""
 
@@ -50,9 +49,6 @@ def assemble(folder: Folder) -> Part:
         folder.keep_images(image for image in folder.images if image.is_relative_to(folder.root))
     parsed = read_labels(folder, mask_files if options.format in (None, "masks") else [])
     metadata = read_metadata(folder, parsed)
-    folder.notes[:] = [
-        note for note in folder.notes if note.kind != "unread-file" or folder.root / note.file not in metadata.sources
-    ]
     has_labels = any(parsed.entries.values()) or parsed.found or not parsed.complete
     by_folders = options.format == "folders" or not (has_labels or options.format or options.labels_from)
     tags = folder_tags(folder) if by_folders else named_folders(folder)
@@ -69,21 +65,20 @@ def assemble(folder: Folder) -> Part:
     _leave_out_namesakes(folder, drafts)
     if by_folders and tags:
         classes = sorted(set(tags.values()), key=natural)
-        return Part(folder, drafts, classes, ["folders"], metadata.columns, [tuple(classes)])
+        return Part(folder, drafts, ["folders"], classes, [tuple(classes)])
     if not any(parsed.entries.values()):
         message = "No labels were found. Give the folder that holds both images and labels, or pass --labels-from."
         folder.note("warning", "no-labels", folder.root, message)
     elif options.missing_labels == "negative" and not parsed.complete:
         message = "Images with no labels were not taken as negatives, as some labels could not be read."
         folder.note("warning", "missing-labels", folder.root, message)
-    lists = _class_lists(folder, parsed, drafts)
-    return Part(folder, drafts, _classes(folder, lists, drafts), parsed.formats, metadata.columns, lists)
+    return Part(folder, drafts, parsed.formats, *_classes(folder, parsed, drafts))
 
 
 def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels, metadata: Metadata) -> Iterator[Draft]:
     options, image = folder.options, blank.path
     ties: list[Hashable] = [*metadata.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
-    if not (options.group_column or options.group_pattern or options.group_every):
+    if not options.names_groups:
         ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
     entries = parsed.entries.get(image, [])
     if options.plane is not None:
@@ -149,20 +144,14 @@ def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:
             folder.note("warning", "namesake", draft.sample.path, message)
 
 
-def _class_lists(folder: Folder, parsed: ParsedLabels, drafts: list[Draft]) -> list[tuple[str, ...]]:
-    """Return the label files' lists of classes, or else one that lies beside them and names every class."""
-    lists = list(dict.fromkeys(entry.classes for own in parsed.entries.values() for entry in own if entry.classes))
-    boxed = {mark.name for draft in drafts for mark in draft.marks if mark.kind == "object"}
-    beside = nearest_list(folder.class_lists, folder.root)
-    if not lists and beside and boxed <= set(beside.names.values()):
-        return [tuple(beside.names.values())]
-    return lists
-
-
-def _classes(folder: Folder, lists: list[tuple[str, ...]], drafts: list[Draft]) -> list[str]:
-    """Return the classes in the order of the files' own lists, and otherwise by name."""
+def _classes(folder: Folder, parsed: ParsedLabels, drafts: list[Draft]) -> tuple[list[str], list[tuple[str, ...]]]:
+    """Return the classes, in the order of the files' own lists and otherwise by name, and those lists."""
     marks = [mark for draft in drafts for mark in draft.marks]
     boxed = {mark.name for mark in marks if mark.kind == "object"}
+    lists = list(dict.fromkeys(entry.classes for own in parsed.entries.values() for entry in own if entry.classes))
+    beside = nearest_list(folder.class_lists, folder.root)
+    if not lists and beside and boxed <= set(beside.names.values()):
+        lists = [tuple(beside.names.values())]
     declared = [name for names in lists for name in names]
     points = point_classes(marks)
     if points:
@@ -170,4 +159,4 @@ def _classes(folder: Folder, lists: list[tuple[str, ...]], drafts: list[Draft]) 
         folder.note("info", "points", folder.root, message)
     unboxed = {mark.name for mark in marks if mark.kind != "ignore"} - boxed
     ordered = dict.fromkeys([*declared, *sorted(boxed, key=natural)])
-    return [name for name in ordered if name not in points | unboxed and name not in IGNORE_NAMES]
+    return [name for name in ordered if name not in points | unboxed and name not in IGNORE_NAMES], lists

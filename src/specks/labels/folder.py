@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +23,9 @@ class Folder:
     def __init__(self, root: Path, images: Sequence[Path], files: Sequence[Path], options: LabelOptions) -> None:
         self.root, self.files, self.options = root, files, options
         self.notes: list[Note] = []
-        self._sheets: dict[Path, Sheet] = {}
+        self.sheet = cache(partial(read_sheet, known=known_headings(options)))
+        self.sheets: list[Sheet] = []
+        """The tables that are not named after an image."""
         self.keep_images(images)
 
     def keep_images(self, images: Iterable[Path]) -> None:
@@ -51,15 +53,13 @@ class Folder:
     def note(self, level: Literal["info", "warning", "error"], kind: str, path: Path, message: str) -> None:
         self.notes.append(Note(level, kind, self.name(path), message))
 
+    def withdraw(self, kind: str, path: Path) -> None:
+        self.notes[:] = [note for note in self.notes if (note.kind, note.file) != (kind, self.name(path))]
+
     def note_missing(self, source: Path, names: Sequence[str]) -> None:
         """Warn that `source` names images that are not in the data set, if there are any."""
         if names:
             self.note("warning", "missing-image", source, f"{len(names)} of its images are not here: {listed(names)}.")
-
-    def sheet(self, path: Path) -> Sheet:
-        if path not in self._sheets:
-            self._sheets[path] = read_sheet(path, known_headings(self.options))
-        return self._sheets[path]
 
     @cached_property
     def class_lists(self) -> list[ClassList]:

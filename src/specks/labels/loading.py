@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from specks.core.dataset import Dataset, Note, Sample
 from specks.core.errors import SpecksError
 from specks.labels.assembly import Draft, Part
 from specks.labels.classes import ClassMap, spellings
-from specks.labels.columns import mapped
 from specks.labels.edits.parts import read_part
-from specks.labels.marks import Mark
 from specks.labels.names import listed, shared_start, split_named
 from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
@@ -21,12 +18,7 @@ from specks.labels.splits import linked
 def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Dataset:
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
-    mapped(options)
-    return merge_parts([read_part(path, options) for path in data], options, mixed)
-
-
-def merge_parts(parts: list[Part], options: LabelOptions, mixed: bool = False) -> Dataset:
-    """Merge what each DATA holds by class name, and apply the class options."""
+    parts = [read_part(path, options) for path in data]
     _check(parts, options, mixed)
     named = [name for part in parts for name in part.classes]
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
@@ -61,8 +53,9 @@ def merge_parts(parts: list[Part], options: LabelOptions, mixed: bool = False) -
 
 
 def _check(parts: list[Part], options: LabelOptions, mixed: bool) -> None:
-    for role, column in (("split", options.split_column), ("group", options.group_column)):
-        if column and not (role == "split" and options.resplit) and all(role not in part.columns for part in parts):
+    split_column = None if options.resplit else options.split_column
+    for role, column in (("split", split_column and split_column.partition("=")[0]), ("group", options.group_column)):
+        if column and all(sheet.column([column]) is None for part in parts for sheet in part.folder.sheets):
             raise SpecksError(f"--{role}-column is {column}, and no sheet of images has that heading. Check its name.")
     tagged = [part.folder.root for part in parts if part.formats == ["folders"]]
     if tagged and not mixed and any(part.formats not in ([], ["folders"]) for part in parts):
@@ -98,21 +91,14 @@ def _finished(draft: Draft, part: Part, class_map: ClassMap, numbers: dict[str, 
         return replace(sample, labelled=False)
     if not marks:
         return sample
-
-    def settled(mark: Mark) -> Mark:
-        ignored = mark.kind == "object" and mark.name in part.classes and class_map.ignored(mark.name)
-        return mark._replace(kind="ignore") if ignored else mark
-
-    warn = partial(_warn, part, sample)
-    filled = fill(sample, list(map(settled, marks)), numbers, warn)
+    ignored = set(filter(class_map.ignored, part.classes))
+    marks = [mark._replace(kind="ignore") if mark.kind == "object" and mark.name in ignored else mark for mark in marks]
+    filled = fill(sample, marks, numbers, lambda kind, message: folder.note("warning", kind, sample.path, message))
     if not (len(filled.objects) or len(filled.points) or len(filled.ignore)) and any(m.kind == "object" for m in marks):
-        warn("no-position", "Left out: none of its objects has a usable box, so it is not a negative.")
+        message = "Left out: none of its objects has a usable box, so it is not a negative."
+        folder.note("warning", "no-position", sample.path, message)
         return replace(sample, labelled=False)
     return replace(filled, point_classes=tuple(map(class_map.renamed, filled.point_classes)))
-
-
-def _warn(part: Part, sample: Sample, kind: str, message: str) -> None:
-    part.folder.note("warning", kind, sample.path, message)
 
 
 def _grouped(drafts: list[Draft]) -> tuple[Sample, ...]:

@@ -13,6 +13,7 @@ from specks.labels import columns
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.names import listed, split_in, split_named, stem
+from specks.labels.options import LabelOptions
 from specks.labels.reading import ParsedLabels
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 
@@ -27,24 +28,20 @@ class Metadata:
     groups: dict[Path, list[str]] = field(default_factory=lambda: defaultdict(list))
     pixel_sizes: dict[Path, float] = field(default_factory=dict)
     exif: dict[Path, str] = field(default_factory=dict)
-    sources: set[Path] = field(default_factory=set)
-    columns: set[str] = field(default_factory=set)
-    """The options that name a column which some sheet has."""
 
 
 def read_metadata(folder: Folder, parsed: ParsedLabels) -> Metadata:
     """Read the metadata. A broken file of splits raises, as test images would otherwise go into training."""
-    metadata, options, by_sheet = Metadata(), folder.options, []
+    metadata, options = Metadata(), folder.options
     for path in sorted(folder.files, key=lambda path: not _is_split_sheet(path)):
         if path.suffix.lower() not in SHEET_SUFFIXES or folder.called(path.stem):
             continue
         try:
-            sheet = folder.sheet(path)
+            folder.sheets.append(folder.sheet(path))
         except SpecksError as error:
             if _is_split_sheet(path) and not options.resplit:
                 raise SpecksError(f"{path}: {error}") from None
-            continue
-        by_sheet.append(_read_sheet(folder, sheet, metadata))
+    by_sheet = [_read_sheet(folder, sheet, metadata) for sheet in folder.sheets]
     if not options.resplit:
         by_folder = {image: {split} for image in folder.images if (split := split_in(folder.parts(image.parent)))}
         for source in (*by_sheet, _configured(folder), _lists(folder), parsed.splits, by_folder):
@@ -66,7 +63,7 @@ def _is_split_sheet(path: Path) -> bool:
 def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
     options, path = folder.options, sheet.path
     image_at = columns.roles_in(sheet, options).get("image")
-    split_at, tested = _split_column(folder, sheet, metadata)
+    split_at, tested = _split_column(sheet, options)
     unusable = image_at is None or (split_at is None and not options.split_column)
     if unusable and _is_split_sheet(path) and not options.resplit:
         raise SpecksError(
@@ -75,27 +72,22 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
         )
     if image_at is None:
         return {}
-    if options.group_column:
-        group_at = [sheet.column([options.group_column])]
-        metadata.columns.update(["group"] if group_at != [None] else [])
-    elif options.group_pattern or options.group_every:
-        group_at = []
-    else:
-        # In most sheets but a file of splits, a group is an arm of a study.
-        named_so = heading_key(path.stem) in ("split", "splits", "group", "groups") or split_at is not None
-        group_at = [sheet.column([name]) for name in columns.GROUP if named_so or name != "group"]
+    # In most sheets but a file of splits, a group is an arm of a study.
+    has_groups = heading_key(path.stem) in ("split", "splits", "group", "groups") or split_at is not None
+    usual = [] if options.names_groups else [name for name in columns.GROUP if has_groups or name != "group"]
+    group_at = [sheet.column([name]) for name in ([options.group_column] if options.group_column else usual)]
     unit = next((name for name in columns.PIXEL_SIZE if sheet.column([name]) is not None), "")
     size_at, exif_at = sheet.column([unit]) if unit else None, sheet.column(["exif"])
     by_name = split_named(path.stem)
     if {split_at, size_at, exif_at, by_name, *group_at} == {None}:
         return {}
+    folder.withdraw("unread-file", path)
     splits: _Splits = defaultdict(set)
     names = [row.text(image_at) for row in sheet.rows]
     images = _images(folder, path, names)
     if _is_split_sheet(path):
         folder.note_missing(path, [name for name in dict.fromkeys(names) if name and name not in images])
     for row, image in ((row, images[name]) for row, name in zip(sheet.rows, names, strict=True) if name in images):
-        metadata.sources.add(path)
         metadata.groups[image] += [row.text(at) for at in group_at if not row.is_blank(at)]
         if row.text(exif_at).lower() in ("stored", "viewer"):
             metadata.exif[image] = row.text(exif_at).lower()
@@ -123,17 +115,15 @@ def _images(folder: Folder, source: Path, names: Iterable[str]) -> dict[str, Pat
     return found
 
 
-def _split_column(folder: Folder, sheet: Sheet, metadata: Metadata) -> tuple[int | None, str]:
+def _split_column(sheet: Sheet, options: LabelOptions) -> tuple[int | None, str]:
     """Return the split column, and the value that marks the test split where the column holds folds."""
-    if folder.options.resplit:
+    if options.resplit:
         return None, ""
-    if folder.options.split_column:
-        heading, _, tested = folder.options.split_column.partition("=")
-        if (at := sheet.column([heading])) is not None:
-            metadata.columns.add("split")
-            if tested and all(row.text(at) != tested for row in sheet.rows):
-                values = sorted({row.text(at) for row in sheet.rows})
-                raise SpecksError(f"{sheet.path}: no row has {tested} under {heading}. It has {listed(values, 10)}.")
+    if options.split_column:
+        heading, _, tested = options.split_column.partition("=")
+        at = sheet.column([heading])
+        if at is not None and tested and tested not in (values := sorted({row.text(at) for row in sheet.rows})):
+            raise SpecksError(f"{sheet.path}: no row has {tested} under {heading}. It has {listed(values, 10)}.")
         return at, tested
     named = [at for name in columns.SPLIT if (at := sheet.column([name])) is not None]
     alike = [at for at, heading in enumerate(sheet.headings) if "split" in heading_key(heading)]
@@ -188,11 +178,10 @@ def _configured(folder: Folder) -> _Splits:
     """Read splits from the folders or lists that a YOLO configuration gives, as far as they exist here."""
     splits: _Splits = defaultdict(set)
     for path, _, config, _ in folder.class_lists:
-        for key, value in config.items():
-            for place in value if isinstance(value, list) else [value]:
-                if split := split_named(key):
-                    for image in _images_at(folder, path, str(place)):
-                        splits[image].add(split)
+        for key in filter(split_named, config):
+            for place in config[key] if isinstance(config[key], list) else [config[key]]:
+                for image in _images_at(folder, path, str(place)):
+                    splits[image].add(str(split_named(key)))
     return splits
 
 

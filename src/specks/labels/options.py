@@ -78,6 +78,11 @@ class LabelOptions:
         except re.error as error:
             raise SpecksError(f"--group-pattern {self.group_pattern} is not a regular expression: {error}.") from None
 
+    @property
+    def names_groups(self) -> bool:
+        """Whether an option says which images belong together."""
+        return bool(self.group_column or self.group_pattern or self.group_every)
+
     def reader(self, dataset: "Dataset", intensity: "Intensity | None" = None) -> "ImageReader":
         """Return the reader for a data set's images, under `intensity` or else the rule that suits them."""
         from specks.images import ImageReader  # --help must not wait for OpenCV

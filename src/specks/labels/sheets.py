@@ -6,10 +6,9 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
-
-from clevercsv import Detector
 
 from specks.core.errors import SpecksError
 from specks.core.output import cell_text
@@ -85,7 +84,7 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     """
     keys = set(map(heading_key, known))
     if path.suffix.lower() != ".xlsx":
-        return _headed(path, _text_rows(path), keys)
+        return _headed(path, _text_rows(path, keys), keys)
     sheets = {
         title: _headed(path, [Row(line, cells) for line, cells in enumerate(rows, 1) if any(cells)], keys)
         for title, rows in read_worksheets(path).items()
@@ -109,9 +108,9 @@ def _headed(path: Path, rows: list[Row], keys: set[str]) -> Sheet:
     return Sheet(path, rows[top].cells, tuple(row for row in rows[top + 1 :] if row.cells != rows[top].cells))
 
 
-def _text_rows(path: Path) -> list[Row]:
+def _text_rows(path: Path, keys: set[str]) -> list[Row]:
     text = Document(path).text
-    separator = _separator(text)
+    separator = _separator(text, keys)
     # Prose is separated by spaces too, and its quotation marks are no fault.
     strict = separator != " "
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -126,11 +125,18 @@ def _text_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _separator(text: str) -> str:
-    lines = [line[:2000] for line in text[:200_000].splitlines() if line.strip()][: 2 * HEADER_ROWS]
-    # Names may hold spaces and titles may hold anything, so only separators that most lines have are offered.
-    common = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) >= len(lines)]
-    if len(common) < 2:
-        return common[0] if common else " "
-    dialect = Detector().detect("\n".join(lines), delimiters=common)
-    return dialect.delimiter if dialect and dialect.delimiter else common[-1]
+def _separator(text: str, keys: set[str]) -> str:
+    """Return the separator that parts an early line into the most known headings, or else that most lines have."""
+    lines = [line[:2000] for line in text[:200_000].splitlines() if line.strip()][:HEADER_ROWS]
+    # A comma may mark decimals beside any other separator, and a space may be part of any name.
+    marks = "\t;|, "
+    # A title may hold anything, but the headings have their separator in common with the line below.
+    hits = {
+        m: max((_hits(a.split(m), keys) for a, b in pairwise([*lines, m]) if m in a and m in b), default=0)
+        for m in marks
+    }
+    common = [mark for mark in marks[:-1] if 2 * sum(mark in line for line in lines) >= len(lines)]
+    best = max([*common, *marks], key=hits.__getitem__)
+    if hits[best] > (best == " "):
+        return best
+    return common[0] if common else "," if _hits(lines, keys) else " "

@@ -41,22 +41,23 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
         home = next((split for split in SPLITS if split in present), "train")
         for index in unit.members:
             splits[index] = splits[index] or home
-    if not any(splits[index] == "train" for unit in units for index in unit.members):
+
+    def having(split: str) -> list[_SplitUnit]:
+        return [unit for unit in units if any(splits[index] == split for index in unit.members)]
+
+    def hold_out(split: str, pool: Sequence[_SplitUnit], share: float, needed: bool) -> None:
+        movable = [unit for unit in pool if all(splits[index] == "train" for index in unit.members)]
+        for unit in _choose(movable, having("train"), having(split), share, needed):
+            for index in unit.members:
+                splits[index] = split
+
+    if not having("train"):
         raise SpecksError(
             f"Every labelled image is in {' or '.join(sorted(filter(None, given)))}, and none in train. "
             "Add training images, or pass --resplit to split these anew."
         )
-
-    def hold_out(split: str, pool: Sequence[_SplitUnit], share: float, needed: bool) -> None:
-        training = [unit for unit in units if any(splits[index] == "train" for index in unit.members)]
-        movable = [unit for unit in pool if all(splits[index] == "train" for index in unit.members)]
-        held = [unit for unit in units if any(splits[index] == split for index in unit.members)]
-        for unit in _choose(movable, training, held, share, needed):
-            for index in unit.members:
-                splits[index] = split
-
     hold_out("val", free if "val" in given else units, HELD_OUT, needed="val" not in given)
-    if not any(splits[index] == "val" for unit in units for index in unit.members):
+    if not having("val"):
         raise SpecksError(
             "The training images are all one image, patient, specimen or set of near-duplicates, so none can be held "
             "out for validation. Add labelled images of another, or say what belongs together with --group-pattern."

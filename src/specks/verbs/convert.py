@@ -1,6 +1,5 @@
 """Write a data set in another label format."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions, load, splits
 from specks.labels.options import Target
+from specks.verbs.inputs import Paths, as_paths
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Conversion:
 
 
 def convert(
-    data: Path | str | Sequence[Path | str],
+    data: Paths,
     to: Target,
     out: Path | str,
     labels: LabelOptions = LabelOptions(),
@@ -54,8 +54,7 @@ def convert(
     from specks.evaluation.data import group_copies  # --help must not wait for OpenCV.
     from specks.labels.writing import write_dataset, writer_for
 
-    out = Path(out)
-    sources = [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data]
+    out, sources = Path(out), as_paths(data)
     inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
     writer_for(to)
     check_destination(out, "data set", overwrite=overwrite, inputs=inputs)

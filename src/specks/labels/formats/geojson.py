@@ -52,9 +52,8 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
         case "Polygon":
             mark = marks.polygon(name, [np.array(part[0], float)[:, :2] for part in parts])
             # GeoJSON has no other way to write a box.
-            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(
-                marks.rectangle(*mark.box).tolist()
-            ):
+            corners = sorted(marks.rectangle(*mark.box).tolist())
+            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == corners:
                 mark = mark._replace(outline=())
         case _:
             raise ValueError(f"specks does not read a {kind}")
@@ -90,9 +89,7 @@ def _area(mark: Mark) -> dict[str, Any]:
     mended = [shapely.make_valid(shapely.Polygon(ring)) for ring in mark.outline]
     parts = [part for part in shapely.get_parts(shapely.get_parts(mended)) if part.area] if mended else []
     shape = shapely.union_all(parts, grid_size=1e-4)
-    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [
-        shapely.Polygon(marks.rectangle(*mark.box))
-    ]
+    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [shapely.box(*mark.box)]
     rings = [[rounded(ring.coords) for ring in (piece.exterior, *piece.interiors)] for piece in pieces]
     if len(rings) == 1:
         return {"type": "Polygon", "coordinates": rings[0]}

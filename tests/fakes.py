@@ -14,8 +14,11 @@ from torch.nn import functional
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
+from specks.images import ImageReader
 from specks.inference.card import Card
 from specks.inference.model import CARD, GRAPH
+from specks.inference.results import RUN, Results, RunRecord
+from specks.inference.tables import Tables
 from specks.metrics.thresholds import Threshold
 from specks.nets.detector import cell_centres
 from specks.training.export import export
@@ -57,6 +60,20 @@ def fake_model(folder, **fields):
     export(SquareFinder(), folder / GRAPH)
     write_stored(folder / CARD, fake_card(**fields))
     return folder
+
+
+def fake_results(folder, fields, classes, **record):
+    """Write fields as a results folder, with no page."""
+    with Tables(folder, classes) as tables:
+        for field in fields:
+            tables.add(field)
+    facts = {"specks_version": "test", "created": "", "model_name": "eggs", "inputs": [str(folder)], "runtime": ""}
+    facts |= {"model": fake_card(classes), "reader": ImageReader(), "scale": 1, "min_score": None, "seconds": 0}
+    facts |= {"images": len({field.name for field in fields}), "failed": tables.failed, "findings": tables.findings}
+    facts |= {"counts": dict(zip(classes, tables.counts.tolist(), strict=True)), "warnings": ()}
+    run = RunRecord(**facts | record, checksums=tables.checksums)
+    write_stored(folder / RUN, run)
+    return Results(folder, run)
 
 
 def squares(corners, size=(160, 120), colour=(255, 0, 0), zoom=1):

@@ -133,7 +133,7 @@ def rewritten(results, folder, fields, **changes):
     """The results of the same run, had it found these fields."""
     folder.mkdir()
     card = changes.get("model", results.run.model)
-    with Tables(folder, card.classes, outlined=True) as tables:
+    with Tables(folder, card.classes) as tables:
         for field in fields:
             tables.add(field)
     counts = dict(zip(card.classes, tables.counts.tolist(), strict=True))

@@ -39,7 +39,7 @@ def test_outlines_of_any_pieces_and_the_examined_area_round_trip(tmp_path_factor
     folder, count = tmp_path_factory.mktemp("tables"), len(outlines)
     objects = Objects.of([0, 0, 9, 9] * count, outlines=outlines, probabilities=[[0.25, 0.75]] * count)
     field = Field(Sample("a.png", Path(), 100, 100, objects), examined_wkt="POLYGON ((0 0, 50 0, 0 40, 0 0))")
-    with Tables(folder, ["a", "b"], outlined=True) as tables:
+    with Tables(folder, ["a", "b"]) as tables:
         tables.add(field)
     (row,) = table(folder / "images.csv")
     read = read_field(row, read_objects(table(folder / "objects.csv"), ["a", "b"]), Path(), stacked=False)

@@ -2,10 +2,11 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
-from fakes import save
+from fakes import fake_results, save
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,7 +16,7 @@ from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.fields import Field
 from specks.reports.pictures import crop, overlay, turned_crop
-from specks.reports.results_page import ResultsPage
+from specks.reports.results_page import write_results_page
 
 SIZE = (640, 640)
 
@@ -34,26 +35,26 @@ def objects(count, classes=1):
     return Objects.of(np.hstack([corners, corners + 30]), np.arange(count) % classes, random.random(count))
 
 
-def field(name, found, path, flags=(), number=None):
-    return Field(Sample(name, path, *SIZE, found), flags=tuple(flags), number=number)
+def field(name, found, flags=(), number=None):
+    return Field(Sample(name, Path(name), *SIZE, found), flags=tuple(flags), number=number)
 
 
 @pytest.fixture
-def written(tmp_path):
-    def written(page, **options):
-        @contextmanager
-        def picture(sample):
-            key = sample.path
-            written.opened.append(key)
-            if key == "gone":
-                raise SpecksError("it was deleted")
-            yield Noise()
+def written(tmp_path, monkeypatch):
+    @contextmanager
+    def picture(_, sample):
+        written.opened.append(sample.name)
+        if sample.name == "gone.png":
+            raise SpecksError("it was deleted")
+        yield Noise()
 
+    def written(classes, fields, record=None, **options):
         written.opened = []
-        options = {"title": "Run", "facts": {"Model": "eggs"}, "thresholds": {"egg": 0.425}} | options
-        page.write(tmp_path / "report.html", picture=picture, **options)
-        return (tmp_path / "report.html").read_text(encoding="utf-8")
+        results = fake_results(tmp_path, fields, classes, **(record or {}))
+        write_results_page(results, **options)
+        return results.page.read_text(encoding="utf-8")
 
+    monkeypatch.setattr(ImageReader, "view_sample", picture)
     return written
 
 
@@ -62,15 +63,14 @@ def words(html):
 
 
 def test_counts_thresholds_and_true_counts(written):
-    page = ResultsPage(["egg", "cyst"])
-    page.add(field("a.png", objects(5, 2), "a", ["blurred"], None))
-    page.add(field("b.tif", objects(0), "b", [], 0))
-    text = words(written(page, true_counts={"a.png": 4}, notice="Simulated", warnings=["Mind the scale"]))
+    fields = [field("a.png", objects(5, 2), ["blurred"]), field("b.tif", objects(0), number=1)]
+    record = {"warnings": ["Mind the scale"], "min_score": 0.425}
+    text = words(written(["egg", "cyst"], fields, record, true_counts={"a.png": 4}, notice="Simulated"))
     for expected in (
         "5 objects found in 2 images",
         "egg 3 60.0% 1.50 1 0.425",
         "a.png 5 4 +1 3 2 blurred",
-        "b.tif, frame 0 0",
+        "b.tif, frame 1 0",
         "1 image flagged: blurred",
         "Model eggs",
         "Simulated",
@@ -78,13 +78,11 @@ def test_counts_thresholds_and_true_counts(written):
     ):
         assert expected in text
     assert "sample" not in text
-    assert written.opened == ["a", "b"]
+    assert written.opened == ["a.png", "b.tif"]
 
 
 def test_unclassified_objects_are_in_no_share(written):
-    page = ResultsPage(["egg", "cyst", "unclassified"])
-    page.add(field("a.png", objects(6, 3), "a"))
-    assert "egg 2 50.0%" in words(written(page))
+    assert "egg 2 50.0%" in words(written(["egg", "cyst", "unclassified"], [field("a.png", objects(6, 3))]))
 
 
 @pytest.mark.parametrize("degrees", [0, 70, 200])
@@ -99,23 +97,19 @@ def test_a_crop_is_turned_so_that_the_front_points_right(degrees, tmp_path, monk
 
 
 def test_a_failed_image_is_never_a_zero(written):
-    page = ResultsPage(["egg"])
-    page.add(Field.failed("bad.jpg", "cut short"))
-    text = words(written(page))
+    failed = Field.failed("bad.jpg", "cut short")
+    text = words(written(["egg"], [failed]))
     assert "bad.jpg cut short" in text
     assert "0 objects" not in text
-    page.add(field("a.png", objects(4), "a"))
-    text = words(written(page))
+    text = words(written(["egg"], [failed, field("a.png", objects(4))]))
     assert "4.0 objects per image" in text
     assert text.count("bad.jpg") == 1
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(written):
-    name = '"><b>x</b>{{7*7}}\udcff'
-    page = ResultsPage([name, "egg"])
-    page.add(field(name, objects(3), "a", [name], None))
-    page.add(Field.failed(name, name))
-    html = written(page, title=name, facts={name: name}, warnings=[name], notice=name)
+    name = '"><b>x</b>{{7*7}}'
+    fields = [field(f"{name}\udcff", objects(3), [name]), Field.failed(name, name)]
+    html = written([name, "egg"], fields, {"model_name": name, "inputs": [name], "warnings": [name]}, notice=name)
     assert "<b>x</b>" not in html
     assert "&lt;b&gt;x&lt;/b&gt;{{7*7}}" in html
     assert all(target.startswith("data:") for target in re.findall(r'(?:src|href)="([^"]*)', html))
@@ -123,21 +117,17 @@ def test_users_text_stays_text_and_nothing_is_fetched(written):
 
 
 def test_an_image_that_vanished_costs_only_its_picture(written):
-    page = ResultsPage(["egg"])
-    page.add(field("a.png", objects(2), "gone"))
-    assert "a.png was counted, but could not be opened again" in written(page)
+    assert "gone.png was counted, but could not be opened again" in written(["egg"], [field("gone.png", objects(2))])
 
 
 def test_a_large_run_gives_a_small_page_that_says_it_is_a_sample(written):
-    page = ResultsPage([f"class {number}" for number in range(30)])
     crowd = objects(2500, 30)
-    for number in range(1000):
-        page.add(field(f"specimen {number // 50}/field {number}.png", crowd, number))
-        page.add(Field.failed(f"{number}.jpg", "the JPEG is cut short. Copy or export it again."))
-    html = written(page)
+    fields = [field(f"specimen {n // 50}/field {n}.png", crowd[: 2500 * (n < 8)]) for n in range(1000)]
+    fields += [Field.failed(f"{n}.jpg", "the JPEG is cut short. Copy or export it again.") for n in range(1000)]
+    html = written([f"class {number}" for number in range(30)], fields)
     assert len(html.encode()) < 3_000_000
     assert len(written.opened) <= 8
-    for expected in ("2,500,000 objects", "sample of 8 of the 1,000", "first 500 of 1,000", "first 200 of 1,000"):
+    for expected in ("20,000 objects", "sample of 8 of the 1,000", "first 500 of 1,000", "first 200 of 1,000"):
         assert expected in words(html)
 
 

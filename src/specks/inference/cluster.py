@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from specks.inference.model import model_digest
 from specks.inference.scanning import Scanner, Search
 
 FILES_IN_A_TASK = 8
-TASKS_AHEAD = 4
-"""For each thread of the cluster. Results are taken in order, so this bounds what waits in memory."""
+TASKS_AHEAD = 1024
+"""Results are taken in order, so this bounds what waits in memory."""
 CONNECT_SECONDS = 10
 MOST_WORKERS = 256
 
@@ -45,11 +46,9 @@ def spread(
         client = _connect(address, workers, stack)
         if not client.nthreads():
             progress.say("Waiting for the cluster's first worker.")
-        tasks, pending, room = _tasks(jobs), deque[Any](), 0
-        for turn in range(len(jobs)):
-            if turn % 16 == 0:
-                room = TASKS_AHEAD * max(1, sum(client.nthreads().values()))
-            while len(pending) < room and (task := next(tasks, None)):
+        tasks, pending = _tasks(jobs), deque[Any]()
+        while True:
+            for task in islice(tasks, TASKS_AHEAD - len(pending)):
                 pending.append((task, client.submit(_work, search, digest, __version__, Path.cwd(), task, pure=False)))
             if not pending:
                 return

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from pathlib import Path
 from specks.core.errors import SpecksError
 from specks.core.parallel import in_order, share_cores
 from specks.core.progress import Progress
+from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.images import ImageReader, find_images
 from specks.inference.card import Card
@@ -21,7 +22,7 @@ from specks.inference.jobs import Job, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.model import Model
 from specks.inference.pipeline import PipelineOptions
-from specks.inference.results import RunRecord
+from specks.inference.results import RUN, Results, RunRecord
 from specks.inference.scale_check import scale_advice
 from specks.inference.scanning import Scanner, Search, by_file
 from specks.inference.tables import Tables
@@ -48,9 +49,8 @@ def run_model(
     options: PipelineOptions,
     execution: Execution,
     progress: Progress,
-    on_field: Callable[[Field], None],
-) -> RunRecord:
-    """Write the tables into `folder`, and return their record. Each field is passed to `on_field` and then dropped."""
+) -> Results:
+    """Write the tables and their record into `folder`. Each field is dropped once it is written."""
     began, card = time.monotonic(), model.card
     if not (present := find_images(paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
@@ -70,14 +70,10 @@ def run_model(
 
     probes: list[Field] = []
     unreachable = 0
-    with (
-        Tables(folder, card.classes, bool(card.stages)) as tables,
-        closing(journal.run(jobs, work, progress)) as outcomes,
-    ):
+    with Tables(folder, card.classes) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
         for seen, fields in enumerate(by_file(jobs, outcomes, card.nms_iou, progress), 1):
             for field in fields:
                 tables.add(field)
-                on_field(field)
             if fields[0].failure:
                 unreachable += not os.access(fields[0].sample.path, os.R_OK)
             elif seen > len(probes) * len(files) / PROBED_IMAGES:
@@ -88,7 +84,7 @@ def run_model(
         with suppress(SpecksError):  # the counts are made, and must not be lost to an image that has gone since
             samples = [field.sample for field in probes if os.access(field.sample.path, os.R_OK)]
             advice = scale_advice(scanner.pipeline, samples, reader)
-    return RunRecord(
+    run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         model_name=model.name,
@@ -109,6 +105,8 @@ def run_model(
         scale_advice=advice,
         warnings=(*filter(None, [advice]), *_warnings(model.detector.card, tables, unreachable)),
     )
+    write_stored(folder / RUN, run)
+    return Results(folder, run)
 
 
 def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]:

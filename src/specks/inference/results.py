@@ -2,14 +2,13 @@
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pydantic
 
 from specks.core.errors import SpecksError
@@ -110,10 +109,11 @@ class Results:
         from specks.inference.edits import apply_review  # A prediction starts sooner without the labels package.
         from specks.labels.edits import find_edits
 
-        try:
-            fields = self._fields(self.run.model.cutoffs(min_score).round(5))  # as scores are written
-        except (KeyError, ValueError) as error:
-            raise self._damaged(f"{OBJECTS} or {IMAGES}", repr(error)) from error
+        cutoffs = self.run.model.cutoffs(min_score).round(5)  # as scores are written
+        fields = [
+            one.with_sample(objects=one.objects[one.objects.scores >= cutoffs[one.objects.classes]])
+            for one in self.as_written()
+        ]
         if self.run.findings is not None and not self.run.checksums:  # Version 1 stored no volumes.
             fields = with_volumes(fields, self.run.reader)
         predicted = FieldSet(tuple(fields), self.run.model.classes)
@@ -132,22 +132,27 @@ class Results:
         """Yield the rows of findings.csv as text. There are none where no input was a volume."""
         return iter(()) if self.run.findings is None else self._rows(FINDINGS, "finding", self.run.findings)
 
-    def _fields(self, cutoffs: np.ndarray) -> list[Field]:
-        from specks.labels.edits.records import printable
-
-        parts = defaultdict(list)
-        for key, own in groupby(self.objects(), lambda row: (row["image"], row["frame"])):
-            parts[key].append(read_objects(list(own), self.run.model.classes))
-        rows, paths = list(self.images()), {printable(name): path for name, path in self.paths().items()}
-        pages, fields = Counter(row["image"] for row in rows), []
-        if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
-            raise self._damaged(IMAGES, "it lists an image twice")
-        for row in rows:
-            name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
-            if len(found) != int(row["count"] or 0):
-                raise self._damaged(OBJECTS, f"it has {len(found)} rows for {name}, and {IMAGES} says {row['count']}")
-            path = paths.get(name) or Path(self.run.inputs[0], name)
-            fields.append(read_field(row, found[found.scores >= cutoffs[found.classes]], path, pages[name] > 1))
+    def as_written(self, only: Container[str] | None = None) -> list[Field]:
+        """Read the fields of every image, or of `only` some by name, with all their rows and no edits."""
+        parts, fields = defaultdict(list), []
+        rows = [row for row in self.images() if only is None or row["image"] in only]
+        pages = Counter(row["image"] for row in rows)
+        paths = {name.encode(errors="backslashreplace").decode(): path for name, path in self.paths().items()}
+        try:
+            if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
+                raise self._damaged(IMAGES, "it lists an image twice")
+            for key, own in groupby(self.objects(), lambda row: (row["image"], row["frame"])):
+                if only is None or key[0] in only:
+                    parts[key].append(read_objects(list(own), self.run.model.classes))
+            for row in rows:
+                name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
+                if len(found) != int(row["count"] or 0):
+                    raise self._damaged(OBJECTS, f"it has {len(found)} rows for {name}, not {row['count']}")
+                fields.append(
+                    read_field(row, found, paths.get(name) or Path(self.run.inputs[0], name), pages[name] > 1)
+                )
+        except (KeyError, ValueError) as error:
+            raise self._damaged(f"{OBJECTS} or {IMAGES}", repr(error)) from error
         if parts:
             raise self._damaged(IMAGES, f"it lacks a row for {next(iter(parts))[0]}")
         return fields

@@ -22,52 +22,26 @@ from specks.inference.findings import join_slices
 
 OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
 _HEADERS = {
-    OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding",
-    IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count",
+    OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
+    "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
+    "perimeter_um,p_*",
+    IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
+    "volume,affine",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
-_OUTLINE_COLUMNS = (
-    *("reason", "outline", "direction_deg", "length_px", "width_px", "area_px2", "perimeter_px", "ratio"),
-    *("length_um", "width_um", "area_um2", "perimeter_um"),
-)
-_GEOMETRY_COLUMNS = ("examined_px2", "examined_area", "volume", "affine")
+"""`*` stands for each class in turn."""
 _ROWS_AT_ONCE = 4096
 
 Row = dict[str, str]
 
 
-def at_edge(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Return whether the frame cuts each box."""
-    return geometry.cut_sides(boxes, size).max(1)
-
-
-def _outline_cells(objects: Objects, pixel_size: float | None) -> list[list[str]]:
-    """Format the `_OUTLINE_COLUMNS` and the probabilities. An object that is `cut` has no true size."""
-    sizes = measure(objects)
-    pixels = np.column_stack([sizes.length, sizes.width, sizes.area, sizes.perimeter, sizes.ratio])
-    pixels[objects.reasons == "cut"] = np.nan
-    micrometres = pixels[:, :4] * (pixel_size or np.nan) ** np.array([1, 1, 2, 1])
-    table = np.column_stack([objects.directions.round(1) % 360, pixels, micrometres, objects.probabilities])
-    decimals = [1, 2, 2, 2, 2, 3, 2, 2, 2, 2, *[4] * objects.probabilities.shape[1]]
-    return [
-        [reason, ";".join(" ".join(f"{value:.1f}" for value in piece.flat) for piece in outline)]
-        + ["" if math.isnan(value) else f"{value:.{places}f}" for value, places in zip(row, decimals, strict=True)]
-        for reason, outline, row in zip(objects.reasons, objects.outlines, table.tolist(), strict=True)
-    ]
-
-
 class Tables:
     """Writes fields as rows, inside a `with` block. A volume's slices are held until it ends, to be joined."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], outlined: bool = False) -> None:
-        """With `outlined`, objects.csv has the columns of outlines, sizes and class probabilities too."""
+    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
         self._folder, self._classes = folder, classes
-        self._columns = (
-            [*_OUTLINE_COLUMNS, *(f"p_{name}" for name in classes if name != UNCLASSIFIED)] if outlined else []
-        )
-        self._cells = [text_cell(name) for name in classes]
         self._files = ExitStack()
-        self._writers: dict[str, Any] = {}
+        self._writers: dict[str, csv.DictWriter] = {}
         self._slices: list[Field] = []
         self._objects = 0
         self.counts = np.zeros(len(classes), int)
@@ -79,8 +53,8 @@ class Tables:
         """Of each table, once the block has ended."""
 
     def __enter__(self) -> Self:
-        self._write(OBJECTS, [])
-        self._write(IMAGES, [])
+        self._writer(OBJECTS)
+        self._writer(IMAGES)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
@@ -93,11 +67,10 @@ class Tables:
 
     def add(self, field: Field) -> None:
         """Write a field's row of images.csv, and its objects."""
-        name, volume = path_cell(field.name), path_cell(field.volume or "")
+        row = {"image": path_cell(field.name), "volume": path_cell(field.volume or "")}
         if field.failure:
             self.failed[field.name] = field.failure
-            blank = [""] * (8 + len(self._classes))
-            self._write(IMAGES, [[name, "failed", text_cell(field.failure), *blank, volume, ""]])
+            self._writer(IMAGES).writerow(row | {"status": "failed", "reason": text_cell(field.failure)})
             return
         if self._slices and self._slices[0].volume != field.volume:
             self._close_volume()
@@ -108,62 +81,97 @@ class Tables:
         counts = field.objects.counts(len(self._classes))
         self.counts += counts
         self.flagged += bool(field.flags)
-        pixel_size = f"{field.sample.pixel_size:.6g}" if field.sample.pixel_size else ""
-        affine = "" if field.affine is None else json.dumps(field.affine.tolist())
-        row = [name, "ok", "", field.number or 0, *field.size, pixel_size, ";".join(field.flags), len(field.objects)]
-        self._write(IMAGES, [[*row, *counts.tolist(), round(field.examined_px2), field.examined_wkt, volume, affine]])
+        by_class = {f"count_{name}": count for name, count in zip(self._classes, counts.tolist(), strict=True)}
+        self._writer(IMAGES).writerow(row | _image_cells(field) | by_class)
 
     def _close_volume(self) -> None:
         if not self._slices:
             return
         findings = join_slices(self._slices)
         owners: list[dict[int, int]] = [{} for _ in self._slices]
-        rows = []
+        writer = self._writer(FINDINGS).writer
         for number, finding in enumerate(findings, (self.findings or 0) + 1):
             for frame, index in finding.members:
                 owners[frame][index] = number
             lengths = ["" if v is None else f"{v:.2f}" for v in (*(finding.centre or [None] * 3), finding.diameter)]
-            place = finding.first_frame, finding.last_frame, len(finding.members)
-            rows.append(
-                [number, path_cell(finding.volume), self._cells[finding.label], finding.score, *place, *lengths]
-            )
-        self._write(FINDINGS, rows)
+            names = path_cell(finding.volume), text_cell(self._classes[finding.label])
+            extent = finding.first_frame, finding.last_frame, len(finding.members)
+            writer.writerow([number, *names, finding.score, *extent, *lengths])
         for piece, numbers in zip(self._slices, owners, strict=True):
             self._write_objects(piece, numbers)
         self.findings = (self.findings or 0) + len(findings)
         self._slices = []
 
     def _write_objects(self, field: Field, findings: dict[int, int]) -> None:
+        writer = self._writer(OBJECTS)
         for start in range(0, len(field.objects), _ROWS_AT_ONCE):
-            self._write_rows(field, start, findings)
-
-    def _write_rows(self, field: Field, start: int, findings: dict[int, int]) -> None:
-        objects, name = field.objects[start : start + _ROWS_AT_ONCE], path_cell(field.name)
-        blank, pixel_size = [["", ""]] * len(objects), field.sample.pixel_size
-        lengths = (geometry.extents(objects.boxes) * pixel_size).round(2).tolist() if pixel_size else blank
-        labels, scores, boxes = objects.classes.tolist(), objects.scores.tolist(), objects.boxes.round(2).tolist()
-        edges, first = at_edge(objects.boxes, field.size).astype(int).tolist(), self._objects + 1
-        self._objects += len(objects)
-        further = _outline_cells(objects, pixel_size) if self._columns else [[]] * len(objects)
-        rows = (
-            [name, self._cells[labels[i]], f"{scores[i]:.5f}", *boxes[i], first + i, field.number or 0, edges[i]]
-            + ["model", *lengths[i], findings.get(start + i, "")]
-            + further[i]
-            + [""] * (len(self._columns) - len(further[i]))  # where no stage gave probabilities
-            for i in range(len(objects))
-        )
-        self._write(OBJECTS, rows)
-
-    def _write(self, table: str, rows: Iterable[list[Any]]) -> None:
-        if table not in self._writers:
-            file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
-            self._writers[table] = csv.writer(self._files.enter_context(file))
-            further = {
-                IMAGES: [*(f"count_{name}" for name in self._classes), *_GEOMETRY_COLUMNS],
-                OBJECTS: list(self._columns),
+            objects = field.objects[start : start + _ROWS_AT_ONCE]
+            count = len(objects)
+            columns = _object_cells(field, objects, self._classes) | {
+                "id": range(self._objects + 1, self._objects + count + 1),
+                "finding": map(findings.get, range(start, start + count)),
             }
-            self._writers[table].writerow(_HEADERS[table].split(",") + further.get(table, []))
-        self._writers[table].writerows(rows)
+            writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))
+            self._objects += count
+
+    def _writer(self, table: str) -> Any:
+        if table not in self._writers:
+            names = [name for name in self._classes if table == IMAGES or name != UNCLASSIFIED]
+            header = [
+                column.replace("*", name)
+                for column in _HEADERS[table].split(",")
+                for name in (names if "*" in column else [""])
+            ]
+            file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
+            self._writers[table] = csv.DictWriter(self._files.enter_context(file), header)
+            self._writers[table].writeheader()
+        return self._writers[table]
+
+
+def _image_cells(field: Field) -> dict[str, Any]:
+    return {
+        "status": "ok",
+        "frame": field.number or 0,
+        "width": field.sample.width,
+        "height": field.sample.height,
+        "pixel_size_um": f"{field.sample.pixel_size:.6g}" if field.sample.pixel_size else "",
+        "flags": ";".join(field.flags),
+        "count": len(field.objects),
+        "examined_px2": round(field.examined_px2),
+        "examined_area": field.examined_wkt,
+        "affine": "" if field.affine is None else json.dumps(field.affine.tolist()),
+    }
+
+
+def _object_cells(field: Field, objects: Objects, classes: Sequence[str]) -> dict[str, Iterable[Any]]:
+    """Format some of a field's objects, column by column. One that is `cut` has no true size."""
+    sizes, um = measure(objects), field.sample.pixel_size or np.nan
+    pixels = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter, sizes.ratio])
+    pixels[:, objects.reasons == "cut"] = np.nan
+    count = len(objects)
+    return {
+        "image": [path_cell(field.name)] * count,
+        "class": [text_cell(classes[label]) for label in objects.classes.tolist()],
+        "score": [f"{score:.5f}" for score in objects.scores.tolist()],
+        "frame": [field.number or 0] * count,
+        "at_edge": geometry.cut_sides(objects.boxes, field.size).max(1).astype(int).tolist(),
+        "source": ["model"] * count,
+        "reason": objects.reasons,
+        "outline": [";".join(" ".join(f"{v:.1f}" for v in piece.flat) for piece in one) for one in objects.outlines],
+        **_cells(["x_min", "y_min", "x_max", "y_max"], objects.boxes.T, 2),
+        **_cells(["box_width_um", "box_height_um"], geometry.extents(objects.boxes).T * um, 2),
+        **_cells(["direction_deg"], objects.directions[None].round(1) % 360, 1),
+        **_cells(["length_px", "width_px", "area_px2", "perimeter_px"], pixels, 2),
+        **_cells(["length_um", "width_um", "area_um2", "perimeter_um"], pixels[:4] * [[um], [um], [um**2], [um]], 2),
+        **_cells(["ratio"], pixels[4:], 3),
+        **_cells([f"p_{name}" for name in classes], objects.probabilities.T, 4),
+    }
+
+
+def _cells(names: Sequence[str], columns: np.ndarray, decimals: int) -> dict[str, list[Any]]:
+    """Round columns of numbers, and leave NaN empty."""
+    cells = [["" if math.isnan(value) else value for value in column] for column in columns.round(decimals).tolist()]
+    return dict(zip(names, cells, strict=False))
 
 
 def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
@@ -176,13 +184,14 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
     found = numbers("x_min", "y_min", "x_max", "y_max", "score")
     if not np.isfinite(found).all():
         raise ValueError("a box or a score is not a number")
+    probabilities = numbers(*(f"p_{name}" for name in classes if rows and f"p_{name}" in rows[0]))
     pieces = (filter(None, row.get("outline", "").split(";")) for row in rows)
     return Objects.of(
         found[:, :4],
         [classes.index(row["class"]) for row in rows],
         found[:, 4],
         [[np.array(piece.split(), float).reshape(-1, 2) for piece in outline] for outline in pieces],
-        probabilities=numbers(*(f"p_{name}" for name in classes if rows and f"p_{name}" in rows[0])),
+        probabilities=None if np.isnan(probabilities).all() else probabilities,
         directions=numbers("direction_deg")[:, 0],
         reasons=[row.get("reason", "") for row in rows],
         ids=[int(row["id"]) for row in rows],

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
-from specks.verbs.predict import write_results
 from specks.verbs.report import report
 
 if TYPE_CHECKING:
@@ -51,8 +50,9 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
     from specks.images import ImageReader
     from specks.inference.model import BUNDLED, open_model
     from specks.inference.pipeline import PipelineOptions
-    from specks.inference.prediction import Execution
+    from specks.inference.prediction import Execution, run_model
     from specks.inference.results import RUN, Results
+    from specks.reports.results_page import write_results_page
     from specks.simulate import PIXEL_SIZE, write_fields
 
     out = Path(out)
@@ -61,9 +61,8 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         model = open_model(BUNDLED / "simulated-oocysts")
         images = folder / "fields" / "images"
         execution = Execution(folder / "journal")
-        run = write_results(
-            model, [images], folder, ImageReader(), PipelineOptions(), execution, progress, NOTICE, true
-        )
+        run = run_model(model, [images], folder, ImageReader(), PipelineOptions(), execution, progress).run
+        write_results_page(Results(folder, run), NOTICE, true)
         execution.journal.unlink()
         _write_sheet(folder / SHEET, list(true), PIXEL_SIZE)
         faecal = report(

@@ -1,6 +1,6 @@
 """Find and count objects in images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
@@ -9,11 +9,8 @@ from specks.core.output import check_destination, checkpoint_path, drop_leftover
 from specks.core.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from specks.images import ImageReader
     from specks.inference.model import Model
-    from specks.inference.pipeline import PipelineOptions
-    from specks.inference.prediction import Execution
-    from specks.inference.results import Results, RunRecord
+    from specks.inference.results import Results
 
 
 def predict(
@@ -71,8 +68,10 @@ def predict(
     from specks.inference.journal import check_journal
     from specks.inference.model import open_model
     from specks.inference.pipeline import PipelineOptions
-    from specks.inference.prediction import Execution
+    from specks.inference.prediction import Execution, run_model
     from specks.inference.results import RUN, Results
+    from specks.reports.page import prepare
+    from specks.reports.results_page import write_results_page
     from specks.verbs.inputs import as_paths
 
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
@@ -89,47 +88,16 @@ def predict(
     check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
     if journal.exists():
         drop_leftovers(out)
+    Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
-        execution = Execution(journal, resume, cluster, workers)
-        run = write_results(model, paths, folder, reader, options, execution, progress)
+        results = run_model(
+            model, paths, folder, reader, options, Execution(journal, resume, cluster, workers), progress
+        )
+        run = results.run
         if export:
-            run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(Results(folder, run), export))})
+            run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(results, export))})
             write_stored(folder / RUN, run)
+        write_results_page(Results(folder, run))
     if not run.unreachable:
         journal.unlink(missing_ok=True)
     return Results(out, run)
-
-
-def write_results(
-    model: "Model",
-    paths: Sequence[Path],
-    folder: Path,
-    reader: "ImageReader",
-    options: "PipelineOptions",
-    execution: "Execution",
-    progress: Progress,
-    notice: str | None = None,
-    true_counts: Mapping[str, int] | None = None,
-) -> "RunRecord":
-    """Run a model, and write its tables, page and record into `folder`."""
-    from specks.core.stored import write_stored
-    from specks.inference.prediction import run_model
-    from specks.inference.results import PAGE, RUN
-    from specks.reports.page import prepare
-    from specks.reports.results_page import ResultsPage, run_facts
-
-    Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
-    page = ResultsPage(model.card.classes)
-    run = run_model(model, paths, folder, reader, options, execution, progress, page.add)
-    page.write(
-        folder / PAGE,
-        picture=run.reader.view_sample,
-        title=paths[0].resolve().name + (f" and {len(paths) - 1} more" if len(paths) > 1 else ""),
-        facts=run_facts(run),
-        thresholds=run.thresholds(options.min_score),
-        warnings=run.warnings,
-        notice=notice,
-        true_counts=true_counts,
-    )
-    write_stored(folder / RUN, run)
-    return run

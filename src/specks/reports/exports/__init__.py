@@ -25,12 +25,8 @@ def check_exports(formats: Sequence[str]) -> None:
 
 def write_exports(results: Results, formats: Sequence[str]) -> list[str]:
     """Write every row of objects.csv into a folder for each format. Return what could not be written, and why."""
-    if not (formats := _settled(formats)):
-        return []
-    found = results.fields(min_score=0, edits=False)
-    fields, classes = found.fields, found.classes
-    warnings = []
-    for name in formats:
+    fields, classes, warnings = results.as_written(), results.run.model.classes, []
+    for name in _settled(formats):
         folder = results.folder / FOLDER / name
         if name == SR:
             from specks.reports.exports.dicom_sr import write_reports  # Needs the medical extra.

@@ -23,7 +23,7 @@ import specks
 from specks.app.trainer import models_folder
 from specks.core import geometry
 from specks.labels import LabelOptions, load
-from specks.labels.edits import find_edits
+from specks.labels.edits import Reviewed, find_edits
 
 TARGET = 0.70
 BATCHES = (20, 20, 30, 40, 60)
@@ -73,7 +73,7 @@ class Replay:
         assert state["training"]["phase"] == "finished" and not state["training"]["warning"], state["training"]
         edits = find_edits(self.images, self.edits)
         done = [key for key, picture in edits.pictures.items() if picture.done]
-        reviewed = edits.reviewed(done)
+        reviewed = Reviewed.of((edits.pictures[key] for key in done), len(done))
         return {
             "model": state["model"],
             "images": len(done),

@@ -11,7 +11,7 @@ from PIL import Image
 import specks
 from specks import SpecksError
 from specks.app.gallery import _crop
-from specks.app.usefulness import usefulness
+from specks.app.predictor import usefulness
 from specks.core.objects import Objects
 from specks.inference.results import open_results
 from specks.labels.edits.records import ImageState, Item

@@ -1,5 +1,6 @@
 """What the API says of the folder, of its images and of their objects."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -116,16 +117,18 @@ def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[Clas
     rows = []
     with workspace.lock:
         for index, name in enumerate(workspace.classes):
-            sums, side = workspace.tally.totals[name], model_sizes.get(name)
-            size = sums.usual_size or ((side, side) if side else None)
-            removable = workspace.can_remove(name)
-            rows.append(ClassRow(name, class_colour(index), sums.labels, sums.proposals, size, removable))
+            sums, side = workspace.totals[name], model_sizes.get(name)
+            labels, proposals, size = int(sums["labels"]), int(sums["proposals"]), (side, side) if side else None
+            if count := labels + proposals:
+                # Geometric means, which one stray large box hardly moves.
+                size = round(math.exp(sums["log_width"] / count), 1), round(math.exp(sums["log_height"] / count), 1)
+            rows.append(ClassRow(name, class_colour(index), labels, proposals, size, workspace.can_remove(name)))
     return rows
 
 
 def _row(workspace: Workspace, picture: ImageState) -> ImageRow:
-    sums = workspace.tally.pictures.get(picture.key, {}).values()
-    count, proposals = sum(one.count for one in sums), sum(one.proposals for one in sums)
+    counted = [item.is_label for item in picture.items if item.is_counted]
+    count, proposals = len(counted), counted.count(False)
     status: Status
     if workspace.originals.by_key[picture.key].failure:
         status = "failed"

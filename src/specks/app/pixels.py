@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
-from specks.images import Intensity, Source, View, open_image
+from specks.images import Intensity, View, open_image
 from specks.images.source import thinned
 from specks.images.tone import Span
 from specks.labels.edits.records import Key
@@ -37,40 +37,31 @@ class Levels:
     """In equal bins from `least` to `most`."""
 
 
-@dataclass
-class _Open:
-    lock: Lock = field(default_factory=Lock)
-    source: Source | None = None
-    view: View | None = None
-    settings: tuple[int, int | None, Span | None] | None = None
-
-    def close(self) -> None:
-        with self.lock:
-            if self.source:
-                self.source.close()
-            self.source = self.view = self.settings = None
-
-
 class Pixels:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, Lock()
-        self._open: OrderedDict[tuple[Path, int], _Open] = OrderedDict()
+        self._open: OrderedDict[tuple[Path, int], tuple[object, View]] = OrderedDict()
+        """The latest view of each open file with its settings, the least recently used first."""
 
-    def close(self) -> None:
-        for file in self._open.values():
-            file.close()
+    def close(self, keep: int = 0) -> None:
+        with self._lock:
+            while len(self._open) > keep:
+                self._open.popitem(last=False)[1][1].source.close()
 
     @contextmanager
     def view(self, key: Key, span: Span | None = None) -> Iterator[View]:
-        original = self._workspace.original(key)
-        if original.path is None:
+        workspace, original = self._workspace, self._workspace.original(key)
+        if (path := original.path) is None:
             raise NotFound(f"{key[0]}: {original.failure}")
-        file, settings = self._file(original.path), (original.picture.page, self._workspace.originals.depth, span)
-        with file.lock:
-            file.source = file.source or open_image(original.path, channel=self._workspace.opened.options.channel)
-            if file.view is None or file.settings != settings:
-                file.view, file.settings = View(file.source, Intensity(), *settings), settings
-            yield file.view
+        file, settings = (path, path.stat().st_mtime_ns), (original.picture.page, workspace.originals.depth, span)
+        self.close(keep=_OPEN_FILES)
+        with self._lock:
+            last, view = self._open.pop(file, (None, None))
+            if view is None or last != settings:
+                source = view.source if view else open_image(path, channel=workspace.opened.options.channel)
+                view = View(source, Intensity(), *settings)
+            self._open[file] = settings, view
+            yield view
 
     def tile(self, key: Key, level: int, column: int, row: int, span: Span | None) -> np.ndarray:
         """Read a tile of the image's pyramid. Level 0 is full size, and each further one halves it."""
@@ -106,15 +97,6 @@ class Pixels:
         low, high = np.percentile(values, [0.1, 99.9]).tolist()
         histogram = np.histogram(values, _BINS, (least, most))[0].tolist()
         return Levels(least, most, usual, (low, high) if low < high else usual, histogram)
-
-    def _file(self, path: Path) -> _Open:
-        name = path, path.stat().st_mtime_ns
-        with self._lock:
-            file = self._open[name] = self._open.pop(name, _Open())
-            oldest = self._open.popitem(last=False)[1] if len(self._open) > _OPEN_FILES else None
-        if oldest:
-            oldest.close()
-        return file
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

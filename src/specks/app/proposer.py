@@ -4,8 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from threading import Event, Lock, Thread
 
-from specks.app.predictor import Predictor
-from specks.app.usefulness import usefulness
+from specks.app.predictor import Predictor, usefulness
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError
 from specks.inference.model import Model
@@ -88,7 +87,7 @@ class Proposer:
             state.failed, state.error = state.failed + 1, state.error or str(error)
             return
         with workspace.lock:
-            labels = [workspace.tally.totals[name].labels for name in predictor.classes]
+            labels = [workspace.totals[name]["labels"] for name in predictor.classes]
         # Nothing is learnt from an image of the test split.
         worth = 0 if original.split == "test" else usefulness(found.ranked, labels)
         if not ended.is_set():

@@ -6,8 +6,7 @@ from threading import Event, Thread
 from specks.app import answers, trainer
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
-from specks.app.reporter import Reporter
-from specks.app.specimen import SpecimenPanel
+from specks.app.specimen import Specimens
 from specks.app.trainer import Trainer, TrainingState
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
@@ -43,8 +42,7 @@ class SessionState:
 class Session:
     def __init__(self, workspace: Workspace, model: Model | None) -> None:
         self.workspace = workspace
-        self.pixels, self.specimens, self.reporter = Pixels(workspace), SpecimenPanel(workspace), Reporter(workspace)
-        self.proposer = Proposer(workspace)
+        self.pixels, self.specimens, self.proposer = Pixels(workspace), Specimens(workspace), Proposer(workspace)
         self.trainer = Trainer(workspace, self.use)
         self.reading_may_begin = Event()
         self._cannot_train, self._starts = trainer.missing_extra(), trainer.starts(None)
@@ -87,7 +85,7 @@ class Session:
 
     def close(self) -> None:
         self.trainer.stop()
-        self.reporter.worker.stop()
+        self.specimens.worker.stop()
         self.proposer.stop()
         self.pixels.close()
         self.workspace.store.close()

@@ -1,11 +1,16 @@
-"""The side panel: the result of one specimen, from the same functions as `specks report`."""
+"""Results: one specimen's for the side panel, and the report of them all, by the same functions."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from specks.app.workspace import Workspace
+import specks
+from specks.app.worker import Worker
+from specks.app.workspace import NotFound, Workspace
 from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
 from specks.labels.edits.records import Key, printable
@@ -40,10 +45,24 @@ class SpecimenResult:
     """What the assay needs before it can give a number."""
 
 
-class SpecimenPanel:
+class Specimens:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, Lock()
         self._searched: dict[str, tuple[object, Specimen]] = {}
+        self.worker, self._reporting = Worker(), Lock()
+        self.report_folder = workspace.store.file.absolute().with_name(f"{workspace.store.file.stem}-report")
+
+    def write_report(self, assay: AssayName, quantities: Quantities) -> None:
+        """Run `specks.report` in a worker process, in place of the last report."""
+        self._workspace.wait()
+        options = asdict(quantities) | {"labels": self._workspace.report_options, "overwrite": True}
+        with self._reporting:
+            self.worker.call(partial(_report, self._workspace.opened.folder, assay, self.report_folder, **options))
+
+    def report_file(self, name: str) -> Path:
+        if not (path := self.report_folder / name).is_file() or path.is_symlink():
+            raise NotFound("No report has been made yet.")
+        return path
 
     def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
         """Count the boxes in the folder that holds an image, and with `assay` assess the image's specimen."""
@@ -52,11 +71,9 @@ class SpecimenPanel:
         workspace.original(key)
         with workspace.lock:
             pictures = [one for one in workspace.pictures.values() if one.image.rpartition("/")[0] == folder]
-            tallies, classes = [workspace.tally.pictures[one.key] for one in pictures], workspace.classes
-        counts, proposals = dict.fromkeys(classes, 0), 0
-        for name, sums in (pair for tally in tallies for pair in tally.items()):
-            counts[name] += sums.count
-            proposals += sums.proposals
+        items = [item for picture in pictures for item in picture.items if item.is_counted]
+        counts = dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items)
+        proposals = sum(not item.is_label for item in items)
         name = folder or workspace.opened.folder.resolve().name
         boxes = SpecimenResult(name, len(pictures), sum(picture.done for picture in pictures), counts, proposals)
         if assay is None:
@@ -100,3 +117,7 @@ class SpecimenPanel:
                 self._searched[one.name] = images, with_overlaps([one], *arguments)[0]
             found.append(replace(self._searched[one.name][1], fields=one.fields, quantities=one.quantities))
         return found
+
+
+def _report(*arguments: Any, **options: Any) -> None:
+    specks.report(*arguments, **options)  # Its result holds every object, and the app needs only the files.

@@ -1,11 +1,12 @@
 """A folder under review: its originals with the stored edits on top. Every write passes through here."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from threading import Event, RLock
 
 from specks.app.originals import Original, ReviewFolder
-from specks.app.tally import ClassCounts
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.labels import LabelOptions
@@ -30,7 +31,8 @@ class Workspace:
         self.originals = opened.listed()
         self.pictures = {key: original.picture for key, original in self.originals.by_key.items()}
         self.settings = store.settings()
-        self.tally = ClassCounts()
+        self.totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
+        """For each class, the sums of `_tally` over the folder."""
         self.version = 0
         """Rises with every change. `changed_at` has its value at each picture's last."""
         self.changed_at: dict[Key, int] = {}
@@ -70,8 +72,11 @@ class Workspace:
     @property
     def classes(self) -> list[str]:
         with self.lock:
-            named = [*self.originals.classes, *self.settings.classes, *self.model_classes, *self.tally.classes()]
-        return list(dict.fromkeys(named))
+            return list(dict.fromkeys([*self.originals.classes, *self.settings.classes, *self._needed_classes()]))
+
+    def _needed_classes(self) -> list[str]:
+        marked = (name for name, sums in self.totals.items() if sums["labels"] or sums["proposals"])
+        return [*self.originals.classes, *self.model_classes, *marked]
 
     @property
     def label_options(self) -> LabelOptions:
@@ -135,7 +140,7 @@ class Workspace:
         self.change_settings(lambda old: replace(old, classes=tuple(dict.fromkeys([*old.classes, name]))))
 
     def can_remove(self, name: str) -> bool:
-        return name not in (*self.originals.classes, *self.model_classes, *self.tally.classes())
+        return name not in self._needed_classes()
 
     def remove_class(self, name: str) -> None:
         self.wait()
@@ -197,7 +202,17 @@ class Workspace:
         return replace(stored, items=(*given, *waiting), labelled=first.labelled)
 
     def _keep(self, picture: ImageState) -> None:
-        if self.pictures.get(picture.key) != picture:
+        if (old := self.pictures.get(picture.key)) != picture:
+            self._tally(old.items if old else (), -1)
+            self._tally(picture.items, 1)
             self.version += 1
             self.pictures[picture.key], self.changed_at[picture.key] = picture, self.version
-            self.tally.update(picture)
+
+    def _tally(self, items: Sequence[Item], sign: int) -> None:
+        """Add objects to the totals, or take them away, so that no edit costs a pass over the folder."""
+        for item in items:
+            if item.is_counted:
+                sums, (x0, y0, x1, y1) = self.totals[item.label], item.box
+                sums["labels" if item.is_label else "proposals"] += sign
+                sums["log_width"] += sign * math.log(max(x1 - x0, 1))
+                sums["log_height"] += sign * math.log(max(y1 - y0, 1))

@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 from fastapi.responses import FileResponse
 
-from specks.app.reporter import PAGE, TABLE
 from specks.app.routes import Current, Which
 from specks.app.specimen import SpecimenResult
 from specks.assays.quantities import AssayName, Quantities
@@ -26,15 +25,15 @@ def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayNa
 @router.post("/report")
 def make_report(session: Current, assay: AssayName, quantities: Given) -> dict[str, str]:
     """Run `specks report` with the edits. It replaces the last report that was made here."""
-    session.reporter.make(assay, quantities)
-    return {"folder": str(session.reporter.folder)}
+    session.specimens.write_report(assay, quantities)
+    return {"folder": str(session.specimens.report_folder)}
 
 
 @router.get("/report", response_class=FileResponse)
 def get_report(session: Current) -> FileResponse:
-    return FileResponse(session.reporter.file(PAGE), headers={"Content-Security-Policy": _PAGE_POLICY})
+    return FileResponse(session.specimens.report_file("report.html"), headers={"Content-Security-Policy": _PAGE_POLICY})
 
 
 @router.get("/report/table", response_class=FileResponse)
 def get_report_table(session: Current) -> FileResponse:
-    return FileResponse(session.reporter.file(TABLE), filename=TABLE)
+    return FileResponse(session.specimens.report_file("specimens.csv"), filename="specimens.csv")

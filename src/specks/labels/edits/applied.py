@@ -53,11 +53,6 @@ class Edits:
     pictures: dict[Key, ImageState]
     settings: Settings
 
-    def reviewed(self, keys: Iterable[Key]) -> Reviewed:
-        """Count what was reviewed in the images with these names and frames, such as one specimen's."""
-        keys = set(keys)
-        return Reviewed.of((self.pictures[key] for key in keys & self.pictures.keys()), len(keys))
-
 
 def find_edits(folder: Path, file: Path | None = None) -> Edits | None:
     """Read the edits in `file`, or else the folder's own. Return None if there are none that bear on a result."""

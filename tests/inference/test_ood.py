@@ -66,7 +66,7 @@ def test_a_slide_is_judged_by_all_its_tiles_in_bounded_memory():
     look, tiles = ImageStatistics(), [np.full((1024, 1024, 3), grey, np.uint8) for grey in (50, 200)]
     for number in range(150):
         look.add(tiles[number >= 65])
-    assert look.traits()["brightness"] == pytest.approx(200) and len(pickle.dumps(look)) < 1_500_000
+    assert look.features()["brightness"] == pytest.approx(200) and len(pickle.dumps(look)) < 1_500_000
 
 
 def test_a_model_with_no_ranges_flags_nothing():

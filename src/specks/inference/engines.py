@@ -5,14 +5,13 @@ from importlib.util import find_spec
 
 from specks.core.errors import SpecksError, require_extra
 from specks.inference.model import GRAPH, INT8_GRAPH, Model
-from specks.inference.openvino_runtime import OpenVinoNetwork
-from specks.inference.runtime import OnnxNetwork, offers_cuda
+from specks.inference.runtime import OnnxNetwork, OpenVinoNetwork, offers_cuda
 
 ENGINES = ("onnx", "openvino", "openvino-int8")
 
 
 def offered_engines(model: Model) -> list[str]:
-    """Those that are installed and that the model has a graph for, the fastest first."""
+    """Return those that are installed and that the model has a graph for, the fastest first."""
     if not find_spec("openvino"):
         return ["onnx"]
     if not (model.folder / INT8_GRAPH).is_file():
@@ -23,7 +22,7 @@ def offered_engines(model: Model) -> list[str]:
 
 
 def choose_engine(model: Model, asked: str | None = None) -> str:
-    """The choice never depends on the images, so an image gives the same rows alone as in a folder."""
+    """Return `asked` or the fastest. The choice never depends on the images, so an image gives the same rows alone."""
     if asked is None:
         return offered_engines(model)[0]
     if asked not in ENGINES:

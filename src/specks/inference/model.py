@@ -48,7 +48,7 @@ def bundled_names() -> list[str]:
 
 
 def open_model(model: str | Path | Model) -> Model:
-    """A folder, or else the name of a bundled model."""
+    """Open a model's folder, or else the bundled model of that name."""
     if isinstance(model, Model):
         return model
     folder = Path(model)

@@ -1,7 +1,7 @@
-"""Flag images that are unlike the training set, where "none seen" would not mean a negative.
+"""The out-of-distribution check: flag images that are unlike the training set.
 
-An image is known by its median block, which sparse objects do not change. So a good field with nothing in it passes,
-even if every training image held something.
+In those, "none seen" would not mean a negative. An image is judged by its median block, which sparse objects do not
+change. So a good field with nothing in it passes, even if every training image held something.
 """
 
 import math
@@ -27,7 +27,7 @@ _LEAST_MARGINS = {
     "texture": (0.4, 1.5),
     "sharpness": (0.3, 0.6),
 }
-"""How far each trait may always fall below and rise above its training range. The last three are logarithms, and may
+"""How far each feature may always fall below and rise above its training range. The last three are logarithms, and may
 rise far, as they do in a crowded field."""
 _MARGIN_SHARE = 0.2
 _STANDS_OUT = 0.5
@@ -39,7 +39,7 @@ _ONLY_SMUDGES = 0.7
 
 
 class ImageStatistics:
-    """The traits of an image at the working scale, gathered tile by tile."""
+    """The features of an image at the working scale, gathered tile by tile."""
 
     def __init__(self) -> None:
         self._blocks = np.zeros((5, 0), np.float32)
@@ -52,7 +52,7 @@ class ImageStatistics:
             self._blocks, self._every = self._blocks[:, ::2], 2 * self._every
         return self
 
-    def traits(self) -> dict[str, float]:
+    def features(self) -> dict[str, float]:
         ranked = np.sort(self._blocks)
         count = ranked.shape[1]
         quiet, usual = (ranked[:, quarter * count // 4].tolist() for quarter in (1, 2))
@@ -100,34 +100,34 @@ def _measure(pixels: np.ndarray, tint: np.ndarray | float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class OodCheck:
-    """The 1st and 99th percentile of each trait over the training images. Without them nothing is flagged."""
+    """The 1st and 99th percentile of each feature over the training images. Without them nothing is flagged."""
 
     ranges: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, looks: Sequence[ImageStatistics]) -> "OodCheck":
-        traits = [look.traits() for look in looks]
+    def of(cls, images: Sequence[ImageStatistics]) -> "OodCheck":
+        features = [image.features() for image in images]
         ranges = {}
         for name in _LEAST_MARGINS:
-            low, high = np.quantile([image[name] for image in traits], [0.01, 0.99]).round(4).tolist()
+            low, high = np.quantile([image[name] for image in features], [0.01, 0.99]).round(4).tolist()
             ranges[name] = low, high
         return cls(ranges)
 
-    def flags(self, look: ImageStatistics) -> tuple[str, ...]:
+    def flags(self, image: ImageStatistics) -> tuple[str, ...]:
         if not self.ranges.keys() >= _LEAST_MARGINS.keys():
             return ()
-        traits = look.traits()
+        features = image.features()
         below, above = set(), set()
         for name, (down, up) in _LEAST_MARGINS.items():
             low, high = self.ranges[name]
-            if traits[name] < low - max(down, _MARGIN_SHARE * (high - low)):
+            if features[name] < low - max(down, _MARGIN_SHARE * (high - low)):
                 below.add(name)
-            elif traits[name] > high + max(up, _MARGIN_SHARE * (high - low)):
+            elif features[name] > high + max(up, _MARGIN_SHARE * (high - low)):
                 above.add(name)
-        if traits["texture"] < _FEATURELESS and traits["detail"] < traits["texture"] + _STANDS_OUT:
+        if features["texture"] < _FEATURELESS and features["detail"] < features["texture"] + _STANDS_OUT:
             # It passes if it is the background that training knew. Dust alone, which is never sharp, is no fault.
             if (below | above) - {"sharpness"}:
                 return (BLANK,)
-            return (OUT_OF_FOCUS,) * (traits["sharpness"] < self.ranges["sharpness"][0] - _ONLY_SMUDGES)
+            return (OUT_OF_FOCUS,) if features["sharpness"] < self.ranges["sharpness"][0] - _ONLY_SMUDGES else ()
         blurred = below & {"grain", "sharpness"}
-        return (OUT_OF_FOCUS,) * bool(blurred) + (UNFAMILIAR,) * bool((below | above) - blurred)
+        return tuple(flag for flag, why in ((OUT_OF_FOCUS, blurred), (UNFAMILIAR, (below | above) - blurred)) if why)

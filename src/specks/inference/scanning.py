@@ -1,7 +1,7 @@
 """Run a model over image files."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -61,22 +61,21 @@ class Scanner:
 
 
 def by_file(
-    jobs: Sequence[Job], outcomes: Iterable[list[Field]], nms_iou: float, progress: Progress
+    jobs: Sequence[Job], outcomes: Iterator[list[Field]], nms_iou: float, progress: Progress
 ) -> Iterator[list[Field]]:
     """Yield the fields of each file, with a slide's regions joined. A file fails as a whole."""
-    fields: list[Field] = []
-    for done, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
-        progress.update("Counting", done / len(jobs), f"{done} of {len(jobs)}")
-        fields += outcome
-        if done < len(jobs) and jobs[done].file == job.file:
-            continue
+    done = 0
+    for _, group in groupby(jobs, lambda job: job.file):
+        own, fields = list(group), []
+        for _ in own:
+            fields += next(outcomes)
+            progress.update("Counting", (done := done + 1) / len(jobs), f"{done} of {len(jobs)}")
         if failed := [field for field in fields if field.failure]:
             yield failed[:1]
-        elif job.region:
+        elif own[0].region:
             yield [_join_regions(list(page), nms_iou) for _, page in groupby(fields, lambda one: one.sample.frame)]
         else:
             yield fields
-        fields = []
 
 
 def _join_regions(regions: Sequence[Field], nms_iou: float) -> Field:

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
-from specks.nets.deformable import OFFSET_GAIN, DCNv2, DCNv3, deform_conv, deform_sum
-from specks.nets.deformable_export import OPSET, for_export
+from specks.nets.deformable import OFFSET_GAIN, OPSET, DCNv2, DCNv3, deform_conv, deform_sum
 from specks.nets.sampling import by_grid, by_sparse_product
 
 
@@ -98,8 +97,7 @@ def test_a_diverged_offset_spoils_only_its_own_tap(offset):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
 @pytest.mark.filterwarnings("ignore:Constant folding")
-@pytest.mark.parametrize("rewritten", [False, True])
-def test_onnx_gives_torchs_numbers_at_other_sizes(tmp_path, monkeypatch, rewritten):
+def test_onnx_gives_torchs_numbers_at_other_sizes(tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -108,16 +106,15 @@ def test_onnx_gives_torchs_numbers_at_other_sizes(tmp_path, monkeypatch, rewritt
         torch.nn.init.normal_(parameter, std=0.4)
     file = tmp_path / "layers.onnx"
     torch.onnx.export(
-        for_export(network) if rewritten else network,
+        network,
         (torch.zeros(1, 8, 4, 6),),
         file,
         dynamo=False,
-        opset_version=OPSET if rewritten else 17,
+        opset_version=OPSET,
         input_names=["x"],
         dynamic_axes={"x": {0: "batch", 2: "height", 3: "width"}},
     )
-    assert (b"DeformConv" in file.read_bytes()) == rewritten
-    assert isinstance(network[0], DCNv2)
+    assert b"DeformConv" in file.read_bytes()
     session = onnxruntime.InferenceSession(file)
     for x in (torch.randn(2, 8, 19, 7), torch.randn(1, 8, 1, 1)):
         (output,) = session.run(None, {"x": x.numpy()})

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core.errors import SpecksError
+from specks.nets.architectures import architecture
 from specks.nets.boxes import corners
 from specks.nets.ecnn import DilatedContext, Ecnn, EcnnSettings, Fusion
 from specks.nets.ecnn_assigner import BACKGROUND, UNDECIDED, assign
@@ -115,4 +116,4 @@ def test_dropout_alone_makes_passes_differ():
 )
 def test_bad_settings_are_refused(change):
     with pytest.raises(SpecksError, match=next(iter(change))):
-        Ecnn(EcnnSettings(**change), 2)
+        architecture("ecnn").build(change, 2)

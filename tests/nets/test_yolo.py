@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
 from specks.core.errors import SpecksError
+from specks.nets.architectures import architecture
 from specks.nets.blocks import C3, SPPF, plain_mixer
 from specks.nets.boxes import corners
 from specks.nets.detector import Targets
@@ -143,7 +144,7 @@ def test_cells_in_an_ignore_region_are_not_background(yolo, labelled):
     ("change", "cause"),
     [
         ({"anchors": ((8, 8),)}, "9 anchors"),
-        ({"anchors": ((8, 0),) * 9}, "positive"),
+        ({"anchors": ((8, 0),) * 9}, "anchors.*greater than 0"),
         ({"d2_stages": 3, "d3_stages": 2}, "add up to 4"),
         ({"d3_stages": -1}, "0 or more"),
         ({"cot": True, "d2_stages": 3}, "both"),
@@ -154,4 +155,4 @@ def test_cells_in_an_ignore_region_are_not_background(yolo, labelled):
 )
 def test_bad_settings_are_refused(change, cause):
     with pytest.raises(SpecksError, match=cause):
-        YoloSettings(**change)
+        architecture("yolov5s").parse(change)

@@ -1,13 +1,16 @@
 """Anchors: the widths and heights, in input pixels, from which a network regresses its boxes."""
 
 import math
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from scipy.cluster.vq import kmeans2
 
 from specks.core.errors import SpecksError
+from specks.nets.detector import Positive
 
-Anchors = tuple[tuple[float, float], ...]
+Anchors = Annotated[tuple[tuple[Positive, Positive], ...], Field(min_length=1)]
 
 GENERIC_ANCHORS: Anchors = tuple((side, side) for side in (8.0, 13.0, 20.0, 32.0, 50.0, 80.0, 128.0, 200.0, 320.0))
 SAMPLES = 8192
@@ -27,8 +30,3 @@ def fit_anchors(extents: np.ndarray, count: int, seed: int = 0) -> Anchors:
     means, _ = kmeans2(points, count, iter=30, minit="++", seed=random)
     anchors = ((round(math.exp(width), 2), round(math.exp(height), 2)) for width, height in means)
     return tuple(sorted(anchors, key=math.prod))
-
-
-def check_anchors(anchors: Anchors) -> None:
-    if not anchors or not all(len(pair) == 2 and all(0 < side < math.inf for side in pair) for pair in anchors):
-        raise SpecksError(f"anchors must be pairs of a positive width and height in pixels, not {anchors}.")

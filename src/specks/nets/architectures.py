@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.stored import first_fault
 from specks.nets.anchors import fit_anchors
 from specks.nets.class_weights import ClassWeighting
 from specks.nets.detector import Detector
@@ -49,8 +50,7 @@ class Architecture:
         try:
             return TypeAdapter(type(self.settings)).validate_python(fields)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise SpecksError(f"Bad setting, network.{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+            raise SpecksError(f"Bad setting, network.{first_fault(error)}") from error
 
     def build(self, fields: Mapping[str, Any], class_count: int) -> Detector:
         return self.network(self.parse(fields), class_count)

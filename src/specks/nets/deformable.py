@@ -1,9 +1,14 @@
 """Deformable convolution with a 3x3 kernel and stride 1: DCNv2 and DCNv3. `sample_taps` gives the tensors' layout."""
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
 from specks.nets.sampling import TAPS, sample_taps
 
+OPSET = 19
+"""The first of ONNX that has DeformConv."""
 OFFSET_GAIN = 0.25
 """An offset or a mask sums up to a thousand weights. At the other layers' rate it would leave the map, or saturate."""
 
@@ -28,14 +33,28 @@ class DCNv2(nn.Module):
         self.offsets = _zeroed(nn.Conv2d(inputs, groups * TAPS * 2, 3, padding=1))
         self.mask = _zeroed(nn.Conv2d(inputs, groups * TAPS, 3, padding=1))
 
-    def offsets_and_mask(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.offsets(x) * OFFSET_GAIN, (self.mask(x) * OFFSET_GAIN).sigmoid()
-
     def forward(self, x: Tensor, guide: Tensor | None = None) -> Tensor:
         """Convolve `x`, with offsets and masks computed from `guide`, a map of its shape; by default `x` itself."""
-        return deform_conv(
-            x, *self.offsets_and_mask(x if guide is None else guide), self.kernel.weight, self.kernel.bias
-        )
+        guide = x if guide is None else guide
+        offsets, mask = self.offsets(guide) * OFFSET_GAIN, (self.mask(guide) * OFFSET_GAIN).sigmoid()
+        if torch.onnx.is_in_onnx_export():
+            groups = self.mask.out_channels // TAPS
+            return _DeformConv.apply(x, offsets, mask, self.kernel.weight, self.kernel.bias, groups)
+        return deform_conv(x, offsets, mask, self.kernel.weight, self.kernel.bias)
+
+
+class _DeformConv(torch.autograd.Function):
+    """`deform_conv` as ONNX's own operator, which runs faster than the `grid_sample` that tracing gives."""
+
+    @staticmethod
+    def forward(_: Any, x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor, groups: int) -> Tensor:
+        return deform_conv(x, offsets, mask, weight, bias)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, offsets: Any, mask: Any, weight: Any, bias: Any, groups: int) -> Any:
+        result = graph.op("DeformConv", x, weight, offsets, bias, mask, pads_i=[1] * 4, offset_group_i=groups)
+        # The exporter cannot infer this operator's shape, and needs the rank for the layers after it.
+        return result.setType(x.type().with_sizes([None, weight.type().sizes()[0], None, None]))
 
 
 class DCNv3(nn.Module):

@@ -2,9 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+"""For a network's settings, whose limits `Architecture.parse` checks."""
 
 
 @dataclass(frozen=True)

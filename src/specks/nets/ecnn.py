@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torchvision.ops import Conv2dNormActivation, SqueezeExcitation, generalized_box_iou_loss, sigmoid_focal_loss
 
-from specks.core.errors import SpecksError
-from specks.nets.anchors import GENERIC_ANCHORS, Anchors, check_anchors
+from specks.nets.anchors import GENERIC_ANCHORS, Anchors
 from specks.nets.attention import SpatialAttention
 from specks.nets.blocks import upsample
 from specks.nets.boxes import corners
 from specks.nets.class_weights import ClassWeighting
-from specks.nets.detector import Detector, Targets, cell_centres
+from specks.nets.detector import Detector, Positive, Targets, cell_centres
 from specks.nets.ecnn_assigner import BACKGROUND, assign
 from specks.nets.trunk import Trunk
 
@@ -31,30 +31,19 @@ LARGEST_LOG_SCALE = 5.0
 class EcnnSettings(ClassWeighting):
     LARGEST_RATIO: ClassVar[float] = 10
 
-    favour_rare: float = 1
+    favour_rare: Annotated[float, Field(ge=0, le=1)] = 1
     trunk: str = "resnet50.a1_in1k"
     anchors: Anchors = GENERIC_ANCHORS
     dilation: bool = True
     se: bool = True
     spatial_attention: bool = True
     fusion: bool = True
-    dropout: float = 0.1
-    head_stride: int = 8
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    head_stride: Literal[4, 8, 16, 32] = 8
     """The stride of the one map that the heads read."""
-    width: int = 128
+    width: Annotated[int, Field(ge=16, le=1024)] = 128
     """The channels of the FPN and of that map."""
-    box_gain: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_anchors(self.anchors)
-        if not 0 <= self.dropout < 1:
-            raise SpecksError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
-        if self.head_stride not in STRIDES:
-            raise SpecksError(f"head_stride must be 4, 8, 16 or 32, not {self.head_stride}.")
-        if not 16 <= self.width <= 1024:
-            raise SpecksError(f"width must be 16 to 1024 channels, not {self.width}.")
-        if not 0 < self.box_gain < math.inf:
-            raise SpecksError(f"box_gain must be a positive number, not {self.box_gain}.")
+    box_gain: Positive = 1.0
 
 
 class Pyramid(nn.Module):

@@ -1,20 +1,21 @@
 """YOLOv5s, with the pieces of YOLO-GA (CoT, NAM) and of DP-YOLO (D2C3, D3C3, PSA) as switches."""
 
-import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torchvision.ops import complete_box_iou_loss
 
 from specks.core.errors import SpecksError
-from specks.nets.anchors import GENERIC_ANCHORS, Anchors, check_anchors
+from specks.nets.anchors import GENERIC_ANCHORS, Anchors
 from specks.nets.attention import NAM, CoT
 from specks.nets.blocks import C3, SPPF, ConvUnit, Mixer, plain_mixer, upsample
 from specks.nets.boxes import centres, corners, extents
 from specks.nets.deformable import DCNv2, DCNv3
-from specks.nets.detector import Detector, Targets, cell_centres
+from specks.nets.detector import Detector, Positive, Targets, cell_centres
 from specks.nets.yolo_assigner import assign
 
 WIDTHS = (64, 128, 256, 512)
@@ -23,7 +24,6 @@ STRIDES = (8, 16, 32)
 LEVEL_GAINS = (4.0, 1.0, 0.4)
 ANCHORS_PER_LEVEL = 3
 OBJECT_PRIOR = 0.01
-LARGEST_RADIUS = 3
 MID_GREY = 0.45
 """Taken from the input, so that the stem's padding is grey and bfloat16 keeps the faint detail of a bright field."""
 
@@ -40,14 +40,13 @@ class YoloSettings:
     """DP-YOLO's I: how many of the backbone's first stages are D2C3."""
     d3_stages: int = 0
     """DP-YOLO's J: how many of its last stages are D3C3."""
-    psa_radius: float | None = None
+    psa_radius: Annotated[float, Field(gt=0, le=3)] | None = None
     """In cells. None keeps YOLOv5's rule of three cells."""
-    box_gain: float = 0.05
-    objectness_gain: float = 1.0
-    class_gain: float = 0.5
+    box_gain: Positive = 0.05
+    objectness_gain: Positive = 1.0
+    class_gain: Positive = 0.5
 
     def __post_init__(self) -> None:
-        check_anchors(self.anchors)
         if len(self.anchors) != ANCHORS_PER_LEVEL * len(STRIDES):
             raise SpecksError(f"A YOLO network needs 9 anchors, but {len(self.anchors)} were given.")
         if not 1 <= self.cot_stages <= len(WIDTHS):
@@ -62,11 +61,6 @@ class YoloSettings:
                 "A stage cannot hold both CoT and a deformable convolution. With cot, set d3_stages=0 and let "
                 "d2_stages and cot_stages add up to 4 at most."
             )
-        if self.psa_radius is not None and not 0 < self.psa_radius <= LARGEST_RADIUS:
-            raise SpecksError(f"psa_radius must be above 0 and at most {LARGEST_RADIUS} cells, not {self.psa_radius}.")
-        for name in ("box_gain", "objectness_gain", "class_gain"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise SpecksError(f"{name} must be a positive number, not {getattr(self, name)}.")
 
     def mixer(self, stage: int) -> Mixer:
         """Return the bottlenecks' spatial layer for a stage of the backbone, counted from 0."""

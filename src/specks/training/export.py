@@ -12,7 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import core_count
 from specks.inference.runtime import open_session
 from specks.inference.tiling import pad
-from specks.nets.deformable_export import OPSET, for_export
+from specks.nets.deformable import OPSET
 from specks.nets.detector import Detector
 from specks.training.task import network_input
 
@@ -65,7 +65,7 @@ def export(network: Detector, file: Path, image: np.ndarray | None = None) -> No
     """Write a detector's graph. With an `image`, check it on a part that is neither square nor of the traced size."""
     example = np.zeros((1, 2 * network.stride, 3 * network.stride, 3), np.uint8)
     axes = {"images": {1: "height", 2: "width"}, "boxes": {1: "cells"}, "scores": {1: "cells"}}
-    write_graph(for_export(DetectorGraph(network)), example, file, axes)
+    write_graph(DetectorGraph(network), example, file, axes)
     if image is not None:
         part = np.pad(image[:160, :224], ((0, 160), (0, 224), (0, 0)), "reflect")[:160, :224]
         check_graph(DetectorGraph(network), pad(part, network.stride)[None], file, tolerances=(0.1, 2e-3))

@@ -20,8 +20,9 @@ OUTSIDE, INSIDE, UNCOUNTED = range(3)
 
 
 def attend(network: Detector, scene: Scene, labels: Sample | None, progress: Progress = SILENT) -> Attention:
-    shrink = min(scene.factor, OVERVIEW_SIDE / max(scene.size))
-    overview = np.zeros(working_size(*scene.size, shrink)[::-1], np.float32)
+    """Return each detection's Grad-CAM and the whole image's map, with their shares on `labels`."""
+    shrink = min(scene.factor, OVERVIEW_SIDE / max(scene.view.size))
+    overview = np.zeros(working_size(*scene.view.size, shrink)[::-1], np.float32)
     focuses: dict[int, Focus] = {}
     total = np.zeros((2, 2))
     for part in scene.parts():
@@ -60,7 +61,7 @@ def _focus(tile: Tile, box: np.ndarray, heat: np.ndarray, regions: np.ndarray | 
 
 
 def _labelled_regions(tile: Tile, labels: Sample) -> np.ndarray:
-    """For each working pixel INSIDE (a label's outline, or else its box), UNCOUNTED (an ignore region) or OUTSIDE."""
+    """Mark each working pixel INSIDE (a label's outline, or else its box), UNCOUNTED (an ignore region) or OUTSIDE."""
     regions = np.full(tile.size[::-1], OUTSIDE, np.uint8)
 
     def touching(boxes: np.ndarray) -> np.ndarray:
@@ -78,7 +79,7 @@ def _labelled_regions(tile: Tile, labels: Sample) -> np.ndarray:
 
 
 def _cells(box: np.ndarray, grid: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns of `grid` under a box: at least one of each."""
+    """Return the rows and columns of `grid` under a box: at least one of each."""
     size = np.array(grid.shape[::-1])
     low = box[:2].clip(0, size - 1).round().astype(int)
     high = box[2:].clip(low + 1, size).round().astype(int)
@@ -86,7 +87,7 @@ def _cells(box: np.ndarray, grid: np.ndarray) -> tuple[slice, slice]:
 
 
 def _tally(heat: np.ndarray, regions: np.ndarray) -> np.ndarray:
-    """Heat and area, each outside and inside the regions."""
+    """Sum heat and area, each outside and inside the regions."""
     return np.array([np.bincount(regions.ravel(), weights, 3)[:UNCOUNTED] for weights in (heat.ravel(), None)])
 
 

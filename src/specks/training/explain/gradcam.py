@@ -14,7 +14,7 @@ from specks.nets.detector import Detector
 from specks.training.task import network_input
 
 SAME_OBJECT = 0.5
-"""The IoU from which a candidate box speaks for a detection."""
+"""The IoU from which a candidate box counts towards a detection's score."""
 
 
 def grad_cams(network: Detector, pixels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:
@@ -47,7 +47,7 @@ def with_peak_one(heat: np.ndarray) -> np.ndarray:
 
 @torch.enable_grad()
 def _trace(network: Detector, pixels: np.ndarray) -> tuple[list[Tensor], np.ndarray, Tensor]:
-    """The heads' inputs, the candidate boxes, and scores whose gradients reach back to those inputs and no further."""
+    """Return the heads' inputs, the candidate boxes, and scores whose gradients reach back only to those inputs."""
     features: list[Tensor] = []
 
     def cut(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:

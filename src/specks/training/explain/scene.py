@@ -1,4 +1,4 @@
-"""An image as the network met it in prediction, so that an explanation is of the very pass that found the object."""
+"""The tiles of prediction, so that each object is explained in the tile that found it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from specks.inference.card import Card
 
 @dataclass(frozen=True, eq=False)
 class TileDetections:
-    """A tile and the detections that it answers for."""
+    """A tile and the detections that it owns."""
 
     tile: tiling.Tile
     pixels: np.ndarray
@@ -31,14 +31,10 @@ class Scene:
     factor: float
     objects: Objects
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.view.source.width, self.view.source.height
-
     def parts(self) -> Iterator[TileDetections]:
-        """Each object once. Tiles that hold none are not read."""
+        """Yield the tiles with their objects, each object once. Tiles that hold none are not read."""
         waiting = np.ones(len(self.objects), bool)
-        for tile in tiling.tiles(*self.size, self.factor, self.card.longest_object, self.card.stride):
+        for tile in tiling.tiles(*self.view.size, self.factor, self.card.longest_object, self.card.stride):
             boxes = in_tile(tile, self.objects.boxes)
             indices = np.flatnonzero(waiting & tile.owns(boxes))
             if len(indices):
@@ -48,6 +44,6 @@ class Scene:
 
 
 def in_tile(tile: tiling.Tile, coordinates: np.ndarray) -> np.ndarray:
-    """Points (N, 2) or boxes (N, 4) of the image, in the tile's working pixels."""
+    """Map points (N, 2) or boxes (N, 4) of the image to the tile's working pixels."""
     corner, end = np.reshape(tile.region, (2, 2))
     return ((coordinates.reshape(-1, 2) - corner) * tile.size / (end - corner)).reshape(coordinates.shape)

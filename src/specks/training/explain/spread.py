@@ -34,7 +34,7 @@ def dropout_layers(network: nn.Module) -> list[nn.Dropout]:
 def spreads(
     network: Detector, scene: Scene, augment: Augment, cutoffs: np.ndarray, progress: Progress = SILENT
 ) -> list[Spread]:
-    """One for each of the scene's objects. `augment` is that of training."""
+    """Return the spread of each of the scene's objects. `augment` is that of training."""
     card, result = scene.card, {}
     for part in scene.parts():
         scores: list[list[float]] = [[] for _ in part.indices]
@@ -63,7 +63,7 @@ def spreads(
 
 
 def dropout_passes(network: Detector, pixels: np.ndarray) -> Iterator[Candidates]:
-    """The passes part at the first dropout, as a batch, so that the layers before it run once."""
+    """Run with dropout on. The batch is widened at the first dropout, so that the layers before it run once."""
 
     def drop(layer: nn.Dropout, inputs: tuple[Tensor], _output: Tensor) -> Tensor:
         return nn.functional.dropout(inputs[0].expand(DROPOUT_PASSES, *inputs[0].shape[1:]), layer.p)
@@ -76,7 +76,7 @@ def dropout_passes(network: Detector, pixels: np.ndarray) -> Iterator[Candidates
 
 
 def flip_passes(network: Detector, pixels: np.ndarray, augment: Augment) -> Iterator[Candidates]:
-    """The flips that training used, in turn, each also moved against the network's grid. The first is unchanged."""
+    """Run the flips that training used, each also shifted against the network's grid. The first is unchanged."""
     height, width = pixels.shape[:2]
     flips = product(*(range(1 + used) for used in (augment.mirror, augment.flip, augment.transpose)))
     for number, (mirror, flip, transpose) in enumerate(islice(cycle(flips), FLIP_PASSES)):

@@ -11,6 +11,7 @@ from specks.core.stored import FORMAT_VERSION, Stored
 from specks.images import Intensity
 from specks.inference.ood import OodCheck
 from specks.metrics.calibration import Calibration
+from specks.metrics.errors import ModelErrors
 from specks.metrics.scores import Scores
 from specks.metrics.thresholds import Threshold
 
@@ -79,6 +80,8 @@ class Card(Framing):
     thresholds: dict[str, Threshold]
     ood_check: OodCheck = OodCheck({})
     validation: Scores | None = None
+    errors: ModelErrors | None = None
+    """Of `classes`, in validation. Reports widen their intervals by it."""
     description: str = ""
     credit: str = ""
     licence: str = ""
@@ -97,7 +100,7 @@ class Card(Framing):
     def with_classes(self, classes: Sequence[str]) -> Self:
         """Return the card with other classes, each of which takes the first class's threshold."""
         thresholds = dict.fromkeys(classes, self.thresholds[self.classes[0]])
-        return self.model_copy(update={"classes": tuple(classes), "thresholds": thresholds})
+        return self.model_copy(update={"classes": tuple(classes), "thresholds": thresholds, "errors": None})
 
     def without_stages(self) -> Self:
         """Return the card of the detector alone."""

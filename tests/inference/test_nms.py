@@ -37,3 +37,10 @@ def test_a_small_object_lying_on_a_large_one_gives_both():
 def test_one_object_that_scores_for_two_classes_is_counted_once():
     found = nms_with_voting(np.array([[0, 0, 20, 20], [1, 0, 21, 20.0]]), np.array([[0.7, 0.6], [0.1, 0.8]]), 0.5, 0.5)
     assert found.classes.tolist() == [1]
+
+
+def test_an_object_whose_class_is_in_doubt_does_not_vanish():
+    boxes, scores = np.array([[0, 0, 20, 20.0]]), np.array([[0.3, 0.35, 0.3]])
+    found = nms_with_voting(boxes, scores, 0.5, 0.5)
+    assert found.classes.tolist() == [1] and np.allclose(found.scores, 0.95)
+    assert np.allclose(found.probabilities, scores / 0.95)

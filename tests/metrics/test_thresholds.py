@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core.objects import Objects
-from specks.metrics.calibration import Calibration, fit_calibration
+from specks.metrics.calibration import Calibration, ClassCalibration, fit_calibration, fit_class_calibration
 from specks.metrics.matching import match
 from specks.metrics.thresholds import choose_thresholds
 
@@ -22,7 +22,9 @@ def field(hits, false, label=0):
 
 
 def thresholds(*fields, classes=1):
-    return choose_thresholds(match(*zip(*fields, strict=True), classes))
+    samples, found = zip(*fields, strict=True)
+    alike = [sample(one.objects.boxes) for one in samples], [one.with_columns(classes=None) for one in found]
+    return choose_thresholds(match(samples, found, classes), match(*alike, 1))
 
 
 def test_each_class_gets_its_own_threshold_and_a_rare_one_the_pooled():
@@ -32,6 +34,31 @@ def test_each_class_gets_its_own_threshold_and_a_rare_one_the_pooled():
     assert 0.7 < first.score <= 0.9 and 0.3 < second.score <= 0.4
     assert [t.pooled for t in (first, second, rare)] == [False, False, True]
     assert rare.validation_objects == 19
+
+
+def test_a_common_class_has_no_say_in_the_threshold_of_a_rare_one():
+    common, rare = thresholds(field([0.9] * 300, [0.7] * 300), field([0.4] * 3, [], 1), classes=2)
+    assert common.score > 0.7 and rare.score <= 0.4
+
+
+def test_a_misnamed_object_is_no_reason_to_raise_a_threshold():
+    labelled, found = field([0.6] * 60, [])
+    labelled = sample(labelled.objects.boxes, [0, 1] * 30)
+    swapped = found.with_columns(classes=[1, 0] * 30)
+    assert all(one.score <= 0.6 for one in thresholds((labelled, swapped), classes=2))
+
+
+def test_an_object_that_surely_exists_passes_any_threshold():
+    assert thresholds(field([0.99] * 20, [0.9] * 200))[0].score <= 0.8
+
+
+def test_class_calibration_recovers_the_priors_and_keeps_what_validation_cannot_tell():
+    rng = np.random.default_rng(0)
+    raw = np.c_[rng.dirichlet([0.5, 0.5], 4000), np.zeros(4000)]
+    classes = (rng.random(4000) < ClassCalibration((0, -2, 0))(raw)[:, 1]).astype(int)
+    fitted = fit_class_calibration(raw, classes, np.array([0, 0, -3]))
+    assert fitted.offsets[1] - fitted.offsets[0] == pytest.approx(-2, abs=0.2)
+    assert fitted.offsets[2] == pytest.approx(-3, abs=0.05)
 
 
 def test_false_alarms_on_empty_fields_raise_the_threshold():

@@ -10,7 +10,7 @@ from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION, Stored
 from specks.images import Intensity
 from specks.inference.ood import OodCheck
-from specks.metrics.calibration import Calibration
+from specks.metrics.calibration import Calibration, ClassCalibration
 from specks.metrics.errors import ModelErrors
 from specks.metrics.scores import Scores
 from specks.metrics.thresholds import Threshold
@@ -77,6 +77,8 @@ class Card(Framing):
     blank_tile_limit: Annotated[float, Field(ge=0, le=255)] = 0
     """A tile with no edge this steep, in grey levels, is blank glass and is not searched."""
     calibration: Calibration = Calibration()
+    class_calibration: ClassCalibration | None = None
+    """None in version 1, whose score is that of the object's best class, and not the chance that it exists."""
     thresholds: dict[str, Threshold]
     ood_check: OodCheck = OodCheck({})
     validation: Scores | None = None
@@ -90,6 +92,8 @@ class Card(Framing):
     def _one_threshold_for_each_class(self) -> Self:
         if sorted(self.thresholds) != sorted(self.classes):
             raise ValueError("thresholds must name each class once")
+        if self.class_calibration and len(self.class_calibration.offsets) != len(self.detector_classes):
+            raise ValueError("class_calibration needs an offset for each of the detector's classes")
         return self
 
     @property

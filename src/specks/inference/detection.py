@@ -21,6 +21,15 @@ RANKING_FLOOR = 0.001
 """The lowest score that takes part in average precision."""
 
 
+def calibrated(raw: Objects, card: Card) -> Objects:
+    """Turn a detector's raw scores into chances, and name each object by its likeliest class under the true priors."""
+    found = replace(raw, scores=card.calibration(raw.scores).round(SCORE_DECIMALS))
+    if not (card.class_calibration and raw.probabilities.size):
+        return found
+    probabilities = card.class_calibration(raw.probabilities)
+    return replace(found, probabilities=probabilities, classes=probabilities.argmax(1))
+
+
 @dataclass(frozen=True)
 class TiledDetector:
     """The first step of every `Pipeline`."""
@@ -58,13 +67,14 @@ class TiledDetector:
             pictures = zip(tiles, in_order(read, tiles, threads=1), strict=True)
             found = Objects.join([self.find_in_tile(tile, pixels, cutoffs.min()) for tile, pixels in pictures])
             found = found[nms(found, card.nms_iou)]
-        found = replace(found, scores=card.calibration(found.scores).round(SCORE_DECIMALS))
+        found = calibrated(found, card)
         return found[found.scores >= cutoffs[found.classes]]
 
     def find_in_tile(self, tile: tiling.Tile, pixels: np.ndarray, lowest: float) -> Objects:
         """Find one tile's objects, with raw scores down to the one whose calibrated score is `lowest`."""
         boxes, scores = self.network(tiling.pad(pixels, self.card.stride))
         floor = self.card.calibration.raw(lowest - 10**-SCORE_DECIMALS)
-        found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor)
+        joint = self.card.class_calibration is None
+        found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor, joint=joint)
         found = found[tile.owns(found.boxes)]
         return replace(found, boxes=tile.to_image(found.boxes))

@@ -33,18 +33,28 @@ def nms_clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float
         yield order[best], order[members]
 
 
-def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) -> Objects:
-    """Reduce a network's candidates to the objects that reach `floor`. Each is the same whatever the floor."""
-    top = np.ascontiguousarray(scores.T).max(0)
+def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float, *, joint: bool = False) -> Objects:
+    """Reduce a network's candidates to the objects that reach `floor`. Each is the same whatever the floor.
+
+    An object's score is the sum of its class scores, so that doubt between classes cannot make it vanish, and its class
+    probabilities are their shares. With `joint`, it has the score of its best class, and no probabilities.
+    """
+    by_class = np.ascontiguousarray(scores.T)
+    top = by_class.max(0) if joint else by_class.sum(0).clip(max=1)
     chosen = np.flatnonzero(top >= VOTE_SHARE * floor)
     chosen = chosen[(boxes[chosen, 2:] > boxes[chosen, :2]).all(1)]
     boxes, scores, top = boxes[chosen].astype(np.float64), scores[chosen], top[chosen].astype(np.float64)
-    kept, placed = [], []
-    for best, members in nms_clusters(boxes, top, iou, floor):
-        votes = np.maximum(top[members] - VOTE_SHARE * top[best], 0) + 1e-12 * (members == best)
-        kept.append(best)
-        placed.append(votes @ boxes[members] / votes.sum())
-    return Objects.of(placed, scores[kept].argmax(1), top[kept])
+    if not (clusters := dict(nms_clusters(boxes, top, iou, floor))):
+        return Objects.of()
+    kept, members = np.array(list(clusters)), np.concatenate(list(clusters.values()))
+    sizes = np.array([len(cluster) for cluster in clusters.values()])
+    best = np.repeat(kept, sizes)
+    votes = np.maximum(top[members] - VOTE_SHARE * top[best], 0) + 1e-12 * (members == best)
+    sums = np.add.reduceat(votes[:, None] * np.c_[np.ones(len(top)), boxes, scores][members], sizes.cumsum() - sizes)
+    placed, voted = sums[:, 1:5] / sums[:, :1], sums[:, 5:] + 1e-30
+    if joint or len(by_class) == 1:
+        return Objects.of(placed, scores[kept].argmax(1), top[kept])
+    return Objects.of(placed, voted.argmax(1), top[kept], probabilities=voted / voted.sum(1, keepdims=True))
 
 
 def nms(objects: Objects, iou: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Prediction:
     objects: Objects
     """Those that are counted, best first, after every stage."""
     faint: Objects = field(default_factory=Objects.of)
-    """Detections under their threshold, down to the floor that was asked for. No stage has seen them."""
+    """Detections under their threshold, down to the floor that was asked for."""
     flags: tuple[str, ...] = ()
     """How the image differs from those of training."""
 
@@ -82,12 +82,15 @@ class Pipeline:
         if self.options.centred:
             return Prediction(self._staged(view, Objects.of([0, 0, *view.size]), 1))
         statistics, scale = ImageStatistics(), self.scale_of(view)
-        found = self.detector.find(view, scale, np.minimum(self.cutoffs, floor), statistics, tiles)
-        counted = found.scores >= self.cutoffs[found.classes]
-        faint = found[~counted]
+        lowest = self.cutoffs.min()
+        found = self.detector.find(view, scale, np.full_like(self.cutoffs, min(lowest, floor)), statistics, tiles)
+        # A stage may give an object another class, and so another threshold.
+        staged, faint = self._staged(view, found[found.scores >= lowest], scale), found[found.scores < lowest]
         if self.card.renames:
-            faint = replace(faint, classes=np.full(len(faint), len(self.card.classes) - 1))
-        return Prediction(self._staged(view, found[counted], scale), faint, self.card.ood_check.flags(statistics))
+            faint = faint.with_columns(classes=np.full(len(faint), len(self.card.classes) - 1), probabilities=None)
+        counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
+        faint = Objects.join([staged[~counted & (staged.scores >= floor)], faint])
+        return Prediction(staged[counted], faint, self.card.ood_check.flags(statistics))
 
     def run_samples(
         self, samples: Sequence[Sample], reader: ImageReader, floor: float = 1.0

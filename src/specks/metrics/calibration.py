@@ -1,4 +1,4 @@
-"""Turn a network's raw scores into the chance that a detection is right."""
+"""Turn a network's raw scores into chances: that an object exists, and that it is of each class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from specks.metrics.matching import HIT, UNSCORED, Matches
 
 LOWEST_JUDGED = 0.1
 """Thousands of boxes score near 0 and are rightly wrong. Counting them would make any model look well calibrated."""
+LEAST_PROBABILITY = 1e-7
 
 
 def _logit(chance: np.ndarray | float) -> np.ndarray:
@@ -52,6 +53,36 @@ def fit_calibration(matches: Matches) -> Calibration:
 
     slope, offset = minimize(cost, [1.0, 0.0], bounds=[(0.5, 6), (-20, 20)]).x
     return Calibration(round(float(slope), 4), round(float(offset), 4))
+
+
+@dataclass(frozen=True)
+class ClassCalibration:
+    """Temperature scaling with an offset for each class, which puts back the priors that balanced crops took away."""
+
+    offsets: tuple[float, ...]
+    slope: float = 1.0
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        logits = self.slope * np.log(raw.clip(LEAST_PROBABILITY)) + self.offsets
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
+
+
+def fit_class_calibration(raw: np.ndarray, classes: np.ndarray, expected: np.ndarray) -> ClassCalibration:
+    """Fit to the (N, C) raw probabilities and true classes of found objects.
+
+    A class that they hardly show keeps about its `expected` offset.
+    """
+    from scipy.optimize import minimize
+
+    def cost(line: np.ndarray) -> float:
+        right = ClassCalibration(tuple(line[1:]), line[0])(raw)[np.arange(len(raw)), classes]
+        return float(-np.log(right).sum() + 4 * (line[0] - 1) ** 2 + np.square(line[1:] - expected).sum())
+
+    slope, *offsets = (
+        minimize(cost, [1, *expected], bounds=[(0.3, 3), *[(-20, 20)] * len(expected)]).x.round(4).tolist()
+    )
+    return ClassCalibration(tuple(offsets), slope)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from specks.metrics.matching import FALSE, HIT, Matches
 from specks.metrics.scores import outcome_counts
 
 FEWEST_OBJECTS = 20
-"""A class with fewer validation objects takes the threshold of all classes pooled."""
-CANDIDATES = np.arange(25, 96) / 100
-"""Scores are calibrated, so under 0.25 a detection is wrong three times in four. No count is worth that."""
+"""The classes with fewer validation objects share a threshold, on which the common classes have no say."""
+CANDIDATES = np.arange(25, 81) / 100
+"""Scores are calibrated. Under 0.25 a detection is wrong three times in four, and over 0.8 it surely is an object."""
 EMPTY_FIELD_COST = 2
 """What a false alarm on an empty field costs beyond an ordinary one: it turns a negative sample positive."""
 
@@ -25,12 +25,13 @@ class Threshold:
     """None where validation had no empty field."""
 
 
-def choose_thresholds(matches: Matches) -> list[Threshold]:
+def choose_thresholds(matches: Matches, class_blind: Matches) -> list[Threshold]:
+    """Choose each class's threshold. `class_blind` holds the same detections, matched to labels of any class."""
     totals = matches.true_counts.sum(0)
-    empty = matches.true_counts.sum(1) == 0
-    pooled = _best(matches, np.ones(len(matches.scores), bool), totals.sum(), empty)
+    empty, rare = matches.true_counts.sum(1) == 0, totals < FEWEST_OBJECTS
+    pooled = _best(class_blind, rare[matches.classes], totals[rare].sum(), empty)
     scores = [
-        _best(matches, matches.classes == label, total, empty) if total >= FEWEST_OBJECTS else pooled
+        pooled if rare[label] else _best(class_blind, matches.classes == label, total, empty)
         for label, total in enumerate(totals)
     ]
     _, false = outcome_counts(matches, np.array(scores))

@@ -21,6 +21,7 @@ from specks.inference.model import GRAPH, WEIGHTS, Model
 from specks.inference.ood import ImageStatistics, OodCheck
 from specks.inference.record import Record, perceptual_hashes
 from specks.inference.tiling import pad
+from specks.metrics.calibration import ClassCalibration
 from specks.metrics.thresholds import Threshold
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
@@ -61,6 +62,7 @@ class DetectorTask(Task):
         self.patience, self.prefetch = plan.patience, hardware.sampling_threads
         self.epoch_steps = math.ceil(len(sampler.images) / plan.batch)
         self._sampler = sampler
+        self.buffers["drawn"] = torch.ones(1 + max(int(labels.max()) for _, labels in network.class_layers()))
         # The same unaugmented crops each time: of all images, where their loss decides when to stop.
         plain = Sampler(held_out, plan.model_copy(update={"augment": PLAIN}), seed=0)
         count = min(math.ceil(len(held_out) / plan.batch), 32) if plan.patience else 2
@@ -78,6 +80,8 @@ class DetectorTask(Task):
         return self._sampler.batch(number)
 
     def loss(self, batch: Batch) -> Tensor:
+        classes = batch[1].classes
+        self.buffers["drawn"] += classes[classes >= 0].bincount(minlength=len(self.buffers["drawn"]))
         return self._loss(self.network, batch)
 
     def before_step(self, step: int, done: float) -> None:
@@ -87,6 +91,11 @@ class DetectorTask(Task):
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.training = False
+
+    def prior_offsets(self, counts: np.ndarray) -> np.ndarray:
+        """Return the log of each class's share of the labels, `counts`, over its share of what training drew."""
+        drawn = self.buffers["drawn"].numpy()
+        return np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)
 
     @torch.no_grad()
     def validation_loss(self) -> float:
@@ -157,7 +166,8 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
     crops = list(Sampler(images, plan.model_copy(update={"batch": CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
     export(network, training.folder / GRAPH, crops[0])
     deadline = math.inf if steps else training.began + 1.04 * seconds
-    card = Validation(val, reader, deadline, progress).settle(Model(training.folder, card), crops)
+    offsets = task.prior_offsets(objects.counts(len(dataset.classes)))
+    card = Validation(val, reader, deadline, progress).settle(Model(training.folder, card), crops, offsets)
     processes = training.distributed.size
     return card, Record(
         plan=plan.model_dump(mode="json"),
@@ -197,6 +207,7 @@ def _draft_card(
         nms_iou=plan.nms_iou,
         blank_tile_limit=blank_tile_limit((one.pixels, one.boxes) for one in images[:: 1 + len(images) // 200]),
         ood_check=OodCheck.of([ImageStatistics().add(*corner) for corner in corners]),
+        class_calibration=ClassCalibration((0,) * len(classes)),
         thresholds=dict.fromkeys(classes, Threshold(0, True, 0, 0, None)),
     )
 

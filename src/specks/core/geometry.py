@@ -34,7 +34,7 @@ def cut_sides(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return gaps <= np.maximum(1, EDGE_SHARE * sizes(boxes))[:, None]
 
 
-def squares(points: np.ndarray, side: float) -> np.ndarray:
+def squares(points: np.ndarray, side: float | np.ndarray) -> np.ndarray:
     return np.concatenate([points - side / 2, points + side / 2], -1)
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import cv2
 import numpy as np
 
 from specks.core import geometry
-from specks.core.dataset import Sample
+from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
@@ -22,6 +23,19 @@ MARGIN = 1.25
 """People draw a box this much wider than the steepest part of an edge."""
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _RINGS = RADII[:, None, None] * np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
+
+
+def with_squares(dataset: Dataset, sizes: dict[str, float]) -> Dataset:
+    """Turn each dot of a class in `sizes` into a square of that side. Other dots stay, and are ignored."""
+
+    def squared(sample: Sample) -> Sample:
+        known = np.array([name in sizes for name in sample.point_classes], bool)
+        names, others = (tuple(compress(sample.point_classes, which)) for which in (known, ~known))
+        boxes = geometry.squares(sample.points[known], np.array([sizes[name] for name in names])[:, None])
+        objects = Objects.of(boxes, [dataset.classes.index(name) for name in names])
+        return replace(sample, objects=objects, points=sample.points[~known], point_classes=others)
+
+    return replace(dataset, samples=tuple(map(squared, dataset.samples)))
 
 
 def dot_size(samples: Sequence[Sample], name: str, reader: ImageReader) -> float:

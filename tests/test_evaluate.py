@@ -223,3 +223,30 @@ def test_folds_score_each_image_once_with_a_model_that_never_saw_it(fields, tmp_
     assert not any(image["seen"] for image in result["images"]) and [f["images"] for f in result["folds"]] == [5, 5]
     assert "fold-2" in (out / "report.html").read_text(encoding="utf-8")
     assert specks.evaluate(out / "fold-2", fields).to_json()["objects"] == result["folds"][1]["objects"]
+
+
+def write_dots(folder, shift=0):
+    folder.mkdir(exist_ok=True)
+    rows = [f"{n}.png,red,{x + SIDE / 2 + shift},{y + SIDE / 2}" for n, places in enumerate(CORNERS) for x, y in places]
+    (folder / "boxes.csv").write_text("\n".join(["image,class,x,y", *rows]))
+    return folder
+
+
+def test_dots_are_labels_for_a_model_and_for_a_second_reader(square_model, eight, tmp_path, run):
+    write_dots(eight)
+    code, output, _ = run("evaluate", square_model, eight, "--min-score", 1, "--out", tmp_path / "out")
+    nothing, good = json.loads((tmp_path / "out/evaluation.json").read_text()), specks.evaluate(square_model, eight)
+    assert code == 0 and "AP75" not in output
+    assert (nothing["objects"], nothing["count_error"], nothing["relative_count_error"]) == (24, 3, 1)
+    assert (good.overall.precision, good.overall.recall, good.overall.ap50) == (1, 1, 1)
+    assert specks.evaluate(write_dots(tmp_path / "near", 3), eight).overall.recall == 1
+    assert specks.evaluate(write_dots(tmp_path / "far", 12), eight).overall.recall == 0
+    with pytest.raises(SpecksError, match="share no class"):
+        specks.evaluate(square_model, eight, labels=LabelOptions(rename=("red=cell",)))
+
+
+def test_an_unclassified_object_is_found_but_not_named(square_model, eight, tmp_path):
+    other = write_labels(tmp_path / "other", CORNERS)
+    (other / "boxes.csv").write_text((other / "boxes.csv").read_text().replace("red", "unclassified", 6))
+    figures = specks.compare(square_model, other, eight).second.figures()
+    assert (figures["found"], figures["any_class_recall"], figures["named_right"]) == (24, 1, 0.75)

@@ -57,7 +57,11 @@ def test_each_data_is_scored_on_what_it_labels_with_intervals_and_a_page(heads, 
     result = json.loads((tmp_path / "out/evaluation.json").read_text())
     sections = {(one["data"], one["kind"]): one for one in result["sections"]}
     assert code == 0 and "Specificity" in text and "turned and shifted" in text
-    assert set(sections) == {("fields", "outlines"), *(("crops", kind) for kind in ("classes", "turned", "normal"))}
+    assert set(sections) == {
+        ("fields", "masks"),
+        ("fields", "outlines"),
+        *(("crops", kind) for kind in ("classes", "turned", "normal")),
+    }
     outlines = sections["fields", "outlines"]
     assert 0 < outlines["polarity_objects"] <= outlines["objects"] <= result["objects"]
     assert min(result["ap50"], outlines["dice"], outlines["box_iou"], outlines["polarity"]) > 0.7
@@ -125,8 +129,9 @@ def test_any_model_with_stages_gets_sections(tmp_path, monkeypatch):
     ring = np.array([(0, 0), (SIDE, 0), (SIDE, SIDE), (0, SIDE)])
     shapes = [{"label": name, "points": (ring + at).tolist()} for name, at in zip("abb", CORNERS[0], strict=True)]
     (tmp_path / "data/0.json").write_text(json.dumps({"shapes": shapes}))
-    outlines, classes = specks.evaluate(model.folder, tmp_path / "data").section_figures()
+    masks, outlines, classes = specks.evaluate(model.folder, tmp_path / "data").section_figures()
     assert (outlines["dice"], outlines["polarity"]) == (pytest.approx(2 / 3), None)
+    assert (masks["kind"], masks["objects"]) == ("masks", 3)
     assert classes["confusion"] == [[1, 0, 0], [1, 1, 0]]
 
 

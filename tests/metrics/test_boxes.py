@@ -14,7 +14,8 @@ from specks.metrics.bootstrap import paired_p
 from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import calibration_error, reliability
 from specks.metrics.confusion import confusion_matrix, worst
-from specks.metrics.matching import holding, neighbours
+from specks.metrics.masks import MaskMetrics, match_masks
+from specks.metrics.matching import as_dots, holding, is_dot, neighbours
 from specks.metrics.paired import differences
 
 
@@ -128,5 +129,45 @@ def test_the_spatial_index_finds_what_a_full_table_finds(seed):
     table, points = np.zeros((len(a), len(b))), b[:, :2]
     for row, (columns, ious) in neighbours(a, b).items():
         table[row, columns] = ious
-    assert np.array_equal(table, geometry.ious(a, b))
+    extended = ~is_dot(a)[:, None] & ~is_dot(b)
+    assert np.array_equal(table[extended], geometry.ious(a, b)[extended])
     assert np.array_equal(holding(a, points), np.nonzero(geometry.contains(a, points)))
+
+
+def test_one_right_detection_does_not_make_precision_certain():
+    intervals = metrics([finds(1), finds(0), finds(0)]).intervals[-1]
+    assert intervals["precision"] == pytest.approx((0.207, 1), abs=1e-3)
+    assert intervals["mean_iou"] is None and intervals["false_per_image"] is None
+
+
+def test_intervals_of_a_high_recall_cover_it_in_small_sets():
+    draws = np.random.default_rng(0).binomial(4, 0.93, (40, 4))
+    ends = [metrics([finds(hits, 4) for hits in row], ranked=False).intervals[-1]["recall"] for row in draws]
+    assert np.mean([low <= 0.93 <= high for low, high in ends]) >= 0.9
+
+
+def test_each_box_takes_the_nearest_free_dot_inside_its_ellipse():
+    dots = as_dots(sample([[4, 4, 6, 6], [7, 4, 9, 6], [29, 0, 30, 1], [60, 0, 62, 2]]))
+    result = metrics([(dots, Objects.of([[2, 0, 12, 10], [0, 0, 10, 10], [20, 0, 30, 10]], None, [0.9, 0.8, 0.7]))])
+    assert [case.pair for case in result.cases] == [(1, 0), (0, 1), (-1, 2), (2, -1), (3, -1)]
+    assert (result.scores[-1].ap, result.scores[-1].mean_iou) == (None, None) and result.scores[-1].ap50 > 0.5
+    assert (result.figures["relative_count_error"][-1], result.figures["cpm"][-1]) == (0.25, 0.5)
+
+
+def test_ap_ranks_a_box_under_every_class_and_counts_take_the_likeliest():
+    found = Objects.of(boxes(range(2)), [0, 0], [0.9, 0.9], probabilities=[[0.9, 0.1], [0.6, 0.4]])
+    result = metrics([(sample(boxes(range(3)), [0, 1, 0]), found)], 2)
+    assert (result.scores[1].ap50, result.scores[1].found, result.scores[0].found) == (1, 0, 2)
+    assert result.figures["any_class_recall"] == pytest.approx([1 / 2, 1, 2 / 3])
+    assert result.figures["named_right"] == pytest.approx([1, 0, 1 / 2])
+
+
+def test_masks_are_matched_by_their_own_iou():
+    def outlined(places, heights):
+        rings = [np.add([(0, 0), (10, 0), (10, h), (0, h)], (20 * x, 0)) for x, h in zip(places, heights, strict=True)]
+        return Objects.of(boxes(places), outlines=[[ring] if ring.any(0)[1] else [] for ring in rings])
+
+    labels = replace(sample(), objects=outlined(range(5), [10, 10, 10, 10, 0]))
+    result = MaskMetrics([labels], [match_masks(labels, outlined([0, 0, 1, 2, 3, 4], [9, 8, 7, 6, 4, 10]))])
+    assert result.details() == {"objects": 4, "hits": 3, "false_positives": 2, "misses": 1}
+    assert [value[0] for value in result.figures.values()] == pytest.approx([3 / 6, 2.2 / 3, 0.3])

@@ -29,7 +29,7 @@ def run(
 
     Args:
         model: A model's folder or bundled name. Or other labels for the same images. With --folds, an architecture
-            such as lite, or a model with a classifier.
+            such as lite, or a sperm model.
         json: Print every figure, and the count of each image, as JSON.
         against: A second model or set of labels, to compare with the first in a paired test.
         set: KEY=VALUE for a part of each fold's plan, as in 'specks train'. May be repeated.
@@ -70,7 +70,7 @@ def _show_evaluation(result: "Evaluation") -> None:
 
     show(f"{result.model} on {_images(result)}")
     if result.boxes:
-        _show_boxes(result, result.boxes.ranked)
+        _show_boxes(result)
     for one in result.section_figures():
         show(f"{SECTIONS[one['kind']]}: {one['objects']} objects of {one['data']}")
         titles = {name: title for name, title in SECTION_TITLES.items() if one.get(name) is not None}
@@ -84,19 +84,26 @@ def _show_evaluation(result: "Evaluation") -> None:
     show(result.resampled)
 
 
-def _show_boxes(result: "Evaluation", ranked: bool) -> None:
+def _show_boxes(result: "Evaluation") -> None:
     from specks.evaluation.results import TITLES
 
-    names = [*(["ap", "ap50", "ap75"] if ranked else []), "precision", "recall", "f1", "count_error", "count_bias"]
+    figures, classes = result.figures(), result.classes
+    names = ["ap", "ap50", "ap75", "precision", "recall", "f1", "count_error", "count_bias"]
+    names = [name for name in names if figures[name] is not None or not name.startswith("ap")]
     folds = [(fold.model, fold.overall) for fold in result.folds]
     show_table(
         ["Class", "Labelled", "Found", *(TITLES[name] for name in names)],
         [
             [title, scores.objects, scores.found, *(getattr(scores, name) for name in names)]
-            for title, scores in [*result.classes.items(), ("all", result.overall), *folds]
+            for title, scores in [*classes.items(), ("all", result.overall), *folds]
         ],
     )
-    figures = result.figures()
+    if len(classes) > 1:
+        naming, each = ("any_class_recall", "named_right"), map(result.figures, range(len(classes)))
+        show_table(
+            ["Class", *(TITLES[name] for name in naming)],
+            [[title, *(own[name] for name in naming)] for title, own in zip(classes, each, strict=True)],
+        )
     rows = [[title, figures[name], _span(result.intervals.get(name))] for name, title in TITLES.items()]
     rows += [[f"AP {size}", figures[f"ap_{size}"], None] for size in ("small", "medium", "large")]
     rows += [["Calibration error", result.calibration_error, None]]

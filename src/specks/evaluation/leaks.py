@@ -75,7 +75,7 @@ def leak_warnings(who: str, boxes: BoxMetrics | None, seen: dict[Sample, Seen | 
     if warnings and boxes:
         new = {(sample.name, sample.frame) for sample, one in seen.items() if one is None}
         unseen = np.array([(sample.name, sample.frame) in new for sample in boxes.samples], float)
-        if not np.isnan(ap50 := ap_figures(boxes.matches, unseen)["ap50"][-1]):
+        if not np.isnan(ap50 := ap_figures(boxes.ranking, unseen)["ap50"][-1]):
             warnings[-1] += f" On the {unseen.sum():.0f} that it never saw, AP50 is {ap50:.3f}."
     trained = {sample.group for sample, role in known.items() if role == "train"} - {None}
     if kin := sum(one is None and sample.group in trained for sample, one in seen.items()):

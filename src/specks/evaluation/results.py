@@ -17,6 +17,7 @@ from specks.metrics.calibration import LOWEST_JUDGED, calibration_error, reliabi
 from specks.metrics.classification import ClassMetrics
 from specks.metrics.confusion import BACKGROUND, Case, worst
 from specks.metrics.froc import RATES
+from specks.metrics.masks import MaskMetrics
 from specks.metrics.matching import Matches
 from specks.metrics.outlines import OutlineMetrics
 from specks.metrics.paired import Difference, differences
@@ -28,7 +29,7 @@ WORST = 20
 """How many errors of each kind are listed and shown."""
 FEW_GROUPS = 10
 
-Section = OutlineMetrics | ClassMetrics
+Section = MaskMetrics | OutlineMetrics | ClassMetrics
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Evaluation:
     boxes: BoxMetrics | None = field(repr=False)
     """None where the labels are only class folders."""
     sections: dict[tuple[str, str], Section] = field(repr=False)
-    """The stages' scores on labelled objects, by the name of the DATA and a key of `SECTIONS`."""
+    """The scores of outlines and classes, by the name of the DATA and a key of `SECTIONS`."""
     failed: dict[str, str]
     """Images that could not be read. They take no part in the scores."""
     warnings: list[str]
@@ -145,8 +146,8 @@ class Evaluation:
         """Return every figure of the boxes of one class, or of all, with its interval."""
         boxes = self._boxes
         return {
+            **{name: column(boxes.figures, index).get(name) for name in TITLES},
             **asdict(boxes.scores[index]),
-            **{name: column(boxes.figures, index).get(name) for name in ("cpm", "size_bias", "mean_dice")},
             "intervals": boxes.intervals[index],
             "p": boxes.bias_tests[index],
             "limits_of_agreement": boxes.agreements()[index].limits,
@@ -204,7 +205,7 @@ class Evaluation:
         names = self._boxes.classes
         *by_class, overall = (listed(froc.sensitivities()) for froc in self._boxes.frocs)
         return {
-            "precision_recall": dict(zip(names, map(listed, precision_curves(self.matches)), strict=True)),
+            "precision_recall": dict(zip(names, map(listed, precision_curves(self._boxes.ranking)), strict=True)),
             "froc": {
                 "false_per_image": RATES.tolist(),
                 "sensitivity": overall,
@@ -277,22 +278,29 @@ TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
+    "any_class_recall": "Found as any class",
+    "named_right": "Of those, named right",
     "mean_iou": "Mean IoU",
     "mean_dice": "Mean Dice",
     "false_per_image": "False positives per image",
     "false_per_empty_image": "False positives per empty image",
     "count_error": "Count error",
+    "relative_count_error": "Count error, as a share",
     "count_bias": "Count bias",
     "size_bias": "Size bias",
 }
 """The figures of boxes that have intervals, in the order in which they are shown."""
 SECTIONS = {
+    "masks": "Masks",
     "outlines": "Outlines",
     "classes": "Classes",
     "turned": "Classes, turned and shifted 20 times",
     "normal": "Normal against abnormal",
 }
 SECTION_TITLES = {
+    "mask_accuracy": "TP / (TP + FP + FN)",
+    "mask_iou": "Mean IoU of hits",
+    "area_error": "Median area error",
     "dice": "Dice",
     "hausdorff_px": "Hausdorff distance, px",
     "box_iou": "IoU of the square",

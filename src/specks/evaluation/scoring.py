@@ -1,7 +1,9 @@
 """Score one or two prediction sources on the same images and classes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,11 +11,12 @@ import numpy as np
 
 from specks.core.dataset import SPLITS, Dataset, Sample
 from specks.core.errors import SpecksError
-from specks.core.objects import Objects
+from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.parallel import share_cores
 from specks.core.progress import Progress
 from specks.evaluation import leaks
-from specks.evaluation.results import Evaluation
+from specks.evaluation.dots import sized_for, with_dots
+from specks.evaluation.results import Evaluation, Section
 from specks.evaluation.sources import PredictionSource, Scored, load_sources
 from specks.evaluation.sperm_labels import head_boxes
 from specks.evaluation.sperm_scoring import SpermScorer
@@ -25,6 +28,7 @@ from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.labels import LabelOptions
 from specks.labels.names import split_named
 from specks.metrics.boxes import BoxMetrics
+from specks.metrics.masks import MaskMetrics, match_masks
 
 Output = TypeVar("Output")
 
@@ -62,8 +66,10 @@ def score(
     fields = [sample for sample in samples if sample.source not in crops and not options.classifier_only]
     labelled = replace(dataset, samples=tuple(fields))
     if any(source.is_sperm for source in sources):
-        labelled = head_boxes(labelled)
-        sources = [replace(s, origin=head_boxes(s.origin)) if isinstance(s.origin, Dataset) else s for s in sources]
+        labelled, sources = head_boxes(labelled), [source.relabelled(head_boxes) for source in sources]
+    named = {*labelled.classes, *(name for one in sources for name in one.classes)}
+    dotted = partial(with_dots, scored=named, ignored=options.labels.ignore)
+    labelled, sources = dotted(labelled), [source.relabelled(dotted) for source in sources]
     classes = _classes(labelled, sources, options.labels, warnings) if fields else ()
     lost: dict[Sample, str] = {}
 
@@ -85,7 +91,8 @@ def score(
             if pipeline and pipeline.stages and (own := [sample for sample in samples if sample.source == name]):
                 scorer = (SpermScorer if source.is_sperm else StageScorer)(pipeline, part, options.classifier_only)
                 warnings += scorer.check_names()
-                staged[name] = scorer, gather("Scoring objects", own, scorer.run(own, reader))
+                if scorer.names or any(sample.objects.outlines.astype(bool).any() for sample in own):
+                    staged[name] = scorer, gather("Scoring objects", own, scorer.run(own, reader))
         runs.append((gather("Scoring", fields, _find(source, pipeline, fields, reader)), staged))
     failed = {sample.name: reason for sample, reason in lost.items()}
     if not (samples := [sample for sample in samples if sample not in lost]):
@@ -99,7 +106,7 @@ def score(
     evaluations = []
     for source, known, (found, staged) in zip(sources, roles, runs, strict=True):
         boxes = _boxes(source, classes, {own: found[s] for s, own in kept.items()}, options.min_score) if kept else None
-        sections = {
+        sections = (_mask_sections(boxes) if boxes else {}) | {
             (name, kind): section
             for name, (scorer, terms) in staged.items()
             for kind, section in scorer.sections({s: one for s, one in terms.items() if s not in lost}).items()
@@ -166,6 +173,8 @@ def _classes(
             classes = [name for name in classes if _numbers([name], source.classes)[0] >= 0]
         elif not models:
             classes += [name for name in source.classes if _numbers([name], classes)[0] < 0]
+    if UNCLASSIFIED not in classes and any(UNCLASSIFIED in source.classes for source in sources):
+        classes.append(UNCLASSIFIED)
     set_aside = {name.casefold() for name in (*options.ignore, *options.drop)}
     classes = [name for name in classes if name.casefold() not in set_aside]
     if not classes:
@@ -191,17 +200,33 @@ def _find(
         if isinstance(one, SpecksError):
             yield one
         else:
-            yield one.ranked.with_columns(classes=None) if source.is_sperm else one.ranked
+            yield one.ranked.with_columns(classes=None, probabilities=None) if source.is_sperm else one.ranked
 
 
 def _boxes(
     source: PredictionSource, classes: tuple[str, ...], found: dict[Sample, Objects], min_score: float | None
 ) -> BoxMetrics:
-    objects = [_renumbered(one, source.classes, classes) for one in found.values()]
+    objects = [sized_for(sample, _renumbered(one, source.classes, classes)) for sample, one in found.items()]
     cutoffs = source.model.card.cutoffs(min_score) if source.model else np.full(len(source.classes), min_score or 0.0)
     thresholds = np.tile(np.append(cutoffs, 0)[_numbers(classes, source.classes)], (len(found), 1))
     ranked = source.model is not None or len(np.unique(Objects.join(objects).scores)) > 1
     return BoxMetrics(list(found), classes, objects, thresholds, ranked)
+
+
+def _mask_sections(boxes: BoxMetrics) -> dict[tuple[str, str], Section]:
+    """Score the counted objects' outlines in each DATA whose labels have some. Images with only boxes take no part."""
+    if not any(found.outlines.astype(bool).any() for found in boxes.found):
+        return {}
+    parts = defaultdict(list)
+    for image, sample in enumerate(boxes.samples):
+        if sample.objects.outlines.astype(bool).any() or not len(sample.objects):
+            parts[sample.source].append(image)
+    sections: dict[tuple[str, str], Section] = {}
+    for name, images in parts.items():
+        if any(len(boxes.samples[image].objects) for image in images):
+            matches = [match_masks(boxes.samples[image], boxes.counted(image)) for image in images]
+            sections[name, "masks"] = MaskMetrics([boxes.samples[image] for image in images], matches)
+    return sections
 
 
 def _numbers(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
@@ -211,7 +236,11 @@ def _numbers(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
 
 
 def _renumbered(objects: Objects, names: Sequence[str], known: Sequence[str]) -> Objects:
-    objects = replace(objects, classes=_numbers(names, known)[objects.classes])
+    """Number classes and their probabilities as in `known`. Objects of any other class are dropped."""
+    table = objects.probabilities
+    if table.size:
+        table = np.pad(table, ((0, 0), (0, 1)))[:, _numbers(known, names[: table.shape[1]])]
+    objects = replace(objects, classes=_numbers(names, known)[objects.classes], probabilities=table)
     return objects[objects.classes >= 0]
 
 

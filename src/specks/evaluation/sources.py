@@ -1,6 +1,6 @@
 """Prediction sources, which are scored against a data set's labels: models, or other labels for the same images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,6 +38,10 @@ class PredictionSource:
         if isinstance(self.origin, Dataset):
             return self.origin.classes
         return self.origin.card.detector_classes if self.is_sperm else self.origin.card.classes
+
+    def relabelled(self, change: Callable[[Dataset], Dataset]) -> "PredictionSource":
+        """Return a source of labels with `change` applied to them, or a model as it is."""
+        return replace(self, origin=change(self.origin)) if isinstance(self.origin, Dataset) else self
 
 
 def open_scored(scored: str | Scored) -> Scored:

@@ -47,17 +47,18 @@ def class_names(dataset: Dataset) -> list[str]:
 
 
 def head_boxes(dataset: Dataset) -> Dataset:
-    """Return the data set as a detector of heads is trained and scored on it: a box for each head, of one class."""
+    """Return the data set as heads are trained and scored on it: each head is one object of one class."""
     samples = tuple(_with_head_boxes(sample, dataset.classes) for sample in dataset.samples)
     return replace(dataset, samples=samples, classes=(names.HEAD,))
 
 
 def _with_head_boxes(sample: Sample, classes: Sequence[str]) -> Sample:
-    boxes = [label.box for label in labels_of(sample, classes) if not names.is_not_a_head(label.name)]
+    heads = [label for label in labels_of(sample, classes) if not names.is_not_a_head(label.name)]
+    objects = Objects.of([h.box for h in heads], outlines=[[] if h.outline is None else [h.outline] for h in heads])
     regions = np.array([names.key(name) != "acrosome" for name in sample.point_classes], bool)
     kept = tuple(name for name, keep in zip(sample.point_classes, regions, strict=True) if keep)
     points = sample.points[regions] if len(regions) else sample.points
-    return replace(sample, objects=Objects.of(boxes), points=points, point_classes=kept)
+    return replace(sample, objects=objects, points=points, point_classes=kept)
 
 
 def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:

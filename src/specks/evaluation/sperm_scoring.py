@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specks.core.dataset import Sample
+from specks.core.dataset import Dataset, Sample
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.evaluation.sperm_labels import class_names, labels_of
 from specks.evaluation.stages import ImageTerms, StageScorer
 from specks.images import View
+from specks.inference.pipeline import Pipeline
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD
 from specks.inference.sperm.spots import spot_at
-from specks.inference.sperm.stages import ClassifierStage
+from specks.inference.sperm.stages import ClassifierStage, OverlapStage
 from specks.labels import sperm_names
 from specks.metrics.classification import count_answers
 from specks.metrics.outlines import square_iou
@@ -22,6 +23,11 @@ class SpermScorer(StageScorer):
     """Adds normal against abnormal, and the IoU of DNet's square."""
 
     label_names = staticmethod(class_names)
+
+    def __init__(self, pipeline: Pipeline, part: Dataset, classes_only: bool = False) -> None:
+        super().__init__(pipeline, part, classes_only)
+        if not self.crops:  # a labelled head's neighbours must not change its class
+            self.stages = [stage for stage in self.stages if not isinstance(stage, OverlapStage)]
 
     def labels(self, sample: Sample) -> tuple[Objects, list[str]]:
         if self.crops:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ class StageScorer:
 
     def __init__(self, pipeline: Pipeline, part: Dataset, classes_only: bool = False) -> None:
         self.pipeline, self.part, self.crops, self.classes_only = pipeline, part, part.is_crops, classes_only
+        self.stages = pipeline.stages
         self.known = [name for name in pipeline.card.classes if name != UNCLASSIFIED]
         self.names = self.label_names(part) if pipeline.card.renames else []
         self.fits = np.array([self.agrees(name) for name in self.names]).reshape(-1, len(self.known) + 1)
@@ -111,22 +113,24 @@ class StageScorer:
         if not self.crops:
             wanted &= ~geometry.cut_sides(labels.boxes, view.size).any(1)
         labels, names, outlined, named = labels[wanted], names[wanted], outlined[wanted], named[wanted]
-        found = Objects.join([self._staged(view, box) for box in labels.boxes])
+        found = self._staged(view, labels.boxes)
         terms = {"outlines": self.outline_terms(view, labels[outlined], found[outlined])}
         if self.names:
             terms |= self.class_terms(names[named].tolist(), found[named])
         if self.names and self.crops and not self.classes_only:
             copies = [_view(pixels) for pixels in turned(whole_spot(view).pixels, seed)] if named.any() else []
-            found = Objects.join([self._staged(copy, np.array([0, 0, *copy.size])) for copy in copies])
+            found = Objects.join([self._staged(copy, np.array([[0, 0, *copy.size]])) for copy in copies])
             terms["turned"] = self.class_terms(names.tolist() * len(copies), found)["classes"]
         return terms
 
-    def _staged(self, view: View, box: np.ndarray) -> Objects:
-        """Run the stages on one box alone, so that its neighbours cannot change or remove it."""
-        objects, scale = Objects.of(box), 1 if self.crops else self.pipeline.scale_of(view)
-        for stage in self.pipeline.stages:
+    def _staged(self, view: View, boxes: np.ndarray) -> Objects:
+        """Run the stages on labelled boxes. A box that a stage drops comes back unclassified, with no outline."""
+        bare, scale = Objects.of(boxes, ids=np.arange(len(boxes))), 1 if self.crops else self.pipeline.scale_of(view)
+        objects = bare
+        for stage in self.stages:
             objects = stage(view, objects, scale)
-        return objects
+        objects = Objects.join([objects, replace(bare, classes=np.full(len(bare), len(self.known)))])
+        return objects[np.unique(objects.ids, return_index=True)[1]]
 
 
 def turned(pixels: np.ndarray, seed: int) -> list[np.ndarray]:

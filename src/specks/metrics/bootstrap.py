@@ -55,14 +55,34 @@ class Metrics(ABC):
         """The figures of each bootstrap draw. Metrics on the same images get the same draws."""
         return stacked([self.weighted(weights) for weights in redraws(self.groups)])
 
+    @property
+    def trials(self) -> Figures:
+        """For each figure that is a share, the number of objects that it rests on."""
+        return {}
+
     @cached_property
     def intervals(self) -> list[dict[str, Interval | None]]:
         """95%. One group alone says nothing of how groups vary, and gets none."""
-        several = self.group_count > 1
-        return [
-            {name: interval(self.draws[name][:, index]) if several else None for name in self.figures}
-            for index in range(len(next(iter(self.figures.values()))))
-        ]
+        columns, trials = range(len(next(iter(self.figures.values())))), self.trials
+
+        def ends(name: str, index: int) -> Interval | None:
+            value = self.figures[name][index]
+            if self.group_count < 2 or np.isnan(value) or not (drawn := interval(self.draws[name][:, index])):
+                return None
+            # Draws of a few objects that were all right are all right too, though the next may well be wrong.
+            if name in trials:
+                low, high = wilson(value, trials[name][index])
+                return min(low, drawn[0]), max(high, drawn[1])
+            return None if np.isclose(*drawn) else drawn
+
+        return [{name: ends(name, index) for name in self.figures} for index in columns]
+
+
+def wilson(share: float, trials: float) -> Interval:
+    """Return Wilson's 95% interval for a share of independent trials."""
+    prior = 1.96**2 / trials
+    middle, reach = share + prior / 2, np.sqrt(prior * share * (1 - share) + prior**2 / 4)
+    return max(float((middle - reach) / (1 + prior)), 0), min(float((middle + reach) / (1 + prior)), 1)
 
 
 def stacked(batches: Sequence[Figures]) -> Figures:

@@ -11,11 +11,14 @@ from specks.core import geometry
 from specks.core.objects import Objects
 from specks.metrics.agreement import Agreement, agreement
 from specks.metrics.bootstrap import Figures, Metrics, memberships, paired_p
-from specks.metrics.confusion import Case, cases, confusion_matrix
+from specks.metrics.confusion import BACKGROUND, Case, cases, confusion_matrix
 from specks.metrics.froc import Froc, frocs
-from specks.metrics.matching import Matches, match
-from specks.metrics.outlines import dice
+from specks.metrics.matching import Matches, is_dot, match, under_every_class
+from specks.metrics.outlines import outline_shapes, shape_ious
 from specks.metrics.scores import Scores, ap_figures, fractions, ratio, score, with_total
+
+_NEED_BOXES = ("ap", "ap75", "ap_small", "ap_medium", "ap_large", "mean_iou", "size_bias")
+"""The figures that dots cannot give."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +48,25 @@ class BoxMetrics(Metrics):
         return match(self.samples, self.found, len(self.classes))
 
     @cached_property
+    def ranking(self) -> Matches:
+        """The matches for average precision, in which an object stands under every class that it may have."""
+        if not any(found.probabilities.size for found in self.found):
+            return self.matches
+        return match(self.samples, list(map(under_every_class, self.found)), len(self.classes))
+
+    @cached_property
+    def dotted(self) -> bool:
+        """Whether some labels are dots."""
+        return any(is_dot(sample.objects.boxes).any() for sample in self.samples)
+
+    @cached_property
     def scores(self) -> list[Scores]:
-        overall, by_class = score(self.matches, self.thresholds)
-        unranked = {name: None for name in vars(overall) if name.startswith("ap") and not self.ranked}
-        return [replace(scores, **unranked) for scores in (*by_class, overall)]  # type: ignore[arg-type]
+        overall, by_class = score(self.matches, self.thresholds, self.ranking)
+        absent = {name: None for name in vars(overall) if self._lacks(name)}
+        return [replace(scores, **absent) for scores in (*by_class, overall)]  # type: ignore[arg-type]
+
+    def _lacks(self, figure: str) -> bool:
+        return (figure.startswith("ap") and not self.ranked) or (figure in _NEED_BOXES and self.dotted)
 
     @cached_property
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,9 +107,16 @@ class BoxMetrics(Metrics):
     def weighted(self, weights: np.ndarray) -> Figures:
         figures = {name: ratio(weights @ part, weights @ whole) for name, (part, whole) in self._terms.items()}
         if self.ranked:
-            figures |= ap_figures(self.matches, weights)
+            figures |= ap_figures(self.ranking, weights)
             figures["cpm"] = np.array([[froc.cpm(row) for froc in self.frocs] for row in weights])
-        return figures
+        return {name: rows for name, rows in figures.items() if not self._lacks(name)}
+
+    @property
+    def trials(self) -> Figures:
+        shares = {
+            name: self._terms[name][1].sum(0) for name in ("precision", "recall", "any_class_recall", "named_right")
+        }
+        return shares | dict.fromkeys(("f1", "ap", "ap50", "ap75", "cpm"), shares["recall"].clip(1))
 
     @cached_property
     def bias_tests(self) -> list[dict[str, float]]:
@@ -101,20 +126,33 @@ class BoxMetrics(Metrics):
 
     @cached_property
     def _terms(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        growth, hits, overlap, outlined = np.zeros((4, len(self.samples), len(self.classes)))
-        for case in self.cases:
-            if case.labelled != case.found:
-                continue
-            labels, found, at = self.samples[case.image].objects, self.found[case.image], (case.image, case.found)
-            label, detection = case.pair
-            sizes = geometry.sizes(np.array([case.box, found.boxes[detection]]))
-            growth[at] += (sizes[1] - sizes[0]) / sizes.mean()
-            hits[at] += 1
-            if labels.outlines[label] and found.outlines[detection]:
-                overlap[at] += dice(labels.outlines[label], found.outlines[detection])
-                outlined[at] += 1
-        shapes = {
-            "size_bias": (with_total(growth), with_total(hits)),
-            "mean_dice": (with_total(overlap), with_total(outlined)),
+        """Each image's term of the numerator and the denominator of each figure, (images, classes + 1)."""
+        paired = [
+            (c.image, c.labelled, c.found, *c.pair) for c in self.cases if BACKGROUND not in (c.labelled, c.found)
+        ]
+        images, truth, given, label_rows, found_rows = np.array(paired, int).reshape(-1, 5).T
+        labels = _pick([sample.objects for sample in self.samples], images, label_rows)
+        found, right = _pick(self.found, images, found_rows), truth == given
+
+        def tally(values: np.ndarray | int) -> np.ndarray:
+            table = np.zeros((len(self.samples), len(self.classes)))
+            np.add.at(table, (images, truth), values)
+            return with_total(table)
+
+        labelled_size, found_size = geometry.sizes(labels.boxes), geometry.sizes(found.boxes)
+        growth = 2 * (found_size - labelled_size) / (found_size + labelled_size).clip(1e-12)
+        outlined, ious = right & labels.outlines.astype(bool) & found.outlines.astype(bool), np.zeros(len(right))
+        ious[outlined] = shape_ious(outline_shapes(labels[outlined]), outline_shapes(found[outlined]))
+        terms = fractions(self.matches, self.thresholds)
+        true = terms["recall"][1]
+        return terms | {
+            "any_class_recall": (tally(1), true),
+            "named_right": (tally(right), tally(1)),
+            "relative_count_error": (terms["count_error"][0] / true.clip(1) * (true > 0), true > 0),
+            "size_bias": (tally(growth * right), tally(right)),
+            "mean_dice": (tally(2 * ious / (1 + ious)), tally(outlined)),
         }
-        return fractions(self.matches, self.thresholds) | shapes
+
+
+def _pick(by_image: Sequence[Objects], images: np.ndarray, rows: np.ndarray) -> Objects:
+    return Objects.join(by_image)[np.cumsum([0, *map(len, by_image)])[images] + rows]

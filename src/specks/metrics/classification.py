@@ -31,6 +31,10 @@ class ClassMetrics(Metrics):
         means = {name: ratio((rows * present).sum(1), present.sum(1))[:, None] for name, rows in by_class.items()}
         return {"accuracy": ratio(hits.sum(1, keepdims=True), total)} | means
 
+    @property
+    def trials(self) -> Figures:
+        return dict.fromkeys(self.figures, np.array([np.sum(self.confusions)]))
+
     def details(self) -> dict[str, Any]:
         """Return the counts behind the figures."""
         confusion = np.sum(self.confusions, 0)

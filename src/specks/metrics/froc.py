@@ -1,6 +1,7 @@
 """Sensitivity against false positives per image, by the rules of LUNA16 (Setio et al., Medical Image Analysis 42:1).
 
 A mark hits a lesion of its class when it is closer to the centre than the radius, which is half the box's mean side.
+A lesion that is labelled by a dot takes the radius of the mark.
 Further marks on a lesion that is hit count neither way, nor do marks on ignore regions.
 """
 
@@ -62,8 +63,9 @@ def frocs(samples: Sequence[Sample], found: Sequence[Objects], class_count: int)
 def _marks(sample: Sample, found: Objects) -> tuple[Objects, np.ndarray]:
     labels, places = sample.objects, geometry.centres(found.boxes)
     centres, radii = geometry.centres(labels.boxes), geometry.extents(labels.boxes).mean(1) / 2
-    lesions, marks = touching(geometry.squares(centres, 2 * radii[:, None]), geometry.squares(places, 0))
-    hit = np.hypot(*(places[marks] - centres[lesions]).T) < radii[lesions]
+    lesions, marks = touching(geometry.squares(centres, 2 * radii[:, None]), found.boxes)
+    reach = np.where(radii[lesions] > 0, radii[lesions], geometry.extents(found.boxes[marks]).mean(1) / 2)
+    hit = np.hypot(*(places[marks] - centres[lesions]).T) < reach
     hit &= found.classes[marks] == labels.classes[lesions]
     lesions, marks = lesions[hit], marks[hit]
     order = np.lexsort((-found.scores[marks], lesions))

@@ -1,7 +1,10 @@
-"""Pair detections with labels, by COCO's rules but with no cap on their number."""
+"""Pair detections with labels, by COCO's rules but with no cap on their number.
+
+A label whose box has no extent is a dot, and is paired by distance: see `overlapping`.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -67,6 +70,29 @@ def match(samples: Sequence[Sample], found: Sequence[Objects], class_count: int)
     return Matches(images, classes, scores, outcome, overlap, truth)
 
 
+def under_every_class(found: Objects, floor: float = 0.001) -> Objects:
+    """Repeat each object under every class, scored by score times probability, as average precision expects.
+
+    Other classes than its own must reach `floor`. An object with no probabilities stays as it is.
+    """
+    joint = found.scores[:, None] * found.probabilities
+    known = (joint > 0).any(1)
+    rows, classes = np.nonzero(
+        known[:, None] & ((joint >= floor) | (np.arange(joint.shape[1]) == found.classes[:, None]))
+    )
+    return Objects.join([found[~known], replace(found[rows], classes=classes, scores=joint[rows, classes])])
+
+
+def is_dot(boxes: np.ndarray) -> np.ndarray:
+    return ~geometry.extents(boxes).any(-1)
+
+
+def as_dots(sample: Sample) -> Sample:
+    """Return the sample with a dot at the centre of each label, so that it is matched by distance."""
+    dots = geometry.squares(geometry.centres(sample.objects.boxes), 0)
+    return replace(sample, objects=Objects.of(dots, sample.objects.classes))
+
+
 def _in_range(boxes: np.ndarray) -> np.ndarray:
     area = geometry.areas(boxes)[:, None]
     return (area >= _LOW) & (area <= _HIGH)
@@ -78,23 +104,27 @@ def match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray,
     outcomes = np.full((len(found), len(AREAS), len(IOUS)), FALSE, np.int8)
     outcomes[~_in_range(found.boxes)] = UNSCORED
     overlaps, partners = np.zeros(len(found)), np.full(len(found), -1)
-    counted = _in_range(labels.boxes).T[:, None]
-    taken = np.zeros((len(AREAS), len(IOUS), len(labels)), bool)
-    for index, (near, iou) in neighbours(found.boxes, labels.boxes, IOUS[0]).items():
-        alike = labels.classes[near] == found.classes[index]
-        if not alike.any():
-            continue
-        near, iou = near[alike][::-1], iou[alike][::-1]  # COCO gives a tie to the later label
-        free = ~taken[..., near] & (iou >= IOUS[:, None])
-        best = np.where(free, iou + counted[..., near], -1).argmax(-1)  # labels of the size scored come first
-        area, level = np.nonzero(free.any(-1))
-        label = near[best[area, level]]
-        taken[area, level, label] = True
-        outcomes[index, area, level] = np.where(counted[area, 0, label], HIT, UNSCORED)
-        if free[0, 0].any():
-            overlaps[index], partners[index] = iou[best[0, 0]], label[0]
-    excused = _excused(sample, found.boxes)[:, None]
-    outcomes[(outcomes == FALSE) & excused] = UNSCORED
+    counted, taken = _in_range(labels.boxes)[..., None], np.zeros((len(labels), len(AREAS), len(IOUS)), bool)
+    rows, columns, ious = overlapping(found.boxes, labels.boxes)
+    order = np.lexsort((columns, ious, rows))  # a detection's best label comes last; COCO gives a tie to the later
+    waiting = order[((ious >= IOUS[0]) & (found.classes[rows] == labels.classes[columns]))[order]]
+    while len(waiting):
+        # Detections choose in order of score. All that have no earlier rival for any label can choose at once.
+        earliest = np.full(len(labels), len(found))
+        np.minimum.at(earliest, columns[waiting], rows[waiting])
+        later = np.isin(rows[waiting], rows[waiting][earliest[columns[waiting]] < rows[waiting]])
+        pairs, waiting = waiting[~later], waiting[later]
+        free = ~taken[columns[pairs]] & (ious[pairs, None, None] >= IOUS)
+        # Labels of the size that is scored come first.
+        ranks = np.where(free, np.arange(len(pairs))[:, None, None] + len(pairs) * counted[columns[pairs]], -1)
+        best = np.maximum.reduceat(ranks, np.flatnonzero(np.diff(rows[pairs], prepend=-1)))
+        _, area, level = np.nonzero(best >= 0)
+        won = pairs[best[best >= 0] % len(pairs)]
+        taken[columns[won], area, level] = True
+        outcomes[rows[won], area, level] = np.where(counted[columns[won], area, 0], HIT, UNSCORED)
+        won = won[area + level == 0]
+        overlaps[rows[won]], partners[rows[won]] = ious[won], columns[won]
+    outcomes[(outcomes == FALSE) & excused(sample, found.boxes)[:, None]] = UNSCORED
     return outcomes, overlaps, partners
 
 
@@ -107,12 +137,22 @@ def touching(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[order], columns[order]
 
 
-def neighbours(a: np.ndarray, b: np.ndarray, least: float = 0) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """Map each box of `a` that meets some of `b` by an IoU of `least`, in order, to their indices and those IoUs."""
+def overlapping(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the indices into `a` and `b` of each pair of boxes that meet, and their IoU.
+
+    Between a dot and a box, closeness stands in for IoU: 1 at the centre, and 0.5 on the ellipse that the box holds.
+    """
     rows, columns = touching(a, b)
-    shared = _shared(a[rows], b[columns])
-    ious = shared / np.maximum(geometry.areas(a)[rows] + geometry.areas(b)[columns] - shared, 1e-12)
-    rows, columns, ious = (values[ious >= least] for values in (rows, columns, ious))
+    a, b = a[rows], b[columns]
+    shared = _shared(a, b)
+    ious = shared / np.maximum(geometry.areas(a) + geometry.areas(b) - shared, 1e-12)
+    offsets = (geometry.centres(a) - geometry.centres(b)) / (geometry.extents(a) + geometry.extents(b)).clip(1e-12)
+    return rows, columns, np.where(is_dot(a) | is_dot(b), 1 - np.hypot(*offsets.T), ious)
+
+
+def neighbours(a: np.ndarray, b: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Map each box of `a` that meets some of `b` to their indices and IoUs."""
+    rows, columns, ious = overlapping(a, b)
     edges = np.flatnonzero(np.diff(rows, prepend=-1, append=-1)).tolist()
     return {int(rows[start]): (columns[start:end], ious[start:end]) for start, end in pairwise(edges)}
 
@@ -128,7 +168,7 @@ def _shared(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return geometry.areas(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
 
 
-def _excused(sample: Sample, boxes: np.ndarray) -> np.ndarray:
+def excused(sample: Sample, boxes: np.ndarray) -> np.ndarray:
     """Tell whether each box lies in an ignore region or holds a point, as (D, IoUs)."""
     inside, (rows, regions) = np.zeros(len(boxes)), touching(boxes, sample.ignore)
     np.maximum.at(inside, rows, _shared(boxes[rows], sample.ignore[regions]) / geometry.areas(boxes[rows]).clip(1e-12))

@@ -1,6 +1,5 @@
 """How well one outline agrees with another. Outlines are polygons (K, 2), and nothing is rasterised."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,6 +32,10 @@ class OutlineMetrics(Metrics):
     def weighted(self, weights: np.ndarray) -> Figures:
         return dict(zip(OUTLINE_FIGURES, ratio(*(self._terms @ weights.T))[..., None], strict=True))
 
+    @property
+    def trials(self) -> Figures:
+        return {"polarity": self._terms[1, -1:].sum(1)}
+
     def details(self) -> dict[str, Any]:
         """Return how many objects were outlined, and how many of those have a labelled front."""
         objects, *_, directed = self._terms[1].sum(1).astype(int).tolist()
@@ -42,10 +45,11 @@ class OutlineMetrics(Metrics):
 def compare_outlines(labels: Objects, found: Objects) -> dict[str, np.ndarray]:
     """Compare each outlined label with the same row of `found`. Where no outline was found, Dice and polarity are 0."""
     values = np.full((3, len(labels)), np.nan)
+    ious = shape_ious(outline_shapes(labels), outline_shapes(found))
+    values[0] = 2 * ious / (1 + ious)
     for index, (true, own) in enumerate(zip(labels.outlines, found.outlines, strict=True)):
-        values[0, index] = dice(true, own)
         if own:
-            a, b = (max(pieces, key=lambda piece: polygon(piece).area) for pieces in (true, own))
+            a, b = (max(pieces, key=lambda piece: Shape.of(piece).area) for pieces in (true, own))
             values[1:, index] = hausdorff(a, b), axis_error(Shape.of(a).axis, Shape.of(b).axis)
     agrees = np.cos(np.radians(labels.directions - found.directions)) > 0
     polarity = np.where(np.isnan(labels.directions), np.nan, agrees)
@@ -56,10 +60,26 @@ def polygon(outline: np.ndarray) -> shapely.Geometry:
     return shapely.make_valid(shapely.Polygon(outline))
 
 
-def dice(*outlines: np.ndarray | Sequence[np.ndarray]) -> float:
-    """Return the Dice coefficient of two outlines, each a polygon or a sequence of its pieces."""
-    pieces = ([outline] if isinstance(outline, np.ndarray) else outline for outline in outlines)
-    first, second = (shapely.union_all(list(map(polygon, own))) for own in pieces)
+def outline_shapes(objects: Objects) -> np.ndarray:
+    """Return each object's outline as a valid shapely geometry, which is empty where it has none."""
+    shapes = np.full(len(objects), shapely.MultiPolygon())
+    if pieces := [(row, piece) for row, outline in enumerate(objects.outlines) for piece in outline if len(piece) > 2]:
+        rows, rings = zip(*pieces, strict=True)
+        numbers = np.repeat(np.arange(len(rings)), list(map(len, rings)))
+        polygons = shapely.polygons(shapely.linearrings(np.concatenate(rings), indices=numbers))
+        shapely.multipolygons(polygons, indices=rows, out=shapes)
+    return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+
+
+def shape_ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the IoU of each geometry of `a` with the same row of `b`."""
+    shared = shapely.area(shapely.intersection(a, b))
+    return shared / (shapely.area(a) + shapely.area(b) - shared).clip(1e-12)
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the Dice coefficient of two polygons."""
+    first, second = polygon(a), polygon(b)
     return 2 * first.intersection(second).area / max(first.area + second.area, 1e-12)
 
 

@@ -47,12 +47,12 @@ def outcome_counts(matches: Matches, thresholds: np.ndarray) -> tuple[np.ndarray
     return matches.tally(kept & (matches.outcome == HIT)), matches.tally(kept & (matches.outcome == FALSE))
 
 
-def score(matches: Matches, thresholds: np.ndarray) -> tuple[Scores, list[Scores]]:
-    """Return the scores over all classes, and those of each."""
-    shares = fractions(matches, thresholds)
+def score(matches: Matches, thresholds: np.ndarray, ranking: Matches | None = None) -> tuple[Scores, list[Scores]]:
+    """Return the scores over all classes, and those of each. AP is that of `ranking`, if it is given."""
+    shares, ranking = fractions(matches, thresholds), ranking or matches
     figures = {name: ratio(part.sum(0), whole.sum(0)) for name, (part, whole) in shares.items()}
-    figures |= ap_figures(matches)
-    figures |= {f"ap_{area}": _with_mean(average_precision(matches, area).mean(-1)) for area in AREAS if area != "all"}
+    figures |= ap_figures(ranking)
+    figures |= {f"ap_{area}": _with_mean(average_precision(ranking, area).mean(-1)) for area in AREAS if area != "all"}
     true, found = shares["recall"][1].sum(0).tolist(), shares["precision"][1].sum(0).tolist()
     *by_class, overall = (Scores(true[index], found[index], **column(figures, index)) for index in range(len(true)))
     return overall, by_class

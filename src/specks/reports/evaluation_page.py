@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.evaluation.results import SECTION_TITLES, SECTIONS, TITLES, Comparison, Evaluation
 from specks.images import ImageReader
 from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import LOWEST_JUDGED, reliability
 from specks.metrics.confusion import BACKGROUND, Case
+from specks.metrics.matching import is_dot
 from specks.reports import evaluation_plots as plots
 from specks.reports.page import write_page
 from specks.reports.palette import class_colour
@@ -65,7 +67,7 @@ def _comparison_page(path: Path, comparison: Comparison) -> None:
     both = [one.boxes for one in (comparison.first, comparison.second) if one.boxes]
     with page_style():
         figures = {"errors": plots.errors_by_image(*(boxes.errors for boxes in both))} if both else {}
-        if "ap" in comparison.overall:
+        if "ap50" in comparison.overall:
             bold = {class_colour(colour): boxes.frocs[-1] for colour, boxes in zip(plots.PAIR, both, strict=True)}
             figures |= {"precision_recall": plots.mean_precision_recall(both), "froc": plots.froc((), bold)}
         drawn = _embedded(figures)
@@ -82,7 +84,7 @@ def _plots(evaluation: Evaluation, boxes: BoxMetrics) -> dict[str, Axes]:
     }
     if 1 < boxes.group_count < len(boxes.samples):
         figures["group_counts"] = plots.bland_altman(*(counts[:, -1] for counts in boxes.group_counts))
-    if evaluation.overall.ap is not None:
+    if evaluation.overall.ap50 is not None:
         figures["precision_recall"] = plots.precision_recall(boxes)
         figures["froc"] = plots.froc(boxes.frocs[:-1] if len(boxes.classes) > 1 else (), {plots.INK: boxes.frocs[-1]})
     if evaluation.calibration_error is not None:
@@ -94,6 +96,11 @@ def _plots(evaluation: Evaluation, boxes: BoxMetrics) -> dict[str, Axes]:
 
 def _embedded(figures: dict[str, Axes]) -> dict[str, EmbeddedImage]:
     return {name: embed_plot(axes) for name, axes in figures.items()}
+
+
+def _visible(boxes: np.ndarray, size: tuple[int, int], parts: int) -> np.ndarray:
+    """Replace each dot by a square, `parts` of which span the image."""
+    return np.where(is_dot(boxes)[..., None], geometry.squares(boxes[..., :2], max(size) / parts), boxes)
 
 
 def _pictures(
@@ -111,7 +118,11 @@ def _pictures(
         with suppress(SpecksError), reader.view_sample(sample) as view:
             for case in own:
                 objects, row = (found, case.pair[1]) if case.labelled == BACKGROUND else (sample.objects, case.pair[0])
-                crops[case] = crop(view, size, case.box, objects.classes[row], outline=objects.outlines[row])
+                crops[case] = crop(
+                    view, size, _visible(case.box, size, 20), objects.classes[row], outline=objects.outlines[row]
+                )
             if index in whole:
-                overlays[index] = overlay(view, size, boxes.counted(index), ignore=sample.objects.boxes)
+                overlays[index] = overlay(
+                    view, size, boxes.counted(index), ignore=_visible(sample.objects.boxes, size, 100)
+                )
     return crops, overlays

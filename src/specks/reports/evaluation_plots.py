@@ -23,7 +23,7 @@ _SHARE = (0, 1.02)
 
 def precision_recall(boxes: BoxMetrics) -> Axes:
     axes = new_plot("recall", "precision")
-    for index, (curve, scores) in enumerate(zip(precision_curves(boxes.matches), boxes.scores[:-1], strict=True)):
+    for index, (curve, scores) in enumerate(zip(precision_curves(boxes.ranking), boxes.scores[:-1], strict=True)):
         axes.plot(RECALLS, curve, color=class_colour(index), lw=1.2)
         if scores.precision is not None and scores.recall is not None:
             axes.plot(scores.recall, scores.precision, "o", color=class_colour(index), ms=5, mec="white", zorder=3)
@@ -34,7 +34,7 @@ def precision_recall(boxes: BoxMetrics) -> Axes:
 def mean_precision_recall(both: Sequence[BoxMetrics]) -> Axes:
     axes = new_plot("recall", "precision")
     for boxes, colour in zip(both, PAIR, strict=True):
-        axes.plot(RECALLS, np.nanmean(precision_curves(boxes.matches), 0), color=class_colour(colour))
+        axes.plot(RECALLS, np.nanmean(precision_curves(boxes.ranking), 0), color=class_colour(colour))
     axes.set(xlim=_SHARE, ylim=_SHARE)
     return axes
 

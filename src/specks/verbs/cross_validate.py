@@ -43,7 +43,7 @@ def cross_validate(
     No patient, specimen or set of near-duplicates is divided. A run that is stopped goes on when it is repeated.
 
     Args:
-        arch: An architecture such as lite. Or a model with a classifier, which is then trained anew for each fold.
+        arch: An architecture such as lite. Or a sperm model, whose classifier is then trained anew for each fold.
         data: A folder of labelled images, or its label file. Several may be given.
         out: A folder for report.html, evaluation.json and the models fold-1, fold-2 and so on.
         folds: Cross-validate: train this many models, and score each image with the one that did not see it.
@@ -125,13 +125,14 @@ def cross_validate(
 
 def _front(arch: "str | Path | Model") -> "Model | None":
     """Return the model whose classifier is to be trained anew, or None for the name of an architecture."""
+    from specks.inference.card import SPERM_HEAD
     from specks.inference.model import CARD, Model, bundled_names, open_model
 
     if not (isinstance(arch, Model) or (Path(arch) / CARD).is_file() or arch in bundled_names()):
         return None
-    if not (model := open_model(arch)).card.renames:
+    if (model := open_model(arch)).card.arch != SPERM_HEAD:
         raise SpecksError(
-            f"--folds trains new models, so give an architecture such as {model.card.arch} in place of "
+            f"--folds trains new models, so give an architecture such as lite in place of "
             f"{model.name}. To start each fold from that model, name it with --from."
         )
     return model

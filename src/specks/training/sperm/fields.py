@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -30,8 +31,9 @@ STAMP_SIDE = 96
 def real_fields(dataset: Dataset) -> Dataset | None:
     """Return the labelled fields with a box for each head, or None if there are only crops."""
     samples = tuple(sample for part in dataset.parts().values() if not part.is_crops for sample in part.labelled())
-    fields = head_boxes(Dataset(samples, dataset.classes))
-    return fields if any(len(sample.objects) for sample in fields.samples) else None
+    heads = head_boxes(Dataset(samples, dataset.classes)).samples
+    samples = tuple(replace(sample, objects=Objects.of(sample.objects.boxes)) for sample in heads)
+    return Dataset(samples, (names.HEAD,)) if any(len(sample.objects) for sample in samples) else None
 
 
 def simulated_fields(folder: Path, heads: Sequence[SpermExample], count: int, seed: int, progress: Progress) -> Dataset:

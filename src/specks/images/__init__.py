@@ -3,9 +3,11 @@
 from specks.images.files import ImageFile, find_images
 from specks.images.formats import is_image, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
+from specks.images.overlays import find_overlays
 from specks.images.reader import ImageReader
 from specks.images.series import group_series
 from specks.images.source import Region, Source
+from specks.images.surround import find_lit_field, lit_field
 from specks.images.view import View
 
 __all__ = [
@@ -17,8 +19,11 @@ __all__ = [
     "View",
     "choose_intensity",
     "find_images",
+    "find_lit_field",
+    "find_overlays",
     "group_series",
     "is_image",
+    "lit_field",
     "open_image",
     "settle_depth",
 ]

@@ -58,13 +58,13 @@ class View:
         width, height = (int(side) for side in size or (x1 - x0, y1 - y0))
         with naming(self.source.path):
             check_pixels(width, height)
-            level = self._level(min((x1 - x0) / width, (y1 - y0) / height), tuple(region) == whole)
+            level = self.level_for(min((x1 - x0) / width, (y1 - y0) / height), tuple(region) == whole)
             across, down = self.source.shrinks[level]
             pixels = self._render(level, (x0 / across, y0 / down, x1 / across, y1 / down), width, height)
         return np.require(to_rgb(pixels), requirements=("C", "W", "O"))
 
-    def _level(self, shrink: float, whole: bool) -> int:
-        """Return the coarsest pyramid level with all the detail asked for."""
+    def level_for(self, shrink: float, whole: bool = True) -> int:
+        """Return the coarsest pyramid level with the detail to shrink the whole frame, or a region, by `shrink`."""
         # An ordinary image is decoded once for all its regions, and a rule's statistics need it at full size.
         if not self.source.tiled and not (whole and self._tone.is_plain):
             return 0

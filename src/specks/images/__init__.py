@@ -1,7 +1,7 @@
 """Image files of every kind, and the one path by which their pixels reach a model or a page."""
 
 from specks.images.files import ImageFile, find_images
-from specks.images.formats import is_image, open_image
+from specks.images.formats import ImageLike, is_image, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
 from specks.images.overlays import find_overlays
 from specks.images.reader import ImageReader
@@ -12,6 +12,7 @@ from specks.images.view import View
 
 __all__ = [
     "ImageFile",
+    "ImageLike",
     "ImageReader",
     "Intensity",
     "Region",

@@ -5,10 +5,17 @@ import re
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from specks.core.errors import SpecksError, require_extra
 from specks.images.limits import MAX_BYTES, Unreadable, check_count
 from specks.images.source import Source, naming
+
+if TYPE_CHECKING:
+    import numpy as np
+    from PIL.Image import Image
+
+ImageLike: TypeAlias = "Path | str | np.ndarray | Image"
 
 _HEAD = 352
 _DICOM = (
@@ -69,9 +76,22 @@ def is_dicom(path: Path) -> bool:
         return False
 
 
-def open_image(path: Path | str, channel: int | None = None, plane: int | None = None) -> Source:
-    """Read a file's header. `channel` and `plane` count from 0; with a `plane`, that is the source's only frame."""
-    path = Path(path)
+def open_image(image: ImageLike, channel: int | None = None, plane: int | None = None) -> Source:
+    """Open a file and read its header, or wrap a NumPy array or a Pillow image.
+
+    `channel` and `plane` count from 0. With a `plane`, that is the source's only frame.
+    """
+    if isinstance(image, str | os.PathLike):
+        return _open_file(Path(image), channel, plane)
+    from specks.images.arrays import ArraySource
+
+    with naming(name := Path("The image")):
+        source = ArraySource(name, image)
+        source.select(channel, plane)
+        return source
+
+
+def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
     with naming(path), ExitStack() as undo:
         if path.suffix.lower() in _FOREIGN_SUFFIXES:
             raise Unreadable(f"specks does not read {path.suffix} files. Export it as TIFF, OME-TIFF or JPEG.")

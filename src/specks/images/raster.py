@@ -57,14 +57,8 @@ class Raster(Source):
         return upright(self._stored(frame, level), self.orientation)
 
     def _stored(self, frame: int, level: int) -> np.ndarray:
-        image = self._image
-        image.seek(frame)
-        if self.dtype != np.uint8:
-            return np.asarray(image).astype(self.dtype)
-        mode = "L" if image.mode in _GREY_MODES else "RGB"
-        if image.has_transparency_data:
-            return on_white(np.asarray(image.convert(f"{mode}A")))
-        return np.asarray(image if image.mode == mode else image.convert(mode))
+        self._image.seek(frame)
+        return pillow_pixels(self._image).astype(self.dtype, copy=False)
 
     def _bytes(self) -> bytes:
         self._file.seek(0)
@@ -155,6 +149,19 @@ class WebP(Raster):
 
 class Jpeg2000(Raster):
     plugin = "Jpeg2K"
+
+
+def pillow_pixels(image: Any) -> np.ndarray:
+    """Return a Pillow image as grey or RGB at its full depth, with any transparency laid on white."""
+    if image.mode.startswith(("I", "F")):
+        pixels = np.asarray(image)
+        # Pillow holds some 16-bit files as 32-bit integers.
+        is_16_bit = image.mode == "I" and pixels.size and pixels.min() >= 0 and pixels.max() < 2**16
+        return pixels.astype(np.uint16) if is_16_bit else pixels
+    mode = "L" if image.mode in _GREY_MODES else "RGB"
+    if image.has_transparency_data:
+        return on_white(np.asarray(image.convert(f"{mode}A")))
+    return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _opencv(data: bytes, flags: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Self
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.images.formats import open_image
+from specks.images.formats import ImageLike, open_image
 from specks.images.intensity import Intensity, choose_intensity, settle_depth
 from specks.images.source import Source
 from specks.images.view import View
@@ -40,18 +40,18 @@ class ImageReader:
         """Return a reader with another intensity rule, such as a model's."""
         return replace(self, intensity=intensity)
 
-    def open(self, path: Path) -> Source:
-        """Open a file and read its header. Use it in a `with` block."""
-        return open_image(path, channel=self.channel, plane=self.plane)
+    def open(self, image: ImageLike) -> Source:
+        """Open a file and read its header, or wrap an array or a Pillow image. Use it in a `with` block."""
+        return open_image(image, channel=self.channel, plane=self.plane)
 
     def view_of(self, source: Source, frame: int = 0, pixel_size: float | None = None) -> View:
         """Return a view of one frame of an open file. `pixel_size` is what the labels say of it, if anything."""
         return View(source, self.intensity, frame, self.depth, pixel_size=self.pixel_size or pixel_size)
 
     @contextmanager
-    def view(self, path: Path, frame: int = 0, pixel_size: float | None = None) -> Iterator[View]:
-        """Open a file, and yield a view of one frame."""
-        with self.open(path) as source:
+    def view(self, image: ImageLike, frame: int = 0, pixel_size: float | None = None) -> Iterator[View]:
+        """Open an image, and yield a view of one frame."""
+        with self.open(image) as source:
             yield self.view_of(source, frame, pixel_size)
 
     @contextmanager

@@ -21,9 +21,9 @@ def grey(field):
 
 @pytest.fixture(scope="session")
 def shown():
-    def shown(path, rule="as-is", frame=0, depth=None, region=None, size=None, **choice):
+    def shown(path, rule="as-is", frame=0, region=None, size=None, **choice):
         with open_image(path, **choice) as source:
-            return View(source, Intensity.parse(rule), frame, depth).read(region, size).astype(int)
+            return View(source, Intensity.parse(rule), frame).read(region, size).astype(int)
 
     return shown
 

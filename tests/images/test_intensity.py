@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import TypeAdapter
 
 from specks.core.errors import SpecksError
-from specks.images import Intensity, choose_intensity, open_image, settle_depth
+from specks.images import Intensity, choose_intensity, open_image
 
 
 def write(path, pixels):
@@ -28,35 +28,46 @@ def test_a_deep_copy_renders_as_the_eight_bit_picture(tmp_path, request, shown, 
     path = write(tmp_path / name, deep)
     with open_image(path) as source:
         assert np.array_equal(source.read(), deep)
-    difference = shown(path, rule, depth=settle_depth([path])) - shown(write(tmp_path / "8.png", pixels), rule)
+    difference = shown(path, rule) - shown(write(tmp_path / "8.png", pixels), rule)
     assert np.abs(difference).max() <= (1 if rule == "percentile" else 0)
 
 
-def test_one_depth_for_a_run_keeps_a_dark_field_dark(tmp_path, grey, shown):
-    bright, dark = (write(tmp_path / f"{k}.tif", grey.astype(np.uint16) * k) for k in (256, 16))
-    (broken := tmp_path / "broken.tif").touch()
-    assert settle_depth([dark, broken, bright]) == 16
-    assert shown(dark, depth=16).max() == 15
-    assert settle_depth([write(tmp_path / "8.png", grey), broken]) is None
+def test_twelve_bits_offset_by_32768_render_as_the_eight_bit_picture(tmp_path, field, shown):
+    assert np.array_equal(shown(write(tmp_path / "x.tif", field.astype(np.uint16) * 16 + 32768)), field)
+
+
+def test_a_faint_field_in_the_middle_of_sixteen_bits_is_not_taken_as_offset(tmp_path, grey, shown):
+    faint = grey // 20 + 129
+    assert np.array_equal(shown(write(tmp_path / "x.tif", faint * np.uint16(257)))[..., 0], faint)
 
 
 @pytest.mark.parametrize(("top", "depth"), [(90, 12), (255, 8), (600, 12), (1023, 10), (4095, 12), (4096, 14)])
-def test_depth_comes_from_the_brightest_pixel_of_any_page(tmp_path, top, depth):
-    pages = np.zeros((20, 8, 8), np.uint16)
+def test_depth_comes_from_the_files_brightest_pixel(tmp_path, shown, top, depth):
+    pages = np.full((5, 8, 8), 80, np.uint16)
     pages[0, 0, 0] = top
-    assert settle_depth([write(tmp_path / "x.tif", pages)]) == depth
+    assert shown(write(tmp_path / "x.tif", pages), frame=4).max() == 80 >> depth - 8
 
 
-def test_depth_in_metadata_outranks_the_runs(tmp_path, grey, shown):
+def test_depth_in_metadata_outranks_the_pixels(tmp_path, grey, shown):
     path = tmp_path / "x.ome.tif"
     tifffile.imwrite(path, grey.astype(np.uint16), metadata={"SignificantBits": 12})
-    assert settle_depth([path]) is None
-    assert np.array_equal(shown(path, depth=16)[..., 0], grey >> 4)
+    assert np.array_equal(shown(path)[..., 0], grey >> 4)
 
 
 @pytest.mark.parametrize(
     ("dtype", "level", "noise"),
-    [("u1", 200, 3), ("u1", 12, 0.5), ("u1", 90, 0), ("u2", 300, 12), ("f4", 0.4, 0.01), ("f4", -5, 2), ("i2", 0, 9)],
+    [
+        ("u1", 200, 3),
+        ("u1", 12, 0.5),
+        ("u1", 90, 0),
+        ("u2", 300, 12),
+        ("u2", 200, 10),
+        ("u2", 2500, 300),
+        ("u2", 34500, 300),
+        ("f4", 0.4, 0.01),
+        ("f4", -5, 2),
+        ("i2", 0, 9),
+    ],
 )
 def test_an_empty_field_stays_flat(tmp_path, shown, rule, dtype, level, noise):
     pixels = np.random.default_rng(0).normal(level, noise, (200, 200)).astype(dtype)

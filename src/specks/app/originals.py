@@ -9,7 +9,7 @@ import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.images import ImageFile, find_images, group_series, settle_depth
+from specks.images import ImageFile, find_images, group_series
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
 from specks.labels.edits.items import as_box, to_items
@@ -36,7 +36,6 @@ class Original:
 class Originals:
     by_key: dict[Key, Original]
     classes: tuple[str, ...] = ()
-    depth: int | None = None
     notices: tuple[str, ...] = ()
     """Faults of the folder that belong to no one image."""
 
@@ -108,7 +107,6 @@ class ReviewFolder:
         return Originals(
             {original.picture.key: original for original in originals},
             () if is_bare else dataset.classes,
-            settle_depth(dict.fromkeys(sample.path for sample in dataset.samples)),
             tuple(printable(f"{name}: {note.message}") for name, own in notices.items() for note in own),
         )
 
@@ -124,7 +122,7 @@ class ReviewFolder:
             stacked = one.number is not None
             originals.append(Original(picture, one.sample.path, one.sample.pixel_size, None, stacked, one.flags))
         run = results.run
-        return Originals({one.picture.key: one for one in originals}, fields.classes, run.reader.depth, run.warnings)
+        return Originals({one.picture.key: one for one in originals}, fields.classes, run.warnings)
 
 
 def _failed(name: str, reason: str, frame: int = 0) -> Original:

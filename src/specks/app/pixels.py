@@ -53,7 +53,7 @@ class Pixels:
         workspace, original = self._workspace, self._workspace.original(key)
         if (path := original.path) is None:
             raise NotFound(f"{key[0]}: {original.failure}")
-        file, settings = (path, path.stat().st_mtime_ns), (original.picture.page, workspace.originals.depth, span)
+        file, settings = (path, path.stat().st_mtime_ns), (original.picture.page, span)
         self.close(keep=_OPEN_FILES)
         with self._lock:
             last, view = self._open.pop(file, (None, None))

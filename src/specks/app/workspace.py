@@ -99,7 +99,7 @@ class Workspace:
         return self.opened.options.pixel_size or self.settings.pixel_size or original.pixel_size
 
     def reader(self, pixel_size: float | None) -> ImageReader:
-        return ImageReader(channel=self.opened.options.channel, depth=self.originals.depth, pixel_size=pixel_size)
+        return ImageReader(channel=self.opened.options.channel, pixel_size=pixel_size)
 
     def fresh(self, key: Key) -> ImageState:
         """Read an image's state again from the file of edits, which another process may have written to."""

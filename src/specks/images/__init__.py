@@ -1,8 +1,9 @@
 """Image files of every kind, and the one path by which their pixels reach a model or a page."""
 
 from specks.images.files import ImageFile, find_images
-from specks.images.formats import ImageLike, is_image, open_image
-from specks.images.intensity import Intensity, choose_intensity, settle_depth
+from specks.images.formats import ImageLike, open_image
+from specks.images.intensity import Intensity, choose_intensity
+from specks.images.formats import is_image
 from specks.images.overlays import find_overlays
 from specks.images.reader import ImageReader
 from specks.images.series import group_series
@@ -26,5 +27,4 @@ __all__ = [
     "is_image",
     "lit_field",
     "open_image",
-    "settle_depth",
 ]

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, cast
 
-import numpy as np
-
 from specks.core.errors import SpecksError
-from specks.images.formats import JPEG_SUFFIXES, is_dicom, open_image
+from specks.images.formats import open_image
 from specks.images.source import Source
 
 Kind = Literal["as-is", "bit-depth", "percentile", "window", "equalise", "clahe", "flatten"]
@@ -101,31 +99,9 @@ def _suited(source: Source) -> Intensity:
     return Intensity()
 
 
-def _lacks_depth(source: Source) -> bool:
-    """Whether this is a 16-bit picture that does not say how many of its bits the camera filled."""
-    return source.dtype == np.uint16 and source.bits is None and not source.from_scanner
-
-
 def depth_holding(highest: float) -> int:
-    """The camera depth that a brightest value points to. Under 12 bits it must be nearly full, or it is just dark."""
+    """Return the bit depth that a brightest value points to. Under 12 bits it must be nearly full, or is just dark."""
     for bits in (8, 10):
         if 0.875 * 2**bits <= highest < 2**bits:
             return bits
     return 12 if highest < 2**12 else 14 if highest < 2**14 else 16
-
-
-def settle_depth(paths: Iterable[Path | str]) -> int | None:
-    """One bit depth for all the 16-bit files of a run that state none, or None if there are no such files."""
-    highest = -1.0
-    for path in map(Path, paths):
-        if path.suffix.lower() in JPEG_SUFFIXES or is_dicom(path):
-            continue
-        try:
-            with open_image(path) as source:
-                for frame in range(source.frames if _lacks_depth(source) else 0):
-                    highest = max(highest, float(source.overview(frame).max()))
-                    if depth_holding(highest) == 16:
-                        return 16
-        except SpecksError:
-            continue
-    return depth_holding(highest) if highest >= 0 else None

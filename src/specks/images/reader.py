@@ -10,7 +10,7 @@ from typing import Self
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images.formats import ImageLike, open_image
-from specks.images.intensity import Intensity, choose_intensity, settle_depth
+from specks.images.intensity import Intensity, choose_intensity
 from specks.images.source import Source
 from specks.images.view import View
 
@@ -22,8 +22,6 @@ class ImageReader:
     intensity: Intensity = field(default_factory=Intensity)
     channel: int | None = None
     plane: int | None = None
-    depth: int | None = None
-    """The bit depth of 16-bit files that do not state theirs."""
     pixel_size: float | None = None
     """Micrometres per pixel, in place of what the files say."""
 
@@ -32,9 +30,8 @@ class ImageReader:
             raise SpecksError(f"--pixel-size must be a number above 0, not {self.pixel_size}.")
 
     def suited_to(self, paths: Iterable[Path], intensity: Intensity | None = None) -> Self:
-        """Return a reader with the bit depth of these files, and with `intensity` or else the rule that suits them."""
-        paths = list(dict.fromkeys(paths))
-        return replace(self, intensity=intensity or choose_intensity(paths), depth=settle_depth(paths))
+        """Return a reader with `intensity`, or else with the rule that suits these files."""
+        return replace(self, intensity=intensity or choose_intensity(dict.fromkeys(paths)))
 
     def under(self, intensity: Intensity) -> Self:
         """Return a reader with another intensity rule, such as a model's."""
@@ -46,7 +43,7 @@ class ImageReader:
 
     def view_of(self, source: Source, frame: int = 0, pixel_size: float | None = None) -> View:
         """Return a view of one frame of an open file. `pixel_size` is what the labels say of it, if anything."""
-        return View(source, self.intensity, frame, self.depth, pixel_size=self.pixel_size or pixel_size)
+        return View(source, self.intensity, frame, pixel_size=self.pixel_size or pixel_size)
 
     @contextmanager
     def view(self, image: ImageLike, frame: int = 0, pixel_size: float | None = None) -> Iterator[View]:

@@ -14,11 +14,13 @@ Span = tuple[float, float]
 """The values shown as black and as white."""
 
 _AIR = -1024
+_SIGNED_ZERO = 2**15
+"""ImageJ and some cameras add this to signed values, to store them unsigned."""
 
 
 class Tone:
-    def __init__(self, source: Source, rule: Intensity, frame: int, depth: int | None, span: Span | None) -> None:
-        self._source, self._rule, self._frame, self._depth, self._span = source, rule, frame, depth, span
+    def __init__(self, source: Source, rule: Intensity, frame: int, span: Span | None) -> None:
+        self._source, self._rule, self._frame, self._span = source, rule, frame, span
         self._tables: dict[np.dtype, np.ndarray] = {}
 
     @cached_property
@@ -111,9 +113,19 @@ class Tone:
             return 0, 255
         if self._rule.kind == "bit-depth" and self._rule.numbers and source.bits is None:
             return _depth_span(int(self._rule.numbers[0]))
-        bits = source.bits or self._depth or depth_holding(source.extremes[1])
-        highest = source.overview(self._frame).max()
-        return _depth_span(bits if highest < 2**bits else depth_holding(highest))
+        frame = source.overview(self._frame)
+        if source.bits and frame.max() < 2**source.bits:
+            return _depth_span(source.bits)
+        low, high = source.extremes
+        high = max(high, float(frame.max()))
+        if _SIGNED_ZERO <= low <= high < _SIGNED_ZERO + 2**12 and narrowest_span(frame) < 2**13:
+            black, white = _depth_span(12)
+            return black + _SIGNED_ZERO, white + _SIGNED_ZERO
+        bits = depth_holding(high)
+        # An empty field of a deeper camera is dark, and its noise must not be stretched as if it filled fewer bits.
+        if bits < 16 and 4 * low > high and (needed := span_for_noise(frame)) > 2**bits:
+            bits = depth_holding(needed)
+        return _depth_span(bits)
 
     def _percentiles(self, lower: float, upper: float) -> Span:
         whole = self._source.overview(self._frame)

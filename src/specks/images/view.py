@@ -18,7 +18,7 @@ _BLOCK_PIXELS = 2**23
 
 
 class View:
-    """One frame under an intensity rule. `depth` is the run's bit depth, from `settle_depth`.
+    """One frame under an intensity rule.
 
     `span` sets the values at the ends of the grey scale, in place of the rule's.
     """
@@ -28,7 +28,6 @@ class View:
         source: Source,
         intensity: Intensity,
         frame: int = 0,
-        depth: int | None = None,
         span: Span | None = None,
         pixel_size: float | None = None,
     ) -> None:
@@ -36,7 +35,7 @@ class View:
         self.size = source.width, source.height
         self.pixel_size = pixel_size or source.pixel_size
         """Micrometres per pixel, where known."""
-        self._tone = Tone(source, intensity, frame, depth, span)
+        self._tone = Tone(source, intensity, frame, span)
         self._toned: dict[int, np.ndarray] = {}
 
     @property

@@ -36,7 +36,7 @@ def run(old: Content) -> Content:
     """Migrate run.json, which holds a copy of the model's card."""
     new, reader = _renamed(old, reading="reader"), dict(old["reading"])
     scale, model = reader.pop("zoom"), card(old["model"])
-    del model["format_version"]
+    del model["format_version"], reader["depth"]
     return new | {"model": model, "scale": scale, "reader": reader | {"intensity": model["intensity"]}}
 
 

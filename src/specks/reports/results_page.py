@@ -112,7 +112,6 @@ def _facts(run: RunRecord) -> dict[str, str]:
         else "",
         "Pixel size": f"{reader.pixel_size:g} um, as given" if reader.pixel_size else "",
         "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
-        "Bit depth": f"{reader.depth}, for 16-bit files that state none" if reader.depth else "",
         "Runtime": run.runtime,
         "Made": run.created,
     }

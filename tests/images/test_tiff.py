@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from specks.core.errors import SpecksError
-from specks.images import open_image
+from specks.images import Intensity, View, open_image
 
 STACK = np.random.default_rng(0).integers(0, 4096, (5, 2, 32, 48), np.uint16)
 """Planes, channels, rows, columns."""
@@ -113,3 +113,31 @@ def test_the_coarsest_sufficient_level_is_read(tmp_path, shown):
         for value, side in enumerate((256, 128, 64)):
             tiff.write(np.full((side, side), value, "u1"), tile=(32, 32), subfiletype=value > 0, metadata=None)
     assert [shown(path, size=(side, side)).max() for side in (200, 128, 65, 20)] == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize(("stated", "size"), [(0.7, 0.7), (700, 700), (352.7778, None), (264.58, None), (7e-7, None)])
+def test_an_absurd_pixel_size_is_unknown(tmp_path, grey, stated, size):
+    tifffile.imwrite(tmp_path / "x.ome.tif", grey, metadata={"PhysicalSizeX": stated, "PhysicalSizeY": stated})
+    with open_image(tmp_path / "x.ome.tif") as source:
+        assert source.pixel_size == size
+
+
+def test_each_ome_series_is_a_scene_with_its_own_pixel_size(tmp_path, grey):
+    with tifffile.TiffWriter(path := tmp_path / "x.ome.tif") as writer:
+        writer.write(grey, metadata={"PhysicalSizeX": 0.65})
+        writer.write(np.tile(grey, (2, 2, 1, 1)), metadata={"PhysicalSizeX": 0.1625, "axes": "TZYX"})
+    with open_image(path) as source:
+        assert [View(source, Intensity(), frame).pixel_size for frame in range(5)] == [0.65] + [0.1625] * 4
+        assert [source.position(frame) for frame in range(5)] == [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 0, 1), (1, 1, 1)]
+    with open_image(path, plane=2) as source:
+        assert source.pixel_size == 0.1625
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_aperio_jpeg2000_is_converted_to_rgb_once(tmp_path, shown, step):
+    glass = np.full((32, 32, 3), (240, 128, 128), np.uint8)
+    stream = bytearray(imagecodecs.jpeg2k_encode(glass, codecformat="j2k", mct=False, reversible=True))
+    stream[46] = stream[49] = step  # Neutral chroma takes no bytes, so the stream is valid at either resolution.
+    layout = {"shape": glass.shape, "dtype": "u1", "tile": (32, 32), "photometric": "rgb", "compression": 33003}
+    tifffile.imwrite(tmp_path / "x.svs", iter([bytes(stream)]), **layout)
+    assert (shown(tmp_path / "x.svs") == 240).all()

@@ -111,3 +111,10 @@ def test_unusable_spacing_is_explained(tmp_path, spacing):
     (path := tmp_path / "x.mha").write_bytes(header.encode() + bytes(8))
     with pytest.raises(SpecksError, match="spacing of 0"):
         open_image(path)
+
+
+def test_a_4d_volume_repeats_its_slices_in_time(tmp_path):
+    nibabel.Nifti1Image(np.zeros((8, 8, 3, 2), np.int16), np.diag([2, 2, 5, 1])).to_filename(tmp_path / "x.nii")
+    with open_image(tmp_path / "x.nii") as source:
+        assert [source.position(frame) for frame in range(6)] == [(0, z, time) for time in (0, 1) for z in (0, 1, 2)]
+        assert [source.affine(frame)[2, 2] for frame in range(6)] == [0, 5, 10] * 2

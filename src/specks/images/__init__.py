@@ -5,6 +5,7 @@ from specks.images.formats import ImageLike, open_image
 from specks.images.intensity import Intensity, choose_intensity
 from specks.images.formats import is_image
 from specks.images.overlays import find_overlays
+from specks.images.positions import Position
 from specks.images.reader import ImageReader
 from specks.images.series import group_series
 from specks.images.source import Region, Source
@@ -16,6 +17,7 @@ __all__ = [
     "ImageLike",
     "ImageReader",
     "Intensity",
+    "Position",
     "Region",
     "Source",
     "View",

@@ -1,5 +1,6 @@
 """DICOM: single and multi-frame, grey and colour, compressed or not."""
 
+import hashlib
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +11,10 @@ import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-from specks.images.dicom_metadata import affine, is_stack, numbers, per_frame, spacing, voi_curve
+from specks.images.dicom_metadata import acquisition, affine, numbers, per_frame, positions, spacing, voi_curve
 from specks.images.dicom_pixels import stored_frame
-from specks.images.limits import Unreadable, check_pixels
+from specks.images.limits import MAX_FRAMES, Unreadable, check_count, check_pixels
+from specks.images.positions import Position
 from specks.images.source import Curve, Source
 
 # pydicom warns of every untidy header, and quotes values that may name a patient.
@@ -31,6 +33,12 @@ class Dicom(Source):
         self.width, self.height = int(header.Columns), int(header.Rows)
         check_pixels(self.width, self.height)
         self.frames = int(header.get("NumberOfFrames") or 1)
+        check_count(self.frames, MAX_FRAMES, "frames")
+        if header.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage:
+            raise Unreadable(
+                "it is part of a whole-slide DICOM, whose tiles and levels would each be counted as an image. "
+                "Export the slide as a pyramidal OME-TIFF."
+            )
         self._photometric = header.PhotometricInterpretation
         self.from_scanner = self._photometric.startswith("MONOCHROME")
         self.channels = 1 if self.from_scanner else 3
@@ -40,7 +48,12 @@ class Dicom(Source):
         self.series = str(header.get("SeriesInstanceUID") or "") or None
         self.patient = str(header.get("PatientID") or "") or None
         self.spacing = spacing(header)
-        self.is_volume = self.frames > 1 and is_stack(header, self.frames)
+        if reference := header.get("FrameOfReferenceUID") or self.series:
+            # Some anonymisers give every patient the same UID.
+            self.frame_of_reference = hashlib.sha256(f"{reference} {self.patient}".encode()).hexdigest()[:16]
+        self.acquisition = acquisition(header, 0)
+        self._positions = positions(header, self.frames) if self.frames > 1 else [Position(0)]
+        self.is_volume = any(position.z for position in self._positions)
 
     def _read_type(self) -> None:
         header = self._header
@@ -85,6 +98,12 @@ class Dicom(Source):
             return apply_modality_lut(pixels, dataset).astype(np.float32)
         slope, intercept = self._rescale(frame)
         return (pixels * slope + intercept).astype(np.float32)
+
+    def _spacing(self, frame: int) -> tuple[float, float] | None:
+        return spacing(self._header, frame)
+
+    def _position(self, frame: int) -> Position:
+        return self._positions[frame]
 
     def _affine(self, frame: int) -> np.ndarray | None:
         return affine(self._header, frame)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from pydicom.multival import MultiValue
 
+from specks.images.positions import Position, locate, rank_slices
 from specks.images.source import Curve
 
+_REPEATS = ("TemporalPositionIndex", "TemporalPositionIdentifier", "TriggerTime", "AcquisitionNumber", "EchoNumbers")
 _CENTIMETRES = 3
 """An ultrasound region's code for its unit."""
 
@@ -63,13 +65,28 @@ def affine(header: Any, frame: int) -> np.ndarray | None:
     return np.stack([across, down, position - (across + down) / 2], 1)
 
 
-def is_stack(header: Any, frames: int) -> bool:
-    """Return whether the frames of one file lie at different places."""
-    planes = (per_frame(header, frame, "PlanePositionSequence") for frame in range(min(frames, 256)))
-    places = {tuple(numbers(plane, "ImagePositionPatient")) for plane in planes if plane is not header}
-    if places:
-        return len(places) > 1
-    return header.get("Modality") in ("CT", "MR", "PT") and not {"FrameTime", "FrameTimeVector"} & set(header.dir())
+def acquisition(header: Any, frame: int) -> tuple[float, ...]:
+    """Return the numbers that tell the repeats of a slice apart, the most telling first."""
+    content = per_frame(header, frame, "FrameContentSequence")
+    return tuple((numbers(content, keyword) or [0])[0] for keyword in _REPEATS)
+
+
+def positions(header: Any, frames: int) -> list[Position]:
+    """Return the position of each frame of a file. Each direction of slicing is a scene."""
+    matrices = [matrix for frame in range(frames) if (matrix := affine(header, frame)) is not None]
+    if len(matrices) < frames:
+        if "FrameTime" in header or "FrameTimeVector" in header:
+            return [Position(0, time=frame) for frame in range(frames)]
+        is_stack = header.get("Modality") in ("CT", "MR", "PT")
+        return [Position(0, z=frame) if is_stack else Position(frame) for frame in range(frames)]
+    planes = [locate(matrix) for matrix in matrices]
+    scenes: dict[tuple[float, ...], int] = {}
+    return rank_slices(
+        [
+            (scenes.setdefault(normal, len(scenes)), depth, acquisition(header, frame))
+            for frame, (normal, depth) in enumerate(planes)
+        ]
+    )
 
 
 def voi_curve(header: Any, frame: int) -> Curve | None:

@@ -11,6 +11,7 @@ from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST
 from specks.images.formats import is_image
 from specks.images.limits import MAX_NESTING
+from specks.images.positions import Position
 
 LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 _RESULT_FILES = ("model.json", "report.html")
@@ -26,7 +27,9 @@ class ImageFile:
     series: str | None = None
     """The DICOM series that it belongs to, by the name of the first slice. Set by `group_series`."""
     number: int | None = None
-    """Its index in that series."""
+    """Its index in that series, in order of depth and then of time."""
+    position: Position | None = None
+    """Its depth and time in that series."""
 
 
 def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
@@ -90,7 +93,9 @@ def _walk(root: Path) -> Iterator[str]:
             if entry.name.startswith(".") or entry.name in LITTER_FOLDERS:
                 continue
             linked = entry.is_symlink()
-            if os.path.isdir(entry) if linked else entry.is_dir():  # noqa: PTH112 (a link may point at itself)
+            if entry.name.lower().endswith(".zarr"):  # One image, in a folder of chunks.
+                yield prefix + entry.name
+            elif os.path.isdir(entry) if linked else entry.is_dir():  # noqa: PTH112 (a link may point at itself)
                 (waiting.append if linked else waiting.appendleft)((folder / entry.name, f"{prefix}{entry.name}/"))
             elif (linked or entry.is_file()) and is_image(entry.path):
                 yield prefix + entry.name

@@ -4,48 +4,49 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from specks.core.errors import SpecksError
 from specks.images.files import ImageFile
-from specks.images.formats import is_dicom, open_image
+from specks.images.formats import open_image
+from specks.images.formats import is_dicom
+from specks.images.positions import locate, rank_slices
 
 
 def group_series(files: Sequence[ImageFile]) -> list[ImageFile]:
-    """Return the files with the slices of each DICOM series together, and with `series` and `number` set.
+    """Return the files with the slices of each DICOM series together, and with `series`, `number` and `position`.
 
     Slices are numbered from 0 along the series' axis, as from feet to head, and the series takes the place of its first
     file. A DICOM file that cannot be opened gets the `series` of its folder but no `number`, since that scan is likely
     to lack a slice. Other files are returned as they are.
     """
-    stacks: dict[Hashable, list[tuple[float, int]]] = defaultdict(list)
+    stacks: dict[Hashable, list[tuple[float, tuple[float, ...], int]]] = defaultdict(list)
     broken = []
     for index, file in enumerate(files):
         try:
             if is_dicom(file.path) and (located := _locate(file)):
-                stacks[located[0]].append((located[1], index))
+                stacks[located[0]].append((*located[1:], index))
         except SpecksError:
             broken.append(index)
     grouped, ranks, by_folder = list(files), [(index, 0) for index in range(len(files))], defaultdict(list)
     for slices in stacks.values():
-        if len({position for position, _ in slices}) > 1:
-            first = files[min(slices)[1]]
+        if len({(depth, time) for depth, time, _ in slices}) > 1:
+            start = slices[0][2]
+            slices.sort()
+            first = files[slices[0][2]]
             by_folder[first.path.parent].append(first.name)
-            for number, (_, index) in enumerate(sorted(slices)):
-                grouped[index] = replace(files[index], series=first.name, number=number)
-                ranks[index] = slices[0][1], number
+            positions = rank_slices([(0, depth, time) for depth, time, _ in slices])
+            for number, (_, _, index) in enumerate(slices):
+                grouped[index] = replace(files[index], series=first.name, number=number, position=positions[number])
+                ranks[index] = start, number
     for index in broken:
         grouped[index] = replace(files[index], series=min(by_folder[files[index].path.parent], default=None))
     return [grouped[index] for index in sorted(range(len(files)), key=ranks.__getitem__)]
 
 
-def _locate(file: ImageFile) -> tuple[Hashable, float] | None:
-    """Return a key that a slice shares with its series (but not a scout view or a copy), and its position in mm."""
+def _locate(file: ImageFile) -> tuple[Hashable, float, tuple[float, ...]] | None:
+    """Return a key that a slice shares with its series (not with a scout view or a copy), its depth and its time."""
     with open_image(file.path) as source:
         affine = source.affine()
     if affine is None or source.series is None or source.frames > 1:
         return None
-    normal = np.cross(affine[:, 0], affine[:, 1])
-    normal /= np.linalg.norm(normal)
-    key = source.series, file.path.parent, source.width, source.height, tuple(normal.round(2))
-    return key, round(float(normal @ affine[:, 2]), 3)
+    normal, depth = locate(affine)
+    return (source.series, file.path.parent, source.width, source.height, normal), depth, source.acquisition

@@ -11,6 +11,7 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.images.limits import MAX_CHANNELS, MAX_FRAMES, Unreadable, check_count
+from specks.images.positions import Position
 
 Region = tuple[int, int, int, int]
 """(x_min, y_min, x_max, y_max), with exclusive maxima."""
@@ -19,6 +20,10 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 _SQUARE_TOLERANCE = 0.02
 _SAMPLED_FRAMES = 7
+_PLAUSIBLE_PIXELS = (2e-5, 2e4)
+"""In micrometres: from electron microscopy to nuclear medicine."""
+_PRINT_PIXELS = tuple(25400 / dpi for dpi in (72, 96, 120, 144, 150, 180, 240, 300, 350, 600))
+"""What a converter makes of the dots per inch that cameras and screens write, in micrometres."""
 
 
 @contextmanager
@@ -59,12 +64,16 @@ class Source:
     bits: int | None = None
     """How many bits of a 16-bit value are used, where the file says that it is fewer than all."""
     spacing: tuple[float, float] | None = None
-    """A pixel's width and height in micrometres."""
+    """A pixel's width and height in micrometres, as the file states them for its first frame."""
     modality: str | None = None
     orientation: int = 1
     series: str | None = None
     patient: str | None = None
     """For grouping alone: never write it out."""
+    frame_of_reference: str | None = None
+    """A digest that is shared by the files whose patient coordinates can be compared. It names nobody."""
+    acquisition: tuple[float, ...] = ()
+    """Sorts the repeats of one slice of a DICOM series."""
     is_volume: bool = False
     """Whether the frames are slices in space, rather than moments or pages."""
     inverted: bool = False
@@ -96,11 +105,26 @@ class Source:
 
     @property
     def pixel_size(self) -> float | None:
-        """Micrometres per pixel. Oblong pixels have none, since one number would give wrong lengths."""
-        if self.spacing is None or not all(0 < side < math.inf for side in self.spacing):
+        """Micrometres per pixel in the first frame, where known."""
+        return self.pixel_size_of(0)
+
+    def pixel_size_of(self, frame: int) -> float | None:
+        """Return a frame's micrometres per pixel, or None where it is unstated or absurd.
+
+        Oblong pixels have none either, since one number would give wrong lengths.
+        """
+        with naming(self.path):
+            across, down = self._spacing(self._in_file(frame)) or (0, 0)
+        size = (across + down) / 2
+        if not self.from_scanner and any(math.isclose(size, other, rel_tol=1e-3) for other in _PRINT_PIXELS):
             return None
-        across, down = self.spacing
-        return (across + down) / 2 if math.isclose(across, down, rel_tol=_SQUARE_TOLERANCE) else None
+        is_plausible = _PLAUSIBLE_PIXELS[0] <= size <= _PLAUSIBLE_PIXELS[1]
+        return size if is_plausible and math.isclose(across, down, rel_tol=_SQUARE_TOLERANCE) else None
+
+    def position(self, frame: int = 0) -> Position:
+        """Return a frame's scene, depth and time. Where the file does not say, each frame is a scene of its own."""
+        with naming(self.path):
+            return self._position(self._in_file(frame))
 
     def select(self, channel: int | None, plane: int | None) -> None:
         """Narrow the file to one channel or one plane, each counted from 0."""
@@ -195,6 +219,12 @@ class Source:
     def _decode(self, frame: int, level: int) -> np.ndarray:
         """Return one whole upright frame, with all its channels."""
         raise NotImplementedError
+
+    def _spacing(self, frame: int) -> tuple[float, float] | None:
+        return self.spacing
+
+    def _position(self, frame: int) -> Position:
+        return Position(frame)
 
     def _affine(self, frame: int) -> np.ndarray | None:
         return None

@@ -1,9 +1,9 @@
-"""TIFF in its kinds: plain, multi-page, OME, ImageJ, and pyramids such as SVS."""
+"""TIFF in its kinds: plain, multi-page, OME, ImageJ, LSM and STK, and the slides SVS, NDPI, SCN and QPTIFF."""
 
 import logging
 import math
 import struct
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,15 +23,16 @@ from specks.images.limits import (
     check_pixels,
 )
 from specks.images.orientation import STEPS, upright, viewer_size
-from specks.images.source import Region, Source
-from specks.images.tiff_metadata import describe
-from specks.images.tiles import decode_tile, read_region, sampled_mosaic
+from specks.images.source import Region
+from specks.images.stacks import Hyperstack, StackedSource
+from specks.images.tiff_metadata import describe, is_scn_overview
+from specks.images.tiles import decode_tile, read_region
 
 _WHOLE_STRIPS = 2**26
 """Pixels up to which a page in strips is decoded in one piece."""
 _CACHE_BYTES = 64 * 2**20
-_OVERVIEW_PIXELS = 2**24
-_OVERVIEW_SIDE = 1024
+_CHROMA_STEP = 46
+"""Where a JPEG 2000 stream gives the horizontal subsampling of its second component."""
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
 
@@ -39,42 +40,29 @@ _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-class Tiff(Source):
+class Tiff(StackedSource):
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
-        self._overviews: dict[int, np.ndarray] = {}
         # Each file of a multi-file OME set stands for its own planes, or each would count the whole set.
         self._tiff: Any = tifffile.TiffFile(file, _multifile=False)
         self._tiff.pages.cache = True  # Decoded tiles are kept by page object.
         self._check_pages()
-        self._stacks = [stack for stack in self._tiff.series if not self._is_extra(stack)]
-        self.frames = sum(map(_frame_count, self._stacks))
-
-    def select(self, channel: int | None, plane: int | None) -> None:
-        check_count(self.frames, MAX_FRAMES, "frames")
-        if plane is None and len({_layout(stack) for stack in self._stacks}) > 1:
-            raise Unreadable(
-                f"its {self.frames} pages differ in size or type. Choose one as the plane, or save each as a file."
-            )
-        self._read_header(self._locate(plane if plane and 0 < plane < self.frames else 0)[0])
-        super().select(channel, plane)
+        self._series = [series for series in self._tiff.series if not self._is_extra(series)]
+        self._stacks = [
+            Hyperstack(_frame_axes(series), _layout(series), describe(self._tiff, series)[0]) for series in self._series
+        ]
 
     def close(self) -> None:
         super().close()
         self._tiff.close()
 
-    def overview(self, frame: int = 0) -> np.ndarray:
-        if not self.tiled:
-            return self.read(frame)
-        if frame not in self._overviews:
-            sizes = [self.level_size(level) for level in range(len(self.shrinks))]
-            level = max((level for level, size in enumerate(sizes) if max(size) >= _OVERVIEW_SIDE), default=0)
-            if math.prod(sizes[level]) <= _OVERVIEW_PIXELS:
-                pixels = self.read(frame, level=level)
-            else:
-                pixels = sampled_mosaic(lambda region: self.read(frame, region, level), *sizes[level])
-            self._overviews = {frame: pixels}
-        return self._overviews[frame]
+    @cached_property
+    def _is_subsampled(self) -> bool:
+        """Whether JPEG 2000 tiles hold their chroma at a lower resolution. The decoder itself turns those into RGB."""
+        page = self._series[0].keyframe
+        self._file.seek(next(start for start, size in zip(page.dataoffsets, page.databytecounts, strict=True) if size))
+        head = self._file.read(256)
+        return head[head.index(b"\xff\x4f\xff\x51") + _CHROMA_STEP] > 1
 
     def _check_pages(self) -> None:
         """Refuse a broken chain of pages, which tifffile takes for a shorter one."""
@@ -89,10 +77,14 @@ class Tiff(Source):
 
     def _is_extra(self, stack: Any) -> bool:
         """Return whether a series is a thumbnail, or a slide's label or photograph."""
+        if stack.kind == "scn":
+            return is_scn_overview(self._tiff, stack)
         first = self._tiff.series[0]
         if stack is first:
             return False
-        is_slide = self._tiff.is_svs or first.is_pyramidal
+        if stack.kind in ("lsm", "qpi"):
+            return True
+        is_slide = self._tiff.is_svs or self._tiff.is_ndpi or first.is_pyramidal
         is_tiny = math.prod(stack.keyframe.shaped[2:4]) * 16 <= math.prod(first.keyframe.shaped[2:4])
         return (
             stack.keyframe.is_reduced
@@ -100,7 +92,8 @@ class Tiff(Source):
             or (is_slide and _layout(stack) != _layout(first))
         )
 
-    def _read_header(self, stack: Any) -> None:
+    def _read_header(self, number: int) -> None:
+        stack = self._series[number]
         page = stack.keyframe
         if page.photometric not in (*_COLOUR, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
             raise Unreadable("its colours are in a space that specks does not read. Export it as RGB or grey.")
@@ -125,6 +118,8 @@ class Tiff(Source):
         is_palette = page.photometric == PHOTOMETRIC.PALETTE
         self._is_indexed = is_palette and _channel_pages(stack) == 1 and page.bitspersample <= 8
         is_colour = self._is_indexed if is_palette else page.photometric in _COLOUR
+        if stack.kind == "lsm":  # It calls any two or more channels RGB.
+            self._is_indexed = is_colour = self._has_alpha = False
         samples = 3 if is_colour else page.samplesperpixel - self._has_alpha
         self.channels = samples * _channel_pages(stack)
         check_count(page.samplesperpixel * _channel_pages(stack), MAX_CHANNELS, "channels")
@@ -136,16 +131,7 @@ class Tiff(Source):
         narrow = self._is_indexed or page.dtype.kind == "b"
         self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
         self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-        self.is_volume = "Z" in stack.axes
-        self.spacing, bits = describe(self._tiff, stack)
-        self.bits = bits if self.dtype == np.uint16 and bits in range(8, 16) else None
-
-    def _locate(self, frame: int) -> tuple[Any, int]:
-        for stack in self._stacks:
-            if frame < (count := _frame_count(stack)):
-                break
-            frame -= count
-        return stack, frame
+        self._set_bits(describe(self._tiff, stack)[1])
 
     def _page_numbers(self, stack: Any, frame: int) -> list[int]:
         """Return the index in the stack of each channel of a frame."""
@@ -156,7 +142,8 @@ class Tiff(Source):
         return numbers.reshape(_frame_count(stack), -1)[frame].tolist()
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
-        stack, frame = self._locate(frame)
+        number, frame = self._locate(frame)
+        stack = self._series[number]
         planes = [self._whole(stack, number) for number in self._page_numbers(stack, frame)]
         return upright(_joined(planes), self.orientation)
 
@@ -164,8 +151,8 @@ class Tiff(Source):
         if not self.tiled:
             return super()._read(frame, region, level)
         check_pixels(region[2] - region[0], region[3] - region[1])
-        stack, frame = self._locate(frame)
-        stack = stack.levels[level]
+        number, frame = self._locate(frame)
+        stack = self._series[number].levels[level]
         pages = [_present(stack[number]) for number in self._page_numbers(stack, frame)]
         planes = [self._coloured(read_region(page, region, self._tile), page) for page in pages]
         return self._select_channel(_joined(planes))
@@ -173,7 +160,7 @@ class Tiff(Source):
     def _whole(self, stack: Any, number: int) -> np.ndarray:
         """Decode one page as (H, W, samples)."""
         page = own = stack.keyframe
-        if stack.is_truncated:  # ImageJ describes only the first page of a large stack.
+        if stack.is_truncated:  # STK, and ImageJ for a large stack, describe only the first page.
             self._tiff.filehandle.seek(stack.dataoffset + number * page.nbytes)
             pixels = self._tiff.filehandle.read_array(self._tiff.byteorder + page.dtype.char, page.size)
         else:
@@ -195,12 +182,13 @@ class Tiff(Source):
             return pixels.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return from_cmyk(pixels)
-        as_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG
-        if as_ycbcr or page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        is_aperio = page.compression == COMPRESSION.APERIO_JP2000_YCBC
+        as_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG and not is_aperio
+        if as_ycbcr or (is_aperio and not self._is_subsampled):
             return cv2.cvtColor(np.ascontiguousarray(pixels[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
         if self._has_alpha:
             return on_white(pixels, premultiplied=page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA)
-        return pixels[..., :3] if page.photometric == PHOTOMETRIC.RGB else pixels
+        return pixels[..., :3] if page.photometric == PHOTOMETRIC.RGB and not self._tiff.is_lsm else pixels
 
 
 def _outer(stack: Any) -> tuple[str, tuple[int, ...]]:
@@ -213,6 +201,10 @@ def _outer(stack: Any) -> tuple[str, tuple[int, ...]]:
 def _channel_pages(stack: Any) -> int:
     axes, shape = _outer(stack)
     return shape[axes.index("C")] if "C" in axes else 1
+
+
+def _frame_axes(stack: Any) -> list[tuple[str, int]]:
+    return [(name, length) for name, length in zip(*_outer(stack), strict=True) if name != "C"]
 
 
 def _frame_count(stack: Any) -> int:

@@ -9,9 +9,6 @@ from tifffile import PHOTOMETRIC
 
 from specks.images.source import Region
 
-_MOSAIC_PATCHES = 16
-_PATCH_SIDE = 64
-
 
 def read_region(page: Any, region: Region, tile: Callable[[Any, int], np.ndarray]) -> np.ndarray:
     """Return (H, W, samples) of a region that lies inside the page. `tile` is `decode_tile`, with a cache."""
@@ -31,9 +28,8 @@ def read_region(page: Any, region: Region, tile: Callable[[Any, int], np.ndarray
             continue
         x, y = column * wide, row * tall
         left, top, right, bottom = max(x0, x), max(y0, y), min(x1, x + wide), min(y1, y + tall)
-        pixels[top - y0 : bottom - y0, left - x0 : right - x0, plane * samples : (plane + 1) * samples] = tile(
-            page, index
-        )[top - y : bottom - y, left - x : right - x]
+        part = tile(page, index)[top - y : bottom - y, left - x : right - x]
+        pixels[top - y0 : bottom - y0, left - x0 : right - x0, plane * samples : (plane + 1) * samples] = part
     return pixels
 
 
@@ -44,15 +40,4 @@ def decode_tile(page: Any, index: int) -> np.ndarray:
         raise ValueError("its tiles run past its end")
     file.seek(start)
     data = file.read(length)  # Before `decode`, whose first use moves the file's position.
-    return page.keyframe.decode(data, index, jpegtables=page.jpegtables)[0][0]
-
-
-def sampled_mosaic(read: Callable[[Region], np.ndarray], width: int, height: int) -> np.ndarray:
-    """Return patches from an even grid, side by side, as the overview of a slide that has no small level."""
-
-    def starts(length: int) -> list[int]:
-        return [max(0, int((index + 0.5) * length / _MOSAIC_PATCHES) - _PATCH_SIDE) for index in range(_MOSAIC_PATCHES)]
-
-    return np.vstack(
-        [np.hstack([read((x, y, x + _PATCH_SIDE, y + _PATCH_SIDE)) for x in starts(width)]) for y in starts(height)]
-    )
+    return page.keyframe.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader)[0][0]

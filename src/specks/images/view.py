@@ -33,7 +33,7 @@ class View:
     ) -> None:
         self.source, self.intensity, self.frame = source, intensity, frame
         self.size = source.width, source.height
-        self.pixel_size = pixel_size or source.pixel_size
+        self.pixel_size = pixel_size or source.pixel_size_of(frame)
         """Micrometres per pixel, where known."""
         self._tone = Tone(source, intensity, frame, span)
         self._toned: dict[int, np.ndarray] = {}

@@ -6,6 +6,7 @@ import numpy as np
 
 from specks.images.limits import MAX_BYTES, Unreadable, check_count, check_pixels
 from specks.images.orientation import STEPS, upright, viewer_matrix, viewer_size
+from specks.images.positions import Position
 from specks.images.source import Source
 
 _SCREEN_AXES = (((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0, 1, 0)))
@@ -46,6 +47,9 @@ class Volume(Source):
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         return upright(self._slice(frame), self._turn)
+
+    def _position(self, frame: int) -> Position:
+        return Position(0, frame % self._slices, frame // self._slices)
 
     def _affine(self, frame: int) -> np.ndarray | None:
         if self._to_patient is None:

@@ -1,0 +1,119 @@
+"""The base class of files that hold several stacks, each with its own axes and pixel size."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from specks.images.limits import MAX_FRAMES, Unreadable, check_count
+from specks.images.positions import Position
+from specks.images.source import Region, Source
+
+_OVERVIEW_PIXELS = 2**24
+_OVERVIEW_SIDE = 1024
+_MOSAIC_PATCHES = 16
+_PATCH_SIDE = 64
+_SCENE_AXES = set("IMPQRU")
+"""Plain pages, mosaic tiles, stage positions and unknown axes. Along any other but Z, frames repeat one view."""
+
+
+@dataclass(frozen=True)
+class Hyperstack:
+    """Frames of one size and type along named axes: what microscopes call a series."""
+
+    axes: Sequence[tuple[str, int]]
+    """The name and length of each axis along which frames run, slowest first. Channels are not among them."""
+    layout: Hashable
+    """Equal for stacks whose frames have one size, type and number of channels."""
+    spacing: tuple[float, float] | None
+
+    @property
+    def frames(self) -> int:
+        return math.prod(length for _, length in self.axes)
+
+    def indices(self, frame: int) -> list[int]:
+        """Return a frame's index along each axis."""
+        return [int(index) for index in np.unravel_index(frame, [length for _, length in self.axes])]
+
+
+class StackedSource(Source):
+    """Frames run through each stack in turn. A reader sets `_stacks`, and supplies `_read_header`."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__(path, file)
+        self._stacks: Sequence[Hyperstack] = ()
+        self._overviews: dict[int, np.ndarray] = {}
+
+    def select(self, channel: int | None, plane: int | None) -> None:
+        self.frames = sum(stack.frames for stack in self._stacks)
+        check_count(self.frames, MAX_FRAMES, "frames")
+        if not self.frames:
+            raise Unreadable("it holds no image. Export it again, or move it out of the input.")
+        if plane is None and len({stack.layout for stack in self._stacks}) > 1:
+            raise Unreadable(
+                f"its {self.frames} pages differ in size or type. Choose one as the plane, or save each as a file."
+            )
+        number = self._locate(plane if plane and 0 < plane < self.frames else 0)[0]
+        self.spacing = self._stacks[number].spacing
+        used = self._stacks if plane is None else [self._stacks[number]]
+        self.is_volume = any(name == "Z" and length > 1 for stack in used for name, length in stack.axes)
+        self._read_header(number)
+        super().select(channel, plane)
+
+    def overview(self, frame: int = 0) -> np.ndarray:
+        if not self.tiled:
+            return self.read(frame)
+        if frame not in self._overviews:
+            sizes = [self.level_size(level) for level in range(len(self.shrinks))]
+            level = max((level for level, size in enumerate(sizes) if max(size) >= _OVERVIEW_SIDE), default=0)
+            if math.prod(sizes[level]) <= _OVERVIEW_PIXELS:
+                pixels = self.read(frame, level=level)
+            else:
+                pixels = _sampled_mosaic(lambda region: self.read(frame, region, level), *sizes[level])
+            self._overviews = {frame: pixels}
+        return self._overviews[frame]
+
+    def _read_header(self, number: int) -> None:
+        """Set the size, type and channels from one stack."""
+        raise NotImplementedError
+
+    def _set_bits(self, stated: int | None) -> None:
+        self.bits = stated if self.dtype == np.uint16 and stated in range(8, 16) else None
+
+    def _locate(self, frame: int) -> tuple[int, int]:
+        """Return the number of a frame's stack, and the frame's index in it."""
+        number = 0
+        while frame >= self._stacks[number].frames:
+            frame -= self._stacks[number].frames
+            number += 1
+        return number, frame
+
+    def _spacing(self, frame: int) -> tuple[float, float] | None:
+        return self._stacks[self._locate(frame)[0]].spacing
+
+    def _position(self, frame: int) -> Position:
+        number, own = self._locate(frame)
+        stack = self._stacks[number]
+        scene = z = time = 0
+        for (name, length), index in zip(stack.axes, stack.indices(own), strict=True):
+            if name == "Z":
+                z = index
+            elif name in _SCENE_AXES:
+                scene = scene * length + index
+            else:
+                time = time * length + index
+        return Position(frame - own + scene, z, time)
+
+
+def _sampled_mosaic(read: Callable[[Region], np.ndarray], width: int, height: int) -> np.ndarray:
+    """Return patches from an even grid, side by side, as the overview of a slide that has no small level."""
+
+    def starts(length: int) -> list[int]:
+        return [max(0, int((index + 0.5) * length / _MOSAIC_PATCHES) - _PATCH_SIDE) for index in range(_MOSAIC_PATCHES)]
+
+    return np.vstack(
+        [np.hstack([read((x, y, x + _PATCH_SIDE, y + _PATCH_SIDE)) for x in starts(width)]) for y in starts(height)]
+    )

@@ -117,3 +117,55 @@ def test_lossless_jpeg_is_exact_and_fails_cleanly(write_dicom, field, grey, pict
     dataset.save_as(path)
     with open_image(path) as source, pytest.raises(SpecksError, match=r"x\.dcm.*damaged"):
         source.read()
+
+
+def test_a_dynamic_series_gives_each_file_its_depth_and_time(tmp_path, write_dicom, grey):
+    for index, (z, time) in enumerate([(4, 2), (0, 2), (4, 1), (0, 1)]):
+        write_dicom(f"{index}.dcm", grey, ImagePositionPatient=[0, 0, z], TemporalPositionIdentifier=time, **AXIAL)
+    found = [(file.name, file.number, file.position) for file in group_series(find_images([tmp_path]))]
+    assert found == [("3.dcm", 0, (0, 0, 0)), ("1.dcm", 1, (0, 0, 1)), ("2.dcm", 2, (0, 1, 0)), ("0.dcm", 3, (0, 1, 1))]
+
+
+def test_slices_with_a_scanners_own_suffix_are_one_series(tmp_path, write_dicom, grey):
+    for z in (0, 4):
+        write_dicom(f"{z}.img", grey, ImagePositionPatient=[0, 0, z], **AXIAL)
+    assert [(file.series, file.number) for file in group_series(find_images([tmp_path]))] == [
+        ("0.img", 0),
+        ("0.img", 1),
+    ]
+
+
+def test_enhanced_frames_are_placed_by_their_coordinates(write_dicom, grey):
+    def item(**tags):
+        (dataset := pydicom.Dataset()).update(tags)
+        return dataset
+
+    stored = [(8, 2), (0, 1), (8, 1), (4, 1), (0, 2), (4, 2)]
+    groups = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=[0, 0, z])],
+            FrameContentSequence=[item(TemporalPositionIndex=time)],
+        )
+        for z, time in stored
+    ]
+    with open_image(
+        write_dicom("x.dcm", np.stack([grey] * 6), PerFrameFunctionalGroupsSequence=groups, **AXIAL)
+    ) as scan:
+        assert scan.is_volume
+        assert [scan.position(frame) for frame in range(6)] == [(0, z // 4, time - 1) for z, time in stored]
+        assert [scan.affine(frame)[2, 2] for frame in range(6)] == [z for z, _ in stored]
+
+
+def test_series_of_one_patient_share_a_frame_of_reference(write_dicom, grey):
+    def reference(series, patient):
+        tags = {"FrameOfReferenceUID": "1.9", "SeriesInstanceUID": series, "PatientID": patient}
+        with open_image(write_dicom("x.dcm", grey, **tags)) as source:
+            return source.frame_of_reference
+
+    assert reference("1.1", "a") == reference("1.2", "a") != reference("1.1", "b")
+
+
+def test_a_whole_slide_dicom_is_refused(write_dicom, field):
+    tags = {"SOPClassUID": pydicom.uid.VLWholeSlideMicroscopyImageStorage}
+    with pytest.raises(SpecksError, match=r"whole-slide.*OME-TIFF"):
+        open_image(write_dicom("x.dcm", np.stack([field] * 4), "RGB", **tags))

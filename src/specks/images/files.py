@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST
-from specks.images.formats import is_image
+from specks.images.kinds import is_image
 from specks.images.limits import MAX_NESTING
 from specks.images.positions import Position
 

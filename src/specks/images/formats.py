@@ -1,4 +1,4 @@
-"""Recognise image files, and choose the reader of each from its content."""
+"""Open an image with the reader that its content calls for."""
 
 import os
 import re
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 ImageLike: TypeAlias = "Path | str | np.ndarray | Image"
 
 _HEAD = 352
-_DICOM = (
+DICOM_SIGNATURE = (
     rb".{128}DICM|\x02\x00[\x00-\x02]\x00(?:UL|OB|UI)|\x08\x00[\x00-\x18]\x00(?:UL|CS|UI|DA|[\x00-\x40]\x00\x00\x00)"
 )
 _READERS = (
     # First, because a DICOM's preamble may hold another format's signature.
-    (_DICOM, "dicom.Dicom", ("pydicom",)),
+    (DICOM_SIGNATURE, "dicom.Dicom", ("medical", "pydicom")),
     (rb"\xff\xd8\xff", "raster.Jpeg", ()),
     (rb"\x89PNG", "raster.Png", ()),
     (rb"II[*+]\x00|MM\x00[*+]", "tiff.Tiff", ()),
@@ -32,48 +32,29 @@ _READERS = (
     (rb"GIF8", "raster.Gif", ()),
     (rb"RIFF....WEBP", "raster.WebP", ()),
     (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", "raster.Jpeg2000", ()),
-    (rb"\x1f\x8b|.{344}n\+1|....n\+2", "nifti.Nifti", ("nibabel",)),
-    (rb"NRRD", "itk.Nrrd", ("SimpleITK",)),
-    (rb"(?:.*\n)?\s*(?:ObjectType|NDims)\s*=", "itk.MetaImage", ("SimpleITK",)),
+    (rb"\x1f\x8b|.{344}n\+1|....n\+2", "nifti.Nifti", ("medical", "nibabel")),
+    (rb"NRRD", "itk.Nrrd", ("medical", "SimpleITK")),
+    (rb"(?:.*\n)?\s*(?:ObjectType|NDims)\s*=", "itk.MetaImage", ("medical", "SimpleITK")),
 )
-"""A file's first bytes, its reader, and what that needs of the `medical` extra."""
+"""A file's first bytes, its reader, and any extra and module that the reader needs."""
 
-JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".svs")
-_SUFFIXES = (
-    *JPEG_SUFFIXES,
-    *DICOM_SUFFIXES,
-    *(".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm", ".pbm", ".pnm", ".pfm"),
-    *TIFF_SUFFIXES,
-    *(".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr"),
-)
-_FOREIGN_SUFFIXES = (".heic", ".heif", ".avif", ".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".mrxs", ".ndpi")
-"""Images that specks cannot read. They fail by name, so that a count never lacks them unnoticed."""
-LITTER = ("dicomdir", "thumbs.db", "desktop.ini")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk")
+SLIDE_SUFFIXES = (*TIFF_SUFFIXES, ".czi")
+"""Of the files that may be read region by region."""
+_READ_IN_PARTS = ("tiff", "czi", "nd2", "lif")
+RASTER_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm")
+_EXPORT = "Export it as TIFF, OME-TIFF or PNG, or move it out of the input if it is not an image."
+_REMEDIES = {
+    (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".mpg", ".wmv", ".webm"): "Export the video's frames as images.",
+    (".mrxs", ".zarr"): _EXPORT,
+}
+"""Suffixes that are refused whatever the content."""
 
 
-def is_image(path: Path | str) -> bool:
-    """Return whether a file is meant as an image. It may still be broken."""
-    path = Path(path)
-    name = path.name.lower()
-    if name.startswith(".") or name in LITTER:
-        return False
-    return name.endswith(_SUFFIXES + _FOREIGN_SUFFIXES) or is_dicom(path)
-
-
-def is_dicom(path: Path) -> bool:
-    """Return whether a file is DICOM: by suffix, or by content if it has none or is named by a number or a UID."""
-    suffix = path.suffix.lower()
-    if suffix and not suffix[-1].isdigit():
-        return suffix in DICOM_SUFFIXES
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return re.match(_DICOM, file.read(_HEAD), re.DOTALL) is not None
-    except OSError:
-        return False
+def stated_suffix(path: Path) -> str:
+    """Return a file's suffix in lower case, or nothing where its name ends in a number or a UID."""
+    return path.suffix.lower() if re.fullmatch(r"\.\d*[a-zA-Z]\w{0,9}", path.suffix) else ""
 
 
 def open_image(image: ImageLike, channel: int | None = None, plane: int | None = None) -> Source:
@@ -93,11 +74,18 @@ def open_image(image: ImageLike, channel: int | None = None, plane: int | None =
 
 def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
     with naming(path), ExitStack() as undo:
-        if path.suffix.lower() in _FOREIGN_SUFFIXES:
-            raise Unreadable(f"specks does not read {path.suffix} files. Export it as TIFF, OME-TIFF or JPEG.")
+        suffix = stated_suffix(path)
+        for suffixes, remedy in _REMEDIES.items():
+            if suffix in suffixes:
+                raise Unreadable(f"specks does not read {suffix} files. {remedy}")
         file = undo.enter_context(path.open("rb"))
         module, name = _reader(file.read(_HEAD)).split(".")
-        if module != "tiff":
+        # Raw photographs and several scanners' formats are TIFFs that show a preview, or tiles yet to be stitched.
+        if module == "tiff" and suffix not in ("", *TIFF_SUFFIXES, *RASTER_SUFFIXES, *DICOM_SUFFIXES):
+            raise Unreadable(f"specks does not read {suffix} files. {_EXPORT}")
+        if suffix == ".nd2" and name == "Jpeg2000":
+            raise Unreadable(f"specks does not read the old ND2 format, which is based on JPEG 2000. {_EXPORT}")
+        if module not in _READ_IN_PARTS:
             check_count(os.fstat(file.fileno()).st_size, MAX_BYTES, "bytes")
         file.seek(0)
         source: Source = undo.enter_context(getattr(import_module(f"specks.images.{module}"), name)(path, file))
@@ -109,11 +97,12 @@ def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
 def _reader(head: bytes) -> str:
     if not head:
         raise Unreadable("the file is empty. Copy or export it again.")
-    for signature, reader, modules in _READERS:
+    for signature, reader, needs in _READERS:
         if re.match(signature, head, re.DOTALL):
             try:
-                require_extra("medical", "reading it", *modules)
+                if needs:
+                    require_extra(needs[0], "reading it", needs[1])
             except SpecksError as error:
                 raise Unreadable(str(error)) from error
             return reader
-    raise Unreadable("it is not an image in a format that specks reads. Export it as TIFF, PNG, JPEG or DICOM.")
+    raise Unreadable(f"it is not an image in a format that specks reads. {_EXPORT}")

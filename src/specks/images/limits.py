@@ -8,7 +8,7 @@ MAX_SLIDE_SIDE = 1_000_000
 MAX_FRAMES = 100_000
 MAX_CHANNELS = 128
 MAX_BYTES = 4 * 2**30
-"""Of any file but a TIFF, and of a decoded frame or volume."""
+"""Of a file that is read in one piece, and of a decoded frame or volume."""
 MAX_NESTING = 64
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from specks.core.errors import SpecksError
 from specks.images.files import ImageFile
 from specks.images.formats import open_image
-from specks.images.formats import is_dicom
+from specks.images.kinds import is_dicom
 from specks.images.positions import locate, rank_slices
 
 

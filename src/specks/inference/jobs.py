@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, ImageReader, group_series
-from specks.images.formats import TIFF_SUFFIXES
+from specks.images.formats import SLIDE_SUFFIXES
 from specks.inference import tiling
 from specks.inference.card import Card
 
@@ -30,7 +30,7 @@ def plan_jobs(files: Sequence[ImageFile], card: Card, reader: ImageReader, scale
 
 
 def _regions(file: ImageFile, card: Card, reader: ImageReader, scale: float) -> Sequence[tuple[int, int] | None]:
-    if file.path.suffix.lower() in TIFF_SUFFIXES:
+    if file.path.suffix.lower() in SLIDE_SUFFIXES:
         with suppress(SpecksError), reader.open(file.path) as source:  # the job will fail, with the reason
             size = source.width, source.height
             factor = card.factor(*size, reader.pixel_size or source.pixel_size, scale)

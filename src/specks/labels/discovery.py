@@ -11,7 +11,7 @@ from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST
 from specks.images import find_images, is_image
 from specks.images.files import LITTER_FOLDERS
-from specks.images.formats import LITTER
+from specks.images.kinds import LITTER
 from specks.labels.class_lists import YAML, read_class_list
 from specks.labels.folder import Folder
 from specks.labels.names import listed

@@ -21,7 +21,7 @@ from pydicom.valuerep import DA, TM
 from specks.assays.lesion import Lesion, lesions
 from specks.core.errors import SpecksError
 from specks.core.version import __version__
-from specks.images.formats import is_dicom
+from specks.images.kinds import is_dicom
 from specks.inference.fields import Field
 from specks.inference.findings import with_findings
 from specks.inference.results import RunRecord

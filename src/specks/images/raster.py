@@ -1,4 +1,4 @@
-"""Everyday pictures: JPEG, PNG, PGM, BMP, WebP, GIF and JPEG 2000."""
+"""Everyday pictures: JPEG, PNG, PGM, BMP, WebP, GIF, AVIF and JPEG 2000."""
 
 import math
 import warnings
@@ -145,6 +145,10 @@ class Gif(Raster):
 
 class WebP(Raster):
     plugin = "WebP"
+
+
+class Avif(Raster):
+    plugin = "Avif"
 
 
 class Jpeg2000(Raster):

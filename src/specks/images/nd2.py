@@ -1,0 +1,44 @@
+"""Nikon ND2, through the nd2 library."""
+
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import nd2
+import numpy as np
+
+from specks.images.limits import Unreadable, check_pixels
+from specks.images.stacks import Hyperstack, StackedSource
+
+
+class Nd2(StackedSource):
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        super().__init__(path, file)
+        self._nd2 = nd2.ND2File(cast(Any, file))
+        axes = [(name, length) for name, length in self._nd2.sizes.items() if name not in "CYXS"]
+        volume = (self._nd2.metadata.channels or [])[0].volume
+        across, down, _ = volume.axesCalibration
+        stack = Hyperstack(axes, None, (across, down) if volume.axesCalibrated[0] else None)
+        # The library would give black frames for those that were never taken.
+        if (taken := self._nd2.attributes.sequenceCount) < stack.frames:
+            raise Unreadable(
+                f"its acquisition stopped after {taken} of {stack.frames} frames. Export those as OME-TIFF."
+            )
+        self._stacks = [stack]
+
+    def close(self) -> None:
+        self._nd2.close()
+        super().close()
+
+    def _read_header(self, number: int) -> None:
+        header = self._nd2.attributes
+        self.width, self.height, self.channels = header.widthPx or 0, header.heightPx, header.componentCount
+        check_pixels(self.width, self.height)
+        self.dtype = self._nd2.dtype
+        self._set_bits(header.bitsPerComponentSignificant)
+
+    def _decode(self, frame: int, level: int) -> np.ndarray:
+        samples = self._nd2.components_per_channel
+        planes = self._nd2.read_frame(frame).reshape(-1, self.height, self.width, samples)
+        if samples == 3:
+            planes = planes[..., ::-1]  # Colour is stored as BGR.
+        return np.concatenate(planes, 2)  # A copy, as the frame is mapped from a file that will be closed.

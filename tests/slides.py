@@ -7,9 +7,11 @@ import numpy as np
 from PIL import Image
 
 from specks.assays.quantities import Quantities
+from specks.assays.results import Counting
 from specks.assays.specimens import Field, Specimen
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.metrics.errors import ModelErrors
 
 
 def grid(count, side=10):
@@ -25,6 +27,13 @@ def field(boxes=(), classes=None, scores=None, size=(1000, 1000), pixel_size=Non
 
 def specimen(*fields, name="ewe", **quantities):
     return Specimen(name, fields, Quantities(**quantities))
+
+
+def model(confusion=((98, 2), (2, 0)), classes=("oocyst",), images=20, variation=(0, 0), **facts):
+    """What a report knows of a model. `confusion` has the background last."""
+    each = {"recall_variation": [variation[0]] * len(classes), "false_variation": [variation[1]] * len(classes)}
+    errors = confusion and ModelErrors(images=images, confusion=confusion, **each)
+    return Counting(by_model=True, errors=errors, members={name: (at,) for at, name in enumerate(classes)}, **facts)
 
 
 def labelled(folder, counts, classes=("oocyst",)):

@@ -74,7 +74,9 @@ def test_an_image_with_no_count_makes_its_specimen_incomplete(fault, flock, tmp_
         (flock / "ewe1/b.txt").unlink()
     else:
         (flock / "ewe1/b.png").write_bytes(b"")
-    code, _, messages = run("report", flock, "--assay", "faecal", "--factor", 50, "--out", tmp_path / "out")
+    code, _, messages = run(
+        "report", flock, "--assay", "faecal", "--factor", 50, "--coverage", 1, "--out", tmp_path / "out"
+    )
     first, second = table(tmp_path / "out/specimens.csv")
     assert code == 1 and "ewe1/b.png" in messages
     assert (first["status"], first["count"], first["value"], second["status"]) == ("incomplete", "20", "", "ok")
@@ -108,6 +110,36 @@ def test_urine_with_merged_classes_and_bands(tmp_path):
     assert float(row["value"]) == pytest.approx(10 * 0.19635 / 0.25, rel=1e-4)
 
 
+def test_the_reduction_test_from_a_sheet(tmp_path, run):
+    counts = {"before": (40, 90, 60, 7), "after": (12, 20, 16)}
+    data = labelled(tmp_path / "data", {f"{t}/e{at}/a.png": n for t in counts for at, n in enumerate(counts[t])})
+    lines = [f"e{at},{time},north" for time in counts for at in range(len(counts[time]))]
+    (tmp_path / "sheet.csv").write_text("\n".join(["animal,timepoint,flock", *lines]))
+    options = ["--assay", "faecal", "--factor", 50, "--coverage", 1, "--sheet", tmp_path / "sheet.csv"]
+    code, output, _ = run("report", data, *options, "--lower-threshold", 90, "--out", tmp_path / "out")
+    (row,) = table(tmp_path / "out/reduction.csv")
+    assert ",".join(row).startswith("flock,class,reduction,low,high,verdict") and code == 0 and "74.7%" in output
+    assert (row["flock"], row["verdict"], row["status"], row["animals"]) == ("north", "resistant", "ok", "3")
+    assert float(row["low"]) < float(row["reduction"]) == pytest.approx(100 * (1 - 48 / 190))
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("under 99%", "over 90%", "both times: e3", "north, after"))
+
+
+def test_a_plain_count_with_dilutions_shares_and_bands(tmp_path):
+    data = labelled(tmp_path / "data", {"a.png": [95, 5], "b.png": [9, 1]}, ("clean", "infected"))
+    (tmp_path / "sheet.csv").write_text("specimen,image,dilution\nmilk,a.png,1:10\nmilk,b.png,100\n")
+    (tmp_path / "bands.csv").write_text("class,unit,up_to,band\ninfected,%,2,low\ninfected,%,,high\n")
+    tables = {"sheet": tmp_path / "sheet.csv", "bands": tmp_path / "bands.csv"}
+    (result,) = specks.report(
+        data, "count", tmp_path / "out", volume_ul=100, mass_g=10, suspension_ml=100, **tables
+    ).results
+    rows = {row.unit: row for row in result.rows if row.name == "infected"}
+    assert {unit: row.value for unit, row in rows.items()} == pytest.approx(
+        {"per gram": 60 / 0.011, "per mL": 6 / 0.011, "% of objects": 600 / 110}
+    )
+    assert (result.status, rows["% of objects"].band) == ("ok", "high")
+
+
 def test_class_folders_are_one_semen_specimen(tmp_path):
     for at, name in enumerate(["01_Normal"] + ["02_Tapered"] * 3 + ["Non-Sperm"]):
         save(tmp_path / "heads" / name / f"{at}.png", np.random.default_rng(at).integers(0, 255, (64, 64), np.uint8))
@@ -121,7 +153,7 @@ def test_class_folders_are_one_semen_specimen(tmp_path):
 
 def test_predictions_count_at_the_stored_thresholds_unless_told(predicted, tmp_path):
     report = specks.report(predicted.folder, "faecal", tmp_path / "stored", factor=50)
-    assert red(report) == [3, 0] and [r.rows[0].expected_false for r in report.results] == pytest.approx([0.5, 0.25])
+    assert red(report) == [3, 0] and [r.rows[0].expected_false for r in report.results] == pytest.approx([0.5, 0])
     page = report.page.read_text(encoding="utf-8")
     assert "model (squares" in page and "red 0.6, green 0.6: stored in the model" in page
     assert red(specks.report(predicted, "faecal", tmp_path / "low", factor=50, min_score=0.42)) == [5, 1]
@@ -204,7 +236,7 @@ def test_a_bare_folder_reviewed_in_part(flock, tmp_path):
     drawn = [Item("1", "egg", (20, 20, 35, 35), "accepted", "person")]
     for name in ("ewe1/a.png", "ewe2/a.png"):
         reviewed(flock / ".specks/review.sqlite", flock / name, name, (200, 200), drawn)
-    report = specks.report(flock, "faecal", tmp_path / "out", factor=50)
+    report = specks.report(flock, "faecal", tmp_path / "out", factor=50, coverage=1)
     assert [(r.status, r.rows[0].value) for r in report.results] == [("incomplete", None), ("ok", 50)]
     assert "reviewed 2 of 3 images" in report.page.read_text(encoding="utf-8")
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from slides import field, grid, specimen
+from slides import field, grid, model, specimen
 
 from specks import SpecksError
 from specks.assays import semen, urine
@@ -30,12 +30,23 @@ def test_the_worked_counts_per_gram():
 
 @pytest.mark.parametrize(
     ("chamber", "factor"),
-    [("McMaster", 50), ("McMaster, one grid", 100), ("modified mcmaster", 25), ("Mini-FLOTAC", 5)],
+    [("McMaster", 50), ("McMaster, one grid", 100), ("modified mcmaster", 25), ("Mini-FLOTAC", 5), ("Kato-Katz", 24)],
 )
 def test_each_chamber_has_its_factor_and_says_what_it_assumes(chamber, factor):
     result = faecal(field(3), chamber=chamber)
     assert result.rows[0].value == pytest.approx(3 * factor)
     assert result.flags == ("coverage-assumed",) and "no pixel size" in result.notes[0].text
+    assert (result.status, faecal(field(3), chamber=chamber, coverage=1).status) == ("doubtful", "ok")
+    assert faecal(field(3), chamber=chamber, coverage=2).rows[0].value == pytest.approx(1.5 * factor)
+
+
+def test_a_factor_is_ok_only_where_coverage_was_measured_or_stated():
+    assert faecal(field(12, pixel_size=1), factor=50).status == "doubtful"
+    assert faecal(field(12, pixel_size=10), chamber="mcmaster-one-grid").status == "ok"
+    half = faecal(field(12, pixel_size=10), chamber="mcmaster", coverage=0.5)
+    assert (half.status, half.rows[0].value) == ("ok", pytest.approx(1200))
+    with pytest.raises(SpecksError, match="cover 1 mm2"):
+        faecal(field(12, pixel_size=1), chamber="mcmaster", coverage=1)
 
 
 def test_a_chamber_holds_only_if_its_grid_is_covered():
@@ -69,6 +80,11 @@ def test_the_imaged_area_gives_the_chambers_own_answer():
             "makes 50",
             "depth",
         ),
+        ("faecal", None, {"chamber": "kato-katz", "faeces_g": 4}, "no dilution", "suspension_ml"),
+        ("faecal", None, {"factor": 50, "dilution": 10}, "dilution is for --assay count", "field_number"),
+        ("count", 1, {"depth_mm": 0.1}, "--dilution", "volume_ul"),
+        ("count", None, {"depth_mm": 0.1, "dilution": 1}, "pixel_size_um", "mass_g"),
+        ("count", None, {"volume_ul": 1, "dilution": 1, "faeces_g": 1}, "suspension_ml", "depth_mm"),
         ("urine", None, {"field_number": 20}, "pixel_size_um", "depth_mm"),
         ("urine", 1, {"depth_mm": 0.1}, "concentration", "depth_mm"),
         ("urine", 1, {}, "field_number", "pixel_size_um"),
@@ -80,7 +96,17 @@ def test_what_is_missing_is_asked_for_by_name(assay, pixel_size, quantities, ask
     assert not_asked not in str(error.value)
 
 
-@pytest.mark.parametrize("quantities", [{"factor": 0}, {"depth_mm": -1}, {"factor": math.nan}, {"chamber": "bucket"}])
+@pytest.mark.parametrize(
+    "quantities",
+    [
+        {"factor": 0},
+        {"depth_mm": -1},
+        {"factor": math.nan},
+        {"chamber": "bucket"},
+        {"coverage": 100},
+        {"dilution": 0.1},
+    ],
+)
 def test_impossible_quantities(quantities):
     with pytest.raises(SpecksError):
         Quantities(**quantities)
@@ -100,7 +126,7 @@ def test_a_failed_image_is_never_an_empty_one():
     assert (fixed.status, fixed.rows[0].count, fixed.rows[0].value) == ("incomplete", 5, None)
     by_area = faecal(field(5, pixel_size=10), FAILED, faeces_g=4, suspension_ml=60, depth_mm=1.5)
     assert by_area.status == "incomplete" and by_area.rows[0].value == pytest.approx(500)
-    for assay in ("faecal", "urine", "semen", "lesion"):
+    for assay in ("faecal", "urine", "semen", "lesion", "count"):
         result = assess(assay, specimen(FAILED), ["cell"])
         assert (result.status, result.rows[0].count, result.rows[0].text) == ("incomplete", None, "no result")
 
@@ -109,25 +135,27 @@ def test_none_seen_on_useless_images_is_no_negative():
     blurred = field(0, flags=("out-of-focus",))
     useless = faecal(blurred, factor=50)
     assert (useless.status, useless.rows[0].value) == ("doubtful", None) and "out-of-focus" in useless.flags
-    assert faecal(blurred, *[field(0)] * 9, factor=50).status == "doubtful"
-    positive = faecal(blurred, *[field(2)] * 9, factor=50)
+    assert faecal(blurred, *[field(0)] * 9, factor=50, coverage=1).status == "doubtful"
+    positive = faecal(blurred, *[field(2)] * 9, factor=50, coverage=1)
     assert positive.status == "ok" and "out-of-focus" in positive.flags
+    assert faecal(blurred, blurred, *[field(2)] * 9, factor=50, coverage=1).status == "doubtful"
 
 
 def test_a_class_that_the_model_never_saw_has_no_result():
-    blind = Counting(false_rates={}, untrained=frozenset({"oocyst"}))
+    blind = model(untrained=frozenset({"oocyst"}))
     row = faecal(field(0), counting=blind, factor=50).rows[0]
     assert (row.value, row.flags) == (None, ("not-trained",))
     assert faecal(field(2, reviewed=True), counting=blind, factor=50).rows[0].value == 100
 
 
 def test_the_expected_false_count():
-    model = Counting(false_rates={"oocyst": 0.1})
-    row = faecal(field(1, scores=[0.9]), *[field(0)] * 11, counting=model, factor=50).rows[0]
-    assert row.expected_false == pytest.approx(1.2) and row.flags == ("may-be-false",)
-    row = faecal(field(30, scores=[0.9] * 30), counting=model, factor=50).rows[0]
+    noisy = model(false_rates={"oocyst": 0.1})
+    row = faecal(field(1, scores=[0.9]), *[field(0)] * 11, counting=noisy, factor=50).rows[0]
+    assert row.expected_false == 1 and row.flags == ("may-be-false",)
+    assert faecal(*[field(0)] * 350, counting=noisy, factor=50).rows[0].expected_false == 0
+    row = faecal(field(30, scores=[0.9] * 30), counting=noisy, factor=50).rows[0]
     assert row.expected_false == pytest.approx(3) and not row.flags
-    assert faecal(field(1, reviewed=True), counting=model, factor=50).rows[0].expected_false == 0
+    assert faecal(field(1, reviewed=True), counting=noisy, factor=50).rows[0].expected_false == 0
     assert faecal(field(1), factor=50).rows[0].expected_false is None
 
 
@@ -179,11 +207,26 @@ def test_replicates_agree_within_chance(second, agree):
 
 def test_lesions_have_a_size_a_place_and_a_chance():
     scan = field([[100, 200, 120, 210], [300, 300, 310, 310]], scores=[0.99, 0.6], pixel_size=700)
-    row = assess("lesion", specimen(scan), ["nodule"], Counting(false_rates={})).rows[0]
-    assert row.text == "2 findings (1 to 2 real)" and not row.flags
+    row = assess("lesion", specimen(scan), ["nodule"], model(classes=["nodule"])).rows[0]
+    assert row.text == "2 findings (1 to 3 real)" and not row.flags
     first, _ = lesions(scan)
     assert (first.centre, first.diameter, first.unit) == ((110, 205), pytest.approx(10.5), "mm")
     assert next(lesions(field(1))).unit == "px"
+
+
+def test_a_plain_count_needs_no_quantity():
+    (row,) = assess("count", specimen(field(3), field(6)), ["cell"]).rows
+    assert (row.value, row.unit, row.status) == (4.5, "per image", "ok")
+    rows = assess("count", specimen(field(8, pixel_size=2), depth_mm=0.1, dilution=2), ["cell"]).rows
+    assert {row.unit: row.value for row in rows} == pytest.approx({"per mL": 40_000, "per mm2": 2, "per image": 8})
+
+
+def test_dilutions_that_disagree_are_doubtful():
+    plates = replace(
+        specimen(field(100), field(40, name="b.png"), volume_ul=100), dilutions={"a.png": 10, "b.png": 100}
+    )
+    result = assess("count", plates, ["colony"])
+    assert (result.status, result.flags) == ("doubtful", ("dilutions-differ",))
 
 
 def test_points_and_class_folders_are_counted():

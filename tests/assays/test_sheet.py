@@ -1,14 +1,19 @@
 import math
+from fnmatch import fnmatchcase
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl import Workbook
 from slides import field
 
 from specks import SpecksError
-from specks.assays.grouping import by_pattern, group
+from specks.assays.grouping import _Index, by_pattern, group
+from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
 from specks.assays.results import Band
-from specks.assays.sheet import read_bands, read_sample_sheet
+from specks.assays.sheet import SheetRow, read_bands, read_sample_sheet
+from specks.assays.urine import UNITS
 
 NAMES = ["may/Ewe 1/a.jpg", "may/Ewe 1/b.jpg", "may/ewe10/a.jpg", "may/ewe10/grid 2/c.jpg"]
 FIELDS = [field(name=name) for name in NAMES]
@@ -104,6 +109,10 @@ def test_what_the_sheet_names_but_is_not_there_is_incomplete(grouped):
         ("specimen,faeces_g\nEwe 1,3,5\n", "more cells than"),
         ("specimen;factor\nEwe 1;1,500\n", "decimals or thousands"),
         ("specimen,faeces (mg)\nEwe 1,3500\n", r"faeces \(mg\)"),
+        ("specimen,sample weight (g),flotation fluid (ml)\nEwe 1,1,60\n", "flotation fluid"),
+        ("specimen,Einwaage (g)\nEwe 1,1\n", "Einwaage"),
+        ("specimen,dilution\nEwe 1,0.01\n", "Line 2: dilution is 1 or more"),
+        ("specimen,visit,image\na,1,Ewe 1\na,2,ewe10\na,,x\n", "Line 4: a has a time point"),
         ("specimen,factor,Factor\nEwe 1,5,6\n", "Two columns"),
         ("specimen,chamber\nEwe 1,bucket\n", "Line 2: The chamber 'bucket'"),
         ("sheep,factor\nEwe 1,50\n", "column headed specimen"),
@@ -115,13 +124,61 @@ def test_a_faulty_sheet_is_refused_with_the_place(grouped, text, message):
         grouped(text)
 
 
+def test_a_chambers_usual_dilution_is_never_a_silent_default(grouped):
+    def statuses(text):
+        return [assess("faecal", one, ["egg"]).status for one in grouped(text, chamber="mcmaster", coverage=1)[0]]
+
+    assert statuses("specimen,Einwaage\nEwe 1,1\newe10,4\n") == ["doubtful"] * 2
+    assert statuses("specimen,faeces_g,suspension_ml\nEwe 1,1,60\newe10,,\n") == ["ok", "doubtful"]
+    assert statuses("specimen,note: volume (ml),colour\nEwe 1,1,white\newe10,4,black\n") == ["ok"] * 2
+    assert statuses("specimen,body weight (kg),mass g,suspension ml\nEwe 1,60,4,60\newe10,55,4,60\n") == ["ok"] * 2
+
+
+def test_zeros_that_a_spreadsheet_dropped_and_a_stray_full_stop(grouped):
+    fields = [field(name=name) for name in ("007/a.jpg", "012/a.jpg")]
+    specimens, _ = grouped("specimen,flock\n7,north\n12,North.\n", fields)
+    assert [(one.name, one.flock, len(one.fields)) for one in specimens] == [("007", "north", 1), ("012", "north", 1)]
+    with pytest.raises(SpecksError, match="in no specimen"):
+        grouped("specimen,factor\n7,5\n12,5\n", [*fields, field(name="07/a.jpg")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "specimen,timepoint,flock\newe1,before,north\newe1,after,\n",
+        "specimen,treatment,images,flock\newe1,Pre,before/*,north\nEwe1,post-treatment,after/ewe1/*.jpg,north\n",
+    ],
+)
+def test_time_points_are_kept_apart(grouped, text):
+    specimens, _ = grouped(text, [field(name=f"{time}/ewe1/a.jpg") for time in ("after", "before")])
+    assert [(one.subject, one.timepoint, one.flock, one.fields[0].name) for one in specimens] == [
+        ("ewe1", time, "north", f"{time}/ewe1/a.jpg") for time in ("before", "after")
+    ]
+
+
+def test_other_time_points_are_kept_apart_too(grouped):
+    assert sizes(grouped("specimen,date,image\na,1 May,Ewe 1\na,8 May,ewe10\n")) == {"a 1 May": 2, "a 8 May": 2}
+    assert sizes(grouped("specimen,date,image\na,1 May,Ewe 1\na,,ewe10\n")) == {"a": 4}
+
+
+@given(
+    st.text("ab/*?", min_size=1, max_size=6).filter(lambda text: {*text} & {*"*?"} and "/" not in text[0] + text[-1])
+)
+def test_the_index_of_patterns_finds_what_trying_each_path_would(pattern):
+    names = ["a/ab", "ab/a/b", "b/bb", "ba", "a/b/a"]
+    entry = SheetRow(2, "x", pattern, "", "", "", Quantities(), None, None, {}, (), False)
+    forms = pattern, f"{pattern}/*", f"*/{pattern}", f"*/{pattern}/*"
+    expected = [at for at, name in enumerate(names) if any(fnmatchcase(name, form) for form in forms)]
+    assert _Index([field(name=name) for name in names], "root", None, [pattern]).find(entry, False) == expected
+
+
 def test_bands(tmp_path):
     path = tmp_path / "bands.csv"
     path.write_text("Class;Unit;Up to;Band\nRed cell;/HPF;2,5;-\nred_cell;per HPF;;+\n;µL;10;few\n", encoding="utf-8")
-    assert read_bands(path, ["red_cell"]) == (
+    assert read_bands(path, ["red_cell"], UNITS) == (
         Band("-", 2.5, "per HPF", "red_cell"),
         Band("+", math.inf, "per HPF", "red_cell"),
         Band("few", 10, "per uL"),
     )
     with pytest.raises(SpecksError, match="Line 2: there is no class Red cell"):
-        read_bands(path, ["erythrocyte"])
+        read_bands(path, ["erythrocyte"], UNITS)

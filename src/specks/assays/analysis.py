@@ -35,8 +35,6 @@ class AssayOptions:
     def __post_init__(self) -> None:
         if self.assay not in ASSAYS:
             raise SpecksError(f"There is no assay called {self.assay}. Choose from {', '.join(ASSAYS)}.")
-        if self.bands and self.assay != "urine":
-            raise SpecksError("--bands is for --assay urine.")
         if self.by not in (None, "folder", "image") or self.edges not in (None, "two", "all"):
             raise SpecksError("--by is folder or image, and --edges is two or all.")
 
@@ -58,16 +56,22 @@ def assess_source(
     """
     assay, method, classes, fields = options.assay, ASSAYS[options.assay], source.classes, source.fields
     _check_fit(source, assay)
-    sheet = read_sample_sheet(options.sheet, classes) if options.sheet else None
-    bands = read_bands(options.bands, classes) if options.bands else ()
+    sheet = read_sample_sheet(options.sheet, classes, bool(method.quantities)) if options.sheet else None
+    bands = read_bands(options.bands, classes, method.units) if options.bands else ()
     if not method.in_fields:
         fields = tuple(with_findings(fields if source.run else with_volumes(fields, source.reader)))
     namer = specimen_namer(source, options, labels)
     specimens, warnings = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
+    if not method.in_fields:
+        specimens = grouping.by_study(specimens)
     counting = replace(source.counting, edges=options.edges, bands=bands)
     if options.finds_repeats:
         specimens = list(search(specimens, source.reader, progress))
-    unused = [option_for(name) for name in options.quantities.given() if name not in method.quantities]
+    unused = [
+        option_for(name)
+        for name in dict.fromkeys(n for one in specimens for n in one.quantities.given())
+        if name not in method.quantities
+    ]
     warnings += [f"{name} plays no part in this assay." for name in unused]
     return tuple(assess(assay, specimen, classes, counting) for specimen in specimens), (*source.warnings, *warnings)
 
@@ -75,7 +79,11 @@ def assess_source(
 def _check_fit(source: AssayInput, assay: str) -> None:
     """Refuse what would give a number that means nothing."""
     predict_first = "To count unlabelled images, run 'specks predict' and report on its results."
-    if source.class_folders and (assay != "semen" or not any(map(semen.is_normal, source.classes))):
+    if (
+        source.class_folders
+        and assay != "count"
+        and (assay != "semen" or not any(map(semen.is_normal, source.classes)))
+    ):
         wanted = "a class of normal heads" if assay == "semen" else "marked objects"
         raise SpecksError(
             f"{source.root} has only folders ({listed(source.classes)}), and not {wanted}. {predict_first}"

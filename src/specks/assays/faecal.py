@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from specks.assays import intervals
 from specks.assays.quantities import CHAMBERS, Quantities, named
-from specks.assays.results import Counting, Remark, Result, ResultRow, figure
+from specks.assays.results import Counting, Remark, Result, figure
 from specks.assays.specimens import Specimen
 from specks.assays.tally import imaged_area, tally
 from specks.core.errors import SpecksError
+from specks.labels.names import listed
 
 UNIT = "per gram"
 TOLERANCE = 0.05
@@ -16,33 +16,41 @@ TOLERANCE = 0.05
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
-    """Estimate each class per gram, by a chamber's factor or by the examined area."""
-    quantities, area = specimen.quantities, imaged_area(specimen)
-    fixed = bool(quantities.chamber or quantities.factor)
-    factor, working, grid = _by_factor(quantities, area) if fixed else _by_area(quantities, area)
+    """Find the factor per gram: a chamber's, or that of the examined area."""
+    given, area = specimen.quantities, imaged_area(specimen)
+    fixed = bool(given.chamber or given.factor)
+    factor, working, grid = _by_factor(given, area) if fixed else _by_area(given, area)
     notes = []
-    if area is None or grid is None:
-        whole = f"the whole grid of {figure(grid)} mm²" if grid else "the whole volume that the factor is for"
-        check = "Name the chamber to have that checked." if area else "With no pixel size, that could not be checked."
-        notes.append(Remark("coverage-assumed", f"Assumes that the images cover {whole}. {check}"))
-    elif specimen.complete and abs(area / grid - 1) > TOLERANCE:
-        raise SpecksError(
-            f"its images cover {figure(area)} mm2, and the factor {figure(factor)} holds only for the whole "
-            f"grid of {figure(grid)} mm2. Check the pixel size; or leave out the chamber and factor, and count "
-            "by the imaged area with faeces_g, suspension_ml and depth_mm."
-        )
-    elif fixed and specimen.complete:
+    if fixed and given.coverage and given.coverage != 1:
+        factor, grid = factor / given.coverage, grid and grid * given.coverage
+        working += f"; the images cover {given.coverage:g} of that volume, so count x {figure(factor)}"
+    if fixed and area and grid and specimen.complete:
+        if abs(area / grid - 1) > TOLERANCE:
+            raise SpecksError(
+                f"its images cover {figure(area)} mm2, and the factor {figure(factor)} holds only for the whole "
+                f"grid of {figure(grid)} mm2. Check the pixel size; or leave out the chamber and factor, and count "
+                "by the imaged area with faeces_g, suspension_ml and depth_mm."
+            )
         notes.append(Remark("", f"The images cover {figure(area)} mm², against a grid of {figure(grid)} mm²."))
+    elif fixed and given.coverage:
+        notes.append(Remark("", f"The images were stated to cover {given.coverage:.0%} of what the factor is for."))
+    elif fixed and not (area and grid):
+        whole = f"the whole grid of {figure(grid)} mm²" if grid else "the whole volume that the factor is for"
+        check = f"They show {figure(area)} mm²." if area else "With no pixel size, that could not be checked."
+        remedy = "If they do, say so with --coverage 1; if not, count by the imaged area."
+        notes.append(Remark("coverage-assumed", f"Assumes that the images cover {whole}. {check} {remedy}"))
+    if (
+        given.chamber
+        and CHAMBERS[given.chamber].suspension_ml
+        and specimen.unread
+        and not (given.faeces_g or given.factor)
+    ):
+        text = f"Assumes the chamber's usual dilution, though the sheet has {listed(specimen.unread)}."
+        notes.append(Remark("dilution-assumed", f"{text} Give faeces_g and suspension_ml."))
     counted = tally(specimen, len(classes), counting.edges or ("two" if area and grid else "all"))
-    rows = []
-    for name, count in zip(classes, counted.totals, strict=True):
-        # A fixed factor would take a failed image for an empty one. By area, the image only leaves a smaller sample.
-        if fixed and not specimen.complete:
-            rows.append(ResultRow(name, count, UNIT))
-        else:
-            low, high = intervals.poisson(count)
-            rows.append(ResultRow(name, count, UNIT, count * factor, low * factor, high * factor))
-    return Result(specimen, counted, tuple(rows), working, tuple(notes), factor=factor, area=area)
+    # A fixed factor would take a failed image for an empty one. By area, the image only leaves a smaller sample.
+    factors = {UNIT: factor if specimen.complete or not fixed else None}
+    return Result(specimen, counted, factors, working, tuple(notes), area=area, by_area=not fixed)
 
 
 def _by_area(quantities: Quantities, area: float | None) -> tuple[float, str, float | None]:
@@ -67,12 +75,17 @@ def _by_factor(quantities: Quantities, area: float | None) -> tuple[float, str, 
         grid = 1000 * volume / (mass * factor * depth) if mass and volume and depth else None
         return factor, f"count x {factor:g}, the factor given", grid
     chamber = CHAMBERS[quantities.chamber]
+    if not chamber.suspension_ml:
+        if mass or volume or depth:
+            raise SpecksError(f"{chamber.title} has no dilution or depth. For another template, give its factor.")
+        factor = factor or round(1 / chamber.faeces_g)
+        return factor, f"{chamber.title}: count x {factor:g}, for a smear of {1000 / factor:.1f} mg", None
     if bool(mass) != bool(volume):
         raise SpecksError(f"a dilution of its own needs {named(['suspension_ml' if mass else 'faeces_g'])} as well.")
     if depth and chamber.depth_mm and not math.isclose(depth, chamber.depth_mm):
         raise SpecksError(f"depth_mm is {depth:g}, but {quantities.chamber} is {chamber.depth_mm:g} mm deep. Keep one.")
     depth = depth or chamber.depth_mm
-    if area and not depth:
+    if area and not depth and not quantities.coverage:
         raise SpecksError(f"checking that the images cover the grid needs {named(['depth_mm'])}.")
     grid = 1000 * chamber.examined_ml / depth if depth else None
     if factor and not mass:

@@ -10,7 +10,7 @@ from typing import Any
 
 from specks.assays.quantities import Grouping, Quantities, option_for
 from specks.assays.sheet import SampleSheet, SheetRow
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import AFTER, BEFORE, Specimen
 from specks.core.errors import SpecksError
 from specks.inference.fields import Field
 from specks.labels.names import folded, listed, natural, stem
@@ -79,15 +79,33 @@ def _by_name(fields: Sequence[Field], namer: Namer) -> list[Specimen]:
     return [Specimen(name, tuple(members[name])) for name in sorted(filter(None, members), key=natural)]
 
 
+def by_study(specimens: Sequence[Specimen]) -> list[Specimen]:
+    """Split each specimen that holds scans of several patients or studies, and name each part after its first scan."""
+    parts = []
+    for one in specimens:
+        studies: dict[str | None, list[Field]] = defaultdict(list)
+        for field in one.fields:
+            studies[field.volume].append(field)
+        if len(studies.keys() - {None}) < 2:
+            parts.append(one)
+            continue
+        # A file that could not be read may be of any of them.
+        failed = [field for field in studies.get(None, ()) if field.failure]
+        for study, own in studies.items():
+            if study or len(own) > len(failed):
+                name = f"{one.name}: {PurePosixPath(own[0].name).name}" if study else one.name
+                parts.append(replace(one, name=name, fields=(*own, *(failed if study else ())), manual={}))
+    return parts
+
+
 class _Index:
     """Finds fields by what a person would write for them: a file or a folder, whole or by its last names."""
 
-    def __init__(self, fields: Sequence[Field], root: str, namer: Namer | None) -> None:
+    def __init__(self, fields: Sequence[Field], root: str, namer: Namer | None, patterns: Collection[str]) -> None:
         self._paths = [_key(field.name) for field in fields]
         self._named: dict[str, list[int]] = defaultdict(list)
         self._places: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._folders = {""}
-        self._by_name = namer is not None
         for index, (field, path) in enumerate(zip(fields, self._paths, strict=True)):
             if namer:
                 self._named[_key(namer(field) or "")].append(index)
@@ -98,67 +116,118 @@ class _Index:
             for place in places:
                 for start in range(len(place)):
                     self._places["/".join(place[start:])]["/".join(place[1:])].append(index)
+        # The paths that hold each literal piece of a pattern, so that no pattern is tried on every path.
+        self._holding: dict[str, list[int]] = {piece: [] for one in patterns for piece in _pieces(_key(one))}
+        lengths = set(map(len, self._holding))
+        for index, path in enumerate(self._paths):
+            for piece in self._holding.keys() & {
+                path[at : at + size] for size in lengths for at in range(len(path) + 1)
+            }:
+                self._holding[piece].append(index)
+        self._padded: dict[str, set[str]] = defaultdict(set)
+        for name in (*self._named, *(folder.rpartition("/")[2] for folder in self._folders)):
+            if name.isdigit():
+                self._padded[name.lstrip("0")].add(name)
 
-    def find(self, entry: SheetRow) -> list[int]:
-        if self._by_name and not entry.images and (named := self._named.get(_key(entry.specimen))):
-            return named
-        key = _key(entry.images or entry.specimen)
-        if entry.images and re.match(r"/|[a-z]:/", key):  # A whole path ends in the name that specks knows.
+    def with_zeros(self, name: str) -> str:
+        """Restore the leading zeros that a spreadsheet drops, where only one folder or specimen can be meant."""
+        padded = self._padded.get(name.lstrip("0"), set()) if name.isdigit() else set()
+        return min(padded) if len(padded) == 1 else name
+
+    def find(self, entry: SheetRow, timed: bool) -> list[int]:
+        """Return the fields of a row. `timed` says that its specimen has rows for other times too."""
+        if not entry.images:
+            both = ((entry.specimen, entry.timepoint), (entry.timepoint, entry.specimen)) if timed else ()
+            names = [mark.join(pair) for pair in both for mark in "/_- "] or [entry.specimen]
+            return next(filter(None, (self._named.get(key) or self._place(key, True) for key in map(_key, names))), [])
+        key = _key(entry.images)
+        if re.match(r"/|[a-z]:/", key):  # A whole path ends in the name that specks knows.
             tails = [key.split("/", cut)[-1] for cut in range(1, key.count("/") + 1)]
             key = next((tail for tail in tails if tail in self._places), key)
-        if places := self._places.get(key):
-            if not entry.images:  # A specimen called 2 is the folder 2, and not each file 2.jpg.
-                places = {place: found for place, found in places.items() if place in self._folders} or places
-            if key not in places and len(places) > 1:
-                raise SpecksError(f"'{key}' may be {listed(list(places))}. Write its folder too.")
-            return places.get(key) or next(iter(places.values()))
-        if not entry.images or not re.search(r"[*?\[]", key):
-            return []
-        patterns = (key, f"{key}/*", f"*/{key}", f"*/{key}/*")
-        return [at for at, path in enumerate(self._paths) if any(fnmatchcase(path, one) for one in patterns)]
+        if (found := self._place(key, False)) or not (pieces := _pieces(key)):
+            return found
+        likely = min((self._holding[piece] for piece in pieces), key=len)
+        return [at for at in likely if fnmatchcase(f"/{self._paths[at]}/", f"*/{key}/*")]
+
+    def _place(self, key: str, folders_first: bool) -> list[int]:
+        places = self._places.get(key, {})
+        if folders_first:  # A specimen called 2 is the folder 2, and not each file 2.jpg.
+            places = {place: found for place, found in places.items() if place in self._folders} or places
+        if key not in places and len(places) > 1:
+            raise SpecksError(f"'{key}' may be {listed(list(places))}. Write its folder too.")
+        return places.get(key) or next(iter(places.values()), [])
+
+
+def _pieces(pattern: str) -> list[str]:
+    """Return the literal text between a pattern's wildcards. There is none where it has no wildcard."""
+    pieces = re.split(r"[*?]|\[.+?\]", pattern)
+    return (list(filter(None, pieces)) or [""]) if len(pieces) > 1 else []
 
 
 def _by_sheet(
     fields: Sequence[Field], root: str, namer: Namer | None, sheet: SampleSheet, warnings: list[str]
 ) -> list[Specimen]:
-    index = _Index(fields, root, namer)
+    index = _Index(fields, root, namer, [entry.images for entry in sheet.entries])
+    rows = [replace(e, specimen=index.with_zeros(e.specimen), images=index.with_zeros(e.images)) for e in sheet.entries]
+    times: dict[str, set[str]] = defaultdict(set)
+    for entry in rows:
+        times[folded(entry.specimen)] |= {entry.timepoint} - {""}
+    all_bare = all(entry.bare for entry in rows)
     owners: dict[int, SheetRow] = {}
-    entries: dict[str, list[SheetRow]] = defaultdict(list)
-    members: dict[str, list[Field]] = defaultdict(list)
+    members: dict[tuple[str, str], list[tuple[SheetRow, list[Field]]]] = defaultdict(list)
     if sheet.unused:
         warnings.append(f"{sheet.path.name}: these columns were not used: {listed(sheet.unused, 12)}.")
-    for entry in sheet.entries:
-        key = folded(entry.specimen)
+    for entry in rows:
+        timed, own = len(times[folded(entry.specimen)]) > 1, []
         try:
-            found = index.find(entry)
+            if timed and not entry.timepoint:
+                raise SpecksError(f"{entry.specimen} has a time point on another line, and none here.")
+            found = index.find(entry, timed)
         except SpecksError as error:
             raise SpecksError(f"{sheet.path}: Line {entry.line}: {error}") from None
-        if not found and entry.bare and any(not other.bare for other in sheet.entries):
+        if not found and entry.bare and not all_bare:
             warnings.append(f"{sheet.path.name}: line {entry.line} was passed over: no image is '{entry.specimen}'.")
             continue
-        entries[key].append(entry)
         if not found and entry.images:
-            members[key].append(
-                Field.failed(entry.images, f"Line {entry.line} of the sheet names it, but it is not here.")
-            )
+            own.append(Field.failed(entry.images, f"Line {entry.line} of the sheet names it, but it is not here."))
         for at in found:
             field, owner = fields[at], owners.setdefault(at, entry)
             if owner is entry:
                 field = field.with_sample(pixel_size=entry.pixel_size or field.sample.pixel_size)
-                members[key].append(replace(field, replicate=entry.replicate))
-            elif (folded(owner.specimen), owner.replicate) != (key, entry.replicate):
-                both = " and ".join(f"{e.specimen} {e.replicate}".strip() + f" (line {e.line})" for e in (owner, entry))
-                raise SpecksError(f"{sheet.path}: {field.name} is in two specimens or replicates: {both}. Keep one.")
+                own.append(replace(field, replicate=entry.replicate))
+            elif len({(folded(e.specimen), e.timepoint, e.replicate, e.dilution) for e in (owner, entry)}) > 1:
+                both = " and ".join(f"{e.specimen} (line {e.line})" for e in (owner, entry))
+                raise SpecksError(
+                    f"{sheet.path}: {field.name} is in two specimens, replicates or dilutions: {both}. Keep one."
+                )
+        members[folded(entry.specimen), entry.timepoint if timed else ""].append((entry, own))
     if strays := [field for at, field in enumerate(fields) if at not in owners]:
         raise SpecksError(
             f"{sheet.path}: {_strays(strays)} Name each specimen after its folder, or give its files, folder or a "
             "pattern such as ewe12_* in a column headed images."
         )
-    return [_specimen(sheet, rows, members[key]) for key, rows in entries.items()]
+    # An animal's flock need stand on only one of its rows.
+    flocks = {folded(entry.specimen): entry.flock for entry in rows if entry.flock}
+    specimens, spelt = [], dict[str, str]()
+    for (subject, timepoint), own_rows in members.items():
+        one = _specimen(sheet, own_rows)
+        name = f"{one.name} {timepoint}".rstrip()
+        timepoint = timepoint or min(times[subject] & {BEFORE, AFTER}, default="")
+        specimens.append(
+            replace(
+                one,
+                name=name,
+                subject=spelt.setdefault(subject, one.name),
+                timepoint=timepoint,
+                flock=one.flock or flocks.get(subject, ""),
+            )
+        )
+    return specimens
 
 
-def _specimen(sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[Field]) -> Specimen:
+def _specimen(sheet: SampleSheet, rows: Sequence[tuple[SheetRow, list[Field]]]) -> Specimen:
     """Merge a specimen's rows. A fact about the whole specimen may stand on any of them, or on all."""
+    entries = [entry for entry, _ in rows]
     facts: dict[tuple[str, str], tuple[float | str, int]] = {}
     for entry in entries:
         stated: dict[tuple[str, str], float | str] = {("", k): v for k, v in entry.quantities.given().items()}
@@ -173,7 +242,10 @@ def _specimen(sheet: SampleSheet, entries: Sequence[SheetRow], fields: Sequence[
     quantities = Quantities(**{name: value for (kind, name), (value, _) in facts.items() if not kind})  # type: ignore[arg-type]
     flock = next((entry.flock for entry in entries if entry.flock), "")
     manual = {key: count for entry in entries for key, count in entry.manual.items()}
-    return Specimen(entries[0].specimen, tuple(fields), quantities, flock, manual)
+    fields = tuple(field for _, own in rows for field in own)
+    dilutions = {field.name: entry.dilution for entry, own in rows for field in own if entry.dilution}
+    unread = tuple(dict.fromkeys(text for entry in entries for text in entry.unread))
+    return Specimen(entries[0].specimen, fields, quantities, flock, manual, dilutions=dilutions, unread=unread)
 
 
 def _key(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Exact 95% intervals. They cover the chance in sampling, and none of a model's errors."""
+"""Exact 95% intervals. They cover the chance in sampling, and `uncertainty` adds a model's errors."""
 
 import numpy as np
 from scipy import special

@@ -3,10 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from specks.assays import intervals
-from specks.assays.results import FINDINGS, Counting, Result, ResultRow
+from specks.assays.results import FINDINGS, Counting, Result
 from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.core import geometry
@@ -37,21 +34,10 @@ class Lesion:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
-    """Count each class's findings, with a lower bound on how many of a model's are real."""
-    counted = tally(specimen, len(classes), "all")
-    labels = np.concatenate([one.objects.classes for one in specimen.fields])
-    scores = np.concatenate([one.objects.scores for one in specimen.fields])
-    rows = []
-    for label, (name, count) in enumerate(zip(classes, counted.totals, strict=True)):
-        if not specimen.complete:
-            rows.append(ResultRow(name, count, FINDINGS))
-        elif counting.false_rates is None:
-            rows.append(ResultRow(name, count, FINDINGS, count))
-        else:
-            rows.append(ResultRow(name, count, FINDINGS, count, intervals.fewest_real(scores[labels == label]), count))
+    """Count each class's findings. A study with a failed image has no value."""
     joined = any(one.volume for one in specimen.fields)
     working = "A lesion's boxes in neighbouring slices are one finding" if joined else ""
-    return Result(specimen, counted, tuple(rows), working)
+    return Result(specimen, tally(specimen, len(classes), "all"), {FINDINGS: 1 if specimen.complete else None}, working)
 
 
 def lesions(field: Field) -> Iterator[Lesion]:

@@ -1,22 +1,20 @@
-"""The table of assays, and what every result is checked for."""
+"""The table of assays, and the steps that every specimen goes through."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from specks.assays import faecal, intervals, lesion, semen, urine
-from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, Status, plural
+from specks.assays import counts, faecal, lesion, semen, urine
+from specks.assays.quantities import option_for
+from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, plural
+from specks.assays.rows import class_rows, count_of, with_band
 from specks.assays.specimens import Specimen
-from specks.assays.tally import COUNTED, CUT, REPEAT, tally
+from specks.assays.status import with_status
+from specks.assays.tally import CUT, REPEAT, tally
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
 
 REPEATED = 0.9
 """A field that another covers this much of is a repeat."""
-DOUBTFUL_SHARE = 0.25
-"""With this share of its images flagged, a specimen is doubtful whatever was seen."""
 
 
 @dataclass(frozen=True)
@@ -24,97 +22,66 @@ class Assay:
     """One assay: its estimator, and what it needs."""
 
     title: str
-    unit: str
+    units: tuple[str, ...]
     estimate: Callable[[Specimen, Sequence[str], Counting], Result]
+    """Gives the tally and the factors, from which `assess` makes the rows."""
     quantities: tuple[str, ...] = ()
     in_fields: bool = True
     """Whether the images are fields of a slide, which may overlap by mistake."""
     measured: bool = False
-    """Whether its objects are ovals, with a length and a width."""
+    """Whether the report gives its objects' length and width."""
 
 
 ASSAYS = {
     "faecal": Assay(
         "Faecal count",
-        faecal.UNIT,
+        (faecal.UNIT,),
         faecal.estimate,
-        ("chamber", "factor", "faeces_g", "suspension_ml", "depth_mm"),
+        ("chamber", "factor", "coverage", "faeces_g", "suspension_ml", "depth_mm"),
         measured=True,
     ),
-    "urine": Assay("Urine sediment", urine.HPF, urine.estimate, ("field_number", "depth_mm", "concentration")),
-    "semen": Assay("Sperm heads", semen.UNIT, semen.estimate, measured=True),
-    "lesion": Assay("Lesions", FINDINGS, lesion.estimate, in_fields=False),
+    "urine": Assay("Urine sediment", urine.UNITS, urine.estimate, ("field_number", "depth_mm", "concentration")),
+    "semen": Assay("Sperm heads", (semen.UNIT,), semen.estimate, measured=True),
+    "lesion": Assay("Lesions", (FINDINGS,), lesion.estimate, in_fields=False),
+    "count": Assay(
+        "Count",
+        counts.UNITS,
+        counts.estimate,
+        ("depth_mm", "volume_ul", "dilution", "faeces_g", "suspension_ml"),
+        measured=True,
+    ),
 }
 
 
 def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Counting = Counting()) -> Result:
     """Estimate a specimen's result and decide its status. Raise `SpecksError` for a missing or unfit quantity."""
-    method = ASSAYS[assay]
-    if not specimen.read:
-        blank = tuple(ResultRow(name, None, method.unit) for name in classes)
-        result = Result(specimen, tally(specimen, len(classes), "all"), blank)
-        return replace(result, notes=tuple(_gaps(specimen)), status="incomplete")
+    method, labels = ASSAYS[assay], range(len(classes))
+    examined = any(one.examined_px2 for one in specimen.read)
     try:
-        result = method.estimate(specimen, classes, counting)
+        if (
+            method.quantities
+            and "dilution" not in method.quantities
+            and (specimen.dilutions or specimen.quantities.dilution)
+        ):
+            others = ", ".join(map(option_for, method.quantities))
+            raise SpecksError(f"dilution is for --assay count, and would be passed over. This assay takes {others}.")
+        if examined:
+            result = method.estimate(specimen, classes, counting)
+        else:
+            result = Result(specimen, tally(specimen, len(classes), "all"), {method.units[0]: None})
+        if examined and (wanting := {band.unit for band in counting.bands} - {*result.factors, result.share_unit}):
+            needs = "".join(f" {note.text}" for note in result.notes if note.flag.startswith("no-"))
+            raise SpecksError(f"the bands are {min(wanting)}, which its quantities do not give.{needs}")
     except SpecksError as error:
         raise SpecksError(f"Specimen {specimen.name}: {error}") from None
-
-    flagged = sum(bool(one.flags) for one in specimen.read) / len(specimen.read)
-    nothing_seen = not result.tally.counts.any()
-    by_model = not all(one.reviewed for one in specimen.read)
-    doubts = counting.doubts if by_model else ()
-    doubtful = doubts or flagged >= DOUBTFUL_SHARE or (flagged and nothing_seen)
-    status: Status = "incomplete" if not specimen.complete else "doubtful" if doubtful else "ok"
-    expected = _expected_false(result, classes, counting, method.in_fields)
-    rows = []
-    for row in result.rows:
-        untrained = by_model and row.name in counting.untrained
-        # Shares must add up, so one that a person's own class takes is kept.
-        if (untrained and not (row.count and row.unit == semen.UNIT)) or (flagged == 1 and nothing_seen):
-            row = ResultRow(row.name, row.count, row.unit)
-        false = expected.get(row.name)
-        by_chance = false is not None and intervals.could_be_chance(row.count or 0, false)
-        if row.unit == FINDINGS:  # Each finding has a chance of its own, and one sure finding is enough.
-            by_chance = bool(row.count) and row.low == 0
-        flags = tuple(flag for flag, holds in (("not-trained", untrained), ("may-be-false", by_chance)) if holds)
-        rows.append(replace(row, expected_false=false, flags=flags))
-    repeats = _repeats(result) if method.in_fields else ()
-    notes = (*_gaps(specimen), *doubts, *_flagged(specimen), *result.notes, *repeats)
-    return replace(result, rows=tuple(rows), notes=notes, status=status)
-
-
-def _expected_false(result: Result, classes: Sequence[str], counting: Counting, in_fields: bool) -> dict[str, float]:
-    """Estimate false positives in unreviewed images: the larger of what validation and the scores say.
-
-    The rate alone misses that an image is larger or busier than those of validation. The scores alone miss that
-    in a negative specimen every detection is false.
-    """
-    if counting.false_rates is None:
-        return {}
-    images, by_scores = 0, np.zeros(len(classes))
-    for one, fates in zip(result.specimen.fields, result.tally.fates, strict=True):
-        if one.failure is None and not one.reviewed:
-            if in_fields or not one.volume:  # The rate is of boxes, and a volume's count is of findings.
-                images += 1
-            counted = one.objects[fates == COUNTED]
-            by_scores += np.bincount(counted.classes, 1 - counted.scores, len(classes))
-    rates = counting.false_rates
-    return {name: max(images * rates.get(name, 0), own) for name, own in zip(classes, by_scores.tolist(), strict=True)}
-
-
-def _gaps(specimen: Specimen) -> Iterator[Remark]:
-    if not specimen.fields:
-        yield Remark("no-images", "It is in the sheet, but no image belongs to it.")
-    elif failed := [one.label for one in specimen.fields if one.failure]:
-        text = f"{len(failed):,} of {plural(len(specimen.fields), 'image')} could not be counted: {listed(failed)}."
-        yield Remark("failed-image", text)
-
-
-def _flagged(specimen: Specimen) -> Iterator[Remark]:
-    for flag, count in Counter(flag for one in specimen.read for flag in one.flags).most_common():
-        names = listed([one.label for one in specimen.read if flag in one.flags])
-        share = f"{count:,} of {plural(len(specimen.read), 'image')}"
-        yield Remark(flag, f"Flagged {flag}, so that a low count there is no negative: {share} ({names}).")
+    result = replace(result, counts=tuple(count_of(result, [label], classes, counting) for label in labels))
+    if specimen.read:
+        rows = [row for label in labels for row in class_rows(result, label, classes, counting)]
+    else:
+        rows = [ResultRow(name, None, method.units[0]) for name in classes]
+    notes = (*result.notes, *(_repeats(result) if method.in_fields else ()))
+    result = with_status(replace(result, rows=tuple(rows), notes=notes), counting)
+    return replace(result, rows=tuple(with_band(row, counting.bands) for row in result.rows))
 
 
 def _repeats(result: Result) -> Iterator[Remark]:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from specks.core.errors import SpecksError
 
-AssayName = Literal["faecal", "urine", "semen", "lesion"]
+AssayName = Literal["faecal", "urine", "semen", "lesion", "count"]
 Edges = Literal["two", "all"]
 """The edges of the frame on which a cut object is counted: the top and left, or all four."""
 Grouping = Literal["folder", "image"]
@@ -21,7 +21,7 @@ class Chamber:
     examined_ml: float
     faeces_g: float
     suspension_ml: float
-    """The method's usual dilution."""
+    """The method's usual dilution. 0 for a smear, all of which is examined."""
     depth_mm: float | None
 
 
@@ -30,15 +30,20 @@ CHAMBERS = {
     "mcmaster-one-grid": Chamber("McMaster, one grid", 0.15, 4, 60, 1.5),
     "modified-mcmaster": Chamber("Modified McMaster, two grids", 0.3, 4, 30, 1.5),
     "mini-flotac": Chamber("Mini-FLOTAC, both chambers", 2, 5, 50, None),
+    "kato-katz": Chamber("Kato-Katz", 0, 0.0417, 0, None),
 }
 
 MEANINGS = {
     "factor": "eggs or oocysts per gram for each one counted",
+    "coverage": "how much of what the factor is for the images cover: 1 for all",
     "faeces_g": "the mass of faeces",
+    "mass_g": "the mass of the sample",
     "suspension_ml": "the volume that it was made up to",
     "depth_mm": "the depth of the chamber",
     "field_number": "the eyepiece's field number, such as 20",
     "concentration": "how many times the urine was concentrated; 1 if it was not spun",
+    "dilution": "how many times the sample was diluted; 1 if it was not",
+    "volume_ul": "the microlitres that each image shows",
     "pixel_size_um": "micrometres a pixel",
 }
 
@@ -54,6 +59,9 @@ class Quantities:
     depth_mm: float | None = None
     field_number: float | None = None
     concentration: float | None = None
+    coverage: float | None = None
+    dilution: float | None = None
+    volume_ul: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
@@ -61,6 +69,10 @@ class Quantities:
                 object.__setattr__(self, name, _chamber_key(str(value)))
             elif isinstance(value, str) or not 0 < value < math.inf:
                 raise SpecksError(f"{name} must be a number above 0, not {value}.")
+        if self.coverage and self.coverage > 8:
+            raise SpecksError(f"coverage is a share, such as 1 for one whole grid or 2 for two, not {self.coverage:g}.")
+        if self.dilution and self.dilution < 1:
+            raise SpecksError(f"dilution is 1 or more, such as 100 for 1 in 100, not {self.dilution:g}.")
 
     def given(self) -> dict[str, float | str]:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}

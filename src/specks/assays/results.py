@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,8 @@ import numpy as np
 from specks.assays.quantities import Edges
 from specks.assays.specimens import Specimen
 from specks.assays.tally import Tally
+from specks.assays.uncertainty import Count
+from specks.metrics.errors import ModelErrors
 
 Status = Literal["ok", "doubtful", "incomplete"]
 FINDINGS, NOT_ASSESSED = "findings", "not assessed"
@@ -21,7 +23,7 @@ class Remark(NamedTuple):
     """A note on a result."""
 
     flag: str
-    """A short stable key for specimens.csv. Empty for a remark that casts no doubt."""
+    """A short stable key for specimens.csv. Empty for a mere remark. `status.DOUBTS` lists those that cast doubt."""
     text: str
 
 
@@ -44,8 +46,13 @@ class Counting:
     edges: Edges | None = None
     """None is two where the imaged area enters the result, and otherwise all."""
     bands: tuple[Band, ...] = ()
-    false_rates: Mapping[str, float] | None = None
-    """The model's false positives per image in validation, for the classes where that is known. None for labels."""
+    by_model: bool = False
+    errors: ModelErrors | None = None
+    """None where they were not measured at the thresholds in use."""
+    members: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each class of the report, the model's classes that it stands for."""
+    false_rates: Mapping[str, float] = field(default_factory=dict)
+    """The model's false positives per image in validation, for the classes where that is known."""
     untrained: frozenset[str] = frozenset()
     """Classes that the model was never shown, and so cannot have counted."""
     doubts: tuple[Remark, ...] = ()
@@ -67,16 +74,20 @@ class ResultRow:
     """The bands of `low` and `high`, where they differ."""
     expected_false: float | None = None
     flags: tuple[str, ...] = ()
+    status: Status = "ok"
+    recall: float | None = None
+    validated: int | None = None
+    """The model's recall of this class in validation, and the number of objects that it was measured on."""
 
     @property
     def text(self) -> str:
         if self.value is None:
             return NOT_ASSESSED if self.unit == NOT_ASSESSED else "no result"
         if self.unit == FINDINGS:
-            found = plural(self.count, "finding") if self.count else "none seen"
-            return (
-                f"{found} ({figure(self.low)} to {self.count:,} real)" if self.low not in (None, self.high) else found
-            )
+            if not self.count:
+                return f"none seen, up to {self.high:,.0f} missed" if self.high else "none seen"
+            found = plural(self.count, "finding")
+            return f"{found} ({figure(self.low)} to {figure(self.high)} real)" if self.low != self.high else found
         space = "" if self.unit.startswith("%") else " "
         if not self.count:
             return f"none seen, up to {figure(self.high)}{space}{self.unit}"
@@ -103,18 +114,33 @@ class Result:
 
     specimen: Specimen
     tally: Tally
-    rows: tuple[ResultRow, ...]
+    factors: Mapping[str, float | None]
+    """For each unit, what one counted object is worth. None where no value can be given."""
     working: str = ""
     """The arithmetic in words, with the quantities that went into it."""
     notes: tuple[Remark, ...] = ()
-    status: Status = "ok"
-    factor: float | None = None
-    """Per gram for each object counted."""
     area: float | None = None
     """In mm2, where it is known and the assay uses it."""
+    by_area: bool = True
+    """Whether the result rests on what was examined, and not on a factor for a whole grid."""
+    share_unit: str = ""
+    in_shares: tuple[int, ...] = ()
+    """The classes among which shares are taken, where there is a `share_unit`."""
     replicates: tuple[Replicates, ...] = ()
+    counts: tuple[Count, ...] = ()
+    """For each class."""
+    rows: tuple[ResultRow, ...] = ()
+    class_notes: tuple[Remark, ...] = ()
+    """The rows' flags, in words."""
+    status: Status = "ok"
+    """The worst of its rows'."""
     sizes: tuple[np.ndarray, ...] = ()
     """For each field, (N, 2) lengths and widths in pixels. NaN for what was not measured."""
+
+    @property
+    def factor(self) -> float | None:
+        """What one counted object is worth in the first unit."""
+        return next(iter(self.factors.values()), None)
 
     @property
     def by_class(self) -> list[list[ResultRow]]:

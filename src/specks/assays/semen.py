@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import NOT_ASSESSED, Counting, Remark, Replicates, Result, ResultRow, plural
+from specks.assays.results import Counting, Remark, Replicates, Result, plural
 from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.labels.names import words
@@ -27,7 +27,7 @@ def is_normal(name: str) -> bool:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
-    """Estimate each class's share of the heads, and compare replicates."""
+    """Choose the classes that have a share, and compare replicates."""
     counted = tally(specimen, len(classes), counting.edges or "all")
     assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
     total = int(counted.counts[:, assessed].sum())
@@ -52,15 +52,10 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         text = f"The replicates differ in {', '.join(differing)} by more than chance explains. Assess them again."
         notes.append(Remark("replicates-differ", text))
 
-    rows = []
-    for name, count in zip(classes, counted.totals, strict=True):
-        if total and is_assessed(name):
-            low, high = intervals.binomial(count, total)
-            rows.append(ResultRow(name, count, UNIT, 100 * count / total, 100 * low, 100 * high))
-        else:
-            rows.append(ResultRow(name, count, UNIT if is_assessed(name) else NOT_ASSESSED))
     working = f"100 x count / {plural(total, 'head')} assessed"
-    return Result(specimen, counted, tuple(rows), working, tuple(notes), replicates=replicates)
+    return Result(
+        specimen, counted, {}, working, tuple(notes), share_unit=UNIT, in_shares=tuple(assessed), replicates=replicates
+    )
 
 
 def allowed_difference(share: float, first: int, second: int) -> float:

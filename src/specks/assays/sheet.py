@@ -1,4 +1,4 @@
-"""A lab's own tables: the sample sheet, and the bands that it reports urine in."""
+"""A lab's own tables: the sample sheet, and the bands that it reports in."""
 
 import math
 import re
@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from specks.assays import urine
 from specks.assays.quantities import Quantities
 from specks.assays.results import Band
-from specks.assays.specimens import ALL_CLASSES
+from specks.assays.specimens import AFTER, ALL_CLASSES, BEFORE
 from specks.core.errors import SpecksError
 from specks.labels import columns
-from specks.labels.names import folded, listed
+from specks.labels.names import folded, listed, words
 from specks.labels.sheets import Row, Sheet, heading_key, read_sheet
 
 _HEADINGS = {
@@ -24,21 +23,38 @@ _HEADINGS = {
     ),
     "images": (*columns.IMAGE, "images", "files", "folder", "directory", "pattern"),
     "flock": ("flock", "herd", "group", "farm", "pen"),
+    "timepoint": ("timepoint", "visit", "sampling", "day", "week", "date"),
     "replicate": ("replicate", "rep"),
     "chamber": ("chamber",),
     "factor": ("factor", "multiplication factor", "multiplier"),
-    "faeces_g": ("faeces g", "feces g", "faeces mass g", "feces mass g", "mass g", "weight g"),
+    "faeces_g": (
+        "faeces g",
+        "feces g",
+        "faeces mass g",
+        "feces mass g",
+        "mass g",
+        "weight g",
+        "sample weight g",
+        "sample mass g",
+    ),
     "suspension_ml": ("suspension ml", "suspension volume ml", "total volume ml"),
     "depth_mm": ("depth mm", "chamber depth mm"),
     "field_number": ("field number", "field number mm", "eyepiece field number", "fn"),
     "concentration": ("concentration", "concentration factor"),
+    "coverage": ("coverage",),
+    "dilution": ("dilution", "dilution factor"),
+    "volume_ul": ("volume ul", "image volume ul"),
     "pixel_size_um": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1),
     "pixel_size_mm": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1000),
 }
-_NUMBERS = ("factor", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration")
-_LIKE_A_QUANTITY = re.compile(r"fa?eces|suspension|depth|pixelsize|pixelspacing|manualcount")
-"""A heading that starts so but is not known has another unit, or none. Passing it over could change a result."""
-_UNITS = ("g", "ml", "mm", "um")
+_NUMBERS = ("factor", "coverage", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration", "volume_ul")
+_LIKE_A_QUANTITY = re.compile(
+    r"(?!.*\b(body|live|dose|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume|vol|fluid|diluent"
+    r"|dilution|factor|chamber|coverage|concentration|manual count|m?g|grams?|[mu]l|[mu]m)\b"
+)
+"""A heading with such a word, unless it is about the animal. To pass it over could change a result."""
+_UNITS = ("g", "ml", "mm", "um", "ul")
+_TIMES = {"before": BEFORE, "pre": BEFORE, "after": AFTER, "post": AFTER}
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "mean", "average")
 _BAND_HEADINGS = {
     "band": ("band", "grade", "label", "report as"),
@@ -58,9 +74,13 @@ class SheetRow:
     """A file, a folder or a pattern with * and ?. Empty where the specimen's name is all there is to go by."""
     flock: str
     replicate: str
+    timepoint: str
     quantities: Quantities
+    dilution: float | None
     pixel_size: float | None
     manual: Mapping[str, float]
+    unread: tuple[str, ...]
+    """In words: its numbers that were not used, and a mass that it lacks."""
     bare: bool
     """Whether a name is all that it holds, as a footnote under the table would."""
 
@@ -73,43 +93,39 @@ class SampleSheet:
     """Headings that mean nothing to specks."""
 
 
-def read_sample_sheet(path: Path, classes: Sequence[str]) -> SampleSheet:
-    """Read a table of specimens, their images and their quantities."""
+def read_sample_sheet(path: Path, classes: Sequence[str], with_quantities: bool = True) -> SampleSheet:
+    """Read a table of specimens. `with_quantities` refuses a heading that seems to be an unknown quantity."""
     manual = {ALL_CLASSES: ("manual count",)} | {name: (f"manual count {name}", f"manual {name}") for name in classes}
     with _naming(path):
         sheet = read_sheet(path, [name for names in (*_HEADINGS.values(), *manual.values()) for name in names])
         at, manual_at = _columns(sheet, _HEADINGS), _columns(sheet, manual)
         if "specimen" not in at:
             raise SpecksError(f"It needs a column headed specimen, and has {listed(sheet.headings, 12) or 'none'}.")
-        unused = [
-            name for i, name in enumerate(sheet.headings) if name and i not in (*at.values(), *manual_at.values())
-        ]
-        for heading in unused:
-            if _LIKE_A_QUANTITY.match(heading_key(heading)):
-                raise SpecksError(
-                    f"The heading '{heading}' has no unit or class that specks knows, or is there twice. Use faeces_g, "
-                    "suspension_ml, depth_mm, pixel_size_um, manual_count or manual_count_CLASS."
-                )
+        for column in set(range(len(sheet.headings))) - {at["specimen"], at.get("images")}:  # Whatever it is headed.
+            if {_timepoint(row.text(column)) for row in sheet.rows} - {""} == {BEFORE, AFTER}:
+                at = {role: other for role, other in at.items() if other != column} | {"timepoint": column}
+        used = {*at.values(), *manual_at.values()}
+        unused = _unused(sheet, used, with_quantities)
         entries, spellings = [], dict[str, str]()
         for row in sheet.rows:
             keys = [key for key in map(heading_key, row.cells) if key]
             if keys and keys[0] not in _TOTALS and not (row is sheet.rows[0] and set(keys) <= {*_UNITS}):
                 with _at_line(sheet, row):
-                    entries.append(_entry(sheet, row, at, manual_at, spellings))
+                    entries.append(_entry(sheet, row, at, manual_at, unused, spellings))
         if not entries:
             raise SpecksError("It has headings, but no specimen under them.")
-    return SampleSheet(path, tuple(entries), tuple(unused))
+    return SampleSheet(path, tuple(entries), tuple(unused.values()))
 
 
-def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
-    """Read a table of a lab's bands."""
-    units = {heading_key(unit.removeprefix("per ")): unit for unit in urine.UNITS}
+def read_bands(path: Path, classes: Sequence[str], units: Sequence[str]) -> tuple[Band, ...]:
+    """Read a table of a lab's bands, in an assay's `units`. With only one of them, the table need not name it."""
+    spelt = {"" if len(units) == 1 else None: units[0]} | {_unit_key(unit): unit for unit in units}
     known = {heading_key(name): name for name in classes}
     bands: dict[tuple[str | None, str, float], Band] = {}
     with _naming(path):
         sheet = read_sheet(path, [name for names in _BAND_HEADINGS.values() for name in names])
         at = _columns(sheet, _BAND_HEADINGS)
-        if not at.keys() >= {"band", "up_to", "unit"} or not sheet.rows:
+        if not at.keys() >= {"band", "up_to"} or not sheet.rows:
             raise SpecksError("It needs a row for each band, under the headings class, unit, up_to and band.")
         for row in sheet.rows:
             with _at_line(sheet, row):
@@ -118,21 +134,55 @@ def read_bands(path: Path, classes: Sequence[str]) -> tuple[Band, ...]:
                     continue
                 if not name:
                     raise ValueError("the band has no name")
-                if (key := heading_key(unit).removeprefix("per")) not in units:
-                    raise ValueError(f"the unit is '{unit}', and must be HPF, LPF or uL")
+                if _unit_key(unit) not in spelt:
+                    raise ValueError(f"the unit is '{unit}', and must be one of: {', '.join(units)}")
                 if heading_key(class_name) not in ("", *known):
                     raise ValueError(f"there is no class {class_name}. The classes are: {listed(classes, 20)}")
                 up_to = math.inf if row.is_blank(at["up_to"]) else sheet.number(row, at["up_to"])
-                band = Band(name, up_to, units[key], known.get(heading_key(class_name)))
+                band = Band(name, up_to, spelt[_unit_key(unit)], known.get(heading_key(class_name)))
                 if bands.setdefault((band.class_name, band.unit, up_to), band) != band:
                     raise ValueError("an earlier band of this class and unit has the same up_to")
     return tuple(bands.values())
 
 
+def _unused(sheet: Sheet, used: Collection[int], with_quantities: bool) -> dict[int, str]:
+    """Return the other columns' headings, apart from notes. Refuse one that may have been meant to change a result."""
+    unused = {at: name for at, name in enumerate(sheet.headings) if name and at not in used}
+    unused = {at: name for at, name in unused.items() if not heading_key(name).startswith("note")}
+    for heading in unused.values():
+        plain = " ".join(map(heading_key, words(heading)))
+        if _LIKE_A_QUANTITY.match(plain) if with_quantities else re.match("pixel|manual count", plain):
+            raise SpecksError(
+                f"The heading '{heading}' seems to be a quantity, but is not one that specks knows, or is there "
+                f"twice. Use {', '.join(_NUMBERS)}, dilution, pixel_size_um, manual_count or manual_count_CLASS. "
+                "suspension_ml is the total volume. To have a column passed over, start its heading with 'note'."
+            )
+    return unused
+
+
+def _unit_key(unit: str) -> str:
+    key = heading_key(unicodedata.normalize("NFKC", unit))
+    return (
+        "%"
+        if "%" in unit or key == "percent"
+        else {"g": "gram", "epg": "gram"}.get(key := key.removeprefix("per"), key)
+    )
+
+
+def _timepoint(text: str) -> str:
+    """Return `BEFORE` or `AFTER` for the usual words for them, and any other text as it is."""
+    return _TIMES.get(heading_key(text).removesuffix("treatment"), text)
+
+
 def _entry(
-    sheet: Sheet, row: Row, at: Mapping[str, int], manual_at: Mapping[str, int], spellings: dict[str, str]
+    sheet: Sheet,
+    row: Row,
+    at: Mapping[str, int],
+    manual_at: Mapping[str, int],
+    unused: Mapping[int, str],
+    spellings: dict[str, str],
 ) -> SheetRow:
-    """`spellings` gathers how each flock and replicate was first written, so that North and north are one."""
+    """`spellings` gathers how each name was first written, so that `North`, `north` and `north.` are one."""
 
     def number(column: int | None, zero_allowed: bool = False) -> float | None:
         if column is None or row.is_blank(column):
@@ -140,6 +190,8 @@ def _entry(
         # "4.1 g" is plain enough under a heading that ends in g.
         unit = next((unit for unit in _UNITS if heading_key(sheet.headings[column]).endswith(unit)), "")
         typed = unicodedata.normalize("NFKC", row.text(column)).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
+        if column == at.get("dilution"):
+            typed = re.sub(r"^1 ?(:|/|in) ?", "", typed)
         try:
             if (value := sheet.number(Row(row.line, (typed.removesuffix(unit).strip(),)), 0)) < 0 or not (
                 value or zero_allowed
@@ -152,6 +204,12 @@ def _entry(
     def text(role: str) -> str:
         return "" if row.is_blank(at.get(role)) else " ".join(row.text(at[role]).split())
 
+    def spelt(role: str) -> str:
+        return spellings.setdefault(folded(text(role)).rstrip(" .,;:"), text(role))
+
+    unread = [f"a number under {name}" for i, name in unused.items() if re.fullmatch(r"\d[\d.,]* ?g?", row.text(i))]
+    if "faeces_g" in at and row.is_blank(at["faeces_g"]):
+        unread.append(f"an empty cell under {sheet.headings[at['faeces_g']]}")
     bare = sum(map(bool, row.cells)) == 1
     if not row.text(at["specimen"]) and not (bare and row.cells[0]):
         raise ValueError("it names no specimen. Repeat the name on each of a specimen's rows")
@@ -160,11 +218,14 @@ def _entry(
         row.line,
         " ".join((row.text(at["specimen"]) or row.cells[0]).split()),
         text("images"),
-        spellings.setdefault(folded(text("flock")), text("flock")),
-        spellings.setdefault(folded(text("replicate")), text("replicate")),
+        spelt("flock"),
+        spelt("replicate"),
+        _timepoint(spelt("timepoint")),
         Quantities(chamber=text("chamber") or None, **{name: number(at.get(name)) for name in _NUMBERS}),
+        Quantities(dilution=number(at.get("dilution"))).dilution,
         number(at.get("pixel_size_um")) or (in_mm and 1000 * in_mm),
         {key: count for key, column in manual_at.items() if (count := number(column, zero_allowed=True)) is not None},
+        tuple(unread),
         bare,
     )
 

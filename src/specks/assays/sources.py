@@ -19,6 +19,7 @@ from specks.labels import LabelOptions, load
 from specks.labels.classes import ClassMap
 from specks.labels.edits import find_edits
 from specks.labels.names import listed
+from specks.metrics.errors import ModelErrors
 
 _FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pattern", "edits", "no_edits")
 """The options for reading labels that mean something for predictions too."""
@@ -144,15 +145,31 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
 
 def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[str, str] | None = None) -> Counting:
     """Return what is known of a model's errors. `names` maps the classes that are kept to their names in the result."""
-    card, false_rates = run.model, defaultdict[str, float](float)
+    card, members = run.model, defaultdict[str, tuple[int, ...]](tuple)
     names = {name: name for name in card.classes} if names is None else names
-    for name, stored in card.thresholds.items():
-        # A classifier's classes each carry the whole of the detector's rate, which says nothing of any one of them.
-        if name in names and min_score in (None, stored.score) and not card.renames:
-            false_rates[names[name]] += stored.false_per_field
-    trained = {names.get(name) for name in (card.classes if card.renames else card.object_sizes)}
+    for label, name in enumerate(card.classes):
+        if name in names:
+            members[names[name]] += (label,)
+    stored = [card.thresholds[name] for name in card.classes]
+    errors = card.errors
+    if not errors and card.validation and len(card.classes) == 1:
+        errors = ModelErrors.from_scores(card.validation)
+    as_validated = not run.centred and all(min_score in (None, one.score) for one in stored)
+    # Without errors, a classifier's classes each carry the detector's rate, which says nothing of any one of them.
+    rated = members if as_validated and (errors or not card.renames) else {}
+    trained = {
+        names.get(name) for name in card.classes if name in card.object_sizes or name not in card.detector_classes
+    }
     return Counting(
-        false_rates=dict(false_rates),
+        by_model=True,
+        errors=errors if as_validated else None,
+        members=dict(members),
+        false_rates={
+            name: (own.found - own.hits) / own.images
+            if (own := errors and errors.of(labels))
+            else sum(stored[label].false_per_field for label in labels)
+            for name, labels in rated.items()
+        },
         untrained=frozenset(name for name in names.values() if name not in trained),
         # The run's other warnings are about its own tables, or are said again for each specimen.
         doubts=(Remark("scale", run.scale_advice),) if run.scale_advice else (),

@@ -10,6 +10,7 @@ from specks.inference.fields import Field
 
 ALL_CLASSES = ""
 """The key of a manual count that names no class."""
+BEFORE, AFTER = "before", "after"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,13 @@ class Specimen:
     flock: str = ""
     manual: Mapping[str, float] = field(default_factory=dict)
     """Counts made by eye, by class or under `ALL_CLASSES`."""
+    subject: str = ""
+    """The animal or patient. With `timepoint` it makes the name, where a sheet has it more than once."""
+    timepoint: str = ""
+    dilutions: Mapping[str, float] = field(default_factory=dict)
+    """By the name of the image, where the sheet gives them."""
+    unread: tuple[str, ...] = ()
+    """What in its rows of the sheet may have been meant for a quantity, in words."""
     overlaps: tuple[Overlap, ...] = ()
     twins: tuple[tuple[str, str], ...] = ()
     """The name of an image here, and of one in another specimen that shows the same picture."""
@@ -41,6 +49,12 @@ class Specimen:
     @property
     def read(self) -> list[Field]:
         return [one for one in self.fields if one.failure is None]
+
+    def in_mm2(self, pixels: np.ndarray) -> np.ndarray | None:
+        """Convert an area for each field. Return None unless each that was read has a pixel size."""
+        if not all(one.sample.pixel_size for one in self.read):
+            return None
+        return pixels * np.square([(one.sample.pixel_size or 0) / 1000 for one in self.fields])
 
     @property
     def complete(self) -> bool:

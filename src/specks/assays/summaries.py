@@ -9,6 +9,7 @@ import numpy as np
 from specks.assays import intervals
 from specks.assays.results import Result
 from specks.assays.specimens import ALL_CLASSES
+from specks.assays.uncertainty import Count
 from specks.metrics.agreement import agreement
 
 Interval = tuple[float, float]
@@ -31,6 +32,7 @@ class Flock:
     median: float
     least: float
     most: float
+    timepoint: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,30 @@ class ManualAgreement:
 
 
 def flocks(results: Sequence[Result]) -> list[Flock]:
-    """Summarise each flock that has two usable specimens or more."""
+    """Summarise each flock and time point that has two usable specimens or more."""
     members = defaultdict(list)
     for result in results:
-        members[result.specimen.flock].append(result)
+        members[result.specimen.flock, result.specimen.timepoint].append(result)
     return [
-        _flock(name, label, usable, len(flock))
-        for name, flock in members.items()
+        _flock(label, usable, len(flock))
+        for flock in members.values()
         for label in range(len(flock[0].rows))
-        if len(usable := [r for r in flock if r.factor and r.specimen.complete and r.rows[label].value is not None]) > 1
+        if len(usable := [r for r in flock if r.specimen.complete and r.rows[label].value is not None]) > 1
     ]
 
 
-def _flock(name: str, label: int, usable: Sequence[Result], size: int) -> Flock:
+def _flock(label: int, usable: Sequence[Result], size: int) -> Flock:
     factors = np.array([result.factor for result in usable], float)
     counts = np.array([result.tally.totals[label] for result in usable])
     values, positive, used = counts * factors, int(np.count_nonzero(counts)), len(usable)
-    prevalence, interval = intervals.binomial(positive, used), intervals.weighted_poisson(counts, factors / used)
-    spread = np.percentile(values, [50, 0, 100]).tolist()
-    return Flock(
-        name, usable[0].rows[label].name, used, size - used, positive, prevalence, values.mean(), interval, *spread
-    )
+    # The model's errors are common to all the animals, so they widen the mean's interval as they do the total's.
+    total = Count.pooled([result.counts[label] for result in usable])
+    widening = np.divide(total.limits(), np.maximum(intervals.poisson(total.total), 1e-12))
+    low, high = (widening * intervals.weighted_poisson(counts, factors / used)).tolist()
+    median, least, most = np.percentile(values, [50, 0, 100]).tolist()
+    first, prevalence = usable[0], intervals.binomial(positive, used)
+    figures = positive, prevalence, values.mean(), (low, high), median, least, most
+    return Flock(first.specimen.flock, first.rows[label].name, used, size - used, *figures, first.specimen.timepoint)
 
 
 def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[ManualAgreement]:

@@ -25,6 +25,12 @@ class Tally:
     """For each field, the index in `FATES` of each object."""
     counts: np.ndarray
     """(fields, classes)."""
+    reviewed: np.ndarray
+    """(classes,) of those, in images that a person has finished."""
+    unchecked: np.ndarray
+    """(classes,) of those, neither in such an image nor accepted."""
+    false_by_scores: np.ndarray
+    """(classes,) the sum of 1 - score over the unchecked."""
 
     @property
     def totals(self) -> list[int]:
@@ -47,29 +53,34 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
             first, second = _same_objects(earlier, later, overlap.matrix)
             again = second[fates[overlap.earlier][first] != CUT]
             fates[overlap.later][again[fates[overlap.later][again] == COUNTED]] = REPEAT
-    counts = [
-        np.bincount(one.objects.classes[own == COUNTED], minlength=class_count)
-        for one, own in zip(specimen.fields, fates, strict=True)
-    ]
-    return Tally(tuple(fates), np.array(counts, int).reshape(len(counts), class_count))
+    counts, sums = np.zeros((len(fates), class_count), int), np.zeros((3, class_count))
+    for one, own, row in zip(specimen.fields, fates, counts, strict=True):
+        objects, kept = one.objects, own == COUNTED
+        unchecked = kept & ~objects.confirmed & (not one.reviewed)
+        row += np.bincount(objects.classes[kept], minlength=class_count)
+        for total, weights in zip(
+            sums, (kept & one.reviewed, unchecked, unchecked * (1 - objects.scores)), strict=True
+        ):
+            total += np.bincount(objects.classes, weights, class_count)
+    return Tally(tuple(fates), counts, *sums)
+
+
+def field_areas(specimen: Specimen) -> np.ndarray:
+    """Return each field's examined area in square pixels, less what an earlier field covers."""
+    covering: dict[int, list[Overlap]] = defaultdict(list)
+    for overlap in specimen.overlaps:
+        covering[overlap.later].append(overlap)
+    areas = np.array([0.0 if one.failure else one.examined_px2 for one in specimen.fields])
+    for index, overlaps in covering.items():
+        seen = [footprint(specimen.fields[o.earlier], o.matrix) for o in overlaps]
+        areas[index] = specimen.fields[index].examined.difference(shapely.union_all(seen)).area
+    return areas
 
 
 def imaged_area(specimen: Specimen) -> float | None:
     """Return the examined area in mm2, with overlaps counted once. None unless each field has a pixel size."""
-    covering: dict[int, list[Overlap]] = defaultdict(list)
-    for overlap in specimen.overlaps:
-        covering[overlap.later].append(overlap)
-    total = 0.0
-    for index, one in enumerate(specimen.fields):
-        if one.failure is None:
-            if not one.sample.pixel_size:
-                return None
-            pixels = one.examined_px2
-            if index in covering:
-                seen = [footprint(specimen.fields[o.earlier], o.matrix) for o in covering[index]]
-                pixels = one.examined.difference(shapely.union_all(seen)).area
-            total += pixels * (one.sample.pixel_size / 1000) ** 2
-    return total
+    areas = specimen.in_mm2(field_areas(specimen))
+    return None if areas is None else float(areas.sum())
 
 
 def footprint(field: Field, matrix: np.ndarray) -> shapely.Polygon:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from specks.assays import intervals
 from specks.assays.quantities import named
-from specks.assays.results import Band, Counting, Remark, Result, ResultRow, figure
+from specks.assays.results import Counting, Remark, Result, figure
 from specks.assays.specimens import Specimen
 from specks.assays.tally import imaged_area, tally
 from specks.core.errors import SpecksError
@@ -21,7 +20,7 @@ def field_area(field_number: float, objective: float) -> float:
 
 
 def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
-    """Estimate each class per HPF, LPF and microlitre, as the quantities allow."""
+    """Find the factors per HPF, LPF and microlitre, as the quantities allow."""
     quantities, area = specimen.quantities, imaged_area(specimen)
     depth, concentration = quantities.depth_mm, quantities.concentration
     for_fields = f"per HPF and LPF needs {named(['field_number'])}"
@@ -51,27 +50,5 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         working.append(f"{MICROLITRE} = count / ({volume})")
     else:
         notes.append(Remark("no-volume", f"A count {for_volume}."))
-    if wanting := {band.unit for band in counting.bands} - factors.keys():
-        raise SpecksError(f"the bands' count {for_volume if MICROLITRE in wanting else for_fields}.")
-
     counted = tally(specimen, len(classes), counting.edges or "two")
-    rows = [
-        _row(name, count, unit, factor, counting.bands)
-        for name, count in zip(classes, counted.totals, strict=True)
-        for unit, factor in factors.items()
-    ]
-    return Result(specimen, counted, tuple(rows), "; ".join(working), tuple(notes), area=area)
-
-
-def _row(name: str, count: int, unit: str, factor: float, bands: Sequence[Band]) -> ResultRow:
-    value, low, high = (number * factor for number in (count, *intervals.poisson(count)))
-    in_unit = sorted((band for band in bands if band.unit == unit), key=lambda band: band.up_to)
-    own = [band for band in in_unit if band.class_name == name] or [band for band in in_unit if not band.class_name]
-    if not own:
-        return ResultRow(name, count, unit, value, low, high)
-    band, lowest, highest = (
-        # As it is printed, so that a result shown as 2 is never above a band that ends at 2.
-        next((b.name for b in own if float(figure(n).replace(",", "")) <= b.up_to), f"over {own[-1].up_to:g}")
-        for n in (value, low, high)
-    )
-    return ResultRow(name, count, unit, value, low, high, band, (lowest, highest) if lowest != highest else ())
+    return Result(specimen, counted, factors, "; ".join(working), tuple(notes), area=area)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from specks.assays.analysis import AssayOptions
 from specks.assays.quantities import option_for
+from specks.assays.reduction import Reduction, VerdictLimits
 from specks.assays.results import Result
 from specks.assays.sources import AssayInput, given_options
 from specks.assays.summaries import Flock, ManualAgreement
@@ -24,6 +25,8 @@ class Report:
     source: AssayInput
     results: tuple[Result, ...]
     flocks: list[Flock]
+    reductions: list[Reduction]
+    verdict_limits: VerdictLimits
     agreements: list[ManualAgreement]
     warnings: tuple[str, ...]
     folder: Path

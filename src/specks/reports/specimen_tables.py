@@ -15,7 +15,11 @@ from specks.inference.tables import mark_as_utf8
 from specks.reports.specimen_report import Report
 
 FORMAT_VERSION = 1
-_SPECIMENS = "specimen,class,count,value,low,high,unit,status,flags,band,expected_false,images,reviewed_images,area_mm2"
+_SPECIMENS = (
+    "specimen,class,count,value,low,high,unit,status,flags,band,expected_false,images,reviewed_images,area_mm2,"
+    "recall,validation_objects,timepoint"
+)
+_REDUCTIONS = "flock,class,reduction,low,high,verdict,status,animals,counted_before"
 _COUNTED = "specimen,image,frame,class,score,x_min,y_min,x_max,y_max,fate,length_px,width_px,length_um,width_um"
 _FINDINGS = "specimen,image,frame,class,score,x_px,y_px,diameter_px,diameter_mm,first_frame,last_frame,x_mm,y_mm,z_mm"
 
@@ -27,6 +31,21 @@ def write_tables(folder: Path, report: Report) -> None:
         _write(folder / "findings.csv", _FINDINGS, _findings(report))
     else:
         _write(folder / "counted.csv", _COUNTED, _counted(report))
+    if report.reductions:
+        rows = (
+            [
+                *map(text_cell, (r.flock, r.class_name)),
+                r.reduction,
+                r.low,
+                r.high,
+                r.verdict,
+                r.status,
+                r.animals,
+                r.counted_before,
+            ]
+            for r in report.reductions
+        )
+        _write(folder / "reduction.csv", _REDUCTIONS, rows)
     (folder / "report.json").write_text(json.dumps(_record(report), indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
@@ -37,9 +56,10 @@ def _specimens(report: Report) -> Iterator[list[object]]:
         for row in result.rows:
             yield [
                 *map(text_cell, (specimen.name, row.name)),
-                *(row.count, row.value, row.low, row.high, row.unit, result.status),
+                *(row.count, row.value, row.low, row.high, row.unit, row.status),
                 *map(text_cell, (";".join((*result.flags, *row.flags)), row.band)),
                 *(row.expected_false, len(specimen.read), reviewed, result.area),
+                *(row.recall, row.validated, text_cell(specimen.timepoint)),
             ]
 
 
@@ -80,7 +100,7 @@ def _record(report: Report) -> dict[str, object]:
             "status": result.status,
             "quantities": result.specimen.quantities.given(),
             "working": result.working,
-            "notes": [note._asdict() for note in result.notes],
+            "notes": [note._asdict() for note in (*result.notes, *result.class_notes)],
             "rows": [asdict(row) for row in result.rows],
             "sizes": [one | {"label": source.classes[one["label"]]} for one in summarise_sizes(result)],
             "replicates": [asdict(one) | {"agree": one.agree} for one in result.replicates],
@@ -97,6 +117,7 @@ def _record(report: Report) -> dict[str, object]:
         "warnings": report.warnings,
         "specimens": specimens,
         "flocks": [asdict(flock) for flock in report.flocks],
+        "reductions": [asdict(one) | asdict(report.verdict_limits) for one in report.reductions],
         "agreement": [asdict(agreement) for agreement in report.agreements],
     }
 

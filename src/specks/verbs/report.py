@@ -23,11 +23,17 @@ def report(
     by: Grouping | None = None,
     chamber: str | None = None,
     factor: float | None = None,
+    coverage: float | None = None,
     faeces_g: float | None = None,
     suspension_ml: float | None = None,
     depth_mm: float | None = None,
     field_number: float | None = None,
     concentration: float | None = None,
+    dilution: float | None = None,
+    volume_ul: float | None = None,
+    mass_g: float | None = None,
+    upper_threshold: float = 99,
+    lower_threshold: float = 95,
     pixel_size: float | None = None,
     bands: str | Path | None = None,
     edges: Edges | None = None,
@@ -52,15 +58,21 @@ def report(
         out: The folder for specimens.csv and the printable page.
         sheet: A CSV or xlsx table of the specimens, with their images and quantities.
         by: Make each folder a specimen, which is the default, or each image or scan. See also --group-pattern.
-        chamber: Faecal: mcmaster, mcmaster-one-grid, modified-mcmaster or mini-flotac.
+        chamber: Faecal: mcmaster, mcmaster-one-grid, modified-mcmaster, mini-flotac or kato-katz.
         factor: Faecal: eggs or oocysts per gram for each one counted.
+        coverage: Faecal: state how much of the grid or smear the images cover: 1 for all of it, 2 for two of them.
         faeces_g: Faecal: the mass of faeces in grams.
-        suspension_ml: Faecal: the volume that it was made up to, in mL.
-        depth_mm: Faecal and urine: the depth of the chamber. Needs a pixel size.
+        suspension_ml: Faecal and count: the volume that it was made up to, in mL.
+        depth_mm: Faecal, urine and count: the depth of the chamber. Needs a pixel size.
         field_number: Urine: the eyepiece's field number, such as 20. Needs a pixel size.
         concentration: Urine: how many times it was concentrated; 1 if it was not spun.
+        dilution: Count: how many times the sample was diluted; 1 if it was not.
+        volume_ul: Count: the microlitres that each image shows, in place of a depth.
+        mass_g: Count: the mass of the sample in grams.
+        upper_threshold: Egg count reduction: resistant if the interval ends under this percentage.
+        lower_threshold: Egg count reduction: susceptible if it does not, and starts over this one.
         pixel_size: Micrometres per pixel, in place of what the files say.
-        bands: Urine: a table of the lab's bands, with the columns class, unit, up_to and band.
+        bands: A table of the lab's bands, with the columns class, unit, up_to and band.
         edges: Count what the frame cuts on two edges or on all. The default is two where the imaged area is used.
         keep_repeats: Do not look for repeated or overlapping fields; count every image in full.
         min_score: Count at this in place of every stored threshold.
@@ -81,6 +93,7 @@ def report(
     """
     from specks.assays.analysis import AssayOptions, assess_source
     from specks.assays.methods import ASSAYS
+    from specks.assays.reduction import VerdictLimits, reductions
     from specks.assays.sizes import with_sizes
     from specks.assays.sources import read_counts
     from specks.assays.summaries import agreements, flocks
@@ -95,13 +108,17 @@ def report(
     quantities = Quantities(
         chamber=chamber,
         factor=factor,
-        faeces_g=faeces_g,
+        coverage=coverage,
+        dilution=dilution,
+        volume_ul=volume_ul,
+        faeces_g=mass_g if faeces_g is None else faeces_g,
         suspension_ml=suspension_ml,
         depth_mm=depth_mm,
         field_number=field_number,
         concentration=concentration,
     )
     options = AssayOptions(assay, quantities, sheet, bands, by, edges, keep_repeats)
+    limits = VerdictLimits(upper_threshold, lower_threshold)
     labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
     PipelineOptions(min_score=min_score)  # which checks its range
@@ -119,9 +136,9 @@ def report(
         if ASSAYS[assay].measured:
             results = tuple(with_sizes(result, counts.reader) for result in results)
         stated = facts(counts, results, options, labels, min_score)
-        made = Report(
-            assay, counts, results, flocks(results), agreements(results, counts.classes), warnings, out, stated
-        )
+        faecal = results if assay == "faecal" else ()
+        summaries = flocks(faecal), reductions(faecal, limits), limits, agreements(results, counts.classes)
+        made = Report(assay, counts, results, *summaries, warnings, out, stated)
         write_tables(folder, made)
         write_specimen_page(folder / PAGE, made, title or counts.root, note, progress)
     return made

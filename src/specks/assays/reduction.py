@@ -1,0 +1,126 @@
+"""The faecal egg count reduction test: the same animals, counted before and after treatment."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from specks.assays.results import Result, Status
+from specks.assays.specimens import AFTER, BEFORE
+from specks.core.errors import SpecksError
+
+TAIL = 0.05
+FEWEST_ANIMALS = 2
+"""One animal says nothing of how animals differ."""
+
+Verdict = Literal["resistant", "susceptible", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class VerdictLimits:
+    """The reductions, in percent, against which a verdict is given. They depend on the host and the drug."""
+
+    upper: float = 99
+    lower: float = 95
+
+    def __post_init__(self) -> None:
+        if not 0 < self.lower < self.upper <= 100:
+            raise SpecksError(
+                "--upper-threshold must be above --lower-threshold, and both percentages, such as 99 and 95."
+            )
+
+    def verdict(self, low: float, high: float) -> Verdict:
+        return "resistant" if high < self.upper else "susceptible" if low > self.lower else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """One class in one flock, over the animals with a value at both times."""
+
+    flock: str
+    class_name: str
+    animals: int
+    left_out: tuple[str, ...]
+    counted_before: int
+    """Eggs, not eggs per gram: the test's power depends on this."""
+    mean_before: float | None = None
+    mean_after: float | None = None
+    reduction: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """The 90% interval. All three are in percent, and None with too few animals or no egg before."""
+    verdict: Verdict = "inconclusive"
+    status: Status = "incomplete"
+
+    @property
+    def text(self) -> str:
+        if self.reduction is None:
+            return "no result: " + ("too few animals at both times" if self.animals < FEWEST_ANIMALS else "none before")
+        doubt = ", from doubtful counts" if self.status == "doubtful" else ""
+        return f"{self.reduction:.1f}% ({self.low:.1f} to {self.high:.1f}), {self.verdict}{doubt}"
+
+
+def reductions(results: Sequence[Result], limits: VerdictLimits = VerdictLimits()) -> list[Reduction]:
+    """Test each flock and class that has specimens from before or after treatment."""
+    animals: dict[str, dict[str, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
+    for result in results:
+        if (one := result.specimen).timepoint in (BEFORE, AFTER):
+            animals[one.flock][one.subject][one.timepoint] = result
+    return [
+        _reduction(flock, label, rows[0].name, own, limits)
+        for flock, own in animals.items()
+        for label, rows in enumerate(results[0].by_class)
+    ]
+
+
+def reduction_limits(counts: np.ndarray, factors: np.ndarray) -> tuple[float, float]:
+    """Return the 90% interval of 100 (1 - mean after / mean before). Both arrays are (animals, 2): before, after.
+
+    It is the exact interval for a ratio of two Poisson counts, with the counts shrunk by how much more than chance the
+    animals differ in their response (Korn and Graubard's effective sample size). So it holds when all are 0 after.
+    """
+    values = counts * factors
+    totals = values.sum(0)
+    ratio, shares = totals[1] / totals[0], values[:, 0] / totals[0]
+    # Per gram for each egg, as weighted by the eggs that each animal is expected to show.
+    weights = shares @ factors
+    by_chance = totals[1] * weights[1] + ratio**2 * totals[0] * weights[0]
+    # A few heavy shedders hold most of the eggs. The ratio fits them too well, so residuals are the jackknife's (HC3),
+    # and the degrees of freedom are Satterthwaite's.
+    seen = (((values[:, 1] - ratio * values[:, 0]) / (1 - shares).clip(0.1)) ** 2).sum()
+    freedom = (shares**2).sum() ** 2 / (shares**4).sum()
+    widening = (special.stdtrit(freedom, TAIL) / special.ndtri(TAIL)) ** 2
+    before, after = totals / weights / max(1, widening * seen / by_chance if by_chance else 1)
+    least = special.betaincinv(after, before + 1, TAIL) if after else 0
+    most = special.betaincinv(after + 1, before, 1 - TAIL)
+    low, high = (100 * (1 - weights[1] / weights[0] * share / max(1 - share, 1e-12)) for share in (most, least))
+    return float(low), float(high)
+
+
+def _reduction(
+    flock: str, label: int, name: str, animals: dict[str, dict[str, Result]], limits: VerdictLimits
+) -> Reduction:
+    pairs = {
+        subject: (times[BEFORE], times[AFTER])
+        for subject, times in animals.items()
+        if len(times) == 2
+        and all(one.specimen.complete and one.rows[label].value is not None for one in times.values())
+    }
+    left_out = tuple(subject for subject in animals if subject not in pairs)
+    counts = np.reshape([[one.counts[label].total for one in pair] for pair in pairs.values()], (-1, 2))
+    if len(pairs) < FEWEST_ANIMALS or not counts[:, 0].any():
+        return Reduction(flock, name, len(pairs), left_out, int(counts[:, 0].sum()))
+    factors = np.array([[one.factor for one in pair] for pair in pairs.values()], float)
+    before, after = (counts * factors).mean(0).tolist()
+    low, high = reduction_limits(counts, factors)
+    # A model's misses cancel in the ratio. Its false alarms do not, and alone could make a drug seem to have failed.
+    real = counts - [[one.rows[label].expected_false or 0 for one in pair] for pair in pairs.values()]
+    high = max(high, reduction_limits(real, factors)[1]) if real[:, 0].any() else 100
+    sound = all(one.rows[label].status == "ok" for pair in pairs.values() for one in pair)
+    figures = before, after, 100 * (1 - after / before), low, high, limits.verdict(low, high)
+    return Reduction(
+        flock, name, len(pairs), left_out, int(counts[:, 0].sum()), *figures, "ok" if sound else "doubtful"
+    )

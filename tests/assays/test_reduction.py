@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from slides import field, model, specimen
+
+from specks import SpecksError
+from specks.assays.methods import assess
+from specks.assays.reduction import VerdictLimits, reduction_limits, reductions
+from specks.assays.results import Counting
+
+
+def reduction(pairs, counting=Counting(), factors=(50, 50)):
+    specimens = [
+        replace(specimen(field(count), factor=factor, coverage=1), subject=str(animal), timepoint=time)
+        for animal, pair in enumerate(pairs)
+        for time, count, factor in zip(("before", "after"), pair, factors, strict=True)
+    ]
+    return reductions([assess("faecal", one, ["oocyst"], counting) for one in specimens])[0]
+
+
+def test_the_verdict_rests_on_the_interval():
+    many, few = reduction([(40, 0)] * 10), reduction([(4, 0)] * 5)
+    assert (many.reduction, many.high, many.verdict, few.verdict) == (100, 100, "susceptible", "inconclusive")
+    assert many.low == pytest.approx(100 * (2 - 0.05 ** (-1 / 400)))  # exact, for 0 of 400
+    assert reduction([(40, 4), (60, 5), (20, 2)] * 4).verdict == "resistant"
+
+
+def test_a_finer_method_after_treatment():
+    one = reduction([(40, 40)] * 10, factors=(50, 5))
+    assert one.low < one.reduction == pytest.approx(90) and 90 < one.high < 92
+
+
+def test_no_result_without_eggs_before_or_a_second_animal():
+    assert [reduction(pairs).reduction for pairs in ([(0, 1), (0, 0)], [(40, 0)])] == [None, None]
+    with pytest.raises(SpecksError, match="threshold"):
+        VerdictLimits(90, 95)
+
+
+def test_false_alarms_alone_do_not_make_a_flock_resistant():
+    pairs = [(40, 2)] * 15
+    by_model = reduction(pairs, model(false_rates={"oocyst": 2}))
+    assert (reduction(pairs).verdict, by_model.verdict, by_model.status) == ("resistant", "inconclusive", "doubtful")
+
+
+@pytest.mark.parametrize("true", [70, 90, 99, 100])
+def test_clumped_counts_are_covered(true):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        burdens, responses = random.gamma(0.7, 40 / 0.7, 15), random.gamma(1, 1, 15)
+        counts = random.poisson([burdens, burdens * responses * (1 - true / 100)]).T
+        low, high = reduction_limits(counts, np.full((15, 2), 50.0))
+        covered.append(low <= true <= high)
+    assert np.mean(covered) >= 0.88

@@ -18,8 +18,10 @@ def run(**options: Any) -> None:
     with TerminalProgress() as progress:
         model = specks.train(**options, progress=progress if is_main else Progress())
     if is_main:
-        _show(model.card)
-        say(f"Wrote {out}. Next: specks predict {out} IMAGES --out RESULTS")
+        if model.card.validation or not model.card.renames:
+            _show(model.card)
+        inputs = "IMAGES" if model.card.detects else "CROPS --centred"
+        say(f"Wrote {out}. Next: specks predict {out} {inputs} --out RESULTS")
 
 
 def _show(card: "Card") -> None:

@@ -61,9 +61,11 @@ class Card(Framing):
     arch: str
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     """What the whole pipeline names objects."""
-    detector_classes: Annotated[tuple[str, ...], Field(min_length=1)]
-    """What the detector's graph scores: the same, unless a stage names the objects anew."""
+    detector_classes: tuple[str, ...]
+    """What the detector's graph scores: the same, unless a stage names the objects anew. Empty without a detector."""
     stages: tuple[StageCard, ...] = ()
+    stage_floor: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Where the first stage scores objects anew, the detector's lowest score that it sees."""
     checksums: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of the folder's other files, by name. Version 1 has none."""
     parameters: int
@@ -95,6 +97,11 @@ class Card(Framing):
         if self.class_calibration and len(self.class_calibration.offsets) != len(self.detector_classes):
             raise ValueError("class_calibration needs an offset for each of the detector's classes")
         return self
+
+    @property
+    def detects(self) -> bool:
+        """Whether there is a detector. A model without one only names crops."""
+        return bool(self.detector_classes)
 
     @property
     def renames(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.core.output import checksum
-from specks.core.stored import read_stored
+from specks.core.stored import read_stored, write_stored
 from specks.inference import migration
 from specks.inference.card import Card
 from specks.inference.record import Record
@@ -38,6 +38,14 @@ class Model:
             raise SpecksError(f"{path} is damaged, or was changed after training. Restore a copy of the model.")
         return path
 
+    def check_detects(self) -> None:
+        """Refuse a classifier of crops where objects must be found."""
+        if not self.card.detects:
+            raise SpecksError(
+                f"{self.name} names crops, and cannot find objects. Give images of one object each with "
+                "'specks predict --centred', or join it to a model that finds them: specks train CROPS --from MODEL."
+            )
+
     def read_record(self) -> Record:
         """Read training.json."""
         return read_stored(self.folder / RECORD, Record, partial(migration.record, self.folder))
@@ -60,6 +68,13 @@ def open_model(model: str | Path | Model) -> Model:
             )
         folder = BUNDLED / model
     return Model(folder, read_stored(folder / CARD, Card, migration.card))
+
+
+def write_model(folder: Path, card: Card, record: Record) -> None:
+    """Write training.json, and model.json with the checksum of each other file."""
+    write_stored(folder / RECORD, record)
+    files = sorted(file for file in folder.iterdir() if file.is_file() and file.name != CARD)
+    write_stored(folder / CARD, card.model_copy(update={"checksums": {file.name: checksum(file) for file in files}}))
 
 
 def model_digest(folder: Path) -> str:

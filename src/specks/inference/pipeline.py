@@ -55,6 +55,15 @@ class Prediction:
         return Objects.join([self.objects, self.faint])
 
 
+class _NoNetwork:
+    """Stands where a classifier of crops has no detector."""
+
+    name = "ONNX Runtime"
+
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((0, 4)), np.zeros((0, 0))
+
+
 class Pipeline:
     """A loaded model. `streams` threads may run it at once, and each run uses `threads`: by default, every core."""
 
@@ -64,8 +73,9 @@ class Pipeline:
         if options.centred and not model.card.renames:
             raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
-        self.stages = open_stages(model, threads or core_count())
-        self.network = open_network(model, options.runtime, streams, threads or core_count())
+        threads = threads or core_count()
+        self.stages = open_stages(model, threads)
+        self.network = open_network(model, options.runtime, streams, threads) if model.card.detects else _NoNetwork()
         self.detector = TiledDetector(model.card.without_stages(), self.network)
         self.cutoffs = self.detector.card.cutoffs(options.min_score)
         """For each of the detector's classes."""
@@ -81,12 +91,17 @@ class Pipeline:
         """
         if self.options.centred:
             return Prediction(self._staged(view, Objects.of([0, 0, *view.size]), 1))
+        self.model.check_detects()
         statistics, scale = ImageStatistics(), self.scale_of(view)
-        lowest = self.cutoffs.min()
-        found = self.detector.find(view, scale, np.full_like(self.cutoffs, min(lowest, floor)), statistics, tiles)
+        lowest, rescored = self.cutoffs.min(), bool(self.card.stage_floor)
+        least = np.full_like(self.cutoffs, self.card.stage_floor or min(lowest, floor))
+        found = self.detector.find(view, scale, least, statistics, tiles)
+        if rescored:
+            found = self.stages[0](view, found, scale)
+            found = found[found.scores >= min(lowest, floor)]
         # A stage may give an object another class, and so another threshold.
-        staged, faint = self._staged(view, found[found.scores >= lowest], scale), found[found.scores < lowest]
-        if self.card.renames:
+        staged, faint = self._staged(view, found[found.scores >= lowest], scale, rescored), found[found.scores < lowest]
+        if self.card.renames and not rescored:
             faint = faint.with_columns(classes=np.full(len(faint), len(self.card.classes) - 1), probabilities=None)
         counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
         faint = Objects.join([staged[~counted & (staged.scores >= floor)], faint])
@@ -107,7 +122,7 @@ class Pipeline:
 
         return in_order(run, samples, self.streams)
 
-    def _staged(self, view: View, objects: Objects, scale: float) -> Objects:
-        for stage in self.stages:
+    def _staged(self, view: View, objects: Objects, scale: float, first: int = 0) -> Objects:
+        for stage in self.stages[first:]:
             objects = stage(view, objects, scale)
         return objects

@@ -52,6 +52,8 @@ def run_model(
 ) -> Results:
     """Write the tables and their record into `folder`. Each field is dropped once it is written."""
     began, card = time.monotonic(), model.card
+    if not options.centred:
+        model.check_detects()
     if not (present := find_images(paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
     reader = reader.suited_to((file.path for file in present), card.intensity)

@@ -15,40 +15,23 @@ from tempfile import TemporaryDirectory
 
 from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError
-from specks.core.output import checkpoint_path, checksum, rename, staged
+from specks.core.output import checkpoint_path, rename, staged
 from specks.core.progress import SILENT, Progress
-from specks.core.stored import Stored, read_stored, write_stored
+from specks.core.stored import write_stored
 from specks.images import ImageReader
 from specks.inference.card import SPERM_HEAD, Card
-from specks.inference.model import CARD, RECORD, Model, open_model
+from specks.inference.model import Model, open_model, write_model
 from specks.inference.record import Record, fingerprint, fingerprints
 from specks.training.checkpoint import Checkpoint, FitState
 from specks.training.distributed import Distributed, process_group
 from specks.training.fit import Length, fit
-from specks.training.settings import About, Overrides, Start
+from specks.training.request import REQUEST, Request
 from specks.training.task import Task
 
-_STATE, _PARENT = "request.json", "parent"
+_PARENT = "parent"
 _PRESETS = {SPERM_HEAD: "specks.training.sperm.preset:train_sperm"}
 """The architectures that are more than a detector, each with its `Preset`."""
 _DETECTOR = "specks.training.detector:train_detector"
-
-
-class Request(Stored):
-    """What the user asked for. It is fixed when a run begins."""
-
-    arch: str | None = None
-    recipe: str = "planner"
-    minutes: float | None = None
-    steps: int | None = None
-    seed: int | None = None
-    overrides: Overrides = Overrides()
-    start: Start = Start()
-    about: About = About()
-    data: str = ""
-    """A digest of the images and labels."""
-    spent: float = 0
-    """Seconds that the run's earlier starts took."""
 
 
 @dataclass(frozen=True)
@@ -85,30 +68,6 @@ Preset = Callable[[Training, Dataset, ImageReader], tuple[Card, Record] | None]
 """Trains a model's tasks and writes its graphs and weights. Under torchrun, only the main process gets a result."""
 
 
-def open_request(request: Request, parent: Model | None, out: Path, *, resume: bool, overwrite: bool) -> Request:
-    """Return the request to carry out: the unfinished run's with `resume`, and otherwise this one, completed."""
-    work = checkpoint_path(out)
-    if not work.exists():
-        if resume:
-            raise SpecksError(f"There is no unfinished run to resume: {work} does not exist. Leave out --resume.")
-    elif not (work / _STATE).is_file():
-        raise SpecksError(f"{work} is not a checkpoint of this specks. Move it away to start afresh.")
-    elif resume:
-        stored = read_stored(work / _STATE, Request)
-        for option in ("steps", "minutes", "seed", "arch"):
-            if getattr(request, option) not in (None, getattr(stored, option)):
-                raise SpecksError(
-                    f"--{option} differs from the run to resume. Leave it out, or start afresh with --overwrite."
-                )
-        return stored
-    elif not overwrite:
-        raise SpecksError(f"{work} holds an unfinished run. Go on with --resume, or drop it with --overwrite.")
-    arch = request.arch or (parent.card.arch if parent else "lite")
-    if parent and arch != parent.card.arch:
-        raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {arch}.")
-    return request.model_copy(update={"arch": arch, "seed": request.seed or 0})
-
-
 def train_model(
     request: Request,
     dataset: Dataset,
@@ -134,11 +93,11 @@ def train_model(
     def keep_request() -> None:
         if not work.exists():
             work.mkdir()
-            write_stored(work / _STATE, request.model_copy(update={"data": digest}))
+            write_stored(work / REQUEST, request.model_copy(update={"data": digest}))
             if parent:
                 shutil.copytree(parent.folder, work / _PARENT, copy_function=shutil.copyfile)
         write_stored(work / "new.json", request.model_copy(update={"data": digest, "spent": time.monotonic() - began}))
-        rename(work / "new.json", work / _STATE)
+        rename(work / "new.json", work / REQUEST)
 
     def checkpoint(task: str) -> Checkpoint:
         return Checkpoint(work / f"{task}.safetensors", keep_request)
@@ -160,13 +119,6 @@ def train_model(
             shutil.rmtree(work, ignore_errors=True)
         group.broadcast(0)  # the others wait here until the model is written
     return open_model(out)
-
-
-def write_model(folder: Path, card: Card, record: Record) -> None:
-    """Write training.json, and model.json with the checksum of each other file."""
-    write_stored(folder / RECORD, record)
-    files = sorted(file for file in folder.iterdir() if file.is_file() and file.name != CARD)
-    write_stored(folder / CARD, card.model_copy(update={"checksums": {file.name: checksum(file) for file in files}}))
 
 
 def with_request(training: Training, **changes: object) -> Training:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError, require_training
-from specks.core.output import check_destination
+from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions
 from specks.training.settings import About, Overrides, Start
@@ -39,13 +39,13 @@ def train(
     """Train a model on labelled images.
 
     Args:
-        data: Folders of labelled images, or their label files.
+        data: Folders of labelled images, or their label files. A folder of crops for each class makes a classifier.
         out: The model's folder.
         minutes: How long the whole command may take. The default is 5.
         steps: Train for this many steps instead. On a CPU, the same seed then gives the same model.
         arch: lite (the default), yolov5s, yolo-ga, dp-yolo, ecnn or sperm-head.
         recipe: planner to train as the planner chooses, or paper to train as the architecture's paper did.
-        from_model: Go on from this model. The classes may differ.
+        from_model: Go on from this model. The classes may differ. With folders of crops, name what it finds.
         resume: Go on with a killed run that had the same output folder.
         seed: The seed for the split, the first weights and the crops. The default is 0.
         device: cpu, cuda or mps. The default is a GPU, where there is one.
@@ -64,17 +64,15 @@ def train(
         >>> model.card.validation.ap50
     """
     began, out = time.monotonic(), Path(out)
-    require_training("Training")
     _check_length(minutes, steps, seed)
     from specks.evaluation.data import prepare_data
     from specks.inference.card import SPERM_HEAD
     from specks.inference.model import open_model
+    from specks.training.request import Request, open_request
 
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     parent = None if from_model is None else open_model(from_model)
     check_destination(out, "model", overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
-    from specks.training.run import Request, open_request, train_model
-
     asked = Request(
         arch=arch, recipe=recipe, minutes=minutes, steps=steps, seed=seed, overrides=overrides, start=start, about=about
     )
@@ -84,6 +82,17 @@ def train(
     dataset = prepare_data(
         data if isinstance(data, Dataset) else paths, labels, progress, seed=request.seed, mixed=mixed
     )
+    if dataset.is_crops and not mixed and not (arch or resume):
+        from specks.training.classifier import train_crop_classifier
+
+        with staged(out, "model", overwrite=overwrite) as folder:
+            train_crop_classifier(dataset, labels.reader(dataset), folder, parent, about, progress)
+        return open_model(out)
+    require_training("Training")
+    if parent:
+        parent.check_detects()
+    from specks.training.run import train_model
+
     _describe(dataset, None if mixed else parent, progress)
     return train_model(
         request,

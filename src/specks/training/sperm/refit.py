@@ -13,14 +13,13 @@ from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
 from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader
-from specks.inference.model import GRAPH, Model, open_model
+from specks.inference.model import GRAPH, Model, open_model, write_model
 from specks.inference.record import fingerprints
 from specks.inference.sperm.card import read_sperm_card
 from specks.labels import sperm_names as names
 from specks.nets.sperm.network import SpermNetwork, build_classifier
 from specks.training.fit import Length, fit
 from specks.training.hardware import Hardware, choose_hardware
-from specks.training.run import write_model
 from specks.training.settings import Start
 from specks.training.sperm import training_sets
 from specks.training.sperm.crops import CropDataset

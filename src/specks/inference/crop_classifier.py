@@ -1,0 +1,71 @@
+"""The stage that names objects by a linear probe on a frozen network's features."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.core.stored import FORMAT_VERSION, Stored, read_stored
+from specks.images import View
+from specks.inference.card import StageCard
+from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder
+from specks.inference.model import Model
+from specks.inference.probe import LinearProbe, log_softmax
+
+CLASSIFIER = "classifier.json"
+CROP_CLASSIFIER = StageCard(kind="crop-classifier")
+LEAST_PROBABILITY = 1e-6
+
+
+class CropClassifier(Stored):
+    """The content of `classifier.json`."""
+
+    format_version: int = FORMAT_VERSION
+    probe: LinearProbe
+    """Gives a logit for each of the model's classes."""
+    detector_weight: Annotated[float, Field(ge=0)] = 0
+    """The factor by which the detector's log probabilities are added to those logits."""
+    sure: Annotated[float, Field(gt=0, le=1)] = 1
+    """An object to which the detector gives one class with more than this probability is left as it is."""
+    views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
+    """The orientations in which each object is seen."""
+
+    def unsure(self, objects: Objects) -> np.ndarray:
+        """Tell which objects the probe has to see."""
+        return objects.probabilities.max(1) <= self.sure if self._combines(objects) else np.ones(len(objects), bool)
+
+    def rename(self, objects: Objects, features: np.ndarray) -> Objects:
+        """Set the classes and their probabilities. `features` are those of the unsure objects."""
+        logits = self.probe(features).astype(float)
+        if self._combines(objects):
+            unsure, probabilities = self.unsure(objects), objects.probabilities.copy()
+            logits += self.detector_weight * np.log(probabilities[unsure].clip(LEAST_PROBABILITY))
+            probabilities[unsure] = np.exp(log_softmax(logits))
+        else:
+            probabilities = np.exp(log_softmax(logits))
+        return replace(objects, classes=probabilities.argmax(1), probabilities=probabilities)
+
+    def _combines(self, objects: Objects) -> bool:
+        return self.detector_weight > 0 and objects.probabilities.shape[1] == len(self.probe.bias)
+
+
+class CropClassifierStage:
+    """Sets `classes` and `probabilities`. Several threads may call it at once."""
+
+    def __init__(self, classifier: CropClassifier, encoder: CropEncoder) -> None:
+        self.classifier, self.encoder = classifier, encoder
+
+    @classmethod
+    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+        encoder = CropEncoder(model.file(ENCODER_GRAPH), threads)
+        stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
+        if stage.classifier.probe.weights.shape != (encoder.width, len(model.card.classes)):
+            raise SpecksError(f"{model.folder / CLASSIFIER} does not fit the model. Restore a copy of the model.")
+        return stage
+
+    def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
+        boxes = objects.boxes[self.classifier.unsure(objects)]
+        return self.classifier.rename(objects, self.encoder(view, boxes, scale, self.classifier.views))

@@ -1,0 +1,78 @@
+"""The frozen network that turns a crop round an object into features."""
+
+import math
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.core.errors import SpecksError
+from specks.images import View
+from specks.inference.model import BUNDLED, Model
+from specks.inference.runtime import open_session
+
+ENCODER_GRAPH = "classifier.onnx"
+"""Each model keeps a copy of the network that its probe was fitted to."""
+BUNDLED_ENCODER = BUNDLED / "crop-encoder" / ENCODER_GRAPH
+MARGIN = 1.25
+"""The side of a crop, over the longer side of its box."""
+BATCH = 8
+ORIENTATIONS = np.array(
+    [np.linalg.matrix_power([[0, -1], [1, 0]], turns) * [1, mirror] for turns in (0, 2, 1, 3) for mirror in (1, -1)]
+)
+"""The eight turns and mirror images of a square, as (8, 2, 2) matrices. The first is the identity."""
+SIZES = 2
+"""The last features are the logs of the box's shorter and longer side."""
+
+
+def encoder_file(model: Model | None) -> Path:
+    """Return the model's own copy of the network if it has one, and otherwise the bundled one."""
+    return model.file(ENCODER_GRAPH) if model and (model.folder / ENCODER_GRAPH).is_file() else BUNDLED_ENCODER
+
+
+class CropEncoder:
+    """Gives (N, `width`) float32 features for boxes. Several threads may call it at once.
+
+    Example:
+        >>> with ImageReader().view("field.jpg") as view:
+        ...     features = CropEncoder()(view, np.array([[10, 10, 42, 38]]))
+    """
+
+    def __init__(self, graph: Path = BUNDLED_ENCODER, threads: int = 1) -> None:
+        self._session = open_session(graph, threads)
+        shapes = {node.name: node.shape for node in [*self._session.get_inputs(), *self._session.get_outputs()]}
+        if shapes.keys() != {"crops", "features"}:
+            raise SpecksError(f"{graph} is not the network of a crop classifier. Restore a copy of the model.")
+        self.side: int = shapes["crops"][1]
+        self.width: int = shapes["features"][1] + SIZES
+
+    def __call__(self, view: View, boxes: np.ndarray, scale: float = 1, views: int = 1) -> np.ndarray:
+        """Return each box's features, averaged over the first `views` orientations. Sizes are multiplied by `scale`."""
+        repeated = boxes.repeat(views, 0)
+        crops = self.cut(view, repeated, np.tile(ORIENTATIONS[:views], (len(boxes), 1, 1)))
+        return self.encode(crops, repeated * scale).reshape(len(boxes), views, self.width).mean(1)
+
+    def cut(self, view: View, boxes: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Return (N, side, side, 3) crops, turned by (N, 2, 2) `poses`. Beyond the frame, its edge is repeated."""
+        crops = np.empty((len(boxes), self.side, self.side, 3), np.uint8)
+        spans = (MARGIN * geometry.extents(boxes).max(1)).clip(1, max(view.size))  # a whole image has its own margin
+        for crop, centre, span, pose in zip(crops, geometry.centres(boxes), spans, poses, strict=True):
+            reach, size = span / 2 * np.abs(pose).sum(1) + 2, np.array(view.size)
+            low = (centre - reach).clip(0, size - 1).astype(int)
+            high = (centre + reach).clip(low + 1, size).astype(int)
+            read = np.maximum((high - low) // math.ceil(span / self.side / 1.5), 1)  # averaged down, against aliasing
+            pixels, zoom = view.read(tuple(np.r_[low, high].tolist()), tuple(read)), read / (high - low)
+            steps = zoom[:, None] * pose * span / self.side
+            matrix = np.c_[steps, (centre - low) * zoom - 0.5 - steps.sum(1) * (self.side - 1) / 2]
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            cv2.warpAffine(pixels, matrix, crop.shape[:2], crop, flags, cv2.BORDER_REPLICATE)
+        return crops
+
+    def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Return the features of crops. Their boxes give the sizes."""
+        features = np.empty((len(crops), self.width), np.float32)
+        for part in (slice(start, start + BATCH) for start in range(0, len(crops), BATCH)):
+            features[part, :-SIZES] = self._session.run(None, {"crops": crops[part]})[0]
+        features[:, -SIZES:] = np.log(np.sort(geometry.extents(boxes)).clip(0.1))
+        return features

@@ -1,0 +1,226 @@
+"""Add a crop classifier to a trained detector, or make a model of one from class folders. No torch."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from specks.core.dataset import SPLITS, Dataset, Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.core.output import MANIFEST
+from specks.core.progress import SILENT, Progress
+from specks.core.stored import read_stored, write_stored
+from specks.core.version import __version__
+from specks.images import ImageReader, View
+from specks.inference.card import Card
+from specks.inference.crop_classifier import (
+    CLASSIFIER,
+    CROP_CLASSIFIER,
+    LEAST_PROBABILITY,
+    CropClassifier,
+    CropClassifierStage,
+)
+from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder, encoder_file
+from specks.inference.model import Model, write_model
+from specks.inference.probe import LinearProbe, log_softmax
+from specks.inference.record import Record, fingerprints
+from specks.metrics.errors import measure_errors
+from specks.metrics.matching import match_image
+from specks.metrics.thresholds import Threshold
+from specks.training.crop_probe import as_objects, draw_rows, fit_naming
+from specks.training.settings import About
+
+CROPS_A_SECOND = 400
+"""Time is turned into a number of crops, so that the same run gives the same model on any machine."""
+FOLDER_CROPS = 6000
+SURE = (0.9, 0.97, 0.99, 0.997)
+"""The detector's probabilities above which the probe may be skipped. The lowest that keeps `KEPT_GAIN` is taken."""
+KEPT_GAIN = 0.85
+LEAST_GAIN, LEAST_NATS = 0.05, 2
+"""The stage must lower validation's log loss by this share, and by this much in all."""
+LOWEST_SCORE = 0.25
+"""No threshold is lower, so the stage never sees fainter detections."""
+_WEIGHTS = np.arange(1, 13) / 10
+
+
+def add_classifier(
+    model: Model,
+    train: Sequence[Sample],
+    val: Sequence[Sample],
+    found: Sequence[Objects],
+    reader: ImageReader,
+    seconds: float = 5,
+    progress: Progress = SILENT,
+) -> tuple[Card, list[Objects]] | None:
+    """Fit a crop classifier, and add it to a detector if validation shows that the two name objects better.
+
+    Args:
+        model: The detector, with its calibrated card. The stage's files are written into its folder.
+        train: The images that the probe is fitted to.
+        val: The images that weigh the probe against the detector, and decide whether it stays.
+        found: The detector's calibrated objects in each of `val`.
+        reader: Reads the images.
+        seconds: About how long this may take on one slow core.
+        progress: Is told the outcome.
+
+    Returns:
+        The card with the stage first, and `found` as the stage renames them. None if the stage is not worth having.
+
+    Example:
+        >>> card, found = add_classifier(model, train, val, found, reader) or (model.card, found)
+    """
+    card, reader = model.card, reader.under(model.card.intensity)
+    counts = sum(sample.objects.counts(len(card.classes)) for sample in train)
+    truths = [_true_classes(sample, objects) for sample, objects in zip(val, found, strict=True)]
+    truth = np.concatenate(truths)
+    if np.count_nonzero(counts) < 2 or not (truth >= 0).any():
+        return None
+    detector = np.log(Objects.join(found).probabilities.clip(LEAST_PROBABILITY))
+    matched = np.flatnonzero(truth >= 0)
+    if -detector[matched, truth[matched]].sum() < 2 * LEAST_NATS:
+        return None
+
+    def scale_of(view: View) -> float:
+        return card.factor(*view.size, view.pixel_size)
+
+    encoder, budget = CropEncoder(), round(seconds * CROPS_A_SECOND)
+    rows = draw_rows(train, len(card.classes), reader, encoder, max(budget, 200), scale_of, progress)
+    probe = fit_naming(rows.features, rows.classes, len(card.classes))
+    sureness = np.where(Objects.join(found).scores >= LOWEST_SCORE, np.exp(detector.max(1)), 1)
+    limit = max((sure for sure in SURE if (sureness <= sure).sum() <= budget / 2), default=SURE[0])
+    parts = []
+    for sample, objects, own in zip(val, found, _by_image(sureness, found), strict=True):
+        with reader.view_sample(sample) as view:
+            parts.append(encoder(view, objects.boxes[own <= limit], scale_of(view)))
+    features = np.zeros((len(truth), encoder.width), np.float32)
+    features[sureness <= limit] = np.concatenate(parts)
+
+    priors = np.log((counts + 0.5) / counts.sum())
+    classifier = _combined(probe, priors, Objects.join(found)[matched], features[matched], truth[matched], limit)
+    if classifier is None:
+        progress.say("A crop classifier named validation's objects no better than the detector, so none is added.")
+        return None
+    renamed = []
+    for objects, own in zip(found, _by_image(features, found), strict=True):
+        staged = objects.scores >= LOWEST_SCORE
+        named = classifier.rename(objects[staged], own[staged][classifier.unsure(objects[staged])])
+        renamed.append(Objects.join([named, objects[~staged]]))
+    wrong = [(Objects.join(one).classes != truth)[matched].sum() for one in (found, renamed)]
+    progress.say(
+        f"Added a crop classifier: it misnames {wrong[1]} of {len(matched)} validation objects, "
+        f"and the detector alone {wrong[0]}."
+    )
+    _write_stage(model.folder, classifier, encoder_file(None))
+    return card.model_copy(update={"stages": (CROP_CLASSIFIER, *card.stages)}), renamed
+
+
+def _true_classes(sample: Sample, found: Objects) -> np.ndarray:
+    """Return the class of the label under each detection that the stage would see, or -1."""
+    partners = match_image(replace(sample, objects=Objects.of(sample.objects.boxes)), Objects.of(found.boxes))[2]
+    return np.where(found.scores >= LOWEST_SCORE, np.r_[sample.objects.classes, -1][partners], -1)
+
+
+def _by_image(table: np.ndarray, found: Sequence[Objects]) -> list[np.ndarray]:
+    return np.split(table, np.cumsum(list(map(len, found)))[:-1])
+
+
+def _combined(
+    probe: LinearProbe, priors: np.ndarray, found: Objects, features: np.ndarray, truth: np.ndarray, limit: float
+) -> CropClassifier | None:
+    """Weigh the probe against the detector by validation's log loss. Return None where the detector will do."""
+    detector, logits = np.log(found.probabilities.clip(LEAST_PROBABILITY)), probe(features)
+
+    def outcome(own: float, other: float, sure: float) -> tuple[float, int]:
+        # The detector's probabilities hold the priors already, so the rest of them is added.
+        mixed = log_softmax(own * logits + other * detector + (1 - other) * priors)
+        logs = np.where(found.probabilities.max(1, keepdims=True) <= sure, mixed, detector)
+        return -logs[np.arange(len(truth)), truth].sum(), (logs.argmax(1) != truth).sum()
+
+    own, other = min(((own, other) for own in _WEIGHTS for other in _WEIGHTS), key=lambda w: outcome(*w, limit)[0])
+    (before, wrong), (best, _) = outcome(own, other, 0), outcome(own, other, limit)
+    if before - best < max(LEAST_GAIN * before, LEAST_NATS):
+        return None
+    sure = next(sure for sure in SURE if before - outcome(own, other, sure)[0] >= KEPT_GAIN * (before - best))
+    if outcome(own, other, sure)[1] > wrong:
+        return None
+    weighted = LinearProbe(weights=own * probe.weights, bias=own * probe.bias + (1 - other) * priors)
+    return CropClassifier(probe=weighted, detector_weight=other, sure=sure)
+
+
+def train_crop_classifier(
+    dataset: Dataset, reader: ImageReader, folder: Path, parent: Model | None, about: About, progress: Progress
+) -> None:
+    """Write a model that names crops into `folder`. With a `parent` that finds objects, it names what that finds."""
+    classes, finder = dataset.classes, parent if parent and parent.card.detects else None
+    train, val = ([as_objects(s, classes) for s in dataset.labelled(split) if s.tag] for split in ("train", "val"))
+    counts = sum(sample.objects.counts(len(classes)) for sample in train)
+    if len(classes) < 2 or not counts.all():
+        raise SpecksError(
+            "A classifier of crops needs two classes or more, each with crops in train. Give a folder for each class."
+        )
+    reader = reader.under(finder.card.intensity) if finder else reader
+    encoder = CropEncoder(encoder_file(finder))
+    rows = draw_rows(train, len(classes), reader, encoder, FOLDER_CROPS, progress=progress)
+    # A crop's size is that of its file, which says nothing of the box that a detector will draw.
+    probe = fit_naming(rows.features, rows.classes, len(classes), sizes=finder is None)
+    probe = LinearProbe(weights=probe.weights, bias=probe.bias + np.log(counts / counts.sum()))
+    record = Record(plan={}, seed=0, steps=0, device="CPU", precision="float32", curve=())
+    record = record.model_copy(update={"images": {split: fingerprints(dataset.labelled(split)) for split in SPLITS}})
+    classifier = CropClassifier(probe=probe, views=len(ORIENTATIONS) // (4 if finder else 1))
+    if finder:
+        ignored = shutil.ignore_patterns(MANIFEST)
+        shutil.copytree(finder.folder, folder, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        if CROP_CLASSIFIER in finder.card.stages:  # what it has learnt of finding objects stays
+            older = read_stored(finder.file(CLASSIFIER), CropClassifier)
+            classifier = older.model_copy(update={"probe": probe, "detector_weight": 0, "sure": 1})
+        stages = (CROP_CLASSIFIER, *(stage for stage in finder.card.stages if stage != CROP_CLASSIFIER))
+        card = finder.card.with_classes(classes).model_copy(update={"stages": stages, "validation": None})
+        record = record.after(finder.read_record()).model_copy(update={"plan": finder.read_record().plan})
+    else:
+        card = _card_of_crops(classes, reader, probe)
+    _write_stage(folder, classifier, encoder_file(finder))
+    val, named = _name_crops(val, reader, CropClassifierStage(classifier, encoder), progress)
+    right = sum(found.classes[0] == sample.objects.classes[0] for sample, found in zip(val, named, strict=True))
+    progress.say(f"The classifier names {right} of {len(val)} validation crops rightly.")
+    errors = measure_errors(val, named, classes, card.cutoffs()) if val and not finder else None
+    write_model(folder, card.model_copy(update={"errors": errors} | asdict(about)), record)
+
+
+def _card_of_crops(classes: tuple[str, ...], reader: ImageReader, probe: LinearProbe) -> Card:
+    return Card(
+        specks_version=__version__,
+        arch=CROP_CLASSIFIER.kind,
+        classes=classes,
+        detector_classes=(),
+        stages=(CROP_CLASSIFIER,),
+        scale=1,
+        intensity=reader.intensity,
+        parameters=probe.weights.size + probe.bias.size,
+        stride=1,
+        object_sizes={},
+        longest_object=1,
+        nms_iou=0.5,
+        thresholds=dict.fromkeys(classes, Threshold(0, True, 0, 0, None)),
+    )
+
+
+def _name_crops(
+    samples: Sequence[Sample], reader: ImageReader, stage: CropClassifierStage, progress: Progress
+) -> tuple[list[Sample], list[Objects]]:
+    """Return the crops that can be read, and what the stage makes of each."""
+    named = {}
+    for sample in samples:
+        try:
+            with reader.view_sample(sample) as view:
+                named[sample] = stage(view, Objects.of(sample.objects.boxes), 1)
+        except SpecksError as error:
+            progress.say(f"Left out: {error}")
+    return list(named), list(named.values())
+
+
+def _write_stage(folder: Path, classifier: CropClassifier, encoder: Path) -> None:
+    write_stored(folder / CLASSIFIER, classifier)
+    shutil.copyfile(encoder, folder / ENCODER_GRAPH)

@@ -1,0 +1,112 @@
+"""Fit a linear probe that names objects, on augmented crops of their labels. No torch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.core.parallel import core_count, in_order
+from specks.core.progress import SILENT, Progress
+from specks.images import ImageReader, View
+from specks.inference.crop_encoder import ORIENTATIONS, SIZES, CropEncoder
+from specks.inference.probe import LinearProbe, fit_probe
+
+MOST_VIEWS = 16
+"""An object is drawn at most this often."""
+JITTER = 0.04
+"""Each side of a box moves by about this share of its size, as a detector's does."""
+ZOOM, GAIN, CAST = 0.15, 0.2, 0.06
+"""The largest logs of the changes of a crop's size, of its contrast and brightness, and of each colour."""
+BLURRED = 0.25
+PENALTY = 5e-5
+"""For each row, on features that are scaled to a total variance of about 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Features of crops, with the class and the index of the image of each."""
+
+    features: np.ndarray
+    classes: np.ndarray
+    images: np.ndarray
+
+
+def as_objects(sample: Sample, classes: Sequence[str]) -> Sample:
+    """Give a crop from a class folder one object, which fills it. Other samples stay as they are."""
+    if len(sample.objects) or sample.tag not in classes:
+        return sample
+    return replace(sample, objects=Objects.of([0, 0, sample.width, sample.height], [classes.index(sample.tag)]))
+
+
+def augmented_features(
+    encoder: CropEncoder, view: View, boxes: np.ndarray, scale: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the features of each box, in turn in each orientation, a little moved, zoomed, tinted and blurred."""
+    count = len(boxes)
+    moved = boxes + rng.normal(0, JITTER, (count, 4)) * geometry.sizes(boxes)[:, None]
+    poses = ORIENTATIONS[(rng.integers(8) + np.arange(count)) % 8] * np.exp(rng.uniform(-ZOOM, ZOOM, (count, 1, 1)))
+    crops = encoder.cut(view, moved, poses)
+    for crop in crops:
+        contrast, brightness = np.exp(rng.uniform(-GAIN, GAIN, 2))
+        gains, mean = brightness * np.exp(rng.uniform(-CAST, CAST, 3)), np.array(cv2.mean(crop)[:3])
+        crop[:] = cv2.transform(crop, np.c_[np.diag(contrast * gains), (1 - contrast) * gains * mean])
+        if rng.random() < BLURRED:
+            crop[:] = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.5, 1.5))
+    return encoder.encode(crops, moved * scale)
+
+
+def draw_rows(
+    samples: Sequence[Sample],
+    class_count: int,
+    reader: ImageReader,
+    encoder: CropEncoder,
+    count: int,
+    scale_of: Callable[[View], float] = lambda view: 1.0,
+    progress: Progress = SILENT,
+) -> Rows:
+    """Draw about `count` augmented crops, as evenly over the classes as their objects allow."""
+    classes = np.concatenate([sample.objects.classes for sample in samples])
+    repeats, rng = np.zeros(len(classes), int), np.random.default_rng(0)
+    for place, label in enumerate(np.argsort(np.bincount(classes, minlength=class_count))):
+        members = rng.permutation(np.flatnonzero(classes == label))
+        quota = min((count - repeats.sum()) // (class_count - place), MOST_VIEWS * len(members))
+        np.add.at(repeats, np.resize(members, quota), 1)
+    by_image = np.split(repeats, np.cumsum([len(sample.objects) for sample in samples])[:-1])
+    wanted = [index for index, own in enumerate(by_image) if own.any()]
+
+    def work(index: int) -> np.ndarray | SpecksError:
+        boxes = samples[index].objects.boxes.repeat(by_image[index], 0)
+        try:
+            with reader.view_sample(samples[index]) as view:
+                return augmented_features(encoder, view, boxes, scale_of(view), np.random.default_rng(index))
+        except SpecksError as error:
+            return error
+
+    parts = []
+    for done, (index, features) in enumerate(zip(wanted, in_order(work, wanted, core_count()), strict=True), 1):
+        if isinstance(features, SpecksError):
+            progress.say(f"Left out: {features}")
+        else:
+            parts.append((features, samples[index].objects.classes.repeat(by_image[index]), [index] * len(features)))
+        progress.update("Fitting the crop classifier", done / len(wanted))
+    if not parts:
+        raise SpecksError("No image of train could be read.")
+    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def feature_scale(features: np.ndarray, *, sizes: bool = True) -> np.ndarray:
+    """Return divisors that give each of the network's features a like say. Without `sizes`, those have none."""
+    spread = features[:, :-SIZES].std(0)
+    return np.r_[(spread + 0.2 * spread.mean() + 1e-6) * np.sqrt(len(spread)), [1 if sizes else np.inf] * SIZES]
+
+
+def fit_naming(features: np.ndarray, classes: np.ndarray, class_count: int, *, sizes: bool = True) -> LinearProbe:
+    """Fit a probe under equal priors. Add the log of each class's true share to its bias to put the priors back."""
+    counts = np.bincount(classes, minlength=class_count)
+    targets = (np.eye(class_count) * len(classes) / np.count_nonzero(counts) / counts.clip(1))[classes]
+    return fit_probe(features, targets, PENALTY * len(classes), scale=feature_scale(features, sizes=sizes))

@@ -1,0 +1,122 @@
+import json
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from fakes import SIDE, fake_card, save, squares
+from hypothesis import given
+from hypothesis import strategies as st
+
+import specks
+from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.images import ImageReader
+from specks.inference import crop_encoder
+from specks.inference.crop_classifier import CLASSIFIER, CROP_CLASSIFIER, CropClassifier
+from specks.inference.crop_encoder import ORIENTATIONS, CropEncoder
+from specks.inference.model import Model
+from specks.inference.probe import LinearProbe, fit_probe, log_softmax
+from specks.training import classifier
+from specks.training.classifier import add_classifier
+
+COLOURS = {"lime": (0, 255, 0), "ruby": (255, 0, 0)}
+
+
+def found(results):
+    return sorted((row["image"], row["class"]) for row in results.objects())
+
+
+@pytest.fixture(scope="module")
+def crops(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("crops"), np.random.default_rng(0)
+    for name, colour in COLOURS.items():
+        for number in range(6):
+            pixels = cv2.add(squares([(2, 2)], (19, 19), colour), rng.integers(0, 6, (19, 19, 3), np.uint8))
+            save(folder / ("val" if number < 2 else "train") / name / f"{name}-{number}.png", pixels)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def few_crops():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(classifier, "FOLDER_CROPS", 48)
+        yield
+
+
+@pytest.fixture(scope="module")
+def namer(crops, few_crops, tmp_path_factory):
+    return specks.train(crops, tmp_path_factory.mktemp("models") / "namer")
+
+
+@given(st.floats(0.05, 0.95), st.floats(-3, 3))
+def test_a_probe_with_nothing_to_go_on_gives_the_priors_whatever_its_offset(share, offset):
+    targets = np.tile([share, 1 - share], (50, 1))
+    probe = fit_probe(np.ones((50, 3), np.float32), targets, 1, offsets=np.array([offset, 0]))
+    assert np.exp(log_softmax(probe(np.ones((1, 3))) + np.array([offset, 0])))[0, 0] == pytest.approx(share, abs=0.02)
+
+
+def test_a_crop_is_centred_on_its_box_in_every_orientation(tmp_path):
+    encoder, box = CropEncoder(), [40, 30, 40 + SIDE, 30 + SIDE]
+    with ImageReader().view(save(tmp_path / "a.png", squares([(40, 30)], zoom=12))) as view:
+        cut = encoder.cut(view, 12.0 * np.array([box] * 8), ORIENTATIONS)[..., 0] / 255
+        assert encoder(view, np.array([[-9.0, -9, 0, 0], [5, 5, 5, 5]])).shape == (2, encoder.width)
+    assert len({matrix.tobytes() for matrix in ORIENTATIONS}) == 8
+    assert cut.mean((1, 2)) == pytest.approx(crop_encoder.MARGIN**-2, abs=0.01)
+    assert cut.sum(1) @ np.arange(96) / cut.sum((1, 2)) == pytest.approx(47.5, abs=0.2)
+
+
+def test_class_folders_make_a_classifier_that_needs_no_bundled_network(namer, crops, tmp_path, monkeypatch):
+    monkeypatch.setattr(crop_encoder, "BUNDLED_ENCODER", tmp_path / "gone.onnx")
+    results = specks.predict(namer, crops / "val", tmp_path / "out", centred=True)
+    assert [name for _, name in found(results)] == ["lime", "lime", "ruby", "ruby"]
+    assert namer.card.errors.of([0]).recall == 1
+    with pytest.raises(SpecksError, match="--centred"):
+        specks.predict(namer, crops / "val", tmp_path / "fields")
+
+
+def test_it_names_what_another_model_finds(crops, few_crops, square_model, tmp_path):
+    finder = shutil.copytree(square_model, tmp_path / "finder")
+    record = {"plan": {}, "seed": 0, "steps": 0, "device": "", "precision": "", "curve": []}
+    (finder / "training.json").write_text(json.dumps(record))
+    model = specks.train(crops, tmp_path / "model", from_model=finder)
+    for name, colour in COLOURS.items():
+        save(tmp_path / "fields" / f"{name}.png", squares([(20, 20), (90, 60)], colour=colour))
+    results = specks.predict(model, tmp_path / "fields", tmp_path / "out")
+    assert found(results) == [("lime.png", "lime")] * 2 + [("ruby.png", "ruby")] * 2
+    assert model.card.errors is None
+
+
+@pytest.mark.parametrize("damage", [{"bias": [0]}, {"bias": [None, {}]}, {"weights": [[0, 0]]}, {"weights": [[0], []]}])
+def test_a_damaged_probe_is_refused(namer, crops, tmp_path, damage):
+    folder = shutil.copytree(namer.folder, tmp_path / "model")
+    (folder / "model.json").write_text(namer.card.model_copy(update={"checksums": {}}).model_dump_json())
+    content = json.loads((folder / CLASSIFIER).read_text())
+    (folder / CLASSIFIER).write_text(json.dumps(content | {"probe": content["probe"] | damage}))
+    with pytest.raises(SpecksError, match=CLASSIFIER):
+        specks.predict(folder, crops / "val", tmp_path / "out", centred=True)
+
+
+@pytest.mark.parametrize(("right", "added"), [(0.45, True), (0.999, False)])
+def test_the_stage_is_added_only_where_it_names_better(tmp_path, right, added):
+    corners = [(10 + 25 * across, 20) for across in range(6)]
+    pixels = squares(corners[:3]) + squares(corners[3:], colour=COLOURS["lime"])
+    labels = Objects.of([(x, y, x + SIDE, y + SIDE) for x, y in corners], [0, 0, 0, 1, 1, 1])
+    samples = [Sample("a.png", save(tmp_path / "a.png", pixels), 160, 120, labels)] * 2
+    chances = np.where(np.eye(2)[labels.classes], right, 1 - right)
+    guessed = replace(labels, classes=chances.argmax(1), probabilities=chances)
+    outcome = add_classifier(Model(tmp_path, fake_card()), samples[:1], samples, [guessed] * 2, ImageReader(), 0.1)
+    assert (tmp_path / CLASSIFIER).exists() == added == (outcome is not None)
+    if added:
+        assert outcome[0].stages == (CROP_CLASSIFIER,)
+        assert outcome[1][0].classes.tolist() == labels.classes.tolist()
+
+
+def test_objects_that_the_detector_is_sure_of_are_left_alone():
+    stage = CropClassifier(probe=LinearProbe(weights=[[0, 0]], bias=[0, 9]), detector_weight=1, sure=0.9)
+    objects = Objects.of(np.ones((2, 4)), probabilities=[[0.95, 0.05], [0.8, 0.2]])
+    named = stage.rename(objects, np.zeros((1, 1)))
+    assert named.classes.tolist() == [0, 1]
+    assert named.probabilities[0].tolist() == [0.95, 0.05]

@@ -13,6 +13,7 @@ from PIL import Image
 
 from specks.core import geometry
 from specks.core.objects import Objects
+from specks.simulate.optics import clouds
 
 CLASS = "oocyst"
 PIXEL_SIZE = 0.7
@@ -66,7 +67,7 @@ def field(
     if count is None:
         count = 0 if rng.random() < 1 / 6 else int(rng.poisson(area * rng.uniform(3, 14)))
     tint = rng.uniform(205, 235) * np.array([1, rng.uniform(0.95, 1), rng.uniform(0.8, 0.96)])
-    light = (1 + 0.02 * _clouds(rng, height, width, 150) + 0.01 * _clouds(rng, height, width, 12))[..., None] * tint
+    light = (1 + 0.02 * clouds(rng, height, width, 150) + 0.01 * clouds(rng, height, width, 12))[..., None] * tint
 
     def scatter(number: int, low: float, high: float, roundness: float) -> list[_Oval]:
         return [
@@ -132,11 +133,6 @@ def _place(rng: np.random.Generator, count: int, size: tuple[int, int], bubbles:
     return placed
 
 
-def _clouds(rng: np.random.Generator, height: int, width: int, grain: float) -> np.ndarray:
-    coarse = rng.standard_normal((int(height / grain) + 2, int(width / grain) + 2))
-    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
-
-
 def _inside(depth: np.ndarray) -> np.ndarray:
     """Convert a signed distance from an edge, in pixels, to coverage."""
     return (depth + 0.5).clip(0, 1)
@@ -154,7 +150,7 @@ def _oocyst(light: np.ndarray, oval: _Oval, rng: np.random.Generator) -> None:
     wall = np.exp(-((depth - 0.9) ** 2) / 1.1) + 0.45 * np.exp(-((depth - 3.4) ** 2) / 0.7)
     wall *= 1 - rng.uniform(0, 0.7) * np.exp(-((along - 1) ** 2 + across**2) * 25)  # the micropyle
     ball = rng.uniform(0.55, 0.7) * oval.b - np.hypot((along - rng.uniform(-0.2, 0.2)) * oval.a, across * oval.b)
-    grains = (1 + 0.45 * _clouds(rng, depth.shape[0], depth.shape[1], 2)).clip(0)
+    grains = (1 + 0.45 * clouds(rng, depth.shape[0], depth.shape[1], 2)).clip(0)
     halo = np.exp(-((depth + 2) ** 2) / 2)
     _absorb(pixels, rng.uniform(0.5, 1) * wall - 0.07 * halo, (0.9, 1, 1.1))
     _absorb(pixels, rng.uniform(0.02, 0.12) * _inside(depth), (0.4, 0.9, 1.8))
@@ -170,9 +166,9 @@ def _bubble(light: np.ndarray, oval: _Oval) -> None:
 def _debris(light: np.ndarray, oval: _Oval, rng: np.random.Generator) -> None:
     pixels, along, across = oval.patch(light)
     height, width = along.shape
-    rough = rng.uniform(0.05, 0.25) * _clouds(rng, height, width, max(oval.b / 1.5, 2))
+    rough = rng.uniform(0.05, 0.25) * clouds(rng, height, width, max(oval.b / 1.5, 2))
     depth = (1 + rough.clip(-0.4, 0.4) - np.hypot(along, across)) * oval.b
-    texture = (1 + 0.3 * _clouds(rng, height, width, 4)).clip(0)
+    texture = (1 + 0.3 * clouds(rng, height, width, 4)).clip(0)
     rim = rng.uniform(0, 0.3) * np.exp(-(depth**2) / 2)
     _absorb(
         pixels,

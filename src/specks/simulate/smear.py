@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from specks.simulate.flotation import _clouds
+from specks.simulate.optics import clouds
+from specks.simulate.shapes import rotation
 
 TOUCHING = 0.12
 """The share of heads that are laid against another."""
@@ -56,7 +57,7 @@ def smear(seed: int | list[int], side: int, length: float, stamps: Sequence[Stam
     for _ in range(rng.poisson(room * rng.uniform(0.04, 0.14))):
         own = length * math.exp(rng.normal(0, 0.14))
         stamp = stamps[int(rng.integers(len(stamps)))] if stamps and rng.random() < 0.5 else _head(rng, own, strength)
-        turn = _turn(rng.uniform(0, 2 * math.pi)) * own
+        turn = rotation(rng.uniform(0, 2 * math.pi)) * own
         centre = _place(rng, stamp.outline @ turn, outlines, side)
         if centre is None:
             continue
@@ -66,7 +67,7 @@ def smear(seed: int | list[int], side: int, length: float, stamps: Sequence[Stam
         if rng.random() < 0.95:
             _tail(threads, rng, outlines[-1][stamp.outline[:, 0].argmin()], -turn[0])
     for _ in range(rng.poisson(1.5)):  # of sperm whose heads lie elsewhere
-        _tail(threads, rng, rng.uniform(0, side, 2), length * _turn(rng.uniform(0, 7))[0], neck=False)
+        _tail(threads, rng, rng.uniform(0, side, 2), length * rotation(rng.uniform(0, 7))[0], neck=False)
     under = np.zeros_like(threads)
     cv2.fillPoly(under, [(ring * 8 - 4).astype(np.int32) for ring in outlines], 1, shift=3)
     shade = cv2.GaussianBlur(threads * (1 - 0.7 * under.astype(np.float32)), (0, 0), 0.3 + 0.015 * length)
@@ -79,16 +80,12 @@ def smear(seed: int | list[int], side: int, length: float, stamps: Sequence[Stam
         gap = min((np.hypot(*(ring - centre).T).min() for ring in outlines), default=math.inf)
         if gap > (0.5 * own + 0.3 * length) or (kind is _haze and rng.random() < 0.5):
             dye = nuclear + rng.uniform(0, 1) * (counter - nuclear)
-            _lay(density, strength * kind(rng, _grid(own)), dye, centre, _turn(rng.uniform(0, 7)) * own)
+            _lay(density, strength * kind(rng, _grid(own)), dye, centre, rotation(rng.uniform(0, 7)) * own)
             if gap > 0.6 * max(own, length):
                 reach = max(own, 0.6 * length) / 2
                 debris.append([*(centre - reach), *(centre + reach)])
     pixels = _photograph(density, rng, length)
     return Smear(pixels, outlines, acrosomes, np.array(debris).reshape(-1, 4))
-
-
-def _turn(angle: float) -> np.ndarray:
-    return np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
 
 
 def _grid(length: float) -> np.ndarray:
@@ -123,9 +120,7 @@ def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
     border = along - rng.uniform(-0.12, 0.3) + rng.uniform(-0.8, 1.2) * across**2 + rng.normal(0, 0.15) * across
     cap = capped * expit(border / rng.uniform(0.02, 0.12))
     thickness = cv2.GaussianBlur(inside, (0, 0), 0.07 * length) ** rng.uniform(0, 1)
-    stain = (
-        (1 - rng.uniform(0.4, 0.9) * cap) * thickness * (1 + 0.05 * _clouds(rng, len(along), len(along), length / 6))
-    )
+    stain = (1 - rng.uniform(0.4, 0.9) * cap) * thickness * (1 + 0.05 * clouds(rng, len(along), len(along), length / 6))
     for _ in range(rng.poisson(1)):  # vacuoles
         distance = np.hypot(along - rng.uniform(-0.1, 0.35), across - rng.normal(0, 0.08)) / rng.uniform(0.03, 0.09)
         stain *= 1 - rng.uniform(0.2, 0.7) * np.exp(-(distance**2))
@@ -136,7 +131,7 @@ def _place(rng: np.random.Generator, ring: np.ndarray, others: list[np.ndarray],
     """Choose a centre at which `ring` is clear of the others, or just touches one."""
     centre = rng.uniform(0, side, 2)
     if others and rng.random() < TOUCHING:
-        other, towards = others[rng.integers(len(others))], _turn(rng.uniform(0, 7))[0]
+        other, towards = others[rng.integers(len(others))], rotation(rng.uniform(0, 7))[0]
         centre = other[(other @ towards).argmax()] - ring[(ring @ towards).argmin()] + 0.5 * towards
     if not (centre.min() >= 0 and centre.max() < side):
         return None
@@ -180,7 +175,7 @@ def _haze(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
 
 def _clot(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     side = grid.shape[1]
-    lumps = _clouds(rng, side, side, max(2, side * rng.uniform(0.04, 0.14))) + 1.3 - 12 * (grid**2).sum(0)
+    lumps = clouds(rng, side, side, max(2, side * rng.uniform(0.04, 0.14))) + 1.3 - 12 * (grid**2).sum(0)
     return rng.uniform(0.1, 0.6) * lumps.clip(0, 2)
 
 
@@ -197,7 +192,7 @@ def _bacteria(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
 def _round_cell(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     side, circle = grid.shape[1], np.column_stack([np.cos(_AROUND), np.sin(_AROUND)])
     nucleus = _filled(circle * rng.uniform(0.25, 0.45) * _bumps(rng, rng.uniform(0.01, 0.12))[:, None], side)
-    grain = 1 + 0.2 * _clouds(rng, side, side, max(2, side / 20))
+    grain = 1 + 0.2 * clouds(rng, side, side, max(2, side / 20))
     return rng.uniform(0.3, 1) * nucleus * grain + _haze(rng, grid * 0.8)
 
 
@@ -212,7 +207,7 @@ _DEBRIS = (
 
 def _photograph(density: np.ndarray, rng: np.random.Generator, length: float) -> np.ndarray:
     side = len(density)
-    dirt = rng.uniform(0, 0.03) * _clouds(rng, side, side, max(2, length / 5)) + 0.02 * _clouds(rng, side, side, 150)
+    dirt = rng.uniform(0, 0.03) * clouds(rng, side, side, max(2, length / 5)) + 0.02 * clouds(rng, side, side, 150)
     light = np.exp(-density - dirt[..., None].astype(np.float32))
     light = cv2.GaussianBlur(light, (0, 0), 0.3 + length * rng.uniform(0, 0.025))
     fringe = rng.normal(0, 0.008 * length, 2)

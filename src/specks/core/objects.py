@@ -15,6 +15,7 @@ _UNKNOWN: dict[str, Any] = {
     "groups": -1,
     "directions": np.nan,
     "reasons": "",
+    "outline_scores": np.nan,
     "ids": -1,
     "confirmed": False,
 }
@@ -41,6 +42,8 @@ class Objects:
     """(N,) float64 degrees clockwise from +x towards the object's front, or NaN."""
     reasons: np.ndarray
     """(N,) str: why a stage left the object unclassified, or empty."""
+    outline_scores: np.ndarray
+    """(N,) float64: the IoU that the outliner expects of each outline, or NaN."""
     ids: np.ndarray
     """(N,) int64: the object's `id` in the objects.csv that it was read from, or -1."""
     confirmed: np.ndarray

@@ -11,6 +11,7 @@ from specks.inference.model import CARD, Model
 
 STAGES = {
     "crop-classifier": "specks.inference.crop_classifier:CropClassifierStage.open",
+    "outliner": "specks.inference.outliner:OutlinerStage.open",
     "sperm-pose": "specks.inference.sperm.stages:PoseStage.open",
     "sperm-classifier": "specks.inference.sperm.stages:ClassifierStage.open",
     "sperm-overlaps": "specks.inference.sperm.stages:OverlapStage.open",

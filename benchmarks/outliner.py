@@ -1,0 +1,221 @@
+"""Train, score, time and draw the bundled outliner.
+
+    python benchmarks/outliner.py train DATA_FOLDER WORK    # replaces src/specks/bundled/outliner; run again to resume
+    python benchmarks/outliner.py score DATA_FOLDER [--tuning]
+    python benchmarks/outliner.py speed
+    python benchmarks/outliner.py draw DATA_FOLDER PICTURE.png
+
+`score` and `speed` rewrite their tables in docs/benchmarks.md. With --tuning, the sets that the outliner never saw are
+scored on their training parts, and nothing is recorded.
+"""
+
+import argparse
+import time
+import tracemalloc
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from ledger import Ledger, processor, publish
+from scene_pool import outlined, pool
+from specks.evaluation.sperm_examples import labels_of
+
+from specks.core import geometry
+from specks.core.measure import measure
+from specks.core.objects import Objects
+from specks.images import ImageReader
+from specks.inference.outliner import GENERAL, UNSURE, OutlinerStage
+from specks.labels import load
+from specks.metrics.outlines import dice, polygon
+from specks.simulate.scenes import scene
+
+STEPS, STRAYS_FROM = 9000, 6500
+SIMULATED = {"scenes": 4000, "smears": 250}
+SHARES = {"scenes": 0.62, "smears": 0.06, "nuclei": 0.2, "phase-cells": 0.09, "axons": 0.03}
+HELD_OUT = 10
+"""Every tenth training image of the corpus is for validation."""
+TUNING_IMAGES = 45
+SCORED = ("sperm heads", "eggs", "yeast", "nuclei", "phase-cells", "axons")
+DRAWN = (
+    "urine",
+    "bccd",
+    "malaria",
+    "busi",
+    "idrid",
+    "ct-nodules",
+    "corpus/blood",
+    "corpus/chamber",
+    "corpus/live-dead",
+    "corpus/live-sperm",
+)
+READER = ImageReader()
+
+
+@cache
+def loaded(folder):
+    return load(folder)
+
+
+def corpus(data, name, validation):
+    samples = loaded(data / "corpus" / name / "train").labelled()
+    return [sample for index, sample in enumerate(samples) if (index % HELD_OUT == 0) == validation]
+
+
+def scored_samples(data, name, tuning):
+    if name == "nuclei" and not tuning:
+        return loaded(data / "corpus/nuclei").labelled("test")
+    if name in SHARES:
+        return corpus(data, name, validation=True)
+    dataset = loaded(data / ("sperm-seg" if name == "sperm heads" else name))
+    samples = [sample for sample in dataset.labelled() if (sample.split == "train") == tuning]
+    if name != "sperm heads":
+        return [replace(s, objects=s.objects[geometry.sizes(s.objects.boxes) > 3]) for s in samples]
+    return [replace(s, objects=outlined([head.outline for head in labels_of(s, dataset.classes)])) for s in samples]
+
+
+def sources(data, work):
+    from specks.training.outliner import OutlineSource
+    from specks.training.outliner_batches import OutlinedObject, read_outlined
+
+    def simulated(pixels, objects):
+        return [OutlinedObject(pixels, outline[0].astype(np.float32)) for outline in objects.outlines]
+
+    images = {name: [simulated(*one) for one in pool(name, count, work)] for name, count in SIMULATED.items()}
+    images |= {name: list(read_outlined(corpus(data, name, False), READER)) for name in SHARES if name not in images}
+    return [OutlineSource(images[name], share) for name, share in SHARES.items()]
+
+
+def train(data, work):
+    import torch
+
+    from specks.training.checkpoint import Checkpoint
+    from specks.training.fit import Length, fit
+    from specks.training.hardware import choose_hardware
+    from specks.training.outliner import OutlinerTask, write_outliner
+    from specks.training.plan import Optimiser
+
+    torch.manual_seed(0)
+    for folder in (work, GENERAL):
+        folder.mkdir(parents=True, exist_ok=True)
+    task = OutlinerTask(
+        sources(data, work), Optimiser(rate=6e-3, schedule="linear"), choose_hardware(None, "auto"), seed=0
+    )
+    task.strays_from = STRAYS_FROM
+    state = fit(task, Length(STEPS), checkpoint=Checkpoint(work / "outliner.checkpoint"))
+    write_outliner(task.network, GENERAL, task.batch(0)[0].numpy())
+    print(f"{state.step} steps in {state.seconds:.0f} s, loss {state.curve[-1].loss}")
+
+
+def ellipse(box):
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    return geometry.centres(box) + geometry.extents(box) / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def score_set(stage, samples):
+    """Return mean Dice coefficients with each label's largest piece, and how well the unsure outlines are told."""
+    rng, rows = np.random.default_rng(0), []
+    for sample in (sample for sample in samples if len(sample.objects)):
+        boxes = sample.objects.boxes
+        truths = [max(outline, key=lambda ring: polygon(ring).area) for outline in sample.objects.outlines]
+        jittered = boxes + np.tile(geometry.extents(boxes), 2) * rng.normal(0, 0.05, boxes.shape)
+        clicks = np.array([polygon(ring).representative_point().coords[0] for ring in truths])
+        clicks += geometry.extents(boxes).min(1, keepdims=True) * rng.normal(0, 0.08, clicks.shape)
+        with READER.view_sample(sample) as view:
+            tries = [stage(view, Objects.of(boxes)), stage(view, Objects.of(jittered))]
+            tries.append(stage.at_clicks(view, clicks, np.median(geometry.sizes(boxes)) * rng.lognormal(0, 0.25)))
+            tries.append(stage.at_clicks(view, clicks))
+        for index, truth in enumerate(truths):
+            dices = [dice(one.outlines[index][0], truth) if one.outlines[index] else 0 for one in tries]
+            rows.append([*dices, dice(ellipse(boxes[index]), truth), tries[0].outline_scores[index] < UNSURE])
+    table = np.array(rows)
+    unsure = table[:, -1] > 0
+    return dict(zip(("box", "jittered", "click", "bare_click", "ellipse", "unsure"), table.mean(0), strict=True)) | {
+        "objects": len(table),
+        "when_unsure": table[unsure, 0].mean() if unsure.any() else None,
+    }
+
+
+def score(data, tuning):
+    stage, ledger = OutlinerStage(), Ledger("outliner")
+    for name in SCORED:
+        result = score_set(stage, scored_samples(data, name, tuning)[: TUNING_IMAGES if tuning else None])
+        if tuning:
+            print(name, result)
+        else:
+            ledger.record(name, result)
+    if not tuning:
+        rows = [
+            [
+                name,
+                f"{one['objects']:,}",
+                *(f"{one[key]:.3f}" for key in ("box", "ellipse", "jittered", "click", "bare_click")),
+                f"{one['unsure']:.1%}" + (f" ({one['when_unsure']:.2f})" if one["unsure"] else ""),
+            ]
+            for name, one in ((name, ledger[name]) for name in SCORED)
+        ]
+        header = ["Set", "Objects", "True box", "Ellipse in the box", "Jittered box", "Click", "Click, no size"]
+        header.append("Unsure (their Dice)")
+        publish("benchmarks.md", "outliner-dice", header, rows)
+
+
+def speed():
+    """Time the stage and `measure` on one tile of touching objects, repeated to fill larger and larger images."""
+    stage, ledger, rows = OutlinerStage(), Ledger("outliner"), []
+    tiles = [scene([1, number], object_size=24) for number in range(16)]
+    for across in (2, 4, 13, 19):
+        places = [(tiles[n % len(tiles)], 256 * np.array(divmod(n, across)[::-1])) for n in range(across**2)]
+        pixels = np.vstack([np.hstack([t[0] for t, _ in places[n : n + across]]) for n in range(0, across**2, across)])
+        objects = Objects.of(np.vstack([tile[1].boxes + np.tile(corner, 2) for tile, corner in places]))
+        with READER.view(pixels) as view:
+            seconds = []
+            for _ in range(5):
+                began = time.process_time()
+                measure(stage(view, objects))
+                seconds.append(time.process_time() - began)
+            tracemalloc.start()
+            stage(view, objects)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        result = {"ms": min(seconds) * 1000 / len(objects), "peak_mb": peak / 1e6, "processor": processor()}
+        ledger.record(f"speed/{across}", result | {"objects": len(objects)})
+        rows.append([f"{len(objects):,}", f"{result['ms']:.3f}", f"{result['peak_mb']:.0f}"])
+    publish("benchmarks.md", "outliner-speed", ["Objects in the image", "CPU ms an object", "Peak MB of arrays"], rows)
+
+
+def draw(data, picture, side=112, columns=14):
+    """Draw a row of outlines for each set, from its true boxes: green, or red where the outliner is unsure."""
+    stage, rng, rows = OutlinerStage(), np.random.default_rng(0), []
+    sets = [scored_samples(data, name, True) for name in SCORED] + [loaded(data / name).labelled() for name in DRAWN]
+    for samples in sets:
+        row, samples = [], [sample for sample in samples if len(sample.objects)]
+        reader = READER.suited_to(sample.path for sample in samples[:20])
+        for sample in rng.choice(samples, columns):
+            with reader.view_sample(sample) as view:
+                found, box = stage(view, sample.objects), rng.choice(sample.objects.boxes)
+                region = geometry.squares(geometry.centres(box), 2 * geometry.extents(box).max() + 4).astype(int)
+                row.append(view.read(tuple(region.tolist()), (side, side)))
+            for outline, expected in zip(found.outlines, found.outline_scores, strict=True):
+                rings = [
+                    (((r - region[:2]) * side / geometry.extents(region) - 0.5) * 8).astype(np.int32) for r in outline
+                ]
+                cv2.polylines(
+                    row[-1], rings, True, (255, 0, 0) if expected < UNSURE else (0, 255, 0), 1, cv2.LINE_AA, 3
+                )
+        rows.append(np.hstack(row))
+    cv2.imwrite(str(picture), np.vstack(rows)[..., ::-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["train", "score", "speed", "draw"])
+    parser.add_argument("paths", nargs="*", type=Path)
+    parser.add_argument("--tuning", action="store_true")
+    arguments = parser.parse_args()
+    parts = {"train": train, "score": lambda data: score(data, arguments.tuning), "speed": speed, "draw": draw}
+    parts[arguments.part](*arguments.paths)
+
+
+if __name__ == "__main__":
+    main()

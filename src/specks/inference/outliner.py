@@ -1,0 +1,112 @@
+"""The stage that outlines objects, from their boxes or from clicks."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+from specks.images import View
+from specks.inference.card import StageCard
+from specks.inference.model import BUNDLED, Model
+from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crop_matrices, cut_crops, read_patches
+from specks.inference.outliner_polygons import cut_to_frame, trace_logits
+from specks.inference.runtime import open_session
+
+OUTLINER_GRAPH, OUTLINER_WEIGHTS = "outliner.onnx", "outliner.safetensors"
+GENERAL = BUNDLED / "outliner"
+OUTLINER = StageCard(kind="outliner")
+UNSURE = 0.7
+"""An outline whose predicted IoU is under this deserves a look."""
+BATCH = 16
+"""Larger batches leave the processor's cache, and are slower."""
+CLICK_ZOOMS = (0.6, 1, 1.7)
+"""The sizes that are tried round a click, as factors on the size that was given."""
+CLICK_SIZES = 8 * 1.5 ** np.arange(10)
+"""In pixels, where no size was given."""
+AGREEMENT = 0.3
+"""The weight, beside an outline's predicted IoU, of its overlap with that of another size."""
+
+
+def outliner_file(model: Model | None, name: str) -> Path:
+    """Return a file of the model's own outliner if it has one, and otherwise of the general outliner."""
+    if model and (OUTLINER_GRAPH in model.card.checksums or (model.folder / OUTLINER_GRAPH).is_file()):
+        return model.file(name)
+    return GENERAL / name
+
+
+class OutlinerStage:
+    """Sets `outlines`, and `outline_scores` to their predicted IoU. Several threads may call it at once.
+
+    It runs the outliner that was fitted to `model`, or else the general one.
+
+    Example:
+        >>> with ImageReader().view("field.jpg") as view:
+        ...     outlined = OutlinerStage()(view, Objects.of([[10, 10, 42, 38]]))
+        ...     clicked = OutlinerStage().at_clicks(view, np.array([[25, 25]]))
+    """
+
+    def __init__(self, model: Model | None = None) -> None:
+        graph = outliner_file(model, OUTLINER_GRAPH)
+        self._session = open_session(graph, threads=1)  # a graph this small gains nothing from more
+        inputs = {node.name: node.shape[1:] for node in self._session.get_inputs()}
+        if inputs != {"crops": [SIDE, SIDE, 4]} or len(self._session.get_outputs()) != 2:
+            raise SpecksError(f"{graph} is not an outliner. Restore a copy of the model.")
+
+    @classmethod
+    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+        return cls(model)
+
+    def __call__(self, view: View, objects: Objects, scale: float = 1) -> Objects:
+        """Outline the object in each box, on its own. Where nothing is found there is no outline and a score of 0."""
+        rings, scores = self._predict(view, box_windows(objects.boxes), clicked=False)
+        outlines = np.fromiter((() if ring is None else (ring,) for ring in rings), object, len(rings))
+        return replace(objects, outlines=outlines, outline_scores=scores)
+
+    def at_clicks(self, view: View, points: np.ndarray, size: float | None = None) -> Objects:
+        """Return the object under each of (N, 2) points, with its outline and the box round that.
+
+        `size` is the objects' rough size in pixels, good to a factor of two. Without it, every size from 8 to 300 px
+        is tried. Where nothing is found, the box is a square round the point and there is no outline.
+        """
+        sizes = CLICK_SIZES if size is None else size * np.array(CLICK_ZOOMS)
+        points = np.asarray(points, float).reshape(-1, 2)
+        boxes = geometry.squares(points, np.median(sizes))
+        windows = np.stack([geometry.squares(points, CLICK_MARGIN * side) for side in sizes], 1)
+        rings, scores = self._predict(view, windows.reshape(-1, 4), clicked=True)
+        for index, own in enumerate(scores.reshape(-1, len(sizes))):
+            tried = rings[index * len(sizes) : (index + 1) * len(sizes)]
+            if (box := _agreed_box(tried, own)) is not None:
+                boxes[index] = box
+        objects = self(view, Objects.of(geometry.clip(boxes, *view.size)))
+        pairs = zip(objects.outlines, objects.boxes, strict=True)
+        return objects.with_columns(boxes=[geometry.bounds(outline[0]) if outline else box for outline, box in pairs])
+
+    def _predict(self, view: View, windows: np.ndarray, *, clicked: bool) -> tuple[list[np.ndarray | None], np.ndarray]:
+        """Return the outline in each window, and its predicted IoU."""
+        count = len(windows)
+        logits, scores = np.zeros((count, SIDE // 2, SIDE // 2), np.float32), np.zeros(count)
+        if not count:
+            return [], scores
+        crops, centres = np.empty((count, SIDE, SIDE, 4), np.uint8), geometry.centres(windows)
+        axes = geometry.extents(windows)[:, None] * np.eye(2)
+        for patch in read_patches(view, windows):
+            matrices = crop_matrices(patch.from_image(centres[patch.members]), axes[patch.members] / patch.shrink)
+            crops[patch.members] = cut_crops([patch.pixels] * len(matrices), matrices, clicked)
+        for part in (slice(start, start + BATCH) for start in range(0, count, BATCH)):
+            logits[part], scores[part] = self._session.run(None, {"crops": crops[part]})
+        rings = cut_to_frame(trace_logits(logits, windows), view.size)
+        return rings, np.where([ring is None for ring in rings], 0, scores)
+
+
+def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray) -> np.ndarray | None:
+    """Choose among the outlines of one click at several sizes. A real object is found surely, and at more than one."""
+    boxes = np.array([geometry.bounds(ring) for ring in rings if ring is not None])
+    if not len(boxes):
+        return None
+    scores = scores[[ring is not None for ring in rings]]
+    support = (geometry.ious(boxes, boxes) - np.eye(len(boxes))).max(1)
+    return boxes[(scores + AGREEMENT * support).argmax()]

@@ -3,7 +3,7 @@
     python benchmarks/attention.py NAME MODEL DATA [--images N] [--one-class NAME] [--drop CLASS]
 
 Explains the model's detections in test images, then the same boxes and classes again with a network that has been
-initialised afresh. Records the result as NAME, and rewrites the table of docs/explain.md.
+initialised afresh. Records the result as NAME, and rewrites its table in docs/benchmarks.md.
 """
 
 import argparse
@@ -98,7 +98,9 @@ def main():
         ]
         for key, r in sorted(ledger.items())
     ]
-    publish("explain.md", "attention", ["Set", "Network", "Images", "Detections", "Chance", "Trained", "Random"], rows)
+    publish(
+        "benchmarks.md", "attention", ["Set", "Network", "Images", "Detections", "Chance", "Trained", "Random"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.inference.model import CARD, GRAPH
+from specks.inference.model import CARD, GRAPH, open_model
 from specks.nets.architectures import ARCHITECTURES
 from specks.nets.detector import cell_centres
 from specks.training import weights
@@ -24,7 +25,7 @@ from specks.training.explain.attention import attend
 from specks.training.explain.gradcam import grad_cams
 from specks.training.explain.scene import Scene
 from specks.training.explain.spread import dropout_passes, flip_passes
-from specks.training.export import export
+from specks.training.export import DetectorGraph, export
 from specks.training.plan import Augment, Plan
 
 
@@ -57,6 +58,14 @@ def patches(red=(), green=(), size=(160, 120)):
         for x, y in corners:
             pixels[y : y + 8, x : x + 8, channel] = 255
     return pixels
+
+
+def flips(network, pixels, augment):
+    @torch.no_grad()
+    def run(padded):
+        return [output[0].numpy() for output in DetectorGraph(network)(torch.from_numpy(padded)[None])]
+
+    return flip_passes(run, network.stride, pixels, augment)
 
 
 def boxes_of(corners):
@@ -102,7 +111,7 @@ def test_every_architecture_gives_maps_and_varied_passes(arch):
     (heat,) = grad_cams(network, pixels, np.array([[10.0, 5, 40, 35]]), np.array([1]))
     assert heat.shape == (40, 70) and heat.min() >= 0 and heat.max() == 1 and heat.mean() < 0.9
     assert not any(module._forward_hooks for module in network.modules())
-    passes = dropout_passes(network, pixels) if arch == "ecnn" else flip_passes(network, pixels, Augment())
+    passes = dropout_passes(network, pixels) if arch == "ecnn" else flips(network, pixels, Augment())
     (_, first), (_, second) = next(passes), next(passes)
     assert not np.array_equal(first, second)
 
@@ -110,7 +119,7 @@ def test_every_architecture_gives_maps_and_varied_passes(arch):
 @given(st.integers(0, 60), st.integers(0, 30), st.booleans(), st.booleans(), st.booleans())
 def test_flipped_boxes_come_back_to_their_object(x, y, mirror, flip, transpose):
     pixels = squares([(x, y)], size=(75, 45))
-    for boxes, scores in flip_passes(Patches(), pixels, Augment(mirror=mirror, flip=flip, transpose=transpose)):
+    for boxes, scores in flips(Patches(), pixels, Augment(mirror=mirror, flip=flip, transpose=transpose)):
         assert np.abs(geometry.centres(boxes[scores[:, 0].argmax()]) - [x + 7.5, y + 7.5]).max() <= 3.5
 
 
@@ -172,6 +181,15 @@ def test_a_large_image_is_explained_tile_by_tile_in_its_own_pixels(patch_model, 
         assert focus.in_box.attention == 1
         assert result.attention.heat[:, round(geometry.centres(box)[0] * 760 / 4200)].max() > 0.5
         assert 0 < spread.reached < 20 and max(spread.box_deviation) < 16
+
+
+def test_passes_over_windows_place_boxes_as_passes_over_the_tile_do(patch_model, tmp_path):
+    model = open_model(patch_model(scale=0.5))
+    image = save(tmp_path / "a.png", patches(red=[(16, 16), (600, 304)], size=(800, 500)).repeat(2, 0).repeat(2, 1))
+    lite = replace(model, card=model.card.model_copy(update={"arch": "lite"}))
+    windows, tiles = (specks.explain(one, image, tmp_path / one.card.arch).spreads for one in (lite, model))
+    for window, tile in zip(windows, tiles, strict=True):
+        assert window.scores[0] == tile.scores[0] > 0.5 and 0 < max(window.box_deviation) < 8
 
 
 def test_a_limit_keeps_the_best_and_the_weakest(patch_model, tmp_path):

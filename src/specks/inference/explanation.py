@@ -46,7 +46,7 @@ class Spread:
     """One detection over several varied passes of the network."""
 
     scores: tuple[float, ...]
-    """Its class's calibrated score in each pass."""
+    """Its calibrated score in each pass."""
     score_deviation: float
     reached: int
     """The passes in which that score reached the threshold."""

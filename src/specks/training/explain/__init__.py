@@ -32,6 +32,6 @@ def explain_view(
         objects=chosen,
         attention=attend(network, scene, labels, progress),
         method="dropout" if dropout_layers(network) else "flips",
-        spreads=spreads(network, scene, weights.stored_plan(model).augment, pipeline.cutoffs, progress),
+        spreads=spreads(network, pipeline, scene, weights.stored_plan(model).augment, progress),
         warnings=[f"The image is flagged: {flag}." for flag in prediction.flags],
     )

@@ -1,10 +1,13 @@
 """The tiles of prediction, so that each object is explained in the tile that found it."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import View
 from specks.inference import tiling
@@ -22,6 +25,20 @@ class TileDetections:
     boxes: np.ndarray
     """In the tile's working pixels."""
     classes: np.ndarray
+
+    def windows(self, context: int, stride: int) -> list[Self]:
+        """Return a window round each detection, on the network's grid, or the whole tile if that is less to run."""
+        corners = np.hstack([(self.boxes[:, :2] - context) // stride * stride, self.boxes[:, 2:] + context])
+        regions = geometry.clip(corners, *self.tile.size).astype(int)
+        if geometry.areas(regions).sum() >= math.prod(self.tile.size):
+            return [self]
+        windows = []
+        for slot, (x0, y0, x1, y1) in enumerate(regions.tolist()):
+            tile = replace(self.tile, region=tuple(self.tile.to_image(regions[slot])), size=(x1 - x0, y1 - y0))
+            own, pixels = slice(slot, slot + 1), self.pixels[y0:y1, x0:x1]
+            boxes = self.boxes[own] - [x0, y0, x0, y0]
+            windows.append(type(self)(tile, pixels, self.indices[own], boxes, self.classes[own]))
+        return windows
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,9 +26,9 @@ class Sample:
     ignore: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     """(M, 4) regions that are neither background in training nor errors in scoring."""
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
-    """(K, 2) objects marked with no extent, treated like ignore regions."""
+    """(K, 2) objects marked with no extent. Beside boxes they are treated like ignore regions."""
     point_classes: tuple[str, ...] = ()
-    """The name given to each point. These need not be among the data set's classes."""
+    """The name given to each point. In a set of points alone, one that is not among the classes is to be ignored."""
     tag: str | None = None
     """The class of the whole image, from class folders."""
     frame: int = 0
@@ -69,7 +69,13 @@ class Dataset:
     def is_crops(self) -> bool:
         """Whether each labelled image is one object, with a class and no position, as in class folders."""
         labelled = self.labelled()
-        return any(sample.tag for sample in labelled) and not any(len(sample.objects) for sample in labelled)
+        return any(sample.tag for sample in labelled) and not any(len(s.objects) or len(s.points) for s in labelled)
+
+    @property
+    def is_points(self) -> bool:
+        """Whether the objects are marked by points alone. Their names are then the data set's classes."""
+        labelled = self.labelled()
+        return any(len(sample.points) for sample in labelled) and not any(len(sample.objects) for sample in labelled)
 
     def parts(self) -> dict[str, "Dataset"]:
         """Return a data set for each DATA, by its name. All keep the classes of the whole."""

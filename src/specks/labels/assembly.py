@@ -15,7 +15,7 @@ from specks.labels.formats.mask_files import take_masks
 from specks.labels.marks import ImageLabels, Mark
 from specks.labels.metadata import Metadata, read_metadata
 from specks.labels.names import folded, listed, natural, stem
-from specks.labels.placing import IGNORE_NAMES, UnknownFrame, is_off_image, place, point_classes, was_resized
+from specks.labels.placing import IGNORE_NAMES, UnknownFrame, frame_of, is_off_image, place, point_classes, was_resized
 from specks.labels.reading import ParsedLabels, read_labels
 
 
@@ -39,6 +39,11 @@ class Part:
     classes: list[str]
     lists: list[tuple[str, ...]]
     """The lists of classes that its files or folders declare."""
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether any label has an extent. A class of tiny boxes is one of points, and is not among `classes`."""
+        return any(mark.kind == "object" and mark.name in self.classes for d in self.drafts for mark in d.marks)
 
 
 def assemble(folder: Folder) -> Part:
@@ -64,10 +69,15 @@ def assemble(folder: Folder) -> Part:
             folder.note("error", "broken-image", image, str(error).removeprefix(f"{image}: "))
     _leave_out_namesakes(folder, drafts)
     if by_folders and tags:
+        message = "Only the folders' names were read, as classes. To mark objects in the images, run 'specks review'."
+        folder.note("info", "class-folders", folder.root, message)
         classes = sorted(set(tags.values()), key=natural)
         return Part(folder, drafts, ["folders"], classes, [tuple(classes)])
-    if not any(parsed.entries.values()):
-        message = "No labels were found. Give the folder that holds both images and labels, or pass --labels-from."
+    if not has_labels:
+        message = (
+            "No labels were found. To label these images, run 'specks review' on the folder. If they have labels, "
+            "give the folder that holds both, or pass --labels-from."
+        )
         folder.note("warning", "no-labels", folder.root, message)
     elif options.missing_labels == "negative" and not parsed.complete:
         message = "Images with no labels were not taken as negatives, as some labels could not be read."
@@ -81,14 +91,17 @@ def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels,
     if not options.names_groups:
         ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
     entries = parsed.entries.get(image, [])
+    for entry in entries:
+        with entry.reading("Its plane"):
+            entry.frame = frame_of(entry, header)
     if options.plane is not None:
         entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
-    marks = _place_all(folder, image, entries, header, options.exif or metadata.exif.get(image))
+    marks = _place_all(folder, image, entries, header, options.exif or metadata.exif.get(image), blank.pixel_size)
     if options.exif and header.orientation != 1 and marks and any(marks.values()):
         message = f"It has EXIF orientation {header.orientation}. Check that its labels sit on its objects."
         folder.note("info", "exif-turned", image, message)
     spoken_for = {entry.frame or 0 for entry in entries if not entry.extra}
-    assumed = options.missing_labels == "negative" and parsed.complete and bool(parsed.formats)
+    assumed = options.missing_labels == "negative" and parsed.complete and bool(parsed.found or parsed.formats)
     for frame in range(header.frames):
         labelled = blank.labelled or (marks is not None and (frame in spoken_for or assumed))
         own = marks.get(frame, []) if marks and labelled else []
@@ -96,14 +109,14 @@ def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels,
 
 
 def _place_all(
-    folder: Folder, image: Path, entries: list[ImageLabels], header: Source, exif: str | None
+    folder: Folder, image: Path, entries: list[ImageLabels], header: Source, exif: str | None, pixel_size: float | None
 ) -> dict[int, list[Mark]] | None:
     """Return an image's marks by frame, or None with a note if any of its labels cannot be used."""
     marks: dict[int, list[Mark]] = {}
     for entry in entries:
         try:
             _check(entry, header)
-            placed = place(entry, header, exif)
+            placed = place(entry, header, exif, pixel_size)
             if not entry.extra and is_off_image(placed, header):
                 raise SpecksError("Every object lies outside the image. Check that the coordinates are its pixels.")
         except UnknownFrame as error:

@@ -21,8 +21,9 @@ class Mark(NamedTuple):
     name: str
     box: tuple[float, ...] = (0, 0, 0, 0)
     """Two opposite corners, in any order. A point is both."""
-    kind: Literal["object", "point", "ignore", "unplaced"] = "object"
-    """`unplaced`: the image holds such an object, but the file does not say where."""
+    kind: Literal["object", "point", "ignore", "unplaced", "region"] = "object"
+    """`unplaced`: the image holds such an object, but the file does not say where. `region`: only what lies in
+    such regions was labelled."""
     outline: tuple[np.ndarray, ...] = ()
     score: float = 1.0
     group: int = -1
@@ -37,10 +38,16 @@ class ImageLabels:
     """The image as the file names it, or its path where the reader knows it."""
     marks: list[Mark] = field(default_factory=list)
     frame: int | None = None
+    plane: tuple[int, int] | None = None
+    """The (z, t) of a stack, from 0, where the file does not number frames as specks does."""
+    page: int | None = None
+    """ImageJ's index in a stack, from 0, which counts channels too."""
     size: tuple[float, float] | None = None
     """The width and height that the file records."""
     relative: bool = False
     """Coordinates are fractions of the image."""
+    calibrated: bool = False
+    """Coordinates are in the image's own unit of length, if it has one."""
     upwards: bool = False
     """y is measured from the bottom."""
     sidecar: bool = False
@@ -135,6 +142,14 @@ def polygon(name: str, pieces: Sequence[Any]) -> Mark:
     return Mark(name, tuple(bounds(np.concatenate(rings))), outline=tuple(ring for ring in rings if len(ring) > 2))
 
 
+def area(name: str, pieces: Sequence[Any]) -> Mark:
+    """Build an object as `polygon` does, but an upright rectangle is a box: many formats write one no other way."""
+    mark = polygon(name, pieces)
+    if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(rectangle(*mark.box).tolist()):
+        return mark._replace(outline=())
+    return mark
+
+
 def rotated(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:
     """Rotate (K, 2) points about a centre, clockwise on the screen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -143,6 +158,11 @@ def rotated(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.nd
 
 def rectangle(x_min: float, y_min: float, x_max: float, y_max: float) -> np.ndarray:
     return np.array([[x_min, y_min], [x_max, y_min], [x_max, y_max], [x_min, y_max]], np.float64)
+
+
+def oval(name: str, x_min: float, y_min: float, x_max: float, y_max: float) -> Mark:
+    """Build an object from the ellipse inside a box."""
+    return polygon(name, [ellipse((x_min + x_max) / 2, (y_min + y_max) / 2, (x_max - x_min) / 2, (y_max - y_min) / 2)])
 
 
 def ellipse(x: float, y: float, x_radius: float, y_radius: float) -> np.ndarray:

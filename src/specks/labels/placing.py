@@ -1,8 +1,9 @@
 """Put an image's labels in the frame that a viewer shows, and mend or drop those that do not fit it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -13,31 +14,33 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images.orientation import viewer_matrix, viewer_size
 from specks.images.source import Source
-from specks.labels.marks import ImageLabels, Mark
+from specks.labels.marks import ImageLabels, Mark, rectangle
 
 POINT_SIDE = 3
 """A class with no box longer than this many pixels is a class of points."""
 IGNORE_NAMES = ("__ignore__", "Ignore*")
 """LabelMe's and QuPath's names for an ignore region."""
 _ROUNDING = 0.01
+_STRIPS = 32
 
 
 class UnknownFrame(SpecksError):
     """Nothing tells whether labels were drawn before or after the image was turned."""
 
 
-def place(entry: ImageLabels, header: Source, exif: str | None) -> list[Mark]:
+def place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: float | None) -> list[Mark]:
     """Return an image's marks in pixels of the viewer's frame, with corners in order."""
     if not entry.marks:
         return []
-    matrix = _matrix(entry, header, exif)
+    scale = 1 / _units_per_pixel(entry, header, pixel_size) if entry.calibrated else 1
+    matrix = _matrix(entry, header, exif) @ np.diag([scale, scale, 1])
 
     def moved(points: np.ndarray) -> np.ndarray:
         return points @ matrix[:2, :2].T + matrix[:2, 2]
 
     still = np.array_equal(matrix, np.eye(3))
     corners = np.sort(moved(np.reshape([mark.box for mark in entry.marks], (-1, 2, 2))), axis=1)
-    return [
+    placed = [
         mark._replace(
             box=tuple(box),
             outline=mark.outline if still else tuple(map(moved, mark.outline)),
@@ -45,6 +48,61 @@ def place(entry: ImageLabels, header: Source, exif: str | None) -> list[Mark]:
         )
         for mark, box in zip(entry.marks, corners.reshape(-1, 4).tolist(), strict=True)
     ]
+    regions = [mark for mark in placed if mark.kind == "region"]
+    return [*(mark for mark in placed if mark.kind != "region"), *_outside(regions, header.width, header.height)]
+
+
+def _outside(regions: list[Mark], width: int, height: int) -> Iterator[Mark]:
+    """Cover what lies outside all the regions with ignore boxes, in horizontal strips."""
+    if not regions:
+        return
+    rings = [ring for mark in regions for ring in mark.outline or [rectangle(*mark.box)]]
+    inside = shapely.union_all([shapely.make_valid(shapely.Polygon(ring)) for ring in rings])
+    levels = [np.linspace(m.box[1], m.box[3], _STRIPS + 1 if m.outline else 2) for m in regions]
+    for top, bottom in pairwise(np.unique(np.concatenate([[0, height], *levels]).clip(0, height)).tolist()):
+        parts = shapely.get_parts(inside & shapely.box(0, top, width, bottom))
+        reached = 0.0
+        for left, right in [*sorted(part.bounds[::2] for part in parts if part.area), (width, width)]:
+            if left > reached:
+                yield Mark(IGNORE_NAMES[0], (reached, top, left, bottom), "ignore")
+            reached = max(reached, right)
+
+
+def _units_per_pixel(entry: ImageLabels, header: Source, pixel_size: float | None) -> float:
+    """Return the size of a pixel in the unit of ImageJ's Results, whose bounding boxes are always whole pixels.
+
+    ImageJ measures in the image's own unit, which may be micrometres, millimetres or nanometres.
+    """
+    own = [header.pixel_size * factor for factor in (1, 1e-3, 1e3)] if header.pixel_size else []
+    corners = np.reshape([mark.box for mark in entry.marks], (-1, 2))
+    boxed = any(mark.kind == "object" for mark in entry.marks)
+    for size in (*own, 1.0, pixel_size or 1.0):
+        pixels = corners / size
+        whole = np.abs(pixels - pixels.round()) <= 0.02 + 0.001 / size  # ImageJ rounds to three decimals.
+        # In too large a unit, such as a scanner's inches, everything lies in the image's corner.
+        fits = pixels.max() > 0.02 * header.width and (pixels < (header.width + 1, header.height + 1)).all()
+        if fits and (whole.all() or not boxed):
+            return size
+    raise SpecksError(
+        "ImageJ measured it in a unit that does not fit the image. Give that scale with --pixel-size, or save the "
+        "ROI set in place of the table."
+    )
+
+
+def frame_of(entry: ImageLabels, header: Source) -> int | None:
+    """Return the frame that labels are for, as specks numbers a stack's frames, or None if they name none."""
+    axes = dict(header.axes)
+    channels = axes.pop("C", 1)
+    if entry.page is not None:
+        return entry.page // channels
+    if entry.plane is None:
+        return entry.frame
+    z, t = entry.plane
+    if sum(size > 1 for size in axes.values()) < 2 and not (z and t):
+        return z + t
+    if axes.keys() != {"Z", "T"} or z >= axes["Z"] or t >= axes["T"]:
+        raise SpecksError(f"The labels are for z = {z} and t = {t}, counted from 0, and the image has no such plane.")
+    return t * axes["Z"] + z if next(iter(axes)) == "T" else z * axes["T"] + t
 
 
 def _matrix(entry: ImageLabels, header: Source, exif: str | None) -> np.ndarray:

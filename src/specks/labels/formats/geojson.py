@@ -2,6 +2,8 @@
 
 import colorsys
 import json
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,25 +26,57 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     featured = any(isinstance(feature, dict) and "geometry" in feature for feature in features[:1])
     if not featured and (features or (document.json == [] and path.suffix.lower() != ".geojson")):
         return None
-    entries: dict[int | None, ImageLabels] = {}
+    planes: dict[tuple[int, int], list[tuple[Mark, bool]]] = defaultdict(list)
     failed = ImageLabels(path, path.stem, sidecar=True)
     for count, feature in enumerate(features, 1):
         with failed.reading(f"Feature {count}"):
-            plane = feature["geometry"].get("plane")
-            frame = max(int(plane.get("z", 0)), int(plane.get("t", 0))) if plane else 0
-            entry = entries.setdefault(frame, ImageLabels(path, path.stem, frame=frame, sidecar=True))
-            entry.marks += _marks(feature["geometry"], feature.get("properties") or {})
-    if entries.keys() == {0}:
-        # QuPath names no plane for a stack's first, and neither does a file that knows nothing of stacks.
-        entries[0].frame = None
-    return [failed] if failed.error or not entries else list(entries.values())
+            plane, properties = feature["geometry"].get("plane") or {}, feature.get("properties") or {}
+            kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id")).lower()
+            found = [(mark, "detection" in kind or "cell" in kind) for mark in _marks(feature["geometry"], properties)]
+            planes[int(plane.get("z", 0)), int(plane.get("t", 0))] += found
+    if failed.error or not planes:
+        return [failed]
+    # QuPath names no plane for a stack's first, and neither does a file that knows nothing of stacks.
+    named = planes.keys() != {(0, 0)}
+    return [replace(failed, marks=_with_regions(own), plane=plane if named else None) for plane, own in planes.items()]
+
+
+def _with_regions(found: list[tuple[Mark, bool]]) -> list[Mark]:
+    """Tell regions from objects, given each mark and whether it is a detection.
+
+    `Region*` and the parents of objects bound what was labelled. A parent is an annotation that holds a detection,
+    or one with no class that holds any object. Other classes that end in `*` are ignored, as in QuPath.
+    """
+    shapes = np.array([_shape(mark) for mark, _ in found], object)
+    holders, held = shapely.STRtree(shapely.centroid(shapes)).query(shapes, "contains")
+    parents = {
+        outer
+        for outer, inner in zip(holders.tolist(), held.tolist(), strict=True)
+        if not found[outer][1] and (found[inner][1] or not found[outer][0].name)
+        if 2 * shapes[inner].area < shapes[outer].area
+    }
+    result = []
+    for index, (mark, _) in enumerate(found):
+        if mark.kind == "object" and mark.name.endswith("*") and mark.name != "Region*":
+            mark = mark._replace(kind="ignore")
+        elif mark.kind == "object" and (mark.name == "Region*" or index in parents):
+            mark = mark._replace(kind="region")
+        if mark.kind != "point" or not mark.name.endswith("*"):
+            result.append(mark._replace(name=mark.name or UNNAMED))
+    return result
+
+
+def _shape(mark: Mark) -> shapely.Geometry:
+    if mark.kind == "point":
+        return shapely.Point(mark.box[:2])
+    return shapely.MultiPolygon([(ring, None) for ring in mark.outline or [marks.rectangle(*mark.box)]])
 
 
 def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
-    named = properties.get("classification") or UNNAMED
+    named = properties.get("classification")
     if isinstance(named, dict):
         named = ": ".join(named["names"]) if "names" in named else named["name"]
-    name, kind, coordinates = class_name(named), geometry["type"], geometry["coordinates"]
+    name, kind, coordinates = class_name(named) if named else "", geometry["type"], geometry["coordinates"]
     parts = coordinates if kind.startswith("Multi") else [coordinates]
     match kind.removeprefix("Multi"):
         case "Point":
@@ -50,11 +84,7 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
         case "LineString":
             mark = Mark(name, marks.polygon(name, [np.array(part, float)[:, :2] for part in parts]).box)
         case "Polygon":
-            mark = marks.polygon(name, [np.array(part[0], float)[:, :2] for part in parts])
-            # GeoJSON has no other way to write a box.
-            corners = sorted(marks.rectangle(*mark.box).tolist())
-            if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == corners:
-                mark = mark._replace(outline=())
+            mark = marks.area(name, [np.array(part[0], float)[:, :2] for part in parts])
         case _:
             raise ValueError(f"specks does not read a {kind}")
     measured = properties.get("measurements")

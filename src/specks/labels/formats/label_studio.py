@@ -1,6 +1,7 @@
 """Label Studio's JSON and JSON-MIN exports: a list of tasks, with coordinates in percent."""
 
 import re
+from collections import defaultdict
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,6 +11,7 @@ from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.marks import UNNAMED, ImageLabels, Mark, class_name, number, polygon, well_formed
+from specks.labels.names import folded
 
 _UPLOAD_PREFIX = re.compile(r"^.*/[0-9a-f]{8}-")
 
@@ -19,18 +21,29 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     first = tasks[0] if tasks and isinstance(tasks[0], dict) else {}
     if not ({"data", "annotations"} <= first.keys() or {"annotation_id", "annotator"} <= first.keys()):
         return None
-    entries = []
-    for count, task in enumerate(tasks, 1):
+    # An upload loses its name's spaces and punctuation.
+    uploaded = defaultdict(set)
+    for image in folder.images:
+        uploaded[re.sub(r"[^-\w.]", "", folded(image.name).strip().replace(" ", "_"))].add(image.name)
+    entries = {}
+    with well_formed("The list of tasks"):
+        tasks = sorted(enumerate(tasks, 1), key=lambda pair: number(pair[1].get("annotation_id") or 0))
+    for count, task in tasks:
         with well_formed(f"Task {count}"):
             address = _address(task.get("data", task))
             results = _results(task)
         if results is None:
             continue
-        entry = ImageLabels(document.path, address, relative=True, alias=_UPLOAD_PREFIX.sub("", address))
-        with entry.reading(f"Task {count}"):
-            _fill(entry, results)
-        entries.append(entry)
-    return entries
+        plain = _UPLOAD_PREFIX.sub("", address)
+        names = sorted(uploaded[folded(plain)]) or [plain]
+        for name in names:
+            # JSON-MIN has a row for each annotation of a task. The last holds.
+            entries[address, name] = entry = ImageLabels(document.path, address, relative=True, alias=name)
+            with entry.reading(f"Task {count}"):
+                if len(names) > 1:
+                    raise ValueError(f"its image may be {' or '.join(names)}, which upload under one name")
+                _fill(entry, results)
+    return list(entries.values())
 
 
 def _address(data: dict[str, Any]) -> str:
@@ -65,6 +78,7 @@ def _fill(entry: ImageLabels, results: list[dict[str, Any]]) -> None:
 
 def _mark(value: dict[str, Any], size: np.ndarray) -> Mark:
     names = [name for key, listed in value.items() if key.endswith("labels") for name in listed]
+    names = names or value.get("choices")
     name = class_name(names[0]) if names else UNNAMED
     if "points" in value:
         return polygon(name, [marks.vertices(value["points"]) / 100])

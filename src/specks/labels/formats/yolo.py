@@ -12,7 +12,7 @@ from specks.labels.class_lists import ClassList, is_class_list, nearest_list
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, sidecars, write_lines
-from specks.labels.marks import ImageLabels, Mark, number, polygon
+from specks.labels.marks import ImageLabels, Mark, area, number, rectangle
 
 _LINE = re.compile(r"\d+([ \t,;]+[-+.\deE]+){4,}")
 _MOST_OVERHANG = 2.0
@@ -32,10 +32,11 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     if listed and listed.error:
         raise SpecksError(f"Its classes are listed in {folder.name(listed.path)}. {listed.error}")
     entry.classes = tuple(listed.names.values()) if listed else ()
-    for line, text in document.lines:
+    rows = {line: fields for line, text in document.lines if (fields := _fields(text))}
+    pose = bool(listed and "kpt_shape" in listed.config) or _is_pose(list(rows.values()))
+    for line, fields in rows.items():
         with entry.reading(f"Line {line}"):
-            if fields := _fields(text):
-                entry.marks.append(_mark(fields, listed, folder))
+            entry.marks.append(_mark(fields[:5] if pose else fields, listed, folder))
     return [entry]
 
 
@@ -44,6 +45,29 @@ def _fields(line: str) -> list[str]:
     line = line.partition("#")[0]
     fields = [field.strip(",") for field in re.split(r"[\s;]+", line) if field.strip(",")]
     return fields if len(fields) > 1 else [field for field in line.split(",") if field.strip()]
+
+
+def _is_pose(rows: list[list[str]]) -> bool:
+    """Return whether rows are boxes followed by key points, where no configuration says so.
+
+    Such rows are all as long. Their key points have a visibility of 0, 1 or 2, or lie in a box that does not hold
+    its own (width, height), as it would if those were a polygon's second vertex.
+    """
+    if len(set(map(len, rows))) != 1 or len(rows[0]) < 7:
+        return False
+    try:
+        table = np.array([[number(field) for field in row[1:]] for row in rows])
+    except ValueError:
+        return False
+    centres, extents, rest = table[:, None, :2], table[:, None, 2:4], table[:, 4:]
+    flagged = rest.shape[1] % 3 == 0 and bool(np.isin(rest[:, 2::3], (0, 1, 2)).all())
+    if flagged and (rest[:, 2::3] == 2).any():
+        return True
+    if not flagged and rest.shape[1] % 2:
+        return False
+    points = rest.reshape(len(rest), -1, 3 if flagged else 2)[..., :2]
+    inside = (np.abs(points - centres) <= 0.6 * extents).all(2) | (points == 0).all(2)
+    return bool(inside.all() and (np.abs(extents - centres) > 2 * extents).any(2).mean() > 0.5)
 
 
 def _mark(fields: list[str], listed: ClassList | None, folder: Folder) -> Mark:
@@ -58,24 +82,27 @@ def _mark(fields: list[str], listed: ClassList | None, folder: Folder) -> Mark:
             "Either the labels count from 1, or the list is out of date"
         )
     name = listed.names[int(index)] if listed else str(int(index))
-    if listed and "kpt_shape" in listed.config:
-        values = values[:4]
     if max(map(abs, values)) > _MOST_OVERHANG:
         raise ValueError("the coordinates look like pixels, and YOLO's are fractions of the image, from 0 to 1")
     score = values.pop() if len(values) % 2 else 1.0
     if len(values) > 4:
-        return polygon(name, [values])._replace(score=score)
+        return area(name, [values])._replace(score=score)
     x, y, width, height = values
     return Mark(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), score=score)
 
 
 def write(dataset: Dataset, out: Path) -> None:
+    """Write one kind of row, as Ultralytics requires: beside outlines, a box is a polygon of four corners."""
     scored = has_scores(dataset)
+    outlined = any(len(outline) for sample in dataset.labelled() for outline in sample.objects.outlines)
     for sample, path in sidecars(dataset, out / "labels", "images", ".txt"):
         lines = []
         for index, mark in zip(sample.objects.classes, marks_of(sample, dataset.classes), strict=True):
             corners = np.reshape(mark.box, (2, 2))
-            pairs = _one_ring(mark.outline) if mark.outline else np.stack([corners.mean(0), corners[1] - corners[0]])
+            if outlined:
+                pairs = _one_ring(mark.outline or (rectangle(*mark.box),))
+            else:
+                pairs = np.stack([corners.mean(0), corners[1] - corners[0]])
             values = [*(pairs / (sample.width, sample.height)).ravel(), *[mark.score] * scored]
             lines.append(" ".join([str(index), *(decimal(value, 8) for value in values)]))
         write_lines(path, lines)

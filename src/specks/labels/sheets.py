@@ -59,6 +59,8 @@ class Sheet:
     def number(self, row: Row, column: int) -> float:
         """Parse a cell as a number. Raises `ValueError` with the cause; the caller adds the file and line."""
         text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row.text(column)).replace("\N{MINUS SIGN}", "-")
+        if text.startswith("="):
+            raise ValueError(f"the formula {text} has no saved value; open the file in a spreadsheet and save it")
         if "," in text and "." in text:
             text = text.replace(min(",.", key=text.rindex), "")
         elif _GROUPED[","].fullmatch(text) and self._decimal_marks != {","}:

@@ -11,6 +11,7 @@ from specks.labels.class_lists import is_class_list
 from specks.labels.columns import roles_in
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
+from specks.labels.formats import imagej_results
 from specks.labels.formats.export import decimal, has_scores, marks_of, stacks, write_lines
 from specks.labels.marks import UNNAMED, ImageLabels, Mark, recorded_size
 from specks.labels.names import split_named, tidy, words
@@ -48,6 +49,8 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
         return None
     sheet = folder.sheet(path)
     roles = roles_in(sheet, folder.options)
+    if "image" not in roles and not folder.options.columns and imagej_results.is_results(sheet):
+        return imagej_results.read(sheet, folder)
     shape = next((shape for shape in _SHAPES if roles.keys() >= set(shape)), None)
     sidecar = "image" not in roles
     if shape is None or (sidecar and not folder.called(path.stem)):
@@ -55,6 +58,9 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     prose = path.suffix.lower() == ".txt" and (folder.options.columns or not sheet.headings)
     if prose and not sidecar and not any(folder.called(Path(row.text(roles["image"])).name) for row in sheet.rows):
         return None
+    if not sheet.rows and not sidecar and not is_extra(path):
+        message = "It has headings and no rows. If no image holds an object, pass --missing-labels negative."
+        folder.note("warning", "empty-table", path, message)
     entries: dict[tuple[str, str], ImageLabels] = {(path.stem, ""): ImageLabels(path, path.stem)} if sidecar else {}
     for row in sheet.rows:
         image, frame = path.stem if sidecar else row.text(roles["image"]), row.text(roles.get("frame"))

@@ -1,0 +1,41 @@
+"""ImageJ's Results table: a row for each object, in the image's own unit, with slices counted from 1."""
+
+import re
+
+from specks.labels.folder import Folder
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, point
+from specks.labels.names import tidy
+from specks.labels.sheets import Sheet
+
+_BOX = ("BX", "BY", "Width", "Height")
+
+
+def is_results(sheet: Sheet) -> bool:
+    """Return whether a table has ImageJ's headings for a bounding box, or a centroid after unheaded row numbers."""
+    headings = set(sheet.headings)
+    return headings >= set(_BOX) or (headings >= {"X", "Y"} and not sheet.headings[0])
+
+
+def read(sheet: Sheet, folder: Folder) -> list[ImageLabels]:
+    """Read a table whose `Label` column names the images, as `a.tif:0110-0110`, or that is named after its image."""
+    at = {heading: index for index, heading in enumerate(sheet.headings)}
+    own = re.sub(r"(?i)^results( of|[_ -])\s*|[_ -]results$", "", sheet.path.stem)
+    entries: dict[tuple[str, str, str], ImageLabels] = {}
+    for row in sheet.rows:
+        label = row.text(at.get("Label"))
+        if label in ("Mean", "SD", "Min", "Max"):  # The rows that Summarize adds.
+            continue
+        names_image = bool(folder.called(label) or re.search(r":|\.[A-Za-z]{3,4}$", label))
+        image = label.partition(":")[0] if names_image and not folder.called(own) else own
+        z, t = row.text(at.get("Slice")), row.text(at.get("Frame"))
+        blank = ImageLabels(sheet.path, image, calibrated=True, sidecar=not names_image)
+        entry = entries.setdefault((image, z, t), blank)
+        with entry.reading(f"Line {row.line}"):
+            entry.plane = (int(z or 1) - 1, int(t or 1) - 1) if z or t else None
+            name = row.text(sheet.column(["class", "type", "counter"])) or ("" if names_image else label)
+            if at.keys() >= set(_BOX):
+                x, y, width, height = (sheet.number(row, at[heading]) for heading in _BOX)
+                entry.marks.append(Mark(tidy(name) or UNNAMED, (x, y, x + width, y + height)))
+            else:
+                entry.marks.append(point(tidy(name) or UNNAMED, *(sheet.number(row, at[axis]) for axis in "XY")))
+    return list(entries.values()) or [ImageLabels(sheet.path, own, sidecar=True)]

@@ -149,3 +149,36 @@ def test_pieces_are_the_connected_regions_and_outlines_follow_their_edges(new_la
         for index, (y, x) in enumerate(ndimage.find_objects(numbers), 1)
     ]
     assert sorted((piece.box, shapely.Polygon(piece.outline).area) for piece in pieces) == sorted(expected)
+
+
+def test_instance_numbers_may_have_a_gap(lab):
+    lab.images("a.jpg")
+    lab.mask("a_masks.png", *[(15 * value, 10, 15 * value + 15, 30, value) for value in (1, 2, 4, 5)])
+    assert (lab.load().classes, len(lab.samples["a.jpg"].objects)) == (("object",), 4)
+
+
+def test_a_void_rim_is_no_object_and_a_solid_void_is_ignored(lab):
+    lab.images("a.jpg")
+    lab.mask("a_mask.png", (8, 8, 32, 32), (*A, 1), (48, 38, 82, 72), (*B, 1), (60, 5, 90, 25))
+    assert lab.found() == {"a.jpg": TWO}
+    assert lab.samples["a.jpg"].ignore.tolist() == [[60, 5, 90, 25]]
+
+
+def test_touching_cells_are_parted_or_ignored(lab):
+    pixels = np.zeros((120, 200), np.uint8)
+    for centre in [*((15 + 30 * n, 15) for n in range(6)), (30, 60), (47, 60), (39, 75)]:
+        cv2.circle(pixels, centre, 9, 255, -1)
+    pixels[50:110, 120:126] = pixels[104:110, 120:190] = 255
+    lab.images("a.jpg", size=(200, 120))
+    lab.picture("a_mask.png", pixels)
+    (sample,) = lab.load().samples
+    assert (len(sample.objects), sample.ignore.tolist()) == (9, [[120, 50, 190, 110]])
+    assert np.allclose(sample.objects.boxes[:, 2:] - sample.objects.boxes[:, :2], 19, atol=2)
+    assert "1 were parted, and 1 could not be" in lab.notes("touching-cells")[0]
+
+
+def test_masks_of_dots_are_points(lab):
+    lab.images("a.jpg")
+    lab.mask("a_mask.png", (5, 6, 6, 7), (20, 30, 21, 31))
+    assert (lab.load().is_points, lab.dataset.classes) == (True, ("object",))
+    assert sorted(lab.samples["a.jpg"].points.tolist()) == [[5.5, 6.5], [20.5, 30.5]]

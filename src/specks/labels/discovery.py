@@ -14,11 +14,12 @@ from specks.images.files import LITTER_FOLDERS
 from specks.images.kinds import LITTER
 from specks.labels.class_lists import YAML, read_class_list
 from specks.labels.folder import Folder
+from specks.labels.formats.mask_files import CELLPOSE_PICKLE, is_cellpose_pickle
 from specks.labels.names import listed
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import SHEET_SUFFIXES
 
-LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", *YAML}
+LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", ".zip", ".roi", *YAML}
 _LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")
 """A label file in such a folder has its images further up. From any other, that could be a search of the whole disk."""
 _NO_DATA = ("", ".md", ".raw", ".zraw", ".cache")
@@ -33,6 +34,8 @@ def discover(data: Path, options: LabelOptions) -> Folder:
     root = _absolute(data)
     labels = _absolute(options.labels_from) if options.labels_from else None
     config = []
+    if refused := next(filter(is_cellpose_pickle, filter(None, (root, labels))), None):
+        raise SpecksError(f"{refused}: {CELLPOSE_PICKLE}")
     if root.is_file() and root.suffix.lower() not in LABEL_SUFFIXES:
         raise SpecksError(f"{data} is not a label file that specks reads. Give the folder, or a table as CSV or xlsx.")
     if root.is_file() and root.suffix.lower() in YAML:
@@ -58,6 +61,7 @@ def discover(data: Path, options: LabelOptions) -> Folder:
         more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
         images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))
     others = {path for path in files if path.suffix.lower() not in LABEL_SUFFIXES and path != labels}
+    others -= set(filter(is_cellpose_pickle, others))
     files = [path for path in files if path.name != MANIFEST and path not in others]
     if config:
         files = config + [path for path in files if path.suffix.lower() not in YAML]

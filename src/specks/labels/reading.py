@@ -9,8 +9,8 @@ from specks.core.errors import SpecksError
 from specks.labels.class_lists import is_class_list
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
-from specks.labels.formats import READERS, masks
-from specks.labels.formats.mask_files import MaskFile
+from specks.labels.formats import READERS, label_images, masks
+from specks.labels.formats.mask_files import CELLPOSE_PICKLE, MaskFile, is_cellpose_pickle
 from specks.labels.formats.tables import is_extra
 from specks.labels.marks import ImageLabels
 from specks.labels.names import shared_start, split_in, split_named
@@ -23,7 +23,7 @@ class ParsedLabels:
     splits: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The splits that the names of an image's label files give."""
     found: bool = False
-    """Whether any file was recognised as labels."""
+    """Whether any file was recognised as labels, other than a table that only adds to them."""
     complete: bool = True
     """False if some labels could not be read or matched, so that no image is known to have none."""
 
@@ -59,6 +59,11 @@ def read_labels(folder: Folder, mask_files: list[MaskFile]) -> ParsedLabels:
     for entry in masks.read(wanted, folder):
         entry.format = "masks"
         parsed.entries[Path(entry.image)].append(entry)
+    for path in filter(is_cellpose_pickle, folder.files):
+        # Cellpose saves one beside every image, so it matters only where there is nothing else.
+        if not any(parsed.entries.get(image) for image in folder.called(path.stem[:-4])):
+            folder.note("error", "broken-labels", path, CELLPOSE_PICKLE)
+            parsed.complete = False
     for source, images in unused.items():
         message = f"Not used for {len(images)} images that have other labels. Choose with --labels-from or --format."
         folder.note("info", "other-labels", source, message)
@@ -79,7 +84,7 @@ def _read_files(folder: Folder, parsed: ParsedLabels) -> Iterator[ImageLabels]:
                     for entry in entries:
                         entry.format = name
                     yield from entries
-                    parsed.found = True
+                    parsed.found |= not is_extra(path)
                     break
             else:
                 if path == options.labels_from:
@@ -99,7 +104,8 @@ def _read_files(folder: Folder, parsed: ParsedLabels) -> Iterator[ImageLabels]:
 
 
 def _may_be_labels(folder: Folder, path: Path) -> bool:
-    if is_class_list(path) or split_named(path.stem) or path.stem.lower().startswith(("split", "trainval")):
+    known = is_class_list(path) or path.name == label_images.TABLE or split_named(path.stem)
+    if known or path.stem.lower().startswith(("split", "trainval")):
         return False
     return path.suffix.lower() != ".txt" or any(folder.called(row.cells[0]) for row in folder.sheet(path).rows[:50])
 

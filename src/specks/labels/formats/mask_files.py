@@ -15,6 +15,15 @@ _SEPARATOR = re.compile(r"[_\-. ]")
 _LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _IMAGE_WORDS = ("image", "img", "images", "raw", "original")
 
+CELLPOSE_PICKLE = (
+    "It is Cellpose's own file, a pickle, which can run code when it is opened, so specks does not. In Cellpose, "
+    "choose File > Save masks as PNG/tif, or run it with --save_png."
+)
+
+
+def is_cellpose_pickle(path: Path) -> bool:
+    return path.name.lower().endswith("_seg.npy")
+
 
 class MaskFile(NamedTuple):
     path: Path
@@ -109,6 +118,7 @@ def _with_image(folder: Folder, path: Path, given: Path | None, named: bool) -> 
     folders = [(part, "") for part in reversed(folder.parts(path.parent)) if named]
     for key, rest in (*_image_names(stem(path)), *folders):
         if folder.called(key) and (image := folder.match(key, path)):
+            rest = rest.removesuffix("cp_masks")  # Cellpose's suffix names no class.
             if tokens := [token for token in _SEPARATOR.split(rest) if words(token) and not says_labels(token)]:
                 return MaskFile(path, image, "_".join(tokens))
             return MaskFile(path, image, _folder_class(folder, path, image, given))

@@ -1,7 +1,7 @@
 """Find the connected components of a mask, however it was saved."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ MAX_PIXELS = 2**28
 MAX_COMPONENTS = 200_000
 COLOUR = 1 << 32
 """Added to a packed RGB value, to tell it from a grey level."""
+VOID = 255
 
 _SAMPLED = 2**18
 _NOISE = 32
@@ -32,6 +33,8 @@ class Component(NamedTuple):
     area: int
     box: tuple[int, int, int, int]
     outline: np.ndarray
+    pixels: np.ndarray | None
+    """The mask of its box, kept only where it has holes, which the outline does not show."""
 
 
 class Plane(NamedTuple):
@@ -40,10 +43,11 @@ class Plane(NamedTuple):
     components: list[Component]
 
 
-def read_planes(path: Path) -> list[Plane]:
+def read_planes(path: Path, exact: bool = False) -> list[Plane]:
+    """Find the components of each frame. With `exact`, the file's values are known to be labels just as they are."""
     planes = []
     for frame, pixels in _frames(path):
-        values = _values(pixels, path.suffix.lower() in _LOSSY)
+        values = pixels if exact else _values(pixels, path.suffix.lower() in _LOSSY)
         planes.append(Plane(frame, (values.shape[1], values.shape[0]), _components(values)))
     return planes
 
@@ -124,9 +128,16 @@ def _halved(level: np.ndarray) -> np.ndarray:
     return (level > (float(level.max()) + float(level.min())) / 2).astype(np.uint8) * np.uint8(255)
 
 
+def has_void(values: Collection[int]) -> bool:
+    """Return whether 255 stands beside small class or instance numbers, as Pascal VOC's "void" does."""
+    return VOID in values and 0 < max((value for value in values if value != VOID), default=0) < 64
+
+
 def _is_soft(values: np.ndarray) -> bool:
     """Return whether most values occur only along edges, as after resizing or anti-aliasing."""
     if np.count_nonzero(values) == np.count_nonzero(values == values.max()) or not values.any():
+        return False
+    if has_void(np.unique(values).tolist()):
         return False
     inner = values[:-1, :-1]
     solid = (inner != 0) & (inner == values[1:, :-1]) & (inner == values[:-1, 1:]) & (inner == values[1:, 1:])
@@ -163,7 +174,9 @@ def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0
     for edge in (edge for edge in reversed(edges) if cv2.contourArea(edge, oriented=True) <= 0):
         x, y, width, height = cv2.boundingRect(edge)
         filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
-        area = int(np.count_nonzero(np.logical_and(filled, pixels[y : y + height, x : x + width])))
+        own = np.logical_and(filled, pixels[y : y + height, x : x + width])
+        area = int(np.count_nonzero(own))
+        holed = own if area < np.count_nonzero(filled) and own.size < _SAMPLED else None
         x, y = left + x, top + y
-        components.append(Component(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0]))
+        components.append(Component(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0], holed))
     return components

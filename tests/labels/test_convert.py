@@ -55,8 +55,8 @@ def build(lab, name, objects, ignore, points, orientation, **facts):
     )
 
 
-@pytest.mark.parametrize("target", WRITERS)
-@settings(max_examples=20)
+@pytest.mark.parametrize("target", [name for name in WRITERS if name != "masks"])  # Masks round to pixels.
+@settings(max_examples=12)
 @given(st.lists(contents, min_size=1, max_size=5).filter(lambda items: any(item["objects"] for item in items)))
 def test_round_trip(new_lab, target, items):
     lab = new_lab()

@@ -1,5 +1,6 @@
 """Folders that name the class of the images in them."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from specks.labels.folder import Folder
@@ -8,12 +9,16 @@ from specks.labels.names import folded, split_in
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data"}
 
 
+def telling_folders(parts: Iterable[str]) -> list[str]:
+    """Return the folder names that are no split or mere container, and so name a class or a specimen."""
+    return [part for part in parts if folded(part) not in _CONTAINERS and not split_in([part])]
+
+
 def folder_tags(folder: Folder) -> dict[Path, str]:
     """Return each image's innermost folder that is no split or container, if that makes two classes or more."""
     names = {}
     for parent in {image.parent for image in folder.images}:
-        telling = [part for part in folder.parts(parent) if folded(part) not in _CONTAINERS and not split_in([part])]
-        if telling:
+        if telling := telling_folders(folder.parts(parent)):
             names[parent] = telling[-1]
     if len(set(names.values())) < (1 if folder.options.format == "folders" else 2):
         return {}

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from specks.core.dataset import Dataset
     from specks.images import ImageReader, Intensity
 
-FormatName = Literal["coco", "cvat", "label-studio", "labelme", "geojson", "voc", "yolo", "csv", "masks", "folders"]
-Target = Literal["yolo", "coco", "voc", "csv", "geojson"]
+FormatName = Literal[
+    "coco", "cvat", "label-studio", "labelme", "geojson", "voc", "yolo", "csv",
+    "imagej", "via", "asap", "aperio", "cell-counter", "masks", "folders",
+]  # fmt: skip
+Target = Literal["yolo", "coco", "voc", "csv", "geojson", "masks", "imagej"]
 """The formats that specks writes."""
 
 

@@ -11,10 +11,11 @@ from specks.core.errors import SpecksError
 from specks.core.output import path_cell, text_cell
 from specks.core.progress import SILENT, Progress
 from specks.images import open_image
+from specks.labels.class_folders import telling_folders
 from specks.labels.class_lists import is_class_list
-from specks.labels.formats import coco, geojson, tables, voc, yolo
-from specks.labels.formats.export import decimal, stacks
-from specks.labels.names import folded, split_named, stem
+from specks.labels.formats import coco, geojson, imagej, label_images, tables, voc, yolo
+from specks.labels.formats.export import decimal, stacks, write_lines
+from specks.labels.names import folded, shared_start, split_named, stem
 
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img",)}
 """Headers whose pixels lie in a second file."""
@@ -22,10 +23,13 @@ _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": ("
 
 @dataclass(frozen=True)
 class Writer:
-    write: Callable[[Dataset, Path], None]
+    write: Callable[[Dataset, Path], list[str] | None]
+    """Returns what it lost beyond what `holds` tells, if anything."""
     holds: tuple[str, ...]
     """What it has a place for besides boxes, classes and scores."""
     images: str = "images/{split}"
+    labels: str = ""
+    """The folder that a data set gives it, where it makes none itself."""
 
 
 WRITERS = {
@@ -34,6 +38,8 @@ WRITERS = {
     "voc": Writer(voc.write, (), images="JPEGImages"),
     "csv": Writer(tables.write, ("parts", "frames")),
     "geojson": Writer(geojson.write, ("outlines", "parts", "ignore", "points")),
+    "masks": Writer(label_images.write, ("outlines", "frames"), labels="masks"),
+    "imagej": Writer(imagej.write, ("outlines", "frames"), labels="rois"),
 }
 
 
@@ -43,14 +49,13 @@ def writer_for(target: str) -> Writer:
     return WRITERS[target]
 
 
-def write_labels(dataset: Dataset, target: str, out: Path) -> list[str]:
+def write_labels(dataset: Dataset, target: str, out: Path, subfolder: str = "") -> list[str]:
     """Write labels alone into `out`, for images called `Sample.name`. Return what `target` cannot hold."""
     writer, samples, framed = writer_for(target), dataset.labelled(), stacks(dataset)
     if framed and "frames" not in writer.holds:
         raise SpecksError(f"{min(framed)} has several frames, which {target} cannot tell apart. Use coco or csv.")
-    out.mkdir(parents=True, exist_ok=True)
-    writer.write(dataset, out)
-    lost = []
+    (out / subfolder).mkdir(parents=True, exist_ok=True)
+    lost = writer.write(dataset, out / subfolder) or []
     if "outlines" not in writer.holds and (count := sum(bool(o) for s in samples for o in s.objects.outlines)):
         lost.append(f"{target} has no outlines: {count} objects were written as boxes.")
     if "parts" not in writer.holds and (count := sum(int((s.objects.groups >= 0).sum()) for s in samples)):
@@ -76,9 +81,12 @@ def write_dataset(
     dataset: Dataset, target: str, out: Path, progress: Progress = SILENT, folds: Mapping[Path, int] | None = None
 ) -> list[str]:
     """Write labels, unchanged copies of the images and `splits.csv`. Return what `target` cannot hold."""
-    names = _names(dataset, writer_for(target))
+    writer = writer_for(target)
+    names = _names(dataset, writer)
     renamed = replace(dataset, samples=tuple(replace(s, name=names[s.path]) for s in dataset.samples))
-    lost = write_labels(renamed, target, out)
+    lost = write_labels(renamed, target, out, writer.labels)
+    if writer.labels:
+        write_lines(out / "classes.txt", list(dataset.classes))
     rows = []
     files = {sample.path: sample for sample in renamed.samples}
     for done, sample in enumerate(files.values()):
@@ -106,10 +114,12 @@ def _copy(source: Path, copy: Path) -> None:
 
 
 def _names(dataset: Dataset, writer: Writer) -> dict[Path, str]:
-    """Name the copies. Other tools expect flat folders and match by stem, so equal stems get a prefix."""
+    """Name the copies. Specimens keep their folders. Other tools match by stem, so equal stems get a prefix."""
     files = {sample.path: sample for sample in dataset.samples}
     stems = Counter(folded(path.stem) for path in files)
-    taken = {"splits", "ignore", "points", "instances"}
+    taken = {"splits", "ignore", "points", "instances", "masks"}
+    folders = {path: telling_folders(sample.name.split("/")[:-1]) for path, sample in files.items()}
+    shared = shared_start(*folders.values())
     names = {}
     for path, sample in files.items():
         base = path.name if stems[folded(path.stem)] == 1 else sample.name.replace("/", "_")
@@ -118,5 +128,6 @@ def _names(dataset: Dataset, writer: Writer) -> dict[Path, str]:
             copy += 1
             name = PurePosixPath(f"copy{copy}_{base}")
         taken.add(folded(name.stem))
-        names[path] = PurePosixPath(writer.images.format(split=sample.split or ""), name).as_posix()
+        home = writer.images.format(split=sample.split or "")
+        names[path] = PurePosixPath(home, *folders[path][shared:], name).as_posix()
     return names

@@ -119,3 +119,16 @@ def test_parts_are_counted_as_wholes_too(tmp_path):
 def test_it_needs_no_torch_and_plots_only_for_a_page(data):
     code = "import sys, specks; specks.inspect(sys.argv[1]); print({'torch', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, data], text=True).strip() == "set()"
+
+
+def test_bare_images_point_to_review(run, tmp_path):
+    write_picture(tmp_path / "a.png", 0)
+    assert "'specks review'" in " ".join(run("inspect", tmp_path)[1].split())
+
+
+def test_a_set_of_points_gets_a_page(tmp_path):
+    write_picture(tmp_path / "data/a.png", 0)
+    (tmp_path / "data/a.csv").write_text("class,x,y\ncell,5,6\ncell,50,60")
+    inspection = specks.inspect(tmp_path / "data", tmp_path / "out")
+    assert (inspection.census.total.points, inspection.notes) == ({"cell": 2}, ())
+    assert "2 points" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

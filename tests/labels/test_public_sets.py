@@ -24,6 +24,8 @@ CIRCLES = {"columns": "image=1,class=3,x=5,y=6,radius=7", "origin": "bottom-left
         ("hushem", {}, {"train": 176, "test": 40}, 0),
         ("smids", {}, {None: 750}, 0),
         ("sperm-seg", {}, {"train": 220, "val": 64}, 11253),
+        ("marrow-points", {}, {"train": 33, "test": 11}, 0),
+        ("yeast", {}, {"train": 26, "test": 9}, 3516),
     ],
 )
 def test_counts(shared_data, name, options, images, objects):

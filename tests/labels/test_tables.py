@@ -146,3 +146,39 @@ def test_unseen_characters_make_no_new_class(lab):
     lab.text("boxes.csv", 'image,class,x,y,w,h\na.jpg,red\xa0cell,0,0,9,9\na.jpg,"red\ncell\u200b",9,9,9,9')
     lab.voc("b.xml", ("red  cell", 0, 0, 9, 9))
     assert lab.load().classes == ("red cell",)
+
+
+def test_points_alone_give_the_classes(lab):
+    lab.images("a.jpg")
+    lab.text("marks.csv", "image,class,x,y\na.jpg,live,5,6\na.jpg,dead,7,8\na.jpg,dust,9,9")
+    assert (lab.load().classes, lab.dataset.is_points) == (("dead", "dust", "live"), True)
+    assert lab.load(one_class="cell", ignore="dust").classes == ("cell",)
+    assert lab.samples["a.jpg"].point_classes == ("cell", "cell", "dust")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_more_title_lines_than_rows(lab, separator):
+    lab.images("a.jpg")
+    titles = "Parasitology lab\nFlock survey, week 3\nOperator AB\nImage type file\nMcMaster method\n"
+    lab.text("boxes.csv", titles + "image,class,x,y,w,h\na.jpg,egg,40.5,30,20,20".replace(",", separator))
+    assert lab.found() == EGG
+
+
+def test_an_empty_table_says_so(lab):
+    lab.images("a.jpg")
+    lab.text("boxes.csv", "image,class,x,y,w,h\n")
+    assert lab.found() == {"a.jpg": None}
+    assert "--missing-labels negative" in lab.notes("empty-table")[0]
+    assert lab.found(missing_labels="negative") == {"a.jpg": []}
+
+
+def test_a_cell_reads_as_excel_shows_it(tmp_path):
+    book = Workbook()
+    book.active.append(["specimen", "mass"])
+    book.active.append([7, "=2*2"])
+    book.active["A2"].number_format = "000"
+    book.save(tmp_path / "s.xlsx")
+    sheet = read_sheet(tmp_path / "s.xlsx", ["specimen"])
+    assert sheet.rows[0].text(0) == "007"
+    with pytest.raises(ValueError, match="no saved value"):
+        sheet.number(sheet.rows[0], 1)

@@ -9,10 +9,10 @@ from specks.core.errors import SpecksError
 from specks.labels.assembly import Draft, Part
 from specks.labels.classes import ClassMap, spellings
 from specks.labels.edits.parts import read_part
-from specks.labels.names import listed, shared_start, split_named
+from specks.labels.groups import originals, specimen_folders, with_groups
+from specks.labels.names import listed, natural, shared_start, split_named
 from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
-from specks.labels.splits import linked
 
 
 def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Dataset:
@@ -21,11 +21,17 @@ def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Datase
     parts = [read_part(path, options) for path in data]
     _check(parts, options, mixed)
     named = [name for part in parts for name in part.classes]
+    if only_points := not any(part.has_objects for part in parts):
+        dots = {m.name for part in parts for d in part.drafts for m in d.marks if m.kind in ("point", "object")}
+        named += sorted(dots, key=natural)
     marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
     respelt = spellings(named, marked, [names for part in parts for names in part.lists])
     class_map = ClassMap(options, list(dict.fromkeys(named + marked)), respelt)
     kept = [name for name in named if not class_map.dropped(name) and not class_map.ignored(name)]
     classes = {name: index for index, name in enumerate(dict.fromkeys(map(class_map.merged, kept)))}
+
+    def point_class(name: str) -> str:
+        return class_map.merged(name) if only_points and name in kept else class_map.renamed(name)
 
     drafts: dict[tuple[Path, int], Draft] = {}
     notes = [
@@ -40,7 +46,8 @@ def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Datase
         split = split_named(part.folder.root.name) if prefix and not options.resplit else None
         for draft in part.drafts:
             sample = _finished(draft, part, class_map, numbers)
-            sample = replace(sample, split=sample.split or split, source=prefix.rstrip("/") or part.folder.root.name)
+            source, points = prefix.rstrip("/") or part.folder.root.name, tuple(map(point_class, sample.point_classes))
+            sample = replace(sample, split=sample.split or split, source=source, point_classes=points)
             # One image may come through two DATA, such as two label files beside one folder of images.
             earlier = drafts.get(key := (sample.path, sample.frame))
             if earlier is None or (sample.labelled and not earlier.sample.labelled):
@@ -49,7 +56,8 @@ def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Datase
                 part.folder.note("warning", "other-labels", sample.path, "An earlier DATA labels it too, and was used.")
         notes += [replace(note, file=Path(prefix, note.file).as_posix()) for note in part.folder.notes]
     formats = dict.fromkeys(name for part in parts for name in part.formats)
-    return Dataset(_grouped(list(drafts.values())), tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
+    samples = _grouped(list(drafts.values()), options, mixed)
+    return Dataset(samples, tuple(classes), tuple(formats), tuple(dict.fromkeys(notes)))
 
 
 def _check(parts: list[Part], options: LabelOptions, mixed: bool) -> None:
@@ -98,17 +106,13 @@ def _finished(draft: Draft, part: Part, class_map: ClassMap, numbers: dict[str, 
         message = "Left out: none of its objects has a usable box, so it is not a negative."
         folder.note("warning", "no-position", sample.path, message)
         return replace(sample, labelled=False)
-    return replace(filled, point_classes=tuple(map(class_map.renamed, filled.point_classes)))
+    return filled
 
 
-def _grouped(drafts: list[Draft]) -> tuple[Sample, ...]:
-    """Give linked samples one group. Groups from a file's tags are numbered, to hide patients' identifiers."""
+def _grouped(drafts: list[Draft], options: LabelOptions, mixed: bool) -> tuple[Sample, ...]:
+    """Group the samples. A folder names the specimen only where no sheet, option or tag in the file does."""
     samples = [draft.sample for draft in drafts]
-    taken = {tie for draft in drafts for tie in draft.ties if isinstance(tie, str)}
-    numbered = (name for number in range(1, 2 * len(drafts) + len(taken)) if (name := f"group {number}") not in taken)
-    for members in linked([draft.ties for draft in drafts]):
-        if ties := [tie for index in members for tie in drafts[index].ties]:
-            group = min((tie for tie in ties if isinstance(tie, str)), default=None) or next(numbered)
-            for index in members:
-                samples[index] = replace(samples[index], group=group)
-    return tuple(samples)
+    unnamed = [draft.sample for draft in drafts if set(draft.ties) <= {("file", draft.sample.path)}]
+    specimens = {} if options.names_groups else specimen_folders(unnamed, merged=not mixed)
+    found = specimens, originals(samples, specimens)
+    return with_groups(samples, [[*d.ties, *(by[d.sample] for by in found if d.sample in by)] for d in drafts])

@@ -20,7 +20,7 @@ class _SplitUnit:
 
     members: tuple[int, ...]
     kinds: frozenset[int | str]
-    """Its object classes, or else its tags. Empty for negatives."""
+    """Its object classes, or else those of its points, or its tags. Empty for negatives."""
 
 
 def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
@@ -63,7 +63,8 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
             "out for validation. Add labelled images of another, or say what belongs together with --group-pattern."
         )
     if test and "test" not in given:
-        hold_out("test", units, HELD_OUT / (1 - HELD_OUT), needed=True)
+        left = sum(any(splits[index] == "train" for index in unit.members) for unit in units)
+        hold_out("test", units, HELD_OUT / (1 - HELD_OUT), needed=left > 2)
     return _with(dataset, splits)
 
 
@@ -75,7 +76,7 @@ def folds(dataset: Dataset, k: int, seed: int = 0) -> list[Dataset]:
     if len(units) < max(k, 4 if k == 2 else 3):
         raise SpecksError(
             f"{len(units)} separate labelled images or groups are too few for {k} folds with train, val and test. "
-            "Use fewer folds or label more images."
+            "Use fewer folds or label more images. If the folders are not specimens, pass --group-pattern '.+'."
         )
     dealt: list[list[_SplitUnit]] = [[] for _ in range(k)]
     sizes = [0] * k
@@ -134,7 +135,8 @@ def _units(samples: Sequence[Sample], seed: int) -> list[_SplitUnit]:
     for group in linked([[("file", s.name), *([] if s.group is None else [("group", s.group)])] for s in samples]):
         if members := tuple(index for index in group if samples[index].labelled):
             classes = {int(number) for index in members for number in samples[index].objects.classes}
-            tags = {tag for index in members if (tag := samples[index].tag)}
+            points = {name for index in members for name in samples[index].point_classes}
+            tags = points or {tag for index in members if (tag := samples[index].tag)}
             units.append(_SplitUnit(members, frozenset(classes or tags)))
     spread = Counter(kind for unit in units for kind in unit.kinds)
 

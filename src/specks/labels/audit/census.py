@@ -86,7 +86,9 @@ class Census:
         return {name: row for place, (name, row) in enumerate(rows.items()) if place < 4 or row[-1]}
 
     def class_rows(self) -> dict[str, list[int]]:
-        return {name: [counts.classes[name] for counts in self.columns().values()] for name in self.total.classes}
+        """Return objects by class, or nothing for a set of points alone, which `image_rows` counts."""
+        names = self.total.classes if self.total.objects or not self.total.points else ()
+        return {name: [counts.classes[name] for counts in self.columns().values()] for name in names}
 
     def tag_rows(self) -> dict[str, list[int]]:
         return {name: [counts.tags.get(name, 0) for counts in self.columns().values()] for name in self.total.tags}

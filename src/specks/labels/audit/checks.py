@@ -104,7 +104,7 @@ def _missing_classes(dataset: Dataset) -> Iterator[Note]:
     seen: dict[str | None, set[str]] = defaultdict(set)
     for sample in samples:
         names = [sample.tag] if by_tag and sample.tag else [dataset.classes[i] for i in set(sample.objects.classes)]
-        seen[sample.split].update(names)
+        seen[sample.split].update(names, set(sample.point_classes) & set(dataset.classes))
     anywhere = set().union(*seen.values())
     effects = {"train": "it cannot be learnt", "val": "its threshold cannot be chosen", "test": "it cannot be scored"}
     for name in sorted(anywhere):

@@ -216,9 +216,9 @@ def test_class_options(lab):
 
 def test_files_of_other_kinds_are_named_and_litter_is_not(lab):
     lab.images("a.jpg")
-    for name in ("a.txt", "a.roi", "b.roi", "README.md", "Thumbs.db", "._a.txt", "@eaDir/a.xml"):
+    for name in ("a.txt", "a.ndpa", "b.ndpa", "README.md", "Thumbs.db", "._a.txt", "@eaDir/a.xml"):
         lab.text(name, "")
     assert lab.found() == {"a.jpg": []}
     assert [(note.file, note.message) for note in lab.dataset.notes] == [
-        ("a.roi", "Passed over, as specks reads no .roi files. So were b.roi.")
+        ("a.ndpa", "Passed over, as specks reads no .ndpa files. So were b.ndpa.")
     ]

@@ -59,6 +59,8 @@ class Source:
     frames: int = 1
     """Pages, planes or slices."""
     channels: int = 1
+    channel_pages: int = 1
+    """How many pages a frame takes up where each channel has its own, as ImageJ numbers them."""
     dtype: np.dtype = np.dtype(np.uint8)
     """Of the values that `read` gives."""
     bits: int | None = None

@@ -130,6 +130,7 @@ class Tiff(StackedSource):
         self._tile = lru_cache(max(1, _CACHE_BYTES // max(1, tile_bytes)))(decode_tile)
         narrow = self._is_indexed or page.dtype.kind == "b"
         self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
+        self.channel_pages = _channel_pages(stack)
         self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
         self._set_bits(describe(self._tiff, stack)[1])
 

@@ -15,7 +15,15 @@ from specks.labels.formats.mask_files import take_masks
 from specks.labels.marks import ImageLabels, Mark
 from specks.labels.metadata import Metadata, read_metadata
 from specks.labels.names import folded, listed, natural, stem
-from specks.labels.placing import IGNORE_NAMES, UnknownFrame, frame_of, is_off_image, place, point_classes, was_resized
+from specks.labels.placing import (
+    IGNORE_NAMES,
+    UnknownFrame,
+    is_off_image,
+    number_frames,
+    place,
+    point_classes,
+    was_resized,
+)
 from specks.labels.reading import ParsedLabels, read_labels
 
 
@@ -91,9 +99,7 @@ def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels,
     if not options.names_groups:
         ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
     entries = parsed.entries.get(image, [])
-    for entry in entries:
-        with entry.reading("Its plane"):
-            entry.frame = frame_of(entry, header)
+    number_frames(entries, image)
     if options.plane is not None:
         entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
     marks = _place_all(folder, image, entries, header, options.exif or metadata.exif.get(image), blank.pixel_size)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -12,6 +13,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.images import open_image
 from specks.images.orientation import viewer_matrix, viewer_size
 from specks.images.source import Source
 from specks.labels.marks import ImageLabels, Mark, rectangle
@@ -89,20 +91,24 @@ def _units_per_pixel(entry: ImageLabels, header: Source, pixel_size: float | Non
     )
 
 
-def frame_of(entry: ImageLabels, header: Source) -> int | None:
-    """Return the frame that labels are for, as specks numbers a stack's frames, or None if they name none."""
-    axes = dict(header.axes)
-    channels = axes.pop("C", 1)
-    if entry.page is not None:
-        return entry.page // channels
-    if entry.plane is None:
-        return entry.frame
-    z, t = entry.plane
-    if sum(size > 1 for size in axes.values()) < 2 and not (z and t):
-        return z + t
-    if axes.keys() != {"Z", "T"} or z >= axes["Z"] or t >= axes["T"]:
-        raise SpecksError(f"The labels are for z = {z} and t = {t}, counted from 0, and the image has no such plane.")
-    return t * axes["Z"] + z if next(iter(axes)) == "T" else z * axes["T"] + t
+def number_frames(entries: Sequence[ImageLabels], image: Path) -> None:
+    """Give labels that name a page or a (z, t) of their image the number of its frame."""
+    if not (entries := [entry for entry in entries if entry.page is not None or entry.plane is not None]):
+        return
+    with open_image(image) as source:
+        positions = [source.position(frame) for frame in reversed(range(source.frames))]
+    frames = {(place.z, place.time): len(positions) - count for count, place in enumerate(positions, 1)}
+    has_both = all(len(set(axis)) > 1 for axis in zip(*frames, strict=True))
+    for entry in entries:
+        z, t = entry.plane or (0, 0)
+        if entry.page is not None:
+            entry.frame = entry.page // source.channel_pages
+        elif has_both and (z, t) in frames:
+            entry.frame = frames[z, t]
+        elif has_both or (z and t):
+            entry.error = f"The labels are for z = {z} and t = {t}, counted from 0, and the image has no such plane."
+        else:
+            entry.frame = z + t  # Tools disagree on whether a plain stack runs in depth or in time.
 
 
 def _matrix(entry: ImageLabels, header: Source, exif: str | None) -> np.ndarray:

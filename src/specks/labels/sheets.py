@@ -130,15 +130,16 @@ def _text_rows(path: Path, keys: set[str]) -> list[Row]:
 def _separator(text: str, keys: set[str]) -> str:
     """Return the separator that parts an early line into the most known headings, or else that most lines have."""
     lines = [line[:2000] for line in text[:200_000].splitlines() if line.strip()][:HEADER_ROWS]
-    # A comma may mark decimals beside any other separator, and a space may be part of any name.
-    marks = "\t;|, "
-    # A title may hold anything, but the headings have their separator in common with the line below.
-    hits = {
-        m: max((_hits(a.split(m), keys) for a, b in pairwise([*lines, m]) if m in a and m in b), default=0)
-        for m in marks
-    }
-    common = [mark for mark in marks[:-1] if 2 * sum(mark in line for line in lines) >= len(lines)]
-    best = max([*common, *marks], key=hits.__getitem__)
-    if hits[best] > (best == " "):
+
+    def headings(mark: str) -> int:
+        # A title may hold anything, but the headings have their separator in common with the line below.
+        shared = (line for line, below in pairwise([*lines, mark]) if mark in line and mark in below)
+        return max((_hits(line.split(mark), keys) for line in shared), default=0)
+
+    # A comma comes last, as it may mark decimals beside any other separator.
+    common = [mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) >= len(lines)]
+    if headings(best := max([*common, *"\t;|,"], key=headings)):
         return best
+    if headings(" ") > 1:
+        return " "
     return common[0] if common else "," if _hits(lines, keys) else " "

@@ -123,7 +123,7 @@ def write(dataset: Dataset, out: Path) -> None:
         rois, position = sets[path], 0
         if sample.name in framed:
             with open_image(sample.path) as source:
-                position = sample.frame * dict(source.axes).get("C", 1) + 1
+                position = sample.frame * source.channel_pages + 1
         for mark in marks_of(sample, dataset.classes):
             roi = _roi(mark)
             roi.name = re.sub(r"[^\w ]|[^\0-\uffff]", "_", mark.name) + f"-{len(rois) + 1}"

@@ -1,12 +1,18 @@
-"""Rules that hold for the whole source."""
+"""Rules that hold for the whole source, and stand-ins for what Windows and macOS do differently."""
 
 import ast
+import io
+import os
+import shutil
+import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 import specks
+from specks.cli import COMMANDS, main
 
 
 @pytest.fixture(scope="module")
@@ -22,3 +28,64 @@ def test_no_class_name_is_defined_twice(modules):
             if isinstance(node, ast.ClassDef):
                 homes[node.name].append(name)
     assert len(homes) > 100 and {name: files for name, files in homes.items() if len(files) > 1} == {}
+
+
+def test_no_module_imports_what_windows_lacks(modules):
+    imported = set()
+    for node in (node for tree in modules.values() for node in ast.walk(tree)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
+    assert "pathlib" in imported and not imported & {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+
+
+@pytest.fixture
+def foreign(fields, tmp_path):
+    """Two labelled fields whose folder, files and class are named in letters that no one code page holds."""
+    folder = tmp_path / "Łódź 検体 (1) [a]"
+    for part, suffix in (("images", "jpg"), ("labels", "txt")):
+        (folder / part).mkdir(parents=True)
+        for number in (1, 2):
+            shutil.copy(fields / part / f"field-00{number}.{suffix}", folder / part / f"ż한{number}.{suffix}")
+    (folder / "classes.txt").write_text("jajo żółte 卵\n", encoding="utf-8")
+    return folder
+
+
+@pytest.mark.parametrize("code_page", ["cp932", "cp936", "cp1252"])
+def test_redirected_output_takes_any_name_under_any_code_page(code_page, foreign, square_model, monkeypatch):
+    def redirected(*arguments):
+        stdout = io.TextIOWrapper(io.BytesIO(), code_page, write_through=True)
+        stderr = io.TextIOWrapper(io.BytesIO(), code_page, "backslashreplace")  # as Python opens it
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+            patch.setattr(sys, "stdout", stdout)
+            patch.setattr(sys, "stderr", stderr)
+            main([str(argument) for argument in arguments])
+        assert not stop.value.code
+        return stdout.buffer.getvalue().decode(code_page)
+
+    assert all(command in redirected(command, "--help") for command in COMMANDS)
+    assert "jajo" in redirected("inspect", foreign)
+    assert "jajo" in redirected("inspect", foreign, "--json")
+    assert "jajo" in redirected("report", foreign, "--assay", "faecal", "--factor", 50, "--out", f"{foreign} report")
+    redirected("convert", foreign, "--to", "coco", "--out", f"{foreign} coco")
+    redirected("predict", square_model, foreign, "--out", f"{foreign} results")
+    redirected("models")
+
+
+@pytest.mark.slow
+def test_no_text_file_is_opened_in_the_systems_code_page(foreign, tmp_path):
+    """Python warns wherever the encoding is left to the system, which on Windows is not UTF-8."""
+    script = """if True:
+        import sys, warnings, specks
+        warnings.filterwarnings("error", category=EncodingWarning, module="specks")
+        data, labels = sys.argv[1], specks.LabelOptions(rename=("jajo żółte 卵=oocyst",))
+        specks.inspect(data, out="inspection")
+        for kind in ("coco", "yolo"):
+            specks.convert(data, kind, kind)
+            specks.inspect(kind)
+        specks.evaluate("simulated-oocysts", data, split="all", out="scores", labels=labels)
+        results = specks.predict("simulated-oocysts", data, "results", export=("coco", "yolo", "geojson"))
+        specks.report(results, "faecal", "report", factor=50)
+    """
+    environment = os.environ | {"PYTHONWARNDEFAULTENCODING": "1"}
+    subprocess.run([sys.executable, "-c", script, foreign], cwd=tmp_path, env=environment, check=True)
+    assert "ż한1.jpg" in (tmp_path / "results/images.csv").read_text(encoding="utf-8")

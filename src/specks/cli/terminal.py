@@ -1,7 +1,9 @@
 """Messages and progress go to stderr; results go to stdout. Users' text is never read as markup."""
 
+import io
 import json
 import os
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -19,6 +21,8 @@ LOG_SECONDS = float(os.environ.get("SPECKS_LOG_SECONDS", 15))
 
 
 def _console(stderr: bool) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, its code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200

@@ -1,5 +1,11 @@
+import errno
 import json
 import os
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -7,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specks
-from specks.core.output import MANIFEST, cell_text, drop_leftovers, staged, text_cell
+from specks.core.output import MANIFEST, cell_text, reserved, staged, text_cell
 
 
 @given(st.text("=+-@' \ta1"))
@@ -90,7 +96,8 @@ def test_a_refused_rename_is_tried_again_and_loses_neither_output(held, refuse_r
     refuse_renames(held, 99)
     with pytest.raises(specks.SpecksError, match="is kept in") as refusal:
         write_table(tmp_path / "out", "third")
-    drop_leftovers(tmp_path / "out")
+    with reserved(tmp_path / "out"):  # which clears what killed runs left
+        pass
     (kept,) = tmp_path.glob(".out.*/new")
     assert str(kept) in str(refusal.value) and (kept / "table").read_text() == "third"
     assert (tmp_path / "out/table").read_text() == "second"
@@ -100,3 +107,97 @@ def test_training_outlives_a_checkpoint_that_cannot_be_written(refuse_renames, f
     refuse_renames("*.checkpoint/*", 99)
     code, _, messages = run("train", fields, "--out", tmp_path / "model", "--steps", 2, "--no-pretrained")
     assert code == 0 and "Training goes on" in messages and (tmp_path / "model/model.json").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["desktop.ini", "Desktop.ini", "._table", "sub/._x", ".DS_Store", "Thumbs.db", "~$table.csv", "@eaDir/t/a.jpg"],
+)
+def test_what_a_file_manager_leaves_does_not_stop_a_replacement(name, tmp_path):
+    write_table(tmp_path / "out", "first")
+    (tmp_path / "out" / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "out" / name).write_text("")
+    write_table(tmp_path / "out", "second")
+    assert (tmp_path / "out/table").read_text() == "second"
+
+
+@pytest.mark.parametrize("name", ["my-desktop.ini", "a._b", "._x/notes.txt", ".specks/review.sqlite"])
+def test_a_users_file_with_a_like_name_does(name, tmp_path):
+    write_table(tmp_path / "out", "first")
+    (tmp_path / "out" / name).parent.mkdir(exist_ok=True)
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(specks.SpecksError, match="did not write"):
+        write_table(tmp_path / "out", "second")
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def test_an_output_is_never_made_in_a_private_folder(tmp_path):
+    """On Windows a file keeps the rights of the folder that it was made in, wherever it is moved."""
+    (tmp_path / "ordinary").mkdir()
+    with staged(tmp_path / "out", "data set") as folder:
+        assert mode(folder) == mode(folder.parent) == mode(tmp_path / "ordinary")
+
+
+@contextmanager
+def other_run(out, kind):
+    """A process that is in the middle of writing `out`. It finishes when it is sent a line."""
+    script = (
+        "import sys; from pathlib import Path; from specks.core.output import staged\n"
+        "with staged(Path(sys.argv[1]), sys.argv[2]) as folder:\n"
+        "    (folder / 'table').write_text('theirs'); print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, out, kind], stdin=-1, stdout=-1) as process:
+        assert process.stdout.readline()
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"], ["--resume"]])
+def test_a_second_run_is_refused_and_the_first_finishes(flags, square_model, fields, tmp_path, run):
+    with other_run(tmp_path / "out", "prediction") as first:
+        (tmp_path / "out.checkpoint").write_bytes(b"specks predict ")
+        code, _, messages = run("predict", square_model, fields, "--out", tmp_path / "out", *flags)
+        assert code == 1 and "Another specks is writing" in messages
+        first.communicate(b"\n")
+    assert first.returncode == 0 and (tmp_path / "out/table").read_text() == "theirs"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "out.checkpoint"]
+
+
+@pytest.mark.parametrize("verb", ["convert", "report"])
+def test_the_next_run_clears_what_a_killed_one_left(verb, fields, tmp_path, run):
+    with other_run(tmp_path / "out", "data set"):
+        pass
+    assert len(list(tmp_path.glob(".out.*.partial/new/table"))) == 1
+    options = ["--to", "coco"] if verb == "convert" else ["--assay", "faecal", "--factor", 50]
+    assert run(verb, fields, "--out", tmp_path / "out", *options)[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_reserved_output_is_for_its_own_thread_alone(tmp_path):
+    with reserved(tmp_path / "out"), ThreadPoolExecutor(1) as pool:
+        write_table(tmp_path / "out", "mine")
+        with pytest.raises(specks.SpecksError, match="Another specks"):
+            pool.submit(write_table, tmp_path / "out", "theirs").result()
+        pool.submit(write_table, tmp_path / "out.2", "theirs").result()
+    assert (tmp_path / "out/table").read_text() == "mine" and not list(tmp_path.glob(".*"))
+
+
+def test_a_share_with_no_locks_is_written_and_nothing_there_is_cleared(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("filelock.FileLock.acquire", refuse)
+    (tmp_path / ".out.0123abcd.partial/new").mkdir(parents=True)
+    write_table(tmp_path / "out", "first")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".out.0123abcd.partial", "out"]
+
+
+def test_a_full_disk_is_named(tmp_path):
+    with pytest.raises(specks.SpecksError, match=r"No space left.*Free some"), staged(tmp_path / "out", "model"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert not list(tmp_path.iterdir())

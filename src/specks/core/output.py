@@ -1,16 +1,20 @@
 """Output that appears whole or not at all, and never on top of a user's files."""
 
+import errno
 import glob
 import hashlib
 import json
 import re
+import secrets
 import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Literal
+
+from filelock import FileLock, Timeout
 
 from specks.core.errors import SpecksError
 
@@ -29,6 +33,13 @@ _MARKERS: dict[str, Kind] = {
 """The first of these files that an output holds tells its kind. With none, it is a converted data set."""
 RENAME_PAUSES = (0.1, 0.2, 0.5, 1, 2, 3, 3)
 """Seconds between tries. An antivirus lets go of a new file within a few."""
+_LITTER = re.compile(
+    r"(^|/)(@eaDir/.*|(\.DS_Store|\._[^/]*|Icon\r|Thumbs\.db|desktop\.ini|~\$[^/]*|\.~lock\.[^/]*#))$", re.IGNORECASE
+)
+"""What Finder, Explorer, a NAS and spreadsheets leave in any folder that they show."""
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_RESERVED: ContextVar[frozenset[Path]] = ContextVar("reserved", default=frozenset())
+"""The outputs that this thread holds."""
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -38,11 +49,20 @@ def checksum(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def check_unreserved(out: Path) -> None:
+    """Refuse an output folder that another run is writing."""
+    if out.resolve() not in _RESERVED.get() and _lock_path(out).exists():
+        with _locked(out):
+            pass
+
+
 def check_destination(out: Path, kind: Kind, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
     """Refuse an output folder whose replacement would lose anything. Call it before long work.
 
     Only an unchanged output of the same `kind` that holds none of `inputs` is replaced, and only with `overwrite`.
+    A folder that another run is writing is refused too.
     """
+    check_unreserved(out)
     if not out.exists():
         return
     real = out.resolve()
@@ -75,15 +95,48 @@ def check_destination(out: Path, kind: Kind, *, overwrite: bool = False, inputs:
 
 
 @contextmanager
+def reserved(out: Path) -> Iterator[None]:
+    """Keep other runs from `out` during the block, and clear what killed runs left beside it.
+
+    `staged` does this itself. A run that writes beside `out` before it stages, such as to a checkpoint, holds
+    this round all of it. A full disk in the block becomes a `SpecksError`.
+    """
+    real = out.resolve()
+    if real in _RESERVED.get():
+        yield
+        return
+    token = _RESERVED.set(_RESERVED.get() | {real})
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(out) as alone:
+            if alone:
+                _drop_leftovers(real)
+            yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise SpecksError(
+            f"{out} could not be written: {error.strerror}. Free some space, or choose an --out on another disk."
+        ) from error
+    finally:
+        _RESERVED.reset(token)
+
+
+@contextmanager
 def staged(out: Path, kind: Kind, *, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a hidden folder to write into, which becomes `out` only if the block succeeds."""
     check_destination(out, kind, overwrite=overwrite, inputs=inputs)
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    holder = Path(mkdtemp(prefix=f".{out.name}.", suffix=".partial", dir=out.parent))
+    with reserved(out), _hidden_folder(out.resolve(), kind, overwrite) as folder:
+        yield folder
+
+
+@contextmanager
+def _hidden_folder(out: Path, kind: Kind, overwrite: bool) -> Iterator[Path]:
+    # Not mkdtemp: on Windows, whatever is made in its folder stays private to its maker.
+    holder = out.with_name(f".{out.name}.{secrets.token_hex(4)}.partial")
     new, old = holder / "new", holder / "old"
     try:
-        new.mkdir()
+        new.mkdir(parents=True)
         yield new
         checksums = {name: checksum(new / name) for name in sorted(_files(new))}
         (new / MANIFEST).write_text(json.dumps(checksums), encoding="utf-8")
@@ -124,12 +177,37 @@ def checkpoint_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.checkpoint")
 
 
-def drop_leftovers(out: Path) -> None:
-    """Remove what `staged` left when its process was killed, but never a finished output, new or old."""
-    out = out.resolve()
+def _drop_leftovers(out: Path) -> None:
+    """Remove what `staged` left when its process was killed, but never an output that is finished and not yet moved."""
     for holder in out.parent.glob(f".{glob.escape(out.name)}.{'?' * 8}.partial"):
-        if [path.name for path in holder.iterdir()] == ["new"] and not (holder / "new" / MANIFEST).exists():
-            shutil.rmtree(holder, ignore_errors=True)
+        with suppress(OSError):  # another user's, which cannot be looked into
+            if not (holder / "new" / MANIFEST).exists():
+                shutil.rmtree(holder)
+
+
+def _lock_path(out: Path) -> Path:
+    out = out.resolve()
+    return out.parent / f".{out.name}.lock"
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[bool]:
+    """Hold the system's lock on `out`, which ends with its process. Yield False on a share that has no locks."""
+    file = _lock_path(out)
+    lock = FileLock(file, timeout=0.3, mode=0o666)  # a colleague on a shared drive must be able to try it too
+    try:
+        lock.acquire()
+    except Timeout:
+        if file.exists():  # Windows also times out in a folder that cannot be written, which the caller then finds
+            raise SpecksError(f"Another specks is writing {out}. Wait for it, or choose another --out.") from None
+    except (OSError, NotImplementedError):
+        pass
+    try:
+        yield lock.is_locked
+    finally:
+        with suppress(OSError):  # Windows refuses, and there releasing the lock removes its file
+            file.unlink()
+        lock.release()
 
 
 def path_cell(path: str) -> str:
@@ -148,5 +226,5 @@ def cell_text(cell: str) -> str:
 
 
 def _files(folder: Path) -> set[str]:
-    paths = (p for p in folder.rglob("*") if not p.is_dir() and p.name not in (".DS_Store", "Thumbs.db"))
-    return {p.relative_to(folder).as_posix() for p in paths}
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    return {name for name in names if not _LITTER.search(name)}

@@ -5,7 +5,7 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from specks.core.output import check_destination, checkpoint_path, drop_leftovers, staged
+from specks.core.output import check_destination, check_unreserved, checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -83,11 +83,10 @@ def predict(
 
         check_exports(export)
     journal = checkpoint_path(out)
+    check_unreserved(out)  # The journal of a live run looks like that of a killed one.
     check_journal(journal, out, resume=resume, overwrite=overwrite)
     overwrite = overwrite or resume  # A run that could not reach some images has left results beside its journal.
     check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
-    if journal.exists():
-        drop_leftovers(out)
     Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
         results = run_model(

@@ -1,5 +1,6 @@
 """Output that appears whole or not at all, and never on top of a user's files."""
 
+import codecs
 import errno
 import glob
 import hashlib
@@ -208,6 +209,19 @@ def _locked(out: Path) -> Iterator[bool]:
         with suppress(OSError):  # Windows refuses, and there releasing the lock removes its file
             file.unlink()
         lock.release()
+
+
+def mark_as_utf8(table: Path) -> None:
+    """Start a table with a byte order mark unless it is all ASCII. Without one, Excel garbles its text."""
+    marked = table.with_suffix(".marked")
+    with table.open("rb") as source:
+        if all(block.isascii() for block in iter(lambda: source.read(1 << 20), b"")):
+            return
+        source.seek(0)
+        with marked.open("wb") as target:
+            target.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(source, target)
+    rename(marked, table)
 
 
 def path_cell(path: str) -> str:

@@ -1,10 +1,8 @@
 """The tables of a results folder: fields to rows as they come, and rows back to fields."""
 
-import codecs
 import csv
 import json
 import math
-import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +14,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.measure import measure
 from specks.core.objects import UNCLASSIFIED, Objects
-from specks.core.output import checksum, path_cell, rename, text_cell
+from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
 from specks.inference.fields import Field
 from specks.inference.findings import join_slices
 
@@ -213,16 +211,3 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool) -> Field:
         affine=np.array(json.loads(row["affine"])) if row.get("affine") else None,
         examined_wkt=row.get("examined_area", ""),
     )
-
-
-def mark_as_utf8(table: Path) -> None:
-    """Start a table with a byte order mark unless it is all ASCII. Without one, Excel garbles its text."""
-    marked = table.with_suffix(".marked")
-    with table.open("rb") as source:
-        if all(block.isascii() for block in iter(lambda: source.read(1 << 20), b"")):
-            return
-        source.seek(0)
-        with marked.open("wb") as target:
-            target.write(codecs.BOM_UTF8)
-            shutil.copyfileobj(source, target)
-    rename(marked, table)

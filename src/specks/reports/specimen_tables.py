@@ -9,9 +9,8 @@ from pathlib import Path
 from specks.assays.lesion import lesions
 from specks.assays.sizes import summarise_sizes
 from specks.assays.tally import FATES
-from specks.core.output import path_cell, text_cell
+from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.core.version import __version__
-from specks.inference.tables import mark_as_utf8
 from specks.reports.specimen_report import Report
 
 FORMAT_VERSION = 1

@@ -141,6 +141,16 @@ def test_an_output_is_never_made_in_a_private_folder(tmp_path):
         assert mode(folder) == mode(folder.parent) == mode(tmp_path / "ordinary")
 
 
+def test_weights_have_ordinary_permissions(tmp_path):
+    import torch
+
+    from specks.training.checkpoint import save_tensors
+
+    (tmp_path / "ordinary").touch()
+    save_tensors({"weight": torch.zeros(1)}, tmp_path / "weights")
+    assert mode(tmp_path / "weights") == mode(tmp_path / "ordinary")
+
+
 @contextmanager
 def other_run(out, kind):
     """A process that is in the middle of writing `out`. It finishes when it is sent a line."""
@@ -201,3 +211,15 @@ def test_a_full_disk_is_named(tmp_path):
     with pytest.raises(specks.SpecksError, match=r"No space left.*Free some"), staged(tmp_path / "out", "model"):
         raise OSError(errno.ENOSPC, "No space left on device")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_training_clears_a_killed_run_and_names_a_full_disk(fields, tmp_path, monkeypatch, run):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / ".model.0123abcd.partial/new").mkdir(parents=True)
+    monkeypatch.setattr(Path, "write_bytes", full)
+    code, _, messages = run("train", fields, "--out", tmp_path / "model", "--steps", 1, "--no-pretrained")
+    assert code == 1 and "Free some space" in messages
+    assert [path.name for path in tmp_path.iterdir()] == ["model.checkpoint"]

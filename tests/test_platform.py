@@ -2,17 +2,19 @@
 
 import ast
 import io
+import ntpath
 import os
 import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 import specks
 from specks.cli import COMMANDS, main
+from specks.images import files
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def test_no_class_name_is_defined_twice(modules):
         for node in ast.walk(tree):
             if isinstance(node, ast.ClassDef):
                 homes[node.name].append(name)
-    assert len(homes) > 100 and {name: files for name, files in homes.items() if len(files) > 1} == {}
+    assert len(homes) > 100 and {name: own for name, own in homes.items() if len(own) > 1} == {}
 
 
 def test_no_module_imports_what_windows_lacks(modules):
@@ -36,6 +38,15 @@ def test_no_module_imports_what_windows_lacks(modules):
         if isinstance(node, ast.Import | ast.ImportFrom):
             imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
     assert "pathlib" in imported and not imported & {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+
+
+def test_folders_on_windows_shares_and_drives_get_plain_names(monkeypatch):
+    folders = [PureWindowsPath(path) for path in (r"\\north\lab\may", r"\\south\lab\may", r"C:\may", r"Z:\may")]
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "Path", PureWindowsPath)
+        patch.setattr(os.path, "abspath", ntpath.abspath)
+        prefixes = files._prefixes([(folder, ["a.jpg"]) for folder in folders], [1] * 4)
+    assert prefixes == ["north/lab/may/", "south/lab/may/", "C/may/", "Z/may/"]
 
 
 @pytest.fixture
@@ -50,6 +61,7 @@ def foreign(fields, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code_page", ["cp932", "cp936", "cp1252"])
 def test_redirected_output_takes_any_name_under_any_code_page(code_page, foreign, square_model, monkeypatch):
     def redirected(*arguments):

@@ -61,7 +61,7 @@ def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
 def _prefixes(inputs: list[tuple[Path, list[str]]], lengths: list[int]) -> list[str]:
     """Return the last `lengths` parts of each folder's path, or more where two would share a prefix or a name."""
     paths = [Path(os.path.abspath(folder)) for folder, _ in inputs]  # noqa: PTH100 (a link keeps the user's name for it)
-    parts = [[part.strip(":/\\") + "/" for part in path.parts if part != "/"] for path in paths]
+    parts = [[part.rstrip(":") + "/" for part in path.as_posix().split("/") if part] for path in paths]
     prefixes = ["".join(own[len(own) - length :]) for own, length in zip(parts, lengths, strict=True)]
     owners = defaultdict(set)
     for index, (_, members) in enumerate(inputs):

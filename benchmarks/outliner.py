@@ -20,11 +20,11 @@ import cv2
 import numpy as np
 from ledger import Ledger, processor, publish
 from scene_pool import outlined, pool
-from specks.evaluation.sperm_examples import labels_of
 
 from specks.core import geometry
 from specks.core.measure import measure
 from specks.core.objects import Objects
+from specks.evaluation.sperm_labels import labels_of
 from specks.images import ImageReader
 from specks.inference.outliner import GENERAL, UNSURE, OutlinerStage
 from specks.labels import load

@@ -13,6 +13,7 @@ from specks.core.parallel import core_count, in_order
 from specks.images import ImageReader, View
 from specks.inference.detection import TiledDetector
 from specks.inference.engines import open_network
+from specks.inference.examined import LitField
 from specks.inference.model import Model
 from specks.inference.ood import ImageStatistics
 from specks.inference.stages import open_stages
@@ -48,6 +49,8 @@ class Prediction:
     """Detections under their threshold, down to the floor that was asked for."""
     flags: tuple[str, ...] = ()
     """How the image differs from those of training."""
+    lit: np.ndarray | None = None
+    """The (K, 2) polygon of the lit field, or None where that is the whole frame."""
 
     @property
     def ranked(self) -> Objects:
@@ -84,15 +87,17 @@ class Pipeline:
         """Return the working pixels for each pixel of an image."""
         return self.card.factor(*view.size, view.pixel_size, self.options.scale)
 
-    def run(self, view: View, floor: float = 1.0, tiles: slice = slice(None)) -> Prediction:
+    def run(self, view: View, floor: float = 1.0, tiles: slice = slice(None), zoom: float = 1.0) -> Prediction:
         """Run the detector and every stage on an image that is read under the model's intensity rule.
 
-        Detections from `floor` up to their threshold are kept as `faint`. `tiles` picks part of a slide.
+        Detections from `floor` up to their threshold are kept as `faint`. `tiles` picks part of a slide, and `zoom`
+        is a further factor on the scale. Only the lit field is searched.
         """
         if self.options.centred:
             return Prediction(self._staged(view, Objects.of([0, 0, *view.size]), 1))
         self.model.check_detects()
-        statistics, scale = ImageStatistics(), self.scale_of(view)
+        lit = LitField.of(view, zoom * self.scale_of(view)) if tiles == slice(None) else LitField(view)
+        view, statistics, scale = lit.view, ImageStatistics(), zoom * self.scale_of(lit.view)
         lowest, rescored = self.cutoffs.min(), bool(self.card.stage_floor)
         least = np.full_like(self.cutoffs, self.card.stage_floor or min(lowest, floor))
         found = self.detector.find(view, scale, least, statistics, tiles)
@@ -105,7 +110,8 @@ class Pipeline:
             faint = faint.with_columns(classes=np.full(len(faint), len(self.card.classes) - 1), probabilities=None)
         counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
         faint = Objects.join([staged[~counted & (staged.scores >= floor)], faint])
-        return Prediction(staged[counted], faint, self.card.ood_check.flags(statistics))
+        flags = self.card.ood_check.flags(lit.statistics(scale) if lit.is_round else statistics)
+        return Prediction(lit.to_frame(staged[counted]), lit.to_frame(faint), flags, lit.polygon)
 
     def run_samples(
         self, samples: Sequence[Sample], reader: ImageReader, floor: float = 1.0

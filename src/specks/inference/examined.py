@@ -1,0 +1,103 @@
+"""The lit field of a frame: what is left of it without an eyepiece's surround or a black border."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.core.objects import Objects
+from specks.images import Region, Source, View, lit_field
+from specks.inference.ood import ImageStatistics
+from specks.inference.tiling import working_size
+
+if TYPE_CHECKING:
+    import shapely
+
+
+@dataclass(frozen=True, eq=False)
+class LitField:
+    """A frame cut to the box round its lit field, so that neither tiles nor intensity rules depend on the surround."""
+
+    view: View
+    """Of that box alone."""
+    polygon: np.ndarray | None = None
+    """(K, 2) and convex, in the frame's pixels. None where the whole frame is lit."""
+
+    @classmethod
+    def of(cls, view: View, scale: float = 1.0) -> Self:
+        """Find the lit field. `scale` is the factor at which the view will be read, which spares a second decoding."""
+        return cls.inside(view, lit_field(view, scale))
+
+    @classmethod
+    def inside(cls, view: View, polygon: np.ndarray | None) -> Self:
+        """Cut a frame to a lit field that is already known."""
+        if polygon is None:
+            return cls(view)
+        x0, y0, x1, y1 = geometry.bounds(polygon).astype(int).tolist()
+        return cls(View(_Crop(view, (x0, y0, x1, y1)), view.intensity, pixel_size=view.pixel_size), polygon)
+
+    @property
+    def corner(self) -> np.ndarray:
+        """Where `view` begins in the frame."""
+        return np.zeros(2) if self.polygon is None else self.polygon.min(0)
+
+    @property
+    def is_round(self) -> bool:
+        """Whether the corners of `view` are still black."""
+        return self.polygon is not None and len(self.polygon) > 4
+
+    @property
+    def wkt(self) -> str:
+        """The polygon as well-known text, or an empty string."""
+        if self.polygon is None:
+            return ""
+        return f"POLYGON (({', '.join(f'{x:.0f} {y:.0f}' for x, y in [*self.polygon, self.polygon[0]])}))"
+
+    def to_frame(self, objects: Objects) -> Objects:
+        """Move objects from `view` to the frame, and drop those that are centred in the surround."""
+        if self.polygon is None:
+            return objects
+        corner = self.corner
+        outlines = [[piece + corner for piece in outline] for outline in objects.outlines]
+        objects = replace(objects, boxes=objects.boxes + np.tile(corner, 2)).with_columns(outlines=outlines)
+        return objects[self._holds(geometry.centres(objects.boxes))]
+
+    def statistics(self, scale: float) -> ImageStatistics:
+        """Gather the image's statistics from a central box that is wholly lit."""
+        size = np.array(self.view.size)
+        for share in np.arange(0.95, 0.2, -0.05):
+            x0, y0, x1, y1 = (np.outer([1 - share, 1 + share], size) / 2).astype(int).ravel().tolist()
+            if self._holds(self.corner + np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])).all():
+                break
+        pixels = self.view.read((x0, y0, x1, y1), working_size(x1 - x0, y1 - y0, scale))
+        return ImageStatistics().add(pixels, self.view.tint)
+
+    def _holds(self, points: np.ndarray) -> np.ndarray:
+        if self.polygon is None:
+            return np.ones(len(points), bool)
+        ring = self.polygon.astype(np.float32)
+        return np.array([cv2.pointPolygonTest(ring, point, False) >= 0 for point in points.tolist()], bool)
+
+
+def lit_area(view: View) -> "shapely.Geometry":
+    """Return the part of a frame that shows specimen, in its pixels."""
+    import shapely
+
+    polygon = lit_field(view)
+    return shapely.box(0, 0, *view.size) if polygon is None else shapely.Polygon(polygon)
+
+
+class _Crop(Source):
+    """A region of one frame, with the file's own values."""
+
+    def __init__(self, view: View, region: Region) -> None:
+        whole = view.source
+        super().__init__(whole.path)
+        self._pixels = whole.read(view.frame, region)
+        self.height, self.width = self._pixels.shape[:2]
+        self.channels, self.dtype, self.bits = whole.channels, whole.dtype, whole.bits
+
+    def _decode(self, frame: int, level: int) -> np.ndarray:
+        return self._pixels

@@ -96,14 +96,6 @@ def test_a_model_that_knows_its_pixel_size_follows_another_objective(tmp_path):
     assert not results.run.warnings
 
 
-def test_objects_far_off_the_trained_scale_are_noticed_and_the_remedy_works(square_model, tmp_path):
-    image = save(tmp_path / "a.png", squares(GRID, zoom=2))
-    (warning,) = specks.predict(square_model, image, tmp_path / "first").run.warnings
-    assert "--scale 0.5" in warning
-    again = specks.predict(square_model, image, tmp_path / "second", scale=0.5)
-    assert again.counts["red"] == len(GRID) and not again.run.warnings
-
-
 def test_a_volume_gives_one_finding_in_patient_coordinates(square_model, tmp_path):
     slices = np.stack([squares([(30, 40)] if 2 <= z <= 4 else []) for z in range(7)])
     volume = sitk.GetImageFromArray(slices, isVector=True)

@@ -1,12 +1,16 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.images import Position
 from specks.inference.fields import Field
-from specks.inference.findings import join_slices
+from specks.inference.findings import join_slices, with_findings
 
 
 def volume(*slices):
@@ -39,3 +43,32 @@ def test_one_missed_slice_is_bridged_and_two_are_not():
 def test_two_lesions_in_the_same_slices_stay_apart():
     findings = join_slices(volume([LARGE, ELSEWHERE], [ELSEWHERE, LARGE]))
     assert sorted(finding.members for finding in findings) == [((0, 0), (1, 1)), ((0, 1), (1, 0))]
+
+
+def phases(*passes, **facts):
+    """Each pass is a time point of one volume."""
+    frames = [(time, frame) for time, slices in enumerate(passes) for frame in volume(*slices)]
+    return [replace(f, number=n, position=Position(0, f.number, t), **facts) for n, (t, f) in enumerate(frames)]
+
+
+@given(st.randoms())
+def test_a_lesion_in_several_phases_is_one_finding_in_any_order_of_frames(random):
+    frames = phases([[SMALL], [LARGE, ELSEWHERE], [], []], [[], [LARGE], [SMALL], []], [[], [], [SMALL], [ELSEWHERE]])
+    random.shuffle(frames)
+    assert sorted(len(finding.members) for finding in join_slices(frames)) == [2, 5]
+    assert sum(len(frame.objects) for frame in with_findings(frames)) == 2
+
+
+@pytest.mark.parametrize(("study", "reference", "count"), [("a", "r", 1), ("b", "r", 2), ("a", "s", 2), ("a", None, 2)])
+def test_series_are_joined_only_in_one_patients_coordinates(study, reference, count):
+    first = phases([[LARGE]], study="a", frame_of_reference="r")
+    assert (
+        len(join_slices(first + phases([[SMALL]], volume="late", study=study, frame_of_reference=reference))) == count
+    )
+
+
+def test_a_diameter_comes_from_the_outline():
+    (frame,) = volume([LARGE])
+    sliver = np.array([(40, 42), (42, 40), (60, 58), (58, 60)], float)
+    (finding,) = join_slices([frame.with_sample(objects=Objects.of([LARGE], outlines=[[sliver]]))])
+    assert finding.diameter == pytest.approx((18 + 2) * 2**0.5 / 2 * 0.5)

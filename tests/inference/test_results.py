@@ -19,6 +19,7 @@ from specks import SpecksError
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.inference.fields import Field
+from specks.inference.model import BUNDLED
 from specks.inference.results import open_results
 from specks.inference.tables import Tables, read_field, read_objects
 
@@ -42,7 +43,7 @@ def test_outlines_of_any_pieces_and_the_examined_area_round_trip(tmp_path_factor
     with Tables(folder, ["a", "b"]) as tables:
         tables.add(field)
     (row,) = table(folder / "images.csv")
-    read = read_field(row, read_objects(table(folder / "objects.csv"), ["a", "b"]), Path(), stacked=False)
+    read = read_field(row, read_objects(table(folder / "objects.csv"), ["a", "b"]), Path(), False, None)
     np.testing.assert_equal(read.objects.to_lists(), replace(objects, ids=np.arange(count) + 1).to_lists())
     assert (row["examined_px2"], read.examined_px2) == ("1000", 1000)
 
@@ -78,6 +79,45 @@ def test_only_tables_with_other_letters_are_marked_for_excel(square_model, resul
         assert file.read_bytes().startswith(codecs.BOM_UTF8)
     assert [row["image"] for row in marked.objects()] == ["größe/a.png"]
     assert table(results.folder / "objects.csv")[0]["image"] == "a.png"
+
+
+def test_damaged_thumbnails_are_refused_by_name(results, tmp_path):
+    folder = shutil.copytree(results.folder, tmp_path / "out")
+    assert open_results(folder).fields().fields[0].thumbnail(results.run.reader)[27, 27] > 50
+    (folder / "thumbnails.mjpeg").write_bytes(b"")
+    with pytest.raises(SpecksError, match=r"thumbnails\.mjpeg"):
+        open_results(folder).fields().fields[0].thumbnail(results.run.reader)
+
+
+def test_zeros_in_a_models_weights_are_refused_by_name(results, tmp_path):
+    model = shutil.copytree(BUNDLED / "simulated-oocysts", tmp_path / "model")
+    for graph in model.glob("*.onnx"):
+        with graph.open("r+b") as file:
+            file.seek(graph.stat().st_size // 2)
+            file.write(bytes(4096))
+    with pytest.raises(SpecksError, match=r"detector.*onnx is damaged"):
+        specks.predict(model, results.run.inputs[0], tmp_path / "out")
+
+
+def test_an_emptied_review_is_refused_by_name(results, tmp_path):
+    folder = shutil.copytree(results.folder, tmp_path / "out")
+    (folder / ".specks").mkdir()
+    (folder / ".specks/review.sqlite").touch()
+    with pytest.raises(SpecksError, match=r"review\.sqlite is empty"):
+        open_results(folder).fields()
+
+
+def test_moved_and_replaced_images_are_told_from_those_that_stayed(square_model, tmp_path):
+    for name in ("ewe1/a.png", "ewe1/b.png", "ewe2/a.png"):
+        save(tmp_path / name, squares([(20, 20)]))
+    results = specks.predict(square_model, [tmp_path / "ewe1", tmp_path / "ewe2"], tmp_path / "out")
+    (tmp_path / "ewe2").rename(tmp_path / "archived")
+    save(tmp_path / "ewe1/b.png", squares([(70, 70)]))
+    stayed, replaced, moved = results.fields()
+    assert [one.unchanged() for one in (stayed, replaced, moved)] == [True, False, False]
+    np.testing.assert_equal(moved.thumbnail(results.run.reader), stayed.thumbnail(results.run.reader))
+    with pytest.raises(SpecksError, match=r"b\.png is no longer the image"), replaced.view(results.run.reader):
+        pass
 
 
 def test_a_volume_is_reported_without_its_file(square_model, tmp_path):

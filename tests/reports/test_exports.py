@@ -160,5 +160,5 @@ def test_patient_identifiers_are_in_the_sr_and_nowhere_else(exported, tmp_path):
     specks.report(results, "lesion", tmp_path / "report", by="image")
     for file in (*results.folder.rglob("*.*"), *(tmp_path / "report").iterdir()):
         if file.is_file() and not file.name.endswith(".sr.dcm"):
-            text = file.read_text(encoding="utf-8") + str(file) + str(warnings)
+            text = file.read_text(encoding="utf-8", errors="replace") + str(file) + str(warnings)
             assert not any(secret in text for secret in ("Müller", "HOSP-77123", "19570304", "ACC-99817"))

@@ -24,6 +24,8 @@ SIZE = (640, 640)
 class Noise:
     """Stands in for a View. Noise is the picture that compresses worst."""
 
+    size = SIZE
+
     def read(self, region=None, size=None):
         self.region = region
         return np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
@@ -55,6 +57,7 @@ def written(tmp_path, monkeypatch):
         return results.page.read_text(encoding="utf-8")
 
     monkeypatch.setattr(ImageReader, "view_sample", picture)
+    monkeypatch.setattr(Field, "unchanged", lambda _: True)
     return written
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from specks.core.geometry import axis_frame, bounds
+from specks.core.geometry import axis_frame, bounds, extents
 from specks.core.objects import Objects
 
 
@@ -77,3 +77,9 @@ def measure(objects: Objects) -> Measures:
             largest = max(shapes, key=lambda shape: shape.area)
             row[:] = largest.length, largest.width, sum(s.area for s in shapes), sum(s.perimeter for s in shapes)
     return Measures(*table.T)
+
+
+def diameters(objects: Objects) -> np.ndarray:
+    """Return the mean of each outline's length and width or, with no outline, of its box's sides."""
+    sizes = measure(objects)
+    return np.where(np.isnan(sizes.length), extents(objects.boxes).mean(1), (sizes.length + sizes.width) / 2)

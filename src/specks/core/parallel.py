@@ -18,7 +18,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def share_cores(images: int) -> tuple[int, int]:
+def share_cores(images: float) -> tuple[int, int]:
     """How many images to work on at once, and the threads of the runtime. One stream a core is the fastest."""
     cores = core_count()
     streams = min(cores, MOST_STREAMS) if images >= 2 * min(cores, MOST_STREAMS) else 1

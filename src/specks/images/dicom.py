@@ -51,6 +51,8 @@ class Dicom(Source):
         if reference := header.get("FrameOfReferenceUID") or self.series:
             # Some anonymisers give every patient the same UID.
             self.frame_of_reference = hashlib.sha256(f"{reference} {self.patient}".encode()).hexdigest()[:16]
+        if (study := header.get("StudyInstanceUID")) or self.patient:
+            self.study = hashlib.sha256(f"{study} {self.patient}".encode()).hexdigest()[:16]
         self.acquisition = acquisition(header, 0)
         self._positions = positions(header, self.frames) if self.frames > 1 else [Position(0)]
         self.is_volume = any(position.z for position in self._positions)

@@ -72,6 +72,8 @@ class Source:
     series: str | None = None
     patient: str | None = None
     """For grouping alone: never write it out."""
+    study: str | None = None
+    """A digest of the patient and the study. It names nobody."""
     frame_of_reference: str | None = None
     """A digest that is shared by the files whose patient coordinates can be compared. It names nobody."""
     acquisition: tuple[float, ...] = ()

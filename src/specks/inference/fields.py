@@ -1,15 +1,23 @@
 """A field: one image, page or slice with its objects. Prediction writes fields, and reports and the app read them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.output import checksum
+from specks.images import ImageReader, Position, View
+from specks.inference.examined import LitField
+from specks.inference.ood import BLANK
+from specks.inference.thumbnails import THUMBNAIL_SIDE, decode_thumbnail, encode_thumbnail
 
 if TYPE_CHECKING:
     import shapely
@@ -38,8 +46,22 @@ class Field:
     """The name of the scan that it is a slice of."""
     affine: np.ndarray | None = None
     """(3, 3) from (x, y, 1) to patient coordinates (LPS) in mm."""
+    position: Position | None = None
+    """Its scene, depth and time, in a stack or a series."""
+    study: str | None = None
+    """A digest of a DICOM file's patient and study."""
+    frame_of_reference: str | None = None
+    """A digest that is shared by the scans whose patient coordinates can be compared."""
+    lit_wkt: str = ""
+    """The lit field in pixels, as well-known text. Empty for the whole frame."""
     examined_wkt: str = ""
-    """The examined area in pixels, as well-known text. Empty for the whole frame."""
+    """The lit field less overlays and all outside the chosen regions. Empty for the whole lit field."""
+    scale: float = 1.0
+    """The further factor on the model's scale at which it was counted."""
+    sha256: str = ""
+    """Of its file when it was counted. Labels and version 1 results have none."""
+    thumbnail_jpeg: bytes | Callable[[], bytes] = b""
+    """The thumbnail, or what reads it."""
     replicate: str = ""
     findings: tuple["Finding", ...] = ()
     """One for each object of a slice, after `with_findings`."""
@@ -90,20 +112,117 @@ class Field:
         return self.sample.width, self.sample.height
 
     @property
-    def examined(self) -> "shapely.Geometry":
-        """The region in which objects count, in pixels."""
+    def lit(self) -> "shapely.Geometry":
+        """What the frame shows of the specimen, in pixels. Only the edge of this cuts objects."""
         import shapely
 
-        return shapely.from_wkt(self.examined_wkt) if self.examined_wkt else shapely.box(0, 0, *self.size)
+        return shapely.from_wkt(self.lit_wkt) if self.lit_wkt else shapely.box(0, 0, *self.size)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it shows no specimen at all."""
+        return BLANK in self.flags and not len(self.objects)
+
+    @property
+    def is_wholly_examined(self) -> bool:
+        return not (self.lit_wkt or self.examined_wkt or self.is_blank or len(self.sample.ignore))
+
+    @property
+    def examined(self) -> "shapely.Geometry":
+        """The area in which objects count, in pixels. Ignore regions are not in it, and a blank frame has none."""
+        import shapely
+
+        if self.is_blank:
+            return shapely.Polygon()
+        area = self._chosen_area
+        return area.difference(_union_of_boxes(self.sample.ignore)) if len(self.sample.ignore) else area
 
     @property
     def examined_px2(self) -> float:
-        return self.examined.area if self.examined_wkt else self.sample.width * self.sample.height
+        return self.sample.width * self.sample.height if self.is_wholly_examined else self.examined.area
+
+    @property
+    def at_edge(self) -> np.ndarray:
+        """(N,) whether the edge of the lit field cuts each object."""
+        boxes = self.objects.boxes
+        if not self.lit_wkt:
+            return geometry.cut_sides(boxes, self.size).any(1)
+        import shapely
+
+        reach = geometry.extents(boxes) / 2 + np.maximum(1, geometry.EDGE_SHARE * geometry.sizes(boxes))[:, None]
+        turns = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        x, y = geometry.centres(boxes).T[..., None] + reach.T[..., None] * [[np.cos(turns)], [np.sin(turns)]]
+        return ~shapely.contains_xy(self.lit, x, y).all(1)
+
+    def within(self, regions: Sequence[ArrayLike] = (), outside: ArrayLike = ()) -> Self:
+        """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes of `outside`.
+
+        An object goes if its centre does, which favours no size and so needs no edge rule.
+        """
+        if not len(regions) and not np.size(outside):
+            return self
+        import shapely
+
+        width, height = self.size
+        allowed = shapely.box(-1, -1, width + 1, height + 1)
+        if len(regions):
+            allowed = shapely.union_all([shapely.make_valid(shapely.Polygon(region)) for region in regions])
+        allowed = allowed.difference(_union_of_boxes(outside))
+        kept = self.objects[shapely.intersects_xy(allowed, geometry.centres(self.objects.boxes))]
+        area = shapely.to_wkt(self._chosen_area.intersection(allowed), rounding_precision=2)
+        return replace(self.with_sample(objects=kept), examined_wkt=area)
+
+    @property
+    def _chosen_area(self) -> "shapely.Geometry":
+        import shapely
+
+        return shapely.make_valid(shapely.from_wkt(self.examined_wkt)) if self.examined_wkt else self.lit
+
+    def unchanged(self) -> bool:
+        """Return whether its file is there and, as far as is known, is the one that was counted."""
+        try:
+            return checksum(self.sample.path) == self.sha256 if self.sha256 else self.sample.path.is_file()
+        except OSError:
+            return False
+
+    @contextmanager
+    def view(self, reader: ImageReader) -> Iterator[View]:
+        """Yield a view of its image, or refuse one that has gone or has been replaced."""
+        with reader.view_sample(self.sample) as view:
+            if view.size != self.size or not self.unchanged():
+                raise SpecksError(f"{self.sample.path} is no longer the image that was counted as {self.name}.")
+            yield view
+
+    def inspected(self, reader: ImageReader) -> Self:
+        """Return a field of labels or of version 1 with the lit field and thumbnail that `predict` stores.
+
+        Any other field, and one whose image cannot be read, is returned as it is.
+        """
+        if self.sha256 or self.thumbnail_jpeg or self.failure or self.volume or self.is_crop:
+            return self
+        try:
+            with self.view(reader) as view:
+                lit = LitField.of(view, scale=THUMBNAIL_SIDE / max(view.size))
+                seen = replace(self, lit_wkt=lit.wkt, thumbnail_jpeg=encode_thumbnail(lit.view))
+        except SpecksError:
+            return self
+        return replace(seen, examined_wkt=self._chosen_area.intersection(seen.lit).wkt) if self.examined_wkt else seen
+
+    def thumbnail(self, reader: ImageReader) -> np.ndarray | None:
+        """Return the box round the lit field as a small grey image. Predicted scans, crops and slides have none."""
+        stored = self.inspected(reader).thumbnail_jpeg
+        return decode_thumbnail(stored() if callable(stored) else stored) if stored else None
 
     @property
     def is_crop(self) -> bool:
         """Whether the image is its one object, whose place in it is unknown."""
         return self.sample.tag is not None
+
+
+def _union_of_boxes(boxes: ArrayLike) -> "shapely.Geometry":
+    import shapely
+
+    return shapely.union_all(shapely.box(*np.reshape(boxes, (-1, 4)).T))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,25 @@
 """Divide a run into jobs. The division depends on the files alone, so rows are the same whoever does the work."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+from zlib import crc32
 
 from specks.core.errors import SpecksError
-from specks.images import ImageFile, ImageReader, group_series
-from specks.images.formats import SLIDE_SUFFIXES
+from specks.core.parallel import in_order
+from specks.images import ImageFile, ImageReader, View
 from specks.inference import tiling
 from specks.inference.card import Card
+from specks.inference.pipeline import Pipeline
+from specks.inference.survey import SURVEYED_IMAGES, Setup, Stated, judge_overlays, judge_scale
 
 REGION_TILES = 16
+SIZE_STEPS = 3
+"""Images of one folder share a scale if their longer sides fall in one of this many steps to a doubling."""
 
 
 @dataclass(frozen=True)
@@ -18,23 +27,89 @@ class Job:
     """A file, or a region of a slide."""
 
     file: ImageFile
+    setup: Setup = Setup()
     region: tuple[int, int] | None = None
     """A page, and the first of `REGION_TILES` tiles."""
 
 
-def plan_jobs(files: Sequence[ImageFile], card: Card, reader: ImageReader, scale: float) -> list[Job]:
-    """Return the jobs, with the slices of a series together and in order, and so the regions of a slide."""
+class Header(NamedTuple):
+    """What planning needs of a file."""
+
+    size: tuple[int, int]
+    pixel_size: float | None
+    frames: int
+    tiled: bool
+    detail: tuple[int, int]
+    """Sorts files by how much they show, and otherwise by content, so that no choice depends on a name."""
+
+
+def read_headers(files: Sequence[ImageFile], reader: ImageReader) -> dict[ImageFile, Header]:
+    """Return the header of each file that can be opened. The job of any other will fail, with the reason."""
+    headers = {}
+    for file in files:
+        with suppress(SpecksError, OSError), reader.open(file.path) as source, file.path.open("rb") as content:
+            length = content.seek(0, 2)
+            content.seek(length // 2)
+            size, detail = (source.width, source.height), (length, crc32(content.read(4096)))
+            headers[file] = Header(size, source.pixel_size, source.frames, source.tiled, detail)
+    return headers
+
+
+def plan_jobs(
+    files: Sequence[ImageFile],
+    headers: Mapping[ImageFile, Header],
+    pipeline: Pipeline,
+    reader: ImageReader,
+    stated: Stated,
+) -> list[Job]:
+    """Survey each folder, and return the jobs in the order of `files`."""
+    setups = dict.fromkeys(files, Setup(None, stated.regions, stated.scale or 1.0))
+
+    def survey(key: Callable[[Header], Hashable], judge: Callable[[Sequence[View]], dict[str, Any]]) -> None:
+        groups = defaultdict(list)
+        for file, header in sorted(headers.items(), key=lambda item: item[1].detail, reverse=True):
+            groups[file.path.parent, key(header)].append(file)
+
+        def work(group: list[ImageFile]) -> dict[str, Any]:
+            # A damaged file must not cost the others their survey.
+            for chosen in (group[:SURVEYED_IMAGES], _readable(group, reader)):
+                with suppress(SpecksError), ExitStack() as stack:
+                    views = [reader.view(f.path, headers[f].frames // 2, setups[f].pixel_size) for f in chosen]
+                    return judge([stack.enter_context(view) for view in views]) if views else {}
+            return {}
+
+        for group, found in zip(groups.values(), in_order(work, groups.values(), pipeline.streams), strict=True):
+            setups.update({file: replace(setups[file], **found) for file in group})
+
+    if pipeline.options.centred:
+        return [Job(file, setups[file]) for file in files]
+    survey(_scale_group, lambda views: judge_scale(pipeline, views, stated))
+    survey(lambda header: header.size, judge_overlays)
     return [
-        Job(file, region) for file in group_series(files) for region in _regions(file, card, reader, scale) or [None]
+        Job(file, setups[file], region)
+        for file in files
+        for region in _regions(headers.get(file), pipeline.card, reader, setups[file]) or [None]
     ]
 
 
-def _regions(file: ImageFile, card: Card, reader: ImageReader, scale: float) -> Sequence[tuple[int, int] | None]:
-    if file.path.suffix.lower() in SLIDE_SUFFIXES:
-        with suppress(SpecksError), reader.open(file.path) as source:  # the job will fail, with the reason
-            size = source.width, source.height
-            factor = card.factor(*size, reader.pixel_size or source.pixel_size, scale)
-            count = sum(1 for _ in tiling.tiles(*size, factor, card.longest_object, card.stride))
-            if source.tiled and count > REGION_TILES:
-                return [(page, first) for page in range(source.frames) for first in range(0, count, REGION_TILES)]
+def _scale_group(header: Header) -> Hashable:
+    return round(SIZE_STEPS * math.log2(max(header.size))), f"{header.pixel_size or 0:.2g}"
+
+
+def _readable(files: Sequence[ImageFile], reader: ImageReader) -> Iterator[ImageFile]:
+    def decodes(file: ImageFile) -> bool:
+        with suppress(SpecksError), reader.open(file.path) as source:
+            return source.overview(source.frames // 2) is not None
+        return False
+
+    return islice(filter(decodes, files), SURVEYED_IMAGES)
+
+
+def _regions(header: Header | None, card: Card, reader: ImageReader, setup: Setup) -> Sequence[tuple[int, int] | None]:
+    if header and header.tiled:
+        with suppress(SpecksError):  # the job will fail, with the reason
+            factor = card.factor(*header.size, reader.pixel_size or setup.pixel_size or header.pixel_size, setup.zoom)
+            count = sum(1 for _ in tiling.tiles(*header.size, factor, card.longest_object, card.stride))
+            if count > REGION_TILES:
+                return [(page, first) for page in range(header.frames) for first in range(0, count, REGION_TILES)]
     return []

@@ -5,13 +5,14 @@ Its lines are a digest of the model and options, the list of images, and then th
 
 import json
 import os
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,11 +21,12 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.core.version import __version__
-from specks.images import ImageFile
+from specks.images import ImageFile, Position
 from specks.inference.fields import Field
 from specks.inference.jobs import Job
 from specks.inference.model import model_digest
 from specks.inference.scanning import Search
+from specks.inference.survey import Stated
 
 _OPENING = b"specks predict "
 _DIFFERENT = (
@@ -49,8 +51,8 @@ def check_journal(file: Path, out: Path, *, resume: bool, overwrite: bool) -> No
 class Journal:
     """Records finished jobs, and replays them. A job that failed, or whose file has changed, is done again."""
 
-    def __init__(self, file: Path, search: Search, files: Sequence[ImageFile], resume: bool) -> None:
-        settings = f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}"
+    def __init__(self, file: Path, search: Search, stated: Stated, files: Sequence[ImageFile], resume: bool) -> None:
+        settings = f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}{stated}"
         self._file, self._heading = file, _OPENING + _digest(settings).encode() + b"\n"
         self._offsets: dict[str, int] = {}
         self._length = 0
@@ -89,7 +91,7 @@ class Journal:
             for job, key in zip(jobs, keys, strict=True):
                 if key in self._offsets:
                     old.seek(self._offsets[key])
-                    yield [_field(job.file, **entry) for entry in _parse(old.readline())["fields"]]
+                    yield [_field(job.file, entry) for entry in _parse(old.readline())["fields"]]
                     continue
                 fields = next(fresh)
                 if fields[0].failure is None:
@@ -105,9 +107,8 @@ def _digest(text: str) -> str:
 def _key(job: Job) -> str:
     with suppress(OSError):
         status = job.file.path.stat()
-        return _digest(
-            f"{job.file.name, job.file.number, job.file.series, job.region, status.st_size, status.st_mtime_ns}"
-        )
+        unplaced = replace(job, file=replace(job.file, path=Path()))  # The same folder may be given by another path.
+        return _digest(f"{unplaced, status.st_size, status.st_mtime_ns}")
     return _digest(job.file.name)
 
 
@@ -120,13 +121,20 @@ def _parse(line: bytes) -> Any:
 
 
 def _entry(field: Field) -> dict[str, Any]:
-    return {
+    return {name: value for name, value in vars(field).items() if name not in ("edits", "findings")} | {
         "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
         "objects": field.objects.to_lists(),
         "affine": None if field.affine is None else field.affine.tolist(),
-    } | {name: getattr(field, name) for name in ("flags", "number", "volume", "examined_wkt")}
+        "thumbnail_jpeg": b64encode(cast(bytes, field.thumbnail_jpeg)).decode(),
+    }
 
 
-def _field(file: ImageFile, sample: Any, objects: Any, affine: Any, flags: Any, **facts: Any) -> Field:
-    found = Sample(file.name, file.path, objects=Objects.of(**objects), **sample)
-    return Field(found, flags=tuple(flags), affine=affine and np.array(affine), **facts)
+def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
+    typed = {
+        "sample": Sample(file.name, file.path, objects=Objects.of(**entry.pop("objects")), **entry["sample"]),
+        "flags": tuple(entry["flags"]),
+        "affine": entry["affine"] and np.array(entry["affine"]),
+        "position": entry["position"] and Position(*entry["position"]),
+        "thumbnail_jpeg": b64decode(entry["thumbnail_jpeg"]),
+    }
+    return Field(**entry | typed)

@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 
 BLANK, OUT_OF_FOCUS, UNFAMILIAR = "blank", "out-of-focus", "unlike-training"
+OFF_SCALE = "scale"
+"""The flag of an image whose objects call for another scale than the one that was stated."""
 
 BLOCK = 32
 """In working pixels: about one object."""

@@ -1,34 +1,35 @@
 """One run of a model over many images, from the list of files to the tables and their record."""
 
+import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from specks.core.errors import SpecksError
-from specks.core.parallel import in_order, share_cores
+from specks.core.parallel import MOST_STREAMS, in_order, share_cores
 from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
-from specks.images import ImageReader, find_images
+from specks.images import ImageReader, find_images, group_series
 from specks.inference.card import Card
 from specks.inference.cluster import spread
 from specks.inference.engines import choose_engine
 from specks.inference.fields import Field
-from specks.inference.jobs import Job, plan_jobs
+from specks.inference.jobs import REGION_TILES, Job, plan_jobs, read_headers
 from specks.inference.journal import Journal
 from specks.inference.model import Model
 from specks.inference.pipeline import PipelineOptions
 from specks.inference.results import RUN, Results, RunRecord
-from specks.inference.scale_check import scale_advice
 from specks.inference.scanning import Scanner, Search, by_file
+from specks.inference.survey import Stated
 from specks.inference.tables import Tables
-
-PROBED_IMAGES = 3
-"""The scale is checked on this many images, spread over the run."""
+from specks.inference.tiling import SIDE
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def run_model(
     options: PipelineOptions,
     execution: Execution,
     progress: Progress,
+    stated: Stated = Stated(),
 ) -> Results:
     """Write the tables and their record into `folder`. Each field is dropped once it is written."""
     began, card = time.monotonic(), model.card
@@ -56,13 +58,17 @@ def run_model(
         model.check_detects()
     if not (present := find_images(paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reader = reader.suited_to((file.path for file in present), card.intensity)
+    reader = reader.under(card.intensity)
     search = Search(model.folder, reader, replace(options, runtime=choose_engine(model, options.runtime)))
-    journal = Journal(execution.journal, search, present, execution.resume)
-    files = journal.files
-    jobs = [Job(file) for file in files] if options.centred else plan_jobs(files, card, reader, options.scale)
-    streams, threads = share_cores(len(jobs))
-    scanner = Scanner(search, streams, threads)
+    journal = Journal(execution.journal, search, stated, present, execution.resume)
+    few = read_headers(present, reader).values() if len(present) < 2 * MOST_STREAMS else ()
+    has_slide = any(header.tiled and math.prod(header.size) > REGION_TILES * SIDE**2 for header in few)
+    streams, threads = share_cores(math.inf if has_slide else len(present))
+    with ThreadPoolExecutor(1) as pool:  # Loading a network leaves Python idle.
+        loading = pool.submit(Scanner, search, streams, threads)
+        files = group_series(journal.files)
+        headers, scanner = read_headers(files, reader), loading.result()
+    jobs = plan_jobs(files, headers, scanner.pipeline, reader, stated)
 
     def work(due: Sequence[Job]) -> Iterable[list[Field]]:
         if execution.cluster or execution.workers:
@@ -70,22 +76,13 @@ def run_model(
         # With one stream, the second thread decodes the next file while the first is in the network.
         return in_order(scanner, due, max(streams, 2))
 
-    probes: list[Field] = []
     unreachable = 0
     with Tables(folder, card.classes) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
-        for seen, fields in enumerate(by_file(jobs, outcomes, card.nms_iou, progress), 1):
+        for fields in by_file(jobs, outcomes, card.nms_iou, progress):
             for field in fields:
                 tables.add(field)
             if fields[0].failure:
                 unreachable += not os.access(fields[0].sample.path, os.R_OK)
-            elif seen > len(probes) * len(files) / PROBED_IMAGES:
-                probes.append(fields[len(fields) // 2])
-
-    advice = None
-    if not options.centred:
-        with suppress(SpecksError):  # the counts are made, and must not be lost to an image that has gone since
-            samples = [field.sample for field in probes if os.access(field.sample.path, os.R_OK)]
-            advice = scale_advice(scanner.pipeline, samples, reader)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -93,7 +90,8 @@ def run_model(
         model=card,
         inputs=tuple(os.path.abspath(path) for path in paths),  # noqa: PTH100 (images are named after a link, not its target)
         reader=reader,
-        scale=options.scale,
+        scale=stated.scale or 1,
+        regions=stated.regions,
         min_score=options.min_score,
         centred=options.centred,
         runtime=scanner.pipeline.network.name,
@@ -104,8 +102,7 @@ def run_model(
         counts=dict(zip(card.classes, tables.counts.tolist(), strict=True)),
         findings=tables.findings,
         checksums=tables.checksums,
-        scale_advice=advice,
-        warnings=(*filter(None, [advice]), *_warnings(model.detector.card, tables, unreachable)),
+        warnings=(*_warnings(model.detector.card, tables, unreachable), *_survey_notes(jobs)),
     )
     write_stored(folder / RUN, run)
     return Results(folder, run)
@@ -124,3 +121,23 @@ def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]
     if tables.findings is not None:
         made = "1 finding" if tables.findings == 1 else f"{tables.findings:,} findings"
         yield f"Counts are of boxes, slice by slice. They make {made}: see findings.csv."
+
+
+def _survey_notes(jobs: Sequence[Job]) -> Iterable[str]:
+    """Say where the scale was changed or is in doubt, and where overlays were left out."""
+    places = defaultdict(set)
+    for job in jobs:
+        zoom, advised = job.setup.zoom, job.setup.advised
+        if advised == zoom:
+            places[f"the objects are not of the size that the model knows, so --scale {zoom:g} was used."].add(
+                job.file.name
+            )
+        elif advised:
+            places[
+                f"the objects look {zoom / advised:.2g} times the size that the model knows. Try --scale {advised:g}."
+            ].add(job.file.name)
+        if job.setup.overlays:
+            places["burnt-in text or a scale bar is left out of the examined area."].add(job.file.name)
+    for text, names in places.items():
+        where = min(names) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+        yield f"In {where}, {text}"

@@ -21,6 +21,7 @@ from specks.inference.card import Card
 from specks.inference.fields import Field, FieldSet
 from specks.inference.findings import with_volumes
 from specks.inference.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
+from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
 
 RUN, PAGE = "run.json", "report.html"
 
@@ -37,6 +38,8 @@ class RunRecord(Stored):
     inputs: tuple[str, ...]
     reader: ImageReader
     scale: float
+    """As given. images.csv has the scale of each image."""
+    regions: tuple[tuple[tuple[float, float], ...], ...] = ()
     min_score: float | None
     centred: bool = False
     runtime: str
@@ -50,10 +53,10 @@ class RunRecord(Stored):
     findings: int | None
     """None where no input was a volume."""
     checksums: dict[str, str] = pydantic.Field(default_factory=dict)
-    """The SHA-256 of each table. Version 1 has none."""
+    """The SHA-256 of each table, and of the thumbnails. Version 1 has none."""
     warnings: tuple[str, ...]
     scale_advice: str | None = None
-    """The one of the warnings that says the objects are far from the size that the model knows."""
+    """In version 1, the warning that objects are far from the size that the model knows. Now each image is flagged."""
 
     def thresholds(self, min_score: float | None = None) -> dict[str, float]:
         """Return the score at which each class counts: `min_score`, or else the model's own."""
@@ -91,9 +94,20 @@ class Results:
         return replace(self, run=self.run.model_copy(update={"inputs": (str(folder.resolve()),)}))
 
     def paths(self) -> dict[str, Path]:
-        """Return the file of each image that is still where the run found it."""
-        present = [path for path in map(Path, self.run.inputs) if path.exists()]
-        return {file.name: file.path for file in find_images(present)}
+        """Return the file of each image that is still where the run found it, by its name in the tables."""
+        inputs = [Path(path) for path in self.run.inputs]
+        present = [path for path in inputs if path.exists()]
+        if len(present) == len(inputs):
+            found = {file.name: file.path for file in find_images(inputs)}
+        else:
+            # Names start with as much of their input's path as told it from the others, of which some have gone.
+            found = {
+                "/".join(file.path.parts[start:]): file.path
+                for root in present
+                for file in find_images([root])
+                for start in range(1, len(root.parts))
+            }
+        return {name.encode(errors="backslashreplace").decode(): path for name, path in found.items()}
 
     def fields(self, min_score: float | None = None, edits: bool | Path = True) -> FieldSet:
         """Read every image, page or slice with the objects that count in it.
@@ -136,8 +150,8 @@ class Results:
         """Read the fields of every image, or of `only` some by name, with all their rows and no edits."""
         parts, fields = defaultdict(list), []
         rows = [row for row in self.images() if only is None or row["image"] in only]
-        pages = Counter(row["image"] for row in rows)
-        paths = {name.encode(errors="backslashreplace").decode(): path for name, path in self.paths().items()}
+        pages, paths = Counter(row["image"] for row in rows), self.paths()
+        thumbnails = ThumbnailFile(self.folder, self.run.checksums.get(THUMBNAILS))
         try:
             if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
                 raise self._damaged(IMAGES, "it lists an image twice")
@@ -148,9 +162,8 @@ class Results:
                 name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
                 if len(found) != int(row["count"] or 0):
                     raise self._damaged(OBJECTS, f"it has {len(found)} rows for {name}, not {row['count']}")
-                fields.append(
-                    read_field(row, found, paths.get(name) or Path(self.run.inputs[0], name), pages[name] > 1)
-                )
+                path = paths.get(name) or Path(self.run.inputs[0], name)
+                fields.append(read_field(row, found, path, pages[name] > 1, thumbnails))
         except (KeyError, ValueError) as error:
             raise self._damaged(f"{OBJECTS} or {IMAGES}", repr(error)) from error
         if parts:

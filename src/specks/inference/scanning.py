@@ -9,14 +9,20 @@ from pathlib import Path
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.output import checksum
 from specks.core.progress import Progress
-from specks.images import ImageReader, Source
+from specks.images import ImageReader, Source, View
+from specks.images.source import naming
+from specks.inference.examined import LitField
 from specks.inference.fields import Field
+from specks.inference.findings import placed
 from specks.inference.jobs import REGION_TILES, Job
 from specks.inference.model import open_model
 from specks.inference.nms import nms
-from specks.inference.ood import BLANK
+from specks.inference.ood import BLANK, OFF_SCALE
 from specks.inference.pipeline import Pipeline, PipelineOptions
+from specks.inference.survey import Setup
+from specks.inference.thumbnails import encode_thumbnail
 
 
 @dataclass(frozen=True)
@@ -37,27 +43,42 @@ class Scanner:
 
     def __call__(self, job: Job) -> list[Field]:
         """Return a field for each page, or one failed field."""
+        file = job.file
         try:
-            with self._reader.open(job.file.path) as source:
+            with self._reader.open(file.path) as source, naming(file.path):
+                sha256 = "" if job.region and job.region[1] else checksum(file.path)
                 pages = job.region[:1] if job.region else range(source.frames)
-                return [self._field(job, source, page) for page in pages]
+                return [self._field(job, source, page, sha256) for page in pages]
         except SpecksError as error:
-            reason = str(error).removeprefix(f"{job.file.path}: ")
-            return [Field.failed(job.file.name, reason, job.file.path, job.file.series)]
+            return [Field.failed(file.name, str(error).removeprefix(f"{file.path}: "), file.path, file.series)]
 
-    def _field(self, job: Job, source: Source, page: int) -> Field:
-        view = self._reader.view_of(source, page)
+    def _field(self, job: Job, source: Source, page: int, sha256: str) -> Field:
+        file, view = job.file, self._reader.view_of(source, page, job.setup.pixel_size)
         tiles = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
-        found = self.pipeline.run(view, tiles=tiles)
-        volume = job.file.series or (job.file.name if source.is_volume else None)
+        is_field = not (file.series or source.is_volume or source.from_scanner or job.region)
+        field = scan(self.pipeline, view, file.name, job.setup, tiles, thumbnail=is_field)
         number = page if source.frames > 1 else self._reader.plane or None
-        return Field(
-            Sample(job.file.name, job.file.path, *view.size, found.objects, frame=page, pixel_size=view.pixel_size),
-            flags=found.flags,
-            number=number if job.file.number is None else job.file.number,
-            volume=volume,
-            affine=source.affine(page) if volume else None,
+        return replace(
+            placed(field, file, source), number=number if file.number is None else file.number, sha256=sha256
         )
+
+
+def scan(
+    pipeline: Pipeline, view: View, name: str, setup: Setup, tiles: slice = slice(None), *, thumbnail: bool = False
+) -> Field:
+    """Run a model on one frame, and keep the objects in its examined area."""
+    found = pipeline.run(view, tiles=tiles, zoom=setup.zoom)
+    lit, jpeg = LitField.inside(view, found.lit), b""
+    if thumbnail and not pipeline.options.centred:
+        jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
+    field = Field(
+        Sample(name, view.source.path, *view.size, found.objects, frame=view.frame, pixel_size=view.pixel_size),
+        flags=(*found.flags, OFF_SCALE) if setup.is_off_scale else found.flags,
+        lit_wkt=lit.wkt,
+        scale=setup.zoom,
+        thumbnail_jpeg=jpeg,
+    )
+    return field.within(setup.regions, outside=setup.overlays)
 
 
 def by_file(

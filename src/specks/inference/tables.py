@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +16,11 @@ from specks.core.dataset import Sample
 from specks.core.measure import measure
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
+from specks.images import Position
 from specks.inference.fields import Field
 from specks.inference.findings import join_slices
+from specks.inference.ood import OFF_SCALE
+from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
 
 OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
 _HEADERS = {
@@ -24,7 +28,7 @@ _HEADERS = {
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
     "perimeter_um,p_*",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
-    "volume,affine",
+    "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
 """`*` stands for each class in turn."""
@@ -34,7 +38,7 @@ Row = dict[str, str]
 
 
 class Tables:
-    """Writes fields as rows, inside a `with` block. A volume's slices are held until it ends, to be joined."""
+    """Writes fields as rows, inside a `with` block. The objects of volumes come last, once they have been joined."""
 
     def __init__(self, folder: Path, classes: Sequence[str]) -> None:
         self._folder, self._classes = folder, classes
@@ -53,15 +57,18 @@ class Tables:
     def __enter__(self) -> Self:
         self._writer(OBJECTS)
         self._writer(IMAGES)
+        self._thumbnails = self._files.enter_context((self._folder / THUMBNAILS).open("wb"))
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         with self._files:
-            if error is None:
-                self._close_volume()
-        for table in self._writers if error is None else ():
+            if error is not None:
+                return
+            if self.findings is not None:
+                self._write_findings()
+        for table in self._writers:
             mark_as_utf8(self._folder / table)
-            self.checksums[table] = checksum(self._folder / table)
+        self.checksums = {name: checksum(self._folder / name) for name in (*self._writers, THUMBNAILS)}
 
     def add(self, field: Field) -> None:
         """Write a field's row of images.csv, and its objects."""
@@ -70,25 +77,26 @@ class Tables:
             self.failed[field.name] = field.failure
             self._writer(IMAGES).writerow(row | {"status": "failed", "reason": text_cell(field.failure)})
             return
-        if self._slices and self._slices[0].volume != field.volume:
-            self._close_volume()
-        if field.volume:
-            self._slices.append(field)
-        else:
+        if not field.volume:
             self._write_objects(field, {})
+        else:
+            self.findings = 0
+            if len(field.objects):
+                self._slices.append(field)
+        if isinstance(jpeg := field.thumbnail_jpeg, bytes) and jpeg:
+            row["thumbnail"] = f"{self._thumbnails.tell()} {len(jpeg)}"
+            self._thumbnails.write(jpeg)
         counts = field.objects.counts(len(self._classes))
         self.counts += counts
-        self.flagged += bool(field.flags)
+        self.flagged += bool(set(field.flags) - {OFF_SCALE})
         by_class = {f"count_{name}": count for name, count in zip(self._classes, counts.tolist(), strict=True)}
         self._writer(IMAGES).writerow(row | _image_cells(field) | by_class)
 
-    def _close_volume(self) -> None:
-        if not self._slices:
-            return
+    def _write_findings(self) -> None:
         findings = join_slices(self._slices)
         owners: list[dict[int, int]] = [{} for _ in self._slices]
         writer = self._writer(FINDINGS).writer
-        for number, finding in enumerate(findings, (self.findings or 0) + 1):
+        for number, finding in enumerate(findings, 1):
             for frame, index in finding.members:
                 owners[frame][index] = number
             lengths = ["" if v is None else f"{v:.2f}" for v in (*(finding.centre or [None] * 3), finding.diameter)]
@@ -97,8 +105,7 @@ class Tables:
             writer.writerow([number, *names, finding.score, *extent, *lengths])
         for piece, numbers in zip(self._slices, owners, strict=True):
             self._write_objects(piece, numbers)
-        self.findings = (self.findings or 0) + len(findings)
-        self._slices = []
+        self.findings = len(findings)
 
     def _write_objects(self, field: Field, findings: dict[int, int]) -> None:
         writer = self._writer(OBJECTS)
@@ -136,7 +143,13 @@ def _image_cells(field: Field) -> dict[str, Any]:
         "flags": ";".join(field.flags),
         "count": len(field.objects),
         "examined_px2": round(field.examined_px2),
-        "examined_area": field.examined_wkt,
+        "examined_area": field.examined_wkt or field.lit_wkt,
+        "lit_area": field.lit_wkt,
+        "scale": f"{field.scale:.6g}",
+        "study": field.study,
+        "frame_of_reference": field.frame_of_reference,
+        "sha256": field.sha256,
+        **(field.position._asdict() if field.position else {}),
         "affine": "" if field.affine is None else json.dumps(field.affine.tolist()),
     }
 
@@ -152,7 +165,7 @@ def _object_cells(field: Field, objects: Objects, classes: Sequence[str]) -> dic
         "class": [text_cell(classes[label]) for label in objects.classes.tolist()],
         "score": [f"{score:.5f}" for score in objects.scores.tolist()],
         "frame": [field.number or 0] * count,
-        "at_edge": geometry.cut_sides(objects.boxes, field.size).max(1).astype(int).tolist(),
+        "at_edge": field.with_sample(objects=objects).at_edge.astype(int).tolist(),
         "source": ["model"] * count,
         "reason": objects.reasons,
         "outline": [";".join(" ".join(f"{v:.1f}" for v in piece.flat) for piece in one) for one in objects.outlines],
@@ -196,7 +209,7 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
     )
 
 
-def read_field(row: Row, objects: Objects, path: Path, stacked: bool) -> Field:
+def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails: ThumbnailFile) -> Field:
     """Parse a row of images.csv. `stacked` says whether its file has other rows."""
     volume = row.get("volume") or None
     if row["status"] != "ok":
@@ -209,5 +222,12 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool) -> Field:
         number=number if number or stacked or volume else None,
         volume=volume,
         affine=np.array(json.loads(row["affine"])) if row.get("affine") else None,
+        position=Position(*(int(row[axis]) for axis in Position._fields)) if row.get("scene") else None,
+        study=row.get("study") or None,
+        frame_of_reference=row.get("frame_of_reference") or None,
+        lit_wkt=row.get("lit_area", ""),
         examined_wkt=row.get("examined_area", ""),
+        scale=float(row.get("scale") or 1),
+        sha256=row.get("sha256", ""),
+        thumbnail_jpeg=partial(thumbnails.read, *map(int, row["thumbnail"].split())) if row.get("thumbnail") else b"",
     )

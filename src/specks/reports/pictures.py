@@ -12,6 +12,8 @@ from specks.core import geometry
 from specks.core.objects import Objects
 
 if TYPE_CHECKING:
+    import shapely
+
     from specks.images import View
 
 MOST_DRAWN = 2000
@@ -40,6 +42,8 @@ class Overlay:
     """A class index, and the x, y and text anchor of its name."""
     ignore: str = ""
     points: str = ""
+    unexamined: str = ""
+    """What lies outside the examined area, under the even-odd rule."""
 
 
 def embed(pixels: np.ndarray) -> EmbeddedImage:
@@ -70,9 +74,13 @@ def overlay(
     *,
     ignore: np.ndarray | None = None,
     points: np.ndarray | None = None,
+    examined: "shapely.Geometry | None" = None,
     side: int = 760,
 ) -> Overlay:
-    """Draw an image of `size` (width, height) with its first `MOST_DRAWN` objects, ignore regions and points."""
+    """Draw an image of `size` (width, height) with its first `MOST_DRAWN` objects, ignore regions and points.
+
+    What lies outside `examined` is shaded.
+    """
     picture = thumbnail(view, size, side)
     scale = np.array([picture.width / size[0], picture.height / size[1]])
     objects = objects[:MOST_DRAWN]
@@ -94,7 +102,8 @@ def overlay(
     regions = [] if ignore is None else ignore[:MOST_DRAWN] * np.tile(scale, 2)
     marks = [] if points is None else points[:MOST_DRAWN] * scale
     crosses = "".join(f"M{x - 5:.0f} {y:.0f}h10m-5 -5v10" for x, y in marks)
-    return Overlay(picture, paths, names, "".join(map(_box_path, regions)), crosses)
+    shade = "" if examined is None else _unexamined_path(examined, size, scale)
+    return Overlay(picture, paths, names, "".join(map(_box_path, regions)), crosses, shade)
 
 
 def crop(
@@ -137,6 +146,13 @@ def turned_crop(view: "View", size: tuple[int, int], one: Objects, side: int = 9
 def _name_place(box: np.ndarray, picture: EmbeddedImage) -> tuple[int, int, str]:
     y = round(box[1] - 5 if box[1] > 20 else min(box[3] + 15, picture.height - 5))
     return (round(box[0]), y, "start") if box[0] < 0.75 * picture.width else (round(box[2]), y, "end")
+
+
+def _unexamined_path(examined: "shapely.Geometry", size: tuple[int, int], scale: np.ndarray) -> str:
+    import shapely
+
+    rings = shapely.get_rings(shapely.get_parts(shapely.box(0, 0, *size).difference(examined)))
+    return _outline_path([shapely.get_coordinates(ring)[:-1] for ring in rings], scale)
 
 
 def _box_path(box: np.ndarray) -> str:

@@ -84,9 +84,10 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
         field = fields[keys[at]]
         objects = field.objects[random.permutation(len(field.objects))]
         try:
-            with results.run.reader.view_sample(field.sample) as view:
+            with field.view(results.run.reader) as view:
                 if at in whole:
-                    overlays.append((field, counts[at], overlay(view, field.size, objects)))
+                    examined = None if field.is_wholly_examined else field.examined
+                    overlays.append((field, counts[at], overlay(view, field.size, objects, examined=examined)))
                 for index in np.flatnonzero(crops[at]).tolist():
                     for one in np.flatnonzero(objects.classes == index)[: crops[at, index]]:
                         picture = turned_crop(view, field.size, objects[one : one + 1])

@@ -20,7 +20,9 @@ def predict(
     *,
     min_score: float | None = None,
     pixel_size: float | None = None,
-    scale: float = 1.0,
+    scale: float | None = None,
+    size: float | None = None,
+    region: Sequence[str] = (),
     channel: int | None = None,
     plane: int | None = None,
     centred: bool = False,
@@ -43,7 +45,10 @@ def predict(
         out: The folder for the results.
         min_score: Use this in place of every stored threshold.
         pixel_size: Micrometres per pixel, in place of what the files say.
-        scale: Resize the images by this as well: 0.5 where objects are twice as large as in training.
+        scale: Resize the images by this as well: 0.5 where objects are twice as large as in training. By default it is
+            1, unless the objects of a folder are plainly of another size.
+        size: The usual size of an object in pixels, from which the scale follows.
+        region: Count only inside this: X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon. Several add up.
         channel: The channel of multi-channel images to use, from 0.
         plane: The plane of image stacks to use, from 0. The default is all.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
@@ -70,13 +75,15 @@ def predict(
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
     from specks.inference.results import RUN, Results
+    from specks.inference.survey import Stated, parse_regions
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
     from specks.verbs.inputs import as_paths
 
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
     reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
-    options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale, centred=centred)
+    options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred)
+    stated = Stated(scale=scale, size=size, regions=parse_regions(region))
     check_cluster(cluster, workers)
     if export:
         from specks.reports.exports import check_exports, write_exports
@@ -89,9 +96,8 @@ def predict(
     check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
     Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
-        results = run_model(
-            model, paths, folder, reader, options, Execution(journal, resume, cluster, workers), progress
-        )
+        execution = Execution(journal, resume, cluster, workers)
+        results = run_model(model, paths, folder, reader, options, execution, progress, stated)
         run = results.run
         if export:
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(results, export))})

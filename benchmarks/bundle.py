@@ -82,7 +82,7 @@ def build(name, data):
     return {
         "ap50": scores.overall.ap50,
         "ap": scores.overall.ap,
-        "intervals": ap_intervals(scores.matches, range(len(scores.samples))),
+        "intervals": ap_intervals(scores.boxes.ranking, range(len(scores.samples))),
         "classes": {label: one.ap50 for label, one in scores.classes.items()},
         "images": len(scores.samples),
         "mb": sum(file.stat().st_size for file in folder.iterdir()) / 1e6,

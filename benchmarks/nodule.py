@@ -2,7 +2,7 @@
 
     python benchmarks/nodule.py DATA_FOLDER WORK_FOLDER
 
-Shares its model with papers.py. Rewrites the table of docs/comparison.md.
+Shares its model with papers.py. Rewrites the table of docs/benchmarks.md.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def main():
         for name, r in ledger.items()
     ]
     header = ["Volume", "Findings within its radius", "From its centre, mm", "Diameter, mm", "Other findings"]
-    publish("comparison.md", "nodule", header, rows)
+    publish("benchmarks.md", "nodule", header, rows)
 
 
 if __name__ == "__main__":

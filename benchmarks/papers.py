@@ -2,7 +2,7 @@
 
     python benchmarks/papers.py DATA_FOLDER WORK_FOLDER [--jobs N] [--only PATTERN] [--stage train|time]
 
-Goes on where it stopped, and rewrites the tables of docs/comparison.md. Training uses a GPU if there is one, where
+Goes on where it stopped, and rewrites the tables of docs/benchmarks.md. Training uses a GPU if there is one, where
 --jobs runs several at once and `--only paper` adds the papers' full schedules. Times are always those of ONNX Runtime
 on the CPU, so take that stage on a quiet machine.
 """
@@ -174,7 +174,7 @@ def score_shift(model, samples):
 
 def pooled(evaluations):
     """The folds' test images as one set, each at its own model's thresholds."""
-    parts = [evaluation.matches for evaluation in evaluations]
+    parts = [evaluation.boxes.ranking for evaluation in evaluations]
     columns = {field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Matches)}
     firsts = np.cumsum([0, *(len(part.truth) for part in parts)])
     columns["images"] = np.concatenate([part.images + first for part, first in zip(parts, firsts, strict=False)])
@@ -234,12 +234,12 @@ def write_tables(ledger):
         "AP": lambda r: with_interval(r, "ap"),
         "F1": lambda r: with_interval(r, "f1"),
         "Mean IoU": lambda r: f"{r['mean_iou']:.2f}" if r["mean_iou"] else "",
-        "False an image": lambda r: f"{r['false_per_image']:.2f}",
+        "False per image": lambda r: f"{r['false_per_image']:.2f}",
         "Score shift, mean and most": lambda r: "{:.3f}, {:.2f}".format(*r["score_shift"]),
         "False on empty fields": lambda r: "{} in {}".format(*r["empty"]),
     }
     usual = ["Parameters, M", "GFLOPs", "ms", "Minutes", "AP50", "AP"]
-    lesion = [*usual, "F1", "Mean IoU", "False an image"]
+    lesion = [*usual, "F1", "Mean IoU", "False per image"]
     tables = {
         "urine": [*usual, "Score shift, mean and most"],
         "eggs": [*usual, "False on empty fields"],
@@ -256,7 +256,7 @@ def write_tables(ledger):
             if run.key in ledger
         ]
         if rows:
-            publish("comparison.md", table, [*["Set"] * several, "Network", *titles], rows)
+            publish("benchmarks.md", table, [*["Set"] * several, "Network", *titles], rows)
 
 
 def main():

@@ -1,9 +1,10 @@
-"""Train specks beside Ultralytics on UriSed2K, and score both with specks' scorer.
+"""Train specks on UriSed2K, and score it beside a COCO-pretrained peer on the publisher's seven classes.
 
-    python benchmarks/peers.py URINE_FOLDER WORK_FOLDER
+    python benchmarks/peers.py URINE_FOLDER WORK_FOLDER [--only KEY ...]
 
-Takes about 45 minutes on a quiet machine, goes on where it stopped, and rewrites the tables of docs/benchmarks.md.
-Ultralytics (AGPL) is installed into WORK_FOLDER/peer-env, and runs there offline with its reporting turned off.
+The peer's detections on the test fields are read from `peers`, beside the folder that holds URINE_FOLDER. A stopped run
+goes on, and the tables of docs/benchmarks.md are rewritten. `yolo26n-5` only makes the network that speed.py times: for
+that, Ultralytics (AGPL) is installed into WORK_FOLDER/peer-env, and runs offline with its reporting turned off.
 """
 
 import argparse
@@ -14,23 +15,23 @@ import venv
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, ap_intervals, processor, publish, run_specks, with_interval
+from ledger import Ledger, processor, publish, run_specks, with_interval
 
 import specks
-from specks.core.objects import Objects
 from specks.labels import load
-from specks.metrics.matching import match
-from specks.metrics.scores import score
 
 OURS = {"specks-1": (1, None), "specks-2": (2, None), "specks-5": (5, None)}
 FEWER_IMAGES = {"specks-2-10": (2, 10), "specks-2-30": (2, 30)}
-PEERS = {"yolov8n-25": ("yolov8n", 25), "yolo26n-5": ("yolo26n", 5)}
+PEERS = {"yolov5n-coco-5min": 5, "yolov5n-coco-25min": 25}
+TIMED = "yolo26n-5"
 WORKER = Path(__file__).with_name("peer_worker.py")
 
 
-def scored(matches):
-    overall, _ = score(matches, np.ones(matches.truth.shape[1]))
-    return {"ap": overall.ap, "ap50": overall.ap50, "intervals": ap_intervals(matches, range(len(matches.truth)))}
+def scored(source, data):
+    labels = specks.LabelOptions(ignore=("other",), missing_labels="negative")
+    result = specks.evaluate(source, data, split="test", labels=labels)
+    intervals = {name: result.intervals[name] for name in ("ap", "ap50")}
+    return {"ap": result.overall.ap, "ap50": result.overall.ap50, "intervals": intervals}
 
 
 def run_peer(work, *arguments):
@@ -59,51 +60,46 @@ def subset(data, count, folder):
 
 def train_ours(data, work, key, minutes, images):
     source = subset(data, images, work / f"{key}-data") if images else data
-    cost = run_specks("train", source, "--minutes", minutes, "--out", work / key, "--overwrite")
+    cost = run_specks("train", source, "--ignore", "other", "--minutes", minutes, "--out", work / key, "--overwrite")
     steps = json.loads((work / key / "training.json").read_text())["steps"]
-    return scored(specks.evaluate(work / key, data, split="test").matches) | cost | {"steps": steps}
+    return scored(work / key, data) | cost | {"steps": steps}
 
 
-def train_peer(data, work, key, name, minutes):
-    output = work / key / "found.json"
-    if not output.exists():
-        # Ultralytics writes caches beside the labels, so it gets a copy.
-        copy = shutil.copytree(data, work / "peer-data", dirs_exist_ok=True, copy_function=shutil.copyfile)
-        for folder in (copy, *(path for path in copy.rglob("*") if path.is_dir())):
-            folder.chmod(0o755)
-        run_peer(work, "train", name, copy / "data.yaml", minutes, work / key)
-    result, dataset = json.loads(output.read_text()), load(data)
-    rows, samples, found = result.pop("rows"), dataset.labelled("test"), []
-    for sample in samples:
-        own = [row for row in rows if row[0] == sample.path.name]
-        found.append(Objects.of([r[3:] for r in own], [dataset.classes.index(r[1]) for r in own], [r[2] for r in own]))
-    return scored(match(samples, found, len(dataset.classes))) | result | {"processor": processor()}
+def score_peer(data, work, key):
+    return scored(data.parents[1] / "peers" / f"{key}.csv", data)
+
+
+def train_timed_peer(data, work, key):
+    # Ultralytics writes caches beside the labels, so it gets a copy.
+    copy = shutil.copytree(data, work / "peer-data", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    for folder in (copy, *(path for path in copy.rglob("*") if path.is_dir())):
+        folder.chmod(0o755)
+    run_peer(work, "train", "yolo26n", copy / "data.yaml", 5, work / key)
+    return {"processor": processor()}
 
 
 def write_tables(ledger):
     def figures(key):
         return [with_interval(ledger[key], "ap50"), with_interval(ledger[key], "ap")]
 
-    rows = [["specks", minutes, f"{ledger[key]['seconds']:.0f}", *figures(key), f"{ledger[key]['peak_mb']:.0f}"]
-            for key, (minutes, _) in OURS.items() if key in ledger]  # fmt: skip
-    rows += [[f"Ultralytics {name}", minutes, f"{ledger[key]['seconds']:.0f}", *figures(key), ""]
-             for key, (name, minutes) in PEERS.items() if key in ledger]  # fmt: skip
-    publish("benchmarks.md", "minutes", ["Model", "Minutes", "Seconds taken", "AP50", "AP", "Peak MB"], rows)
+    rows = [["specks", n, ledger[key]["processor"], *figures(key)] for key, (n, _) in OURS.items() if key in ledger]
+    rows += [["YOLOv5n from COCO", n, "AMD Zen 5, 2 cores", *figures(key)] for key, n in PEERS.items() if key in ledger]
+    publish("benchmarks.md", "minutes", ["Model", "Minutes", "Trained on", "AP50", "AP"], rows)
     sizes = FEWER_IMAGES | {"specks-2": (2, "all")}
-    rows = [[images, *figures(key)] for key, (_, images) in sizes.items() if key in ledger]
-    publish("benchmarks.md", "images", ["Labelled images", "AP50", "AP"], rows)
+    if rows := [[images, *figures(key)] for key, (_, images) in sizes.items() if key in ledger]:
+        publish("benchmarks.md", "images", ["Labelled images", "AP50", "AP"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS])
+    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS, TIMED])
     arguments = parser.parse_args()
     data, work, ledger = arguments.data.resolve(), arguments.work.resolve(), Ledger("peers")
     work.mkdir(parents=True, exist_ok=True)
     jobs = {key: (train_ours, key, *value) for key, value in (OURS | FEWER_IMAGES).items()}
-    jobs |= {key: (train_peer, key, *value) for key, value in PEERS.items()}
+    jobs |= {key: (score_peer, key) for key in PEERS} | {TIMED: (train_timed_peer, TIMED)}
     for key, (job, *rest) in jobs.items():
         if key not in ledger and (arguments.only is None or key in arguments.only):
             ledger.record(key, job(data, work, *rest))

@@ -1,4 +1,4 @@
-"""Measure what docs/evaluation.md says of calibration, count bias, flags, copies and FROC, and rewrite its tables.
+"""Check calibration, flags, copies and FROC, and rewrite their tables in docs/benchmarks.md.
 
     python benchmarks/trust.py DATA_FOLDER URINE_MODEL [--only NAME ...]
 
@@ -30,7 +30,7 @@ from specks.metrics.calibration import calibration_error, reliability
 from specks.metrics.froc import RATES, frocs
 from specks.training.planner import choose_scale
 
-PAGE = "evaluation.md"
+PAGE = "benchmarks.md"
 BLURS = (4, 8, 16)
 
 
@@ -181,21 +181,12 @@ def froc(data, model):
 
 
 def write_tables(ledger):
-    def span(ends):
-        return f"{ends[0]:+z.2f} to {ends[1]:+z.2f}"
-
     def share(name, images, flagged):
         return [name, images, f"{flagged} ({flagged / images:.0%})"]
 
     if result := ledger.get("urine"):
         rows = [[name, f"{count:,}", f"{error:.4f}"] for name, (count, error) in result["calibration"].items()]
         publish(PAGE, "calibration", ["Detections", "Number", "Expected calibration error"], rows)
-        rows = [
-            [name, true, found, f"{(found - true) / true:+z.0%}", f"{bias:+z.2f} ({span(within)})", span(limits)]
-            for name, (true, found, bias, limits, within) in result["counts"].items()
-        ]
-        header = ["Class", "Labelled", "Found", "Difference", "Bias a field (95%)", "Limits of agreement"]
-        publish(PAGE, "bias", header, rows)
     if result := ledger.get("flags"):
         publish(
             PAGE, "flags", ["Shown to `blood-cells`", "Images", "Flagged"], [share(n, *r) for n, r in result.items()]

@@ -15,12 +15,10 @@ WIDEST = 0.05
 """Of an image's longer side: the widest square that stands for a second reader's dot."""
 
 
-def with_dots(dataset: Dataset, scored: Iterable[str], ignored: Iterable[str] = ()) -> Dataset:
-    """Make objects of a data set's points. Beside boxes, those of a class outside `scored` stay ignore regions."""
-    names = {name for sample in dataset.samples for name in sample.point_classes} - set(ignored)
-    if any(len(sample.objects) for sample in dataset.samples):
-        wanted = {name.casefold() for name in scored}
-        names = {name for name in names if name.casefold() in wanted}
+def with_dots(dataset: Dataset, scored: Iterable[str]) -> Dataset:
+    """Make objects of a data set's points. Those of a class outside it and `scored` stay ignore regions."""
+    wanted = {name.casefold() for name in (*dataset.classes, *scored)}
+    names = {name for sample in dataset.samples for name in sample.point_classes if name.casefold() in wanted}
     classes = (*dataset.classes, *sorted(names - set(dataset.classes)))
 
     def dotted(sample: Sample) -> Sample:

@@ -68,7 +68,7 @@ def score(
     if any(source.is_sperm for source in sources):
         labelled, sources = head_boxes(labelled), [source.relabelled(head_boxes) for source in sources]
     named = {*labelled.classes, *(name for one in sources for name in one.classes)}
-    dotted = partial(with_dots, scored=named, ignored=options.labels.ignore)
+    dotted = partial(with_dots, scored=named - set(options.labels.ignore))
     labelled, sources = dotted(labelled), [source.relabelled(dotted) for source in sources]
     classes = _classes(labelled, sources, options.labels, warnings) if fields else ()
     lost: dict[Sample, str] = {}

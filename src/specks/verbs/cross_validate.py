@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from specks.core.errors import SpecksError, require_training
-from specks.core.output import check_destination, staged
+from specks.core.output import check_destination, reserved, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions
 from specks.training.settings import Overrides, Start
@@ -110,7 +111,7 @@ def cross_validate(
     if front:
         facts["Images seen in training"] = "none by the classifiers; the frozen stages before them may have seen any"
     settings = name, parent and model_digest(parent.folder), minutes, steps, seed, recipe, labels, overrides, start
-    with folds_folder(out, parts, settings, overwrite) as work:
+    with reserved(out) if out else nullcontext(), folds_folder(out, parts, settings, overwrite) as work:
         each = run_folds(parts, work, fit, lambda model, part: score([model], part, options, progress)[0], progress)
         result = pool(each, name, facts)
         if out:

@@ -105,6 +105,14 @@ def test_dust_and_a_field_stop_do_not_make_empty_fields_copies(saved, specks):
     assert pairs(saved([exposed(optics, random) for _ in range(10)])) == []
 
 
+def test_eyepiece_photographs_are_not_copies_because_their_discs_line_up(saved):
+    random = np.random.default_rng(0)
+    disc = cv2.circle(np.zeros((300, 400), np.uint8), (200, 150), 145, 1, -1)
+    dirt = cv2.GaussianBlur(random.normal(0, 25, disc.shape), (0, 0), 2)
+    shots = [((190 + (field(seed, 12) - 190.0) / 6 + dirt) * disc).astype(np.uint8) for seed in range(6)]
+    assert pairs(saved([*shots, shots[2][10:, 20:]])) == [(2, 6)]
+
+
 def test_a_second_photograph_of_a_field_is_found(saved):
     scene = cv2.GaussianBlur(field(0, 15), (0, 0), 1.5)
     shots = [exposed(np.roll(scene, 3 * n, 1), np.random.default_rng(n)) for n in range(2)]
@@ -159,6 +167,12 @@ def test_the_twins_of_hushem(shared_data):
     dataset = dataset_of(sorted(shared_data.glob("hushem/*/*.BMP")))
     found = [[dataset.samples[index].path.stem[-3:] for index in pair] for pair in pairs(dataset)]
     assert found == [["032", "033"], ["031", "032"], ["042", "043"]]
+
+
+@pytest.mark.slow
+def test_only_the_true_copies_of_yeast(shared_data):
+    found = find_duplicates(dataset_of(sorted(shared_data.glob("yeast/*/*.jpg"))))
+    assert [round(pair.similarity, 2) for pair in found] == [1] * 7
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from specks.images.surround import find_lit_field
 from specks.labels.audit.fingerprint import Fingerprint
 
 LEAST_MATCHES = 6
@@ -28,6 +29,8 @@ class Similarity:
     """The correlation of the quietest tiles. Copies share their noise; two exposures do not."""
     area: float
     """The share of the overlap that holds detail and agrees."""
+    surround: bool = False
+    """Whether both are lit fields on black, as an eyepiece gives."""
 
 
 def align(a: Fingerprint, b: Fingerprint, mirrored: bool) -> np.ndarray | None:
@@ -67,9 +70,10 @@ def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
     if abs(np.linalg.det(matrix[:, :2])) < 1:
         a, b, matrix = b, a, cv2.invertAffineTransform(matrix)
     zoom = abs(np.linalg.det(matrix[:, :2])) ** 0.5
-    size = (a.shape[1], a.shape[0])
-    covered = cv2.warpAffine(np.ones_like(b), matrix, size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST)
-    overlap = min(1.0, np.count_nonzero(covered) / min(a.size, b.size / zoom**2))
+    size, lit_a, lit_b = (a.shape[1], a.shape[0]), _lit(a), _lit(b)
+    covered = cv2.warpAffine(lit_b, matrix, size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST)
+    covered &= lit_a
+    overlap = min(1.0, np.count_nonzero(covered) / min(np.count_nonzero(lit_a), np.count_nonzero(lit_b) / zoom**2))
     # Near either picture's edge the filter sees different surroundings.
     inside = cv2.erode(covered, np.ones((9, 9), np.uint8), borderValue=(0,)).astype(np.float32)
     x = _detail(a, 1)
@@ -89,7 +93,16 @@ def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
         # On a blank background the only tiles left are the objects', which say nothing about noise.
         grain=float(np.median(tiles[quiet])) if live.mean() > 0.3 else 0,
         area=float(np.mean(tiles > 0.8)),
+        surround=not (lit_a.all() or lit_b.all()),
     )
+
+
+def _lit(grey: np.ndarray) -> np.ndarray:
+    """Return the mask of what shows specimen. An eyepiece's rim is the same in every photograph, so it is left out."""
+    if (field := find_lit_field(grey)) is None:
+        return np.ones_like(grey)
+    lit = cv2.fillConvexPoly(np.zeros_like(grey), field.round().astype(np.int32), (1,))
+    return cv2.erode(lit, np.ones((11, 11), np.uint8))
 
 
 def _detail(grey: np.ndarray, zoom: float) -> np.ndarray:

@@ -151,7 +151,9 @@ def _decide(fits: list[tuple[Duplicate, Similarity]], count: int) -> list[Duplic
     """
     copies, alike, repeats = [], [], []
     for pair, seen in sorted(fits, key=lambda fit: fit[1].correlation):
-        if seen.correlation > 0.9999 or (seen.correlation >= 0.75 and seen.even >= 0.6 and seen.grain >= 0.5):
+        # A phone resolves the dirt in an eyepiece, which is faint detail that different fields share.
+        least = 0.88 if seen.surround else 0.75
+        if seen.correlation > 0.9999 or (seen.correlation >= least and seen.even >= 0.6 and seen.grain >= 0.5):
             copies.append(pair)
         elif seen.correlation >= 0.7 and seen.even >= 0.3:
             alike.append(pair)

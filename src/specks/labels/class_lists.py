@@ -1,5 +1,6 @@
 """The files that list a data set's classes in order: `data.yaml`, `classes.txt` and their like."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,11 +40,9 @@ def read_class_list(path: Path) -> ClassList | None:
         return ClassList(path, {}, config, str(error))
 
 
-def nearest_list(lists: list[ClassList], folder: Path) -> ClassList | None:
+def nearest_list(lists: Mapping[Path, list[ClassList]], folder: Path) -> ClassList | None:
     """Return the list that lies in `folder` or closest above it; failing that, the only one there is."""
-
-    def rank(found: ClassList) -> tuple[int, bool, bool]:
-        return len(found.path.parts), found.path.stem.lower() in ("data", "dataset", "classes"), bool(found.config)
-
-    above = [found for found in lists if folder.is_relative_to(found.path.parent)]
-    return max(above, key=rank, default=lists[0] if len(lists) == 1 else None)
+    if own := next((lists[place] for place in (folder, *folder.parents) if place in lists), None):
+        return max(own, key=lambda one: (one.path.stem.lower() in ("data", "dataset", "classes"), bool(one.config)))
+    every = [found for own in lists.values() for found in own]
+    return every[0] if len(every) == 1 else None

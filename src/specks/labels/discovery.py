@@ -61,7 +61,7 @@ def discover(data: Path, options: LabelOptions) -> Folder:
         more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
         images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))
     others = {path for path in files if path.suffix.lower() not in LABEL_SUFFIXES and path != labels}
-    others -= set(filter(is_cellpose_pickle, others))
+    others = {path for path in others if not is_cellpose_pickle(path)}
     files = [path for path in files if path.name != MANIFEST and path not in others]
     if config:
         files = config + [path for path in files if path.suffix.lower() not in YAML]

@@ -26,13 +26,17 @@ class Folder:
         self.sheet = cache(partial(read_sheet, known=known_headings(options)))
         self.sheets: list[Sheet] = []
         """The tables that are not named after an image."""
+        self._places = cache(self._find_places)
+        self.images: list[Path] = []
+        self._called: dict[str, set[Path]] = {}
+        self._under: dict[str, set[Path]] = {}
         self.keep_images(images)
 
     def keep_images(self, images: Iterable[Path]) -> None:
         """Replace the list of images, and index them by name and by folder."""
-        self.images = list(images)
-        self._called: dict[str, set[Path]] = defaultdict(set)
-        self._under: dict[str, set[Path]] = defaultdict(set)
+        if (images := list(images)) == self.images:
+            return
+        self.images, self._called, self._under = images, defaultdict(set), defaultdict(set)
         for image in self.images:
             for name in {image.name, image.stem, stem(image)}:
                 self._called[folded(name)].add(image)
@@ -62,8 +66,24 @@ class Folder:
             self.note("warning", "missing-image", source, f"{len(names)} of its images are not here: {listed(names)}.")
 
     @cached_property
-    def class_lists(self) -> list[ClassList]:
-        return list(filter(None, map(read_class_list, filter(is_class_list, self.files))))
+    def class_lists(self) -> dict[Path, list[ClassList]]:
+        """The lists of classes, by their folder."""
+        lists = defaultdict(list)
+        for found in filter(None, map(read_class_list, filter(is_class_list, self.files))):
+            lists[found.path.parent].append(found)
+        return dict(lists)
+
+    @cached_property
+    def uploaded(self) -> dict[str, set[str]]:
+        """The images' names by what an upload to a web tool makes of them, which has no spaces or punctuation."""
+        names = defaultdict(set)
+        for image in self.images:
+            names[re.sub(r"[^-\w.]", "", folded(image.name).strip().replace(" ", "_"))].add(image.name)
+        return dict(names)
+
+    def beside(self, path: Path) -> set[Path]:
+        """Return the images in a file's own folder."""
+        return self._under.get(path.parent.as_posix(), set())
 
     def called(self, name: str) -> set[Path]:
         """Return the images with this file name, with or without its extension."""
@@ -98,7 +118,7 @@ class Folder:
             )
         return next(iter(found), None)
 
-    def _places(self, folder: Path) -> list[str]:
+    def _find_places(self, folder: Path) -> list[str]:
         """Return the keys under which a folder's images are indexed: its path, its names and its split."""
         parts = self.parts(folder)
         return [folder.as_posix(), *map(folded, parts), *([f"split/{split}"] if (split := split_in(parts)) else [])]

@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from specks.core.errors import SpecksError
-from specks.core.geometry import bounds
 from specks.labels.names import tidy
 
 UNNAMED = "object"
 """The class of labels that name none."""
+_MALFORMED = (LookupError, ValueError, OverflowError, TypeError, AttributeError)
 
 
 class Mark(NamedTuple):
@@ -72,10 +72,9 @@ class ImageLabels:
     def reading(self, where: str) -> Iterator[None]:
         """Record a malformed record as the error of this image alone."""
         try:
-            with well_formed(where):
-                yield
-        except SpecksError as error:
-            self.error = self.error or str(error)
+            yield
+        except (SpecksError, *_MALFORMED) as error:
+            self.error = self.error or _cause(error, where)
 
 
 @contextmanager
@@ -83,12 +82,18 @@ def well_formed(where: str) -> Iterator[None]:
     """Turn the errors of walking through a file of the wrong shape into a message."""
     try:
         yield
-    except KeyError as error:
-        raise SpecksError(f"{where} lacks {error}. Add it, or export the labels again.") from None
-    except (ValueError, OverflowError) as error:
-        raise SpecksError(f"{where}: {error}. Correct it, or export the labels again.") from None
-    except (TypeError, IndexError, AttributeError):
-        raise SpecksError(f"{where} is not laid out as its format requires. Export the labels again.") from None
+    except _MALFORMED as error:
+        raise SpecksError(_cause(error, where)) from None
+
+
+def _cause(error: Exception, where: str) -> str:
+    if isinstance(error, SpecksError):
+        return str(error)
+    if isinstance(error, KeyError):
+        return f"{where} lacks {error}. Add it, or export the labels again."
+    if isinstance(error, ValueError | OverflowError):
+        return f"{where}: {error}. Correct it, or export the labels again."
+    return f"{where} is not laid out as its format requires. Export the labels again."
 
 
 def number(value: Any) -> float:
@@ -119,7 +124,7 @@ def recorded_size(width: Any, height: Any) -> tuple[float, float] | None:
 def vertices(values: Any) -> np.ndarray:
     """Return (K, 2) vertices from pairs or from a flat list."""
     array = np.asarray(values, np.float64)
-    if array.size % 2 or not array.size or not (np.abs(array) < 1e12).all():
+    if array.size % 2 or not array.size or not np.abs(array).max() < 1e12:
         raise ValueError("a shape's coordinates are not pairs of numbers")
     return array.reshape(-1, 2)
 
@@ -135,17 +140,26 @@ def point(name: str, x: Any, y: Any) -> Mark:
     return Mark(name, (number(x), number(y)) * 2, "point")
 
 
+def rings(pieces: Sequence[Any]) -> list[np.ndarray]:
+    """Return the (K, 2) vertices of each piece, without a last one that repeats the first."""
+    return [
+        ring[:-1] if len(ring) > 1 and ring[0].tolist() == ring[-1].tolist() else ring for ring in map(vertices, pieces)
+    ]
+
+
 def polygon(name: str, pieces: Sequence[Any]) -> Mark:
     """Build an object from one or more rings of vertices, open or closed."""
-    rings = [vertices(piece) for piece in pieces]
-    rings = [ring[:-1] if len(ring) > 1 and (ring[0] == ring[-1]).all() else ring for ring in rings]
-    return Mark(name, tuple(bounds(np.concatenate(rings))), outline=tuple(ring for ring in rings if len(ring) > 2))
+    own = rings(pieces)
+    x, y = np.concatenate(own).T.tolist()
+    return Mark(name, (min(x), min(y), max(x), max(y)), outline=tuple(ring for ring in own if len(ring) > 2))
 
 
 def area(name: str, pieces: Sequence[Any]) -> Mark:
     """Build an object as `polygon` does, but an upright rectangle is a box: many formats write one no other way."""
     mark = polygon(name, pieces)
-    if len(mark.outline) == 1 and sorted(mark.outline[0].tolist()) == sorted(rectangle(*mark.box).tolist()):
+    if [len(ring) for ring in mark.outline] == [4] and sorted(mark.outline[0].tolist()) == sorted(
+        rectangle(*mark.box).tolist()
+    ):
         return mark._replace(outline=())
     return mark
 

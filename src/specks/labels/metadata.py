@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from specks.core.dataset import SPLITS
@@ -177,7 +178,7 @@ def _listed_images(folder: Folder, path: Path) -> list[Path]:
 def _configured(folder: Folder) -> _Splits:
     """Read splits from the folders or lists that a YOLO configuration gives, as far as they exist here."""
     splits: _Splits = defaultdict(set)
-    for path, _, config, _ in folder.class_lists:
+    for path, _, config, _ in chain(*folder.class_lists.values()):
         for key in filter(split_named, config):
             for place in config[key] if isinstance(config[key], list) else [config[key]]:
                 for image in _images_at(folder, path, str(place)):

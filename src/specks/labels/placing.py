@@ -43,10 +43,13 @@ def place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: floa
     still = np.array_equal(matrix, np.eye(3))
     corners = np.sort(moved(np.reshape([mark.box for mark in entry.marks], (-1, 2, 2))), axis=1)
     placed = [
-        mark._replace(
-            box=tuple(box),
-            outline=mark.outline if still else tuple(map(moved, mark.outline)),
-            kind="ignore" if mark.kind == "object" and mark.name in IGNORE_NAMES else mark.kind,
+        Mark(
+            mark.name,
+            tuple(box),
+            "ignore" if mark.kind == "object" and mark.name in IGNORE_NAMES else mark.kind,
+            mark.outline if still else tuple(map(moved, mark.outline)),
+            mark.score,
+            mark.group,
         )
         for mark, box in zip(entry.marks, corners.reshape(-1, 4).tolist(), strict=True)
     ]

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark 
 _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
 
 
+@lru_cache(maxsize=4096)
 def heading_key(heading: str) -> str:
     """Strip a heading of case, spaces and punctuation: `Pixel size (µm)` is `pixelsizeum`."""
     return re.sub(r"[\W_]", "", folded(heading).replace("\N{GREEK SMALL LETTER MU}", "u"))

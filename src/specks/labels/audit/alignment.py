@@ -72,7 +72,7 @@ def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
     zoom = abs(np.linalg.det(matrix[:, :2])) ** 0.5
     size, lit_a, lit_b = (a.shape[1], a.shape[0]), _lit(a), _lit(b)
     covered = cv2.warpAffine(lit_b, matrix, size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST)
-    covered &= lit_a
+    covered = cv2.bitwise_and(covered, lit_a)
     overlap = min(1.0, np.count_nonzero(covered) / min(np.count_nonzero(lit_a), np.count_nonzero(lit_b) / zoom**2))
     # Near either picture's edge the filter sees different surroundings.
     inside = cv2.erode(covered, np.ones((9, 9), np.uint8), borderValue=(0,)).astype(np.float32)

@@ -4,13 +4,25 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 
 from specks.core.dataset import Dataset
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, rounded, stacks
-from specks.labels.marks import UNNAMED, ImageLabels, Mark, box, class_name, number, polygon, recorded_size, well_formed
+from specks.labels.marks import (
+    UNNAMED,
+    ImageLabels,
+    Mark,
+    box,
+    class_name,
+    number,
+    polygon,
+    recorded_size,
+    rings,
+    well_formed,
+)
 from specks.labels.outlines import decode_runs, from_mask
 
 
@@ -60,23 +72,22 @@ def _id(value: Any) -> str:
 
 
 def _mark(annotation: dict[str, Any], name: str) -> Mark:
-    crowd = any(number(annotation.get(key) or 0) for key in ("iscrowd", "ignore"))
-    shape = annotation.get("segmentation")
-    mark = Mark(name)
-    if isinstance(shape, dict) and not (crowd and annotation.get("bbox")):
+    crowd = number(annotation.get("iscrowd") or 0) or number(annotation.get("ignore") or 0)
+    shape, stated = annotation.get("segmentation"), annotation.get("bbox")
+    corners, outline = Mark(name).box, list[np.ndarray]()
+    if isinstance(shape, dict) and not (crowd and stated):
         height, width = map(int, shape["size"])
         runs = _unpack(shape["counts"]) if isinstance(shape["counts"], str) else shape["counts"]
         mark = from_mask(name, decode_runs(runs, width, height).T)
+        corners, outline = mark.box, list(mark.outline)
     elif isinstance(shape, list) and any(shape):
-        mark = polygon(name, list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
-    if annotation.get("bbox") or not shape:
+        outline = rings(list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
+        corners = corners if stated else polygon(name, outline).box
+    if stated or not shape:
         x, y, across, down = box(name, annotation["bbox"]).box
-        mark = mark._replace(box=(x, y, x + across, y + down))
-    return mark._replace(
-        kind="ignore" if crowd else "object",
-        score=number(annotation.get("score", 1)),
-        group=int(annotation.get("part_of", -1)),
-    )
+        corners = x, y, x + across, y + down
+    score, group = number(annotation.get("score", 1)), int(annotation.get("part_of", -1))
+    return Mark(name, corners, "ignore" if crowd else "object", tuple(r for r in outline if len(r) > 2), score, group)
 
 
 def _unpack(text: str) -> list[int]:

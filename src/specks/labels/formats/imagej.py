@@ -35,7 +35,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     path = document.path
     name = path.stem if folder.called(path.stem) else _SET_WORD.sub("", path.stem)
     if not name:
-        beside = [image for image in folder.images if image.parent == path.parent]
+        beside = list(folder.beside(path))
         name = beside[0].name if len(beside) == 1 else path.parent.name
     whole = ImageLabels(path, name, sidecar=True)
     try:

@@ -1,7 +1,6 @@
 """Label Studio's JSON and JSON-MIN exports: a list of tasks, with coordinates in percent."""
 
 import re
-from collections import defaultdict
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,10 +20,6 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     first = tasks[0] if tasks and isinstance(tasks[0], dict) else {}
     if not ({"data", "annotations"} <= first.keys() or {"annotation_id", "annotator"} <= first.keys()):
         return None
-    # An upload loses its name's spaces and punctuation.
-    uploaded = defaultdict(set)
-    for image in folder.images:
-        uploaded[re.sub(r"[^-\w.]", "", folded(image.name).strip().replace(" ", "_"))].add(image.name)
     entries = {}
     with well_formed("The list of tasks"):
         tasks = sorted(enumerate(tasks, 1), key=lambda pair: number(pair[1].get("annotation_id") or 0))
@@ -35,7 +30,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
         if results is None:
             continue
         plain = _UPLOAD_PREFIX.sub("", address)
-        names = sorted(uploaded[folded(plain)]) or [plain]
+        names = sorted(folder.uploaded.get(folded(plain), ())) or [plain]
         for name in names:
             # JSON-MIN has a row for each annotation of a task. The last holds.
             entries[address, name] = entry = ImageLabels(document.path, address, relative=True, alias=name)
@@ -78,7 +73,7 @@ def _fill(entry: ImageLabels, results: list[dict[str, Any]]) -> None:
 
 def _mark(value: dict[str, Any], size: np.ndarray) -> Mark:
     names = [name for key, listed in value.items() if key.endswith("labels") for name in listed]
-    names = names or value.get("choices")
+    names = names or value.get("choices") or []
     name = class_name(names[0]) if names else UNNAMED
     if "points" in value:
         return polygon(name, [marks.vertices(value["points"]) / 100])

@@ -83,13 +83,15 @@ def _flat(batch: list[Path]) -> Iterator[bool]:
 def _named_as_masks(folder: Folder, given: Path | None) -> dict[tuple[Path, bool], list[Path]]:
     """Batch the files whose name or folder has a word for labels, by folder and by whether that word is `mask`."""
     by_name = {image for image in folder.images if says_labels(stem(image))}
-    above = {up for image in folder.images for up in image.parents}
+    parents = {image.parent for image in folder.images}
+    above = {up for parent in parents for up in (parent, *parent.parents)}
     marked = {up for up in above if folder.root in up.parents and says_labels(up.name)}
     # A folder called `Segmentation` that holds one called `masks` is the data set, not its masks.
     marked -= {up for inner in marked | by_name for up in inner.parents}
+    homes = {p: next((up for up in (p, *p.parents) if up in marked or up == given), None) for p in parents}
     batches = defaultdict(list)
     for image in folder.images:
-        if (home := next((up for up in image.parents if up in marked or up == given), None)) or image in by_name:
+        if (home := homes[image.parent]) or image in by_name:
             sure = given in image.parents or not {"mask", "masks"}.isdisjoint(words(folder.name(image)))
             batches[home or image.parent, sure].append(image)
     return batches

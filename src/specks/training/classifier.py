@@ -39,7 +39,7 @@ FOLDER_CROPS = 6000
 SURE = (0.9, 0.97, 0.99, 0.997)
 """The detector's probabilities above which the probe may be skipped. The lowest that keeps `KEPT_GAIN` is taken."""
 KEPT_GAIN = 0.85
-LEAST_GAIN, LEAST_NATS = 0.05, 2
+LEAST_GAIN, LEAST_NATS = 0.1, 2
 """The stage must lower validation's log loss by this share, and by this much in all."""
 LOWEST_SCORE = 0.25
 """No threshold is lower, so the stage never sees fainter detections."""

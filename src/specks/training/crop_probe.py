@@ -23,7 +23,7 @@ JITTER = 0.04
 ZOOM, GAIN, CAST = 0.15, 0.2, 0.06
 """The largest logs of the changes of a crop's size, of its contrast and brightness, and of each colour."""
 BLURRED = 0.25
-PENALTY = 5e-5
+PENALTY = 2e-5
 """For each row, on features that are scaled to a total variance of about 1."""
 
 

@@ -39,6 +39,8 @@ class Sample:
     """Micrometres per pixel."""
     source: str = "data"
     """The name of the DATA that it came from."""
+    rejected: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    """(R, 4) boxes of which a person said that they hold no object. Only learning from examples reads them."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from specks.core.progress import Progress
 
 if TYPE_CHECKING:
     from specks.inference.card import Card
+    from specks.metrics.thresholds import Threshold
 
 
 @command(specks.train)
@@ -25,20 +26,22 @@ def run(**options: Any) -> None:
 
 
 def _show(card: "Card") -> None:
+    if card.errors is None:
+        say("The model is not validated: no image was held out. Label ten images or more, or give a val split.")
+        return
+    rows = [(name, card.thresholds[name], card.errors.of([label])) for label, name in enumerate(card.classes)]
     show_table(
-        ["Class", "Threshold", "Validation objects", "False per field", "False per empty field"],
+        ["Class", "Labelled", "Found", "Recall", "Threshold", "False per field", "False per empty field"],
         [
-            [
-                name,
-                f"{t.score:.2f}{' (pooled)' * t.pooled}",
-                t.validation_objects,
-                t.false_per_field,
-                t.false_per_empty_field,
-            ]
-            for name, t in card.thresholds.items()
+            [name, e.labelled, e.found, e.recall, _threshold(t), t.false_per_field, t.false_per_empty_field]
+            for name, t, e in rows
         ],
     )
-    if card.validation is None or card.validation.ap50 is None:
-        say("Warning: val holds no objects, so the model is unchecked. Label more images.")
-    else:
+    if missed := [name for name, _, errors in rows if not errors.hits]:
+        say(f"Warning: validation found no {', '.join(missed)}, so such counts are unchecked. Label more of them.")
+    if card.validation and card.validation.ap50 is not None:
         show(f"Validation: AP50 {card.validation.ap50:.3f}, AP {card.validation.ap:.3f}, F1 {card.validation.f1:.3f}")
+
+
+def _threshold(threshold: "Threshold") -> str:
+    return f"{threshold.score:.2f} (pooled)" if threshold.pooled else f"{threshold.score:.2f}"

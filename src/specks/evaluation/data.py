@@ -14,6 +14,8 @@ from specks.labels.splits import join_groups, with_splits
 
 FEWEST_FOR_TEST = 50
 """A smaller set with no split of its own needs all its images for training and validation."""
+FEWEST_FOR_VAL, FEWEST_OBJECTS_FOR_VAL = 10, 1000
+"""With fewer images and fewer objects than these, training needs them all."""
 NOTES_OF_A_KIND = 3
 
 
@@ -42,10 +44,12 @@ def prepare_data(
     if mixed:
         parts = [_split_part(name, part, seed) for name, part in dataset.parts().items()]
         return replace(dataset, samples=tuple(sample for part in parts for sample in part.samples))
-    if isinstance(data, Dataset):
-        return with_splits(dataset, seed, test=False)
-    dataset = with_splits(dataset, seed, test=_wants_test(dataset))
-    say_notes(quick_checks(dataset, copies), progress)
+    if _spares_none(dataset):
+        dataset = replace(dataset, samples=tuple(replace(s, split=s.split or "train") for s in dataset.samples))
+    else:
+        dataset = with_splits(dataset, seed, test=_wants_test(dataset) and not isinstance(data, Dataset))
+    if not isinstance(data, Dataset):
+        say_notes(quick_checks(dataset, copies), progress)
     return dataset
 
 
@@ -69,6 +73,16 @@ def say_notes(notes: Iterable[Note], progress: Progress) -> None:
             progress.say(f"{note.level.capitalize()}: {where}{note.message}")
         if len(alike) > NOTES_OF_A_KIND:
             progress.say(f"  and {len(alike) - NOTES_OF_A_KIND} more like it. 'specks inspect' lists them all.")
+
+
+def _spares_none(dataset: Dataset) -> bool:
+    """Tell whether the images are too few to hold any out, or all of one group. A given val split is always kept."""
+    free = [sample for sample in dataset.labelled() if sample.split in (None, "train")]
+    if not free or dataset.labelled("val") or dataset.is_crops:
+        return False
+    objects = sum(len(sample.objects) + len(sample.points) for sample in free)
+    few = len(free) < FEWEST_FOR_VAL and objects < FEWEST_OBJECTS_FOR_VAL
+    return few or len({sample.group or sample.name for sample in free}) == 1
 
 
 def _wants_test(dataset: Dataset) -> bool:

@@ -10,10 +10,10 @@ Content = dict[str, Any]
 
 
 def card(old: Content) -> Content:
-    """Migrate model.json. Version 1 told a sperm model's stages by its `arch` alone."""
+    """Migrate model.json. Version 1 told a sperm model's stages by its `arch` alone, and had no outliner."""
     new = _renamed(old, glass_limit="blank_tile_limit", familiar="ood_check")
     if old["arch"] != SPERM_HEAD:
-        return new | {"detector_classes": old["classes"]}
+        return new | {"detector_classes": old["classes"], "stages": [{"kind": "outliner"}]}
     stages = [{"kind": kind} for kind in ("sperm-pose", "sperm-classifier", "sperm-overlaps")]
     return new | {"detector_classes": list(old["object_sizes"]), "stages": stages}
 

@@ -31,6 +31,8 @@ class PipelineOptions:
     """A further factor on the model's scale."""
     centred: bool = False
     """Skip the detector, and take each image as one object."""
+    outlines: bool = True
+    """Whether the outliner runs."""
 
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
@@ -77,7 +79,7 @@ class Pipeline:
             raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
         threads = threads or core_count()
-        self.stages = open_stages(model, threads)
+        self.stages = open_stages(model, threads, outlines=options.outlines)
         self.network = open_network(model, options.runtime, streams, threads) if model.card.detects else _NoNetwork()
         self.detector = TiledDetector(model.card.without_stages(), self.network)
         self.cutoffs = self.detector.card.cutoffs(options.min_score)

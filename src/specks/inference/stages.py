@@ -30,12 +30,13 @@ Opener = Callable[[Model, dict[str, Any], int], Stage]
 """Builds a stage from the model, the stage's settings and the number of threads that it may use."""
 
 
-def open_stages(model: Model, threads: int) -> list[Stage]:
-    """Load the stages that a model's card lists, in order."""
+def open_stages(model: Model, threads: int, *, outlines: bool = True) -> list[Stage]:
+    """Load the stages that a model's card lists, in order. Without `outlines`, the outliner is left out."""
     stages = []
     for stage in model.card.stages:
         if stage.kind not in STAGES:
             raise SpecksError(f"{model.folder / CARD} has a stage {stage.kind!r}. Upgrade specks to run it.")
-        opener: Opener = resolve_name(STAGES[stage.kind])
-        stages.append(opener(model, stage.settings, threads))
+        if outlines or stage.kind != "outliner":
+            opener: Opener = resolve_name(STAGES[stage.kind])
+            stages.append(opener(model, stage.settings, threads))
     return stages

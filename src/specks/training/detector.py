@@ -19,9 +19,12 @@ from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.card import Card, Framing
 from specks.inference.model import GRAPH, WEIGHTS, Model
 from specks.inference.ood import ImageStatistics, OodCheck
+from specks.inference.outliner import OUTLINER
 from specks.inference.record import Record, perceptual_hashes
 from specks.inference.tiling import pad
+from specks.labels.dot_size import dot_size, with_squares
 from specks.metrics.calibration import ClassCalibration
+from specks.metrics.matching import as_dots
 from specks.metrics.thresholds import Threshold
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
@@ -31,6 +34,7 @@ from specks.training.export import export
 from specks.training.fit import Length
 from specks.training.hardware import Hardware, choose_hardware
 from specks.training.images import TrainingImage, load_images
+from specks.training.outliner import fit_outliner
 from specks.training.plan import PLAIN, Plan
 from specks.training.planner import describe, make_plan, working_objects
 from specks.training.run import Training
@@ -45,6 +49,8 @@ SURVEYED_SIDE = 8192
 """Of a training image, the out-of-distribution check learns from a corner of at most this side."""
 VALIDATION_SHARE = 0.2
 """The most of a time budget that is kept for validation."""
+OUTLINER_SHARE, MOST_OUTLINER_STEPS = 0.15, 2000
+CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS = 0.04, 20
 
 
 class DetectorTask(Task):
@@ -116,12 +122,19 @@ class DetectorTask(Task):
         return network.loss(self._maps(network, batch[0]), batch[1].to(self.hardware.device))
 
 
-def train_detector(training: Training, dataset: Dataset, reader: ImageReader) -> tuple[Card, Record] | None:
-    """Plan, train, export and validate a detector. This is a `run.Preset`."""
+def train_detector(
+    training: Training, dataset: Dataset, reader: ImageReader, *, outliner: bool = True
+) -> tuple[Card, Record] | None:
+    """Plan, train, export and validate a detector and its stages. This is a `run.Preset`.
+
+    A preset that outlines objects in its own way passes `outliner=False`.
+    """
     request, progress = training.request, training.progress
+    if dotted := dataset.is_points:
+        dataset = _with_squares(dataset, reader, progress)
     train, val = dataset.labelled("train"), dataset.labelled("val")
-    if not any(len(sample.objects) for sample in train) or not val:
-        raise SpecksError("Training needs labelled objects in train, and at least one labelled image in val.")
+    if not any(len(sample.objects) for sample in train):
+        raise SpecksError("Training needs labelled objects in train. To label bare images, run 'specks review'.")
     plan = make_plan(
         train,
         len(dataset.classes),
@@ -131,6 +144,7 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
         overrides=request.overrides,
         parent=stored_plan(training.parent) if training.parent else None,
         pretrained=not request.start.no_pretrained,
+        dotted=dotted,
     )
     steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
     if plan.epochs and not (steps or request.minutes):
@@ -145,9 +159,9 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
         raise SpecksError(f"--crop must be a multiple of {network.stride} for this network, not {plan.crop}.")
     usual_size = float(np.median(geometry.sizes(objects.boxes)))
     loaded = load_images([*train, *val], plan, reader, usual_size, training.scratch, progress)
-    _, images = _readable(train, loaded[: len(train)], progress)
     val, held_out = _readable(val, loaded[len(train) :], progress)
-    task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out)
+    train, images = _readable(train, loaded[: len(train)], progress)
+    task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out or images)
     if training.parent:
         inherit(network, dataset.classes, training.parent)
     else:
@@ -156,8 +170,14 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
     hashes = {
         split: perceptual_hashes(one.pixels for one in own) for split, own in (("train", images), ("val", held_out))
     }
-    reserve = _reserve(card, held_out, plan, seconds, hardware)
-    state = training.fit(task, Length(steps, seconds - training.spent(), reserve))
+    if outliner:
+        share = Length(steps and min(steps // 2 + 1, MOST_OUTLINER_STEPS), OUTLINER_SHARE * seconds)
+        if scores := fit_outliner(training, train, val, reader.under(plan.intensity), hardware, share):
+            progress.say(f"Outlines: mask IoU {scores.fitted:.3f} once fitted, and {scores.general:.3f} before.")
+    naming = min(steps / 100 if steps else CLASSIFIER_SHARE * seconds, MOST_CLASSIFIER_SECONDS)
+    reserve = _reserve(card, held_out or images, plan, seconds, hardware)
+    left = seconds - training.spent() - (naming if val and len(dataset.classes) > 1 else 0)
+    state = training.fit(task, Length(steps, left, reserve))
     if not training.distributed.is_main:
         return None
 
@@ -167,7 +187,10 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
     export(network, training.folder / GRAPH, crops[0])
     deadline = math.inf if steps else training.began + 1.04 * seconds
     offsets = task.prior_offsets(objects.counts(len(dataset.classes)))
-    card = Validation(val, reader, deadline, progress).settle(Model(training.folder, card), crops, offsets)
+    validation = Validation(train, list(map(as_dots, val)) if dotted else val, reader, deadline, progress)
+    card = validation.settle(Model(training.folder, card), crops, offsets, naming)
+    if outliner:
+        card = card.model_copy(update={"stages": (*card.stages, OUTLINER)})
     processes = training.distributed.size
     return card, Record(
         plan=plan.model_dump(mode="json"),
@@ -178,6 +201,14 @@ def train_detector(training: Training, dataset: Dataset, reader: ImageReader) ->
         curve=state.curve,
         perceptual_hashes=hashes,
     )
+
+
+def _with_squares(dataset: Dataset, reader: ImageReader, progress: Progress) -> Dataset:
+    train = dataset.labelled("train")
+    marked = {name for sample in train for name in sample.point_classes}
+    sizes = {name: dot_size(train, name, reader) for name in dataset.classes if name in marked}
+    progress.say(f"Labels are dots. Objects look this wide: {', '.join(f'{k} {v:.0f} px' for k, v in sizes.items())}.")
+    return with_squares(dataset, sizes)
 
 
 def _draft_card(
@@ -235,6 +266,6 @@ def _readable(
         if isinstance(image, SpecksError):
             progress.say(f"Left out: {image}")
     kept = [(sample, image) for sample, image in zip(samples, loaded, strict=True) if isinstance(image, TrainingImage)]
-    if not kept:
+    if samples and not kept:
         raise SpecksError(f"No image of {samples[0].split} could be read.")
     return [sample for sample, _ in kept], [image for _, image in kept]

@@ -27,6 +27,19 @@ MOST_ENLARGEMENT = 1.6
 TINY_SIZE = 24
 """Under this median size an object has no top or bottom, and its box is nearly the same at any angle."""
 FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
+FEW_IMAGES = 20
+FOR_FEW: dict[str, Any] = {
+    "zoom": 0.3,
+    "stretch": 0.1,
+    "brightness": 0.3,
+    "contrast": 0.4,
+    "saturation": 0.4,
+    "hue": 0.04,
+}
+FEW_RATE_SHARE = 0.5
+"""Few images show little of how fields vary, so augmentation must, and the start is worth keeping."""
+DOTS_NMS_IOU = 0.35
+"""Equal squares overlap by this much when their centres are half a side apart."""
 SPARSE_OBJECTS = 0.1
 """With fewer objects in a random crop, most of the background would hardly be seen."""
 VAST_CROPS = 32
@@ -54,8 +67,12 @@ def make_plan(
     overrides: Overrides,
     parent: Plan | None,
     pretrained: bool = True,
+    dotted: bool = False,
 ) -> Plan:
-    """Choose every setting. The network and intensity rule of `parent`, the starting model's plan, are kept."""
+    """Choose every setting. The network and intensity rule of `parent`, the starting model's plan, are kept.
+
+    `dotted` says that the boxes are squares round dots.
+    """
     if recipe not in ("planner", "paper"):
         raise SpecksError(f"--recipe is planner or paper, not {recipe!r}.")
     family = architecture(arch)
@@ -66,7 +83,7 @@ def make_plan(
         "scale": choose_scale(working_objects(samples, framing)),
         "pixel_size": framing.pixel_size,
         "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
-        "nms_iou": family.nms_iou,
+        "nms_iou": DOTS_NMS_IOU if dotted else family.nms_iou,
     }
     fields |= paper_recipe(arch) if recipe == "paper" else {}
 
@@ -83,6 +100,7 @@ def make_plan(
     crop = sized.crop
 
     tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
+    few = len(samples) < FEW_IMAGES and pretrained
     upright = not tiny and _is_upright(samples, reader)
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
@@ -93,7 +111,7 @@ def make_plan(
         "crop": crop,
         "batch": int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
         "optimiser": Optimiser(
-            rate=family.rate,
+            rate=family.rate * (FEW_RATE_SHARE if few else 1),
             trunk_share=OTHER_TRUNK_SHARE if other_trunk else 1,
             frozen_stride=frozen,
             settled=SETTLED_SHARE * bool(background),
@@ -103,7 +121,7 @@ def make_plan(
             transpose=not upright,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),
-            **(FOR_TINY if tiny else {}),
+            **(FOR_FEW if few else {}) | (FOR_TINY if tiny else {}),
         ),
     }
     plan = complete(choices | background)

@@ -1,9 +1,8 @@
-"""Calibrate an exported detector, choose its thresholds and try an 8-bit copy, on the validation images."""
+"""On the validation images: calibrate a detector, try a classifier and an 8-bit copy, and measure the errors."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,12 @@ from specks.inference.detection import calibrated
 from specks.inference.model import GRAPH, INT8_GRAPH, Model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.calibration import fit_calibration, fit_class_calibration
-from specks.metrics.matching import Matches, match, match_image
+from specks.metrics.errors import measure_errors
+from specks.metrics.matching import Matches, match, match_image, under_every_class
 from specks.metrics.scores import Scores, score
 from specks.metrics.thresholds import choose_thresholds
 from specks.training import quantise
+from specks.training.classifier import add_classifier
 
 VALIDATION_FLOOR = 0.04
 """The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
@@ -31,39 +32,51 @@ FEWEST_IMAGES = 10
 
 @dataclass(frozen=True)
 class Validation:
-    """Runs exported graphs on whole validation images, as `predict` will, for as long as `deadline` allows."""
+    """Runs exported graphs on whole images, as `predict` will, for as long as `deadline` allows."""
 
-    samples: Sequence[Sample]
+    train: Sequence[Sample]
+    val: Sequence[Sample]
+    """Without any, the training images set the calibration and thresholds, and the model stays unvalidated."""
     reader: ImageReader
     deadline: float
     progress: Progress
 
-    def settle(self, model: Model, crops: Sequence[np.ndarray], prior_offsets: np.ndarray) -> Card:
-        """Return the card with its calibration, thresholds and scores.
+    def settle(self, model: Model, crops: Sequence[np.ndarray], prior_offsets: np.ndarray, seconds: float) -> Card:
+        """Return the card with its calibration, thresholds, scores and errors, and a classifier if one helps.
 
         `crops` are training crops, and `prior_offsets` the log of each class's true share over its share in training.
+        The classifier may take `seconds`.
         """
-        draft, folder = model.card, model.folder
-        pipeline = Pipeline(model, _options("onnx"), *share_cores(len(self.samples)))
-        samples, raw = self._predict(pipeline, len(self.samples), "Choosing thresholds")
-        if len(samples) < len(self.samples):
-            self.progress.say(f"Time allowed {len(samples)} of the {len(self.samples)} validation images.")
-        card = _with_calibration(draft, samples, raw, prior_offsets)
+        wanted, class_count = len(self.val or self.train), len(model.card.classes)
+        pipeline = Pipeline(model, _options("onnx"), *share_cores(wanted))
+        samples, raw = self._predict(pipeline, wanted, "Choosing thresholds")
+        if len(samples) < wanted:
+            self.progress.say(f"Time allowed {len(samples)} of the {wanted} validation images.")
+        card = _with_calibration(model.card, samples, raw, prior_offsets)
         found = [calibrated(objects, card) for objects in raw]
-        thresholds = choose_thresholds(match(samples, found, len(card.classes)), _match_any_class(samples, found))
+        if self.val:
+            detector = Model(model.folder, card)
+            added = add_classifier(detector, self.train, samples, found, self.reader, seconds, self.progress)
+            card, found = added or (card, found)
+        thresholds = choose_thresholds(match(samples, found, class_count), _match_any_class(samples, found))
         card = card.model_copy(update={"thresholds": dict(zip(card.classes, thresholds, strict=True))})
+        if not self.val:
+            return card
 
-        def scored(raw: Sequence[Objects]) -> Scores:
-            found = [calibrated(objects, card) for objects in raw]
-            return score(match(samples, found, len(card.classes)), card.cutoffs())[0]
+        def scored(found: Iterable[Objects]) -> Scores:
+            found = list(found)
+            ranking = match(samples, list(map(under_every_class, found)), class_count)
+            return score(match(samples, found, class_count), card.cutoffs(), ranking)[0]
 
-        exact = scored(raw)
-        if card.arch == "lite" and exact.objects >= quantise.FEWEST_OBJECTS and find_spec("openvino"):
-            tries = self._int8_copies(draft, folder, crops, len(samples))
-            if not any(quantise.holds(exact, scored(rounded)) for rounded in tries):
-                (folder / INT8_GRAPH).unlink(missing_ok=True)
+        scores = scored(found)
+        if card.arch == "lite" and scores.objects >= quantise.FEWEST_OBJECTS:
+            exact = scored(calibrated(objects, card) for objects in raw) if card.stages else scores
+            tries = self._int8_copies(model.card, model.folder, crops, len(samples))
+            if not any(quantise.holds(exact, scored(calibrated(one, card) for one in rounded)) for rounded in tries):
+                (model.folder / INT8_GRAPH).unlink(missing_ok=True)
                 self.progress.say("Validation could not vouch for an 8-bit copy, so prediction will use float32.")
-        return card.model_copy(update={"validation": exact})
+        errors = measure_errors(samples, found, card.classes, card.cutoffs())
+        return card.model_copy(update={"validation": scores, "errors": errors})
 
     def _int8_copies(
         self, card: Card, folder: Path, crops: Sequence[np.ndarray], count: int
@@ -80,7 +93,8 @@ class Validation:
 
     def _predict(self, pipeline: Pipeline, count: int, task: str) -> tuple[list[Sample], list[Objects]]:
         """Run on the first `count` images of a fixed shuffle, or on as many as time allows."""
-        samples = [self.samples[index] for index in np.random.default_rng(0).permutation(len(self.samples))[:count]]
+        every = self.val or self.train
+        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:count]]
         found = []
         for prediction in pipeline.run_samples(samples, self.reader):
             if isinstance(prediction, SpecksError):

@@ -1,0 +1,17 @@
+import math
+
+import pytest
+
+import specks
+from specks.training.recipes import paper_recipe
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["yolov5s", "yolo-ga", "dp-yolo", "ecnn"])
+def test_a_papers_recipe_trains_to_the_end_of_its_epochs(arch, fields, tmp_path):
+    small = specks.Overrides(crop=64, batch=5, set=("long_side=64", "epochs=1"))
+    options = {"overrides": small, "start": specks.Start(no_pretrained=True), "device": "cpu"}
+    record = specks.train(fields, tmp_path / "model", arch=arch, recipe="paper", **options).read_record()
+    assert record.steps == math.ceil(len(record.images["train"]) / 5)
+    assert record.plan["optimiser"] == paper_recipe(arch)["optimiser"].model_dump()
+    assert all(0 < point.loss < math.inf for point in record.curve)

@@ -30,11 +30,12 @@ def model(fields, tmp_path_factory):
 def test_every_runtime_gives_the_same_counts_and_is_recorded(model, fields, tmp_path):
     runs = {
         name: specks.predict(model, fields, tmp_path / name, runtime=name)
-        for name in ("onnx", "openvino", "openvino-int8")
+        for name in ("onnx", "openvino", "openvino-int8", "onnx-int8")
     }
     assert runs["onnx"].counts == runs["openvino"].counts and runs["onnx"].counts["oocyst"] > 20
-    assert runs["openvino-int8"].counts["oocyst"] == pytest.approx(runs["onnx"].counts["oocyst"], abs=1)
-    assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "float32", "int8"]
+    for name in ("openvino-int8", "onnx-int8"):
+        assert runs[name].counts["oocyst"] == pytest.approx(runs["onnx"].counts["oocyst"], abs=1)
+    assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "float32", "int8", "int8"]
 
 
 def test_a_copy_that_validation_cannot_vouch_for_is_not_kept(fields, tmp_path, monkeypatch):
@@ -49,7 +50,8 @@ def test_a_copy_that_validation_cannot_vouch_for_is_not_kept(fields, tmp_path, m
 
 def test_without_openvino_the_same_model_runs_on_onnx_runtime(model, fields, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    assert specks.predict(model, fields, tmp_path / "out").run.runtime.startswith("ONNX Runtime")
+    runtime = specks.predict(model, fields, tmp_path / "out").run.runtime
+    assert runtime.startswith("ONNX Runtime") and runtime.endswith("int8")
     with pytest.raises(SpecksError, match=r"\[fast\]"):
         specks.predict(model, fields, tmp_path / "asked", runtime="openvino")
 

@@ -7,18 +7,20 @@ from specks.core.errors import SpecksError, require_extra
 from specks.inference.model import GRAPH, INT8_GRAPH, Model
 from specks.inference.runtime import OnnxNetwork, OpenVinoNetwork, offers_cuda
 
-ENGINES = ("onnx", "openvino", "openvino-int8")
+ENGINES = ("onnx", "onnx-int8", "openvino", "openvino-int8")
 
 
 def offered_engines(model: Model) -> list[str]:
     """Return those that are installed and that the model has a graph for, the fastest first."""
-    if not find_spec("openvino"):
-        return ["onnx"]
+    # In float32 the two are level, and ONNX Runtime starts sooner.
+    ranked = ["openvino-int8", "onnx-int8", "onnx", "openvino"]
+    if offers_cuda():
+        ranked = ["onnx", "openvino-int8", "onnx-int8", "openvino"]
+    elif platform.machine().lower() not in ("x86_64", "amd64"):
+        ranked = ["onnx-int8", "onnx", "openvino-int8", "openvino"]
     if not (model.folder / INT8_GRAPH).is_file():
-        return ["onnx", "openvino"]  # in float32 they are level, and ONNX Runtime starts sooner
-    if offers_cuda() or platform.machine().lower() not in ("x86_64", "amd64"):
-        return ["onnx", "openvino-int8", "openvino"]
-    return ["openvino-int8", "onnx", "openvino"]
+        ranked = [name for name in ranked if not name.endswith("int8")]
+    return [name for name in ranked if name.startswith("onnx") or find_spec("openvino")]
 
 
 def choose_engine(model: Model, asked: str | None = None) -> str:
@@ -27,7 +29,7 @@ def choose_engine(model: Model, asked: str | None = None) -> str:
         return offered_engines(model)[0]
     if asked not in ENGINES:
         raise SpecksError(f"--runtime is one of {', '.join(ENGINES)}, not {asked!r}.")
-    if asked != "onnx":
+    if asked.startswith("openvino"):
         require_extra("fast", f"--runtime {asked}", "openvino")
     if asked not in offered_engines(model):
         raise SpecksError(f"{model.name} has no 8-bit graph, as its validation could not vouch for one.")
@@ -36,7 +38,7 @@ def choose_engine(model: Model, asked: str | None = None) -> str:
 
 def open_network(model: Model, engine: str | None, streams: int, threads: int) -> OnnxNetwork | OpenVinoNetwork:
     classes, engine = len(model.card.detector_classes), choose_engine(model, engine)
-    if engine == "onnx":
-        return OnnxNetwork(model.file(GRAPH), classes, threads)
-    graph, precision = (INT8_GRAPH, "int8") if engine == "openvino-int8" else (GRAPH, "float32")
+    graph, precision = (INT8_GRAPH, "int8") if engine.endswith("int8") else (GRAPH, "float32")
+    if engine.startswith("onnx"):
+        return OnnxNetwork(model.file(graph), classes, threads, precision)
     return OpenVinoNetwork(model.file(graph), classes, streams, threads, precision)

@@ -47,14 +47,14 @@ def open_session(graph: Path, threads: int) -> Any:
 class OnnxNetwork:
     """A `Network` on ONNX Runtime. Several threads may call it at once."""
 
-    def __init__(self, graph: Path, class_count: int, threads: int) -> None:
+    def __init__(self, graph: Path, class_count: int, threads: int, precision: str = "float32") -> None:
         self._session = open_session(graph, threads)
         inputs = [node.name for node in self._session.get_inputs()]
         outputs = {node.name: node.shape[-1:] for node in self._session.get_outputs()}
         if inputs != ["images"] or "boxes" not in outputs or outputs.get("scores") != [class_count]:
             raise SpecksError(f"{graph} is not the detector of {class_count} classes that its model.json describes.")
         device = self._session.get_providers()[0].removesuffix("ExecutionProvider")
-        self.name = f"ONNX Runtime {import_onnxruntime().__version__}, {device}, float32"
+        self.name = f"ONNX Runtime {import_onnxruntime().__version__}, {device}, {precision}"
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, scores = self._session.run(["boxes", "scores"], {"images": pixels[None]})

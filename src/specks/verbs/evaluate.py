@@ -39,7 +39,7 @@ def evaluate(
         out: A folder for report.html and evaluation.json.
         min_score: Use this in place of every stored threshold.
         scale: Resize the images by this as well.
-        runtime: What runs the detector: onnx, openvino or openvino-int8. The default is that of 'specks predict'.
+        runtime: What runs the detector: one of those of 'specks predict', with the same default.
         overwrite: Replace an earlier evaluation in that folder.
         labels: How to read the labels.
         progress: Receives messages and progress.
@@ -81,7 +81,7 @@ def compare(
         out: A folder for report.html, evaluation.json and each one's own page.
         min_score: Use this in place of every stored threshold.
         scale: Resize the images by this as well.
-        runtime: What runs the detectors: onnx, openvino or openvino-int8. The default is that of 'specks predict'.
+        runtime: What runs the detectors: one of those of 'specks predict', with the same default.
         overwrite: Replace an earlier evaluation in that folder.
         labels: How to read the labels.
         progress: Receives messages and progress.

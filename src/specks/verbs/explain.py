@@ -41,7 +41,7 @@ def explain(
         min_score: Use this in place of every stored threshold.
         limit: Explain at most this many detections, at even steps from the highest score to the lowest.
         scale: Resize the image by this as well.
-        runtime: onnx, openvino or openvino-int8. The default is that of 'specks predict'.
+        runtime: One of those of 'specks predict', with the same default.
         overwrite: Replace an earlier explanation in that folder.
         labels: How to read the labels. Their pixel size, channel and plane apply to the image in any case.
         progress: Receives messages and progress.

@@ -53,7 +53,7 @@ def predict(
         plane: The plane of image stacks to use, from 0. The default is all.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
         export: Also write any of coco, yolo, geojson (for QuPath) and dicom-sr.
-        runtime: onnx, openvino or openvino-int8. The default is the fastest that is installed.
+        runtime: onnx, onnx-int8, openvino or openvino-int8. The default is the fastest that is installed.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
         resume: Go on with a run that was killed, or that could not reach some of its images.

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 import tifffile
-from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi, roiread, roiwrite
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi, roiread, roiwrite
 
 import specks
 
@@ -51,6 +51,14 @@ def test_a_roi_set_under_its_usual_names(lab, name):
     roiwrite(lab.root / name, rois)
     assert lab.found() == {"a.jpg": [("Group 3", 50, 20, 70, 30), ("egg", 50, 20, 70, 30), ("object", 10, 10, 30, 40)]}
     assert [len(outline) for outline in lab.samples["a.jpg"].objects.outlines] == [1, 0, 1]
+
+
+def test_a_fitted_spline_bulges_beyond_its_points(lab):
+    lab.images("a.jpg")
+    roi = drawn([(20, 20), (50, 20), (50, 50), (20, 50)])
+    roi.options |= ROI_OPTIONS.SPLINE_FIT
+    roi.tofile(lab.root / "a.roi")
+    assert lab.load().samples[0].objects.boxes.round().tolist() == [[14, 14, 56, 56]]  # As ImageJ measures it.
 
 
 def test_a_point_roi_is_at_the_centres_of_its_pixels(lab):

@@ -144,3 +144,21 @@ def test_yolo_gets_one_kind_of_row(lab, tmp_path):
     )
     specks.convert(lab.root, "yolo", tmp_path / "out")
     assert [len(line.split()) for line in (tmp_path / "out/labels/a.txt").read_text().splitlines()] == [7, 9]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{"shapes": [], "flags": {"positive": true}}'),
+        ("cvat.xml", '<annotations><image name="a.jpg"><tag label="positive"/></image></annotations>'),
+        ("min.json", '[{"image": "a.jpg", "annotator": 1, "annotation_id": 1, "choice": "positive"}]'),
+        ("all.json", '[{"data": {"image": "a.jpg"}, "annotations": [{"result": [{"value": {"choices": ["yes"]}}]}]}]'),
+        ("classes.csv", "image,label\na.jpg,positive"),
+        ("counts.csv", "image,count\na.jpg,12"),
+    ],
+)
+def test_labels_of_whole_images_make_no_negatives_and_name_the_way_on(lab, name, text):
+    lab.images("a.jpg")
+    lab.text(name, text)
+    assert lab.found() == {"a.jpg": None}
+    assert any("whole images" in note.message and "specks review" in note.message for note in lab.dataset.notes)

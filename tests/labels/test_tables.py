@@ -141,6 +141,13 @@ def test_a_class_typed_in_another_case_is_the_same_class(lab):
     assert lab.load().classes == ("egg", "Egg")
 
 
+def test_a_full_stop_or_full_width_letters_make_no_new_class(lab):
+    lab.images("a.jpg")
+    names = ["egg", "egg", "egg.", "\uff45\uff47\uff47"]
+    lab.text("boxes.csv", "\n".join(["image,class,x,y,w,h", *(f"a.jpg,{name},0,0,9,9" for name in names)]))
+    assert (lab.load().classes, len(lab.notes("class-spelling"))) == (("egg",), 2)
+
+
 def test_unseen_characters_make_no_new_class(lab):
     lab.images("a.jpg", "b.jpg")
     lab.text("boxes.csv", 'image,class,x,y,w,h\na.jpg,red\xa0cell,0,0,9,9\na.jpg,"red\ncell\u200b",9,9,9,9')

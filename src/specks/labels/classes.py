@@ -1,26 +1,30 @@
 """Rename, merge, drop and ignore classes."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from specks.core.errors import SpecksError
-from specks.labels.names import folded
 from specks.labels.options import LabelOptions
 
 
 def spellings(named: Sequence[str], marked: Sequence[str], lists: Iterable[Collection[str]]) -> dict[str, str]:
-    """Map each rarer spelling of a class to its commonest, such as `Egg` to `egg`.
+    """Map each rarer spelling of a class to its commonest, such as `Egg` or `egg.` to `egg`.
 
     Names that one of `lists` holds side by side, such as `AA` and `Aa`, are meant to differ.
     """
     alike = defaultdict(list)
     for name in dict.fromkeys([*named, *marked]):
-        alike[folded(name)].append(name)
-    apart = {key for names in lists for key, count in Counter(map(folded, set(names))).items() if count > 1}
+        alike[_plain(name)].append(name)
+    apart = {key for names in lists for key, count in Counter(map(_plain, set(names))).items() if count > 1}
     uses = Counter(marked)
     usual = {key: max(names, key=uses.__getitem__) for key, names in alike.items() if key not in apart}
     return {name: usual[key] for key in usual for name in alike[key] if name != usual[key]}
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 class ClassMap:

@@ -56,6 +56,8 @@ class ImageLabels:
     """Another name to try when no image is called `image`."""
     extra: bool = False
     """Adds to the image's labels, and does not make it a labelled image."""
+    tagged: bool = False
+    """The file gives the whole image a class, which says nothing of where objects are."""
     classes: tuple[str, ...] = ()
     """The file's list of classes, in its order."""
     error: str | None = None
@@ -182,3 +184,13 @@ def oval(name: str, x_min: float, y_min: float, x_max: float, y_max: float) -> M
 def ellipse(x: float, y: float, x_radius: float, y_radius: float) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
     return np.stack([x + x_radius * np.cos(angles), y + y_radius * np.sin(angles)], 1)
+
+
+def spline(knots: np.ndarray) -> np.ndarray:
+    """Return the smooth closed curve through (K, 2) points, for tools that save only those."""
+    from scipy.interpolate import CubicSpline  # Slow to import.
+
+    knots = knots[(knots != np.roll(knots, 1, 0)).any(1)]
+    closed = np.vstack([knots, knots[:1]])
+    along = np.append(0, np.sqrt(np.hypot(*np.diff(closed, axis=0).T)).cumsum())
+    return CubicSpline(along, closed, bc_type="periodic")(np.linspace(0, along[-1], 8 * len(knots), endpoint=False))

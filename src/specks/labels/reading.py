@@ -7,6 +7,7 @@ from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.labels.class_lists import is_class_list
+from specks.labels.columns import ROLES, roles_in
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats import READERS, label_images, masks
@@ -14,6 +15,12 @@ from specks.labels.formats.mask_files import CELLPOSE_PICKLE, MaskFile, is_cellp
 from specks.labels.formats.tables import is_extra
 from specks.labels.marks import ImageLabels
 from specks.labels.names import shared_start, split_in, split_named
+
+WHOLE_IMAGES = (
+    "It labels whole images, and does not say where their objects are. To count objects, mark a few with 'specks "
+    "review'. If each image is one object, put the images in a folder for each class."
+)
+_WHOLE = (*ROLES["class"], "count", "cells", "diagnosis")
 
 
 @dataclass
@@ -35,7 +42,11 @@ class ParsedLabels:
 def read_labels(folder: Folder, mask_files: list[MaskFile]) -> ParsedLabels:
     """Read the folder's label files, and the masks of the images that those leave unlabelled."""
     parsed = ParsedLabels()
-    _match(folder, list(_read_files(folder, parsed)), parsed)
+    entries = list(_read_files(folder, parsed))
+    if any(entry.tagged for entry in entries) and not any(entry.marks for entry in entries):
+        folder.note("error", "no-position", entries[0].origin, WHOLE_IMAGES)
+        entries, parsed.complete = [], False
+    _match(folder, entries, parsed)
     unused: dict[Path, set[Path]] = defaultdict(set)
     only_points = not mask_files and all(entry.extra for own in parsed.entries.values() for entry in own)
     for image, own in parsed.entries.items():
@@ -112,6 +123,10 @@ def _may_be_labels(folder: Folder, path: Path) -> bool:
 
 def _unrecognised(folder: Folder, path: Path) -> str:
     if path.suffix.lower() in READERS["csv"]:
+        sheet = folder.sheet(path)
+        roles = roles_in(sheet, folder.options).keys()
+        if roles <= {"image", "class", "width", "height"} and "image" in roles and sheet.column(_WHOLE) is not None:
+            return f"No labels were read from it. {WHOLE_IMAGES}"
         return (
             "No labels were read from it, as it has no known headings for an image and a position in pixels. If it "
             "holds labels, name its columns, as in --columns image=1,class=2,x_min=3,y_min=4,x_max=5,y_max=6."

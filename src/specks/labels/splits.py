@@ -33,7 +33,9 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
     splits = [sample.split for sample in samples]
     given = {sample.split for sample in dataset.labelled()}
     if not given:
-        raise SpecksError("No image has labels, so there is nothing to split. 'specks inspect' shows what was read.")
+        raise SpecksError(
+            "No image has labels. Mark a few objects with 'specks review', or see why with 'specks inspect'."
+        )
     units = _units(samples, seed)
     free = [unit for unit in units if all(splits[index] is None for index in unit.members)]
     for unit in units:

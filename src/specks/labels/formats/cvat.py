@@ -26,6 +26,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     for image in root.iterfind("image"):
         size = marks.recorded_size(image.get("width"), image.get("height"))
         entry = ImageLabels(document.path, image.get("name", ""), size=size, classes=classes)
+        entry.tagged = image.find("tag") is not None
         for count, shape in enumerate(image, 1):
             with entry.reading(f"Shape {count}"):
                 group = int(shape.get("group_id") or -1)

@@ -104,6 +104,8 @@ def _marks(roi: ImagejRoi, member: str) -> list[Mark]:
         mark = marks.oval(name, *corners) if roi.roitype == ROI_TYPE.OVAL else marks.box(name, corners)
     elif roi.roitype in (ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE):
         mark = marks.polygon(name, rings)._replace(outline=())
+    elif roi.options & ROI_OPTIONS.SPLINE_FIT and not roi.composite:
+        mark = marks.polygon(name, [marks.spline(rings[0])])
     else:
         mark = marks.polygon(name, _without_holes(rings) if roi.composite else rings)
     return [mark._replace(score=number(properties.get("score", 1)))]

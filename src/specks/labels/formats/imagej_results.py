@@ -13,7 +13,9 @@ _BOX = ("BX", "BY", "Width", "Height")
 def is_results(sheet: Sheet) -> bool:
     """Return whether a table has ImageJ's headings for a bounding box, or a centroid after unheaded row numbers."""
     headings = set(sheet.headings)
-    return headings >= set(_BOX) or (headings >= {"X", "Y"} and not sheet.headings[0])
+    # pandas leaves its row numbers unheaded too, but counts from 0.
+    numbered = bool(sheet.rows) and sheet.rows[0].cells[0] == "1"
+    return headings >= set(_BOX) or (headings >= {"X", "Y"} and not sheet.headings[0] and numbered)
 
 
 def read(sheet: Sheet, folder: Folder) -> list[ImageLabels]:

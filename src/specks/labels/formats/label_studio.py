@@ -37,6 +37,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
             with entry.reading(f"Task {count}"):
                 if len(names) > 1:
                     raise ValueError(f"its image may be {' or '.join(names)}, which upload under one name")
+                entry.tagged = "choice" in task
                 _fill(entry, results)
     return list(entries.values())
 
@@ -69,6 +70,7 @@ def _fill(entry: ImageLabels, results: list[dict[str, Any]]) -> None:
             raise ValueError("specks does not read brush labels here; export them as PNG masks")
         if "x" in value or "points" in value:
             entry.marks.append(_mark(value, np.array(entry.size or (1, 1))))
+        entry.tagged |= "choices" in value
 
 
 def _mark(value: dict[str, Any], size: np.ndarray) -> Mark:

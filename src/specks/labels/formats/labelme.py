@@ -21,6 +21,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     entry = ImageLabels(
         document.path, document.path.stem, size=size, sidecar=True, alias=str(content.get("imagePath", ""))
     )
+    entry.tagged = isinstance(flags := content.get("flags"), dict) and any(flags.values())
     for count, shape in enumerate(content["shapes"], 1):
         with entry.reading(f"Shape {count}"):
             group = -1 if shape.get("group_id") is None else int(shape["group_id"])

@@ -26,6 +26,7 @@ def read_asap(document: Document, folder: Folder) -> list[ImageLabels] | None:
             if kind not in ("dot", "pointset", "polygon", "spline", "rectangle"):
                 skipped += 1
             else:
+                points = marks.spline(points) if kind == "spline" and len(points) > 2 else points
                 entry.marks += _marks(name, points, kind in ("dot", "pointset"))
     return note_rulers(folder, [entry], skipped)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from specks.core.dataset import Dataset, Sample
-from specks.core.output import path_cell, text_cell
+from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.labels.class_lists import is_class_list
 from specks.labels.columns import roles_in
 from specks.labels.documents import Document
@@ -130,3 +130,4 @@ def place_cells(sample: Sample, framed: set[str]) -> list[object]:
 def write_table(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([headings, *rows])
+    mark_as_utf8(path)

@@ -73,6 +73,8 @@ class Card(Framing):
     """The sides of the network's input are multiples of this."""
     object_sizes: dict[str, PositiveFloat]
     """The median size of each of the detector's classes that had labels, in working pixels."""
+    any_size: bool = False
+    """Whether the objects have no known size in an image, which is then given or estimated for each run."""
     longest_object: Annotated[float, Field(gt=0, le=1024)]
     """In working pixels. Tiles overlap by more than this."""
     nms_iou: Annotated[float, Field(gt=0, lt=1)]

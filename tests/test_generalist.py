@@ -1,0 +1,62 @@
+import cv2
+import numpy as np
+import pytest
+from fakes import save
+
+from specks.core import geometry
+from specks.core.dataset import Sample
+from specks.images import ImageReader
+from specks.inference.model import open_model
+from specks.inference.object_size import estimate_size, size_in
+from specks.inference.pipeline import Pipeline
+from specks.metrics.matching import match
+from specks.metrics.scores import score
+from specks.simulate import field
+from specks.simulate.scenes import scene
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return Pipeline(open_model("generalist"), threads=1)
+
+
+def test_it_finds_and_outlines_objects_of_kinds_that_it_never_saw(pipeline, tmp_path):
+    samples = []
+    for number in range(12):
+        pixels, objects = scene([9, number], (160, 160), object_size=28)
+        path = save(tmp_path / f"{number}.png", pixels)
+        samples.append(Sample(path.name, path, 160, 160, objects.with_columns(classes=None)))
+    found = list(pipeline.run_samples(samples, ImageReader(), floor=0.1))
+    assert score(match(samples, [one.ranked for one in found], 1), pipeline.cutoffs)[0].ap50 > 0.7
+    assert all(outline for one in found for outline in one.objects.outlines)
+    assert sum(file.stat().st_size for file in pipeline.model.folder.iterdir()) < 15e6
+
+
+@pytest.mark.parametrize("zoom", [0.35, 1, 3])
+def test_the_objects_size_is_estimated_at_any_magnification(pipeline, tmp_path, zoom):
+    pixels, objects = field(5, (320, 256), 8)
+    with ImageReader().view(save(tmp_path / "a.png", cv2.resize(pixels, None, fx=zoom, fy=zoom))) as view:
+        size = size_in(pipeline.detector, [view])
+    assert size == pytest.approx(zoom * np.median(geometry.sizes(objects.boxes)), rel=0.25)
+
+
+def test_blank_tiny_and_damaged_images_give_no_size(pipeline, tmp_path):
+    (tmp_path / "damaged.png").write_bytes(b"not an image")
+    for side in (3, 64):
+        save(tmp_path / f"{side}.png", np.full((side, side, 3), 200, np.uint8))
+    samples = [Sample(path.name, path, 64, 64) for path in tmp_path.iterdir()]
+    assert estimate_size(pipeline, samples, ImageReader()) is None
+
+
+def test_a_training_batch_mixes_its_sources_by_their_shares():
+    from specks.training.generalist import GeneralistTask, ImageSource
+    from specks.training.hardware import choose_hardware
+    from specks.training.images import TrainingImage
+
+    pixels, objects = scene(1, (160, 160))
+    full = TrainingImage(pixels, objects.boxes, 0 * objects.classes, np.zeros((0, 4)))
+    empty = TrainingImage(pixels, np.zeros((0, 4)), np.zeros(0, int), np.zeros((0, 4)))
+    task = GeneralistTask([ImageSource([full], 3, 1), ImageSource([empty], 1)], choose_hardware("cpu", "float32"))
+    batches = [task.batch(number) for number in range(6)]
+    assert np.mean([(targets.classes >= 0).any(1).numpy() for _, targets in batches]) == pytest.approx(0.75, abs=0.15)
+    assert task.batch(0)[0].equal(batches[0][0]) and task.loss(batches[0]).isfinite()

@@ -119,6 +119,19 @@ def test_lossless_jpeg_is_exact_and_fails_cleanly(write_dicom, field, grey, pict
         source.read()
 
 
+@pytest.mark.parametrize("picture", ["signed", "interleaved", "planar"])
+def test_jpeg_ls_is_read_as_pydicom_writes_it(write_dicom, field, grey, picture):
+    pytest.importorskip("jpeg_ls")
+    pixels = grey.astype(np.int16) * 8 - 1000 if picture == "signed" else field
+    dataset = pydicom.dcmread(path := write_dicom("x.dcm", pixels, "MONOCHROME2" if picture == "signed" else "RGB"))
+    if picture == "planar":
+        dataset.PlanarConfiguration, dataset.PixelData = 1, np.moveaxis(pixels, 2, 0).tobytes()
+    dataset.compress(pydicom.uid.JPEGLSLossless, generate_instance_uid=False)
+    dataset.save_as(path)
+    with open_image(path) as source:
+        assert np.array_equal(source.read(), pixels)
+
+
 def test_a_dynamic_series_gives_each_file_its_depth_and_time(tmp_path, write_dicom, grey):
     for index, (z, time) in enumerate([(4, 2), (0, 2), (4, 1), (0, 1)]):
         write_dicom(f"{index}.dcm", grey, ImagePositionPatient=[0, 0, z], TemporalPositionIdentifier=time, **AXIAL)

@@ -10,20 +10,16 @@ from pydicom.pixels import convert_color_space, get_decoder, pixel_array
 
 from specks.images.limits import Unreadable
 
-_DEEP_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
-"""pydicom's decoders for these are GPL, or are GDCM, which aborts the process on a damaged file."""
-_PLUGINS = {
-    uid.JPEGBaseline8Bit: "pillow",
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
-}
+_OTHER_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+"""pydicom's decoders for these are GPL, lack wheels, or are GDCM, which aborts the process on a damaged file."""
+_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg")}
 
 
 def stored_frame(dataset: Any, frame: int) -> np.ndarray:
     """Return a frame's grey values, palette indices or RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax in _DEEP_JPEG:
-        return _deep_jpeg(dataset, _encoded(dataset, frame))
+    if syntax in _OTHER_JPEG:
+        return _other_jpeg(dataset, _encoded(dataset, frame))
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
@@ -51,8 +47,8 @@ def _check_jpeg2000_size(dataset: Any, data: bytes) -> None:
         raise ValueError("its pixels are not of the size that its header gives")
 
 
-def _deep_jpeg(dataset: Any, data: bytes) -> np.ndarray:
-    from imagecodecs import jpeg8_decode
+def _other_jpeg(dataset: Any, data: bytes) -> np.ndarray:
+    from imagecodecs import jpeg8_decode, jpegls_decode
 
     if b"\xff\xd9" not in data:
         raise ValueError("its JPEG stream has no end")
@@ -60,7 +56,10 @@ def _deep_jpeg(dataset: Any, data: bytes) -> np.ndarray:
     room: Any = bytearray(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2)
     # Equal spaces mean no conversion: the DICOM header, not the stream, says what the samples are.
     space = "RGB" if dataset.SamplesPerPixel == 3 else None
-    pixels = jpeg8_decode(data, colorspace=space, outcolorspace=space, out=room)
+    if dataset.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes:
+        pixels = jpegls_decode(data, out=room)
+    else:
+        pixels = jpeg8_decode(data, colorspace=space, outcolorspace=space, out=room)
     if dataset.PhotometricInterpretation.startswith("YBR"):
         return convert_color_space(pixels, "YBR_FULL", "RGB")
     spare = dataset.BitsAllocated - dataset.BitsStored

@@ -84,7 +84,7 @@ class Tiff(StackedSource):
             return False
         if stack.kind in ("lsm", "qpi"):
             return True
-        is_slide = self._tiff.is_svs or self._tiff.is_ndpi or first.is_pyramidal
+        is_slide = first.keyframe.is_svs or self._tiff.is_ndpi or first.is_pyramidal
         is_tiny = math.prod(stack.keyframe.shaped[2:4]) * 16 <= math.prod(first.keyframe.shaped[2:4])
         return (
             stack.keyframe.is_reduced

@@ -36,7 +36,7 @@ def describe(tiff: Any, stack: Any) -> tuple[Spacing, int | None]:
         # ImageJ turns a scan's dpi into inches, and at times centimetres, that nobody measured.
         unit = str(tiff.imagej_metadata.get("unit", "")).lower()
         return (_from_resolution(page, _MICROMETRES.get(unit)) if unit != "cm" else None), bits
-    if tiff.is_svs and (found := re.search(r"\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description)):
+    if found := re.match(r"(?s)Aperio .*?\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description):
         size = float(found[1].replace(",", "."))
         return (size, size), bits
     is_slide = stack.kind in ("ndpi", "qpi") or (page.is_tiled and stack.is_pyramidal)

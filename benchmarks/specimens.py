@@ -18,15 +18,12 @@ from PIL import Image
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
-from specks.assays.sizes import with_sizes
 from specks.assays.specimens import Specimen
 from specks.core import geometry
 from specks.core.dataset import Sample
-from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.fields import Field
-from specks.labels import load
 
 TRIALS = 4000
 SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.7)
@@ -56,28 +53,6 @@ def coverage(_: Path) -> None:
         smears = (Specimen("", (field(boxes, random.random(200) > percent / 100),)) for _ in range(TRIALS))
         rows = (assess("semen", smear, ["normal", "other"]).rows[0] for smear in smears)
         print(f"semen, {percent}% of 200: {np.mean([row.low <= percent <= row.high for row in rows]):.1%}")
-
-
-def ellipses(root: Path) -> None:
-    """Each side of a box is moved by a detector's kind of error: 3% of the object's size."""
-    random, errors, box_errors, tried = np.random.default_rng(0), [], [], 0
-    for sample in load(root / "eggs").labelled():
-        for box, pieces in zip(sample.objects.boxes, sample.objects.outlines, strict=True):
-            if geometry.cut_sides(box[None], (sample.width, sample.height)).any():
-                continue
-            shape = Shape.of(max(pieces, key=len))
-            true = np.array([shape.length, shape.width])
-            loose = box + random.normal(0, 0.03 * geometry.sizes(box), 4)
-            one = Field(Sample(sample.name, sample.path, sample.width, sample.height, Objects.of(loose)))
-            result = assess("faecal", Specimen("", (one,), Quantities(factor=1)), ["egg"])
-            errors += [size / true - 1 for size in with_sizes(result, ImageReader()).sizes[0] if size[1] > 0]
-            box_errors.append(np.sort(geometry.extents(loose))[::-1] / true - 1)
-            tried += 1
-    for title, values in (("fitted", errors), ("the box's sides", box_errors)):
-        typical, bias = 100 * np.median(np.abs(values), 0), 100 * np.mean(values, 0)
-        print(
-            f"{title}: {len(values)} of {tried}; length, width: median error {typical.round(1)}%, bias {bias.round(1)}%"
-        )
 
 
 def overlaps(root: Path) -> None:
@@ -116,6 +91,6 @@ def overlaps(root: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"coverage": coverage, "ellipses": ellipses, "overlaps": overlaps}
+    parts = {"coverage": coverage, "overlaps": overlaps}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -2,17 +2,24 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from fakes import fake_model, save, squares
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from PIL import Image
-from slides import labelled, table
+from slides import field, labelled, table
 
 import specks
-from specks import LabelOptions, SpecksError
+from specks import LabelOptions, SpecksError, simulate
+from specks.assays.analysis import AssayOptions, assess_source, assess_specimen
+from specks.assays.quantities import Quantities
+from specks.assays.sources import AssayInput, read_counts
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
+from specks.images import ImageReader
 from specks.inference.fields import Field
 from specks.inference.tables import Tables
 from specks.labels.edits.records import ImageState, Item, digest
@@ -166,8 +173,8 @@ def rewritten(results, folder, fields, **changes):
     folder.mkdir()
     card = changes.get("model", results.run.model)
     with Tables(folder, card.classes) as tables:
-        for field in fields:
-            tables.add(field)
+        for one in fields:
+            tables.add(one)
     counts = dict(zip(card.classes, tables.counts.tolist(), strict=True))
     changes |= {"checksums": tables.checksums, "counts": counts, "images": len(fields)}
     write_stored(folder / "run.json", results.run.model_copy(update=changes))
@@ -192,10 +199,10 @@ def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
 def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_path):
     card = predicted.run.model.with_classes(["normal", "tapered", "unclassified"])
     ring, fields = [(20, 32.5), (40, 20), (60, 32.5), (40, 45)], []
-    for field, labels in zip(predicted.fields(), ([0], [1], [1, 2]), strict=True):
+    for one, labels in zip(predicted.fields(), ([0], [1], [1, 2]), strict=True):
         count = len(labels)
         heads = Objects.of([20, 20, 60, 45] * count, labels, None, [[ring]] * count, probabilities=[[0.5, 0.5]] * count)
-        fields.append(field.with_sample(objects=heads))
+        fields.append(one.with_sample(objects=heads))
     folder = rewritten(predicted, tmp_path / "results", fields, model=card)
     (tmp_path / "sheet.csv").write_text("specimen,replicate,folder\nS1,A,a\nS1,B,b\n")
     report = specks.report(folder, "semen", tmp_path / "out", sheet=tmp_path / "sheet.csv", pixel_size=0.1)
@@ -249,6 +256,62 @@ def test_images_that_have_moved(square_model, tmp_path):
     found = specks.report(results, "faecal", tmp_path / "found", factor=50, images=tmp_path / "moved")
     assert red(without) == red(found) == [1] and "--images" in without.warnings[-1] and not found.warnings
     assert ["image/jpeg" in one.page.read_text(encoding="utf-8") for one in (without, found)] == [False, True]
+
+
+@pytest.fixture(scope="module")
+def smear(tmp_path_factory):
+    """Three fields of one slide, two of which overlap, and one of another slide. With their result."""
+    slide = simulate.field(3, (900, 400), count=40)[0]
+    fields = [slide[:300, :320], slide[60:360, 220:540], slide[90:390, 570:890], simulate.field(4, (320, 300))[0]]
+    return fields, by_area(tmp_path_factory.mktemp("smear"), {f"ewe/{at}.png": fields[at] for at in range(3)})
+
+
+def by_area(folder, images, move=False):
+    for name, pixels in images.items():
+        save(folder / "images" / name, pixels)
+    results = specks.predict("simulated-oocysts", folder / "images", folder / "results")
+    if move:
+        (folder / "images").rename(folder / "moved")
+    quantities = {"faeces_g": 4, "suspension_ml": 60, "depth_mm": 1.5, "pixel_size": 0.7}
+    (result,) = (
+        r for r in specks.report(results, "faecal", folder / "out", **quantities).results if r.specimen.name == "ewe"
+    )
+    row = result.rows[0]
+    return row.count, row.value, row.low, row.high, result.status, *result.flags
+
+
+@pytest.mark.slow
+@settings(max_examples=3, deadline=None)
+@given(st.permutations(["a", "Z 9", "10"]), st.booleans(), st.booleans(), st.sampled_from([0, 24, 60]))
+@example(["a", "Z 9", "10"], True, True, 40)
+def test_a_result_does_not_depend_on_names_order_place_company_or_border(
+    smear, tmp_path_factory, names, moved, company, border
+):
+    fields, expected = smear
+    fields = [np.pad(one, ((border, border), (2 * border, border), (0, 0))) for one in fields]
+    images = {f"ewe/{name}.png": one for name, one in zip(names, fields, strict=False)}
+    images |= {"a ram/1.png": fields[3]} if company else {}
+    assert expected[0] > 10 and expected[4:] == ("ok", "overlapping-fields")
+    again = by_area(tmp_path_factory.mktemp("again"), images, moved)
+    assert again[:4] == pytest.approx(expected[:4], rel=0.002) and again[4:] == expected[4:]
+
+
+def test_two_patients_in_one_folder_are_two_specimens():
+    scans = [field(1, name=f"{study}{at}.dcm", study=study, volume=study, number=at) for study in "ab" for at in (0, 1)]
+    source = AssayInput(tuple(scans), ("nodule",), root="scans", reader=ImageReader(), run=SimpleNamespace(checksums=1))
+    results, _ = assess_source(source, AssayOptions("lesion", Quantities()))
+    assert [(one.specimen.name, one.rows[0].count) for one in results] == [("scans: a0.dcm", 1), ("scans: b0.dcm", 1)]
+
+
+def test_one_specimen_is_assessed_as_the_report_does(predicted, tmp_path):
+    source, options, cache = (
+        read_counts(predicted.folder, LabelOptions(), None, None),
+        AssayOptions("count", Quantities()),
+        {},
+    )
+    expected = specks.report(predicted, "count", tmp_path / "out").results[0]
+    for _ in range(2):
+        assert assess_specimen(source, options, LabelOptions(), "a/2.png", cache).rows == expected.rows
 
 
 def test_a_volume_gives_one_finding_for_a_lesions_slices(tmp_path):

@@ -1,17 +1,16 @@
-"""The two things that need pixels: overlapping fields, and ellipses."""
+"""The two things that need pixels: overlapping fields, and sizes."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+import shapely
 from PIL import Image
 from slides import field, specimen
 
+import specks
 from specks import simulate
-from specks.assays.ellipses import Ellipse, fit_in_box
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.sizes import summarise_sizes, with_sizes
@@ -87,40 +86,101 @@ def test_a_chambers_rulings_are_no_overlap(tmp_path, period):
     assert not with_overlaps([specimen(*fields)], ImageReader())[0].overlaps
 
 
-def oval(length, width, degrees, centre=(60, 60)):
-    turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
-    return Ellipse(np.array(centre, float), turn * np.array([length, width]) / 2)
+def test_a_long_raster_in_any_order(slide, photograph):
+    places = [(x, y) for y in (0, 190, 380) for x in range(0, 1001, 200)]
+    fields = [photograph(*places[at]) for at in np.random.default_rng(0).permutation(len(places))]
+    (result,) = assessed(specimen(*fields, **BY_AREA))
+    boxes = geometry.clip(slide[1].boxes, 1480, 740)
+    whole = specimen(field(boxes[geometry.areas(boxes) > 0], size=(1480, 740), pixel_size=1), **BY_AREA)
+    assert result.area == pytest.approx(1.48 * 0.74, rel=0.005)
+    assert result.rows[0].count == assess("faecal", whole, ["oocyst"]).rows[0].count
 
 
-def drawn(ellipse, inside, outside):
-    y, x = np.mgrid[:120, :120] + 0.5
-    radius = np.linalg.norm((np.stack([x, y], -1) - ellipse.centre) @ np.linalg.inv(ellipse.shape).T, axis=-1)
-    grey = outside + (inside - outside) * (0.5 + 30 * (1 - radius)).clip(0, 1)
-    return (grey[..., None] + np.random.default_rng(0).normal(0, 4, (120, 120, 3))).clip(0, 255).astype(np.uint8)
+def test_a_drifting_series_counts_once(slide, photograph):
+    (result,) = assessed(specimen(*(photograph(300 + 3 * step, 200) for step in range(8)), factor=50, coverage=1))
+    boxes = geometry.clip(slide[1].boxes - [300, 200, 300, 200], WIDTH + 21, HEIGHT)
+    assert (result.rows[0].count, result.status) == ((geometry.areas(boxes) > 0).sum(), "ok")
 
 
-@given(st.floats(40, 70), st.floats(0, 180), st.sampled_from([(90, 200), (200, 40)]), st.floats(-2, 2))
-def test_an_ellipse_is_found_in_a_loose_box_at_any_angle(width, degrees, greys, slack):
-    true = oval(76, width, degrees)
-    fitted = fit_in_box(drawn(true, *greys), true.box + np.array([slack, -slack, -slack, 1]))
-    assert 2 * np.linalg.svd(fitted.shape, compute_uv=False) == pytest.approx((76, width), rel=0.02)
+def rewritten(one, change, boxes=None, **facts):
+    """A copy of a field with other pixels."""
+    pixels, path = change(np.asarray(Image.open(one.sample.path))), one.sample.path.with_suffix(f".{id(change)}.png")
+    Image.fromarray(np.ascontiguousarray(pixels).clip(0, 255).astype(np.uint8)).save(path)
+    objects = one.objects if boxes is None else Objects.of(boxes)
+    size = {"width": pixels.shape[1], "height": pixels.shape[0]}
+    return replace(one.with_sample(path=path, name=path.name, objects=objects, **size), **facts)
 
 
-def test_nothing_is_measured_where_there_is_no_edge():
-    assert fit_in_box(drawn(oval(60, 40, 0), 150, 150), np.array([30.0, 40, 90, 80])) is None
+def test_planes_of_focus_count_once(photograph):
+    sharp = photograph(0, 0)
+    blurs = [lambda pixels, sigma=sigma: cv2.GaussianBlur(pixels, (0, 0), sigma) for sigma in (2, 5)]
+    planes = [
+        rewritten(sharp, blur, sharp.objects.boxes[:kept], flags=("out-of-focus",))
+        for blur, kept in zip(blurs, (4, 0), strict=True)
+    ]
+    alone, stack = assessed(specimen(sharp, **BY_AREA)) + assessed(specimen(*planes, sharp, **BY_AREA))
+    assert (stack.rows[0].value, stack.status) == (pytest.approx(alone.rows[0].value, rel=0.005), "ok")
+
+
+def test_a_turned_and_mirrored_copy_counts_once(photograph):
+    one = photograph(0, 0)
+    copy = rewritten(one, lambda pixels: pixels.swapaxes(0, 1), one.objects.boxes[:, [1, 0, 3, 2]])
+    (result,) = assessed(specimen(one, copy, factor=50))
+    assert result.rows[0].count == len(one.objects) and "repeated-field" in result.flags
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+def test_fields_through_a_dirty_eyepiece_are_kept_apart(photograph, ruled):
+    random, (y, x) = np.random.default_rng(1), np.mgrid[:HEIGHT, :WIDTH]
+    dirt = 1 - (cv2.GaussianBlur(random.normal(0, 1, (HEIGHT, WIDTH)), (0, 0), 1.5).clip(0) * 1.2).clip(0, 0.5)
+    optics = dirt * (np.hypot(x - 240, y - 180) < 175) * np.where(ruled & ((x % 60 < 2) | (y % 60 < 2)), 0.5, 1)
+    shifts = [lambda pixels, by=by: np.roll(pixels * optics[..., None], by, 1) for by in (0, 0, 30, -40)]
+    fields = []
+    for shift, by, place in zip(shifts, (0, 0, 30, -40), [(0, 0), (500, 0), (1000, 0), (0, 380)], strict=True):
+        one = photograph(*place)
+        boxes = one.objects.boxes[np.hypot(*(geometry.centres(one.objects.boxes) - (240, 180)).T) < 170]
+        fields.append(rewritten(one, shift, np.add(boxes, [by, 0, by, 0])).inspected(ImageReader()))
+    (result,) = assessed(specimen(*fields, **BY_AREA))
+    assert not result.specimen.overlaps and result.area == pytest.approx(4 * np.pi * 0.175**2, rel=0.03)
+
+
+def test_a_round_field_counts_what_half_of_its_edge_cuts():
+    turns = np.radians(np.arange(10, 360, 20))
+    boxes = geometry.squares(500 + 392 * np.column_stack([np.cos(turns), np.sin(turns)]), 20)
+    one = field(boxes, pixel_size=1, lit_wkt=shapely.Point(500, 500).buffer(400, 64).wkt)
+    result = assess("faecal", specimen(one, **BY_AREA), ["oocyst"])
+    assert result.rows[0].count == 9 and result.area == pytest.approx(np.pi * 0.16, rel=0.001)
+
+
+def test_blank_frames_and_ignore_regions_add_no_area():
+    ignoring = field(6, pixel_size=1).with_sample(ignore=np.array([[500, 0, 1000, 1000]]))
+    result = assess("faecal", specimen(ignoring, field(0, pixel_size=1, flags=("blank",)), **BY_AREA), ["oocyst"])
+    assert (result.area, result.rows[0].value, result.status) == (0.5, pytest.approx(120_000), "ok")
+    nothing = assess("faecal", specimen(field(0, pixel_size=1, flags=("blank",)), **BY_AREA), ["oocyst"])
+    assert (nothing.rows[0].value, nothing.status) == (None, "doubtful")
+
+
+@pytest.mark.slow
+def test_no_two_different_yeast_fields_are_taken_for_one(shared_data, tmp_path):
+    (tmp_path / "sheet.csv").write_text("specimen,images\nall,*.jpg\n")
+    (result,) = specks.report(shared_data / "yeast", "count", tmp_path / "out", sheet=tmp_path / "sheet.csv").results
+    fields = result.specimen.fields
+    for pair in result.specimen.overlaps:
+        first, second = (cv2.imread(str(fields[at].sample.path), 0).astype(int) for at in (pair.earlier, pair.later))
+        assert np.abs(first - second).mean() < 1
+    assert len(result.specimen.overlaps) == 6
 
 
 def test_the_worked_oocyst_at_45_degrees(tmp_path):
-    true = oval(60, 40, 45)
-    assert geometry.extents(true.box) / 2 == pytest.approx([25.5, 25.5], abs=0.1)
-    outlined = field([true.box]).with_sample(objects=Objects.of([true.box], outlines=[[true.ring()]]))
+    ring = cv2.ellipse2Poly((6000, 6000), (3000, 2000), 45, 0, 360, 3) / 100
+    box = geometry.bounds(ring)
+    assert geometry.extents(box) / 2 == pytest.approx([25.5, 25.5], abs=0.1)
+    outlined = field([box]).with_sample(objects=Objects.of([box], outlines=[[ring]]))
     (size,) = with_sizes(assess("faecal", specimen(outlined, factor=50), ["o"]), ImageReader()).sizes[0]
     assert size == pytest.approx((60, 40), rel=0.002)
-    Image.fromarray(drawn(true, 90, 200)).save(tmp_path / "a.png")
-    one = field([true.box, [0, 0, 20, 20]], size=(120, 120), pixel_size=0.5)
-    result = assess(
-        "faecal", specimen(replace(one, sample=replace(one.sample, path=tmp_path / "a.png")), factor=50), ["o"]
-    )
-    (spread,) = summarise_sizes(with_sizes(result, ImageReader()))
+    pixels = cv2.fillPoly(np.full((120, 120), 200, np.uint8), [(16 * ring - 8).astype(np.int32)], (90,), shift=4)
+    Image.fromarray(cv2.blur(pixels, (3, 3))).save(tmp_path / "a.png")
+    boxed = field([box, [0, 0, 20, 20]], size=(120, 120), pixel_size=0.5).with_sample(path=tmp_path / "a.png")
+    (spread,) = summarise_sizes(with_sizes(assess("faecal", specimen(boxed, factor=50), ["o"]), ImageReader()))
     assert spread["measured"] == 1 and spread["unit"] == "um"
-    assert (spread["length"][0], spread["width"][0]) == pytest.approx((30, 20), abs=0.3)
+    assert (spread["length"][0], spread["width"][0]) == pytest.approx((30, 20), rel=0.04)

@@ -1,7 +1,6 @@
 """Results: one specimen's for the side panel, and the report of them all, by the same functions."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from specks.app.worker import Worker
 from specks.app.workspace import NotFound, Workspace
 from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Key, printable
+from specks.labels.edits.records import Key
 
 if TYPE_CHECKING:
     from specks.assays.results import Result
@@ -95,28 +94,12 @@ class Specimens:
 
     def _assess(self, key: Key, assay: AssayName, quantities: Quantities) -> "Result":
         # These load SciPy, which the first view must not wait for.
-        from specks.assays import analysis, grouping, sources
+        from specks.assays import analysis, sources
 
         labels = self._workspace.report_options
         source = sources.read_counts(self._workspace.opened.folder, labels, None, None)
-        namer = grouping.by_place("folder", source.root, source.class_folders)
-        names = {namer(field) for field in source if printable(field.name) == key[0]}
-        if not (fields := tuple(field for field in source if namer(field) in names)):
-            raise SpecksError("This image is in no specimen.")
         options = analysis.AssayOptions(assay, quantities)
-        return analysis.assess_source(replace(source, fields=fields), options, labels, search=self._search)[0][0]
-
-    def _search(self, specimens: Sequence["Specimen"], *arguments: Any) -> list["Specimen"]:
-        """Find overlapping fields, once for each set of images: an edit cannot change what the pixels show."""
-        from specks.assays.overlaps import with_overlaps
-
-        found = []
-        for one in specimens:
-            images = [(field.key, field.failure, field.examined_wkt) for field in one.fields]
-            if self._searched.get(one.name, (None,))[0] != images:
-                self._searched[one.name] = images, with_overlaps([one], *arguments)[0]
-            found.append(replace(self._searched[one.name][1], fields=one.fields, quantities=one.quantities))
-        return found
+        return analysis.assess_specimen(source, options, labels, key[0], self._searched)
 
 
 def _report(*arguments: Any, **options: Any) -> None:

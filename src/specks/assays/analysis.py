@@ -1,22 +1,24 @@
 """From counted fields and a lab's quantities to each specimen's result."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from specks.assays import grouping, semen
 from specks.assays.methods import ASSAYS, assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Edges, Grouping, Quantities, option_for
-from specks.assays.results import Result
+from specks.assays.results import Counting, Result
 from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sources import AssayInput
 from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
+from specks.core.parallel import core_count, in_order
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
 from specks.inference.findings import with_findings, with_volumes
 from specks.labels import LabelOptions
+from specks.labels.edits.records import printable
 from specks.labels.names import listed
 
 
@@ -44,36 +46,87 @@ class AssayOptions:
 
 
 def assess_source(
+    source: AssayInput, options: AssayOptions, labels: LabelOptions = LabelOptions(), progress: Progress = SILENT
+) -> tuple[tuple[Result, ...], tuple[str, ...]]:
+    """Group fields into specimens, and return each one's result and any warnings."""
+    specimens, counting, warnings = _group(source, options, labels)
+    specimens = _inspected(specimens, source.reader, options, progress)
+    return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
+
+
+def assess_specimen(
     source: AssayInput,
     options: AssayOptions,
-    labels: LabelOptions = LabelOptions(),
-    progress: Progress = SILENT,
-    search: Callable[[Sequence[Specimen], ImageReader, Progress], Sequence[Specimen]] = with_overlaps,
-) -> tuple[tuple[Result, ...], tuple[str, ...]]:
-    """Group fields into specimens, and return each one's result and any warnings, for a report and the app alike.
+    labels: LabelOptions,
+    image: str,
+    cache: dict[str, tuple[object, Specimen]] | None = None,
+) -> Result:
+    """Assess one specimen as a report would. Only a picture that it shares with another specimen goes unnoticed.
 
-    A lesion's boxes in neighbouring slices count once, and so does what `search` finds two fields to share.
+    Args:
+        source: What `read_counts` gave.
+        options: The assay, and the quantities for a specimen that has none of its own.
+        labels: The options that `source` was read with.
+        image: The name of any one of the specimen's images.
+        cache: Pass the same dictionary each time, and its pixels are searched only once.
+
+    Returns:
+        Its result. Raises `SpecksError` for a missing quantity, or an image that is in no specimen.
+
+    Example:
+        >>> assess_specimen(source, AssayOptions("count", Quantities()), LabelOptions(), "ewe1/a.jpg").status
     """
-    assay, method, classes, fields = options.assay, ASSAYS[options.assay], source.classes, source.fields
-    _check_fit(source, assay)
+    specimens, counting, _ = _group(source, options, labels)
+    if not (one := next((s for s in specimens if any(printable(f.name) == image for f in s.fields)), None)):
+        raise SpecksError("This image is in no specimen.")
+    cache = {} if cache is None else cache
+    key = (
+        options.finds_repeats,
+        [(f.key, f.failure, f.examined_wkt, f.is_blank, f.sample.ignore.tolist()) for f in one.fields],
+    )
+    if cache.get(one.name, (None,))[0] != key:
+        cache[one.name] = key, _inspected([one], source.reader, options, SILENT)[0]
+    seen = cache[one.name][1]
+    fields = (
+        replace(new, lit_wkt=old.lit_wkt, examined_wkt=old.examined_wkt)
+        for new, old in zip(one.fields, seen.fields, strict=True)
+    )
+    one = replace(one, fields=tuple(fields), overlaps=seen.overlaps, mosaics=seen.mosaics, unseen=seen.unseen)
+    return assess(options.assay, one, source.classes, counting)
+
+
+def _group(
+    source: AssayInput, options: AssayOptions, labels: LabelOptions
+) -> tuple[list[Specimen], Counting, tuple[str, ...]]:
+    """Return the specimens, what holds for them all, and any warnings. A lesion's boxes are joined into findings."""
+    method, classes = ASSAYS[options.assay], source.classes
+    _check_fit(source, options.assay)
     sheet = read_sample_sheet(options.sheet, classes, bool(method.quantities)) if options.sheet else None
     bands = read_bands(options.bands, classes, method.units) if options.bands else ()
-    if not method.in_fields:
-        fields = tuple(with_findings(fields if source.run else with_volumes(fields, source.reader)))
+    fields = source.fields if method.in_fields or source.run else with_volumes(source.fields, source.reader)
     namer = specimen_namer(source, options, labels)
     specimens, warnings = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
     if not method.in_fields:
-        specimens = grouping.by_study(specimens)
-    counting = replace(source.counting, edges=options.edges, bands=bands)
-    if options.finds_repeats:
-        specimens = list(search(specimens, source.reader, progress))
-    unused = [
-        option_for(name)
-        for name in dict.fromkeys(n for one in specimens for n in one.quantities.given())
-        if name not in method.quantities
-    ]
-    warnings += [f"{name} plays no part in this assay." for name in unused]
-    return tuple(assess(assay, specimen, classes, counting) for specimen in specimens), (*source.warnings, *warnings)
+        specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
+    given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
+    warnings += [f"{option_for(name)} plays no part in this assay." for name in given if name not in method.quantities]
+    return specimens, replace(source.counting, edges=options.edges, bands=bands), (*source.warnings, *warnings)
+
+
+def _inspected(
+    specimens: list[Specimen], reader: ImageReader, options: AssayOptions, progress: Progress
+) -> list[Specimen]:
+    """Find each field's lit area, where no result stored it, and then the overlaps."""
+    if not ASSAYS[options.assay].in_fields:
+        return specimens
+    fields = in_order(lambda one: one.inspected(reader), (f for one in specimens for f in one.fields), core_count())
+    seen = []
+    for done, one in enumerate(specimens):
+        progress.update("Reading images", done / len(specimens))
+        own = tuple(islice(fields, len(one.fields)))
+        lost = (f.name for f in own if not (f.failure or f.sha256 or f.thumbnail_jpeg or f.sample.path.exists()))
+        seen.append(replace(one, fields=own, unseen=tuple(lost)))
+    return with_overlaps(seen, reader, progress) if options.finds_repeats else seen
 
 
 def _check_fit(source: AssayInput, assay: str) -> None:

@@ -85,7 +85,7 @@ def by_study(specimens: Sequence[Specimen]) -> list[Specimen]:
     for one in specimens:
         studies: dict[str | None, list[Field]] = defaultdict(list)
         for field in one.fields:
-            studies[field.volume].append(field)
+            studies[field.study or field.volume].append(field)
         if len(studies.keys() - {None}) < 2:
             parts.append(one)
             continue

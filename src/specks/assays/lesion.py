@@ -7,6 +7,7 @@ from specks.assays.results import FINDINGS, Counting, Result
 from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.core import geometry
+from specks.core.measure import diameters
 from specks.inference.fields import Field
 from specks.inference.findings import Finding
 
@@ -24,9 +25,9 @@ class Lesion:
     centre: tuple[float, float]
     """In pixels."""
     diameter: float
-    """The mean side of its box."""
+    """The mean of its outline's length and width, or with none of its box's sides."""
     pixel: float
-    """The side of a pixel, which is how far either edge of the box may be off at best."""
+    """The side of a pixel, which is how far either edge may be off at best."""
     unit: str
     """Of both: mm, or px."""
     span: Finding | None
@@ -43,7 +44,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
 def lesions(field: Field) -> Iterator[Lesion]:
     """Yield each object of a field as a lesion."""
     objects, pixel_size = field.objects, field.sample.pixel_size
-    sides = geometry.extents(objects.boxes).mean(1).tolist()
+    sides = diameters(objects).tolist()
     for index, (x, y) in enumerate(geometry.centres(objects.boxes).tolist()):
         span = field.findings[index] if field.findings else None
         if span and span.diameter:

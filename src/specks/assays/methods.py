@@ -1,5 +1,6 @@
 """The table of assays, and the steps that every specimen goes through."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -87,23 +88,34 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
 def _repeats(result: Result) -> Iterator[Remark]:
     specimen, counted = result.specimen, result.tally
     fields = specimen.fields
-    crops = any(one.is_crop for one in fields)
-    outcome = "Their objects have no position, so each is counted." if crops else "What they share counts once."
+    if crops := [
+        f"{fields[o.later].label} and {fields[o.earlier].label}" for o in specimen.overlaps if fields[o.later].is_crop
+    ]:
+        text = f"These crops overlap, and may show one object twice: {listed(crops, 5)}. Each is counted, so keep one."
+        yield Remark("repeated-crop", text)
     for flag, verb, pairs in (
         ("repeated-field", "repeats", [o for o in specimen.overlaps if o.share >= REPEATED]),
         ("overlapping-fields", "overlaps", [o for o in specimen.overlaps if o.share < REPEATED]),
     ):
-        if pairs:
+        if pairs and not crops:
             named = [f"{fields[o.later].label} {verb} {fields[o.earlier].label} ({o.share:.0%})" for o in pairs]
-            yield Remark(flag, f"{listed(named, 5)}. {outcome}")
+            yield Remark(flag, f"{listed(named, 5)}. What they share counts once.")
     if again := counted.number(REPEAT):
         yield Remark("", f"Left out as seen in an earlier image: {plural(again, 'object')}.")
     if specimen.twins:
         named = [f"{own} is also {other}" for own, other in specimen.twins]
         yield Remark("shared-image", f"Another specimen has the same picture, so check for a mix-up: {listed(named)}.")
-    if stacks := sorted({one.name for one in fields if one.sample.frame}):
-        text = f"Each page of {listed(stacks)} is taken as a field. For planes of focus, choose one with --plane."
+    mosaic_of = {at: min(mosaic) for mosaic in specimen.mosaics for at in mosaic}
+    places, scenes = defaultdict(set), defaultdict(set)
+    for at, one in enumerate(fields):
+        places[one.name].add(mosaic_of.get(at, at))
+        scenes[one.name].add(one.position.scene if one.position else at)
+    if stacks := sorted(name for name in places if len(places[name]) > 1):
+        text = f"The pages of {listed(stacks)} are taken as fields. For planes of focus, choose one with --plane."
         yield Remark("stack", text)
+    if series := sorted(name for name in places if len(places[name]) > len(scenes[name])):
+        text = f"By its own account {listed(series)} shows one place several times, but its pages could not be aligned."
+        yield Remark("repeats-differ", text)
     if cut := counted.number(CUT):
         text = f"Left out as cut by the right or bottom edge: {plural(cut, 'object')}. Those at the top and left count."
         yield Remark("", text)

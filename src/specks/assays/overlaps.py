@@ -1,171 +1,216 @@
-"""Find the fields that show one place twice, so that neither its objects nor its area count twice.
+"""Find the fields that show one place twice, so that neither its objects nor its area count twice."""
 
-Copies, however turned or scaled, come from the search for duplicates. That needs half of a picture in common, and a
-stage that was moved too little leaves only a strip: such shifts are found by phase correlation.
-"""
-
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain, pairwise
 
 import cv2
 import numpy as np
 import shapely
-from scipy import fft
 
+from specks.assays import registration
+from specks.assays.registration import Detail, Keypoints
 from specks.assays.specimens import Overlap, Specimen
-from specks.assays.tally import footprint
-from specks.core.dataset import Dataset
-from specks.core.errors import SpecksError
+from specks.assays.tally import moved, moved_boxes
+from specks.core import geometry
+from specks.core.parallel import core_count, in_order, thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
 from specks.inference.fields import Field
-from specks.labels.audit import find_duplicates
-from specks.labels.audit.alignment import compare
 
-REACH = 30
-"""A field is tried for a shift against this many of those before it."""
-SIDE = 384
-"""Fields are compared at this longer side."""
-LEAST_SHARE = 0.04
-LEAST_PEAK = 6.0
-"""In standard deviations of the correlation surface. Unrelated pictures reach about 4.5."""
-LEAST_COHERENCE = 0.11
-"""Of the peak that identical pixels over the shared area would give. A chamber's rulings alone give less."""
-STILL = 10
-"""Dust on the optics lines up at no shift, so shifts of up to this many pixels are left to the duplicate search."""
-
-_Links = dict[tuple[int, int], np.ndarray]
-"""(3, 3) from the coordinates of one field to those of another, by their indices."""
+COPY = 0.98, 0.8
+"""The least correlation and coherence of two files of one photograph, which share their noise."""
+SAME_PLACE = 0.5, 0.3
+"""Of two photographs of one place."""
+SAME_OBJECTS = 0.5, 0.12
+"""Of two photographs in which several objects lie at the same places."""
+DIRT_LINES_UP = 0.7
+"""Dirt in the optics agrees as well as a specimen does where fields share this much, so then the objects decide."""
+SAME_OUTLINE = 0.985
+"""The correlation of the coarse detail of two planes of focus."""
+OTHER_FOCUS = 1.2
+"""Their sharpness differs by this factor, which tells them from empty fields with the same dust."""
+MOST_FAILURES = 6
+"""A field is given up after this many of its best partners prove to be other places."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Thumbnail:
-    index: int
-    field: Field
-    grey: np.ndarray
-    phases: np.ndarray
+class _Print:
+    """What is kept of a field's thumbnail."""
 
-    @property
-    def from_field(self) -> np.ndarray:
-        """(3, 3) from the field's coordinates to the indices of `grey`."""
-        across, down = np.divide(self.grey.shape[::-1], self.field.size)
-        return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
+    field: Field
+    to_thumbnail: np.ndarray
+    """(3, 3) from the field's coordinates to the thumbnail's pixel indices."""
+    shape: tuple[int, ...]
+    keypoints: Keypoints
+    small: np.ndarray
+    coarse: np.ndarray
+    sharpness: float
 
 
 def with_overlaps(specimens: Sequence[Specimen], reader: ImageReader, progress: Progress = SILENT) -> list[Specimen]:
-    """Return the specimens with their `overlaps` and `twins`. An image that cannot be opened is passed over."""
-    places = [(s, f) for s, one in enumerate(specimens) for f, field in enumerate(one.fields) if field.failure is None]
-    samples = tuple(specimens[s].fields[f].sample for s, f in places)
-    links: list[_Links] = [{} for _ in specimens]
-    twins: list[list[tuple[str, str]]] = [[] for _ in specimens]
-    unsure = set()
-    for pair in find_duplicates(Dataset(samples, ()), reader, progress=progress):
-        (first, a), (second, b) = places[pair.a], places[pair.b]
-        if first == second:
-            links[first][a, b] = np.vstack([pair.matrix, [0, 0, 1]])
-            if pair.similarity < 0.995:
-                unsure.add((first, a, b))
-        else:
-            twins[first].append((samples[pair.a].name, samples[pair.b].name))
-            twins[second].append((samples[pair.b].name, samples[pair.a].name))
-    done = 0
-    for at, (specimen, own) in enumerate(zip(specimens, links, strict=True)):
-        before: deque[_Thumbnail] = deque(maxlen=REACH)
-        for later in _thumbnails(specimen, reader):
-            for earlier in before:
-                key = earlier.index, later.index
-                if (at, *key) in unsure and not _share_grain(earlier, later, own[key]):
-                    del own[key]
-                if key not in own and (shift := _shift(earlier, later)) is not None:
-                    own[key] = shift
-            before.append(later)
-            progress.update("Looking for overlapping fields", (done := done + 1) / len(places))
-    return [
-        replace(specimen, overlaps=tuple(_overlaps(specimen.fields, own)), twins=tuple(others))
-        for specimen, own, others in zip(specimens, links, twins, strict=True)
-    ]
+    """Return the specimens with their `overlaps`, `mosaics` and `twins`."""
+    fields = [field for one in specimens for field in one.fields]
+    prints = in_order(lambda field: _print(field, reader) if len(fields) > 1 else None, fields, core_count())
+    found, strongest, done = [], [], 0
+    with thread_pool() as pool:
+        for number, one in enumerate(specimens):
+            own = {at: made for at in range(len(one.fields)) if (made := next(prints))}
+            found.append(_with_mosaics(one, own, reader, pool))
+            strongest += [
+                (number, replace(p, keypoints=p.keypoints.strongest(), small=np.zeros(0))) for p in own.values()
+            ]
+            progress.update("Looking for overlapping fields", (done := done + len(one.fields)) / max(len(fields), 1))
+        twins: list[list[tuple[str, str]]] = [[] for _ in specimens]
+        for number, names in _twins(strongest, reader, pool) if len(specimens) > 1 else ():
+            twins[number].append(names)
+    return [replace(one, twins=tuple(own)) for one, own in zip(found, twins, strict=True)]
 
 
-def _thumbnails(specimen: Specimen, reader: ImageReader) -> Iterator[_Thumbnail]:
-    for index, field in enumerate(specimen.fields if len(specimen.fields) > 1 else ()):
-        if field.failure is None and not field.is_crop:
-            scale = min(1, SIDE / max(field.size))
-            width, height = (cv2.getOptimalDFTSize(max(32, round(side * scale))) for side in field.size)
-            try:
-                with reader.view_sample(field.sample) as view:
-                    grey = cv2.cvtColor(view.read(size=(width, height)), cv2.COLOR_RGB2GRAY)
-            except SpecksError:
-                continue
-            pixels = grey.astype(np.float32)
-            detail = pixels - cv2.GaussianBlur(pixels, (0, 0), 3)
-            # Faint detail counts as much as bold, or any one cell would line up with any other.
-            spectrum = fft.rfft2(detail / (cv2.blur(np.abs(detail), (9, 9)) + 0.5))
-            across, down = np.fft.rfftfreq(width), np.fft.fftfreq(height)[:, None]
-            weights = np.exp(-(across**2 + down**2) / 0.125).astype(np.float32)  # The finest detail is noise.
-            yield _Thumbnail(index, field, grey, weights * spectrum / (np.abs(spectrum) + 1e-6))
-
-
-def _shift(earlier: _Thumbnail, later: _Thumbnail) -> np.ndarray | None:
-    if earlier.field.size != later.field.size:
+def _print(field: Field, reader: ImageReader) -> _Print | None:
+    if field.failure or not field.examined_px2:
         return None
-    if earlier.field.sample.path == later.field.sample.path and _alike(earlier, later, 0, 0):
-        return np.eye(3)  # Two planes of focus.
-    height, width = later.grey.shape
-    surface = fft.irfft2(later.phases * earlier.phases.conj(), (height, width))
-    near = np.arange(-STILL, STILL + 1)
-    surface[np.ix_(near, near)] = 0
-    y, x = divmod(int(surface.argmax()), width)
-    peak, noise = surface[y, x], surface.std()
-    surface[np.ix_((y + near) % height, (x + near) % width)] = 0
-    # Rulings, and cells that all look the same, line up in many ways. One place lines up with itself in one.
-    if peak <= LEAST_PEAK * noise or surface.max() > max(0.92 * LEAST_PEAK * noise, peak / 8):
+    field = field.with_sample(tag=None).inspected(reader) if field.is_crop else field
+    if not (made := _detail(field, reader)):
         return None
-    # The transform wraps round, so the peak stands for four shifts.
-    shares = {(i, j): (1 - abs(i) / width) * (1 - abs(j) / height) for i in (x, x - width) for j in (y, y - height)}
-    for (x, y), share in sorted(shares.items(), key=lambda item: -item[1]):
-        if share >= LEAST_SHARE and _alike(earlier, later, x, y):
-            if peak < LEAST_COHERENCE * share * np.mean(np.abs(later.phases) ** 2):
-                return None
-            return np.linalg.inv(later.from_field) @ [[1, 0, x], [0, 1, y], [0, 0, 1]] @ earlier.from_field
-    return None
+    detail, to_thumbnail = made
+    return _Print(
+        field,
+        to_thumbnail,
+        detail.grey.shape,
+        registration.keypoints(detail),
+        registration.shrunk(detail),
+        *registration.coarse_detail(detail),
+    )
 
 
-def _share_grain(earlier: _Thumbnail, later: _Thumbnail, matrix: np.ndarray) -> bool:
-    """Test whether two fields share their noise, which tells copies from empty fields of one ruled chamber."""
-    between = later.from_field @ matrix @ np.linalg.inv(earlier.from_field)
-    return compare(earlier.grey, later.grey, between[:2]).grain >= 0.15
+def _detail(field: Field, reader: ImageReader) -> tuple[Detail, np.ndarray] | None:
+    if (grey := field.thumbnail(reader)) is None:
+        return None
+    left, top, right, bottom = field.lit.bounds
+    across, down = grey.shape[1] / (right - left), grey.shape[0] / (bottom - top)
+    matrix = np.array([[across, 0, -0.5 - across * left], [0, down, -0.5 - down * top], [0, 0, 1]])
+    mask = np.full_like(grey, field.is_wholly_examined)
+    if not field.is_wholly_examined:
+        rings = shapely.get_rings(shapely.get_parts(moved(field.examined, matrix)))
+        cv2.fillPoly(mask, [shapely.get_coordinates(ring).round().astype(np.int32) for ring in rings], (1,))
+    return Detail(grey, mask), matrix
 
 
-def _alike(earlier: _Thumbnail, later: _Thumbnail, x: int, y: int) -> bool:
-    """Test whether two fields agree at a shift: strongly in coarse detail, and a little in fine detail."""
-    seen = compare(earlier.grey, later.grey, np.array([[1.0, 0, x], [0, 1, y]]))
-    return seen.correlation >= 0.55 and seen.even >= 0.2 and seen.grain >= 0.05
+class _Comparer:
+    """Compares the thumbnails of some prints, and holds the last few."""
+
+    def __init__(self, prints: Sequence[_Print], reader: ImageReader) -> None:
+        self._prints, self._failures = prints, np.zeros(len(prints), int)
+        self._detail = lru_cache(32)(lambda at: _detail(prints[at].field, reader)[0])  # type: ignore[index]
+
+    def same_place(self, a: int, b: int, matrix: np.ndarray) -> np.ndarray | None:
+        """Test an alignment of two thumbnails. Return it as (3, 3) between their fields' coordinates, or None."""
+        if self._failures[[a, b]].min() >= MOST_FAILURES:
+            return None
+        first, second = self._prints[a], self._prints[b]
+
+        def between_fields(between_thumbnails: np.ndarray) -> np.ndarray:
+            return np.linalg.inv(second.to_thumbnail) @ np.vstack([between_thumbnails, [0, 0, 1]]) @ first.to_thumbnail
+
+        seen = registration.agreement(self._detail(a), self._detail(b), matrix, SAME_PLACE[0])
+        if seen.correlation > 0.9999 or seen.coherence >= SAME_OBJECTS[1]:
+            full = between_fields(seen.matrix)
+            share, paired, unpaired = _compare_objects(first.field, second.field, full)
+            if paired >= max(3, unpaired / 2):
+                needed = SAME_OBJECTS
+            elif (paired and not unpaired) or (share < DIRT_LINES_UP and unpaired < 4 + 4 * paired):
+                needed = SAME_PLACE
+            else:
+                needed = COPY
+            enough = seen.correlation >= needed[0] and seen.coherence >= needed[1]
+            if seen.correlation > 0.9999 or (enough and (seen.varied or needed is SAME_OBJECTS)):
+                return full
+        self._failures[[a, b]] += 1
+        return None
 
 
-def _overlaps(fields: Sequence[Field], links: _Links) -> list[Overlap]:
-    """Place linked fields in one mosaic, and return every pair that shares some area, in order."""
-    neighbours: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
-    for (a, b), matrix in links.items():
-        neighbours[a].append((b, np.linalg.inv(matrix)))
-        neighbours[b].append((a, matrix))
-    found: list[Overlap] = []
-    placed: dict[int, np.ndarray] = {}
-    for first in sorted(neighbours):
-        if first in placed:
-            continue
-        placed[first], members = np.eye(3), [first]
-        for index in members:
-            for other, matrix in neighbours[index]:
-                if other not in placed:
-                    placed[other] = placed[index] @ matrix
-                    members.append(other)
-        members.sort()
-        shapes = [footprint(fields[index], placed[index][:2]) for index in members]
-        for i, j in shapely.STRtree(shapes).query(shapes).T.tolist():
-            a, b = members[i], members[j]
-            share = shapes[i].intersection(shapes[j]).area / shapes[j].area
-            if a < b and share > 0.005:
-                matrix = links.get((a, b), np.linalg.inv(placed[b]) @ placed[a])
-                found.append(Overlap(a, b, matrix[:2], share))
-    return sorted(found, key=lambda overlap: (overlap.later, overlap.earlier))
+def _compare_objects(first: Field, second: Field, matrix: np.ndarray) -> tuple[float, int, int]:
+    """Return the share of the second field that the first covers, and there the pairs of objects and the odd ones."""
+    shared = moved(first.examined, matrix).intersection(second.examined)
+    a, b = (
+        boxes[shapely.contains_xy(shared, geometry.centres(boxes))]
+        for boxes in (moved_boxes(first, matrix), moved_boxes(second, np.eye(3)))
+    )
+    centres = shapely.STRtree(shapely.points(geometry.centres(b)))
+    near = centres.query(shapely.points(geometry.centres(a)), "dwithin", geometry.sizes(a) / 4)
+    paired = min(len(set(side)) for side in near.tolist())
+    return shared.area / second.examined_px2, paired, len(a) + len(b) - 2 * paired
+
+
+def _with_mosaics(specimen: Specimen, prints: dict[int, _Print], reader: ImageReader, pool: Executor) -> Specimen:
+    """Join the fields of a specimen into mosaics, by the likeliest links first."""
+    fields, indices, own = specimen.fields, list(prints), list(prints.values())
+    mosaics = {at: {at: np.eye(3)} for at in range(len(fields))}
+    overlaps = []
+
+    def apart(a: int, b: int) -> bool:
+        return mosaics[indices[a]] is not mosaics[indices[b]]
+
+    def join(a: int, b: int, matrix: np.ndarray) -> None:
+        shared = moved(fields[a].lit, matrix).intersection(fields[b].lit).area
+        share = shared / (fields[b].lit.area if a < b else moved(fields[a].lit, matrix).area)
+        overlaps.append(Overlap(min(a, b), max(a, b), share))
+        if len(mosaics[a]) > len(mosaics[b]):
+            a, b, matrix = b, a, np.linalg.inv(matrix)
+        change = mosaics[b][b] @ matrix @ np.linalg.inv(mosaics[a][a])
+        for at, placed in mosaics[a].items():
+            mosaics[at] = mosaics[b]
+            mosaics[b][at] = change @ placed
+
+    copies: dict[tuple[str, int], int] = {}
+    for at, field in enumerate(fields):  # Slides have no thumbnail.
+        if field.sha256 and (first := copies.setdefault((field.sha256, field.sample.frame), at)) != at:
+            join(first, at, np.eye(3))
+    if len(own) > 1:
+        comparer = _Comparer(own, reader)
+        shifts = registration.shifts([p.small for p in own], lambda a, b: apart(a, b) and own[a].shape == own[b].shape)
+        for a, b, matrix in chain(
+            ((a, b, np.column_stack([np.eye(2), shift * own[a].shape[::-1]])) for a, b, shift in shifts),
+            registration.alignments([p.keypoints for p in own], np.arange(len(own)), pool),
+        ):
+            if apart(a, b) and (full := comparer.same_place(a, b, matrix)) is not None:
+                join(indices[a], indices[b], full)
+        for a, b in _planes_of_focus(own):
+            if apart(a, b):
+                join(indices[a], indices[b], np.linalg.inv(own[b].to_thumbnail) @ own[a].to_thumbnail)
+    joined = {id(mosaic): mosaic for mosaic in mosaics.values() if len(mosaic) > 1}
+    overlaps.sort(key=lambda overlap: (overlap.later, overlap.earlier))
+    return replace(specimen, overlaps=tuple(overlaps), mosaics=tuple(joined.values()))
+
+
+def _planes_of_focus(prints: Sequence[_Print]) -> Iterator[tuple[int, int]]:
+    """Yield pairs that have the same coarse detail, and another sharpness or else that their file calls one scene."""
+    coarse, sharpness = np.array([one.coarse for one in prints]), np.log([one.sharpness for one in prints])
+    for start in range(0, len(prints), 512):
+        block = np.s_[start : start + 512]
+        alike = coarse[block] @ coarse.T * (np.abs(sharpness[block, None] - sharpness) >= np.log(OTHER_FOCUS))
+        for a, b in enumerate(alike.argmax(1).tolist()):
+            if alike[a, b] >= SAME_OUTLINE and prints[start + a].shape == prints[b].shape:
+                yield start + a, b
+    for a, b in pairwise(range(len(prints))):
+        first, second = ((one.name, one.position and one.position.scene) for one in (prints[a].field, prints[b].field))
+        if first == second and first[1] is not None and coarse[a] @ coarse[b] >= SAME_OUTLINE:
+            yield a, b
+
+
+def _twins(
+    owned: Sequence[tuple[int, _Print]], reader: ImageReader, pool: Executor
+) -> Iterator[tuple[int, tuple[str, str]]]:
+    """Yield each specimen that has half of a picture or more in common with another, and the two images' names."""
+    owners, prints = np.array([number for number, _ in owned]), [one for _, one in owned]
+    comparer, paired = _Comparer(prints, reader), set[int]()
+    for a, b, matrix in registration.alignments([p.keypoints for p in prints], owners, pool, 6) if owned else ():
+        if not paired >= {a, b} and (full := comparer.same_place(a, b, matrix)) is not None:
+            first, second = prints[a].field, prints[b].field
+            if moved(first.lit, full).intersection(second.lit).area >= second.lit.area / 2:
+                paired |= {a, b}
+                yield owners[a], (first.name, second.name)
+                yield owners[b], (second.name, first.name)

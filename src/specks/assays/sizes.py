@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from specks.assays.ellipses import outline_in_box
 from specks.assays.results import Result
 from specks.assays.tally import COUNTED
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.measure import measure
 from specks.images import ImageReader
+from specks.inference.outliner import UNSURE, OutlinerStage
 
 MOST_OUTLINED = 200
 """Of each class in a specimen, a seeded sample of this many bare boxes are outlined."""
@@ -25,25 +26,28 @@ SMALLEST = 8
 def with_sizes(result: Result, reader: ImageReader) -> Result:
     """Return the result with its `sizes`, after outlining a sample of the objects that have only a box."""
     fields = list(result.specimen.fields)
-    whole = [
-        (fates == COUNTED) & ~geometry.cut_sides(one.objects.boxes, one.size).any(1)
-        for one, fates in zip(fields, result.tally.fates, strict=True)
-    ]
+    whole = [(fates == COUNTED) & ~one.at_edge for one, fates in zip(fields, result.tally.fates, strict=True)]
     bare = [
         own & ~one.objects.outlines.astype(bool) & (geometry.extents(one.objects.boxes).min(1) >= SMALLEST)
         for one, own in zip(fields, whole, strict=True)
     ]
     for at, indices in sample_objects(result, bare, MOST_OUTLINED).items():
         one, outlines = fields[at], fields[at].objects.outlines.copy()
-        with suppress(SpecksError), reader.view_sample(one.sample) as view:  # The page names what cannot be opened.
-            for index in indices:
-                outlines[index] = outline_in_box(view, one.objects.boxes[index], one.size)
+        with suppress(SpecksError), one.view(reader) as view:  # The page names what cannot be opened.
+            found = _outliner()(view, one.objects[np.array(indices)])
+            sure = found.outline_scores >= UNSURE
+            outlines[np.array(indices)[sure]] = found.outlines[sure]
         fields[at] = one.with_sample(objects=replace(one.objects, outlines=outlines))
     sizes = tuple(
         np.where(own, [found.length, found.width], np.nan).T
         for own, found in zip(whole, (measure(one.objects) for one in fields), strict=True)
     )
     return replace(result, specimen=replace(result.specimen, fields=tuple(fields)), sizes=sizes)
+
+
+@cache
+def _outliner() -> OutlinerStage:
+    return OutlinerStage()
 
 
 def sample_objects(result: Result, wanted: Sequence[np.ndarray], most: int) -> dict[int, list[int]]:

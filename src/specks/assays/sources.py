@@ -85,8 +85,8 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
     warnings = []
     if lost := list(dict.fromkeys(one.name for one in fields if not one.failure and not one.sample.path.exists())):
         warnings.append(
-            f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown, "
-            "measured or checked for overlap. Say where they are with --images."
+            f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown. "
+            "Say where they are with --images."
         )
     first = Path(run.inputs[0])
     return AssayInput(

@@ -19,8 +19,6 @@ class Overlap:
 
     earlier: int
     later: int
-    matrix: np.ndarray
-    """(2, 3): from coordinates in the earlier to those in the later."""
     share: float
     """Of the later, that the earlier covers."""
 
@@ -43,8 +41,13 @@ class Specimen:
     unread: tuple[str, ...] = ()
     """What in its rows of the sheet may have been meant for a quantity, in words."""
     overlaps: tuple[Overlap, ...] = ()
+    """Enough pairs to link the fields of each mosaic."""
+    mosaics: tuple[Mapping[int, np.ndarray], ...] = ()
+    """Sets of fields that overlap. For the index of each, the (3, 3) matrix that takes it to common coordinates."""
     twins: tuple[tuple[str, str], ...] = ()
     """The name of an image here, and of one in another specimen that shows the same picture."""
+    unseen: tuple[str, ...] = ()
+    """Images of a version 1 result that have moved, so that neither a surround nor an overlap could be looked for."""
 
     @property
     def read(self) -> list[Field]:

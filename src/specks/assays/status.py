@@ -7,14 +7,16 @@ from dataclasses import replace
 from specks.assays import intervals
 from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, Status, plural
 from specks.assays.specimens import Specimen
+from specks.assays.tally import field_areas
 from specks.assays.uncertainty import Count
 from specks.core.objects import UNCLASSIFIED
+from specks.inference.fields import Field
 from specks.labels.names import listed
 
 DOUBTS = frozenset(
     {
         *("coverage-assumed", "dilution-assumed"),
-        *("poor-images", "no-area", "shared-image", "repeated-crop", "repeats-differ", "repeats-unchecked"),
+        *("poor-images", "no-area", "shared-image", "repeated-crop", "repeats-differ", "moved-images"),
         *("replicates-differ", "dilutions-differ"),
         *("scale", "not-trained", "not-validated", "hardly-validated", "weak-model", "may-be-false"),
     }
@@ -41,7 +43,7 @@ def with_status(result: Result, counting: Counting) -> Result:
     specimen, read = result.specimen, result.specimen.read
     by_model = counting.by_model and not all(one.reviewed for one in read)
     notes = [*_gaps(specimen), *(counting.doubts if by_model else ()), *_poor_images(result), *result.notes]
-    unusable = all(one.flags for one in read) and not result.tally.counts.any()
+    unusable = all(map(_flags, read)) and not result.tally.counts.any()
     rows = []
     for count, own in zip(result.counts, result.by_class, strict=True):
         for row in own:
@@ -97,19 +99,33 @@ def _gaps(specimen: Specimen) -> Iterator[Remark]:
     elif failed := [one.label for one in specimen.fields if one.failure]:
         text = f"{len(failed):,} of {plural(len(specimen.fields), 'image')} could not be counted: {listed(failed)}."
         yield Remark("failed-image", text)
+    if specimen.unseen:
+        text = f"The overlaps of {listed(specimen.unseen)} could not be checked. Give their folder as --images."
+        yield Remark("moved-images", text)
+
+
+def _flags(field: Field) -> list[str]:
+    """Return an image's flags, without those that trouble only a model where a person has reviewed it."""
+    return [flag for flag in field.flags if not (field.reviewed and flag in ("scale", "unlike-training"))]
 
 
 def _poor_images(result: Result) -> Iterator[Remark]:
     read = result.specimen.read
-    for flag, count in Counter(flag for one in read for flag in one.flags).most_common():
-        names = listed([one.label for one in read if flag in one.flags])
+    for flag, count in Counter(flag for one in read for flag in _flags(one)).most_common():
+        names = listed([one.label for one in read if flag in _flags(one)])
         share = f"{count:,} of {plural(len(read), 'image')}"
         yield Remark(flag, f"Flagged {flag}, so that a low count there is no negative: {share} ({names}).")
+    # A blurred plane of focus does no harm beside a sharp one.
+    fields, areas, repeats = result.specimen.fields, field_areas(result.specimen), set()
+    for mosaic in result.specimen.mosaics:
+        sharp = [at for at in mosaic if not _flags(fields[at])]
+        if sharp and areas[list(mosaic)].sum() < 1.1 * fields[sharp[0]].examined_px2:
+            repeats |= mosaic.keys() - sharp
     good, poor = [], []
-    for one, found in zip(result.specimen.fields, result.tally.counts.sum(1).tolist(), strict=True):
-        # A blank frame adds nothing to a result by area, and a person is not misled by what a model has not seen.
-        if one.failure is None and (one.examined_px2 or not result.by_area):
-            (poor if set(one.flags) - ({"unlike-training"} if one.reviewed else set()) else good).append(found)
+    for at, (one, found) in enumerate(zip(fields, result.tally.counts.sum(1).tolist(), strict=True)):
+        # A blank frame adds nothing to a result by area.
+        if one.failure is None and at not in repeats and (one.examined_px2 or not result.by_area):
+            (poor if _flags(one) else good).append(found)
     if read and not good and not poor:
         yield Remark("no-area", "No image shows anything to examine.")
     elif poor:

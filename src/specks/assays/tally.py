@@ -1,20 +1,21 @@
 """Which of a specimen's objects count, and the area that they were found in. Each thing and place counts once."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
 from specks.assays.quantities import Edges
-from specks.assays.specimens import Overlap, Specimen
+from specks.assays.specimens import Specimen
 from specks.core import geometry
+from specks.core.objects import Objects
 from specks.inference.fields import Field
 
 COUNTED, CUT, REPEAT = range(3)
 FATES = ("counted", "cut by the frame", "counted in another image")
 SAME_OBJECT = 0.3
-"""The least IoU, within the area that two fields share, of their two views of one object."""
+"""The least IoU of two fields' views of one object, or the least share of a cut view that the other covers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +43,13 @@ class Tally:
 
 def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
     """Apply the edge rule and drop repeats. On two edges, what the right or bottom cuts is not counted."""
-    fates = [np.full(len(one.objects), COUNTED) for one in specimen.fields]
-    if edges == "two":
-        for one, own in zip(specimen.fields, fates, strict=True):
-            boxes = one.objects.boxes
-            own[geometry.cut_sides(boxes, one.size)[:, 2:].any(1) & (geometry.areas(boxes) > 0)] = CUT
-    for overlap in specimen.overlaps:
-        earlier, later = specimen.fields[overlap.earlier], specimen.fields[overlap.later]
-        if not (earlier.is_crop or later.is_crop):
-            first, second = _same_objects(earlier, later, overlap.matrix)
-            again = second[fates[overlap.earlier][first] != CUT]
-            fates[overlap.later][again[fates[overlap.later][again] == COUNTED]] = REPEAT
+    fates = [
+        np.where(_past_the_edge(one) if edges == "two" else np.zeros(len(one.objects)), CUT, COUNTED)
+        for one in specimen.fields
+    ]
+    for mosaic in specimen.mosaics:
+        if not any(specimen.fields[at].is_crop for at in mosaic):
+            _mark_repeats(specimen, mosaic, fates)
     counts, sums = np.zeros((len(fates), class_count), int), np.zeros((3, class_count))
     for one, own, row in zip(specimen.fields, fates, counts, strict=True):
         objects, kept = one.objects, own == COUNTED
@@ -66,14 +63,11 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
 
 
 def field_areas(specimen: Specimen) -> np.ndarray:
-    """Return each field's examined area in square pixels, less what an earlier field covers."""
-    covering: dict[int, list[Overlap]] = defaultdict(list)
-    for overlap in specimen.overlaps:
-        covering[overlap.later].append(overlap)
-    areas = np.array([0.0 if one.failure else one.examined_px2 for one in specimen.fields])
-    for index, overlaps in covering.items():
-        seen = [footprint(specimen.fields[o.earlier], o.matrix) for o in overlaps]
-        areas[index] = specimen.fields[index].examined.difference(shapely.union_all(seen)).area
+    """Return each field's examined area in square pixels. The fields of a mosaic share out its area."""
+    areas = np.array([0.0 if one.failure else one.examined_px2 for one in specimen.fields], float)
+    for mosaic in specimen.mosaics:
+        shapes = [moved(specimen.fields[at].examined, matrix) for at, matrix in mosaic.items()]
+        areas[list(mosaic)] *= shapely.union_all(shapes, grid_size=0.01).area / max(shapely.area(shapes).sum(), 1e-9)
     return areas
 
 
@@ -83,32 +77,51 @@ def imaged_area(specimen: Specimen) -> float | None:
     return None if areas is None else float(areas.sum())
 
 
-def footprint(field: Field, matrix: np.ndarray) -> shapely.Polygon:
-    """Return the field's frame, moved by a (2, 3) matrix."""
-    return shapely.Polygon(_corners(np.array([[0, 0, *field.size]]), matrix)[0])
+def moved(shape: shapely.Geometry, matrix: np.ndarray) -> shapely.Geometry:
+    """Apply a (3, 3) affine matrix to a shape."""
+    return shapely.transform(shape, lambda points: points @ matrix[:2, :2].T + matrix[:2, 2])
 
 
-def _corners(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] @ matrix[:, :2].T + matrix[:, 2]
-
-
-def _same_objects(earlier: Field, later: Field, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Match the objects that both fields show, one to one, and return their indices in each."""
-    corners = _corners(earlier.objects.boxes, matrix)
-    shared = footprint(earlier, matrix).intersection(shapely.box(0, 0, *later.size))
+def moved_boxes(field: Field, matrix: np.ndarray) -> np.ndarray:
+    """Move a field's boxes by a (3, 3) matrix. Each becomes the box round its ellipse, so none grows by turning."""
+    boxes, linear = field.objects.boxes, matrix[:2, :2].T
     # A point stands for a small square, so that two clicks on one cell meet.
-    margin = max(later.size) / 100 * np.array([-1, -1, 1, 1])
-    a, b = (
-        shapely.intersection(shapely.box(*(boxes + np.outer(geometry.areas(boxes) == 0, margin)).T), shared)
-        for boxes in (np.hstack([corners.min(1), corners.max(1)]), later.objects.boxes)
-    )
-    first, second = shapely.STRtree(b).query(a)
-    common = shapely.area(shapely.intersection(a[first], b[second]))
-    ious = common / np.maximum(shapely.area(a[first]) + shapely.area(b[second]) - common, 1e-12)
-    pairs: dict[int, int] = {}
-    taken = set()
-    for at in np.argsort(-ious, kind="stable")[: (ious >= SAME_OBJECT).sum()]:
-        if first[at] not in pairs and second[at] not in taken:
-            pairs[first[at]] = second[at]
-            taken.add(second[at])
-    return np.array(list(pairs), int), np.array(list(pairs.values()), int)
+    sides = np.where(geometry.areas(boxes)[:, None] > 0, geometry.extents(boxes), max(field.size) / 50)
+    centres, reach = geometry.centres(boxes) @ linear + matrix[:2, 2], np.sqrt(sides**2 @ linear**2) / 2
+    return np.hstack([centres - reach, centres + reach])
+
+
+def _past_the_edge(field: Field) -> np.ndarray:
+    """Return whether each object is cut by the right or bottom edge, or by the lower right half of a round one."""
+    boxes = field.objects.boxes
+    if not field.lit_wkt:
+        return geometry.cut_sides(boxes, field.size)[:, 2:].any(1) & (geometry.areas(boxes) > 0)
+    left, top, right, bottom = field.lit.bounds
+    cut = geometry.cut_sides(boxes - [left, top, left, top], (right - left, bottom - top))[:, 2:].any(1)
+    rim = shapely.get_coordinates(shapely.shortest_line(field.lit.boundary, shapely.points(geometry.centres(boxes))))
+    outwards = (rim[::2] - rim[1::2]).sum(1) * np.where(shapely.contains_xy(field.lit, rim[1::2]), 1, -1)
+    return (cut | (field.at_edge & (outwards > 0))) & (geometry.areas(boxes) > 0)
+
+
+def _mark_repeats(specimen: Specimen, mosaic: Mapping[int, np.ndarray], fates: list[np.ndarray]) -> None:
+    """Keep the best view of each object in a mosaic, whatever the order of its fields."""
+    fields = [specimen.fields[at] for at in mosaic]
+    objects = Objects.join([one.objects for one in fields])
+    owners = np.repeat(list(mosaic), [len(one.objects) for one in fields])
+    boxes = np.vstack([moved_boxes(one, matrix) for one, matrix in zip(fields, mosaic.values(), strict=True)])
+    cut, own = np.concatenate([one.at_edge for one in fields]), np.concatenate([fates[at] for at in mosaic])
+    boxes += np.outer(cut, max(fields[0].size) / 200 * np.array([-1, -1, 1, 1]))  # A sliver is no wider than the error.
+    areas, tree = geometry.areas(boxes), shapely.STRtree(shapely.box(*boxes.T))
+    free = own == COUNTED
+    for best in np.lexsort((objects.classes, -areas.round(), -objects.scores, cut, ~objects.confirmed)).tolist():
+        if free[best] and len(near := tree.query(tree.geometries[best])) > 1:
+            near = near[free[near] & (owners[near] != owners[best])]
+            shared = geometry.intersections(boxes[near], boxes[[best]])[:, 0]
+            ious = shared / (areas[near] + areas[best] - shared)
+            fit = np.where(cut[near] | cut[best], shared / np.minimum(areas[near], areas[best]), ious)
+            same = near[(order := np.argsort(-ious))[fit[order] >= SAME_OBJECT]]
+            same = same[np.unique(owners[same], return_index=True)[1]]  # One view in each field.
+            own[same], free[same] = REPEAT, False
+        free[best] = False
+    for at, part in zip(mosaic, np.split(own, np.cumsum([len(one.objects) for one in fields])), strict=False):
+        fates[at] = part

@@ -58,7 +58,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         sections.append(section)
     names, warnings = source.classes, list(report.warnings)
     if lost:
-        warnings.append(f"These images could not be opened again to be shown: {listed(lost)}.")
+        warnings.append(f"These images have changed or cannot be opened, and are not shown: {listed(lost)}.")
     if report.assay == "semen":
         names = tuple(f"{name} (normal heads)" if is_normal(name) else name for name in names)
     write_page(
@@ -100,9 +100,16 @@ def _draw(section: _Section, reader: ImageReader, crops: int, overlays: int) -> 
         one, kept = fields[at], counted.fates[at] == COUNTED
         objects = one.objects
         try:
-            with reader.view_sample(one.sample) as view:
+            with one.view(reader) as view:
                 if at in whole:
-                    section.overlays[at] = overlay(view, one.size, objects[kept], ignore=objects.boxes[~kept], side=520)
+                    section.overlays[at] = overlay(
+                        view,
+                        one.size,
+                        objects[kept],
+                        ignore=objects.boxes[~kept],
+                        examined=None if one.is_wholly_examined else one.examined,
+                        side=520,
+                    )
                 for index in chosen[at]:
                     label = int(objects.classes[index])
                     section.crops[label][at, index] = (

@@ -17,6 +17,8 @@ _HOMES = {
     "explain": "specks.verbs.explain",
     "inspect": "specks.verbs.inspect",
     "models": "specks.verbs.models",
+    "open_model": "specks.inference.model",
+    "open_results": "specks.inference.results",
     "predict": "specks.verbs.predict",
     "report": "specks.verbs.report",
     "review": "specks.verbs.review",

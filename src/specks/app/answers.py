@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specks.app.workspace import Workspace
+from specks.core.palette import class_colour
 from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, Outline, State
-from specks.reports.palette import class_colour
 
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
 

@@ -16,6 +16,7 @@ _UNKNOWN: dict[str, Any] = {
     "directions": np.nan,
     "reasons": "",
     "outline_scores": np.nan,
+    "intensities": np.nan,
     "ids": -1,
     "confirmed": False,
 }
@@ -44,6 +45,8 @@ class Objects:
     """(N,) str: why a stage left the object unclassified, or empty."""
     outline_scores: np.ndarray
     """(N,) float64: the IoU that the outliner expects of each outline, or NaN."""
+    intensities: np.ndarray
+    """(N,) float64: the mean of the file's values inside each outline, or NaN."""
     ids: np.ndarray
     """(N,) int64: the object's `id` in the objects.csv that it was read from, or -1."""
     confirmed: np.ndarray

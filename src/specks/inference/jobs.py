@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 from specks.core.errors import SpecksError
@@ -15,7 +16,7 @@ from specks.images import ImageFile, ImageReader, View
 from specks.inference import tiling
 from specks.inference.card import Card
 from specks.inference.pipeline import Pipeline
-from specks.inference.survey import SURVEYED_IMAGES, Setup, Stated, judge_overlays, judge_scale
+from specks.inference.survey import SURVEYED_IMAGES, Setup, Stated, with_overlays, with_scale
 
 REGION_TILES = 16
 SIZE_STEPS = 3
@@ -65,26 +66,27 @@ def plan_jobs(
     """Survey each folder, and return the jobs in the order of `files`."""
     setups = dict.fromkeys(files, Setup(None, stated.regions, stated.scale or 1.0))
 
-    def survey(key: Callable[[Header], Hashable], judge: Callable[[Sequence[View]], dict[str, Any]]) -> None:
+    def survey(key: Callable[[Header], Hashable], judge: Callable[[Sequence[View], Setup], Setup]) -> None:
         groups = defaultdict(list)
         for file, header in sorted(headers.items(), key=lambda item: item[1].detail, reverse=True):
             groups[file.path.parent, key(header)].append(file)
 
-        def work(group: list[ImageFile]) -> dict[str, Any]:
+        def work(group: list[ImageFile]) -> Setup:
+            setup = setups[group[0]]
             # A damaged file must not cost the others their survey.
             for chosen in (group[:SURVEYED_IMAGES], _readable(group, reader)):
                 with suppress(SpecksError), ExitStack() as stack:
-                    views = [reader.view(f.path, headers[f].frames // 2, setups[f].pixel_size) for f in chosen]
-                    return judge([stack.enter_context(view) for view in views]) if views else {}
-            return {}
+                    views = [reader.view(f.path, headers[f].frames // 2, setup.pixel_size) for f in chosen]
+                    return judge([stack.enter_context(view) for view in views], setup) if views else setup
+            return setup
 
         for group, found in zip(groups.values(), in_order(work, groups.values(), pipeline.streams), strict=True):
-            setups.update({file: replace(setups[file], **found) for file in group})
+            setups.update(dict.fromkeys(group, found))
 
     if pipeline.options.centred:
         return [Job(file, setups[file]) for file in files]
-    survey(_scale_group, lambda views: judge_scale(pipeline, views, stated))
-    survey(lambda header: header.size, judge_overlays)
+    survey(_scale_group, partial(with_scale, pipeline, stated))
+    survey(lambda header: (_scale_group(header), header.size), with_overlays)
     return [
         Job(file, setups[file], region)
         for file in files

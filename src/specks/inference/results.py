@@ -4,11 +4,14 @@ import csv
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import blake2b
+from html import escape
 from itertools import groupby
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+import numpy as np
 import pydantic
 
 from specks.core.errors import SpecksError
@@ -18,10 +21,15 @@ from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
 from specks.inference import migration
 from specks.inference.card import Card
+from specks.inference.detections import Detections, ObjectArrays, data_frame, plotted
 from specks.inference.fields import Field, FieldSet
 from specks.inference.findings import with_volumes
 from specks.inference.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
 from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.axes import Axes
 
 RUN, PAGE = "run.json", "report.html"
 
@@ -63,9 +71,13 @@ class RunRecord(Stored):
         return dict(zip(self.model.classes, self.model.cutoffs(min_score).tolist(), strict=True))
 
 
-@dataclass(frozen=True)
-class Results:
-    """A folder that `predict` wrote. Its tables are checked whenever they are read."""
+@dataclass(frozen=True, repr=False)
+class Results(ObjectArrays):
+    """A folder that `predict` wrote. Its tables are checked whenever they are read.
+
+    `len()`, the arrays, `image` and `to_pandas` hold every row of objects.csv, with any review's edits as they were
+    when one of them was first used.
+    """
 
     folder: Path
     run: RunRecord
@@ -86,6 +98,56 @@ class Results:
     def stamp(self) -> str:
         """A digest that tells this run from others, wherever its folder is moved."""
         return blake2b(ascii((self.run.created, self.run.seconds, self.run.inputs)).encode(), digest_size=8).hexdigest()
+
+    @cached_property
+    def _counted(self) -> FieldSet:
+        return self.fields(self.run.min_score)
+
+    @cached_property
+    def _objects(self) -> Objects:
+        return Objects.join([field.objects for field in self._counted])
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self._counted.classes
+
+    def __bool__(self) -> bool:
+        return True  # A run that found nothing is still a result.
+
+    def __repr__(self) -> str:
+        counts = "".join(f", {name}: {count}" for name, count in self.counts.items())
+        return f"<Results in {self.folder}: images: {self.run.images}, failed: {len(self.failed)}{counts}>"
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{escape(self.page.read_text(encoding="utf-8"))}" width="100%" height="600"></iframe>'
+
+    def image(self, name: str | None = None, frame: int | None = None) -> Detections:
+        """Return the objects of one image, by its `image` and `frame` in the tables, as far as they are needed."""
+        fitting = [one for one in self._counted if name in (None, one.name) and frame in (None, one.key[1])]
+        if len(fitting) != 1:
+            known = "; ".join(one.label for one in (fitting or self._counted.fields)[:3])
+            raise SpecksError(f"{len(fitting)} images fit {name=}, {frame=}. Give one of images.csv, such as: {known}.")
+        (field,) = fitting
+        if field.failure:
+            raise SpecksError(f"{field.name} was not counted: {field.failure}")
+
+        def picture() -> np.ndarray:
+            with field.view(self.run.reader) as view:
+                return plotted(view)
+
+        return Detections(field, self.class_names, picture)
+
+    def label_image(self, name: str | None = None, frame: int | None = None) -> np.ndarray:
+        """Return the label image of one `image`."""
+        return self.image(name, frame).label_image()
+
+    def plot(self, name: str | None = None, frame: int | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw one `image` with its objects."""
+        return self.image(name, frame).plot(ax)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Return a row for each object of every image, with the columns of objects.csv as numbers."""
+        return data_frame(self._counted.fields, self.class_names)
 
     def with_images(self, folder: Path) -> Self:
         """Return the same results, with their images looked for in another folder."""
@@ -199,7 +261,17 @@ class Results:
 
 
 def open_results(folder: str | Path) -> Results:
-    """Open a folder that `predict` wrote, in any format version."""
+    """Open earlier results.
+
+    Args:
+        folder: What `predict` wrote, in any format version.
+
+    Returns:
+        The same results that `specks.predict` returned.
+
+    Example:
+        >>> table = specks.open_results("results").to_pandas()
+    """
     folder = Path(folder)
     if not (folder / RUN).is_file():
         raise SpecksError(f"{folder} has no {RUN}, so it is not a folder that 'specks predict' wrote.")

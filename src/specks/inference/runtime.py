@@ -38,8 +38,10 @@ def open_session(graph: Path, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores decode images meanwhile
     offered = onnxruntime.get_available_providers()
     providers = [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in offered]
+    # TF32 keeps 10 bits of each value, which moves counts.
+    settings = [{"use_tf32": "0"} if name.startswith("CUDA") else {} for name in providers]
     try:
-        return onnxruntime.InferenceSession(graph, options, providers=providers)
+        return onnxruntime.InferenceSession(graph, options, providers=providers, provider_options=settings)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise SpecksError(f"{graph} cannot be loaded: {error}") from error
 

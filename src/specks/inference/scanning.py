@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.measure import mean_intensities
 from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.core.progress import Progress
@@ -71,8 +73,10 @@ def scan(
     lit, jpeg = LitField.inside(view, found.lit), b""
     if thumbnail and not pipeline.options.centred:
         jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
+    intensities = mean_intensities(found.objects, view.size, partial(view.source.read, view.frame))
+    objects = replace(found.objects, intensities=intensities)
     field = Field(
-        Sample(name, view.source.path, *view.size, found.objects, frame=view.frame, pixel_size=view.pixel_size),
+        Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
         flags=(*found.flags, OFF_SCALE) if setup.is_off_scale else found.flags,
         lit_wkt=lit.wkt,
         scale=setup.zoom,

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import median
 from typing import Any
@@ -76,24 +76,23 @@ def _polygon(region: Any) -> Polygon:
     return tuple((x, y) for x, y in points.tolist())
 
 
-def judge_scale(pipeline: Pipeline, views: Sequence[View], stated: Stated) -> dict[str, Any]:
-    """Return the `zoom` and `advised` of the `Setup` for images of one magnification."""
+def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup: Setup) -> Setup:
+    """Settle the scale of images of one magnification."""
     card, lit = pipeline.card, [LitField.of(view).view for view in views]
-    zoom = stated.scale or 1.0
     if stated.size:
-        return {"zoom": median(card.object_sizes.values()) / stated.size / pipeline.scale_of(lit[0])}
+        return replace(setup, zoom=median(card.object_sizes.values()) / stated.size / pipeline.scale_of(lit[0]))
     # A model from examples scores with its first stage, so its detector alone says nothing of the scale.
     if (card.pixel_size and lit[0].pixel_size) or card.stage_floor:
-        return {"zoom": zoom}
-    advised = better_zoom(pipeline, lit, zoom)
-    return {"zoom": stated.scale or advised or 1.0, "advised": advised}
+        return replace(setup, zoom=stated.scale or 1.0)
+    advised = better_zoom(pipeline, lit, stated.scale or 1.0)
+    return replace(setup, zoom=stated.scale or advised or 1.0, advised=advised)
 
 
-def judge_overlays(views: Sequence[View]) -> dict[str, Any]:
-    """Return the `overlays` of the `Setup` for images of one size."""
+def with_overlays(views: Sequence[View], setup: Setup) -> Setup:
+    """Find the overlays in images of one size."""
     # A black border would move an overlay away from the frame's margin, where it is looked for.
     lit = [LitField(view) if (one := LitField.of(view)).is_round else one for view in views[:SCREENED_IMAGES]]
     if not len(find_overlays(one.view for one in lit)):
-        return {}
+        return setup
     boxes = find_overlays(views if lit[0].polygon is None else (LitField.of(view).view for view in views))
-    return {"overlays": tuple(map(tuple, (boxes + np.tile(lit[0].corner, 2)).tolist()))}
+    return replace(setup, overlays=tuple(map(tuple, (boxes + np.tile(lit[0].corner, 2)).tolist())))

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -26,12 +26,13 @@ OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
 _HEADERS = {
     OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
-    "perimeter_um,p_*",
+    "perimeter_um,mean_intensity,outline_score,p_*",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
     "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
 """`*` stands for each class in turn."""
+_STYLES = {"score": "%.5f", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
 _ROWS_AT_ONCE = 4096
 
 Row = dict[str, str]
@@ -110,13 +111,14 @@ class Tables:
     def _write_objects(self, field: Field, findings: dict[int, int]) -> None:
         writer = self._writer(OBJECTS)
         for start in range(0, len(field.objects), _ROWS_AT_ONCE):
-            objects = field.objects[start : start + _ROWS_AT_ONCE]
-            count = len(objects)
-            columns = _object_cells(field, objects, self._classes) | {
+            part = field.with_sample(objects=field.objects[start : start + _ROWS_AT_ONCE])
+            count = len(part.objects)
+            columns = {name: _cells(name, column) for name, column in object_columns(part, self._classes).items()} | {
                 "id": range(self._objects + 1, self._objects + count + 1),
+                "source": ["model"] * count,
                 "finding": map(findings.get, range(start, start + count)),
             }
-            writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))
+            writer.writer.writerows(zip(*(columns[name] for name in writer.fieldnames), strict=True))
             self._objects += count
 
     def _writer(self, table: str) -> Any:
@@ -154,35 +156,46 @@ def _image_cells(field: Field) -> dict[str, Any]:
     }
 
 
-def _object_cells(field: Field, objects: Objects, classes: Sequence[str]) -> dict[str, Iterable[Any]]:
-    """Format some of a field's objects, column by column. One that is `cut` has no true size."""
-    sizes, um = measure(objects), field.sample.pixel_size or np.nan
-    pixels = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter, sizes.ratio])
-    pixels[:, objects.reasons == "cut"] = np.nan
-    count = len(objects)
+def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray]:
+    """Return the columns of objects.csv that one field settles, unrounded. An object that is `cut` has no true size."""
+    objects, um, count = field.objects, field.sample.pixel_size or np.nan, len(field.objects)
+    sizes = measure(objects)
+    whole = np.where(objects.reasons == "cut", np.nan, 1)
+    length, width, area, perimeter = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter]) * whole
+    box_width, box_height = geometry.extents(objects.boxes).T
+    chances = np.full((len(classes), count), np.nan)
+    chances[: objects.probabilities.shape[1]] = objects.probabilities.T
     return {
-        "image": [path_cell(field.name)] * count,
-        "class": [text_cell(classes[label]) for label in objects.classes.tolist()],
-        "score": [f"{score:.5f}" for score in objects.scores.tolist()],
-        "frame": [field.number or 0] * count,
-        "at_edge": field.with_sample(objects=objects).at_edge.astype(int).tolist(),
-        "source": ["model"] * count,
+        "image": np.full(count, field.name, object),
+        "class": np.array(classes, object)[objects.classes],
+        "score": objects.scores,
+        **dict(zip(("x_min", "y_min", "x_max", "y_max"), objects.boxes.T, strict=True)),
+        "frame": np.full(count, field.number or 0),
+        "at_edge": field.at_edge,
+        "box_width_um": box_width * um,
+        "box_height_um": box_height * um,
         "reason": objects.reasons,
-        "outline": [";".join(" ".join(f"{v:.1f}" for v in piece.flat) for piece in one) for one in objects.outlines],
-        **_cells(["x_min", "y_min", "x_max", "y_max"], objects.boxes.T, 2),
-        **_cells(["box_width_um", "box_height_um"], geometry.extents(objects.boxes).T * um, 2),
-        **_cells(["direction_deg"], objects.directions[None].round(1) % 360, 1),
-        **_cells(["length_px", "width_px", "area_px2", "perimeter_px"], pixels, 2),
-        **_cells(["length_um", "width_um", "area_um2", "perimeter_um"], pixels[:4] * [[um], [um], [um**2], [um]], 2),
-        **_cells(["ratio"], pixels[4:], 3),
-        **_cells([f"p_{name}" for name in classes], objects.probabilities.T, 4),
+        "outline": objects.outlines,
+        "direction_deg": objects.directions.round(1) % 360,
+        **{"length_px": length, "width_px": width, "area_px2": area, "perimeter_px": perimeter},
+        "ratio": length / width,
+        **{"length_um": length * um, "width_um": width * um, "area_um2": area * um**2, "perimeter_um": perimeter * um},
+        "mean_intensity": objects.intensities,
+        "outline_score": objects.outline_scores,
+        **{f"p_{name}": own for name, own in zip(classes, chances, strict=True) if name != UNCLASSIFIED},
     }
 
 
-def _cells(names: Sequence[str], columns: np.ndarray, decimals: int) -> dict[str, list[Any]]:
-    """Round columns of numbers, and leave NaN empty."""
-    cells = [["" if math.isnan(value) else value for value in column] for column in columns.round(decimals).tolist()]
-    return dict(zip(names, cells, strict=False))
+def _cells(name: str, column: np.ndarray) -> list[Any]:
+    """Format a column of objects.csv. NaN is left empty."""
+    values = column.tolist()
+    if column.dtype.kind == "f":
+        style = _STYLES.get(name, "%.4f" if name.startswith("p_") else "%.2f")
+        return ["" if math.isnan(value) else style % value for value in values]
+    if name == "outline":
+        return [";".join(("%.1f " * p.size % tuple(p.ravel().tolist()))[:-1] for p in pieces) for pieces in values]
+    escape = {"image": path_cell, "class": text_cell, "at_edge": int}.get(name)
+    return list(map(escape, values)) if escape else values
 
 
 def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
@@ -204,6 +217,8 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
         [[np.array(piece.split(), float).reshape(-1, 2) for piece in outline] for outline in pieces],
         probabilities=None if np.isnan(probabilities).all() else probabilities,
         directions=numbers("direction_deg")[:, 0],
+        intensities=numbers("mean_intensity")[:, 0],
+        outline_scores=numbers("outline_score")[:, 0],
         reasons=[row.get("reason", "") for row in rows],
         ids=[int(row["id"]) for row in rows],
     )

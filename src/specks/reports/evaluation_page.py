@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
+from specks.core.palette import class_colour
 from specks.evaluation.results import SECTION_TITLES, SECTIONS, TITLES, Comparison, Evaluation
 from specks.images import ImageReader
 from specks.metrics.boxes import BoxMetrics
@@ -21,7 +22,6 @@ from specks.metrics.confusion import BACKGROUND, Case
 from specks.metrics.matching import is_dot
 from specks.reports import evaluation_plots as plots
 from specks.reports.page import write_page
-from specks.reports.palette import class_colour
 from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay
 from specks.reports.plots import embed_plot, page_style
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.reports.palette import class_colour
+from specks.core.palette import class_colour
 from specks.reports.pictures import EmbeddedImage
 from specks.reports.plots import ACCENT, DENSITY, embed_plot, new_plot, page_style
 

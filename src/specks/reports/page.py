@@ -9,8 +9,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from specks.core.palette import class_colour, class_dashes
 from specks.core.version import __version__
-from specks.reports.palette import class_colour, class_dashes
 
 
 def write_page(path: Path, template: str, *, title: str, notice: str | None = None, **values: object) -> None:

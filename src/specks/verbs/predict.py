@@ -25,6 +25,7 @@ def predict(
     region: Sequence[str] = (),
     channel: int | None = None,
     plane: int | None = None,
+    outlines: bool = True,
     centred: bool = False,
     export: Sequence[str] = (),
     runtime: str | None = None,
@@ -51,8 +52,9 @@ def predict(
         region: Count only inside this: X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon. Several add up.
         channel: The channel of multi-channel images to use, from 0.
         plane: The plane of image stacks to use, from 0. The default is all.
+        outlines: Outline and measure the objects. --no-outlines gives boxes only, and is faster.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
-        export: Also write any of coco, yolo, geojson (for QuPath) and dicom-sr.
+        export: Also write any of masks, imagej, coco, yolo, geojson (for QuPath) and dicom-sr.
         runtime: onnx, onnx-int8, openvino or openvino-int8. The default is the fastest that is installed.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
@@ -82,7 +84,7 @@ def predict(
 
     model, paths, out = open_model(model), as_paths(inputs), Path(out)
     reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
-    options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred)
+    options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred, outlines=outlines)
     stated = Stated(scale=scale, size=size, regions=parse_regions(region))
     check_cluster(cluster, workers)
     if export:

@@ -13,7 +13,7 @@ from specks.labels.writing import write_labels, writer_for
 
 FOLDER = "exports"
 SR = "dicom-sr"
-FORMATS = ("coco", "yolo", "geojson", SR)
+FORMATS = ("masks", "imagej", "coco", "yolo", "geojson", SR)
 _ALIASES = {"qupath": "geojson", "sr": SR, "dicom": SR}
 
 

@@ -20,6 +20,7 @@ from pydicom.valuerep import DA, TM
 
 from specks.assays.lesion import Lesion, lesions
 from specks.core.errors import SpecksError
+from specks.core.measure import Shape
 from specks.core.version import __version__
 from specks.images.kinds import is_dicom
 from specks.inference.fields import Field
@@ -170,7 +171,9 @@ def _finding(
     algorithm: sr.AlgorithmIdentification,
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     frames = [(plane or lesion.field.sample.frame) + 1] if _has_frames(header) else None
-    corners = rectangle(*lesion.field.objects.boxes[lesion.index])
+    objects = lesion.field.objects
+    pieces = objects.outlines[lesion.index] or [rectangle(*objects.boxes[lesion.index])]
+    corners = max(pieces, key=lambda piece: Shape.of(piece).area)
     region = sr.ImageRegion(
         sr.GraphicTypeValues.POLYLINE,
         np.vstack([corners, corners[:1]]),

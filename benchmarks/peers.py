@@ -3,19 +3,16 @@
     python benchmarks/peers.py URINE_FOLDER WORK_FOLDER [--only KEY ...]
 
 The peer's detections on the test fields are read from `peers`, beside the folder that holds URINE_FOLDER. A stopped run
-goes on, and the tables of docs/benchmarks.md are rewritten. `yolo26n-5` only makes the network that speed.py times: for
-that, Ultralytics (AGPL) is installed into WORK_FOLDER/peer-env, and runs offline with its reporting turned off.
+goes on, and the tables of docs/benchmarks.md are rewritten.
 """
 
 import argparse
 import json
 import shutil
-import subprocess
-import venv
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, processor, publish, run_specks, with_interval
+from ledger import Ledger, publish, run_specks, with_interval
 
 import specks
 from specks.labels import load
@@ -23,8 +20,6 @@ from specks.labels import load
 OURS = {"specks-1": (1, None), "specks-2": (2, None), "specks-5": (5, None)}
 FEWER_IMAGES = {"specks-2-10": (2, 10), "specks-2-30": (2, 30)}
 PEERS = {"yolov5n-coco-5min": 5, "yolov5n-coco-25min": 25}
-TIMED = "yolo26n-5"
-WORKER = Path(__file__).with_name("peer_worker.py")
 
 
 def scored(source, data):
@@ -32,15 +27,6 @@ def scored(source, data):
     result = specks.evaluate(source, data, split="test", labels=labels)
     intervals = {name: result.intervals[name] for name in ("ap", "ap50")}
     return {"ap": result.overall.ap, "ap50": result.overall.ap50, "intervals": intervals}
-
-
-def run_peer(work, *arguments):
-    python = work / "peer-env" / "bin" / "python"
-    if not python.exists():
-        venv.create(work / "peer-env", with_pip=True)
-        packages = ["ultralytics-opencv-headless", "onnx", "onnxslim", "onnxruntime", "openvino"]
-        subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
-    subprocess.run([python, WORKER, *map(str, arguments)], cwd=work, check=True, stdout=subprocess.DEVNULL)
 
 
 def subset(data, count, folder):
@@ -69,15 +55,6 @@ def score_peer(data, work, key):
     return scored(data.parents[1] / "peers" / f"{key}.csv", data)
 
 
-def train_timed_peer(data, work, key):
-    # Ultralytics writes caches beside the labels, so it gets a copy.
-    copy = shutil.copytree(data, work / "peer-data", dirs_exist_ok=True, copy_function=shutil.copyfile)
-    for folder in (copy, *(path for path in copy.rglob("*") if path.is_dir())):
-        folder.chmod(0o755)
-    run_peer(work, "train", "yolo26n", copy / "data.yaml", 5, work / key)
-    return {"processor": processor()}
-
-
 def write_tables(ledger):
     def figures(key):
         return [with_interval(ledger[key], "ap50"), with_interval(ledger[key], "ap")]
@@ -94,12 +71,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS, TIMED])
+    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS])
     arguments = parser.parse_args()
     data, work, ledger = arguments.data.resolve(), arguments.work.resolve(), Ledger("peers")
     work.mkdir(parents=True, exist_ok=True)
     jobs = {key: (train_ours, key, *value) for key, value in (OURS | FEWER_IMAGES).items()}
-    jobs |= {key: (score_peer, key) for key in PEERS} | {TIMED: (train_timed_peer, TIMED)}
+    jobs |= {key: (score_peer, key) for key in PEERS}
     for key, (job, *rest) in jobs.items():
         if key not in ledger and (arguments.only is None or key in arguments.only):
             ledger.record(key, job(data, work, *rest))

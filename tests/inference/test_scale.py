@@ -45,3 +45,9 @@ def test_a_trained_model_counts_low_power_fields_and_camera_files(tmp_path):
         save(tmp_path / f"in/{name}.jpg", cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC))
     results = specks.predict("simulated-oocysts", tmp_path / "in", tmp_path / "out")
     assert [row["count"] for row in results.images()] == ["6", "6"]
+
+
+def test_the_generalist_takes_the_size_that_it_sees_or_is_given():
+    model, pixels = specks.open_model("generalist"), cv2.resize(field(1, (256, 192), 4)[0], None, fx=2, fy=2)
+    given = model.predict(pixels, size=72)
+    assert len(given) >= 4 and model.predict(pixels).scale == pytest.approx(given.scale, rel=0.3)

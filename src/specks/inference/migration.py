@@ -36,6 +36,7 @@ def run(old: Content) -> Content:
     """Migrate run.json, which holds a copy of the model's card."""
     new, reader = _renamed(old, reading="reader"), dict(old["reading"])
     scale, model = reader.pop("zoom"), card(old["model"])
+    model["stages"] = [stage for stage in model["stages"] if stage["kind"] != "outliner"]
     del model["format_version"], reader["depth"]
     return new | {"model": model, "scale": scale, "reader": reader | {"intensity": model["intensity"]}}
 

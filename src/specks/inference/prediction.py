@@ -124,20 +124,10 @@ def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]
 
 
 def _survey_notes(jobs: Sequence[Job]) -> Iterable[str]:
-    """Say where the scale was changed or is in doubt, and where overlays were left out."""
+    """Say where the scale was chosen or is in doubt, and where overlays were left out."""
     places = defaultdict(set)
     for job in jobs:
-        zoom, advised = job.setup.zoom, job.setup.advised
-        if advised == zoom:
-            places[f"the objects are not of the size that the model knows, so --scale {zoom:g} was used."].add(
-                job.file.name
-            )
-        elif advised:
-            places[
-                f"the objects look {zoom / advised:.2g} times the size that the model knows. Try --scale {advised:g}."
-            ].add(job.file.name)
-        if job.setup.overlays:
-            places["burnt-in text or a scale bar is left out of the examined area."].add(job.file.name)
-    for text, names in places.items():
-        where = min(names) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
-        yield f"In {where}, {text}"
+        for note in job.setup.notes():
+            places[note].add(job.file.name)
+    for note, names in places.items():
+        yield f"In {min(names)}{f' and {len(names) - 1} more' if len(names) > 1 else ''}, {note}"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import median
@@ -13,6 +13,7 @@ import numpy as np
 from specks.core.errors import SpecksError
 from specks.images import View, find_overlays
 from specks.inference.examined import LitField
+from specks.inference.object_size import MOST_IMAGES, size_in
 from specks.inference.pipeline import Pipeline
 from specks.inference.scale_check import SCREENED_IMAGES, better_zoom
 
@@ -49,12 +50,26 @@ class Setup:
     advised: float | None = None
     """The zoom that the objects' size calls for, where that is not the one in use at first. It replaces that one
     unless the user or the files stated it."""
+    estimated_size: float | None = None
+    """In pixels, where the zoom follows from it."""
     overlays: tuple[tuple[float, ...], ...] = ()
     """Boxes in the frame's pixels."""
 
     @property
     def is_off_scale(self) -> bool:
         return self.advised not in (None, self.zoom)
+
+    def notes(self) -> Iterator[str]:
+        """Yield what a user should know of it, as the ends of sentences."""
+        if self.advised == self.zoom:
+            yield f"the objects are not of the size that the model knows, so --scale {self.zoom:g} was used."
+        elif self.advised:
+            ratio = self.zoom / self.advised
+            yield f"the objects look {ratio:.2g} times the size that the model knows. Try --scale {self.advised:g}."
+        if self.estimated_size:
+            yield f"the objects look about {self.estimated_size:g} px across. Give --size to change that."
+        if self.overlays:
+            yield "burnt-in text or a scale bar is left out of the examined area."
 
 
 def parse_regions(regions: str | Sequence[Any]) -> tuple[Polygon, ...]:
@@ -79,10 +94,14 @@ def _polygon(region: Any) -> Polygon:
 def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup: Setup) -> Setup:
     """Settle the scale of images of one magnification."""
     card, lit = pipeline.card, [LitField.of(view).view for view in views]
-    if stated.size:
-        return replace(setup, zoom=median(card.object_sizes.values()) / stated.size / pipeline.scale_of(lit[0]))
+    estimated = (
+        size_in(pipeline.detector, lit[:MOST_IMAGES]) if card.any_size and not (stated.size or stated.scale) else None
+    )
+    if size := stated.size or estimated:
+        zoom = median(card.object_sizes.values()) / size / pipeline.scale_of(lit[0])
+        return replace(setup, zoom=zoom, estimated_size=estimated)
     # A model from examples scores with its first stage, so its detector alone says nothing of the scale.
-    if (card.pixel_size and lit[0].pixel_size) or card.stage_floor:
+    if (card.pixel_size and lit[0].pixel_size) or card.stage_floor or card.any_size:
         return replace(setup, zoom=stated.scale or 1.0)
     advised = better_zoom(pipeline, lit, stated.scale or 1.0)
     return replace(setup, zoom=stated.scale or advised or 1.0, advised=advised)

@@ -45,7 +45,7 @@ def test_an_image_in_memory_gives_the_commands_objects(model, results, name, ima
     found, stored = model.predict(image, pixel_size=0.5), results.image(name)
     assert len(found) == len(stored) == 5 and found.classes.tolist() == ["oocyst"] * 5
     ours, theirs = (one.to_pandas().select_dtypes("number").astype(float) for one in (found, stored))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=0.02)
+    np.testing.assert_allclose(ours, theirs, atol=0.005)
     np.testing.assert_equal(found.label_image(), stored.label_image())
     assert ours[["area_um2", "length_px", "mean_intensity"]].notna().all(axis=None)
 

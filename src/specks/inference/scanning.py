@@ -7,6 +7,8 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.measure import mean_intensities
@@ -73,8 +75,10 @@ def scan(
     lit, jpeg = LitField.inside(view, found.lit), b""
     if thumbnail and not pipeline.options.centred:
         jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
-    intensities = mean_intensities(found.objects, view.size, partial(view.source.read, view.frame))
-    objects = replace(found.objects, intensities=intensities)
+    # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
+    rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in found.objects.outlines)
+    objects = replace(found.objects, outlines=np.fromiter(rounded, object, len(found.objects)))
+    objects = replace(objects, intensities=mean_intensities(objects, view.size, partial(view.source.read, view.frame)))
     field = Field(
         Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
         flags=(*found.flags, OFF_SCALE) if setup.is_off_scale else found.flags,

@@ -20,7 +20,7 @@ import numpy as np
 from ledger import Ledger, processor, publish
 
 import specks
-from specks.app.trainer import models_folder
+from specks.app.models import models_folder
 from specks.core import geometry
 from specks.labels import LabelOptions, load
 from specks.labels.edits import Reviewed, find_edits

@@ -87,7 +87,7 @@ class Tab:
 
     def __init__(self, page, link):
         self.page, self.faults, self.addresses = page, [], []
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.accept()))
         page.on("request", lambda request: self.addresses.append(request.url))
@@ -108,15 +108,17 @@ class Tab:
         }"""
         return self.page.evaluate(script, list(map(float, place)))
 
-    def click(self, x, y):
-        self.page.mouse.click(*self.on_screen(x, y))
+    def click(self, x, y, **options):
+        self.page.mouse.click(*self.on_screen(x, y), **options)
 
-    def drag(self, x0, y0, x1, y1):
-        mouse, start, end = self.page.mouse, self.on_screen(x0, y0), self.on_screen(x1, y1)
-        mouse.move(*start)
+    def drag(self, *corners, release=True):
+        mouse, places = self.page.mouse, [self.on_screen(*corners[at : at + 2]) for at in range(0, len(corners), 2)]
+        mouse.move(*places[0])
         mouse.down()
-        mouse.move(*end, steps=2)
-        mouse.up()
+        for place in places[1:]:
+            mouse.move(*place)
+        if release:
+            mouse.up()
 
     def press(self, *keys):
         for key in keys:
@@ -138,7 +140,7 @@ def browser():
 
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
@@ -147,7 +149,7 @@ def browser():
 def open_tab(browser):
     """Every tab must end with no script error, and having asked no other server for anything."""
     tabs = []
-    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
 
         def open_tab(client):
             tabs.append((Tab(context.new_page(), client.link), client.link.partition("?")[0]))

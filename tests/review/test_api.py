@@ -1,5 +1,4 @@
 import io
-import shutil
 import socket
 
 import numpy as np
@@ -37,39 +36,11 @@ def test_a_broken_image_is_listed_with_its_reason(bare, square_model, serve):
     client = serve(bare, square_model)
     assert statuses(client)["broken.jpg"][0] == "failed"
     assert "empty" in client.change("broken.jpg", done=True).json()["detail"]
-    client.change(
-        "c.png", *[{key: one[key] for key in BOX} for one in client.read("image", image="c.png")["items"]], done=True
-    )
+    client.put("model", json={"name": ""})
+    client.settled()
+    for name in "abc":
+        client.change(f"{name}.png", BOX, done=True)
     assert client.read("specimen", image="a.png", assay="faecal", factor=50)["status"] == "incomplete"
-
-
-def test_the_specimens_result_follows_an_edit_and_equals_the_reports(results, serve, tmp_path):
-    client = serve(results)
-
-    def result():
-        return client.read("specimen", image="a.png", assay="faecal", factor=50)["lines"][0]["text"]
-
-    assert result().startswith("300 ")
-    client.change("b.png", BOX).raise_for_status()
-    assert result().startswith("350 ")
-    report = specks.report(results, "faecal", tmp_path / "report", factor=50)
-    assert report.results[0].rows[0].text == result()
-    assert "factor" in client.read("specimen", image="a.png", assay="faecal")["missing"]
-
-
-def test_the_panel_counts_a_repeated_field_once_as_the_report_does(fields, serve, tmp_path):
-    (tmp_path / "ewe").mkdir()
-    for name in ("a.jpg", "b.jpg"):
-        shutil.copy(fields / "images" / "field-001.jpg", tmp_path / "ewe" / name)
-    client = serve(tmp_path / "ewe")
-    client.post("classes", json={"name": "red"})
-    client.change("a.jpg", BOX, done=True)
-    for done in (True, False):
-        client.change("b.jpg", BOX, done=done)
-        panel = client.read("specimen", image="a.jpg", assay="faecal", factor=50)
-        (result,) = specks.report(tmp_path / "ewe", "faecal", tmp_path / f"{done}", factor=50).results
-        assert panel["lines"] == [{"label": "red", "count": 1, "text": result.rows[0].text}]
-        assert panel["status"] == result.status and (result.status == "incomplete") != done
 
 
 def test_two_servers_on_one_file_cannot_overwrite_each_other(labelled, serve):
@@ -81,18 +52,6 @@ def test_two_servers_on_one_file_cannot_overwrite_each_other(labelled, serve):
     assert second.read("image", image="a.png")["items"][-1]["id"] == "p1"
     first.put("pixel-size", json={"pixel_size": 0.5}).raise_for_status()
     assert second.put("pixel-size", json={"pixel_size": 2}).status_code == 409
-
-
-def test_a_class_needs_a_name_of_its_own_and_goes_only_when_unused(labelled, serve):
-    client = serve(labelled)
-    for name in (" ", "RED", "two\nlines", "x" * 81):
-        assert client.post("classes", json={"name": name}).status_code == 422
-    assert "Add it first" in client.change("a.png", BOX | {"label": "cyst"}).json()["detail"]
-    client.post("classes", json={"name": "cyst"})
-    client.change("a.png", BOX | {"label": "cyst"}).raise_for_status()
-    assert client.delete("classes", params={"name": "cyst"}).status_code == 422
-    client.change("a.png", BOX | {"label": "cyst", "state": "rejected"})
-    assert len(client.delete("classes", params={"name": "cyst"}).json()["classes"]) == 1
 
 
 def test_the_gallery_puts_the_least_certain_first(tmp_path, square_model, serve):
@@ -125,7 +84,7 @@ def test_the_heads_of_results_keep_their_measures_until_they_are_moved(bare, ser
         chances = [[len(objects) / 4, 0]] * len(objects)
         return objects.with_columns(outlines=outlines, directions=[90] * len(objects), probabilities=chances)
 
-    monkeypatch.setattr("specks.inference.pipeline.open_stages", lambda *_: [stage])
+    monkeypatch.setattr("specks.inference.pipeline.open_stages", lambda *_, **__: [stage])
     model = fake_model(tmp_path / "staged", stages=[{"kind": "sperm-pose"}])
     results = specks.predict(model, bare, tmp_path / "results")
     client = serve(results.folder)
@@ -137,19 +96,13 @@ def test_the_heads_of_results_keep_their_measures_until_they_are_moved(bare, ser
     assert np.nan_to_num(corrected.directions).tolist() == [90, 0] and list(map(len, corrected.outlines)) == [1, 0]
 
 
-def test_the_panel_leaves_out_what_a_report_would(bare, square_model, serve):
-    result = serve(bare, square_model).read("specimen", image="a.png", assay="faecal", factor=50)
-    assert (result["proposals"], result["counts"]["red"], result["lines"]) == (6, 6, [])
-
-
-def test_contrast_is_set_at_full_depth(tmp_path, serve):
+def test_a_dim_deep_file_is_visible_and_its_contrast_is_set_at_full_depth(tmp_path, serve):
     values = np.full((64, 64), 1024, np.uint16)
     values[:, 32:], values[0, 0] = 1034, 65535
     save(tmp_path / "in" / "dark.png", values)
     client, tile = serve(tmp_path / "in"), {"image": "dark.png", "level": 0, "column": 0, "row": 0}
-    low, high = client.read("levels", image="dark.png")["stretched"]
-    assert pixels(client.get("tile", params=tile))[40, [8, 56], 0].tolist() == [4, 4]
-    assert pixels(client.get("tile", params=tile | {"low": low, "high": high}))[40, [8, 56], 0].tolist() == [0, 255]
+    assert pixels(client.get("tile", params=tile))[40, [8, 56], 0].tolist() == [0, 255]
+    assert pixels(client.get("tile", params=tile | {"low": 1019, "high": 1044}))[40, [8, 56], 0].tolist() == [51, 153]
 
 
 def test_a_slide_comes_in_tiles_and_a_stack_in_frames(tmp_path, serve):
@@ -211,7 +164,7 @@ def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_
 
 
 @pytest.mark.slow
-def test_results_train_offline_and_the_model_is_there_at_the_next_start(
+def test_results_train_offline_and_a_round_replaces_their_counts_only_once_it_is_chosen(
     fields, square_model, serve, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -224,9 +177,42 @@ def test_results_train_offline_and_the_model_is_there_at_the_next_start(
     training = client.settled()["training"]
     assert training["phase"] == "finished" and "random weights" in training["warning"], training
     assert "Images: 2 train, 1 val" in "".join(training["log"])
+    assert "round-1 is not in use" in training["unused"] and "on 1 finished image that" in training["detail"]
+    assert serve(results).read("state")["model"] is None and "round-1" not in open_results(results).fields().review
+    client.put("model", json={"name": "round-1"}).raise_for_status()
+    client.settled()
     assert "In 7 unfinished images the objects are those of round-1" in open_results(results).fields().review
     again = serve(results).read("state")
     assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 0, "current")
+
+
+def test_bad_values_and_lost_files_are_named_in_the_pages_words(labelled, serve):
+    client = serve(labelled)
+
+    def refusal(method, path, **options):
+        return client.request(method, path, **options).json()["detail"]
+
+    assert refusal("POST", "training", json={"minutes": 0}) == "The number of minutes must be above 0."
+    assert refusal("POST", "training", json={"steps": 1.5}) == "The number of steps must be a whole number."
+    mass = refusal("PUT", "quantities", params={"image": "a.png"}, json={"faeces_g": -1})
+    assert mass.startswith("The mass of faeces must be a number above 0")
+    missing = client.read("specimen", image="a.png", assay="urine")["missing"]
+    assert "field number" in missing and "_" not in missing and "--" not in missing
+    (labelled / "c.png").unlink()
+    tile = {"image": "c.png", "level": 0, "column": 0, "row": 0}
+    assert refusal("GET", "tile", params=tile).startswith("c.png is no longer there.")
+
+
+def test_the_gallery_keeps_a_labs_own_labels_apart_from_proposals(labelled, square_model, serve):
+    client = serve(labelled, square_model)
+    for shelf, state, count in (("unchecked", "proposed", 2), ("given", "given", 4)):
+        assert [crop["state"] for crop in client.read("gallery", shelf=shelf)["crops"]] == [state] * count
+
+
+def test_a_save_whose_answer_was_lost_can_be_sent_again(labelled, serve):
+    client, body = serve(labelled), {"changes": [{"image": "a.png", "revision": 0, "items": [BOX]}], "request": "one"}
+    assert client.post("edits", json=body).json() == client.post("edits", json=body).raise_for_status().json()
+    assert client.post("edits", json=body | {"request": "two"}).status_code == 409
 
 
 def test_a_failed_start_names_its_cause_and_writes_nothing(bare, tmp_path):

@@ -113,3 +113,31 @@ def test_the_edits_of_one_specimen_do_not_pass_to_another(results, square_model,
     other = specks.predict(square_model, tmp_path / "other", tmp_path / "other-results")
     fields = other.fields(edits=results / ".specks" / "review.sqlite")
     assert "1 images were made on other files" in fields.review and len(fields.fields[0].objects) == 1
+
+
+def test_edits_are_used_from_a_folder_above_and_a_folder_below(serve, tmp_path):
+    for at, name in enumerate(("train/a.png", "train/b.png", "val/a.png")):
+        save(tmp_path / "set" / name, squares([(5 + 20 * at, 5)]))
+    inner = serve(tmp_path / "set" / "train")
+    inner.post("classes", json={"name": "red"})
+    inner.change("a.png", BOX, done=True)
+    inner.put("pixel-size", json={"pixel_size": 0.5})
+    assert counts(tmp_path / "set") == {"train/a.png": 1}
+    assert [sample.pixel_size for sample in load(tmp_path / "set").samples] == [0.5, 0.5, None]
+    outer = serve(tmp_path / "set")
+    outer.change("train/a.png", BOX | {"id": "p2"}).raise_for_status()
+    outer.change("val/a.png", done=True)
+    assert counts(tmp_path / "set" / "train") == {"a.png": 2} and counts(tmp_path / "set" / "val") == {"a.png": 0}
+    assert len(items(serve(tmp_path / "set" / "train"), "a.png")) == 2
+
+
+def test_edits_follow_images_that_are_renamed(bare, serve):
+    client = serve(bare)
+    client.post("classes", json={"name": "red"})
+    client.change("a.png", BOX, done=True)
+    client.change("b.png", done=True)
+    (bare / "b.png").rename(bare / "z.png")
+    (bare / "a.png").rename(bare / "b.png")
+    assert counts(bare) == {"b.png": 1, "z.png": 0}
+    serve(bare).change("b.png", BOX | {"id": "p2"}).raise_for_status()
+    assert counts(bare) == {"b.png": 2, "z.png": 0} and all(note.level == "info" for note in load(bare).notes)

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from fakes import save, squares
+from fakes import fake_model, save, squares
 from playwright.sync_api import expect
 
 from specks.core import geometry
@@ -12,6 +12,15 @@ from specks.labels import load
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
+ENTER_TWICE = """() => new Promise((resume) => {
+    const enter = () => document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true}));
+    enter();
+    setTimeout(() => resume(enter()), 250);
+})"""
+CUT_OFF = """() => [...document.querySelectorAll("button, #hint span, .number, h2, #page")]
+    .filter((one) => one.clientWidth > 1)
+    .filter((one) => one.scrollWidth > one.clientWidth + 1 || one.getBoundingClientRect().right > innerWidth)
+    .map((one) => one.textContent)"""
 
 
 def marks(client, image):
@@ -26,6 +35,7 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     tab = open_tab(client)
     page, by_hand = tab.page, sorted(truth)[:6]
 
+    tab.press("b")
     tab.add_class("oocyst")
     for name in by_hand:
         tab.ready(name)
@@ -85,42 +95,112 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     expect(report).to_contain_text(f"{50 * (accepted - 1):,}", timeout=120_000)
     expect(report).to_contain_text("reviewed 10 of 10 images")
     expect(report).to_contain_text("1 removed")
+    page.reload()
+    expect(report).to_contain_text("reviewed 10 of 10 images")
     (row,) = csv.DictReader(client.get("report/table").text.lstrip("\ufeff").splitlines())
     assert (row["specimen"], int(row["count"])) == ("ewe", accepted - 1)
 
 
-def test_drawing_changing_and_undoing(bare, serve, open_tab):
+def test_no_slip_of_the_hand_loses_or_changes_a_label(bare, serve, open_tab):
     client = serve(bare)
     tab = open_tab(client)
+    page = tab.page
+
+    def saved():
+        tab.saved()
+        return marks(client, "a.png")
+
+    tab.press("b")
     tab.add_class("cyst")
     tab.add_class("egg")
     tab.drag(20, 20, 40, 30)
-    expect(tab.page.locator("#classes .number").last).to_have_text("1")
-    tab.click(100, 60)
-    tab.drag(100, 60, 110, 80)
-    tab.drag(120, 85, 130, 100)
-    tab.press("1", "ArrowLeft", "Escape", "i")
-    tab.drag(0, 90, 50, 110)
-    tab.saved()
-    finished = [("egg", [20, 20, 40, 30]), ("cyst", [99, 75, 129, 100]), ("ignore", [0, 90, 50, 110])]
-    assert marks(client, "a.png") == finished
+    tab.drag(40.3, 20, 60, 30)  # It touches the first.
+    tab.press("i")
+    tab.drag(0, 80, 60, 115)
+    tab.press("b")
+    tab.drag(10, 90, 30, 100)  # It is inside the ignore region.
+    drawn = [
+        ("egg", [20, 20, 40, 30]),
+        ("egg", [40, 20, 60, 30]),
+        ("ignore", [0, 80, 60, 115]),
+        ("egg", [10, 90, 30, 100]),
+    ]
+    assert saved() == drawn
 
-    tab.press("e")
+    tab.click(30, 25)
+    tab.press("ArrowDown", "ArrowUp", "1")  # After a nudge the key is for the next box.
+    tab.click(100, 60)
+    drawn.append(("cyst", [90, 55, 110, 65]))
+    assert saved() == drawn
+    tab.click(100, 60)
+    tab.drag(100, 60, 170, 60)
+    tab.drag(150, 60, 100, 60)
+    tab.drag(100, 60, 120, 80, release=False)
+    tab.press("Escape")
+    page.mouse.up()
+    assert saved() == drawn
+    tab.click(100, 60)
+    tab.press("2")
+    assert saved()[-1][0] == "egg"
+
+    tab.press("Escape", "e")
+    expect(page.locator("#alarm")).to_contain_text("This image has 4 objects")
+    page.click("#classes .more >> nth=0")
+    page.click("#remove-class")
+    expect(page.locator("#classes kbd")).to_have_text(["2"])
+    tab.press("Control+z")
+    assert saved() == drawn
+    page.click("#classes .more >> nth=1")
+    page.fill("#class-name", "ovum")
+    tab.press("Enter")
+    expect(page.locator("#classes .grow")).to_have_text(["cyst", "ovum"])
+
+    page.evaluate(ENTER_TWICE)
     tab.ready("b.png")
-    tab.press(*["Control+z"] * 6)
+    expect(page.locator("#alarm")).to_be_hidden()
+    assert [row["status"] for row in client.read("images")["images"]] == ["done", "new", "new"]
+    tab.press(*["Control+z"] * 7)
     tab.ready("a.png")
-    tab.saved()
-    assert marks(client, "a.png") == [finished[0], ("egg", [90, 55, 110, 65])]
-    tab.press(*["Control+Shift+z"] * 5)
-    tab.saved()
-    assert marks(client, "a.png") == finished and not client.read("image", image="a.png")["done"]
+    assert [label for label, _ in saved()] == ["ovum", "ovum", "ignore", "ovum"]
+    tab.press(*["Control+Shift+z"] * 6)
+    assert len(saved()) == 5 and not client.read("image", image="a.png")["done"]
+
+
+def test_outlines_and_regions_by_hand(results, serve, open_tab):
+    client = serve(results)
+    tab = open_tab(client)
+
+    def items(kind):
+        tab.saved()
+        own = client.read("image", image="a.png")["items"]
+        return [item for item in own if item["kind"] == kind and item["state"] == "accepted"]
+
+    tab.press("d")
+    tab.drag(19, 19, 36, 19, 36, 36, 19, 36)
+    (traced,) = items("object")
+    assert traced["id"].startswith("r") and np.round(traced["outline"][0][:4]).tolist() == [19, 19, 36, 19]
+    tab.press("k")
+    tab.drag(30, 17, 30, 38)
+    expect(tab.page.locator("#classes .number").first).to_have_text("4")
+    assert [round(item["box"][2] - item["box"][0]) for item in items("object")] == [11, 6]
+    tab.press("d")
+    tab.click(67, 47)
+    expect(tab.page.locator("#done")).to_contain_text("Accept 1 and")
+    assert items("object")[1]["outline"]
+    tab.press("z")
+    tab.drag(0, 0, 90, 70)
+    expect(tab.page.locator("#classes .number").first).to_have_text("3")
+    tab.press("u")
+    tab.drag(5, 5, 50, 50)
+    tab.press("Enter")
+    assert len(items("part")) == 1 and load(results).labelled()[0].ignore.size
 
 
 def test_a_tab_is_told_when_another_was_first(labelled, serve, open_tab):
     client = serve(labelled)
     first, second = open_tab(client), open_tab(client)
-    second.page.route("**/api/state*", lambda route: route.abort())  # so that it cannot catch up first
-    expect(second.page.locator("#saved")).to_have_attribute("data-state", "offline")
+    behind = client.read("state")
+    second.page.route("**/api/state*", lambda route: route.fulfill(json=behind))  # so that it cannot catch up first
     first.drag(100, 10, 120, 30)
     first.saved()
     second.drag(100, 60, 120, 80)
@@ -130,34 +210,91 @@ def test_a_tab_is_told_when_another_was_first(labelled, serve, open_tab):
     assert marks(client, "a.png")[2:] == [("red", [100, 10, 120, 30])]
 
 
-def test_an_edit_is_not_shown_as_saved_until_it_is(labelled, serve, open_tab):
+def test_an_edit_is_kept_and_sent_again_until_it_is_saved(labelled, serve, open_tab):
     client = serve(labelled)
     tab = open_tab(client)
-    tab.page.route("**/api/edits*", lambda route: route.abort())
-    tab.drag(100, 10, 120, 30)
-    expect(tab.page.locator("#saved")).to_contain_text("Not saved")
-    tab.page.unroute("**/api/edits*")
+    for lose in (lambda route: route.abort(), lambda route: (route.fetch(), route.abort())):  # the request; its answer
+        before = len(marks(client, "a.png"))
+        tab.page.route("**/api/edits*", lose)
+        tab.drag(100, 10 * before, 120, 10 * before + 8)
+        expect(tab.page.locator("#saved")).to_contain_text("Not saved")
+        expect(tab.page.locator("#notices")).to_contain_text("nothing can be edited")
+        tab.page.unroute("**/api/edits*")
+        tab.saved()
+        assert len(marks(client, "a.png")) == before + 1
+    tab.press("Control+z", "Control+z")
     tab.saved()
-    assert len(marks(client, "a.png")) == 3
+    assert len(marks(client, "a.png")) == 2 and tab.page.locator("#alarm").is_hidden()
 
 
-def test_the_gallery_settles_many_at_once(results, serve, open_tab):
+def test_the_gallery_settles_many_at_once_also_across_a_change_of_model(results, serve, open_tab, tmp_path):
+    fake_model(results / ".specks" / "review-models" / "round-1")
     client = serve(results)
+    client.put("model", json={"name": ""})
     tab = open_tab(client)
-    crops = tab.page.locator("#crops figure")
+    page, crops = tab.page, tab.page.locator("#crops figure")
     tab.press("g")
     expect(crops).to_have_count(6)
     crops.nth(0).click()
     crops.nth(3).click(modifiers=["Shift"])
+    client.put("model", json={"name": "round-1"})
+    client.settled()
     tab.press("2")
-    expect(tab.page.locator("#result .count")).to_have_text(["red2", "green4"])
+    expect(page.locator("#result .count")).to_have_text(["red2", "green4"])
     tab.press("Control+a", "x")
-    expect(tab.page.locator("#result .count")).to_have_text(["red0", "green4"])
+    expect(page.locator("#result .count")).to_have_text(["red0", "green4"])
     tab.press("Control+z")
     expect(crops).to_have_count(2)
     tab.press("Control+a", "a")
     tab.saved()
     assert client.read("gallery", shelf="accepted")["counts"] == {"red": 2, "green": 4}
+
+
+def test_enter_after_a_new_model_opens_the_most_useful_image(tmp_path, serve, open_tab):
+    for name, red in zip("abcd", (230, 240, 255, 190), strict=True):
+        save(tmp_path / "in" / f"{name}.png", squares([(30, 30)], colour=(red, 0, 0)))
+    client = serve(tmp_path / "in")
+    fake_model(tmp_path / "in" / ".specks" / "review-models" / "round-1")
+    tab = open_tab(client)
+    client.put("model", json={"name": "round-1"})
+    expect(tab.page.locator("#order")).to_have_value("useful")
+    expect(tab.page.locator("#done")).to_contain_text("Accept 1")
+    tab.press("e")  # It shows what it deletes, and stays.
+    expect(tab.page.locator("#done span")).to_have_text("Done")
+    tab.ready("a.png")
+    tab.press("Enter")
+    ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
+    assert ranked[0] != "a.png" != ranked[-1]
+    tab.ready(ranked[0])
+
+
+def test_everything_can_be_reached_and_read_in_a_small_window(tmp_path, serve, open_tab):
+    start = "2026-05-01_flock_seventeen_mcmaster_chamber_two_field_"
+    values = np.linspace(1000, 1200, 160 * 120).reshape(120, 160).astype(np.uint16)
+    save(tmp_path / "in" / f"{start}1.png", values)
+    save(tmp_path / "in" / f"{start}2.png", squares([(20, 20)]))
+    rows = "".join(f"{start}2.png,red,{x},{y},{x + 4},{y + 4}\n" for x in range(0, 150, 4) for y in range(0, 112, 4))
+    (tmp_path / "in" / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max\n" + rows)
+    tab = open_tab(serve(tmp_path / "in"))
+    page = tab.page
+    expect(page.locator(".row .name")).to_have_text(["…1.png", "…2.png"])
+    for width in (1280, 1024):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.evaluate(CUT_OFF) == []
+
+    tab.press("s")
+    expect(page.locator("[data-command=contrast]")).to_have_attribute("aria-pressed", "true")
+    tab.press("PageDown")
+    expect(page.locator("[data-command=contrast]")).to_have_attribute("aria-pressed", "false")
+    page.route("**/api/crop*", lambda route: route.abort())
+    tab.press("g")
+    page.click("#shelves [value=given]")
+    page.click("#gallery-classes button")
+    for first in range(1, 961, 120):
+        expect(page.locator("#page")).to_have_text(f"{first} to {first + 119} of 1,064")
+        tab.press("PageDown")
+    expect(page.locator("#page")).to_have_text("961 to 1,064 of 1,064")
+    assert page.evaluate(CUT_OFF) == []
 
 
 def test_a_micrometer_sets_the_scale(bare, serve, open_tab, tmp_path):
@@ -166,6 +303,10 @@ def test_a_micrometer_sets_the_scale(bare, serve, open_tab, tmp_path):
     page = tab.page
     expect(page.locator("#scale")).to_contain_text("px")
     tab.press("m")
+    page.fill("#distance", "100")
+    tab.press("Enter")
+    expect(page.locator("#micrometer-fault")).to_contain_text("Drag a line")
+    assert client.read("state")["pixel_size"] is None
     page.set_input_files("#photograph", save(tmp_path / "micrometer.tif", squares([], (400, 200))))
     expect(page.locator("#micrometer-fault")).to_contain_text("400 pixels wide")
     area = page.locator("#micrometer canvas").bounding_box()
@@ -185,6 +326,7 @@ def test_markup_in_names_stays_text(tmp_path, serve, open_tab):
     save(tmp_path / MARKUP / name, squares([(20, 20)]))
     tab = open_tab(serve(tmp_path / MARKUP))
     page = tab.page
+    tab.press("b")
     tab.add_class(MARKUP)
     tab.click(30, 30)
     tab.press("Enter")

@@ -7,6 +7,7 @@ from functools import partial
 from threading import Timer
 
 import httpx
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +17,8 @@ from specks import SpecksError
 from specks.core.objects import Objects
 from specks.labels import load
 from specks.labels.edits import find_edits
-from specks.labels.edits.changes import Change, Conflict, Put, changed, proposed
+from specks.labels.edits.areas import outside
+from specks.labels.edits.changes import Change, Conflict, Offered, Put, changed, proposed
 from specks.labels.edits.items import to_items, to_objects
 from specks.labels.edits.records import ImageState, Item
 from specks.labels.edits.store import DEFAULT_PLACE, Store
@@ -25,7 +27,7 @@ BLANK = ImageState("a.png", 0, 0, 100, 100)
 
 
 def found(*boxes):
-    return [Item("", "egg", box, "proposed", "model", score=0.8, outline=(box,)) for box in boxes]
+    return [Item(f"m{box}", "egg", box, "proposed", "model", score=0.8, outline=(box,)) for box in boxes]
 
 
 def edit(picture, *puts, done=None):
@@ -61,7 +63,7 @@ def test_a_drawn_outline_replaces_the_models_and_sets_the_box_until_it_is_undone
 def test_objects_become_items_and_come_back_whole():
     triangle = [[[1, 2], [9, 2], [1, 8]]]
     objects = Objects.of([[1, 2, 9, 8], [0, 0, 5, 5]], [1, 0], [0.5, 0.9], [triangle, []], [3, -1], directions=[90, 0])
-    assert to_objects(to_items(objects, "ab", "xy", "model"), "ab").to_lists() == objects.to_lists()
+    np.testing.assert_equal(to_objects(to_items(objects, "ab", "xy", "model"), "ab").to_lists(), objects.to_lists())
 
 
 def test_an_emptied_file_is_refused_by_name(labelled):
@@ -103,11 +105,48 @@ def test_a_new_model_offers_nothing_that_a_person_has_settled():
 
 
 def test_proposals_that_arrive_during_an_edit_are_no_conflict_and_no_double():
-    meanwhile = proposed(BLANK, found((10, 10, 30, 30), (50, 50, 70, 70)), "m", 0)
+    meanwhile = replace(proposed(BLANK, found((10, 10, 30, 30), (50, 50, 70, 70)), "m", 0), revision=1)
     after = changed(meanwhile, Change("a.png", 0, items=(Put("p1", "egg", (11, 11, 30, 30)),)))
     assert [item.source for item in after.items] == ["person", "model"]
     with pytest.raises(Conflict):
         changed(after, Change("a.png", 1, done=False))
+
+
+def test_an_answer_holds_although_a_newer_model_has_replaced_its_proposal():
+    newer = proposed(BLANK, found((11, 10, 31, 30), (50, 50, 70, 70)), "new", 0)
+    seen = Offered("egg", (10, 10, 30, 30), 0.7, ((10, 10, 30, 10, 30, 30),))
+    answer = Put("m-old", "cyst", seen.box, offered=seen)
+    accepted, other = changed(replace(newer, revision=1), Change("a.png", 0, items=(answer,))).items
+    assert (accepted.label, accepted.first[0], accepted.outline, other.box[0]) == ("cyst", "egg", seen.outline, 50)
+    with pytest.raises(Conflict, match="newer model"):
+        edit(newer, replace(answer, offered=None))
+
+
+def test_finishing_never_accepts_a_proposal_that_came_unseen():
+    meanwhile = replace(proposed(BLANK, found((10, 10, 30, 30)), "m", 0), revision=1)
+    after = changed(meanwhile, Change("a.png", 0, done=True))
+    assert after.done and not after.items
+
+
+def test_a_part_is_finished_on_its_own_until_it_changes():
+    part = Put("p1", "", (0, 0, 40, 40), kind="part")
+    after = edit(proposed(BLANK, found((50, 50, 70, 70)), "m", 0), part, done=True)
+    assert (after.done, after.parts_done, after.is_complete, len(after.items)) == (False, True, True, 2)
+    assert not proposed(after, found((10, 10, 30, 30)), "new", 0).items[1:]
+    assert not edit(after, replace(part, box=(0, 0, 45, 45))).is_complete
+    assert not edit(after, replace(part, state="rejected")).is_complete
+
+
+spans = st.lists(st.integers(0, 12), min_size=2, max_size=2, unique=True).map(sorted)
+
+
+@given(st.lists(st.builds(lambda x, y: (x[0], y[0], x[1], y[1]), spans, spans), min_size=1, max_size=4))
+def test_an_area_and_what_lies_outside_it_tile_the_image(area):
+    inside, rest = np.zeros((2, 12, 12), int)
+    for mask, boxes in ((inside, area), (rest, outside(area, 12, 12))):
+        for x0, y0, x1, y1 in np.array(boxes, int).reshape(-1, 4):
+            mask[y0:y1, x0:x1] += 1
+    assert ((inside > 0) + rest == 1).all()
 
 
 @pytest.mark.parametrize("box", [(5, 5, 5, 9), (9, 9, 5, 5), (120, 0, 130, 9), (0, 0, float("nan"), 9)])

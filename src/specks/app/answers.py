@@ -6,6 +6,7 @@ from typing import Literal
 
 from specks.app.workspace import Workspace
 from specks.core.palette import class_colour
+from specks.labels.edits.areas import counted_items
 from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, Outline, State
 
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
@@ -21,6 +22,10 @@ class ImageRow:
     proposals: int
     usefulness: float
     revision: int
+    version: int
+    """That of /api/state when it last changed."""
+    stack: str | None
+    """Slices and pages of one stack have the same."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,12 @@ class Annotation:
     score: float | None
     outline: Outline
     direction: float | None
+    drawn: Outline
+    """The outline, if a person made it."""
 
     @classmethod
     def of(cls, item: Item) -> "Annotation":
-        shape = item.current_outline, item.current_direction
+        shape = item.current_outline, item.current_direction, item.drawn
         return cls(item.id, item.kind, item.label, item.box, item.state, item.source, item.score, *shape)
 
 
@@ -64,7 +71,10 @@ class ImageDetail:
     """Send it back with an edit."""
     edited: int
     """The revision that a person last made, or 0."""
+    version: int
     items: list[Annotation]
+    shared_region: tuple[Box, ...]
+    """Where objects count, unless it has a `region` item."""
     notices: list[str]
     failure: str | None
     ready: bool
@@ -74,6 +84,8 @@ class ImageDetail:
 @dataclass(frozen=True)
 class ClassRow:
     name: str
+    slot: int
+    """Its place among the number keys, from 0. It never changes."""
     colour: str
     labels: int
     proposals: int
@@ -101,11 +113,13 @@ def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Imag
         picture.height,
         workspace.pixel_size(original),
         original.split,
-        original.stacked,
-        picture.done,
+        original.stack is not None,
+        picture.is_finished,
         picture.revision,
         picture.edited,
+        workspace.changed_at.get(picture.key, 0) if workspace.pictures.get(picture.key) == picture else 0,
         list(map(Annotation.of, picture.items)),
+        workspace.settings.regions((picture.width, picture.height)),
         notices,
         original.failure,
         ready,
@@ -116,26 +130,29 @@ def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[Clas
     """List the classes. `model_sizes`, in image pixels, stand in for those that have no object yet."""
     rows = []
     with workspace.lock:
-        for index, name in enumerate(workspace.classes):
+        slots, needed = workspace.slots, workspace.needed_classes()
+        for name in workspace.classes:
             sums, side = workspace.totals[name], model_sizes.get(name)
             labels, proposals, size = int(sums["labels"]), int(sums["proposals"]), (side, side) if side else None
             if count := labels + proposals:
                 # Geometric means, which one stray large box hardly moves.
                 size = round(math.exp(sums["log_width"] / count), 1), round(math.exp(sums["log_height"] / count), 1)
-            rows.append(ClassRow(name, class_colour(index), labels, proposals, size, workspace.can_remove(name)))
+            slot = slots.index(name)
+            rows.append(ClassRow(name, slot, class_colour(slot), labels, proposals, size, name not in needed))
     return rows
 
 
 def _row(workspace: Workspace, picture: ImageState) -> ImageRow:
-    counted = [item.is_label for item in picture.items if item.is_counted]
+    counted = [item.is_label for item in counted_items(picture, workspace.settings)]
     count, proposals = len(counted), counted.count(False)
     status: Status
-    if workspace.originals.by_key[picture.key].failure:
+    if (original := workspace.originals.by_key[picture.key]).failure:
         status = "failed"
-    elif picture.done:
+    elif picture.is_finished:
         status = "done" if count else "empty"
     elif picture.labelled:
         status = "labelled"
     else:
         status = "begun" if picture.edited else "proposed" if picture.model or workspace.run else "new"
-    return ImageRow(*picture.key, status, count, proposals, picture.usefulness, picture.revision)
+    ages = picture.revision, workspace.changed_at.get(picture.key, 0)
+    return ImageRow(*picture.key, status, count, proposals, picture.usefulness, *ages, original.stack)

@@ -8,10 +8,13 @@ from typing import Literal
 import numpy as np
 
 from specks.app.workspace import Workspace
+from specks.labels.edits.areas import is_within
+from specks.labels.edits.changes import unsettled
 from specks.labels.edits.items import polygons
-from specks.labels.edits.records import Box, ImageState, Item, State
+from specks.labels.edits.records import Box, ImageState, Item, Outline, State
 
-CropStatus = Literal["unchecked", "accepted", "rejected"]
+CropStatus = Literal["unchecked", "given", "accepted", "rejected"]
+"""`unchecked` are a model's proposals, and `given` come from label files."""
 
 _MARGIN = 1.7
 """A crop's side over its object's longer one."""
@@ -30,6 +33,11 @@ class Crop:
     box: Box
     state: State
     certainty: float | None
+    counted: bool
+    """False for an object that the model is in doubt about, and has left out."""
+    score: float | None
+    outline: Outline
+    drawn: Outline
     x: float
     y: float
     side: float
@@ -52,26 +60,34 @@ def gallery(workspace: Workspace, shelf: CropStatus, label: str | None, offset: 
         pictures, counts = list(workspace.pictures.values()), dict.fromkeys(workspace.classes, 0)
     chosen = []
     for picture in pictures:
-        for item in picture.items:
-            if item.kind == "object" and _shelf(picture, item) == shelf:
+        offer, regions = workspace.live.get(picture.key), workspace.regions(picture)
+        faint = unsettled(picture, offer.faint) if offer and not picture.done and shelf == "unchecked" else []
+        for at, item in enumerate((*picture.items, *faint)):
+            if (
+                item.kind == "object"
+                and _shelf(picture, item) == shelf
+                and (not regions or is_within(item.box, regions))
+            ):
                 counts[item.label] = counts.get(item.label, 0) + 1
                 if label in (None, item.label):
-                    chosen.append((picture, item))
-    first = heapq.nsmallest(offset + limit, chosen, key=lambda pair: (pair[1].score is None, _certainty(pair[1]) or 0))
-    return Gallery(counts, [_crop(*pair) for pair in first[offset:]])
+                    doubt = offer.doubts.get(item.id) if offer else None
+                    rank = item.score is None, _certainty(item) or 0 if doubt is None else 1 - doubt
+                    chosen.append((rank, picture, item, at < len(picture.items)))
+    first = heapq.nsmallest(offset + limit, chosen, key=lambda entry: entry[0])
+    return Gallery(counts, [_crop(*entry[1:]) for entry in first[offset:]])
 
 
 def _shelf(picture: ImageState, item: Item) -> CropStatus:
-    if item.state == "rejected":
-        return "rejected"
-    return "accepted" if item.state == "accepted" or picture.done else "unchecked"
+    if item.state == "proposed":
+        return "unchecked"
+    return "accepted" if item.state == "given" and picture.done else item.state
 
 
 def _certainty(item: Item) -> float | None:
     return None if item.score is None else item.score * item.class_score
 
 
-def _crop(picture: ImageState, item: Item) -> Crop:
+def _crop(picture: ImageState, item: Item, counted: bool = True) -> Crop:
     x0, y0, x1, y1 = item.box
     x, y, extent, turn = (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0, 8), 0.0
     pieces = item.current_outline or ((x0, y0, x1, y0, x1, y1, x0, y1),)
@@ -82,4 +98,5 @@ def _crop(picture: ImageState, item: Item) -> Crop:
     side = _MARGIN * max(extent, *(2 * float(np.abs(piece).max()) for piece in turned))
     shapes = [(piece / side + 0.5).ravel().round(3).tolist() for piece in turned]
     where = picture.image, picture.frame, picture.revision, picture.edited
-    return Crop(*where, item.id, item.label, item.box, item.state, _certainty(item), x, y, side, turn, shapes)
+    facts = _certainty(item), counted, item.score, item.current_outline, item.drawn
+    return Crop(*where, item.id, item.label, item.box, item.state, *facts, x, y, side, turn, shapes)

@@ -1,7 +1,8 @@
 """What a folder holds before any edit: bare images, a labelled set or results."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, find_images, group_series
+from specks.inference.fields import Field
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
 from specks.labels.edits.items import as_box, to_items
@@ -25,11 +27,13 @@ class Original:
     """None where the file may not, or cannot, be shown."""
     pixel_size: float | None = None
     split: str | None = None
-    stacked: bool = False
-    """Whether it is one of several slices or pages."""
+    stack: str | None = None
+    """The name of the stack or series, if it is one of several slices or pages."""
     flags: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     failure: str | None = None
+    field: Field | None = None
+    """In a results folder, what was counted of it."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,20 @@ class Originals:
     classes: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     """Faults of the folder that belong to no one image."""
+    is_read: bool = True
+    """False while only the files' names are known."""
+
+    def renamed(self, names: Mapping[str, str]) -> "Originals":
+        """Return them with new names for some classes."""
+
+        def rename(one: Original) -> Original:
+            items = tuple(replace(item, label=names.get(item.label, item.label)) for item in one.picture.items)
+            return replace(one, picture=replace(one.picture, items=items))
+
+        if names.keys().isdisjoint(self.classes):
+            return self
+        classes = tuple(names.get(name, name) for name in self.classes)
+        return replace(self, by_key={key: rename(one) for key, one in self.by_key.items()}, classes=classes)
 
 
 @dataclass
@@ -47,7 +65,7 @@ class ReviewFolder:
     folder: Path
     options: LabelOptions
     follow_links: bool
-    results: Results | None = field(init=False, default=None)
+    results: Results | None = None
 
     def __post_init__(self) -> None:
         if not self.folder.is_dir():
@@ -68,7 +86,8 @@ class ReviewFolder:
         """List one image of unknown size for each file."""
         page = self.options.plane or 0
         return Originals(
-            {(n, page): Original(ImageState(n, page, page, 0, 0), path) for n, path in self._paths.items()}
+            {(n, page): Original(ImageState(n, page, page, 0, 0), path) for n, path in self._paths.items()},
+            is_read=False,
         )
 
     def read(self) -> Originals:
@@ -100,9 +119,10 @@ class ReviewFolder:
             frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
         originals = []
         for file in group_series([ImageFile(*pair) for pair in self._paths.items()]):
-            stacked = file.number is not None or len(frames[file.name]) > 1
+            stack = file.name.rpartition("/")[0] + "/" if file.number is not None else None
+            stack = file.name if len(frames[file.name]) > 1 else stack
             broken = [note.message for note in notices.pop(file.name, ()) if note.kind == "broken-image"]
-            originals += [replace(one, stacked=stacked) for one in frames[file.name]]
+            originals += [replace(one, stack=stack) for one in frames[file.name]]
             originals += [_failed(file.name, message) for message in broken]
         return Originals(
             {original.picture.key: original for original in originals},
@@ -119,8 +139,10 @@ class ReviewFolder:
                 continue
             items = to_items(one.objects, fields.classes, (f"r{number}" for number in one.objects.ids), "model")
             picture = ImageState(*one.key, self.options.plane or one.sample.frame, *one.size, tuple(items))
-            stacked = one.number is not None
-            originals.append(Original(picture, one.sample.path, one.sample.pixel_size, None, stacked, one.flags))
+            stack = None if one.number is None else one.volume or one.name
+            originals.append(
+                Original(picture, one.sample.path, one.sample.pixel_size, None, stack, one.flags, field=one)
+            )
         run = results.run
         return Originals({one.picture.key: one for one in originals}, fields.classes, run.warnings)
 

@@ -22,6 +22,7 @@ TILE = 1024
 CROP = 192
 _OPEN_FILES = 4
 _BINS = 96
+_FLAT = 0.1
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Pixels:
             if view is None or last != settings:
                 source = view.source if view else open_image(path, channel=workspace.opened.options.channel)
                 view = View(source, Intensity(), *settings)
+                if span is None and (visible := _visible_span(view)):
+                    view = View(source, Intensity(), *settings[:-1], visible)
             self._open[file] = settings, view
             yield view
 
@@ -90,13 +93,26 @@ class Pixels:
 
     def levels(self, key: Key) -> Levels:
         with self.view(key) as view:
-            values, usual = thinned(view.source.overview(view.frame)), view.span
-        values = values[np.isfinite(values)].astype(np.float64)
-        values = values if values.size else np.array(usual)
+            values, usual = _values(view), view.span
         least, most = min(usual[0], float(values.min())), max(usual[1], float(values.max()))
         low, high = np.percentile(values, [0.1, 99.9]).tolist()
         histogram = np.histogram(values, _BINS, (least, most))[0].tolist()
         return Levels(least, most, usual, (low, high) if low < high else usual, histogram)
+
+
+def _values(view: View) -> np.ndarray:
+    """Return a sample of a frame's finite values."""
+    values = thinned(view.source.overview(view.frame))
+    values = values[np.isfinite(values)].astype(np.float64)
+    return values if values.size else np.array(view.span)
+
+
+def _visible_span(view: View) -> Span | None:
+    """Return narrower ends for the grey scale if a deep file's own would show it as one flat tone."""
+    if view.source.dtype == np.uint8:
+        return None
+    low, high = np.percentile(_values(view), [0.1, 99.9]).tolist()
+    return (low, high) if 0 < high - low < _FLAT * (view.span[1] - view.span[0]) else None
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

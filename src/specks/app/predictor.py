@@ -1,18 +1,18 @@
-"""One model on one image at a time, through the same pipeline and runtime as `specks predict`."""
+"""Where proposals come from: a trained model, or the counts that the folder came with."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from hashlib import blake2b
-from itertools import count
-from pathlib import Path
 
 import numpy as np
 
+from specks.app.originals import Original
+from specks.app.workspace import Offer, Workspace
 from specks.core.objects import Objects
 from specks.core.parallel import core_count
-from specks.images import ImageReader
 from specks.inference.model import Model, model_digest
-from specks.inference.pipeline import Pipeline, Prediction
+from specks.inference.pipeline import Pipeline
 from specks.labels.edits.items import to_items
 from specks.labels.edits.records import Item
 
@@ -21,31 +21,80 @@ FLOOR = 0.1
 
 
 class Predictor:
-    """A model whose graphs load at the first image, so that the page does not wait for them."""
+    """No model: it gives back the counts of a results folder, or else nothing. Its subclasses run one."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.classes = model, model.card.classes
+    name = ""
+    is_live = False
+    """Whether its proposals change with every answer."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    def prepare(self) -> None:
+        """Do what must precede `stamp` and `offer`."""
+
+    def model(self) -> Model | None:
+        """Return the model as a folder that `predict` can run."""
+        return None
+
+    def stamp(self, original: Original | None = None) -> str | None:
+        """Return the model's name, with a mark of all that its proposals for an image depend on."""
+        return None
+
+    def offer(self, original: Original, quick: bool) -> Offer:
+        """Propose an image's objects. With `quick`, outlines may be left out."""
+        return Offer(None, [item for item in original.picture.items if item.state == "proposed"])
+
+    def items(self, objects: Objects, classes: Sequence[str]) -> list[Item]:
+        """Return objects as proposals."""
+        return to_items(objects, list(map(self.workspace.class_name, classes)), place_ids(objects), "model")
+
+    def usefulness(self, original: Original, found: Objects, classes: Sequence[str]) -> float:
+        with self.workspace.lock:
+            labels = [self.workspace.totals[self.workspace.class_name(name)]["labels"] for name in classes]
+        return 0 if original.split == "test" else usefulness(found, labels)  # Nothing is learnt from a test image.
+
+
+class ModelPredictor(Predictor):
+    """A trained model, run as `specks predict` runs it. Its graphs load at the first image."""
+
+    def __init__(self, workspace: Workspace, name: str, model: Model) -> None:
+        super().__init__(workspace)
+        self.name, self._model = name, model
 
     @cached_property
-    def _pipeline(self) -> Pipeline:
-        return Pipeline(self.model, threads=max(1, core_count() - 1))  # One core is left to the viewer.
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self._model, threads=max(1, core_count() - 1))  # One core is left to the viewer.
 
     @cached_property
     def _content(self) -> bytes:
-        return model_digest(self.model.folder).encode()
+        return model_digest(self._model.folder).encode()
 
-    def stamp(self, pixel_size: float | None) -> str:
-        """Return the model's name, with a hash of all that its proposals depend on."""
-        content = self._content + str(self.model.card.pixel_size and pixel_size).encode()
-        return f"{self.model.name} ({blake2b(content, digest_size=4).hexdigest()})"
+    def model(self) -> Model:
+        return self._model
 
-    def predict(self, path: Path, page: int, reader: ImageReader) -> Prediction:
-        """Run the model on one frame, and keep the faint detections too, which tell of its uncertainty."""
-        with reader.under(self.model.card.intensity).view(path, page) as view:
-            return self._pipeline.run(view, FLOOR)
+    def stamp(self, original: Original | None = None) -> str:
+        pixel_size = self.workspace.pixel_size(original) if original else self.workspace.settings.pixel_size
+        content = self._content + str(self._model.card.pixel_size and pixel_size).encode()
+        return f"{self._model.name} ({blake2b(content, digest_size=4).hexdigest()})"
 
-    def proposals(self, prediction: Prediction) -> list[Item]:
-        return to_items(prediction.objects, self.classes, map(str, count()), "model")
+    def offer(self, original: Original, quick: bool) -> Offer:
+        card, stamp = self._model.card, self.stamp(original)
+        with self.workspace.reader.under(card.intensity).view_sample(self.workspace.sample(original)) as view:
+            found = self.pipeline.run(view, FLOOR)
+        return Offer(
+            stamp, self.items(found.objects, card.classes), self.usefulness(original, found.ranked, card.classes)
+        )
+
+
+def place_ids(objects: Objects) -> list[str]:
+    """Name objects by their place, so that one keeps its id when a model finds it again."""
+    ids, seen = [], Counter[str]()
+    for box in objects.boxes.round().astype(int).tolist():
+        name = "m{}_{}_{}_{}".format(*box)
+        ids.append(name + "+" * seen[name])
+        seen[name] += 1
+    return ids
 
 
 def usefulness(found: Objects, labels: Sequence[float]) -> float:

@@ -1,17 +1,22 @@
 """A model's proposals for every unfinished image, made in the background, and first for the one on the screen."""
 
+import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from threading import Event, Lock, Thread
 
-from specks.app.predictor import Predictor, usefulness
+from specks.app.originals import Original
+from specks.app.predictor import Predictor
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError
-from specks.inference.model import Model
 from specks.labels.edits.records import ImageState, Key
 
 _PATIENCE = 5
 """Seconds to wait for the image in hand when the server stops. A slide can take minutes."""
+_YIELD = 0.4
+"""Seconds for which the other images wait after an answer, which leaves the processor to the open one."""
 
 
 @dataclass
@@ -29,25 +34,64 @@ class Proposing:
 class Proposer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, Lock()
-        self._thread: Thread | None = None
+        self._threads: list[Thread] = []
         self._ended = Event()
-        self.predictor: Predictor | None = None
+        self._busy_until, self._is_paused = 0.0, False
+        self._searched: dict[Key, str | None] = {}
+        """The stamp of each image's last full search by a live model."""
+        self.predictor = Predictor(workspace)
         self.state = Proposing()
         self.wanted: Key | None = None
 
-    def use(self, model: Model) -> None:
-        """Start proposing with a model. Images that already hold its proposals are skipped."""
-        with self._lock:
+    def use(self, predictor: Predictor) -> None:
+        """Start proposing, or start again. Images that already hold these proposals are skipped."""
+        with self._lock, self._workspace.lock:
             self._ended.set()
-            self.predictor, self._workspace.model_classes = Predictor(model), model.card.classes
-            self.state, self._ended = Proposing(running=True), Event()
-            self._thread = Thread(target=self._run, args=(self.predictor, self.state, self._ended), daemon=True)
-            self._thread.start()
+            if predictor is not self.predictor:
+                self._workspace.live.clear()
+            self.predictor, self.state, self._ended = predictor, Proposing(running=True), Event()
+            thread = Thread(target=self._run, args=(predictor, self.state, self._ended), daemon=True)
+            self._threads = [*filter(Thread.is_alive, self._threads), thread]
+            thread.start()
+
+    def answered(self) -> None:
+        """Let a model that learns from answers take in the latest."""
+        if self.predictor.is_live:
+            self.give_way()
+            self.use(self.predictor)
+
+    def give_way(self) -> None:
+        """Hold back the other images for a moment, as a person is waiting for the open one."""
+        self._busy_until = time.monotonic() + _YIELD
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hold back the other images while a block needs the processor."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+
+    def catch_up(self, key: Key, store: bool = False) -> None:
+        """Bring one image's proposals up to date now, outlines too. With `store`, live ones are stored as well."""
+        predictor, workspace = self.predictor, self._workspace
+        workspace.wait()
+        original, picture = workspace.original(key), workspace.pictures[key]
+        if not predictor.name or original.path is None or picture.done:
+            return
+        self.give_way()
+        predictor.prepare()
+        stamp = predictor.stamp(original)
+        if picture.model != stamp or (predictor.is_live and self._searched.get(key) != stamp):
+            self._propose(original, predictor, quick=False)
+        if store and (offer := workspace.live.get(key)):
+            workspace.propose(key, replace(offer, model=predictor.name), live=False)
 
     def stop(self) -> None:
         self._ended.set()
-        if self._thread:
-            self._thread.join(_PATIENCE)
+        for thread in self._threads:
+            thread.join(_PATIENCE)
 
     def _run(self, predictor: Predictor, state: Proposing, ended: Event) -> None:
         workspace = self._workspace
@@ -56,39 +100,43 @@ class Proposer:
                 if ended.is_set():
                     return
             workspace.wait()
+            predictor.prepare()
+            if self._has_ended(ended):
+                return
             due = [picture for picture in list(workspace.pictures.values()) if self._is_due(picture, predictor)]
-            queue = deque(picture.key for picture in sorted(due, key=lambda picture: picture.labelled))
-            waiting, state.total = set(queue), len(queue)
-            while waiting and not ended.is_set():
+            # Images that a live model has searched before take it a moment each.
+            due.sort(key=lambda picture: (picture.key not in workspace.live, picture.labelled))
+            queue, waiting = deque(picture.key for picture in due), {picture.key for picture in due}
+            state.total = len(queue)
+            while waiting and not self._has_ended(ended):
                 key = self.wanted if self.wanted in waiting else queue.popleft()
                 if key in waiting:
                     waiting.remove(key)
-                    self._propose(key, predictor, state, ended)
+                    try:
+                        if self._is_due(workspace.pictures[key], predictor):
+                            self._propose(workspace.original(key), predictor, quick=key != self.wanted)
+                    except (SpecksError, OSError) as error:
+                        state.failed, state.error = state.failed + 1, state.error or str(error)
                     state.done += 1
         except SpecksError as error:
             state.error = str(error)
         finally:
             state.running = False
 
+    def _has_ended(self, ended: Event) -> bool:
+        while (self._is_paused or time.monotonic() < self._busy_until) and not ended.wait(0.05):
+            pass
+        return ended.is_set()
+
     def _is_due(self, picture: ImageState, predictor: Predictor) -> bool:
         original = self._workspace.originals.by_key[picture.key]
-        stamp = predictor.stamp(self._workspace.pixel_size(original))
-        return original.path is not None and not picture.done and picture.model != stamp
+        return original.path is not None and not picture.done and picture.model != predictor.stamp(original)
 
-    def _propose(self, key: Key, predictor: Predictor, state: Proposing, ended: Event) -> None:
-        workspace = self._workspace
-        original = workspace.original(key)
-        pixel_size = workspace.pixel_size(original)
-        try:
-            if original.path is None:
-                raise SpecksError(f"{key[0]}: {original.failure}")
-            found = predictor.predict(original.path, original.picture.page, workspace.reader(pixel_size))
-        except SpecksError as error:
-            state.failed, state.error = state.failed + 1, state.error or str(error)
-            return
-        with workspace.lock:
-            labels = [workspace.totals[name]["labels"] for name in predictor.classes]
-        # Nothing is learnt from an image of the test split.
-        worth = 0 if original.split == "test" else usefulness(found.ranked, labels)
-        if not ended.is_set():
-            workspace.propose(key, predictor.proposals(found), predictor.stamp(pixel_size), worth)
+    def _propose(self, original: Original, predictor: Predictor, quick: bool) -> None:
+        key, offer = original.picture.key, predictor.offer(original, quick)
+        with self._workspace.lock:
+            is_searched = quick and predictor.is_live and self._searched.get(key) == offer.model
+            if predictor is self.predictor and offer.model == predictor.stamp(original) and not is_searched:
+                self._workspace.propose(key, offer, live=predictor.is_live)
+                if not quick:
+                    self._searched[key] = offer.model

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from specks.app.guard import Guard
+from specks.app.messages import file_fault, invalid_value, plain_words
 from specks.app.routes import labels, models, pictures, results
 from specks.app.session import Session
 from specks.app.workspace import NotFound
@@ -110,8 +111,9 @@ def build_app(session: Session, token: str) -> FastAPI:
 
 
 async def _refuse(_: Request, error: Exception) -> JSONResponse:
-    detail = str(error)
     if isinstance(error, RequestValidationError):
-        detail = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        detail = " ".join(map(invalid_value, error.errors()[:5]))
+    else:
+        detail = file_fault(error) if isinstance(error, OSError) else plain_words(str(error))
     status = 409 if isinstance(error, Conflict) else 404 if isinstance(error, NotFound | FileNotFoundError) else 422
     return JSONResponse({"detail": printable(detail)}, status)

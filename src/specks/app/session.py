@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from threading import Event, Thread
 
 from specks.app import answers, trainer
+from specks.app.models import ModelChoice
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
-from specks.app.specimen import Specimens
-from specks.app.trainer import Trainer, TrainingState
+from specks.app.reporter import Reporter, ReportState
+from specks.app.specimen import SpecimenPanel
+from specks.app.trainer import TaskState, Trainer
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
 from specks.inference.model import Model
-from specks.labels.edits.records import printable
+from specks.labels.edits.records import Box, printable
 
 _HEAD_START = 1.5
 """The most seconds for which reading a large folder's labels waits for the page to show its first image."""
@@ -31,61 +33,61 @@ class SessionState:
     pixel_size: float | None
     """As measured in this review."""
     notices: tuple[str, ...]
+    shared_region: tuple[Box, ...]
     model: str | None
+    """The one that proposes objects."""
+    models: list[str]
     proposing: Proposing
-    training: TrainingState
+    training: TaskState
     cannot_train: str | None
     starts: list[str]
     chambers: dict[str, str]
+    reporting: TaskState
+    report: ReportState | None
 
 
 class Session:
     def __init__(self, workspace: Workspace, model: Model | None) -> None:
-        self.workspace = workspace
-        self.pixels, self.specimens, self.proposer = Pixels(workspace), Specimens(workspace), Proposer(workspace)
-        self.trainer = Trainer(workspace, self.use)
+        self.workspace, self.pixels, self.proposer = workspace, Pixels(workspace), Proposer(workspace)
+        self.models = ModelChoice(workspace, self.proposer, model)
+        self.trainer, self.reporter = Trainer(workspace, self.models), Reporter(workspace, self.proposer)
+        self.specimens = SpecimenPanel(workspace, self.reporter)
         self.reading_may_begin = Event()
-        self._cannot_train, self._starts = trainer.missing_extra(), trainer.starts(None)
+        self._cannot_train, self._is_ready = trainer.missing_extra(), False
         Thread(target=self._load, daemon=True).start()
-        if model:
-            self.use(model)
-
-    @property
-    def model(self) -> Model | None:
-        return self.proposer.predictor.model if self.proposer.predictor else None
-
-    def use(self, model: Model) -> None:
-        self._starts = trainer.starts(model)
-        self.proposer.use(model)
 
     def state(self) -> SessionState:
-        # Copied before the rest is read, so that a finished training is never shown beside the state from before it.
-        training = replace(self.trainer.state)
-        workspace, model = self.workspace, self.model
-        sizes = (
-            {name: round(size / model.card.scale, 1) for name, size in model.card.object_sizes.items()} if model else {}
-        )
+        # Read before the rest, so that a finished task is never shown beside the state from before it.
+        training, reporting, is_ready = replace(self.trainer.state), replace(self.reporter.state), self._is_ready
+        workspace, model = self.workspace, self.models.trained
+        sizes = model.card.object_sizes if model else {}
         return SessionState(
             folder=printable(workspace.opened.folder.resolve().name),
             edits=printable(str(workspace.store.file.absolute())),
             is_results=workspace.run is not None,
-            ready=workspace.loaded.is_set(),
+            ready=is_ready,
             failure=workspace.failure,
             version=workspace.version,
-            classes=answers.class_rows(workspace, sizes),
+            classes=answers.class_rows(
+                workspace, {n: round(size / model.card.scale, 1) for n, size in sizes.items() if model}
+            ),
             pixel_size=workspace.settings.pixel_size,
-            notices=workspace.originals.notices,
-            model=model.name if model else None,
+            notices=workspace.originals.notices + self.models.notices,
+            shared_region=workspace.settings.region,
+            model=self.models.name or None,
+            models=self.models.names(),
             proposing=self.proposer.state,
             training=training,
             cannot_train=self._cannot_train,
-            starts=self._starts,
+            starts=trainer.starts(model),
             chambers={key: chamber.title for key, chamber in CHAMBERS.items()},
+            reporting=reporting,
+            report=self.reporter.latest(),
         )
 
     def close(self) -> None:
         self.trainer.stop()
-        self.specimens.worker.stop()
+        self.reporter.worker.stop()
         self.proposer.stop()
         self.pixels.close()
         self.workspace.store.close()
@@ -94,4 +96,8 @@ class Session:
         # Reading holds the interpreter for seconds, and would slow every request that the first view needs.
         if len(self.workspace.pictures) > _MANY_IMAGES:
             self.reading_may_begin.wait(_HEAD_START)
-        self.workspace.load()
+        try:
+            self.workspace.load()
+            self.models.begin()
+        finally:
+            self._is_ready = True

@@ -1,18 +1,21 @@
-"""Results: one specimen's for the side panel, and the report of them all, by the same functions."""
+"""The side panel: one specimen's quantities, and its result by the same functions as `specks report`."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import specks
-from specks.app.worker import Worker
-from specks.app.workspace import NotFound, Workspace
+from specks.app.messages import plain_words
+from specks.app.reporter import Reporter
+from specks.app.workspace import Workspace
 from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Key
+from specks.inference.fields import Field
+from specks.labels import LabelOptions
+from specks.labels.edits.areas import counted_items
+from specks.labels.edits.records import Key, printable
 
 if TYPE_CHECKING:
     from specks.assays.results import Result
@@ -32,8 +35,14 @@ class SpecimenResult:
     images: int
     finished: int
     counts: dict[str, int]
-    """The boxes of each class, with the proposals among them."""
+    """The marks of each class, with the proposals among them. The result is in `lines`."""
     proposals: int
+    quantities: dict[str, float | str] = field(default_factory=dict)
+    """Those that are stored for it."""
+    others_without: int = 0
+    """How many other specimens have no quantities."""
+    uncounted: bool = False
+    """Whether the model must count the folder, by making a report, before there is a result."""
     lines: tuple[ResultLine, ...] = ()
     status: str = ""
     working: str = ""
@@ -44,63 +53,88 @@ class SpecimenResult:
     """What the assay needs before it can give a number."""
 
 
-class Specimens:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._lock = workspace, Lock()
+class SpecimenPanel:
+    def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
+        self._workspace, self._reporter, self._lock = workspace, reporter, Lock()
         self._searched: dict[str, tuple[object, Specimen]] = {}
-        self.worker, self._reporting = Worker(), Lock()
-        self.report_folder = workspace.store.file.absolute().with_name(f"{workspace.store.file.stem}-report")
-
-    def write_report(self, assay: AssayName, quantities: Quantities) -> None:
-        """Run `specks.report` in a worker process, in place of the last report."""
-        self._workspace.wait()
-        options = asdict(quantities) | {"labels": self._workspace.report_options, "overwrite": True}
-        with self._reporting:
-            self.worker.call(partial(_report, self._workspace.opened.folder, assay, self.report_folder, **options))
-
-    def report_file(self, name: str) -> Path:
-        if not (path := self.report_folder / name).is_file() or path.is_symlink():
-            raise NotFound("No report has been made yet.")
-        return path
 
     def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
-        """Count the boxes in the folder that holds an image, and with `assay` assess the image's specimen."""
-        workspace, folder = self._workspace, key[0].rpartition("/")[0]
-        workspace.wait()
-        workspace.original(key)
+        """Count the marks of an image's specimen, and with `assay` assess it. Its own quantities come first."""
+        workspace, name = self._workspace, self._name_of(key)
         with workspace.lock:
-            pictures = [one for one in workspace.pictures.values() if one.image.rpartition("/")[0] == folder]
-        items = [item for picture in pictures for item in picture.items if item.is_counted]
-        counts = dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items)
-        proposals = sum(not item.is_label for item in items)
-        name = folder or workspace.opened.folder.resolve().name
-        boxes = SpecimenResult(name, len(pictures), sum(picture.done for picture in pictures), counts, proposals)
-        if assay is None:
-            return boxes
+            pictures = [one for one in workspace.pictures.values() if self._names.get(one.image) == name]
+        items = [item for picture in pictures for item in counted_items(picture, workspace.settings)]
+        marks = SpecimenResult(
+            name,
+            len(pictures),
+            sum(picture.is_finished for picture in pictures),
+            dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items),
+            sum(not item.is_label for item in items),
+            workspace.settings.quantities.get(name, {}),
+            len(self._without_quantities() - {name}),
+        )
+        if (source := self._reporter.source()) is None or assay is None:
+            return replace(marks, uncounted=source is None)
         try:
             with self._lock:
-                result = self._assess(key, assay, quantities)
+                result = self._assess(key, assay, quantities, *source)
         except SpecksError as error:
-            return replace(boxes, missing=str(error))
+            return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
+        from specks.assays.status import DOUBTS
+
+        notes = (*result.notes, *result.class_notes)
         return replace(
-            boxes,
-            name=result.specimen.name,
+            marks,
             lines=tuple(ResultLine(row.name, row.count, row.text) for row in result.rows),
             status=result.status,
             working=result.working,
-            cautions=tuple(note.text for note in result.notes if note.flag),
-            notes=tuple(note.text for note in result.notes if not note.flag),
+            cautions=tuple(plain_words(note.text) for note in notes if note.flag in DOUBTS),
+            notes=tuple(plain_words(note.text) for note in notes if note.flag not in DOUBTS),
         )
 
-    def _assess(self, key: Key, assay: AssayName, quantities: Quantities) -> "Result":
-        # These load SciPy, which the first view must not wait for.
+    def set_quantities(self, key: Key, quantities: Quantities) -> None:
+        """Store the quantities of an image's specimen."""
+        own = {self._name_of(key): quantities.given()}
+        self._workspace.change_settings(
+            lambda old: replace(old, quantities={n: given for n, given in (old.quantities | own).items() if given})
+        )
+
+    def copy_quantities(self, key: Key) -> None:
+        """Give the quantities of an image's specimen to every specimen that has none."""
+        if own := self._workspace.settings.quantities.get(self._name_of(key)):
+            copies = dict.fromkeys(self._without_quantities(), own)
+            self._workspace.change_settings(lambda old: replace(old, quantities=copies | old.quantities))
+
+    def _without_quantities(self) -> set[str]:
+        return set(self._names.values()) - self._workspace.settings.quantities.keys()
+
+    def _name_of(self, key: Key) -> str:
+        self._workspace.wait()
+        self._workspace.original(key)
+        if key[0] not in self._names:
+            raise SpecksError("This image is in no specimen.")
+        return self._names[key[0]]
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """The specimen of each image, as a report names it."""
+        from specks.assays import grouping  # The first view must not wait for the assays.
+
+        workspace, pattern = self._workspace, self._workspace.opened.options.group_pattern
+        root = workspace.opened.folder.resolve().name
+        if results := workspace.opened.results:
+            first = Path(results.run.inputs[0])
+            root = first.parent.name if any(image == first.name for image, _ in workspace.pictures) else first.name
+        namer = grouping.by_pattern(pattern) if pattern else grouping.by_place("folder", printable(root))
+        fields = {image: Field.failed(image, "") for image, _ in workspace.pictures}
+        return {image: name for image, one in fields.items() if (name := namer(one))}
+
+    def _assess(
+        self, key: Key, assay: AssayName, quantities: Quantities, folder: Path, labels: LabelOptions
+    ) -> "Result":
         from specks.assays import analysis, sources
 
-        labels = self._workspace.report_options
-        source = sources.read_counts(self._workspace.opened.folder, labels, None, None)
-        options = analysis.AssayOptions(assay, quantities)
-        return analysis.assess_specimen(source, options, labels, key[0], self._searched)
-
-
-def _report(*arguments: Any, **options: Any) -> None:
-    specks.report(*arguments, **options)  # Its result holds every object, and the app needs only the files.
+        source = sources.read_counts(folder, labels, None, None)
+        return analysis.assess_specimen(
+            source, analysis.AssayOptions(assay, quantities), labels, key[0], self._searched
+        )

@@ -1,21 +1,23 @@
-"""The Train button: `specks train` in the background, and the models that it leaves beside the edits."""
+"""The Train button: `specks train` in the background, and whether the new round replaces the model in use."""
 
-from collections.abc import Callable
+import secrets
+import shutil
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock, Thread
 from typing import Any, Literal
 
 import specks
+from specks.app.models import ModelChoice, models_folder, rounds
 from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
-from specks.core.dataset import Sample
 from specks.core.errors import SpecksError, require_training
+from specks.core.output import rename
 from specks.core.progress import Progress
-from specks.inference.model import CARD, WEIGHTS, Model, bundled_names, open_model
+from specks.inference.model import RECORD, WEIGHTS, Model, bundled_names, open_model
 from specks.inference.record import fingerprint
+from specks.labels import LabelOptions, load
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Settings
 from specks.training.settings import Start
@@ -23,10 +25,14 @@ from specks.training.settings import Start
 CURRENT, PRETRAINED, RANDOM = "current", "pretrained", "random"
 """The starts that are not the name of a bundled model."""
 
+_MOST_SCORED = 100
+_ONE_IN = 5
+"""Of the images that no model has learnt from, so many make one for validation."""
+
 
 @dataclass
-class TrainingState(Progress):
-    """The progress of the latest training, as the page shows it."""
+class TaskState(Progress):
+    """The progress of the latest training or report, as the page shows it."""
 
     phase: Literal["idle", "running", "finished", "stopped", "failed"] = "idle"
     task: str = ""
@@ -34,6 +40,8 @@ class TrainingState(Progress):
     detail: str = ""
     """How far it is, how well the model did, or why there is none."""
     warning: str | None = None
+    unused: str | None = None
+    """Why a new round was not taken up."""
     log: list[str] = field(default_factory=list)
 
     def say(self, message: str) -> None:
@@ -43,12 +51,13 @@ class TrainingState(Progress):
         self.task, self.fraction, self.detail = task, fraction, detail
 
 
-def models_folder(edits: Path) -> Path:
-    return edits.absolute().with_name(f"{edits.stem}-models")
+@dataclass(frozen=True)
+class RoundScores:
+    """AP50 on the finished images that neither a new round nor the model in use has learnt from."""
 
-
-def latest_round(edits: Path) -> Path | None:
-    return max(_rounds(edits).items(), default=(0, None))[1]
+    images: int
+    new: float | None = None
+    in_use: float | None = None
 
 
 def missing_extra() -> str | None:
@@ -61,24 +70,36 @@ def missing_extra() -> str | None:
 
 def starts(current: Model | None) -> list[str]:
     """List what training can start from, the best first."""
-    bundled = [name for name in bundled_names() if _can_go_on(open_model(name))]
-    return [*([CURRENT] if _can_go_on(current) else []), PRETRAINED, *bundled, RANDOM]
+    return [*([CURRENT] if _can_go_on(current) else []), PRETRAINED, *_bundled_starts(), RANDOM]
+
+
+def why_unused(scores: RoundScores, in_use: str, is_results: bool) -> str | None:
+    """Return why a new round must not replace the model `in_use` unasked, if there is a reason."""
+    if scores.new == 0:
+        return "It found nothing on those images."
+    if is_results and not in_use:
+        return "It would replace the counts of these results."
+    if in_use and (scores.new is None or scores.in_use is None):
+        return f"No finished image is new to both it and {in_use}, so they cannot be compared."
+    if scores.new is not None and scores.in_use is not None and scores.new < scores.in_use:
+        return f"{in_use} scores {scores.in_use:.2f} on the same images."
+    return None
 
 
 class Trainer:
     """Runs one training at a time, in a worker process."""
 
-    def __init__(self, workspace: Workspace, on_trained: Callable[[Model], None]) -> None:
-        self._workspace, self._on_trained, self._lock = workspace, on_trained, Lock()
+    def __init__(self, workspace: Workspace, models: ModelChoice) -> None:
+        self._workspace, self._models, self._lock = workspace, models, Lock()
         self._worker = Worker()
         self._thread: Thread | None = None
-        self.state = TrainingState()
+        self.state = TaskState()
 
-    def start(self, minutes: float | None, steps: int | None, start: str | None, current: Model | None) -> None:
+    def start(self, minutes: float | None, steps: int | None, start: str | None) -> None:
         self._workspace.wait()
         if missing := missing_extra():
             raise SpecksError(missing)
-        offered = starts(current)
+        offered = starts(current := self._models.trained)
         if (start := start or offered[0]) not in offered:
             raise SpecksError(f"Training can start from: {', '.join(offered)}.")
         if sum(picture.is_complete for picture in list(self._workspace.pictures.values())) < 2:
@@ -93,7 +114,7 @@ class Trainer:
         with self._lock:
             if self.state.phase == "running":
                 raise Conflict("A training is running already. Stop it, or wait for it.")
-            self.state, self._worker = TrainingState("running", "Starting"), Worker()
+            self.state, self._worker = TaskState("running", "Starting"), Worker()
             self._thread = Thread(target=self._run, args=(options,), daemon=True)
             self._thread.start()
 
@@ -103,16 +124,25 @@ class Trainer:
             self._thread.join()
 
     def _run(self, options: dict[str, Any]) -> None:
-        state = self.state
+        state, workspace, models = self.state, self._workspace, self._models
         try:
-            model = self._train(options)
-            splits = model.read_record().images
-            self._keep_splits(splits)
-            self._on_trained(model)
-            scores = model.card.validation
-            ap50 = scores.ap50 if scores else None
-            checked = "" if ap50 is None else f" AP50 {ap50:.2f} on the images held out ({len(splits['val'])})."
-            state.phase, state.detail = "finished", f"Trained {model.name}.{checked}"
+            in_use, rival = models.name, models.trained
+            # With no choice on record, the next start would take the latest round, however bad.
+            workspace.change_settings(lambda old: replace(old, model=in_use), by_model=True)
+            if rival:
+                self._keep_splits(rival)
+            model, scores = self._train(options, rival)
+            self._keep_splits(model)
+            detail = f"Trained {model.name}."
+            if scores.new is not None:
+                images = f"{scores.images} finished image{'' if scores.images == 1 else 's'}"
+                detail += f" AP50 {scores.new:.2f} on {images} that it has not learnt from."
+            reason = why_unused(scores, in_use, workspace.run is not None)
+            if reason := reason or (None if models.name == in_use else "Another model was chosen meanwhile."):
+                state.unused = f"{model.name} is not in use. {reason} You can choose it below."
+            else:
+                models.choose(model.name)
+            state.phase, state.detail = "finished", detail
         except Stopped:
             state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
         except Exception as error:
@@ -120,47 +150,81 @@ class Trainer:
             if not isinstance(error, SpecksError | OSError):
                 raise
 
-    def _train(self, options: dict[str, Any]) -> Model:
+    def _train(self, options: dict[str, Any], rival: Model | None) -> tuple[Model, RoundScores]:
         workspace, edits = self._workspace, self._workspace.store.file
         labels, results = workspace.label_options, workspace.opened.results
         if results and not workspace.settings.pixel_size:
             labels = replace(labels, pixel_size=labels.pixel_size or results.run.reader.pixel_size)
-        models_folder(edits).mkdir(exist_ok=True)
-        with TemporaryDirectory(prefix=".training-", dir=models_folder(edits)) as scratch:
-            train = partial(specks.train, workspace.opened.folder, Path(scratch, "model"), labels=labels, **options)
+        # Not a temporary folder, whose content Windows would keep private to its maker.
+        scratch = models_folder(edits) / f".training-{secrets.token_hex(4)}"
+        scratch.mkdir(parents=True)
+        out = scratch / "model"
+        train = partial(_train_round, workspace.opened.folder, out, labels, rival and rival.folder, **options)
+        try:
             try:
-                model = self._worker.call(train, self.state)
+                scores = self._worker.call(train, self.state)
             except SpecksError as error:
                 if "could not be downloaded" not in str(error):
                     raise
                 self.state.warning = "The pretrained trunk could not be downloaded, so this began from random weights."
-                model = self._worker.call(partial(train, start=Start(no_pretrained=True)), self.state)
-            number = max(_rounds(edits), default=0) + 1
-            return open_model(model.folder.rename(models_folder(edits) / f"round-{number}"))
+                scores = self._worker.call(partial(train, start=Start(no_pretrained=True)), self.state)
+            rename(out, kept := models_folder(edits) / f"round-{max(rounds(edits), default=0) + 1}")
+            return open_model(kept), scores
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
-    def _keep_splits(self, fingerprints: dict[str, tuple[str, ...]]) -> None:
-        """Store each image's split, so that no later round is validated on what this one learnt from."""
-        workspace = self._workspace
-        roles = {mark: split for split, own in fingerprints.items() for mark in own}
-        splits = {}
+    def _keep_splits(self, model: Model) -> None:
+        """Store the split that a model gave each image, so that no later round is validated on what it learnt from."""
+        workspace, record = self._workspace, _images(model)
+        roles = {mark: split for split in ("test", "val", "train") for mark in record.get(split, ())}
+        splits, free, given = {}, [], set()
         for picture in list(workspace.pictures.values()):
             original = workspace.originals.by_key[picture.key]
             if picture.is_complete and original.path:
                 frame = picture.page if workspace.opened.options.plane is None else 0
-                role = roles.get(fingerprint(Sample(picture.image, original.path, 0, 0, frame=frame)))
+                role = roles.get(fingerprint(replace(workspace.sample(original), frame=frame)))
+                given.add(role or original.split)
                 if role and role != original.split:
                     splits[picture.image, picture.page] = role
+                elif role is None and original.split in (None, "train"):
+                    free.append((picture.image, picture.page))
+        held = dict.fromkeys(free[::_ONE_IN], "val") if splits and "val" not in given else {}
 
         def joined(old: Settings) -> Settings:
-            every = {(image, page): split for image, page, split in old.splits} | splits
+            every = held | {(image, page): split for image, page, split in old.splits} | splits
             return replace(old, splits=tuple((*place, split) for place, split in every.items()))
 
         workspace.change_settings(joined, by_model=True)
 
 
-def _rounds(edits: Path) -> dict[int, Path]:
-    named = {card.parent.name.removeprefix("round-"): card.parent for card in models_folder(edits).glob(f"*/{CARD}")}
-    return {int(number): folder for number, folder in named.items() if number.isdecimal()}
+def score_round(model: Model, rival: Model | None, folder: Path, labels: LabelOptions) -> RoundScores:
+    """Score a new round and the model in use on the same unseen images. A test split is left for the final word."""
+    dataset = load(folder, labels)
+    learnt = {mark for one in (model, rival) if one for mark in _images(one).get("train", ())}
+    unseen = [sample for sample in dataset.labelled() if sample.split != "test" and fingerprint(sample) not in learnt]
+    dataset = replace(dataset, samples=tuple(unseen[:_MOST_SCORED]))
+
+    def ap50(one: Model | None) -> float | None:
+        try:
+            return specks.evaluate(one, dataset, split="all", labels=labels).overall.ap50 if one and unseen else None
+        except SpecksError:  # such as a model that has none of these classes
+            return None
+
+    return RoundScores(len(dataset.samples), ap50(model), ap50(rival))
+
+
+def _train_round(folder: Path, out: Path, labels: LabelOptions, rival: Path | None, **options: Any) -> RoundScores:
+    model = specks.train(folder, out, labels=labels, **options)
+    return score_round(model, open_model(rival) if rival else None, folder, labels)
+
+
+def _images(model: Model) -> dict[str, tuple[str, ...]]:
+    return model.read_record().images if (model.folder / RECORD).is_file() else {}
+
+
+@cache
+def _bundled_starts() -> list[str]:
+    return [name for name in bundled_names() if _can_go_on(open_model(name))]
 
 
 def _can_go_on(model: Model | None) -> bool:

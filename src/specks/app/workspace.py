@@ -2,24 +2,40 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from threading import Event, RLock
 
 from specks.app.originals import Original, ReviewFolder
+from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.labels import LabelOptions
+from specks.labels.edits import Edits, find_edits
+from specks.labels.edits.areas import counted_items
 from specks.labels.edits.changes import Change, Conflict, changed, proposed
-from specks.labels.edits.records import ImageState, Item, Key, Settings, digest
+from specks.labels.edits.records import Box, ImageState, Item, Key, Settings, digest
 from specks.labels.edits.store import Store
-from specks.labels.placing import IGNORE_NAMES
 
-LONGEST_CLASS_NAME = 80
+_REMEMBERED_REQUESTS = 50
 
 
 class NotFound(SpecksError):
     """A request names something that the folder does not hold."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a model proposes for one image."""
+
+    model: str | None
+    items: Sequence[Item] = ()
+    usefulness: float = 0
+    faint: Sequence[Item] = ()
+    """Objects under the threshold that are worth asking about. They are not counted."""
+    doubts: Mapping[str, float] = field(default_factory=dict)
+    """The model's uncertainty about each of both kinds, from 0 to 1, by id."""
 
 
 class Workspace:
@@ -31,31 +47,39 @@ class Workspace:
         self.originals = opened.listed()
         self.pictures = {key: original.picture for key, original in self.originals.by_key.items()}
         self.settings = store.settings()
+        self.nested: dict[str, Settings] = {}
+        """The settings of subfolders that were reviewed on their own."""
+        self.live: dict[Key, Offer] = {}
+        """Proposals that change with every answer, and so are not stored."""
         self.totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         """For each class, the sums of `_tally` over the folder."""
         self.version = 0
         """Rises with every change. `changed_at` has its value at each picture's last."""
         self.changed_at: dict[Key, int] = {}
+        self.answers = 0
+        """Rises with every change to what a person has marked."""
         self.outdated: set[Key] = set()
         """Pictures whose file has changed since a person edited them."""
         self.model_classes: tuple[str, ...] = ()
         self.failure: str | None = None
         self.loaded = Event()
         self.lock = RLock()
+        self._saved: dict[str, list[ImageState]] = {}
 
     def load(self) -> None:
-        """Read headers, labels and edits. Until then images can be listed and shown, and edits wait."""
+        """Read headers, labels and edits. Until then images can be shown and marked, and saving waits."""
         try:
             originals = self.opened.read()
+            self._adopt(find_edits(self.opened.folder, self.store.file))
+            originals = originals.renamed(self.settings.renamed)
             stored = {picture.key: picture for picture in self.store.pictures()}
             pictures = {key: self._merged(one, stored.get(key)) for key, one in originals.by_key.items()}
             with self.lock:
                 self.originals, self.pictures = originals, {}
                 for picture in pictures.values():
                     self._keep(picture)
-            if self.opened.results:
-                inputs = self.opened.results.run.inputs
-                self.change_settings(lambda settings: replace(settings, inputs=inputs), by_model=True)
+            inputs = self.opened.results.run.inputs if self.opened.results else self.settings.inputs
+            self.change_settings(lambda settings: replace(settings, inputs=inputs), by_model=True)
         except Exception as error:
             # Edits on top of labels that were not read would replace them.
             self.failure = str(error)
@@ -70,23 +94,29 @@ class Workspace:
             raise SpecksError(self.failure)
 
     @property
-    def classes(self) -> list[str]:
-        with self.lock:
-            return list(dict.fromkeys([*self.originals.classes, *self.settings.classes, *self._needed_classes()]))
+    def slots(self) -> list[str]:
+        """Every class that was ever shown. Its place gives each a number key and a colour, so none moves."""
+        return list(dict.fromkeys([*self.settings.slots, *self._present_classes()]))
 
-    def _needed_classes(self) -> list[str]:
-        marked = (name for name, sums in self.totals.items() if sums["labels"] or sums["proposals"])
-        return [*self.originals.classes, *self.model_classes, *marked]
+    @property
+    def classes(self) -> list[str]:
+        present = set(self._present_classes())
+        return [name for name in self.slots if name in present]
+
+    def needed_classes(self) -> list[str]:
+        """List the classes that files, the model or an object has."""
+        with self.lock:
+            marked = [name for name, sums in self.totals.items() if sums["items"]]
+        return [*self.originals.classes, *map(self.class_name, self.model_classes), *marked]
+
+    def class_name(self, name: str) -> str:
+        """Return the present name of a class that may have been renamed."""
+        return self.settings.renamed.get(name, name)
 
     @property
     def label_options(self) -> LabelOptions:
         """The options with which the API reads this folder and its edits."""
         return replace(self.opened.options, edits=self.store.file.absolute())
-
-    @property
-    def report_options(self) -> LabelOptions:
-        """The same for a report. A run's own record says how its files were read."""
-        return replace(self.label_options, channel=None, plane=None) if self.run else self.label_options
 
     def original(self, key: Key) -> Original:
         if key not in self.originals.by_key and not self.loaded.is_set():
@@ -96,58 +126,67 @@ class Workspace:
         return self.opened.confined(self.originals.by_key[key])
 
     def pixel_size(self, original: Original) -> float | None:
-        return self.opened.options.pixel_size or self.settings.pixel_size or original.pixel_size
+        own = Edits(self.store.file, {}, self.settings, self.nested).settings_of(original.picture.image)
+        return self.opened.options.pixel_size or own.pixel_size or original.pixel_size
 
-    def reader(self, pixel_size: float | None) -> ImageReader:
-        return ImageReader(channel=self.opened.options.channel, pixel_size=pixel_size)
+    def regions(self, picture: ImageState) -> tuple[Box, ...]:
+        return self.settings.regions((picture.width, picture.height), picture)
+
+    def sample(self, original: Original) -> Sample:
+        """Return an image as a model reads it, with no labels."""
+        picture = original.picture
+        if original.path is None:
+            raise SpecksError(f"{picture.image}: {original.failure}")
+        size, facts = (picture.width, picture.height), {"frame": picture.page, "pixel_size": self.pixel_size(original)}
+        return Sample(picture.image, original.path, *size, labelled=False, **facts)  # type: ignore[arg-type]
+
+    @property
+    def reader(self) -> ImageReader:
+        return ImageReader(channel=self.opened.options.channel)
+
+    def preview(self, original: Original) -> ImageState:
+        """Return an image that was read ahead of its folder, with its stored edits."""
+        return self._merged(original, self.store.picture(original.picture.key))
 
     def fresh(self, key: Key) -> ImageState:
         """Read an image's state again from the file of edits, which another process may have written to."""
         original = self.original(key)
         with self.lock:
-            self._keep(picture := self._merged(original, self.store.picture(key)))
-        return picture
+            return self._keep(self._merged(original, self.store.picture(key)))
 
-    def edit(self, changes: Sequence[Change]) -> list[ImageState]:
-        """Save all of a person's changes, or none."""
+    def edit(self, changes: Sequence[Change], request: str | None = None) -> list[ImageState]:
+        """Save all of a person's changes, or none. A `request` that comes twice is saved once."""
         self.wait()
         if len({change.key for change in changes}) < len(changes):
             raise SpecksError("Give one change for each image.")
         with self.lock:
-            with self.store.transaction():
-                self.settings = self.store.settings()
-                pictures = [self._edit(change) for change in changes]
-            for picture in pictures:
-                self.outdated.discard(picture.key)
-                self._keep(picture)
+            if request in self._saved:
+                return self._saved[request]
+            with self.writing() as written:
+                written += [self._edit(change) for change in changes]
+            self.outdated -= {change.key for change in changes}
+            pictures = [self.pictures[change.key] for change in changes]
+            if request:
+                self._saved = dict([*self._saved.items(), (request, pictures)][-_REMEMBERED_REQUESTS:])
         return pictures
 
-    def propose(self, key: Key, found: Sequence[Item], model: str, usefulness: float) -> None:
+    def propose(self, key: Key, offer: Offer, *, live: bool) -> None:
+        """Replace an image's proposals, in memory if they are `live` and otherwise in the file of edits."""
         with self.lock:
-            with self.store.transaction():
-                old = self.fresh(key)
-                if old.done or key in self.outdated:
-                    return
-                new = self._write(old, proposed(old, found, model, usefulness))
-            self._keep(new)
+            if key in self.outdated:
+                return
+            if live:
+                self.live[key] = offer
+                self._keep(self.pictures[key])
+                return
+            with self.writing() as written:
+                if not (old := self.fresh(key)).done:
+                    new = proposed(old, offer.items, offer.model, offer.usefulness)
+                    written.append(self.write(old, replace(new, revision=old.revision + 1)))
 
-    def add_class(self, name: str) -> None:
-        self.wait()
-        if not name or len(name) > LONGEST_CLASS_NAME or not name.isprintable() or name in IGNORE_NAMES:
-            raise SpecksError(f"A class needs a name of 1 to {LONGEST_CLASS_NAME} characters on one line.")
-        if twin := next((known for known in self.classes if known.casefold() == name.casefold()), None):
-            raise SpecksError(f"There is a class {twin} already.")
-        self.change_settings(lambda old: replace(old, classes=tuple(dict.fromkeys([*old.classes, name]))))
-
-    def can_remove(self, name: str) -> bool:
-        return name not in self._needed_classes()
-
-    def remove_class(self, name: str) -> None:
-        self.wait()
-        with self.lock:
-            if not self.can_remove(name):
-                raise SpecksError(f"The class {name} is in use. Only an empty class that was added here can go.")
-            self.change_settings(lambda old: replace(old, classes=tuple(n for n in old.classes if n != name)))
+    def change_settings(self, change: Callable[[Settings], Settings], by_model: bool = False) -> None:
+        with self.writing():
+            self.write_settings(change(self.settings), by_model)
 
     def set_pixel_size(self, pixel_size: float | None, previous: float | None) -> None:
         def measured(old: Settings) -> Settings:
@@ -159,30 +198,96 @@ class Workspace:
             raise SpecksError("The pixel size is fixed by --pixel-size. Start again without it to measure another.")
         self.change_settings(measured)
 
-    def change_settings(self, change: Callable[[Settings], Settings], by_model: bool = False) -> None:
+    def share_region(self, source: ImageState | None) -> None:
+        """Count within an image's regions in every image of its size, or with None in all of each."""
+        region, size = (source.boxes("region"), (source.width, source.height)) if source else ((), None)
+        if source and not region:
+            raise SpecksError("Draw a region to count in first.")
+        with self.writing() as written:
+            limited = {key: self.regions(picture) for key, picture in self.pictures.items() if picture.is_finished}
+            self.write_settings(replace(self.settings, region=region, region_size=size))
+            for key, earlier in limited.items():
+                # Nobody has vouched for what lay outside the old region.
+                if earlier and earlier != self.regions(old := self.fresh(key)):
+                    written.append(
+                        self.write(old, changed(old, Change(old.image, old.revision, old.frame, done=False)))
+                    )
+
+    @contextmanager
+    def writing(self) -> Iterator[list[ImageState]]:
+        """Hold a transaction. The states that the block adds to the list are shown once it is on the disk."""
+        written: list[ImageState] = []
         with self.lock:
-            with self.store.transaction():
-                self.settings = self.store.settings()
-                if (new := change(self.settings)) != self.settings:
-                    self.store.write_settings(new, "model" if by_model else "person")
-            self.settings = new
-            self.version += 1
+            try:
+                with self.store.transaction():
+                    self._use(self.store.settings())
+                    yield written
+            except BaseException:
+                self._use(self.store.settings())
+                raise
+            for picture in written:
+                self._keep(picture)
 
-    def _edit(self, change: Change) -> ImageState:
-        old = self.fresh(change.key)
-        known = {*self.classes, *(item.label for item in old.items)}
-        for put in change.items:
-            if put.kind == "object" and (put.label not in known or not put.label):
-                raise SpecksError(f"There is no class '{put.label}'. Add it first.")
-        return self._write(old, changed(old, change))
-
-    def _write(self, old: ImageState, new: ImageState) -> ImageState:
+    def write(self, old: ImageState, new: ImageState) -> ImageState:
+        """Store an image's new state, within `writing`."""
         original = self.original(new.key)
         if original.path is None:
             raise SpecksError(f"{new.image} cannot be edited. {original.failure}")
-        new = replace(new, digest=digest(original.path), run=self.run)
+        hashes = digest(original.path), digest(original.path, middle=True)
+        new = replace(new, digest=hashes[0], middle_digest=hashes[1], run=self.run)
         self.store.write(old, new)
         return new
+
+    def write_settings(self, new: Settings, by_model: bool = False) -> None:
+        """Store the settings, within `writing`. Classes that have appeared since keep their places from now on."""
+        slots = (name for name in self.slots if name not in new.renamed)
+        new = replace(new, slots=tuple(dict.fromkeys([*new.slots, *slots, *new.classes])))
+        if new != self.settings:
+            self.store.write_settings(new, "model" if by_model else "person")
+            self._use(new)
+
+    def _use(self, new: Settings) -> None:
+        old, self.settings = self.settings, new
+        self.version += new != old
+        if (old.region, old.region_size) != (new.region, new.region_size):
+            self.answers += 1
+            self.totals.clear()
+            for picture in self.pictures.values():
+                self._tally(picture, 1)
+                self.changed_at[picture.key] = self.version
+
+    def _present_classes(self) -> list[str]:
+        is_read = self.originals.is_read  # A model's classes must not take the places of the files' own.
+        return [*self.originals.classes, *self.settings.classes, *(self.needed_classes() if is_read else ())]
+
+    def _adopt(self, edits: Edits | None) -> None:
+        """Copy in what was marked in a review of a folder above or below, or under an image's former name."""
+        if edits is None or self.run:
+            return
+        self.nested = edits.nested
+        with self.writing():
+            own = {picture.key: picture for picture in self.store.pictures()}
+            for key, picture in edits.pictures.items():
+                if picture.edited and own.get(key) != picture:
+                    self.store.write(replace(picture, items=()), replace(picture, edited=picture.revision))
+            shared = ("pixel_size", "region", "region_size", "renamed", "splits", "quantities")
+            classes = tuple(dict.fromkeys(self.settings.classes + edits.settings.classes))
+            self.write_settings(
+                replace(self.settings, classes=classes, **{n: getattr(edits.settings, n) for n in shared})
+            )
+
+    def _edit(self, change: Change) -> ImageState:
+        old = self.fresh(change.key)
+        # An undo may bring back a class that has since been renamed or removed.
+        change = replace(change, items=tuple(replace(put, label=self.class_name(put.label)) for put in change.items))
+        known = {*self.classes, *(item.label for item in old.items if item.state != "rejected")}
+        for put in change.items:
+            if put.kind == "object" and put.state != "rejected" and (put.label not in known or not put.label):
+                if put.label not in self.slots:
+                    raise SpecksError(f"There is no class '{put.label}'. Add it first.")
+                known.add(put.label)
+                self.write_settings(replace(self.settings, classes=(*self.settings.classes, put.label)))
+        return self.write(old, changed(old, change, self.settings, live=change.key in self.live))
 
     def _merged(self, original: Original, stored: ImageState | None) -> ImageState:
         first = original.picture
@@ -193,7 +298,7 @@ class Workspace:
             return stored
         if stored.edited:
             self.outdated.add(stored.key)
-            return replace(stored, width=first.width, height=first.height, labelled=False, done=False)
+            return replace(stored, width=first.width, height=first.height, labelled=False, done=False, parts_done=False)
         if not is_same:
             return replace(first, revision=stored.revision)
         # Only a model has written, so the label files still hold, and may have changed.
@@ -201,18 +306,26 @@ class Workspace:
         waiting = [item for item in stored.items if item.state == "proposed"]
         return replace(stored, items=(*given, *waiting), labelled=first.labelled)
 
-    def _keep(self, picture: ImageState) -> None:
+    def _keep(self, picture: ImageState) -> ImageState:
+        """Show an image's state, with any live proposals on top, and return that."""
+        if offer := self.live.get(picture.key):
+            picture = proposed(picture, offer.items, offer.model, offer.usefulness)
         if (old := self.pictures.get(picture.key)) != picture:
-            self._tally(old.items if old else (), -1)
-            self._tally(picture.items, 1)
+            if old:
+                self._tally(old, -1)
+                self.answers += old.edited != picture.edited
+            self._tally(picture, 1)
             self.version += 1
             self.pictures[picture.key], self.changed_at[picture.key] = picture, self.version
+        return picture
 
-    def _tally(self, items: Sequence[Item], sign: int) -> None:
-        """Add objects to the totals, or take them away, so that no edit costs a pass over the folder."""
-        for item in items:
+    def _tally(self, picture: ImageState, sign: int) -> None:
+        """Add an image's objects to the totals, or take them away, so that no edit costs a pass over the folder."""
+        for item in picture.items:
             if item.is_counted:
-                sums, (x0, y0, x1, y1) = self.totals[item.label], item.box
-                sums["labels" if item.is_label else "proposals"] += sign
-                sums["log_width"] += sign * math.log(max(x1 - x0, 1))
-                sums["log_height"] += sign * math.log(max(y1 - y0, 1))
+                self.totals[item.label]["items"] += sign
+        for item in counted_items(picture, self.settings):
+            sums, (x0, y0, x1, y1) = self.totals[item.label], item.box
+            sums["labels" if item.is_label else "proposals"] += sign
+            sums["log_width"] += sign * math.log(max(x1 - x0, 1))
+            sums["log_height"] += sign * math.log(max(y1 - y0, 1))

@@ -28,7 +28,8 @@ def review(
 
     Args:
         folder: Bare images, a labelled set, or the results of 'specks predict'.
-        model: Show this model's predictions as proposals. The default is the last one trained in this review.
+        model: Show this model's predictions as proposals. The default is the one last chosen in this review.
+            Bare images begin by learning from the objects that you click.
         port: The port on 127.0.0.1. With 0, any that is free.
         browser: Open the link in the default browser.
         follow_links: Also show files that links in the folder bring in from elsewhere.
@@ -48,7 +49,6 @@ def review(
     from specks.app.originals import ReviewFolder
     from specks.app.server import Review, listen
     from specks.app.session import Session
-    from specks.app.trainer import latest_round
     from specks.app.workspace import Workspace
     from specks.inference.model import open_model
     from specks.labels.edits.store import DEFAULT_PLACE, Store
@@ -56,7 +56,6 @@ def review(
     if labels.no_edits:
         raise SpecksError("A review always keeps edits. To begin afresh, give a new file with --edits.")
     edits = Path(labels.edits or Path(folder, DEFAULT_PLACE))
-    model = model or latest_round(edits)
     proposing = open_model(model) if model else None
     opened = ReviewFolder(Path(folder), labels, follow_links)
     with ExitStack() as undo:

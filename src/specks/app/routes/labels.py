@@ -5,11 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
 
-from specks.app import answers
+from specks.app import answers, classes, outlines
 from specks.app.gallery import CropStatus, Gallery, gallery
 from specks.app.routes import Current, Which
 from specks.app.session import SessionState
+from specks.core.errors import SpecksError
 from specks.labels.edits.changes import Change
+from specks.labels.edits.records import Box, Outline
 
 router = APIRouter(tags=["labels"])
 
@@ -49,9 +51,69 @@ def get_image(session: Current, key: Which, wait: bool = True, shown: bool = Fal
 
 
 @router.post("/edits", responses={409: {"description": "Someone else has edited one of the images. Nothing is saved."}})
-def edit(session: Current, changes: Annotated[list[Change], Body(embed=True)]) -> list[answers.ImageDetail]:
+def edit(
+    session: Current,
+    changes: Annotated[list[Change], Body(embed=True)],
+    request: Annotated[
+        str | None, Body(description="Any unique text. A request that is sent twice is saved once.")
+    ] = None,
+) -> list[answers.ImageDetail]:
     """Save a person's changes to one image or several, all or none. They are on the disk when the answer comes."""
-    return [answers.image(session.workspace, picture) for picture in session.workspace.edit(changes)]
+    session.proposer.give_way()
+    pictures = session.workspace.edit(changes, request)
+    session.proposer.answered()
+    return [answers.image(session.workspace, picture) for picture in pictures]
+
+
+@router.post("/proposals")
+def renew_proposals(session: Current, key: Which) -> answers.ImageDetail:
+    """One image, once the model in use has taken in every answer and proposed its objects."""
+    session.proposer.catch_up(key)
+    return answers.image(session.workspace, session.workspace.pictures[key])
+
+
+@router.post("/outline")
+def outline(
+    session: Current,
+    key: Which,
+    point: Annotated[tuple[float, float] | None, Body()] = None,
+    box: Annotated[Box | None, Body()] = None,
+    size: Annotated[float | None, Body(gt=0, le=1e5, description="The object's rough size in pixels.")] = None,
+) -> outlines.OutlinedBox:
+    """The outline of the object under a point, or in a box. Nothing is saved."""
+    session.proposer.give_way()
+    model = session.models.trained.folder if session.models.trained else None
+    with session.pixels.view(key) as view:
+        if box:
+            return outlines.outline_in(view, box, model)
+        if point:
+            return outlines.outline_at(view, point, size, model)
+    raise SpecksError("Give a point or a box.")
+
+
+@router.post("/split")
+def split(
+    box: Annotated[Box, Body()], line: Annotated[tuple[float, ...], Body()], outline: Annotated[Outline, Body()] = ()
+) -> list[outlines.OutlinedBox]:
+    """The pieces into which a line, x, y, x, y..., cuts an object. Nothing is saved."""
+    return outlines.split(box, outline, line)
+
+
+@router.put("/region")
+def share_region(session: Current, key: Which) -> SessionState:
+    """Count within this image's regions in every image of its size that has none of its own."""
+    session.workspace.wait()
+    session.workspace.share_region(session.workspace.fresh(key))
+    session.proposer.answered()
+    return session.state()
+
+
+@router.delete("/region")
+def unshare_region(session: Current) -> SessionState:
+    session.workspace.wait()
+    session.workspace.share_region(None)
+    session.proposer.answered()
+    return session.state()
 
 
 @router.get("/gallery")
@@ -68,14 +130,21 @@ def get_gallery(
 
 @router.post("/classes")
 def add_class(session: Current, name: Annotated[str, Body(embed=True)]) -> SessionState:
-    session.workspace.add_class(name.strip())
+    classes.add_class(session.workspace, name.strip())
+    return session.state()
+
+
+@router.patch("/classes")
+def rename_class(session: Current, name: str, new_name: Annotated[str, Body(embed=True)]) -> SessionState:
+    classes.rename_class(session.workspace, name, new_name.strip())
+    session.proposer.answered()
     return session.state()
 
 
 @router.delete("/classes")
 def remove_class(session: Current, name: str) -> SessionState:
     """Remove a class that was added in the review and has no objects."""
-    session.workspace.remove_class(name)
+    classes.remove_class(session.workspace, name)
     return session.state()
 
 
@@ -83,6 +152,6 @@ def remove_class(session: Current, name: str) -> SessionState:
 def set_pixel_size(session: Current, pixel_size: PixelSize = None, previous: PixelSize = None) -> SessionState:
     """Micrometres per pixel for the whole folder, or null for what the files say. `previous` is the value in force."""
     session.workspace.set_pixel_size(pixel_size, previous)
-    if session.model:
-        session.use(session.model)
+    if session.models.name:
+        session.proposer.use(session.proposer.predictor)
     return session.state()

@@ -1,4 +1,4 @@
-"""Training, and prediction for other programs."""
+"""The choice of model, training, and prediction for other programs."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, UploadFile
 
 from specks.app.answers import Annotation
+from specks.app.predictor import ModelPredictor
 from specks.app.routes import Current
 from specks.app.session import SessionState
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
+from specks.inference.pipeline import Pipeline
 
 router = APIRouter(tags=["models"])
 
@@ -38,19 +40,30 @@ def predict(
     session: Current, file: UploadFile, pixel_size: Annotated[float | None, Query(description="Micrometres.")] = None
 ) -> UploadResult:
     """Find the objects in an uploaded image with the model in use, at its stored thresholds. Nothing is kept."""
-    if (predictor := session.proposer.predictor) is None:
-        raise SpecksError("There is no model to predict with. Start 'specks review' with --model, or train one.")
-    workspace = session.workspace
-    reader = ImageReader(channel=workspace.opened.options.channel, pixel_size=pixel_size)
+    predictor = session.proposer.predictor
+    if (model := predictor.model()) is None:
+        raise SpecksError("There is no model to predict with. Click some examples, or start with --model.")
+    pipeline = predictor.pipeline if isinstance(predictor, ModelPredictor) else Pipeline(model)
+    reader = ImageReader(
+        intensity=model.card.intensity, channel=session.workspace.opened.options.channel, pixel_size=pixel_size
+    )
+    frames = []
     with uploaded(file.file, file.filename) as source:
-        found = [predictor.predict(source.path, page, reader) for page in range(source.frames)]
-    frames = [
-        UploadedFrame(page, one.flags, list(map(Annotation.of, predictor.proposals(one))))
-        for page, one in enumerate(found)
-    ]
+        for page in range(source.frames):
+            with reader.view(source.path, page) as view:
+                found = pipeline.run(view)
+            items = predictor.items(found.objects, model.card.classes)
+            frames.append(UploadedFrame(page, found.flags, list(map(Annotation.of, items))))
     counts = Counter(item.label for frame in frames for item in frame.objects)
-    every = dict.fromkeys(predictor.classes, 0) | counts
-    return UploadResult(predictor.model.name, source.width, source.height, every, frames)
+    every = dict.fromkeys(map(session.workspace.class_name, model.card.classes), 0) | counts
+    return UploadResult(model.name, source.width, source.height, every, frames)
+
+
+@router.put("/model")
+def choose_model(session: Current, name: Annotated[str, Body(embed=True)]) -> SessionState:
+    """Propose objects with one of `models` in /api/state. With an empty name, a results folder shows its own counts."""
+    session.models.choose(name)
+    return session.state()
 
 
 @router.post("/training", responses={409: {"description": "A training is running."}})
@@ -60,8 +73,8 @@ def start_training(
     steps: Annotated[int | None, Body(gt=0)] = None,
     start: Annotated[str | None, Body(description="One of `starts` in /api/state. The default is the first.")] = None,
 ) -> SessionState:
-    """Train on the finished images, and then propose objects for the rest. /api/state tells how far it is."""
-    session.trainer.start(minutes, steps, start, session.model)
+    """Train on the finished images. /api/state tells how far it is, and whether the new round is in use."""
+    session.trainer.start(minutes, steps, start)
     return session.state()
 
 

@@ -8,8 +8,10 @@ from specks.app.pixels import Levels, jpeg
 from specks.app.routes import Current, Which
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
-from specks.images import Intensity, View
+from specks.images import Intensity, View, lit_field
 from specks.images.tone import Span
+from specks.labels.edits.items import as_outline
+from specks.labels.edits.records import Outline
 
 router = APIRouter(tags=["pictures"])
 
@@ -65,6 +67,14 @@ def get_crop(
 def get_levels(session: Current, key: Which) -> Levels:
     """The histogram of an image at its full depth."""
     return session.pixels.levels(key)
+
+
+@router.get("/examined")
+def get_examined(session: Current, key: Which) -> Outline:
+    """The rings round what the frame shows of the specimen, such as an eyepiece's disc. None is the whole frame."""
+    with session.pixels.view(key) as view:
+        lit = lit_field(view)
+    return () if lit is None else as_outline([lit])
 
 
 @router.post("/preview", response_class=JpegResponse)

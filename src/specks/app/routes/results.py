@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
-from fastapi.responses import FileResponse
+from fastapi.responses import HTMLResponse, Response
 
+from specks.app.reporter import PAGE, TABLE
 from specks.app.routes import Current, Which
 from specks.app.specimen import SpecimenResult
 from specks.assays.quantities import AssayName, Quantities
@@ -18,22 +19,45 @@ Given = Annotated[Quantities, Depends(Quantities)]
 
 @router.get("/specimen")
 def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayName | None = None) -> SpecimenResult:
-    """The counts of the folder that holds the image, and with `assay` its result."""
+    """The marks of the image's specimen, and with `assay` its result. Its stored quantities come before these."""
     return session.specimens.result(key, assay, quantities)
+
+
+@router.put("/quantities")
+def set_quantities(session: Current, key: Which, quantities: Quantities) -> SpecimenResult:
+    """Store the quantities of the image's specimen. Every later report uses them."""
+    session.specimens.set_quantities(key, quantities)
+    return session.specimens.result(key, None, Quantities())
+
+
+@router.post("/quantities/copy")
+def copy_quantities(session: Current, key: Which) -> SpecimenResult:
+    """Give the quantities of the image's specimen to every specimen that has none."""
+    session.specimens.copy_quantities(key)
+    return session.specimens.result(key, None, Quantities())
+
+
+@router.get("/assays")
+def list_assays() -> dict[str, list[str]]:
+    """The quantities that each assay takes."""
+    from specks.assays.methods import ASSAYS  # The first view must not wait for SciPy.
+
+    return {name: list(assay.quantities) for name, assay in ASSAYS.items()}
 
 
 @router.post("/report")
 def make_report(session: Current, assay: AssayName, quantities: Given) -> dict[str, str]:
-    """Run `specks report` with the edits. It replaces the last report that was made here."""
-    session.specimens.write_report(assay, quantities)
-    return {"folder": str(session.specimens.report_folder)}
+    """Run `specks report` with the edits, after `specks predict` if the model in use has images to count."""
+    session.reporter.make(assay, quantities)
+    return {"folder": str(session.reporter.folder)}
 
 
-@router.get("/report", response_class=FileResponse)
-def get_report(session: Current) -> FileResponse:
-    return FileResponse(session.specimens.report_file("report.html"), headers={"Content-Security-Policy": _PAGE_POLICY})
+@router.get("/report", response_class=HTMLResponse)
+def get_report(session: Current, id: str | None = None) -> HTMLResponse:
+    return HTMLResponse(session.reporter.read(PAGE, id), headers={"Content-Security-Policy": _PAGE_POLICY})
 
 
-@router.get("/report/table", response_class=FileResponse)
-def get_report_table(session: Current) -> FileResponse:
-    return FileResponse(session.specimens.report_file("specimens.csv"), filename="specimens.csv")
+@router.get("/report/table", response_class=Response)
+def get_report_table(session: Current, id: str | None = None) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{TABLE}"'}
+    return Response(session.reporter.read(TABLE, id), headers=headers, media_type="text/csv")

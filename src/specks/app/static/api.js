@@ -2,7 +2,7 @@
 
 const token = new URLSearchParams(location.search).get("token");
 
-/** The server said no, as opposed to saying nothing. */
+/** The server said no, as opposed to saying nothing. One that was started again does not know this page. */
 export class Refusal extends Error {}
 
 export function address(path, query = {}) {
@@ -15,6 +15,7 @@ export async function request(method, path, { query, body, signal } = {}) {
   const headers = isJson ? { "Content-Type": "application/json" } : {};
   const response = await fetch(address(path, query), { method, headers, signal, body: isJson ? JSON.stringify(body) : body });
   if (response.ok) return response;
+  if (response.status === 401) throw new Error("The server was started again. Open its new link.");
   const answer = await response.json().catch(() => ({}));
   throw new Refusal(answer.detail ?? `The server failed (${response.status}). Its terminal says why.`);
 }

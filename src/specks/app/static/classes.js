@@ -1,18 +1,24 @@
-// The classes with their counts. Choosing one gives it to the selection, or else to the next box.
+// The classes with their counts. Each keeps its number key and its colour for good.
 
-import { reclassify } from "./actions.js";
+import { counted, isAdjusted, reclassify } from "./actions.js";
 import { send } from "./api.js";
-import { $, alarm, coloured, make, number, refill } from "./dom.js";
+import { $, alarm, coloured, make, number, refill, tell } from "./dom.js";
 import { reclassifyCrops } from "./gallery.js";
-import { classOf, standing, state, update, watch } from "./state.js";
+import { classOf, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
-export function chooseClass(at) {
-  const chosen = state.folder.classes[at];
+const dialog = $("#class");
+
+let lastSlot = 0; // of the class of new boxes, by which it is found again after a change of name
+let edited = null;
+
+/** Choose the class of the next box. A selection takes it too, unless it was made to move or accept a box. */
+export function chooseClass(slot) {
+  const chosen = state.folder.classes.find((one) => one.slot === slot);
   if (!chosen) return;
   update({ label: chosen.name });
-  if (state.view === "viewer") reclassify(chosen.name);
-  if (state.view === "gallery") reclassifyCrops(chosen.name);
+  if (state.view === "viewer" && isAdjusted()) update({ selection: new Set() });
+  else giveClass();
 }
 
 /** For classes beyond the number keys. It leaves the selection alone, which would else pass through every class. */
@@ -21,30 +27,54 @@ export function nextClass() {
   update({ label: classes[(classes.indexOf(classOf(state.label)) + 1) % classes.length]?.name ?? null });
 }
 
-export const giveClass = () => chooseClass(state.folder.classes.indexOf(classOf(state.label)));
+export function giveClass() {
+  if (state.label === null) return;
+  if (state.view === "viewer") reclassify(state.label);
+  if (state.view === "gallery") reclassifyCrops(state.label);
+}
 
-function element(one, at, here) {
+function element(one, here) {
   const title = `${one.name}: ${number(one.labels)} labelled and ${number(one.proposals)} proposed in all`;
   const button = make(
     "button",
-    { title, ariaPressed: one.name === state.label, onclick: () => chooseClass(at) },
-    make("kbd", {}, at < 10 ? String((at + 1) % 10) : ""),
+    { title, ariaPressed: one.name === state.label, onclick: () => chooseClass(one.slot) },
+    make("kbd", {}, one.slot < 10 ? String((one.slot + 1) % 10) : ""),
     coloured(make("i.swatch"), one.colour),
     make("span.grow", {}, one.name),
     make("span.number", {}, number(here)),
     make("span.number", {}, number(one.labels + one.proposals)),
   );
-  const remove = () => send("DELETE", "classes", undefined, { name: one.name }).then(sync, alarm);
-  return make("div", {}, button, one.removable && make("button.remove", { onclick: remove }, "Remove"));
+  const more = { title: `Rename or remove ${one.name}`, ariaLabel: `Rename or remove ${one.name}`, onclick: () => open(one.name) };
+  return make("div", {}, button, make("button.more", more, "⋯"));
+}
+
+function open(name) {
+  $("input", dialog).value = edited = name;
+  $("#remove-class").hidden = !classOf(name).removable;
+  tell($("#class-fault"), null);
+  dialog.showModal();
+  $("input", dialog).select();
+}
+
+async function change(method, body) {
+  try {
+    await send(method, "classes", body, { name: edited });
+    dialog.close();
+    sync();
+  } catch (error) {
+    tell($("#class-fault"), error.message);
+  }
 }
 
 function render() {
   const { classes } = state.folder;
-  if (!classOf(state.label) && state.label !== (classes[0]?.name ?? null)) return update({ label: classes[0]?.name ?? null });
-  const here = Map.groupBy(standing().filter((item) => item.kind === "object"), (item) => item.label);
+  const chosen = classOf(state.label) ?? classes.find((one) => one.slot === lastSlot) ?? (state.label === null && !lastSlot ? classes[0] : null);
+  lastSlot = chosen?.slot ?? lastSlot;
+  if (state.label !== (chosen?.name ?? null)) return update({ label: chosen?.name ?? null });
+  const here = Map.groupBy(counted(), (item) => item.label);
   const counts = classes.map((one) => here.get(one.name)?.length ?? 0);
   const shown = classes.map((one) => ({ ...one, usual_size: null }));
-  refill($("#classes"), [shown, counts, state.label], () => classes.map((one, at) => element(one, at, counts[at])));
+  refill($("#classes"), [shown, counts, state.label], () => classes.map((one, at) => element(one, counts[at])));
 }
 
 $("#add-class").addEventListener("submit", async (event) => {
@@ -63,4 +93,9 @@ $("#add-class").addEventListener("submit", async (event) => {
   }
 });
 
+$("form", dialog).addEventListener("submit", (event) => {
+  event.preventDefault();
+  change("PATCH", { new_name: $("input", dialog).value });
+});
+$("#remove-class").addEventListener("click", () => change("DELETE"));
 watch(["folder", "picture", "label"], render);

@@ -10,6 +10,7 @@ import { openMicrometer } from "./micrometer.js";
 import { move } from "./navigation.js";
 import { gesture } from "./pointer.js";
 import { standing, state, update } from "./state.js";
+import { TOOLS } from "./tools.js";
 import { openTraining } from "./training.js";
 import { isSeen, stage, stepThrough } from "./viewer.js";
 
@@ -23,12 +24,13 @@ const toggle = (title, keys, field) => ({ title, keys, run: () => update({ [fiel
 function arrow({ key, shiftKey }) {
   const [x, y] = ARROWS[key];
   const pace = Math.max(1, Math.round(1 / stage.zoom));
-  if (state.selection.size) actions.reshape((shiftKey ? [0, 0, x, y] : [x, y, x, y]).map((side) => side * pace));
+  if (state.selection.size) actions.reshape(actions.limited((shiftKey ? [0, 0, x, y] : [x, y, x, y]).map((side) => side * pace), !shiftKey));
   else if (shiftKey) stage.panBy([-x * PAN, -y * PAN]);
   else move(x + y);
 }
 
 function escape() {
+  if (stage.cancelDrag) return stage.cancelDrag();
   $("#contrast").hidden = $("#alarm").hidden = true;
   update({ selection: new Set() });
 }
@@ -36,19 +38,18 @@ function escape() {
 // `view` is where a group's keys work. `shown` replaces the keys in the list. `once` keeps a held key from repeating.
 export const GROUPS = [
   { title: "Mark", view: "viewer", commands: {
-    select: setting("Select and pan", ["v"], "tool", "select"),
-    box: setting("Draw boxes", ["b"], "tool", "box"),
-    ignore: setting("Draw ignore regions", ["i"], "tool", "ignore"),
+    ...Object.fromEntries(Object.entries(TOOLS).map(([name, { title, key }]) => [name, setting(title, [key], "tool", name)])),
     place: { title: "Place a box at the pointer", keys: ["p"], once: true, run: () => actions.place(gesture.place ?? stage.toImage(stage.middle)) },
-    inside: { title: "Draw on top of a box", shown: ["Alt", "drag"] },
+    rightClick: { title: "Delete one object", shown: ["Right", "click"] },
+    inside: { title: "Mark on top of another", shown: ["Alt", "click"] },
     nextObject: { title: "Next object, least certain first", keys: ["."], run: () => stepThrough(1) },
     previousObject: { title: "Previous object", keys: [","], run: () => stepThrough(-1) },
     selectAll: { title: "Select all", keys: ["Ctrl+a"], run: () => update({ selection: new Set(standing().map((item) => item.id)) }) },
-    escape: { title: "Select nothing", keys: ["Escape"], run: escape },
+    escape: { title: "End a drag, or select nothing", keys: ["Escape"], run: escape },
     nudge: { title: "Move the selection", keys: arrows(""), shown: ["Arrows"], run: arrow },
     resize: { title: "Resize it; with none, pan", keys: arrows("Shift+"), shown: ["Shift", "Arrows"], run: arrow },
     accept: { title: "Accept the selection", keys: ["a"], run: actions.accept },
-    reject: { title: "Delete the selection", keys: ["x", "Delete", "Backspace"], run: actions.reject },
+    reject: { title: "Delete the selection", keys: ["x", "Delete", "Backspace"], run: () => actions.reject() },
     acceptAll: { title: "Accept all proposals", keys: ["Shift+a"], run: actions.acceptAll },
     rejectAll: { title: "Reject all proposals", keys: ["Shift+x"], run: actions.rejectAll },
   } },
@@ -74,11 +75,13 @@ export const GROUPS = [
   } },
   { title: "Gallery", view: "gallery", commands: {
     walk: { title: "Move among the crops", keys: arrows(""), shown: ["Arrows"], run: ({ key }) => gallery.moveCursor(...ARROWS[key]) },
-    pick: { title: "Select one", keys: [" "], shown: ["Space"], run: gallery.pickAtCursor },
+    pickCrop: { title: "Select one", keys: [" "], shown: ["Space"], run: gallery.pickAtCursor },
     pickAll: { title: "Select all that are shown", keys: ["Ctrl+a"], run: gallery.pickAll },
     pickNone: { title: "Select nothing", keys: ["Escape"], run: gallery.pickNone },
     acceptCrops: { title: "Accept", keys: ["a"], run: gallery.acceptCrops },
     rejectCrops: { title: "Reject", keys: ["x", "Delete", "Backspace"], run: gallery.rejectCrops },
+    nextPage: { title: "Next page", keys: ["PageDown"], run: () => gallery.turnPage(1) },
+    previousPage: { title: "Previous page", keys: ["PageUp"], run: () => gallery.turnPage(-1) },
     inImage: { title: "Show in its image", keys: ["Enter"], once: true, run: gallery.openAtCursor },
   } },
   { title: "Anywhere", commands: {

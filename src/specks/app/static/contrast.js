@@ -8,6 +8,7 @@ const panel = $("#contrast");
 const sliders = [$("#low"), $("#high")];
 
 let levels = null;
+let stack = null;
 
 async function measure() {
   const { key } = state;
@@ -54,7 +55,10 @@ for (const slider of sliders) {
 }
 
 watch(["contrast"], show);
+// Values mean something else in another file, so the contrast lasts only through the slices of one stack or series.
 watch(["key"], () => {
-  levels = null;
+  const row = state.rows.get(state.key);
+  if (!row?.stack || row.stack !== stack) update({ contrast: null });
+  [levels, stack] = [null, row?.stack];
   if (!panel.hidden) measure().catch(() => (panel.hidden = true));
 });

@@ -44,8 +44,16 @@ export const number = (value) => value.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-/** Say what went wrong. It stays until it is dismissed. */
-export function alarm(error) {
+let isKept = false;
+
+/** Say what went wrong, until the next edit or image. News of a lost edit is `kept` until it is dismissed. */
+export function alarm(error, kept = false) {
+  if (isKept && !kept && !$("#alarm").hidden) return;
+  isKept = kept;
   $("#alarm span").textContent = error.message ?? error;
   $("#alarm").hidden = false;
+}
+
+export function clearAlarm() {
+  if (!isKept) $("#alarm").hidden = true;
 }

@@ -5,11 +5,13 @@ import { show } from "./navigation.js";
 import { isFinished, state, update, watch } from "./state.js";
 
 const ROW = 42;
+const [LONG_NAME, TAIL] = [22, 10];
 const list = $("#list");
 const FILTERS = { all: () => true, open: (row) => !isFinished(row), done: isFinished };
 const LATER = { labelled: 1, done: 2, empty: 2, failed: 3 };
 
 let arranged = null;
+let shared = 0;
 
 /** Not on every edit: rows must stay put while a person works down them. */
 function arrange() {
@@ -17,6 +19,7 @@ function arrange() {
   const rows = [...state.rows].filter(([, row]) => passes(row) && row.image.toLowerCase().includes(words));
   if (state.order === "useful") rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
   $("#order").value = sessionStorage.order = state.order;
+  if (arranged !== state.rows) shared = sharedStart([...state.rows.values()].map(fileOf));
   arranged = state.rows;
   update({ listed: rows.map(([key]) => key) });
 }
@@ -27,11 +30,25 @@ function inWords({ status, count, proposals }) {
   return parts.join(", ") || nothing;
 }
 
+/** How much of their start all the names share, up to a break between words. */
+function sharedStart(names) {
+  let [start] = names;
+  for (const name of names) while (!name.startsWith(start)) start = start.slice(0, -1);
+  return names.length > 1 ? start.replace(/[\p{L}\p{N}]*$/u, "").length : 0;
+}
+
+const fileOf = (row) => row.image.slice(row.image.lastIndexOf("/") + 1);
+
+/** A long name loses the start that it shares with all others, and then its middle. */
+function shortened(name) {
+  const rest = name.length > LONG_NAME && shared > 1 && shared < name.lastIndexOf(".") ? `…${name.slice(shared)}` : name;
+  return make("span.name", {}, make("span", {}, rest.slice(0, -TAIL)), make("span", {}, rest.slice(-TAIL)));
+}
+
 function element(key, at) {
   const row = state.rows.get(key);
-  const [name, folder] = row.image.split("/").reverse();
-  const detail = [row.frame > 0 && `frame ${row.frame}`, folder, inWords(row)].filter(Boolean).join(" · ");
-  const text = make("div.grow", {}, make("span", {}, name), make("small", {}, detail));
+  const detail = [row.frame > 0 && `frame ${row.frame}`, inWords(row), row.image.split("/").at(-2)].filter(Boolean).join(" · ");
+  const text = make("div.grow", {}, shortened(fileOf(row)), make("small", {}, detail));
   const made = make("div.row", { title: row.image, ariaCurrent: key === state.key }, make(`i.${row.status}`, { title: row.status }), text);
   made.addEventListener("pointerdown", () => show(key));
   made.style.top = `${at * ROW}px`;

@@ -3,11 +3,12 @@
 import { $, alarm, plural } from "./dom.js";
 import "./keys.js";
 import "./list.js";
+import "./models.js";
 import { openingView } from "./navigation.js";
 import "./report.js";
 import { isSaving } from "./saving.js";
 import "./specimen.js";
-import { state, update, watch } from "./state.js";
+import { isLearning, state, update, watch } from "./state.js";
 import { keepInSync } from "./sync.js";
 
 const SAVING = { saved: "Saved", saving: "Saving…", refused: "Not saved" };
@@ -21,7 +22,7 @@ function greet() {
   $("#saved").title = edits;
   if (!ready || isGreeted) return;
   isGreeted = true;
-  if (is_results) update({ tool: "select" });
+  if (state.tool === "box") update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
   if (notices.length) alarm(notices[0] + (notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : ""));
 }
 

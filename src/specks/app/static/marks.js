@@ -1,10 +1,14 @@
-// Boxes, outlines and ignore regions on the canvas. Solid is a label, and dashed is a proposal.
+// Boxes, outlines and regions on the canvas. Solid is a label, and dashed is a proposal.
 
+import { regions } from "./actions.js";
+import { asPath, piecesOf } from "./shapes.js";
 import { state } from "./state.js";
 
 const CROWD = 400; // With more boxes than this in view, dashes, halos and outlines cost more than they show.
 const MOST_NAMES = 150;
+const EDGES = { region: "#5ef2c0", part: "#ffd45e" };
 export const HANDLE = 7;
+export const AREA_NAMES = { ignore: "Ignore region", region: "Region to count in", part: "Labelled part" };
 
 const colourTable = () => new Map(state.folder.classes.map((one) => [one.name, one.colour]));
 
@@ -15,7 +19,7 @@ export function handles([x0, y0, x1, y1]) {
   return all.filter(({ sides }) => sides.includes(1));
 }
 
-/** `gesture` is what the pointer is doing: {shift, draft, ghost, hovered}. */
+/** `gesture` is what the pointer is doing: {shift, draft, line, ghost, hovered}. */
 export function paintMarks(context, stage, items, gesture) {
   const [left, top, right, bottom] = stage.toImage([0, 0, ...stage.size]);
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
@@ -23,14 +27,20 @@ export function paintMarks(context, stage, items, gesture) {
   const isChosen = (item) => state.selection.has(item.id);
   const boxOf = (item) => stage.toScreen(gesture.shift && isChosen(item) ? item.box.map((side, at) => side + gesture.shift[at]) : item.box);
 
-  for (const item of inView) if (item.kind !== "object") (item.kind === "ignore" ? region : point)(context, boxOf(item));
+  if (state.examined.length) dimOutside(context, stage, [state.examined.map(stage.toScreen)], EDGES.region);
+  for (const [kind, areas] of [["region", regions()], ["part", items.filter((item) => item.kind === "part")]]) {
+    if (areas.length) dimOutside(context, stage, areas.map((area) => piecesOf(area).map(stage.toScreen)), EDGES[kind]);
+  }
+  for (const item of inView) ({ ignore: region, point })[item.kind]?.(context, boxOf(item));
   const objects = inView.filter((item) => item.kind === "object");
   if (isCrowd) {
     for (const [label, own] of Map.groupBy(objects, (item) => item.label)) crowd(context, own, boxOf, colours.get(label));
   } else {
     for (const item of objects) {
-      frame(context, boxOf(item), colours.get(item.label), item.state === "proposed");
-      if (!(gesture.shift && isChosen(item))) outline(context, stage, item, colours.get(item.label));
+      const [colour, isDashed] = [colours.get(item.label), item.state === "proposed"];
+      const isOutlined = item.outline.length && !(gesture.shift && isChosen(item));
+      if (isOutlined) stroke(context, asPath(item.outline.map(stage.toScreen)), colour, isDashed);
+      else frame(context, boxOf(item), colour, isDashed);
     }
   }
   const chosen = inView.filter(isChosen);
@@ -38,7 +48,8 @@ export function paintMarks(context, stage, items, gesture) {
   const named = state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
   for (const item of named) caption(context, boxOf(item), item, colours.get(item.label));
   if (gesture.draft?.kind === "ignore") region(context, stage.toScreen(gesture.draft.box));
-  else if (gesture.draft) frame(context, stage.toScreen(gesture.draft.box), gesture.draft.kind === "object" ? colours.get(state.label) : "#fff", false);
+  else if (gesture.draft) frame(context, stage.toScreen(gesture.draft.box), gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind], false);
+  if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
   if (gesture.ghost) {
     context.globalAlpha = 0.45;
     frame(context, stage.toScreen(gesture.ghost), colours.get(state.label), false);
@@ -54,12 +65,17 @@ function pen(context, colour, width, dashes = []) {
   context.setLineDash(dashes);
 }
 
-function frame(context, box, colour = "#fff", isDashed = false) {
+function stroke(context, path, colour = "#fff", isDashed = false) {
   const dashes = isDashed ? [5, 4] : [];
+  context.lineJoin = "round";
   pen(context, "#00000059", 3.5, dashes);
-  context.strokeRect(...asRectangle(box.map(Math.round)));
+  context.stroke(path);
   pen(context, colour, 2, dashes);
-  context.strokeRect(...asRectangle(box.map(Math.round)));
+  context.stroke(path);
+}
+
+function frame(context, box, colour, isDashed) {
+  stroke(context, asPath(piecesOf({ outline: [], box: box.map(Math.round) })), colour, isDashed);
 }
 
 /** Hairlines on whole pixels are a canvas's fastest case. Proposals are the fainter ones. */
@@ -72,15 +88,15 @@ function crowd(context, items, boxOf, colour) {
   context.globalAlpha = 1;
 }
 
-function outline(context, stage, item, colour) {
-  pen(context, colour, 1.25);
-  for (const piece of item.outline) {
-    const corners = stage.toScreen(piece);
-    context.beginPath();
-    for (let at = 0; at < corners.length; at += 2) context.lineTo(corners[at], corners[at + 1]);
-    context.closePath();
-    context.stroke();
-  }
+/** Each of the `areas` is a list of rings, of which inner ones are holes. */
+function dimOutside(context, stage, areas, colour) {
+  const [whole] = piecesOf({ outline: [], box: [0, 0, ...stage.size] });
+  context.save();
+  for (const rings of areas) context.clip(asPath([whole, ...rings]), "evenodd");
+  context.fillStyle = "#141a218c";
+  context.fillRect(0, 0, ...stage.size);
+  context.restore();
+  stroke(context, asPath(areas.flat()), colour);
 }
 
 function region(context, box) {
@@ -114,7 +130,7 @@ function highlight(context, box, hasHandles) {
 
 function caption(context, [x, y], item, colour = "#fff") {
   const score = item.state === "proposed" ? ` ${Math.round(100 * item.score)}%` : "";
-  const text = item.kind === "ignore" ? "ignored" : item.label + score;
+  const text = AREA_NAMES[item.kind] ?? item.label + score;
   context.font = "500 11px system-ui, sans-serif";
   context.fillStyle = "#141a21d9";
   context.fillRect(x - 1, y - 21, context.measureText(text).width + 13, 17);

@@ -7,6 +7,8 @@ import { state } from "./state.js";
 import { sync } from "./sync.js";
 import { Tiles } from "./tiles.js";
 
+const SHORTEST = 10; // Pixels of the screen. Less is a slip of the mouse.
+
 const dialog = $("#micrometer");
 const stage = new Stage($("canvas", dialog), paint);
 const warn = (text) => tell($("#micrometer-fault"), text);
@@ -19,7 +21,6 @@ export function openMicrometer() {
   const { picture } = state;
   previous = state.folder.pixel_size;
   $("#micrometer-form").reset();
-  $("#pixel-size").value = picture?.pixel_size ?? "";
   $("#forget-pixel-size").hidden = previous === null;
   warn(null);
   dialog.showModal();
@@ -29,6 +30,7 @@ export function openMicrometer() {
 function use(next) {
   backdrop?.close();
   [backdrop, line] = [next, null];
+  workOut();
   stage.open(next?.extent ?? [1, 1]);
   stage.fit();
 }
@@ -59,9 +61,12 @@ function paint(context) {
   for (const [strokeStyle, lineWidth] of [["#0008", 4], ["#ffb81f", 2]]) Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
 }
 
+/** The pixel size that the line and its length give, or null. */
 function workOut() {
   const pixels = line && Math.hypot(line[2] - line[0], line[3] - line[1]);
-  if (pixels && $("#distance").valueAsNumber > 0) $("#pixel-size").value = +($("#distance").valueAsNumber / pixels).toPrecision(4);
+  const size = pixels * stage.zoom >= SHORTEST && $("#distance").valueAsNumber > 0 ? +($("#distance").valueAsNumber / pixels).toPrecision(4) : null;
+  $("#pixel-size").value = size ?? "?";
+  return size;
 }
 
 async function store(pixelSize) {
@@ -88,6 +93,8 @@ $("#photograph").addEventListener("change", ({ target }) => target.files[0] && o
 $("#forget-pixel-size").addEventListener("click", () => store(null));
 $("#micrometer-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  store($("#pixel-size").valueAsNumber);
+  const size = workOut();
+  if (size) store(size);
+  else warn("Drag a line between two marks of the micrometer, and give its length.");
 });
 dialog.addEventListener("close", () => use(null));

@@ -1,15 +1,23 @@
 // Which image and which view are open. Both are kept in the address, so that a reload comes back to them.
 
-import { get } from "./api.js";
-import { isOutdated, onRefused, withQueued } from "./saving.js";
-import { isFinished, keyOf, state, update, watch, whichOf } from "./state.js";
+import { get, request } from "./api.js";
+import { clearAlarm } from "./dom.js";
+import { isOutdated, onRefused, onSaved, withQueued } from "./saving.js";
+import { isFinished, isLearning, keyOf, state, update, watch, whichOf } from "./state.js";
 
+const opened = new Set(); // since the model last changed
 let asked = 0;
+let renewing = null;
 
-export function show(key) {
-  if (key === state.key || !state.rows.has(key)) return Promise.resolve();
-  update({ key, picture: null, selection: new Set() });
-  return reload();
+export async function show(key, isArriving = false) {
+  if (key === state.key || !state.rows.has(key)) return;
+  if (state.key) clearAlarm();
+  opened.add(key);
+  update({ key, picture: null, examined: [], selection: new Set(), isArriving });
+  await reload();
+  if (key !== state.key || state.picture?.failure) return;
+  renew();
+  get("examined", whichOf(state.rows.get(key))).then((examined) => key === state.key && update({ examined }), () => {});
 }
 
 export async function reload() {
@@ -23,15 +31,31 @@ export async function reload() {
   update({ picture: withQueued(picture) });
 }
 
+/** Ask for the open image's proposals as the latest answers make them. The Train dialog tells of any failure. */
+export async function renew() {
+  renewing?.abort();
+  if (!isLearning() || !state.folder.ready || !state.picture || state.view !== "viewer") return;
+  const { signal } = (renewing = new AbortController());
+  const picture = await request("POST", "proposals", { query: whichOf(state.picture), signal }).then((answer) => answer.json()).catch(() => null);
+  const isNews = picture && keyOf(picture) === state.key && picture.version > state.picture?.version && !isOutdated(picture);
+  if (isNews) update({ picture: withQueued(picture) });
+}
+
 export function move(by) {
   const at = state.listed.indexOf(state.key);
   show(state.listed[at < 0 ? 0 : at + by]);
 }
 
+export const forgetOpened = () => opened.clear();
+
+/** By name it goes on from here. Else it takes the most useful image as they now stand, and those passed over last. */
 export function showNextUnfinished() {
   const at = state.listed.indexOf(state.key);
-  const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))];
-  show(others.find((key) => !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed"));
+  const isOpen = (key) => key !== state.key && !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
+  const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))].filter(isOpen);
+  const rank = (key) => 2 * opened.has(key) + (state.rows.get(key).status === "labelled");
+  if (state.order === "useful") others.sort((a, b) => rank(a) - rank(b) || state.rows.get(b).usefulness - state.rows.get(a).usefulness);
+  show(others[0], true);
 }
 
 const opening = new URLSearchParams(location.hash.slice(1));
@@ -44,4 +68,6 @@ watch(["key", "view"], () => {
   if (row) history.replaceState(null, "", `#${new URLSearchParams({ ...whichOf(row), view: state.view })}`);
 });
 
+watch(["view"], renew);
 onRefused(reload);
+onSaved(renew);

@@ -1,18 +1,19 @@
 // The mouse or pen on the viewer's canvas: choosing, drawing, moving, resizing and panning.
 
-import { centre, draw, holds, place, reshape, usualSize } from "./actions.js";
+import { draw, limited, reject, reshape, usualSize } from "./actions.js";
 import { HANDLE, handles } from "./marks.js";
+import { area, centre, encloses, grown, holds } from "./shapes.js";
 import { isEditable, selected, standing, state, update } from "./state.js";
+import { TOOLS } from "./tools.js";
 
 const STILL = 4; // A press that moves fewer pixels than this is a click.
 const REACH = 3;
+const AREAS = ["ignore", "region", "part"];
 
-export const gesture = { shift: null, draft: null, ghost: null, hovered: null, place: null };
+export const gesture = { shift: null, draft: null, line: null, ghost: null, hovered: null, place: null };
 
 let spaceHeld = false;
 
-const grown = (box, by) => box.map((side, at) => side + (at < 2 ? -by : by));
-const area = ({ box }) => (box[2] - box[0]) * (box[3] - box[1]);
 const isFar = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) >= STILL;
 const between = ([ax, ay], [bx, by]) => [Math.min(ax, bx), Math.min(ay, by), Math.max(ax, bx), Math.max(ay, by)];
 const choose = (ids) => update({ selection: new Set(ids) });
@@ -32,25 +33,38 @@ export function followPointer(stage) {
   }
 }
 
-/** The handle or else the smallest item under the pointer. Alt reaches through both, to draw on top of a box. */
+/** The `item` that a click here would choose, and the `sides` of the selection that a drag would move.
+ *
+ * Objects often touch, so with a drawing tool a drag moves only what is selected already. Alt reaches through all.
+ */
 function under(stage, event) {
   if (event.altKey || state.marksHidden) return {};
-  const [at, chosen] = [stage.at(event), selected()];
-  if (chosen.length === 1 && chosen[0].kind !== "point") {
+  const [at, chosen, tool] = [stage.at(event), selected(), TOOLS[state.tool]];
+  if (chosen.length === 1 && chosen[0].kind !== "point" && !tool.traced) {
     const box = stage.toScreen(chosen[0].box);
     // The handles of a small box must leave its middle to be grabbed.
     const reach = Math.min(HANDLE, (box[2] - box[0]) / 3, (box[3] - box[1]) / 3);
     const handle = handles(box).find(({ x, y }) => holds(grown([x, y, x, y], reach), at));
     if (handle) return { item: chosen[0], sides: handle.sides };
   }
-  const point = stage.toImage(at);
-  const hit = standing().filter((item) => holds(grown(item.box, (item.kind === "point" ? 2 : 1) * REACH / stage.zoom), point));
-  return { item: hit.sort((a, b) => area(a) - area(b))[0] };
+  const isHit = (item) => {
+    const { kind, box } = item;
+    if (kind === "object" && tool.takes && !state.selection.has(item.id)) return encloses(item, stage.toImage(at));
+    const near = (pixels) => holds(grown(stage.toScreen(box), pixels), at);
+    if (kind === "point") return near(2 * REACH);
+    // An area is picked by its edge, as objects are drawn inside it.
+    const byEdge = AREAS.includes(kind) && kind !== tool.kind && !(kind === "ignore" && state.tool === "select");
+    return byEdge ? near(REACH) && !near(-REACH) : near(state.tool === "select" ? REACH : 0);
+  };
+  const [item] = standing().filter(isHit).sort((a, b) => area(a.box) - area(b.box));
+  const moves = item && (state.tool === "select" || (state.selection.has(item.id) && !tool.traced));
+  return { item, sides: moves ? [1, 1, 1, 1] : null };
 }
 
-function cursor({ item, sides }) {
+function cursor({ sides }) {
   if (spaceHeld) return "grab";
-  if (!sides) return item ? "move" : state.tool === "select" ? "grab" : "crosshair";
+  if (!sides) return state.tool === "select" ? "grab" : "crosshair";
+  if (sides.every(Boolean)) return "move";
   const [left, top, right, bottom] = sides;
   return !(top || bottom) ? "ew-resize" : !(left || right) ? "ns-resize" : left === top ? "nwse-resize" : "nesw-resize";
 }
@@ -70,15 +84,22 @@ function press(stage, event) {
   event.preventDefault();
   document.activeElement.blur();
   gesture.ghost = null;
+  if (event.button === 2 && item?.kind === "object") return stage.dragToPan(event, (end) => end && !isFar(start, end) && reject([item]));
   if (event.button !== 0 || spaceHeld || !isEditable() || state.marksHidden) return stage.dragToPan(event);
   if (event.shiftKey) return sweep(stage, event, "selection", (box) => extend(box, item));
-  if (item) return pull(stage, event, item, sides ?? [1, 1, 1, 1]);
+  if (sides) return pull(stage, event, item, sides);
   if (state.tool === "select") return stage.dragToPan(event, (end) => end && !isFar(start, end) && choose([]));
-  const [kind, hadSelection] = [state.tool === "box" ? "object" : "ignore", state.selection.size > 0];
-  choose([]);
+  const [{ kind, traced, clicked, takes }, hadSelection] = [TOOLS[state.tool], state.selection.size > 0];
+  const click = () => {
+    const selects = item ? !takes?.(item) : hadSelection;
+    choose(selects && item ? [item.id] : []);
+    if (!selects) clicked?.(stage.toImage(start), item);
+  };
+  if (traced) return trace(stage, event, (line) => (line ? traced(line) : click()));
   sweep(stage, event, kind, (box) => {
-    if (box) draw(box, kind);
-    else if (kind === "object" && !hadSelection) place(stage.toImage(start));
+    if (!box) return click();
+    choose([]);
+    draw(box, kind);
   });
 }
 
@@ -102,19 +123,37 @@ function sweep(stage, event, kind, ended) {
   });
 }
 
+/** Follow a free line. `ended` gets its corners, or null after a click. */
+function trace(stage, event, ended) {
+  const { key } = state;
+  const cornerAt = (place) => stage.toImage(place).map((value) => +value.toFixed(2));
+  let last = stage.at(event);
+  const line = cornerAt(last);
+  stage.drag(event, (now) => {
+    if (!isFar(last, now)) return;
+    line.push(...cornerAt((last = now)));
+    gesture.line = line;
+    stage.redraw();
+  }, (end) => {
+    gesture.line = null;
+    if (end && key === state.key) ended(line.length > 2 ? [...line, ...cornerAt(end)] : null);
+    stage.redraw();
+  });
+}
+
 /** Move some `sides` of the selection with the pointer: all four move it, and fewer resize it. */
 function pull(stage, event, item, sides) {
   const [start, from] = [stage.at(event), stage.toImage(stage.at(event))];
   if (!state.selection.has(item.id)) choose([item.id]);
   stage.drag(event, (now) => {
     const to = stage.toImage(now);
-    if (gesture.shift || isFar(start, now)) gesture.shift = sides.map((moves, at) => moves * (to[at % 2] - from[at % 2]));
+    if (gesture.shift || isFar(start, now)) gesture.shift = limited(sides.map((moves, at) => moves * (to[at % 2] - from[at % 2])), sides.every(Boolean));
     stage.redraw();
   }, (end) => {
     const { shift } = gesture;
     gesture.shift = null;
     if (end && shift) reshape(shift);
-    else choose([item.id]);
+    else if (end) choose([item.id]);
     stage.redraw();
   });
 }

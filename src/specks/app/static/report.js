@@ -3,35 +3,37 @@
 import { address, send } from "./api.js";
 import { $, alarm } from "./dom.js";
 import { isSaving } from "./saving.js";
-import { forThePage } from "./specimen.js";
-import { state, watch } from "./state.js";
+import { storeQuantities } from "./specimen.js";
+import { state, update, watch } from "./state.js";
+import { sync } from "./sync.js";
 
-let [making, madeOf] = [false, null];
+let [making, shown] = [false, null];
 
-const basis = () => JSON.stringify([state.folder?.version, state.assay]);
-
+/** Every tab shows the latest report, and asks for its page and its table by the same id. */
 function render() {
-  const isStale = madeOf && madeOf !== basis();
-  $("#make-report").disabled = making || !state.assay.assay || isSaving();
-  $("#report-state").textContent = making ? "Making the report…" : isStale ? "There have been changes since this report was made." : "";
-  for (const element of ["#report iframe", "#report-page", "#report-table"]) $(element).hidden = !madeOf;
-  $("#report .blank").hidden = Boolean(madeOf);
+  const { report, reporting } = state.folder ?? {};
+  const isStale = report && (report.outdated || report.assay !== (state.assay || "count"));
+  const age = report?.assay ? "There have been changes since this report was made." : "This report is from an earlier review.";
+  const isMaking = making || reporting?.phase === "running";
+  const progress = reporting?.fraction && reporting.phase === "running" ? ` ${reporting.task}, ${Math.round(100 * reporting.fraction)}%` : "";
+  $("#make-report").disabled = $("#count-all").disabled = isMaking || isSaving();
+  $("#report-state").textContent = isMaking ? `Making the report…${progress}` : isStale ? age : "";
+  for (const element of ["#report iframe", "#report-page", "#report-table"]) $(element).hidden = !report;
+  $("#report .blank").hidden = Boolean(report) || isMaking;
+  if (!report || report.id === shown || state.view !== "report") return;
+  shown = report.id;
+  $("#report iframe").src = $("#report-page").href = address("report", { id: shown });
+  $("#report-table").href = address("report/table", { id: shown });
 }
 
-$("#make-report").addEventListener("click", async () => {
-  const of = basis();
+async function makeReport() {
   making = true;
-  render();
-  try {
-    await send("POST", "report", undefined, state.assay);
-    $("#report iframe").src = $("#report-page").href = address("report");
-    $("#report-table").href = address("report/table");
-    madeOf = of;
-  } catch (error) {
-    alarm(forThePage(error.message));
-  }
+  update({ view: "report" });
+  await storeQuantities();
+  await send("POST", "report", undefined, { assay: state.assay || "count" }).then(sync, alarm);
   making = false;
   render();
-});
+}
 
-watch(["folder", "assay", "saving"], render);
+for (const button of ["#make-report", "#count-all"]) $(button).addEventListener("click", makeReport);
+watch(["folder", "assay", "saving", "view"], render);

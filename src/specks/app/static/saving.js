@@ -13,6 +13,7 @@ const queue = [];
 // For each image, the stretch of revisions in which no person but this tab has written. An edit made anywhere in it
 // may be sent as if made at its end; any other keeps its own revision, and the server refuses it if that is stale.
 const ownRuns = new Map();
+const requests = new WeakMap(); // An edit keeps its id when it is sent again, so that the server saves it once.
 const listeners = { saved: [], refused: [] };
 
 export const onSaved = (listener) => listeners.saved.push(listener);
@@ -21,6 +22,7 @@ export const isSaving = () => queue.length > 0;
 export const isOutdated = (picture) => picture.revision < (ownRuns.get(keyOf(picture))?.to ?? 0);
 
 export function save(steps) {
+  requests.set(steps, crypto.randomUUID());
   queue.push(steps);
   if (state.picture) update({ picture: withQueued(state.picture) });
   if (queue.length === 1) drain();
@@ -31,8 +33,9 @@ export function withQueued(picture) {
   if (!steps.length) return picture;
   const items = new Map(picture.items.map((item) => [item.id, item]));
   for (const put of steps.flatMap((step) => step.items)) {
-    const old = items.get(put.id) ?? { source: "person", score: null, outline: [], box: put.box };
-    items.set(put.id, { ...old, ...put, outline: String(old.box) === String(put.box) ? old.outline : [] });
+    const old = items.get(put.id) ?? { source: put.offered ? "model" : "person", score: null, outline: [], drawn: [], box: put.box, ...put.offered };
+    const isSame = String([old.box, old.drawn]) === String([put.box, put.drawn]);
+    items.set(put.id, { ...old, ...put, outline: isSame ? old.outline : put.drawn });
   }
   const done = steps.findLast((step) => step.done !== undefined)?.done ?? picture.done;
   return { ...picture, done, items: [...items.values()] };
@@ -54,7 +57,7 @@ async function drain() {
     });
     let pictures;
     try {
-      pictures = await send("POST", "edits", { changes });
+      pictures = await send("POST", "edits", { changes, request: requests.get(steps) });
     } catch (error) {
       if (error instanceof Refusal) {
         outcome = "refused";
@@ -66,6 +69,7 @@ async function drain() {
       continue;
     }
     queue.shift();
+    if (state.saving === "offline") update({ saving: "saving" });
     pictures.forEach((picture, at) => {
       ownRuns.set(keyOf(picture), { from: ownRun(steps[at])?.from ?? steps[at].edited, to: picture.revision });
       if (keyOf(picture) === state.key) update({ picture: withQueued(picture) });
@@ -78,9 +82,10 @@ async function drain() {
 /** Later edits of the same images were made on top of the refused one, and go with it. */
 function abandon(steps, error) {
   const keys = new Set(steps.map(keyOf));
-  queue.splice(0, queue.length, ...queue.filter((edit) => !edit.some((step) => keys.has(keyOf(step)))));
-  alarm(`${error.message} What is shown now is what is saved.`);
-  for (const listener of listeners.refused) listener();
+  const touches = (edit) => edit.some((step) => keys.has(keyOf(step)));
+  queue.splice(0, queue.length, ...queue.filter((edit) => !touches(edit)));
+  alarm(`${error.message} What is shown now is what is saved.`, true);
+  for (const listener of listeners.refused) listener(touches);
 }
 
 addEventListener("beforeunload", (event) => isSaving() && event.preventDefault());

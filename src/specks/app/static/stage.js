@@ -11,6 +11,7 @@ export class Stage {
   size = [0, 0];
   extent = [1, 1]; // of the image
   isFitted = true;
+  cancelDrag = null; // a function while a drag goes on
   #glide = null;
   #scheduled = false;
 
@@ -70,14 +71,21 @@ export class Stage {
     this.look(this.toImage(this.middle.map((value, at) => value - shift[at])).map((value, at) => clamp(value, 0, this.extent[at])));
   }
 
-  /** Follow a drag from its `pointerdown` to its end. Both callbacks get the place on the screen. */
+  /** Follow a drag from its `pointerdown` to its end. Both callbacks get the place on the screen, or null if it is cancelled. */
   drag(event, moved, ended = () => {}) {
     const over = new AbortController();
     const on = (name, react) => this.canvas.addEventListener(name, react, { signal: over.signal });
+    const end = (place) => {
+      over.abort();
+      this.cancelDrag = null;
+      ended(place);
+    };
+    this.cancelDrag?.();
+    this.cancelDrag = () => end(null);
     this.canvas.setPointerCapture(event.pointerId);
     on("pointermove", (next) => moved(this.at(next)));
-    on("pointerup", (last) => (over.abort(), ended(this.at(last))));
-    on("pointercancel", () => (over.abort(), ended(null)));
+    on("pointerup", (last) => end(this.at(last)));
+    on("pointercancel", this.cancelDrag);
   }
 
   dragToPan(event, ended) {

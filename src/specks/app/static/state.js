@@ -9,6 +9,7 @@ export const state = {
   picture: null, // as /api/image gives it, with the edits that are still on their way
   selection: new Set(), // ids
   label: null, // the class of new boxes
+  examined: [], // rings round what the open image shows of the specimen; none is all of it
   tool: "box",
   view: "viewer",
   contrast: null, // {low, high}
@@ -17,7 +18,8 @@ export const state = {
   saving: "saved", // or saving, refused, offline
   undoable: false,
   redoable: false,
-  assay: {}, // the assay and its quantities, as the server's queries name them
+  assay: sessionStorage.assay ?? null,
+  isArriving: false, // for a moment after finishing an image has opened the next
 };
 
 const watchers = [];
@@ -39,4 +41,5 @@ export const isFinished = (row) => row.status === "done" || row.status === "empt
 /** The items of the image that can be seen and chosen. */
 export const standing = () => state.picture?.items.filter((item) => item.state !== "rejected") ?? [];
 export const selected = () => standing().filter((item) => state.selection.has(item.id));
-export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure);
+export const isLearning = () => state.folder?.model === "examples";
+export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure && state.saving !== "offline");

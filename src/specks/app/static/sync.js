@@ -1,7 +1,7 @@
 // Keep up with what the server knows: labels as they are read, a model's proposals, and other tabs' edits.
 
 import { get } from "./api.js";
-import { openingKey, reload, show } from "./navigation.js";
+import { openingKey, reload, renew, show } from "./navigation.js";
 import { isSaving, onSaved } from "./saving.js";
 import { keyOf, state, update } from "./state.js";
 
@@ -10,6 +10,9 @@ const POLL_MS = 700;
 let list = { version: -1, ready: false };
 let running = Promise.resolve();
 let stoodIn = null;
+
+/** What shows in the open image although its marks stay the same. */
+const settingsOf = ({ pixel_size, shared_region, model }) => JSON.stringify([pixel_size, shared_region, model]);
 
 export const sync = () => (running = running.then(catchUp).catch(lost));
 
@@ -25,9 +28,10 @@ function lost(error) {
 
 async function catchUp() {
   const folder = await get("state");
-  const remeasured = state.folder && state.folder.pixel_size !== folder.pixel_size;
-  if (state.saving === "offline" && !isSaving()) update({ saving: "saved" });
-  const isWhole = list.version < 0 || list.ready !== folder.ready;
+  const isBack = state.saving === "offline" && !isSaving();
+  const isResettled = state.folder && settingsOf(state.folder) !== settingsOf(folder);
+  if (isBack) update({ saving: "saved" });
+  const isWhole = list.version < 0 || list.ready !== folder.ready || state.folder.ready !== folder.ready;
   const changes = JSON.stringify(folder) === JSON.stringify(state.folder) ? {} : { folder };
   if (isWhole || folder.version !== list.version) {
     const answer = await get("images", { wait: false, since: isWhole ? null : list.version });
@@ -44,8 +48,9 @@ async function catchUp() {
   if (!row || (isWhole && state.key === stoodIn && state.rows.has(openingKey))) {
     stoodIn = state.rows.has(openingKey) ? null : state.listed[0];
     await show(stoodIn ?? openingKey);
-  } else if (isWhole || remeasured || (state.picture && row.revision > state.picture.revision && !isSaving())) {
+  } else if (isWhole || isResettled || isBack || (state.picture && row.version > state.picture.version && !isSaving())) {
     await reload();
+    if (isWhole || isResettled) renew();
   }
 }
 

@@ -2,15 +2,15 @@
 
 import { send } from "./api.js";
 import { $, number, plural, refill, tell } from "./dom.js";
-import { show } from "./navigation.js";
-import { isFinished, state, update, watch } from "./state.js";
+import { forgetOpened, showNextUnfinished } from "./navigation.js";
+import { isFinished, isLearning, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
 const dialog = $("#training");
 
 let refusal = null;
-let wasBusy = false;
-let hasTrained = false;
+let seenFault = null;
+let orderedBy = null; // the model whose doubts last set the order
 
 function startName(start) {
   const names = {
@@ -33,21 +33,23 @@ function activity() {
   const { training, proposing } = state.folder;
   if (training.phase === "running") return [training.task, training.detail, training.fraction];
   if (!proposing.running || !proposing.total) return null;
-  return ["Proposing", `${number(proposing.done)} of ${plural(proposing.total, "image")}`, proposing.done / proposing.total];
+  return ["Searching", `${number(proposing.done)} of ${plural(proposing.total, "image")}`, proposing.done / proposing.total];
 }
 
 function render() {
   const { training, proposing, cannot_train, starts } = state.folder;
   const [now, isTraining] = [activity(), training.phase === "running"];
-  const hasFailed = training.phase === "failed" || proposing.error;
-  $("#train span").textContent = now ? `${now[0]} ${Math.round(100 * now[2])}%` : hasFailed ? "Train: see why not" : "Train";
+  const news = training.phase === "failed" ? training.detail : training.unused ?? proposing.error;
+  if (dialog.open || now) seenFault = dialog.open ? news : null;
+  const remark = news && news !== seenFault && (training.unused ? "Trained, not in use" : "Train: see why not");
+  $("#train span").textContent = now ? `${now[0]} ${Math.round(100 * now[2])}%` : remark || "Train";
   $("#train").style.setProperty("--part", `${now ? 100 * now[2] : 0}%`);
   if (!dialog.open) return;
 
   const rows = [...state.rows.values()].filter((row) => isFinished(row) || row.status === "labelled");
   const objects = rows.reduce((sum, row) => sum + row.count - row.proposals, 0);
   $("#training-about").textContent = `It uses the ${plural(rows.length, "finished image")} and their ${plural(objects, "object")}, `
-    + "and never an unchecked proposal. Then it proposes objects for the rest, and puts the most useful images first. You can work meanwhile.";
+    + "and never an unchecked proposal. If it does as well as the model in use, it then proposes objects for the rest. You can work meanwhile.";
   refill($("#start"), [starts, state.folder.model], () => starts.map((start) => new Option(startName(start), start)));
   const panel = $("#training-progress");
   const [title, detail, fraction] = now ?? [training.phase === "failed" ? "Training failed" : training.detail, "", +(training.phase === "finished")];
@@ -55,7 +57,7 @@ function render() {
   [$("b", panel).textContent, $("span", panel).textContent, $("progress", panel).value] = [title, detail, fraction];
   refill($("pre", panel), training.log, () => [training.log.join("\n")]);
   const unproposed = proposing.error && `${proposing.failed ? plural(proposing.failed, "image") : "The images"} got no proposals. ${proposing.error}`;
-  tell($("#training-fault"), cannot_train ?? refusal ?? (training.phase === "failed" ? training.detail : training.warning ?? unproposed));
+  tell($("#training-fault"), cannot_train ?? refusal ?? (training.phase === "failed" ? training.detail : [training.unused, training.warning, unproposed].filter(Boolean).join(" ")));
   $("#stop-training").hidden = !isTraining;
   $("#training-form").hidden = $("#start-training").hidden = isTraining;
   $("#start-training").disabled = Boolean(cannot_train);
@@ -63,15 +65,15 @@ function render() {
 
 /** Once a new model has seen every image, its doubts set the order. */
 function reorder() {
-  const { training, proposing } = state.folder;
-  const isBusy = training.phase === "running" || proposing.running;
-  hasTrained ||= training.phase === "running";
-  if (wasBusy && !isBusy) {
-    update({ order: hasTrained && training.phase === "finished" ? "useful" : state.order });
-    if (hasTrained && state.picture?.done && !state.selection.size) show(state.listed[0]);
-    hasTrained = false;
-  }
-  wasBusy = isBusy;
+  const { model, proposing } = state.folder;
+  const proposer = (proposing.total && model) || orderedBy;
+  if (!state.folder.ready) return;
+  orderedBy ??= isLearning() ? "" : (model ?? "");
+  if (proposing.running || !proposer || proposer === orderedBy) return;
+  orderedBy = proposer;
+  forgetOpened();
+  update({ order: "useful" });
+  if (state.picture?.done && !state.selection.size) showNextUnfinished();
 }
 
 async function ask(method, body) {

@@ -1,37 +1,39 @@
 // The open image, with what stands around it: the scale bar, its notices, the selection and the Done button.
 
-import { centre } from "./actions.js";
-import { $, make, number, plural, refill } from "./dom.js";
-import { paintMarks } from "./marks.js";
+import { vouchedFor } from "./actions.js";
+import { send } from "./api.js";
+import { $, alarm, make, number, plural, refill } from "./dom.js";
+import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
+import { centre } from "./shapes.js";
 import { Stage } from "./stage.js";
-import { isEditable, keyOf, selected, standing, state, update, watch } from "./state.js";
+import { classOf, isEditable, isLearning, keyOf, selected, standing, state, update, watch, whichOf } from "./state.js";
+import { sync } from "./sync.js";
 import { Tiles } from "./tiles.js";
+import { TOOLS } from "./tools.js";
 
 const LONGEST_BAR = 130;
-const HINTS = {
-  select: "Drag to pan. Shift and drag selects several.",
-  box: "Click to place a box, or drag to draw one.",
-  ignore: "Drag over what should be neither object nor background.",
-};
+const GLANCE_MS = 600; // A key that comes sooner than this after an image has appeared was meant for the one before.
 const SOURCES = { person: "by a person", model: "by the model", file: "from the label file" };
 
 let tiles = null;
 let opened = null;
+let glance = null;
 
 export const stage = new Stage($("#canvas"), paint);
 
-/** Whether the pixels are on the screen, as they must be before anyone calls the image done. */
-export const isSeen = () => opened === state.key && Boolean(tiles?.isShown) && !tiles.failure;
+/** Whether the pixels have been on the screen, as they must be before anyone calls the image done. */
+export const isSeen = () => opened === state.key && Boolean(tiles?.isShown) && !tiles.failure && !state.isArriving;
 
 function paint(context) {
   if (!tiles || !state.picture) return;
-  // The tones of 16-bit files are settled only once all headers are read, so the tiles are asked for again then.
-  tiles.paint(context, stage, { ...state.contrast, ready: state.picture.ready });
+  tiles.paint(context, stage, state.contrast);
   if (!state.marksHidden) paintMarks(context, stage, standing(), gesture);
   $("#zoom span").textContent = `${stage.zoom < 0.1 ? (100 * stage.zoom).toFixed(1) : Math.round(100 * stage.zoom)}%`;
   showScale();
-  if (tiles.isShown) stage.canvas.dataset.shown = state.picture.image;
+  if (!tiles.isShown) return;
+  stage.canvas.dataset.shown = state.picture.image;
+  glance ??= setTimeout(() => update({ isArriving: false }), GLANCE_MS);
 }
 
 function showScale() {
@@ -49,6 +51,9 @@ function open() {
   const now = picture?.width && !picture.failure ? keyOf(picture) : null;
   if (now === opened) return;
   tiles?.close();
+  clearTimeout(glance);
+  glance = null;
+  stage.cancelDrag?.();
   [opened, tiles] = [now, now && new Tiles(picture, () => (stage.redraw(), describe()))];
   if (!tiles) return;
   stage.open([picture.width, picture.height]);
@@ -57,28 +62,39 @@ function open() {
 
 function describe() {
   const { picture, folder } = state;
-  const [row, waiting] = [state.rows.get(state.key), standing().filter((item) => item.state === "proposed").length];
+  const [row, waiting] = [state.rows.get(state.key), vouchedFor().filter((item) => item.state === "proposed").length];
   $("#name").textContent = $("#name").title = row ? row.image + (row.frame ? `, frame ${row.frame}` : "") : "";
   const size = picture?.width && `${number(picture.width)} × ${number(picture.height)} px`;
-  const pixel = picture?.pixel_size && `${+picture.pixel_size.toPrecision(4)} µm a pixel`;
+  const pixel = picture?.pixel_size && `${+picture.pixel_size.toPrecision(4)} µm per pixel`;
   $("#facts").textContent = [size, pixel, picture?.split, picture?.done && "done"].filter(Boolean).join(" · ");
   $("#done span").textContent = picture?.done ? "Next" : waiting ? `Accept ${number(waiting)} and finish` : "Done";
   $("#reopen").hidden = !picture?.done;
   $("#empty").hidden = Boolean(picture?.done);
   $("#done").disabled = $("#empty").disabled = !isEditable() || !isSeen();
   $("#scale").hidden = !tiles;
-  const lacksClass = state.tool === "box" && state.label === null && folder?.ready;
-  $("#hint").textContent = lacksClass ? "Add a class on the right, to begin." : HINTS[state.tool];
+  $("#hint span").textContent = hint();
+  $("#share-region").hidden = state.tool !== "region" || !standing().some((item) => item.kind === "region") || state.saving !== "saved";
+  $("#unshare-region").hidden = state.tool !== "region" || !picture?.shared_region?.length;
   const failure = folder?.failure ?? picture?.failure ?? tiles?.failure;
-  const notices = [failure, folder?.ready === false && "Reading the folder's labels…", ...(picture?.notices ?? [])];
+  const offline = state.saving === "offline" && "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
+  const notices = [offline || failure, folder?.ready === false && "Reading the folder's labels…", ...(picture?.notices ?? [])];
   refill($("#notices"), notices, () => notices.map((text) => text && make("p.warning", {}, text)));
+}
+
+function hint() {
+  const { folder, tool, label } = state;
+  const hasExample = folder?.classes.some((one) => one.labels);
+  if (tool === "pick" && isLearning() && !hasExample) return "Click one of the objects to count. Others like it are then found in every image.";
+  if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
+  if (tool === "box" && label === null && folder?.ready) return `${folder.classes.length ? "Choose" : "Add"} a class on the right, to begin.`;
+  return TOOLS[tool].hint;
 }
 
 function describeSelection() {
   const items = selected();
   $("#selected").hidden = !items.length;
   $("#selected [data-command=accept]").hidden = items.every((item) => item.state === "accepted");
-  const [title, detail] = items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Choose a class to change them"];
+  const [title, detail] = items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Press W to give them the chosen class"];
   [$("#selected b").textContent, $("#selected span").textContent] = [title, detail];
 }
 
@@ -87,7 +103,7 @@ function inWords({ kind, label, box, state: verdict, source, score }) {
   const [scale, unit] = !pixelSize ? [1, "px"] : pixelSize > 50 ? [pixelSize / 1000, "mm"] : [pixelSize, "µm"];
   const size = kind !== "point" && `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
   const whose = verdict === "proposed" ? `proposed at ${Math.round(100 * score)}%` : SOURCES[source];
-  return [kind === "ignore" ? "Ignore region" : label, [size, whose].filter(Boolean).join(" · ")];
+  return [AREA_NAMES[kind] ?? label, [size, whose].filter(Boolean).join(" · ")];
 }
 
 export function lookAt(id, closely) {
@@ -107,8 +123,11 @@ export function stepThrough(by) {
   lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length)?.id, false);
 }
 
+for (const [button, method] of [["#share-region", "PUT"], ["#unshare-region", "DELETE"]]) {
+  $(button).addEventListener("click", () => send(method, "region", undefined, whichOf(state.picture)).then(sync, alarm));
+}
 followPointer(stage);
 watch(["picture"], open);
-watch(["picture", "folder", "tool", "label"], describe);
+watch(["picture", "folder", "tool", "label", "saving", "isArriving"], describe);
 watch(["picture", "selection"], describeSelection);
-watch(["picture", "selection", "contrast", "marksHidden", "namesShown", "folder"], () => stage.redraw());
+watch(["picture", "examined", "selection", "contrast", "marksHidden", "namesShown", "folder"], () => stage.redraw());

@@ -1,12 +1,10 @@
 """A review's edits as other commands read them, and how much they cover."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from specks.core.errors import SpecksError
-from specks.labels.edits.records import ImageState, Key, Settings
-from specks.labels.edits.store import DEFAULT_PLACE, Store
+from specks.labels.edits.records import Box, ImageState, Key, Settings
 
 
 @dataclass(frozen=True)
@@ -49,18 +47,28 @@ class Reviewed:
 
 @dataclass(frozen=True)
 class Edits:
+    """The edits that bear on one folder, with images named from that folder."""
+
     file: Path
     pictures: dict[Key, ImageState]
     settings: Settings
+    nested: dict[str, Settings] = field(default_factory=dict)
+    """The settings of subfolders that have a review of their own, by their path with a final slash."""
+
+    def settings_of(self, image: str) -> Settings:
+        """Return the settings with the pixel size and the region of the review that is nearest to an image."""
+        settings = self.settings
+        for prefix in sorted(filter(image.startswith, self.nested)):
+            settings = with_nearer(settings, self.nested[prefix])
+        return settings
+
+    def regions(self, key: Key, size: tuple[int, int]) -> tuple[Box, ...]:
+        """Return the boxes in which the objects of an image of `size` count. With none, all of it counts."""
+        return self.settings_of(key[0]).regions(size, self.pictures.get(key))
 
 
-def find_edits(folder: Path, file: Path | None = None) -> Edits | None:
-    """Read the edits in `file`, or else the folder's own. Return None if there are none that bear on a result."""
-    if file is not None and not Path(file).is_file():
-        raise SpecksError(f"--edits {file} does not exist. Give the file that 'specks review' wrote.")
-    file = Path(file or folder / DEFAULT_PLACE)
-    if not file.is_file():
-        return None
-    with Store(file) as store:
-        edits = Edits(file, {picture.key: picture for picture in store.pictures()}, store.settings())
-    return edits if edits.pictures or replace(edits.settings, classes=(), inputs=()) != Settings() else None
+def with_nearer(settings: Settings, nearer: Settings) -> Settings:
+    """Return the settings with the pixel size and the region of `nearer`, where that has them."""
+    region = nearer if nearer.region else settings
+    size = nearer.pixel_size or settings.pixel_size
+    return replace(settings, pixel_size=size, region=region.region, region_size=region.region_size)

@@ -1,13 +1,16 @@
 """One DATA with the edits of its review in place of its label files."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
-from specks.labels.edits.applied import Edits, Reviewed, find_edits
+from specks.labels.edits.applied import Edits, Reviewed
+from specks.labels.edits.areas import is_within, outside
+from specks.labels.edits.finding import RUN_RECORD, find_edits
 from specks.labels.edits.items import polygons
 from specks.labels.edits.records import ImageState, digest, printable
 from specks.labels.folder import Folder
@@ -15,14 +18,12 @@ from specks.labels.marks import Mark
 from specks.labels.names import listed
 from specks.labels.options import LabelOptions
 
-_RUN_RECORD = "run.json"
-
 
 def read_part(data: Path, options: LabelOptions) -> Part:
     """Read one DATA and apply its edits. The labels of a results folder are the images finished in its review."""
     if options.no_edits:
         return assemble(discover(data, options))
-    edits = find_edits(data, options.edits) if (data / _RUN_RECORD).is_file() else None
+    edits = find_edits(data, options.edits) if (data / RUN_RECORD).is_file() else None
     if edits and edits.settings.inputs:
         return _edited(_behind_results(edits, options), edits)
     part = assemble(discover(data, options))
@@ -32,7 +33,8 @@ def read_part(data: Path, options: LabelOptions) -> Part:
 
 def _behind_results(edits: Edits, options: LabelOptions) -> Part:
     names = {file.path: file.name for file in find_images(edits.settings.inputs)}
-    root = Path(os.path.commonpath([path.parent for path in names] or edits.settings.inputs))
+    places = [path.parent for path in names] or list(map(Path, edits.settings.inputs))
+    root = Path(os.path.commonpath([place for place in places if place.anchor == places[0].anchor]))  # on one drive
     part = assemble(Folder(root, list(names), [], options))
     for draft in part.drafts:
         draft.sample = replace(draft.sample, name=names[draft.sample.path])
@@ -50,27 +52,34 @@ def _bare(part: Part) -> Part:
 def _edited(part: Part, edits: Edits) -> Part:
     folder, options, settings = part.folder, part.folder.options, edits.settings
     waiting = {(picture.image, picture.page): picture for picture in edits.pictures.values() if picture.edited}
-    if any(picture.done for picture in waiting.values()):
+    if any(picture.is_finished for picture in waiting.values()):
         part = _bare(part)
+    part = _renamed(part, settings.renamed)
     splits = {} if options.resplit else {(image, page): split for image, page, split in settings.splits}
     used: list[ImageState] = []
     for draft in part.drafts:
         sample = draft.sample
         place = printable(sample.name), sample.frame if options.plane is None else options.plane
+        own, size, parts = edits.settings_of(place[0]), (sample.width, sample.height), ()
+        regions = own.regions(size)
         if (picture := waiting.pop(place, None)) and picture.digest != digest(sample.path):
             message = "The file has changed since it was reviewed, so its edits were not used. Review it again."
             folder.note("warning", "changed-image", sample.path, message)
         elif picture:
             used.append(picture)
+            parts, regions = picture.boxes("part"), own.regions(size, picture)
             if picture.is_complete:
                 sample, draft.marks = replace(sample, labelled=True), _marks(picture)
+        if sample.labelled and not sample.tag and (parts or regions):
+            draft.marks = [mark for mark in draft.marks if mark.kind == "ignore" or is_within(mark.box, parts, regions)]
+            draft.marks += [Mark("", box, "ignore") for area in (parts, regions) for box in outside(area, *size)]
         split = splits.get(place, sample.split) if sample.split in (None, "train") else sample.split
-        pixel_size = options.pixel_size or settings.pixel_size or sample.pixel_size
+        pixel_size = options.pixel_size or own.pixel_size or sample.pixel_size
         draft.sample = replace(sample, split=split, pixel_size=pixel_size)
     if lost := sorted({image for image, page in waiting if options.plane in (None, page)}):
         message = f"Edits of {len(lost)} images that are not here were passed over: {listed(lost)}."
         folder.note("warning", "missing-image", edits.file, message)
-    if used or settings.pixel_size or splits:
+    if used or splits or edits.nested or settings.pixel_size or settings.renamed or settings.region:
         folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts)))
     if not any(picture.is_complete for picture in used):
         return part
@@ -78,6 +87,15 @@ def _edited(part: Part, edits: Edits) -> Part:
     marked = dict.fromkeys(i.label for p in used if p.is_complete for i in p.items if i.is_label and i.is_counted)
     ordered = [*part.classes, *settings.classes, *marked]
     return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])
+
+
+def _renamed(part: Part, names: dict[str, str]) -> Part:
+    def new(old: Iterable[str]) -> tuple[str, ...]:
+        return tuple(names.get(name, name) for name in old)
+
+    for draft in part.drafts if names else ():
+        draft.marks = [mark._replace(name=names.get(mark.name, mark.name)) for mark in draft.marks]
+    return replace(part, classes=list(new(part.classes)), lists=list(map(new, part.lists)))
 
 
 def _marks(picture: ImageState) -> list[Mark]:
@@ -94,4 +112,7 @@ def _notice(edits: Edits, used: list[ImageState], images: int) -> str:
         sentences.append(f"{unfinished} edited images stay unlabelled until they are marked as done.")
     if edits.settings.pixel_size:
         sentences.append(f"A pixel was measured there as {edits.settings.pixel_size:.4g} um.")
+    sentences += [f"The class {old} is now {new}." for old, new in edits.settings.renamed.items()]
+    if edits.settings.region:
+        sentences.append("What lies outside the region that was drawn there is ignored.")
     return " ".join(sentences)

@@ -1,6 +1,7 @@
 """The state of a review. Coordinates are pixels of the full-size image as a viewer shows it."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Literal
@@ -84,6 +85,8 @@ class ImageState:
     """Whether a label file claimed to list all its objects."""
     done: bool = False
     """Whether a person said that all its objects are marked."""
+    parts_done: bool = False
+    """Whether a person said so of its `part` items only."""
     revision: int = 0
     edited: int = 0
     """The revision that a person last made, or 0."""
@@ -93,6 +96,8 @@ class ImageState:
     """How much that model stands to learn from it."""
     digest: str = ""
     """Of the image's file, so that edits never pass to another image that takes its name."""
+    middle_digest: str = ""
+    """Of the middle of the file. With `digest`, it tells a renamed file from others that begin alike."""
     run: str | None = None
     """The stamp of the results that it was reviewed in, for which its edits hold whatever becomes of the file."""
 
@@ -103,7 +108,15 @@ class ImageState:
     @property
     def is_complete(self) -> bool:
         """Whether whatever is not marked is background, so that it is fit for training and scoring."""
-        return self.done or self.labelled
+        return self.is_finished or self.labelled
+
+    @property
+    def is_finished(self) -> bool:
+        return self.done or self.parts_done
+
+    def boxes(self, kind: Kind) -> tuple[Box, ...]:
+        """Return the boxes of its labels of one kind."""
+        return tuple(item.box for item in self.items if item.kind == kind and item.is_label)
 
 
 @dataclass(frozen=True)
@@ -120,6 +133,21 @@ class Settings:
     """Image, page and split, for images that a model was trained or validated on. Later rounds keep them."""
     quantities: dict[str, dict[str, float | str]] = field(default_factory=dict)
     """For each specimen by name, the assay's quantities that a person entered, such as `faeces_g`."""
+    slots: tuple[str, ...] = ()
+    """Every class that the review has shown, in the order that gives each its number key and colour."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The present name of each renamed class, by the name that label files and earlier models give it."""
+    region: tuple[Box, ...] = ()
+    """Where objects count in every image of `region_size` that has no `region` item."""
+    region_size: tuple[int, int] | None = None
+    model: str | None = None
+    """The name of the model that was chosen to propose objects. Empty for none, and None before any choice."""
+    models: tuple[str, ...] = ()
+    """The folders that were given as --model, so that each can be chosen again."""
+
+    def regions(self, size: tuple[int, int], state: ImageState | None = None) -> tuple[Box, ...]:
+        """Return the boxes in which an image's objects count. With none, all of it counts."""
+        return (state.boxes("region") if state else ()) or (self.region if size == self.region_size else ())
 
 
 def printable(name: str) -> str:
@@ -127,10 +155,19 @@ def printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def digest(image: Path) -> str:
-    """Return a hash of a file's start and its length, or an empty string if it cannot be read."""
+def digest(image: Path, *, middle: bool = False) -> str:
+    """Return a hash of a file's start or middle, with its length, or an empty string if it cannot be read."""
     try:
-        with image.open("rb") as file:
-            return f"{blake2b(file.read(_DIGESTED_BYTES), digest_size=8).hexdigest()}-{image.stat().st_size}"
+        status = image.stat()
+        return _digest(
+            image, status.st_size // 2 if middle else 0, status.st_size, status.st_ctime_ns, status.st_mtime_ns
+        )
     except OSError:
         return ""
+
+
+@lru_cache(2**16)
+def _digest(image: Path, start: int, length: int, *_times: int) -> str:
+    with image.open("rb") as file:
+        file.seek(start)
+        return f"{blake2b(file.read(_DIGESTED_BYTES), digest_size=8).hexdigest()}-{length}"

@@ -99,7 +99,9 @@ class Store:
             return
         before = {item.id: item for item in old.items}
         items = [item for item in new.items if before.pop(item.id, None) != item]
-        step = _STEP.dump_json({"done": new.done, "items": items, "removed": list(before)}, exclude_defaults=True)
+        step = _STEP.dump_json(
+            {"done": new.is_finished, "items": items, "removed": list(before)}, exclude_defaults=True
+        )
         self._log("person", None, *new.key, new.revision, step.decode())
 
     def write_settings(self, settings: Settings, author: Literal["person", "model"] = "person") -> None:

@@ -1,0 +1,82 @@
+"""The models of a review, of which one at a time proposes objects."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from specks.app.predictor import ModelPredictor, Predictor
+from specks.app.proposer import Proposer
+from specks.app.workspace import NotFound, Workspace
+from specks.core.errors import SpecksError
+from specks.inference.model import CARD, Model, open_model
+from specks.labels.edits.records import printable
+
+
+def models_folder(edits: Path) -> Path:
+    return edits.absolute().with_name(f"{edits.stem}-models")
+
+
+def rounds(edits: Path) -> dict[int, Path]:
+    """Return the folder of each round of training, in order."""
+    cards = models_folder(edits).glob(f"round-*/{CARD}")
+    named = {card.parent.name.removeprefix("round-"): card.parent for card in cards}
+    return dict(sorted((int(number), folder) for number, folder in named.items() if number.isdecimal()))
+
+
+class ModelChoice:
+    """Which model is in use: the examples, a round of training, one that was given as --model, or none."""
+
+    def __init__(self, workspace: Workspace, proposer: Proposer, given: Model | None) -> None:
+        self._workspace, self._proposer = workspace, proposer
+        self.trained: Model | None = None
+        """The model in use, unless that is the examples."""
+        self.notices: tuple[str, ...] = ()
+        if given:
+            known = tuple(dict.fromkeys([*workspace.settings.models, str(given.folder.resolve())]))
+            workspace.change_settings(lambda old: replace(old, models=known), by_model=True)
+            self._use(next(name for name, folder in self.folders().items() if folder.samefile(given.folder)), given)
+
+    @property
+    def name(self) -> str:
+        return self._proposer.predictor.name
+
+    def folders(self) -> dict[str, Path]:
+        """Return the trained models by name."""
+        named = {folder.name: folder for folder in rounds(self._workspace.store.file).values()}
+        for folder in map(Path, self._workspace.settings.models):
+            if (folder / CARD).is_file() and not any(map(folder.samefile, named.values())):
+                named[printable(str(folder) if folder.name in named else folder.name)] = folder
+        return named
+
+    def names(self) -> list[str]:
+        return list(self.folders())
+
+    def begin(self) -> None:
+        """Take up the model that was last chosen, unless one was given."""
+        workspace = self._workspace
+        if self.name or workspace.failure:
+            return
+        name = workspace.settings.model
+        if name is None and (trained := rounds(workspace.store.file)):
+            name = trained[max(trained)].name
+        try:
+            if name and name in self.names():
+                self._use(name)
+        except SpecksError as error:
+            self.notices = (printable(str(error)),)
+
+    def choose(self, name: str) -> None:
+        """Propose with another model from now on, also after a restart. An empty name is none."""
+        self._workspace.wait()
+        if name and name not in self.names():
+            raise NotFound(f"There is no model {name}. Choose from: {', '.join(self.names())}.")
+        self._use(name)
+        self._workspace.change_settings(lambda old: replace(old, model=name))
+
+    def _use(self, name: str, model: Model | None = None) -> None:
+        workspace = self._workspace
+        self.trained = model = model or (open_model(self.folders()[name]) if name else None)
+        workspace.model_classes = model.card.classes if model else ()
+        if model:
+            self._proposer.use(ModelPredictor(workspace, name, model))
+        else:
+            self._proposer.use(Predictor(workspace))

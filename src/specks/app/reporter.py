@@ -1,0 +1,127 @@
+"""The Report button: `specks predict` where a model has images to count, and then `specks report`."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import specks
+from specks.app.proposer import Proposer
+from specks.app.trainer import TaskState
+from specks.app.worker import Worker
+from specks.app.workspace import NotFound, Workspace
+from specks.assays.quantities import AssayName, Quantities
+from specks.core.errors import SpecksError
+from specks.core.progress import Progress
+from specks.labels import LabelOptions
+
+PAGE, TABLE = "report.html", "specimens.csv"
+
+
+@dataclass(frozen=True)
+class ReportState:
+    id: str
+    """Give it when asking for the page and the table, to be sure that they belong together."""
+    assay: AssayName | None
+    """None for a report from before this start."""
+    outdated: bool
+
+
+class Reporter:
+    """Writes one report at a time, in a worker process, beside the edits."""
+
+    def __init__(self, workspace: Workspace, proposer: Proposer) -> None:
+        self._workspace, self._proposer, self._lock, self.worker = workspace, proposer, Lock(), Worker()
+        edits = workspace.store.file.absolute()
+        self.folder, self._counts = (edits.with_name(f"{edits.stem}-{end}") for end in ("report", "results"))
+        self.state = TaskState()
+        self._counted: tuple[object, tuple[str, ...]] = None, ()
+        """What `_counts` was made with, and the classes of that model."""
+        self._made: tuple[AssayName | None, object] = None, None
+
+    def source(self) -> tuple[Path, LabelOptions] | None:
+        """Return what a report reads, and how. None means that the model must first count the unfinished images."""
+        workspace, labels = self._workspace, self._workspace.label_options
+        if workspace.run:  # A run's own record says how its files were read.
+            return workspace.opened.folder, replace(labels, channel=None, plane=None)
+        if not self._needs_model():
+            return workspace.opened.folder, labels
+        return (self._counts, self._count_options()) if self._counted[0] == self._model_stamp() else None
+
+    def make(self, assay: AssayName, quantities: Quantities) -> None:
+        """Replace the last report. `quantities` hold for specimens that have none of their own."""
+        self._workspace.wait()
+        with self._lock:
+            state = self.state = TaskState("running", "Starting")
+            try:
+                before = self._basis()
+                self._proposer.predictor.prepare()
+                source, labels = self.source() or self._count(state)
+                options = asdict(quantities) | {"labels": labels, "overwrite": True}
+                self.worker.call(partial(_report, source, assay, self.folder, **options), state)
+                self._made = assay, before
+            finally:
+                state.phase = "idle"
+
+    def latest(self) -> ReportState | None:
+        try:
+            made = (self.folder / PAGE).stat().st_mtime_ns
+        except OSError:
+            return None
+        return ReportState(str(made), self._made[0], self._made[1] != self._basis())
+
+    def read(self, name: str, report: str | None) -> bytes:
+        """Return a file of the latest report, which must be the one with the id `report`, if that is given."""
+        if not (path := self.folder / name).is_file() or path.is_symlink():
+            raise NotFound("No report has been made yet.")
+        content, latest = path.read_bytes(), self.latest()
+        if report and (latest is None or latest.id != report):
+            raise NotFound("A newer report has replaced this one. Open it from the Report tab.")
+        return content
+
+    def _basis(self) -> object:
+        """Return all that a report depends on."""
+        own = self._workspace.settings
+        return self._workspace.answers, own.pixel_size, own.quantities, own.classes, self._proposer.predictor.name
+
+    def _model_stamp(self) -> object:
+        predictor = self._proposer.predictor
+        return predictor.stamp(), predictor.is_live and self._workspace.answers
+
+    def _needs_model(self) -> bool:
+        workspace = self._workspace
+        with workspace.lock:
+            is_open = any(
+                not p.is_complete and workspace.originals.by_key[key].path for key, p in workspace.pictures.items()
+            )
+        return is_open and self._proposer.predictor.stamp() is not None
+
+    def _count(self, progress: Progress) -> tuple[Path, LabelOptions]:
+        """Run the model in use over the folder. The edits then hold for their images, as in any results."""
+        workspace, stamp = self._workspace, self._model_stamp()
+        model = self._proposer.predictor.model()
+        if model is None:
+            raise SpecksError("There is no example left to count by.")
+        stored = {picture.key for picture in workspace.store.pictures()}
+        for key, picture in list(workspace.pictures.items()):
+            if key in stored or picture.labelled:
+                self._proposer.catch_up(key, store=True)
+        given = {name: getattr(workspace.opened.options, name) for name in ("channel", "plane")}
+        given["pixel_size"] = workspace.opened.options.pixel_size or workspace.settings.pixel_size
+        predict = partial(specks.predict, model.folder, workspace.opened.folder, self._counts, overwrite=True, **given)
+        with self._proposer.paused():
+            self.worker.call(predict, progress)
+        self._counted = stamp, model.card.classes
+        return self._counts, self._count_options()
+
+    def _count_options(self) -> LabelOptions:
+        """Return those of the review's options that mean something for predictions too."""
+        workspace, labels = self._workspace, self._workspace.label_options
+        renames = [f"{name}={new}" for name in self._counted[1] if (new := workspace.class_name(name)) != name]
+        kept = {name: getattr(labels, name) for name in ("ignore", "drop", "one_class", "pixel_size", "group_pattern")}
+        return LabelOptions(**kept, rename=(*renames, *labels.rename), edits=labels.edits)
+
+
+def _report(*arguments: Any, **options: Any) -> None:
+    specks.report(*arguments, **options)  # Its result holds every object, and the app needs only the files.

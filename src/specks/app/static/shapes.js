@@ -1,0 +1,45 @@
+// Geometry. A box is [x0, y0, x1, y1], and a polygon or a line is [x, y, x, y...].
+
+export const centre = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
+export const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
+export const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
+export const grown = (box, by) => box.map((side, at) => side + (at < 2 ? -by : by));
+
+/** Intersection over union. */
+export function overlap(a, b) {
+  const shared = area(a.map((side, at) => Math[at < 2 ? "max" : "min"](side, b[at])));
+  return shared / (area(a) + area(b) - shared);
+}
+
+export function bounds(corners) {
+  const box = [Infinity, Infinity, -Infinity, -Infinity];
+  corners.forEach((value, at) => {
+    box[at % 2] = Math.min(box[at % 2], value);
+    box[2 + (at % 2)] = Math.max(box[2 + (at % 2)], value);
+  });
+  return box;
+}
+
+/** An outline carried from one box to another. */
+export function refitted(pieces, from, to) {
+  const place = (value, at) => to[at] + ((value - from[at]) * (to[at + 2] - to[at])) / (from[at + 2] - from[at]);
+  return pieces.map((piece) => piece.map((value, at) => +place(value, at % 2).toFixed(2)));
+}
+
+export function asPath(pieces, isClosed = true) {
+  const path = new Path2D();
+  for (const corners of pieces) {
+    for (let at = 0; at < corners.length; at += 2) path[at ? "lineTo" : "moveTo"](corners[at], corners[at + 1]);
+    if (isClosed) path.closePath();
+  }
+  return path;
+}
+
+/** An item's outline, or its box as one. */
+export function piecesOf({ outline, box: [x0, y0, x1, y1] }) {
+  return outline.length ? outline : [[x0, y0, x1, y0, x1, y1, x0, y1]];
+}
+
+const probe = document.createElement("canvas").getContext("2d");
+
+export const encloses = (item, place) => holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), ...place));

@@ -1,0 +1,85 @@
+import csv
+import shutil
+
+import pytest
+from fakes import save, squares
+
+import specks
+
+BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
+
+
+def agreed(client, folder, out, assay="faecal", image="a.png", **quantities):
+    """Return the report's result for an image's specimen, once the panel is seen to say the same."""
+    panel = client.read("specimen", image=image, assay=assay, **quantities)
+    results = specks.report(folder, assay, out, overwrite=True, **quantities).results
+    (result,) = (one for one in results if one.specimen.name == panel["name"])
+    assert panel["lines"] == [{"label": row.name, "count": row.count, "text": row.text} for row in result.rows]
+    assert panel["status"] == result.status
+    return result
+
+
+def test_the_panel_follows_edits_and_added_classes_as_the_report_does(results, serve, tmp_path):
+    client, out = serve(results), tmp_path / "report"
+    assert agreed(client, results, out, factor=50).rows[0].text.startswith("300 ")
+    client.post("classes", json={"name": "normal"})
+    client.change("b.png", BOX, BOX | {"id": "p2", "label": "normal", "box": [5, 90, 20, 105]}).raise_for_status()
+    doubtful = agreed(client, results, out, factor=50)
+    assert [row.count for row in doubtful.rows] == [7, 0, 1] and doubtful.status == "doubtful"
+    shares = [row.value for row in agreed(client, results, out, "semen").rows if row.value]
+    assert sum(shares) == pytest.approx(100)
+    assert "factor" in client.read("specimen", image="a.png", assay="faecal")["missing"]
+
+
+def test_the_panel_counts_a_repeat_once_and_misses_an_undone_image_as_the_report_does(fields, serve, tmp_path):
+    (folder := tmp_path / "ewe").mkdir()
+    for name in ("a.jpg", "b.jpg"):
+        shutil.copy(fields / "images" / "field-001.jpg", folder / name)
+    client = serve(folder)
+    client.post("classes", json={"name": "red"})
+    client.change("a.jpg", BOX, done=True)
+    for done in (True, False):
+        client.change("b.jpg", BOX, done=done)
+        result = agreed(client, folder, tmp_path / "report", image="a.jpg", factor=50)
+        assert result.rows[0].count == 1 and (result.status == "incomplete") != done
+
+
+def test_quantities_belong_to_one_specimen_and_are_stored(square_model, serve, tmp_path):
+    for at, name in enumerate(("ewe", "ram", "lamb")):
+        save(tmp_path / "flock" / name / "1.png", squares([(20 + 30 * at, 20)]))
+    results = specks.predict(square_model, tmp_path / "flock", tmp_path / "results").folder
+    client = serve(results)
+    client.put("quantities", params={"image": "ewe/1.png"}, json={"factor": 50}).raise_for_status()
+    client.put("quantities", params={"image": "ram/1.png"}, json={"factor": 20})
+    assert client.read("specimen", image="lamb/1.png", assay="faecal")["missing"]
+    client.post("quantities/copy", params={"image": "ewe/1.png"})
+    assert serve(results).read("specimen", image="ram/1.png")["quantities"] == {"factor": 20}
+    report = specks.report(results, "faecal", tmp_path / "report")
+    assert {one.specimen.name: one.rows[0].value for one in report.results} == {"ewe": 50, "lamb": 50, "ram": 20}
+
+
+def test_a_lower_min_score_loses_nothing_after_an_edit(square_model, serve, tmp_path):
+    save(tmp_path / "in" / "a.png", squares([(20, 20)]) + squares([(60, 60)], colour=(130, 0, 0)))
+    results = specks.predict(square_model, tmp_path / "in", tmp_path / "results", min_score=0.3).folder
+    serve(results).change("a.png", BOX).raise_for_status()
+    counts = [
+        specks.report(results, "count", tmp_path / f"{score}", min_score=score).results[0].rows[0].count
+        for score in (None, 0.3)
+    ]
+    assert counts == [2, 3]
+
+
+@pytest.mark.slow
+def test_a_report_counts_unfinished_images_by_the_model_and_its_files_belong_together(labelled, square_model, serve):
+    client = serve(labelled, square_model)
+    assert client.read("specimen", image="a.png", assay="count")["uncounted"]
+    client.post("report", params={"assay": "count"}).raise_for_status()
+    first = client.read("state")["report"]
+    rows = csv.DictReader(client.get("report/table", params={"id": first["id"]}).text.lstrip("\ufeff").splitlines())
+    assert next(rows)["count"] == "6" and not first["outdated"]
+    client.change("b.png", BOX)
+    assert client.read("specimen", image="a.png", assay="count")["lines"][0]["count"] == 7
+    assert client.read("state")["report"]["outdated"]
+    client.post("report", params={"assay": "count"}).raise_for_status()
+    for path in ("report", "report/table"):
+        assert "newer report" in client.get(path, params={"id": first["id"]}).json()["detail"]

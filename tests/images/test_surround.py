@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from specks.images import ImageReader, Intensity, find_lit_field, lit_field
+from specks.images import ImageReader, Intensity, find_images, find_lit_field, lit_field
 
 SIZE = 300, 400
 
@@ -87,3 +87,15 @@ def test_a_jpeg_gives_full_size_pixels_under_any_rule(tmp_path, rule, scale):
     Image.fromarray(np.pad(noisy(spotted(200, 40)), 43)).convert("RGB").save(tmp_path / "x.jpg")
     with ImageReader(intensity=Intensity.parse(rule)).view(tmp_path / "x.jpg") as view:
         assert lit_field(view, scale)[[0, 2]].tolist() == [[43, 43], [443, 343]]
+
+
+@pytest.mark.parametrize("name", ["yeast", "urine", "bccd", "corpus/nuclei"])
+def test_real_fields_lose_their_surround_and_nothing_else(shared_data, name):
+    files = find_images([shared_data / name])
+    for file in files[:: len(files) // 4]:
+        with ImageReader().view(file.path) as view:
+            polygon = lit_field(view)
+            if name == "yeast":
+                assert area(polygon) == pytest.approx((view.read().max(2) > 80).sum(), rel=0.03)
+            else:
+                assert polygon is None

@@ -141,3 +141,15 @@ def test_edits_follow_images_that_are_renamed(bare, serve):
     assert counts(bare) == {"b.png": 1, "z.png": 0}
     serve(bare).change("b.png", BOX | {"id": "p2"}).raise_for_status()
     assert counts(bare) == {"b.png": 2, "z.png": 0} and all(note.level == "info" for note in load(bare).notes)
+
+
+def test_as_examples_every_answer_counts_and_only_finished_images_are_labelled(labelled, square_model, serve):
+    client = serve(labelled, square_model)
+    client.change("b.png", done=True)
+    client.change("c.png", *items(client, "c.png", state="rejected"), BOX)
+    samples = load(labelled, examples=True).samples
+    assert [(one.labelled, len(one.objects), len(one.rejected)) for one in samples] == [
+        (False, 2, 0),
+        (True, 2, 0),
+        (False, 1, 1),
+    ]

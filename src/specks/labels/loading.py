@@ -15,10 +15,14 @@ from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
 
 
-def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool) -> Dataset:
+def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool, examples: bool) -> Dataset:
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
-    parts = [read_part(path, options) for path in data]
+    return merge_parts([read_part(path, options, examples) for path in data], options, mixed)
+
+
+def merge_parts(parts: list[Part], options: LabelOptions, mixed: bool = False) -> Dataset:
+    """Merge what each DATA holds by class name, and apply the class options."""
     _check(parts, options, mixed)
     named = [name for part in parts for name in part.classes]
     if only_points := not any(part.has_objects for part in parts):

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
@@ -19,16 +21,20 @@ from specks.labels.names import listed
 from specks.labels.options import LabelOptions
 
 
-def read_part(data: Path, options: LabelOptions) -> Part:
-    """Read one DATA and apply its edits. The labels of a results folder are the images finished in its review."""
-    if options.no_edits:
-        return assemble(discover(data, options))
-    edits = find_edits(data, options.edits) if (data / RUN_RECORD).is_file() else None
-    if edits and edits.settings.inputs:
-        return _edited(_behind_results(edits, options), edits)
-    part = assemble(discover(data, options))
-    edits = find_edits(part.folder.root, options.edits)
-    return _edited(part, edits) if edits else part
+def read_part(data: Path, options: LabelOptions, examples: bool = False) -> Part:
+    """Read one DATA and apply its edits. The labels of a results folder are the images finished in its review.
+
+    With `examples`, unfinished images keep their marks too, and only those finished in a review are `labelled`.
+    """
+    is_results = (data / RUN_RECORD).is_file() and not options.no_edits
+    if is_results and (edits := find_edits(data, options.edits)) and edits.settings.inputs:
+        part = _behind_results(edits, options)
+    else:
+        part = assemble(discover(data, options))
+        edits = None if options.no_edits else find_edits(part.folder.root, options.edits)
+    for draft in part.drafts if examples and part.formats != ["folders"] else ():
+        draft.sample = replace(draft.sample, labelled=False)
+    return _edited(part, edits, examples) if edits else part
 
 
 def _behind_results(edits: Edits, options: LabelOptions) -> Part:
@@ -49,10 +55,13 @@ def _bare(part: Part) -> Part:
     return replace(part, drafts=drafts, classes=[], formats=[], lists=[])
 
 
-def _edited(part: Part, edits: Edits) -> Part:
+def _edited(part: Part, edits: Edits, examples: bool) -> Part:
+    def is_usable(picture: ImageState) -> bool:
+        return examples or picture.is_complete
+
     folder, options, settings = part.folder, part.folder.options, edits.settings
     waiting = {(picture.image, picture.page): picture for picture in edits.pictures.values() if picture.edited}
-    if any(picture.is_finished for picture in waiting.values()):
+    if any(examples or picture.is_finished for picture in waiting.values()):
         part = _bare(part)
     part = _renamed(part, settings.renamed)
     splits = {} if options.resplit else {(image, page): split for image, page, split in settings.splits}
@@ -68,8 +77,11 @@ def _edited(part: Part, edits: Edits) -> Part:
         elif picture:
             used.append(picture)
             parts, regions = picture.boxes("part"), own.regions(size, picture)
-            if picture.is_complete:
-                sample, draft.marks = replace(sample, labelled=True), _marks(picture)
+            if is_usable(picture):
+                sample, draft.marks = replace(sample, labelled=picture.is_finished or not examples), _marks(picture)
+            if examples:
+                rejected = [item.box for item in picture.items if item.kind == "object" and item.state == "rejected"]
+                sample = replace(sample, rejected=np.reshape(rejected, (-1, 4)))
         if sample.labelled and not sample.tag and (parts or regions):
             draft.marks = [mark for mark in draft.marks if mark.kind == "ignore" or is_within(mark.box, parts, regions)]
             draft.marks += [Mark("", box, "ignore") for area in (parts, regions) for box in outside(area, *size)]
@@ -80,11 +92,11 @@ def _edited(part: Part, edits: Edits) -> Part:
         message = f"Edits of {len(lost)} images that are not here were passed over: {listed(lost)}."
         folder.note("warning", "missing-image", edits.file, message)
     if used or splits or edits.nested or settings.pixel_size or settings.renamed or settings.region:
-        folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts)))
-    if not any(picture.is_complete for picture in used):
+        folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts), examples))
+    if not any(map(is_usable, used)):
         return part
     folder.notes[:] = [note for note in folder.notes if note.kind != "no-labels"]
-    marked = dict.fromkeys(i.label for p in used if p.is_complete for i in p.items if i.is_label and i.is_counted)
+    marked = dict.fromkeys(i.label for p in filter(is_usable, used) for i in p.items if i.is_label and i.is_counted)
     ordered = [*part.classes, *settings.classes, *marked]
     return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])
 
@@ -106,9 +118,9 @@ def _marks(picture: ImageState) -> list[Mark]:
     ]
 
 
-def _notice(edits: Edits, used: list[ImageState], images: int) -> str:
+def _notice(edits: Edits, used: list[ImageState], images: int, examples: bool) -> str:
     sentences = [f"Using the edits in {edits.file}.", str(Reviewed.of(used, images))]
-    if unfinished := sum(not picture.is_complete for picture in used):
+    if not examples and (unfinished := sum(not picture.is_complete for picture in used)):
         sentences.append(f"{unfinished} edited images stay unlabelled until they are marked as done.")
     if edits.settings.pixel_size:
         sentences.append(f"A pixel was measured there as {edits.settings.pixel_size:.4g} um.")

@@ -8,7 +8,6 @@ from fakes import save, squares
 
 import specks
 from specks import Overrides, SpecksError
-from specks.inference.model import INT8_GRAPH
 from specks.training import quantise
 
 pytestmark = pytest.mark.slow
@@ -22,9 +21,7 @@ def retrained(fields, out):
 
 @pytest.fixture(scope="module")
 def model(fields, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quantise, "FEWEST_OBJECTS", 1)
-        return retrained(fields, tmp_path_factory.mktemp("int8") / "model")
+    return retrained(fields, tmp_path_factory.mktemp("int8") / "model")
 
 
 def test_every_runtime_gives_the_same_counts_and_is_recorded(model, fields, tmp_path):
@@ -38,10 +35,9 @@ def test_every_runtime_gives_the_same_counts_and_is_recorded(model, fields, tmp_
     assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "float32", "int8", "int8"]
 
 
-def test_a_copy_that_validation_cannot_vouch_for_is_not_kept(fields, tmp_path, monkeypatch):
-    assert not (retrained(fields, tmp_path / "few").folder / INT8_GRAPH).exists()
-    monkeypatch.setattr(quantise, "FEWEST_OBJECTS", 1)
-    monkeypatch.setattr(quantise, "MOST_AP50_LOSS", -1)
+@pytest.mark.parametrize(("limit", "value"), [("FEWEST_CELLS", 10**6), ("MOST_DEVIATION", 0)])
+def test_a_copy_that_is_not_shown_to_give_the_same_scores_is_not_kept(fields, tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(quantise, limit, value)
     worse = retrained(fields, tmp_path / "worse")
     assert "float32" in specks.predict(worse, fields, tmp_path / "out").run.runtime
     with pytest.raises(SpecksError, match="no 8-bit graph"):

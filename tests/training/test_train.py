@@ -11,9 +11,10 @@ import torch
 
 import specks
 from specks import Overrides, SpecksError, Start
-from specks.inference.model import GRAPH, RECORD, WEIGHTS
+from specks.inference.model import GRAPH, RECORD, WEIGHTS, open_model
 from specks.inference.runtime import OnnxNetwork
 from specks.labels import load
+from specks.nets.lite import Lite, LiteSettings
 from specks.simulate import field, write_fields
 from specks.training import checkpoint, fit, hard_negatives, images, run, validation, weights
 from specks.training.checkpoint import load_tensors
@@ -182,8 +183,18 @@ def test_a_trunk_that_cannot_be_had_names_the_remedy(fields, tmp_path, monkeypat
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     with pytest.raises(SpecksError, match="--trunk-file"):
-        train(fields, tmp_path / "model", steps=1, start=Start(offline=offline))
+        train(fields, tmp_path / "model", steps=1, start=Start(offline=offline, imagenet=True))
     assert bool(asked) != offline
+
+
+@pytest.mark.parametrize("settings", [{}, {"heads": 2}, {"strides": (4, 8, 16), "heads": 3}])
+def test_lite_starts_from_the_generalist_and_downloads_nothing(monkeypatch, settings):
+    monkeypatch.delattr("specks.nets.trunk.Trunk.fetch")
+    network, general = Lite(LiteSettings(**settings), 3).eval(), load_network(open_model("generalist"))
+    weights.load_pretrained(network, Start(), specks.Progress())
+    pixels = torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(network.trunk(pixels)[-1], general.trunk(pixels)[-1])
+    assert torch.allclose(network(pixels)[0][:, :5].sum(), general(pixels)[0][:, :5].sum()) != ("strides" in settings)
 
 
 def test_a_trunk_loads_from_a_local_file_and_a_wrong_file_is_refused(model, tmp_path):

@@ -26,11 +26,13 @@ def prepare_data(
     *,
     seed: int | None = None,
     mixed: bool = False,
+    hurried: bool = False,
 ) -> Dataset:
     """Load `data`, say its notes and put the copies of each picture in one group. A `Dataset` is taken as it is.
 
     With a `seed`, also give every labelled image a split, and warn of what looks wrong. With `mixed`, class folders
-    may stand beside labelled fields, and each DATA is split on its own.
+    may stand beside labelled fields, and each DATA is split on its own. When `hurried`, copies are not sought
+    where every split is given, as they would then change none.
     """
     copies: list[Duplicate] = []
     if isinstance(data, Dataset):
@@ -38,7 +40,8 @@ def prepare_data(
     else:
         dataset = load(data, labels, mixed=mixed)
         say_notes(dataset.notes, progress)
-        dataset, copies = group_copies(dataset, labels, progress)
+        if not (hurried and dataset.labelled("val") and all(sample.split for sample in dataset.labelled())):
+            dataset, copies = group_copies(dataset, labels, progress)
     if seed is None:
         return dataset
     if mixed:

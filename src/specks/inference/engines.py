@@ -32,7 +32,9 @@ def choose_engine(model: Model, asked: str | None = None) -> str:
     if asked.startswith("openvino"):
         require_extra("fast", f"--runtime {asked}", "openvino")
     if asked not in offered_engines(model):
-        raise SpecksError(f"{model.name} has no 8-bit graph, as its validation could not vouch for one.")
+        raise SpecksError(
+            f"{model.name} has no 8-bit graph, as training could not show that one gives the same scores."
+        )
     return asked
 
 

@@ -18,7 +18,7 @@ from specks.images import ImageReader
 from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.card import Card, Framing
 from specks.inference.model import GRAPH, WEIGHTS, Model
-from specks.inference.ood import ImageStatistics, OodCheck
+from specks.inference.ood import OodCheck
 from specks.inference.outliner import OUTLINER
 from specks.inference.record import Record, perceptual_hashes
 from specks.inference.tiling import pad
@@ -28,6 +28,7 @@ from specks.metrics.matching import as_dots
 from specks.metrics.thresholds import Threshold
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
+from specks.nets.lite import Lite
 from specks.nets.trunk import Trunk
 from specks.training.checkpoint import save_tensors
 from specks.training.export import export
@@ -37,6 +38,7 @@ from specks.training.images import TrainingImage, load_images
 from specks.training.outliner import fit_outliner
 from specks.training.plan import PLAIN, Plan
 from specks.training.planner import describe, make_plan, working_objects
+from specks.training.quantise import round_frozen_weights, write_int8
 from specks.training.run import Training
 from specks.training.sampler import Batch, Sampler
 from specks.training.task import Task, network_input
@@ -44,9 +46,7 @@ from specks.training.validation import Validation
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
-CALIBRATION_CROPS = 48
-SURVEYED_SIDE = 8192
-"""Of a training image, the out-of-distribution check learns from a corner of at most this side."""
+CALIBRATION_CROPS = 32
 VALIDATION_SHARE = 0.2
 """The most of a time budget that is kept for validation."""
 OUTLINER_SHARE, MOST_OUTLINER_STEPS = 0.15, 2000
@@ -166,6 +166,8 @@ def train_detector(
         inherit(network, dataset.classes, training.parent)
     else:
         load_pretrained(network, request.start, progress)
+    if isinstance(network, Lite):
+        round_frozen_weights(network.trunk, plan.optimiser.frozen_stride)
     card = _draft_card(task, plan, dataset.classes, objects, images, held_out).model_copy(update=asdict(request.about))
     hashes = {
         split: perceptual_hashes(one.pixels for one in own) for split, own in (("train", images), ("val", held_out))
@@ -183,12 +185,14 @@ def train_detector(
 
     network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     save_tensors(network.state_dict(), training.folder / WEIGHTS)
-    crops = list(Sampler(images, plan.model_copy(update={"batch": CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
+    crops = list(Sampler(images, plan.model_copy(update={"batch": 2 * CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
     export(network, training.folder / GRAPH, crops[0])
+    if isinstance(network, Lite) and not write_int8(training.folder, crops, plan.optimiser.frozen_stride):
+        progress.say("An 8-bit copy could not be shown to give the same scores, so prediction will use float32.")
     deadline = math.inf if steps else training.began + 1.04 * seconds
     offsets = task.prior_offsets(objects.counts(len(dataset.classes)))
     validation = Validation(train, list(map(as_dots, val)) if dotted else val, reader, deadline, progress)
-    card = validation.settle(Model(training.folder, card), crops, offsets, naming)
+    card = validation.settle(Model(training.folder, card), offsets, naming)
     if outliner:
         card = card.model_copy(update={"stages": (*card.stages, OUTLINER)})
     processes = training.distributed.size
@@ -221,7 +225,6 @@ def _draft_card(
 ) -> Card:
     """Return the card with no thresholds yet. `objects` are the labels in working pixels."""
     sizes, longest = geometry.sizes(objects.boxes), np.quantile(geometry.extents(objects.boxes).max(1), 0.998)
-    corners = ((one.pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], one.tint) for one in [*images, *held_out])
     return Card(
         **{field: getattr(plan, field) for field in Framing.model_fields},
         specks_version=__version__,
@@ -237,7 +240,7 @@ def _draft_card(
         longest_object=math.ceil(min(1.25 * longest, plan.crop)),
         nms_iou=plan.nms_iou,
         blank_tile_limit=blank_tile_limit((one.pixels, one.boxes) for one in images[:: 1 + len(images) // 200]),
-        ood_check=OodCheck.of([ImageStatistics().add(*corner) for corner in corners]),
+        ood_check=OodCheck.of([one.statistics for one in [*images, *held_out] if one.statistics]),
         class_calibration=ClassCalibration((0,) * len(classes)),
         thresholds=dict.fromkeys(classes, Threshold(0, True, 0, 0, None)),
     )

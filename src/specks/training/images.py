@@ -1,5 +1,8 @@
 """Training images at the working scale, decoded once."""
 
+import errno
+import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +17,14 @@ from specks.core.parallel import core_count, in_order
 from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.inference.card import Framing
+from specks.inference.examined import LitField
+from specks.inference.ood import ImageStatistics
 from specks.inference.tiling import working_size
 
 MEMORY_BYTES = 1_500_000_000
 """A larger set is kept in a scratch file, which the system pages in as crops need it."""
+SURVEYED_SIDE = 8192
+"""The out-of-distribution check learns from a corner of at most this side."""
 _BLOCK = 4096
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CIRCLE = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -31,7 +38,8 @@ class TrainingImage:
     boxes: np.ndarray
     classes: np.ndarray
     ignore: np.ndarray
-    tint: np.ndarray | float = 0.0
+    statistics: ImageStatistics | None = None
+    """Of the lit field, for the out-of-distribution check."""
     hulls: np.ndarray | None = None
     """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
 
@@ -64,6 +72,8 @@ def load_images(
     store: np.ndarray
     if offsets[-1] <= MEMORY_BYTES:
         store = np.empty(offsets[-1], np.uint8)
+    elif shutil.disk_usage(scratch).free < offsets[-1]:  # a write to a mapped file on a full disk kills the process
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     else:
         with TemporaryFile(dir=scratch) as file:
             store = np.memmap(file, np.uint8, "w+", shape=int(offsets[-1]))
@@ -74,19 +84,22 @@ def load_images(
         stretch = np.array([width / sample.width, height / sample.height] * 2)
         try:
             with reader.under(framing.intensity).view_sample(sample) as view:
-                tint = view.tint
                 for top in range(0, height, _BLOCK):
                     for left in range(0, width, _BLOCK):
                         right, bottom = min(left + _BLOCK, width), min(top + _BLOCK, height)
                         x0, y0, x1, y1 = (np.array([left, top, right, bottom]) / stretch).round().astype(int).tolist()
                         region = min(x0, x1 - 1), min(y0, y1 - 1), x1, y1
                         pixels[top:bottom, left:right] = view.read(region, (right - left, bottom - top))
+                if (lit := LitField.of(view, stretch[0])).polygon is None:
+                    statistics = ImageStatistics().add(pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], view.tint)
+                else:
+                    statistics = lit.statistics(stretch[0])
         except SpecksError as error:
             return error
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
         objects = sample.objects
         hulls = np.array([hull_points(outline) for outline in objects.outlines]) if any(objects.outlines) else None
-        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, tint, hulls)
+        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, statistics, hulls)
 
     images = []
     for image in in_order(load, range(len(samples)), core_count()):

@@ -18,8 +18,8 @@ from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
 from specks.training.settings import Overrides
 
-USUAL_SIZE = 32
-"""The median object, in working pixels. Larger gains little and costs by the square."""
+USUAL_SIZE = 28
+"""The median object, in working pixels, as the generalist knows it. Larger gains little and costs by the square."""
 SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256

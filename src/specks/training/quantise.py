@@ -1,4 +1,4 @@
-"""An 8-bit copy of an exported graph, and whether it keeps the results."""
+"""An 8-bit copy of `lite`'s exported graph."""
 
 import logging
 from collections.abc import Sequence
@@ -6,20 +6,56 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import torch
+from onnx.numpy_helper import from_array, to_array
 
-from specks.inference.runtime import import_onnxruntime
-from specks.metrics.scores import Scores
+from specks.core.parallel import core_count
+from specks.inference.model import GRAPH, INT8_GRAPH
+from specks.inference.runtime import import_onnxruntime, open_session
+from specks.inference.tiling import FILL
+from specks.nets.trunk import Trunk
 
-FEWEST_OBJECTS = 100
-"""With fewer in validation, a loss of accuracy could pass unseen."""
-MOST_AP50_LOSS, MOST_AP_LOSS, MOST_COUNT_CHANGE = 0.005, 0.01, 0.02
-EXACT_LAYERS = (0, 3)
-"""How many first layers stay in float32, tried in turn.
-Faint objects are rounded away mostly in the first layers, where brightness still fills the range."""
+RESPONDING_SCORE, FEWEST_CELLS = 0.2, 100
+"""The graphs are compared on the cells that reach this score. With fewer, a loss of accuracy could pass unseen."""
+MOST_DEVIATION = 0.025
+"""The root mean square change of those cells' scores."""
+EXACT_LAYERS = 3
+"""Faint objects are lost mostly to rounding the first layers' weights. Where those learnt, they stay in float32."""
+LEVELS = 64
+"""Weights have 7 bits, as sums of 8-bit products overflow on processors with only AVX2."""
+_CENTRED = "centred"
 
 
-def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
-    """Quantise a graph, calibrated on `crops`. The first `exact_layers` and the output layers stay in float32."""
+@torch.no_grad()
+def round_frozen_weights(trunk: Trunk, frozen_stride: int) -> None:
+    """Give the layers that will not learn their 8-bit weights now, so that the rest learns to work with those."""
+    trunk.freeze(frozen_stride)
+    for weight in trunk.parameters():
+        if weight.ndim == 4 and not weight.requires_grad:
+            folded = trunk.deviation if weight.shape[1] == 3 else 1  # see `_reading_bytes`
+            step = (weight / folded).abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-20) / LEVELS
+            weight.copy_((weight / folded / step).round() * step * folded)
+
+
+def write_int8(folder: Path, crops: Sequence[np.ndarray], frozen_stride: int) -> bool:
+    """Quantise a model's graph by half of `crops`, and keep the copy if it gives the same scores on the other half."""
+
+    def scores(name: str) -> np.ndarray:
+        session = open_session(folder / name, core_count())
+        return np.concatenate([session.run(["scores"], {"images": crop[None]})[0][0] for crop in crops[1::2]])
+
+    exact = scores(GRAPH)
+    if (exact.sum(1) >= RESPONDING_SCORE).sum() < FEWEST_CELLS:
+        return False
+    _quantise(folder / GRAPH, folder / INT8_GRAPH, crops[::2], 0 if frozen_stride >= 4 else EXACT_LAYERS)
+    rounded = scores(INT8_GRAPH)
+    responding = np.maximum(exact.sum(1), rounded.sum(1)) >= RESPONDING_SCORE
+    if np.sqrt(np.square(rounded - exact)[responding].sum(1).mean()) > MOST_DEVIATION:
+        (folder / INT8_GRAPH).unlink()
+    return (folder / INT8_GRAPH).exists()
+
+
+def _quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
     import_onnxruntime()
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -29,28 +65,41 @@ def quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: 
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(feeds, None)
 
-    layers = [node.name for node in onnx.load(graph).graph.node if node.op_type == "Conv"]
+    model = _reading_bytes(onnx.load(graph))
+    layers = [node.name for node in model.graph.node if node.op_type == "Conv"]
+    as_they_are = {_CENTRED: [{"scale": np.array(1, np.float32), "zero_point": np.array(FILL, np.uint8)}]}
     logging.disable(logging.WARNING)  # the quantiser gives advice through the root logger
     try:
         quantize_static(
-            graph,
+            model,
             out,
             Crops(),
             op_types_to_quantize=["Conv", "Relu"],
             nodes_to_exclude=[*layers[:exact_layers], *(name for name in layers if "/outputs." in name)],
             per_channel=True,
-            reduce_range=True,  # 7-bit weights: sums of 8-bit products overflow on processors with only AVX2
+            reduce_range=True,
             activation_type=QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": as_they_are},
         )
     finally:
         logging.disable(logging.NOTSET)
 
 
-def holds(exact: Scores, rounded: Scores) -> bool:
-    """Tell whether the 8-bit graph's scores are as good as the float32 graph's."""
-    return (
-        (exact.ap50 or 0) - (rounded.ap50 or 0) <= MOST_AP50_LOSS
-        and (exact.ap or 0) - (rounded.ap or 0) <= MOST_AP_LOSS
-        and abs(exact.found - rounded.found) <= MOST_COUNT_CHANGE * exact.found
-        and (rounded.false_per_empty_image or 0) <= (exact.false_per_empty_image or 0)
-    )
+def _reading_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Fold the standardisation into the first layer, which then reads the pixels as they are.
+
+    In float32 it would take as long as half the network. The layer's padding becomes `FILL`, not the mean colour.
+    """
+    nodes, tensors = model.graph.node, {tensor.name: tensor for tensor in model.graph.initializer}
+    at = next(index for index, node in enumerate(nodes) if node.op_type == "Conv")
+    names = "network.trunk.mean", "network.trunk.deviation", *nodes[at].input[1:]
+    mean, deviation, weight, bias = (to_array(tensors[name]) for name in names)
+    for name in names:
+        model.graph.initializer.remove(tensors[name])
+    bias = bias + (weight * (FILL / 255 - mean) / deviation).sum((1, 2, 3))
+    new = {"stem": weight / deviation / 255, "stem.bias": bias, "one": np.float32(1), "fill": np.uint8(FILL)}
+    model.graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())
+    nodes[at].input[:] = _CENTRED, "stem", "stem.bias"
+    del nodes[1:at]  # all that lay between the transpose and the first layer
+    nodes.insert(1, onnx.helper.make_node("DequantizeLinear", [nodes[0].output[0], "one", "fill"], [_CENTRED]))
+    return model

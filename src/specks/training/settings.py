@@ -36,7 +36,7 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Start:
-    """Where the first weights of the trunk come from."""
+    """Where the first weights come from. By default `lite` starts from the bundled generalist."""
 
     offline: bool = False
     """Download nothing. The trunk must be in the cache, or given as a file."""
@@ -44,6 +44,8 @@ class Start:
     """A safetensors file with the trunk's pretrained weights."""
     no_pretrained: bool = False
     """Start from random weights."""
+    imagenet: bool = False
+    """Start `lite` from its trunk's ImageNet weights, which are downloaded once, and not from the generalist."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
-"""On the validation images: calibrate a detector, try a classifier and an 8-bit copy, and measure the errors."""
+"""On the validation images: calibrate a detector, try a classifier, and measure the errors."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -15,14 +14,13 @@ from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.inference.card import Card
 from specks.inference.detection import calibrated
-from specks.inference.model import GRAPH, INT8_GRAPH, Model
+from specks.inference.model import INT8_GRAPH, Model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.calibration import fit_calibration, fit_class_calibration
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import Matches, match, match_image, under_every_class
-from specks.metrics.scores import Scores, score
+from specks.metrics.scores import score
 from specks.metrics.thresholds import choose_thresholds
-from specks.training import quantise
 from specks.training.classifier import add_classifier
 
 VALIDATION_FLOOR = 0.04
@@ -41,73 +39,47 @@ class Validation:
     deadline: float
     progress: Progress
 
-    def settle(self, model: Model, crops: Sequence[np.ndarray], prior_offsets: np.ndarray, seconds: float) -> Card:
+    def settle(self, model: Model, prior_offsets: np.ndarray, seconds: float) -> Card:
         """Return the card with its calibration, thresholds, scores and errors, and a classifier if one helps.
 
-        `crops` are training crops, and `prior_offsets` the log of each class's true share over its share in training.
+        `prior_offsets` are the log of each class's true share over its share in training.
         The classifier may take `seconds`.
         """
-        wanted, class_count = len(self.val or self.train), len(model.card.classes)
-        pipeline = Pipeline(model, _options("onnx"), *share_cores(wanted))
-        samples, raw = self._predict(pipeline, wanted, "Choosing thresholds")
-        if len(samples) < wanted:
-            self.progress.say(f"Time allowed {len(samples)} of the {wanted} validation images.")
+        samples, raw = self._predict(model)
         card = _with_calibration(model.card, samples, raw, prior_offsets)
         found = [calibrated(objects, card) for objects in raw]
         if self.val:
             detector = Model(model.folder, card)
             added = add_classifier(detector, self.train, samples, found, self.reader, seconds, self.progress)
             card, found = added or (card, found)
-        thresholds = choose_thresholds(match(samples, found, class_count), _match_any_class(samples, found))
+        matches = match(samples, found, len(card.classes))
+        thresholds = choose_thresholds(matches, _match_any_class(samples, found))
         card = card.model_copy(update={"thresholds": dict(zip(card.classes, thresholds, strict=True))})
         if not self.val:
             return card
-
-        def scored(found: Iterable[Objects]) -> Scores:
-            found = list(found)
-            ranking = match(samples, list(map(under_every_class, found)), class_count)
-            return score(match(samples, found, class_count), card.cutoffs(), ranking)[0]
-
-        scores = scored(found)
-        if card.arch == "lite" and scores.objects >= quantise.FEWEST_OBJECTS:
-            exact = scored(calibrated(objects, card) for objects in raw) if card.stages else scores
-            tries = self._int8_copies(model.card, model.folder, crops, len(samples))
-            if not any(quantise.holds(exact, scored(calibrated(one, card) for one in rounded)) for rounded in tries):
-                (model.folder / INT8_GRAPH).unlink(missing_ok=True)
-                self.progress.say("Validation could not vouch for an 8-bit copy, so prediction will use float32.")
+        ranking = match(samples, list(map(under_every_class, found)), len(card.classes))
+        scores = score(matches, card.cutoffs(), ranking)[0]
         errors = measure_errors(samples, found, card.classes, card.cutoffs())
         return card.model_copy(update={"validation": scores, "errors": errors})
 
-    def _int8_copies(
-        self, card: Card, folder: Path, crops: Sequence[np.ndarray], count: int
-    ) -> Iterator[list[Objects]]:
-        """Write one copy after another, the fastest first, and yield what each finds."""
-        for exact_layers in quantise.EXACT_LAYERS:
-            if time.monotonic() > self.deadline:
-                return
-            quantise.quantise(folder / GRAPH, folder / INT8_GRAPH, crops, exact_layers)
-            pipeline = Pipeline(Model(folder, card), _options("openvino-int8"), *share_cores(count))
-            _, found = self._predict(pipeline, count, "Checking the 8-bit copy")
-            if len(found) == count:
-                yield found
-
-    def _predict(self, pipeline: Pipeline, count: int, task: str) -> tuple[list[Sample], list[Objects]]:
-        """Run on the first `count` images of a fixed shuffle, or on as many as time allows."""
+    def _predict(self, model: Model) -> tuple[list[Sample], list[Objects]]:
+        """Return the images of a fixed shuffle that time allowed, and the raw detections in each."""
         every = self.val or self.train
-        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:count]]
+        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
+        runtime = "onnx-int8" if (model.folder / INT8_GRAPH).exists() else "onnx"
+        pipeline = Pipeline(
+            model, PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR), *share_cores(len(every))
+        )
         found = []
         for prediction in pipeline.run_samples(samples, self.reader):
             if isinstance(prediction, SpecksError):
                 raise prediction
             found.append(prediction.objects)
-            self.progress.update(task, len(found) / count)
-            if len(found) >= FEWEST_IMAGES and time.monotonic() > self.deadline:
+            self.progress.update("Choosing thresholds", len(found) / len(every))
+            if FEWEST_IMAGES <= len(found) < len(every) and time.monotonic() > self.deadline:
+                self.progress.say(f"Time allowed {len(found)} of the {len(every)} validation images.")
                 break
         return samples[: len(found)], found
-
-
-def _options(runtime: str) -> PipelineOptions:
-    return PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR)
 
 
 def _with_calibration(card: Card, samples: list[Sample], raw: list[Objects], prior_offsets: np.ndarray) -> Card:

@@ -9,14 +9,16 @@ from torch import nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.model import RECORD, WEIGHTS, Model
+from specks.inference.model import RECORD, WEIGHTS, Model, open_model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
+from specks.nets.lite import Lite
 from specks.nets.trunk import Trunk
 from specks.training.checkpoint import load_tensors
 from specks.training.plan import Plan
 from specks.training.settings import Start
 
+GENERALIST = "generalist"
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -44,15 +46,34 @@ def load_weights(network: Module, model: Model, name: str) -> Module:
 
 
 def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> None:
-    """Give the network's trunk, if it has one, the weights that `start` asks for."""
+    """Give the network the first weights that `start` asks for: by default the generalist's, or else ImageNet's."""
     trunk = getattr(network, "trunk", None)
     if not isinstance(trunk, Trunk):
         if start.trunk_file:
             raise SpecksError("This architecture has no pretrained trunk, so --trunk-file does not apply.")
     elif start.trunk_file:
         trunk.load(Path(start.trunk_file))
-    elif not start.no_pretrained:
+    elif not start.no_pretrained and (start.imagenet or not _start_from_generalist(network)):
         trunk.load(trunk.fetch(offline=start.offline, progress=progress))
+
+
+@torch.no_grad()
+def _start_from_generalist(network: nn.Module) -> bool:
+    """Give `lite` the bundled generalist's weights, as far as its settings allow. Return whether the trunk got them."""
+    if not isinstance(network, Lite):
+        return False
+    old: Any = load_network(open_model(GENERALIST))
+    if network.settings.trunk != old.settings.trunk or network.stride > old.stride:
+        return False
+    network.trunk.load_state_dict(old.trunk.state_dict(), strict=False)
+    if all(getattr(network.settings, key) == getattr(old.settings, key) for key in ("strides", "width", "context")):
+        for part in ("laterals", "context"):
+            getattr(network, part).load_state_dict(getattr(old, part).state_dict())
+        network.towers[0].load_state_dict(old.towers[0].state_dict())
+        layer, labels = network.class_layers()[0]
+        for tensor, old_tensor in zip(layer.parameters(), old.outputs[0].parameters(), strict=True):
+            tensor[labels < 0] = old_tensor[:-1].to(tensor.device)
+    return True
 
 
 def inherit(network: Detector, classes: Sequence[str], parent: Model) -> None:

@@ -16,6 +16,9 @@ from specks.verbs.inputs import Paths, as_paths
 if TYPE_CHECKING:
     from specks.inference.model import Model
 
+HURRIED_MINUTES = 2
+"""Under this budget, the search for copies across given splits would take too much of it."""
+
 
 def train(
     data: Paths | Dataset,
@@ -79,9 +82,8 @@ def train(
     request = open_request(asked, parent, out, resume=resume, overwrite=overwrite)
     if mixed := request.arch == SPERM_HEAD:
         require_training("Training on sperm heads", "transformers")
-    dataset = prepare_data(
-        data if isinstance(data, Dataset) else paths, labels, progress, seed=request.seed, mixed=mixed
-    )
+    source, hurried = data if isinstance(data, Dataset) else paths, (request.minutes or math.inf) < HURRIED_MINUTES
+    dataset = prepare_data(source, labels, progress, seed=request.seed, mixed=mixed, hurried=hurried)
     if dataset.is_crops and not mixed and not (arch or resume):
         from specks.training.classifier import train_crop_classifier
 

@@ -1,5 +1,6 @@
 """The terminal. Each command parses its arguments, calls the function of the same name and prints."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,7 @@ def build_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # at the default, collecting takes a third of the time that imports do
     try:
         sys.exit(build_app()(arguments))
     except (SpecksError, OSError) as error:

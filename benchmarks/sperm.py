@@ -19,15 +19,15 @@ from pathlib import Path
 import numpy as np
 from ledger import Ledger, processor
 from PIL import Image
+from specks.evaluation.sperm_sets import sperm_sets
+from specks.inference.sperm.runtime import open_analyser
 
 import specks
 from specks.core.measure import Shape
 from specks.core.progress import SILENT
-from specks.evaluation.sperm_sets import sperm_sets
 from specks.images import ImageReader, Intensity
 from specks.inference.model import BUNDLED, open_model
 from specks.inference.sperm.card import Windowing, read_sperm_card
-from specks.inference.sperm.runtime import open_analyser
 from specks.inference.sperm.shape import shape_features
 from specks.inference.sperm.spots import Spot
 from specks.labels import LabelOptions, load, splits

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from specks.training.sperm.linear_probe import solve
 from torch import nn
 from torch.nn import functional
 
@@ -21,7 +22,6 @@ from specks.training.plan import Optimiser
 from specks.training.settings import Start
 from specks.training.sperm.crops import restain
 from specks.training.sperm.export import stored_recipe
-from specks.training.sperm.linear_probe import solve
 from specks.training.task import Task, network_input
 from specks.training.weights import load_pretrained
 

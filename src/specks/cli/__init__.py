@@ -37,7 +37,7 @@ def build_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    gc.set_threshold(50_000)  # at the default, collecting takes a third of the time that imports do
+    gc.set_threshold(50_000)  # at the default, collecting takes a seventh of the time of imports
     try:
         sys.exit(build_app()(arguments))
     except (SpecksError, OSError) as error:

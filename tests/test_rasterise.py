@@ -23,3 +23,8 @@ def test_the_higher_score_wins_and_a_region_is_part_of_the_whole():
     whole = label_image(objects, (16, 12))
     assert (whole.shape, whole[3, 5], whole[1, 1], whole[9, 11], whole.max()) == ((12, 16), 1, 2, 0, 2)
     assert np.array_equal(label_image(objects, (16, 12), (5, 3, 14, 9)), whole[3:9, 5:14])
+
+
+def test_an_outline_is_not_cut_to_its_box():
+    square = [(2, 2), (9, 2), (9, 9), (2, 9)]
+    assert label_image(Objects.of([(4, 4, 7, 7)], outlines=[[square]]), (12, 12)).sum() == 49

@@ -8,6 +8,7 @@ import tifffile
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi, roiread, roiwrite
 
 import specks
+from specks.labels.formats import label_images
 
 TRIANGLE = [(10, 10), (30, 10), (10, 40)]
 
@@ -151,3 +152,14 @@ def test_written_sets_and_label_images_open_in_other_libraries(lab, tmp_path):
         assert lab.found(tmp_path / name) == {
             "images/a.jpg": [("egg", 10, 10, 30, 40 - (name == "masks")), ("ova", 50, 20, 70, 30)]
         }
+
+
+def test_a_tiled_label_image_equals_a_whole_one(lab, tmp_path, monkeypatch):
+    lab.images("a.jpg")
+    roiwrite(lab.root / "a.zip", [drawn(TRIANGLE), boxed(ROI_TYPE.OVAL, "egg")])
+    specks.convert(lab.root, "masks", tmp_path / "whole")
+    monkeypatch.setattr(label_images, "_LARGEST_UNTILED", 0)
+    monkeypatch.setattr(label_images, "_TILE", 16)
+    specks.convert(lab.root, "masks", tmp_path / "tiled")
+    whole, tiled = (tifffile.imread(tmp_path / name / "masks/a.tif") for name in ("whole", "tiled"))
+    assert (whole.max(), np.array_equal(whole, tiled)) == (2, True)

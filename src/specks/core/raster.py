@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from specks.core.geometry import bounds
 from specks.core.objects import Objects
 
 Window = tuple[int, int, int, int]
@@ -33,6 +34,12 @@ def label_dtype(count: int) -> type[np.unsignedinteger]:
     return np.uint16 if count < 2**16 else np.uint32
 
 
+def drawn_bounds(objects: Objects) -> np.ndarray:
+    """Return the (N, 4) bounds of each outline, which may pass its box, or the box where there is none."""
+    pairs = zip(objects.outlines, objects.boxes, strict=True)
+    return np.reshape([bounds(np.concatenate(outline)) if len(outline) else box for outline, box in pairs], (-1, 4))
+
+
 def label_image(objects: Objects, size: tuple[int, int], region: Window | None = None) -> np.ndarray:
     """Return the (H, W) label image of objects in a frame of `size` (width, height), or of a region of it.
 
@@ -41,7 +48,7 @@ def label_image(objects: Objects, size: tuple[int, int], region: Window | None =
     """
     left, top, right, bottom = region or (0, 0, *size)
     labels = np.zeros((bottom - top, right - left), label_dtype(len(objects)))
-    windows = np.ceil(objects.boxes - 0.5).clip((left, top) * 2, (right, bottom) * 2).astype(int)
+    windows = np.ceil(drawn_bounds(objects) - 0.5).clip((left, top) * 2, (right, bottom) * 2).astype(int)
     order = np.lexsort((-np.prod(objects.boxes[:, 2:] - objects.boxes[:, :2], axis=1), objects.scores))
     for index in order[(windows[order, 2:] > windows[order, :2]).all(1)]:
         x0, y0, x1, y1 = windows[index].tolist()

@@ -12,7 +12,7 @@ from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import path_cell, text_cell
-from specks.core.raster import label_dtype, label_image
+from specks.core.raster import drawn_bounds, label_dtype, label_image
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, sidecars, stacks
 from specks.labels.formats.mask_files import MaskFile
@@ -63,7 +63,7 @@ def _write_tiff(path: Path, pages: list[Objects], size: tuple[int, int]) -> int:
 
     def segments() -> Iterator[bytes]:
         for objects, missing in zip(pages, unseen, strict=True):
-            x_min, y_min, x_max, y_max = objects.boxes.T
+            x_min, y_min, x_max, y_max = drawn_bounds(objects).T
             for top in range(0, height, step[1]):
                 band = np.flatnonzero((y_max > top) & (y_min < top + step[1]))
                 for left in range(0, width, step[0]):

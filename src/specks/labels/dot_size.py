@@ -61,5 +61,5 @@ def _profile(pixels: np.ndarray, dot: np.ndarray) -> np.ma.MaskedArray:
     """Return the mean colour of each ring round a dot, (radii, 3). Rings outside the image are masked."""
     places = (dot - 0.5 + _RINGS).astype(np.float32)
     outside = ((places < 0) | (places > np.array(pixels.shape[1::-1]) - 1)).any(-1, keepdims=True)
-    colours = cv2.remap(pixels, places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    colours = cv2.remap(pixels, places, None, cv2.INTER_LINEAR)
     return np.ma.array(colours, float, mask=np.broadcast_to(outside, colours.shape)).mean(1)

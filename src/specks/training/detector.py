@@ -21,6 +21,7 @@ from specks.inference.model import GRAPH, WEIGHTS, Model
 from specks.inference.ood import OodCheck
 from specks.inference.outliner import OUTLINER
 from specks.inference.record import Record, perceptual_hashes
+from specks.inference.runtime import import_onnxruntime
 from specks.inference.tiling import pad
 from specks.labels.dot_size import dot_size, with_squares
 from specks.metrics.calibration import ClassCalibration
@@ -130,6 +131,8 @@ def train_detector(
     A preset that outlines objects in its own way passes `outliner=False`.
     """
     request, progress = training.request, training.progress
+    if request.arch == "dp-yolo" and tuple(map(int, import_onnxruntime().__version__.split(".")[:2])) < (1, 25):
+        raise SpecksError("dp-yolo needs ONNX Runtime 1.25 or later. Upgrade it, or choose another --arch.")
     if dotted := dataset.is_points:
         dataset = _with_squares(dataset, reader, progress)
     train, val = dataset.labelled("train"), dataset.labelled("val")

@@ -21,4 +21,4 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 
 def require_training(purpose: str, *more: str) -> None:
-    require_extra("train", purpose, "torch", "timm", "onnx", "safetensors", *more)
+    require_extra("train", purpose, "torch", "timm", "safetensors", *more)

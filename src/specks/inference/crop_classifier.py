@@ -12,8 +12,10 @@ from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import View
 from specks.inference.card import StageCard
 from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder
+from specks.inference.detection import SCORE_DECIMALS
 from specks.inference.model import Model
 from specks.inference.probe import LinearProbe, log_softmax
+from specks.metrics.calibration import logit, sigmoid
 
 CLASSIFIER = "classifier.json"
 CROP_CLASSIFIER = StageCard(kind="crop-classifier")
@@ -33,12 +35,18 @@ class CropClassifier(Stored):
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
     """The orientations in which each object is seen."""
 
+    existence: LinearProbe | None = None
+    """In a model from examples, the logit of an object's score. Its last input is the detector's logit."""
+
     def unsure(self, objects: Objects) -> np.ndarray:
         """Tell which objects the probe has to see."""
         return objects.probabilities.max(1) <= self.sure if self._combines(objects) else np.ones(len(objects), bool)
 
     def rename(self, objects: Objects, features: np.ndarray) -> Objects:
-        """Set the classes and their probabilities. `features` are those of the unsure objects."""
+        """Set the classes and their probabilities, and any new scores. `features` are those of the unsure objects."""
+        if self.existence:
+            odds = self.existence(np.c_[features, logit(objects.scores)])[:, 0]
+            objects = replace(objects, scores=sigmoid(odds).round(SCORE_DECIMALS))
         logits = self.probe(features).astype(float)
         if self._combines(objects):
             unsure, probabilities = self.unsure(objects), objects.probabilities.copy()
@@ -62,10 +70,14 @@ class CropClassifierStage:
     def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
         encoder = CropEncoder(model.file(ENCODER_GRAPH), threads)
         stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
-        if stage.classifier.probe.weights.shape != (encoder.width, len(model.card.classes)):
+        naming, existence = stage.classifier.probe, stage.classifier.existence
+        if naming.weights.shape != (encoder.width, len(model.card.classes)) or (
+            existence and (existence.weights.shape != (encoder.width + 1, 1) or stage.classifier.detector_weight)
+        ):
             raise SpecksError(f"{model.folder / CLASSIFIER} does not fit the model. Restore a copy of the model.")
         return stage
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         boxes = objects.boxes[self.classifier.unsure(objects)]
-        return self.classifier.rename(objects, self.encoder(view, boxes, scale, self.classifier.views))
+        named = self.classifier.rename(objects, self.encoder(view, boxes, scale, self.classifier.views))
+        return named[np.argsort(-named.scores, kind="stable")]

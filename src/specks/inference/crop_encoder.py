@@ -31,6 +31,11 @@ def encoder_file(model: Model | None) -> Path:
     return model.file(ENCODER_GRAPH) if model and (model.folder / ENCODER_GRAPH).is_file() else BUNDLED_ENCODER
 
 
+def log_sizes(boxes: np.ndarray) -> np.ndarray:
+    """Return the last `SIZES` features of each box."""
+    return np.log(np.sort(geometry.extents(boxes)).clip(0.1))
+
+
 class CropEncoder:
     """Gives (N, `width`) float32 features for boxes. Several threads may call it at once.
 
@@ -74,5 +79,5 @@ class CropEncoder:
         features = np.empty((len(crops), self.width), np.float32)
         for part in (slice(start, start + BATCH) for start in range(0, len(crops), BATCH)):
             features[part, :-SIZES] = self._session.run(None, {"crops": crops[part]})[0]
-        features[:, -SIZES:] = np.log(np.sort(geometry.extents(boxes)).clip(0.1))
+        features[:, -SIZES:] = log_sizes(boxes)
         return features

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from specks.inference.engines import open_network
 from specks.inference.examined import LitField
 from specks.inference.model import Model
 from specks.inference.ood import ImageStatistics
-from specks.inference.stages import open_stages
+from specks.inference.stages import Stage, open_stages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,17 +71,27 @@ class _NoNetwork:
 
 
 class Pipeline:
-    """A loaded model. `streams` threads may run it at once, and each run uses `threads`: by default, every core."""
+    """A loaded model. `streams` threads may run it at once, and each run uses `threads`: by default, every core.
+
+    `parts` are the network and the stages of a model that is still in memory, in place of those in its folder.
+    """
 
     def __init__(
-        self, model: Model, options: PipelineOptions = PipelineOptions(), streams: int = 1, threads: int | None = None
+        self,
+        model: Model,
+        options: PipelineOptions = PipelineOptions(),
+        streams: int = 1,
+        threads: int | None = None,
+        parts: tuple[Any, list[Stage]] | None = None,
     ) -> None:
         if options.centred and not model.card.renames:
             raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
         threads = threads or core_count()
-        self.stages = open_stages(model, threads, outlines=options.outlines)
-        self.network = open_network(model, options.runtime, streams, threads) if model.card.detects else _NoNetwork()
+        self.network, self.stages = parts or (
+            open_network(model, options.runtime, streams, threads) if model.card.detects else _NoNetwork(),
+            open_stages(model, threads, outlines=options.outlines),
+        )
         self.detector = TiledDetector(model.card.without_stages(), self.network)
         self.cutoffs = self.detector.card.cutoffs(options.min_score)
         """For each of the detector's classes."""

@@ -89,3 +89,11 @@ def fit_probe(
     table = best.reshape(len(penalties), -1)
     slopes = table[:-1] / np.reshape(scale, (-1, 1))
     return LinearProbe(weights=slopes, bias=table[-1] - mean @ slopes)
+
+
+def fit_odds(
+    features: np.ndarray, targets: np.ndarray, penalty: float, scale: np.ndarray, offsets: np.ndarray
+) -> LinearProbe:
+    """Fit a probe with one output: a correction to the (N,) log odds `offsets` of the first of two classes."""
+    both = fit_probe(features, targets, penalty, scale=scale, offsets=np.outer(offsets, [0.5, -0.5]), steps=25)
+    return LinearProbe(weights=-np.diff(both.weights), bias=-np.diff(both.bias))

@@ -29,7 +29,7 @@ def offers_cuda() -> bool:
     return any(distributions(name="onnxruntime-gpu"))
 
 
-def open_session(graph: Path, threads: int) -> Any:
+def open_session(graph: Path | bytes, threads: int) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

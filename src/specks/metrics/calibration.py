@@ -12,13 +12,13 @@ LOWEST_JUDGED = 0.1
 LEAST_PROBABILITY = 1e-7
 
 
-def _logit(chance: np.ndarray | float) -> np.ndarray:
+def logit(chance: np.ndarray | float) -> np.ndarray:
     chance = np.clip(np.asarray(chance, np.float64), 1e-9, 1 - 1e-9)
     return np.log(chance / (1 - chance))
 
 
-def _sigmoid(logit: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(logit / 2)) / 2
+def sigmoid(odds: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(odds / 2)) / 2
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Calibration:
             raise ValueError("slope must be above 0")
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
-        return _sigmoid(self.slope * _logit(raw) + self.offset)
+        return sigmoid(self.slope * logit(raw) + self.offset)
 
     def raw(self, score: float) -> float:
         """Return the raw score that gives `score`."""
-        return float(_sigmoid((_logit(score) - self.offset) / self.slope))
+        return float(sigmoid((logit(score) - self.offset) / self.slope))
 
 
 def fit_calibration(matches: Matches) -> Calibration:
@@ -45,7 +45,7 @@ def fit_calibration(matches: Matches) -> Calibration:
     from scipy.optimize import minimize
 
     scored = matches.outcome != UNSCORED
-    x, right = _logit(matches.scores[scored]), matches.outcome[scored] == HIT
+    x, right = logit(matches.scores[scored]), matches.outcome[scored] == HIT
 
     def cost(line: np.ndarray) -> float:
         z = line[0] * x + line[1]

@@ -113,7 +113,7 @@ def add_classifier(
         f"Added a crop classifier: it misnames {wrong[1]} of {len(matched)} validation objects, "
         f"and the detector alone {wrong[0]}."
     )
-    _write_stage(model.folder, classifier, encoder_file(None))
+    write_stage(model.folder, classifier, encoder_file(None))
     return card.model_copy(update={"stages": (CROP_CLASSIFIER, *card.stages)}), renamed
 
 
@@ -181,7 +181,7 @@ def train_crop_classifier(
         record = record.after(finder.read_record()).model_copy(update={"plan": finder.read_record().plan})
     else:
         card = _card_of_crops(classes, reader, probe)
-    _write_stage(folder, classifier, encoder_file(finder))
+    write_stage(folder, classifier, encoder_file(finder))
     val, named = _name_crops(val, reader, CropClassifierStage(classifier, encoder), progress)
     right = sum(found.classes[0] == sample.objects.classes[0] for sample, found in zip(val, named, strict=True))
     progress.say(f"The classifier names {right} of {len(val)} validation crops rightly.")
@@ -221,6 +221,7 @@ def _name_crops(
     return list(named), list(named.values())
 
 
-def _write_stage(folder: Path, classifier: CropClassifier, encoder: Path) -> None:
+def write_stage(folder: Path, classifier: CropClassifier, encoder: Path) -> None:
+    """Write a crop classifier's files into a model's folder."""
     write_stored(folder / CLASSIFIER, classifier)
     shutil.copyfile(encoder, folder / ENCODER_GRAPH)

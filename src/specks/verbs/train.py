@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from specks.core.dataset import SPLITS, Dataset
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
-from specks.labels import LabelOptions
+from specks.labels import LabelOptions, load
 from specks.training.settings import About, Overrides, Start
 from specks.verbs.inputs import Paths, as_paths
 
@@ -24,6 +25,7 @@ def train(
     data: Paths | Dataset,
     out: str | Path,
     *,
+    examples: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
     arch: str | None = None,
@@ -44,6 +46,7 @@ def train(
     Args:
         data: Folders of labelled images, or their label files. A folder of crops for each class makes a classifier.
         out: The model's folder.
+        examples: The labels are a few examples, and what is unlabelled is not background. Takes seconds, and no torch.
         minutes: How long the whole command may take. The default is 5.
         steps: Train for this many steps instead. On a CPU, the same seed then gives the same model.
         arch: lite (the default), yolov5s, yolo-ga, dp-yolo, ecnn or sperm-head.
@@ -76,6 +79,13 @@ def train(
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     parent = None if from_model is None else open_model(from_model)
     check_destination(out, "model", overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
+    if examples:
+        if any((minutes, steps, arch, from_model, resume, recipe != "planner", overrides != Overrides())):
+            raise SpecksError(
+                "--examples builds on the generalist and takes no steps, so it takes no length, network or plan. "
+                "To go on from its model, train again with --from and without --examples."
+            )
+        return _learn(data if isinstance(data, Dataset) else paths, out, labels, overwrite, about, progress)
     asked = Request(
         arch=arch, recipe=recipe, minutes=minutes, steps=steps, seed=seed, overrides=overrides, start=start, about=about
     )
@@ -107,6 +117,21 @@ def train(
         began=began,
         progress=progress,
     )
+
+
+def _learn(
+    data: list[Path] | Dataset, out: Path, labels: LabelOptions, overwrite: bool, about: About, progress: Progress
+) -> "Model":
+    from specks.evaluation.data import say_notes
+    from specks.training.examples.dataset import learn_from_examples
+
+    if isinstance(data, Dataset):
+        dataset = replace(data, samples=tuple(replace(sample, labelled=bool(sample.tag)) for sample in data.samples))
+    else:
+        dataset = load(data, labels, examples=True)
+        say_notes(dataset.notes, progress)
+    reader = labels.reader(dataset)
+    return learn_from_examples(dataset, reader, out, overwrite=overwrite, about=about, progress=progress)
 
 
 def _check_length(minutes: float | None, steps: int | None, seed: int | None) -> None:

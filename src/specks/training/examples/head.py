@@ -1,0 +1,93 @@
+"""Refit the detector's last layer to examples: which cells hold an object, and where its box lies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from specks.core import geometry
+from specks.images import View
+from specks.inference.crop_encoder import ORIENTATIONS
+from specks.inference.probe import LinearProbe, fit_odds
+from specks.inference.tiling import FILL
+from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, encode_boxes
+
+OBJECTNESS = 4
+"""The head's output that follows the box's four."""
+ZOOM = 0.12
+PENALTY = 0.04
+MOST_ROWS = 1000
+"""Of central cells, and again of rims. It keeps a fit quick however many answers there are."""
+REJECTED_WEIGHT = 1.0
+RIM_WEIGHT, UNLABELLED_WEIGHT = 0.5, 2.0
+"""Of an example's rim, and of all unlabelled cells together, for each example."""
+
+
+@dataclass(frozen=True, eq=False)
+class BoxCells:
+    """The features of the cells of one marked box, in eight orientations."""
+
+    central: np.ndarray
+    sides: np.ndarray
+    """(len(central), 4): the outputs with which each central cell would give the box."""
+    rim: np.ndarray
+
+
+def box_cells(graph: OpenedGraph, view: View, box: np.ndarray, scale: float) -> BoxCells:
+    """Run the detector on a box and its surroundings, turned every way and a little moved and zoomed."""
+    rng, extent, centre = np.random.default_rng(0), geometry.extents(box) * scale, geometry.centres(box)
+    side = int(np.clip(np.ceil((1.3 * extent.max() + 40) / 16), 5, 24)) * 16
+    low, high = geometry.clip(geometry.squares(centre, 1.3 * side / scale), *view.size).reshape(2, 2).astype(int)
+    size = np.maximum(((high - low) * scale).round().astype(int), 1)
+    pixels, origin = view.read(tuple(np.r_[low, high].tolist()), tuple(size)), (centre - low) * size / (high - low)
+    poses = ORIENTATIONS * np.exp(rng.uniform(-ZOOM, ZOOM, (len(ORIENTATIONS), 1, 1)))
+    places, halves = side / 2 + rng.uniform(-0.5, 0.5, (len(poses), 2)) * STRIDE, np.abs(poses) @ extent / 2
+    patches = [
+        cv2.warpAffine(pixels, np.c_[pose, place - 0.5 - pose @ (origin - 0.5)], (side, side), borderValue=(FILL,) * 3)
+        for pose, place in zip(poses, places, strict=True)
+    ]
+    centres = cell_centres(side // STRIDE, side // STRIDE)
+    features = graph(np.vstack(patches)).reshape(len(poses), len(centres), -1)
+
+    def distances(radii: np.ndarray) -> np.ndarray:
+        return np.square((centres - places[:, None]) / radii[:, None]).sum(2)
+
+    central, outward = distances(np.maximum(halves / 2, 6)) < 1, distances(np.maximum(halves, 10))
+    pose, cell = np.nonzero(central)
+    sides = encode_boxes(np.hstack([places - halves, places + halves])[pose], centres[cell])
+    return BoxCells(features[central], sides, features[(outward > 0.6) & (outward < 1.3) & ~central][::2])
+
+
+def fit_head(
+    base: LinearProbe, examples: Sequence[BoxCells], rejected: Sequence[BoxCells], unlabelled: np.ndarray
+) -> LinearProbe:
+    """Correct the generalist's head, so that it finds objects like the examples and boxes them as they were boxed.
+
+    The `unlabelled` cells hold objects too. They only set what a cell must stand out from.
+    """
+    most = max(MOST_ROWS // (len(examples) + len(rejected)), 4)
+    groups = [
+        *((one.central, [1, 0]) for one in examples),
+        *((one.rim, [0, RIM_WEIGHT]) for one in examples),
+        *((one.central, [0, REJECTED_WEIGHT]) for one in rejected),
+    ]
+    groups = [(cells[:: 1 + len(cells) // most], weights) for cells, weights in groups]
+    groups.append((unlabelled, [0, UNLABELLED_WEIGHT * len(examples)]))
+    features = np.concatenate([cells for cells, _ in groups])
+    targets = np.concatenate([np.full((len(cells), 2), weights) / max(len(cells), 1) for cells, weights in groups])
+    spread = features.std(0)
+    scale = (spread + 0.2 * spread.mean() + 1e-6) * np.sqrt(len(spread))
+    change = fit_odds(features, targets, PENALTY, scale, base(features)[:, OBJECTNESS])
+
+    weights, bias = base.weights.copy(), base.bias.copy()
+    weights[:, OBJECTNESS:][:, :1] += change.weights
+    bias[OBJECTNESS] += change.bias[0]
+    # Labs draw boxes tight or loose. A correction for each feature was no better than this one for all sides.
+    bias[:OBJECTNESS] += np.median([(one.sides - base(one.central)[:, :OBJECTNESS]).mean() for one in examples])
+    return LinearProbe(weights=weights, bias=bias)
+
+
+def box_logits(head: LinearProbe, boxes: Sequence[BoxCells]) -> np.ndarray:
+    """Return about the objectness logit with which a head would find each box."""
+    return np.array([np.quantile(head(one.central)[:, OBJECTNESS], 0.8) for one in boxes])

@@ -78,7 +78,7 @@ class ImageDetail:
     notices: list[str]
     failure: str | None
     ready: bool
-    """False while labels are being read, when it has no items yet."""
+    """False while its labels are being read, when it has no items yet."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,8 @@ def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Imag
     notices = [*original.notices, *(f"Flagged {flag}: a low count here is no negative." for flag in original.flags)]
     if picture.key in workspace.outdated:
         notices.insert(0, "The file has changed since these marks were made. Check them, and mark it as done again.")
+    if picture.key in workspace.reread:
+        notices.insert(0, "Its labels were read again with the whole folder's. What you drew is kept. Check the rest.")
     return ImageDetail(
         *picture.key,
         picture.width,

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from specks.core.dataset import Sample
+from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, find_images, group_series
 from specks.inference.fields import Field
 from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
+from specks.labels.edits.finding import walk
 from specks.labels.edits.items import as_box, to_items
 from specks.labels.edits.records import ImageState, Item, Key, printable
 
@@ -91,8 +93,46 @@ class ReviewFolder:
         )
 
     def read(self) -> Originals:
-        found = self._labelled() if self.results is None else self._predicted(self.results)
+        if self.results:
+            found = self._predicted(self.results)
+        else:
+            found = self._labelled(load(self.folder, self._file_options), self._paths)
         return replace(found, by_key={key: self.confined(original) for key, original in found.by_key.items()})
+
+    def read_ahead(self, name: str) -> Originals:
+        """Read one file with only the label files that may be its own, which is quick in a folder of any size."""
+        from specks.labels.assembly import assemble
+        from specks.labels.folder import Folder
+        from specks.labels.loading import merge_parts
+
+        if self.results or self.options.labels_from:
+            return Originals({})
+        path, (sidecars, shared) = self._paths[name], self._label_files
+        stem = path.name.partition(".")[0]
+        # Its masks, and its namesakes in other folders, to which a label may belong instead.
+        kin = {own: other for own, other in self._paths.items() if own.rpartition("/")[2].startswith(stem)}
+        kin = {own: other for own, other in kin.items() if not other.name[len(stem) :][:1].isalnum()} | {name: path}
+        images, files = [one.absolute() for one in kin.values()], list(map(Path, [*shared, *sidecars.get(stem, ())]))
+        part = assemble(Folder(self.folder.absolute(), images, files, self._file_options))
+        return self._labelled(merge_parts([part], self._file_options), {name: path})
+
+    @cached_property
+    def _label_files(self) -> tuple[dict[str, list[str]], list[str]]:
+        """Those that are named after an image, by that name, and the rest."""
+        from specks.labels.discovery import LABEL_SUFFIXES
+
+        stems, suffixes = {name.rpartition("/")[2].partition(".")[0] for name in self._paths}, tuple(LABEL_SUFFIXES)
+        sidecars, shared = defaultdict[str, list[str]](list), list[str]()
+        for parent, names in walk(self.folder.absolute()):
+            for name in names:
+                if name.lower().endswith(suffixes) and not name.startswith((".", "~$")):
+                    (sidecars[stem] if (stem := name.partition(".")[0]) in stems else shared).append(f"{parent}/{name}")
+        return sidecars, shared
+
+    @property
+    def _file_options(self) -> LabelOptions:
+        """Edits keep the files' own classes, so that the class options can differ from one training to the next."""
+        return replace(self.options, ignore=(), drop=(), rename=(), one_class=None, edits=None, no_edits=True)
 
     def confined(self, original: Original) -> Original:
         """Mark an image as failed if a link brings it in from elsewhere, so that it is not served."""
@@ -101,10 +141,7 @@ class ReviewFolder:
         failure = "It is a link to a file outside the folder. To show such files, start with --follow-links."
         return _failed(original.picture.image, failure, original.picture.frame)
 
-    def _labelled(self) -> Originals:
-        # Edits keep the files' own classes, so that these options can differ from one training to the next.
-        options = replace(self.options, ignore=(), drop=(), rename=(), one_class=None, edits=None, no_edits=True)
-        dataset = load(self.folder, options)
+    def _labelled(self, dataset: Dataset, paths: Mapping[str, Path]) -> Originals:
         is_bare = dataset.formats == ("folders",)
         notices = defaultdict(list)
         for note in dataset.notes:
@@ -118,7 +155,7 @@ class ReviewFolder:
             own = tuple(note.message for note in notices[name])
             frames[name].append(Original(picture, sample.path, sample.pixel_size, sample.split, notices=own))
         originals = []
-        for file in group_series([ImageFile(*pair) for pair in self._paths.items()]):
+        for file in group_series([ImageFile(*pair) for pair in paths.items()]):
             stack = file.name.rpartition("/")[0] + "/" if file.number is not None else None
             stack = file.name if len(frames[file.name]) > 1 else stack
             broken = [note.message for note in notices.pop(file.name, ()) if note.kind == "broken-image"]

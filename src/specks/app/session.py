@@ -15,7 +15,7 @@ from specks.assays.quantities import CHAMBERS
 from specks.inference.model import Model
 from specks.labels.edits.records import Box, printable
 
-_HEAD_START = 1.5
+_HEAD_START = 3
 """The most seconds for which reading a large folder's labels waits for the page to show its first image."""
 _MANY_IMAGES = 500
 
@@ -94,10 +94,9 @@ class Session:
 
     def _load(self) -> None:
         # Reading holds the interpreter for seconds, and would slow every request that the first view needs.
-        if len(self.workspace.pictures) > _MANY_IMAGES:
-            self.reading_may_begin.wait(_HEAD_START)
+        head_start = _HEAD_START if len(self.workspace.pictures) > _MANY_IMAGES else 0
         try:
-            self.workspace.load()
+            self.workspace.load(lambda: self.reading_may_begin.wait(head_start))
             self.models.begin()
         finally:
             self._is_ready = True

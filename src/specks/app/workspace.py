@@ -64,20 +64,27 @@ class Workspace:
         self.failure: str | None = None
         self.loaded = Event()
         self.lock = RLock()
+        self.reread: set[Key] = set()
+        """Pictures that were edited before the whole folder's labels showed theirs to be others."""
+        self._adopted, self._read_ahead, self._edited_early = Event(), set[Key](), set[Key]()
         self._saved: dict[str, list[ImageState]] = {}
 
-    def load(self) -> None:
-        """Read headers, labels and edits. Until then images can be shown and marked, and saving waits."""
+    def load(self, pause: Callable[[], object]) -> None:
+        """Read the edits and, after a `pause`, every header and label. Until then images are read one by one."""
         try:
-            originals = self.opened.read()
             self._adopt(find_edits(self.opened.folder, self.store.file))
-            originals = originals.renamed(self.settings.renamed)
+            self._adopted.set()
+            pause()
+            originals = self.opened.read().renamed(self.settings.renamed)
             stored = {picture.key: picture for picture in self.store.pictures()}
             pictures = {key: self._merged(one, stored.get(key)) for key, one in originals.by_key.items()}
             with self.lock:
-                self.originals, self.pictures = originals, {}
+                early, self.originals, self.pictures = self.originals, originals, {}
+                self.totals.clear()
                 for picture in pictures.values():
                     self._keep(picture)
+                for key in self._read_ahead & originals.by_key.keys():
+                    self._confirm(early.by_key[key].picture)
             inputs = self.opened.results.run.inputs if self.opened.results else self.settings.inputs
             self.change_settings(lambda settings: replace(settings, inputs=inputs), by_model=True)
         except Exception as error:
@@ -86,7 +93,25 @@ class Workspace:
             if not isinstance(error, SpecksError | OSError):
                 raise
         finally:
+            self._adopted.set()
             self.loaded.set()
+
+    def can_edit(self, key: Key) -> bool:
+        """Return whether an image can be edited now. While the folder is being read, this reads it ahead."""
+        self._adopted.wait()
+        if not self.originals.is_read and key not in self._read_ahead and self.original(key).path:
+            try:
+                ahead = self.opened.read_ahead(key[0]).renamed(self.settings.renamed)
+            except SpecksError:  # The whole folder's labels may well make sense.
+                return False
+            with self.lock:
+                if not self.originals.is_read and key in ahead.by_key:
+                    classes = tuple(dict.fromkeys(self.originals.classes + ahead.classes))
+                    by_key = self.originals.by_key | {key: ahead.by_key[key]}
+                    self.originals = replace(self.originals, by_key=by_key, classes=classes)
+                    self._read_ahead.add(key)
+                    self.change_settings(lambda settings: settings, by_model=True)  # which fixes the number keys
+        return self.failure is None and (self.originals.is_read or key in self._read_ahead)
 
     def wait(self) -> None:
         self.loaded.wait()
@@ -144,10 +169,6 @@ class Workspace:
     def reader(self) -> ImageReader:
         return ImageReader(channel=self.opened.options.channel)
 
-    def preview(self, original: Original) -> ImageState:
-        """Return an image that was read ahead of its folder, with its stored edits."""
-        return self._merged(original, self.store.picture(original.picture.key))
-
     def fresh(self, key: Key) -> ImageState:
         """Read an image's state again from the file of edits, which another process may have written to."""
         original = self.original(key)
@@ -156,7 +177,8 @@ class Workspace:
 
     def edit(self, changes: Sequence[Change], request: str | None = None) -> list[ImageState]:
         """Save all of a person's changes, or none. A `request` that comes twice is saved once."""
-        self.wait()
+        if not all(self.can_edit(change.key) for change in changes):
+            self.wait()
         if len({change.key for change in changes}) < len(changes):
             raise SpecksError("Give one change for each image.")
         with self.lock:
@@ -276,8 +298,20 @@ class Workspace:
                 replace(self.settings, classes=classes, **{n: getattr(edits.settings, n) for n in shared})
             )
 
+    def _confirm(self, early: ImageState) -> None:
+        """Check an image that was read ahead. If its labels turn out otherwise, they replace those that were shown."""
+        first, old = self.originals.by_key[early.key].picture, self.fresh(early.key)
+        if early != first and early.key in self._edited_early:
+            items = (*first.items, *(item for item in old.items if item.origin != "file"))
+            with self.writing() as written:
+                revised = replace(first, items=items, revision=old.revision + 1, edited=old.revision + 1)
+                written.append(self.write(old, revised))
+            self.reread.add(early.key)
+
     def _edit(self, change: Change) -> ImageState:
         old = self.fresh(change.key)
+        if not (old.edited or self.originals.is_read):
+            self._edited_early.add(change.key)
         # An undo may bring back a class that has since been renamed or removed.
         change = replace(change, items=tuple(replace(put, label=self.class_name(put.label)) for put in change.items))
         known = {*self.classes, *(item.label for item in old.items if item.state != "rejected")}

@@ -42,7 +42,10 @@ def get_image(session: Current, key: Which, wait: bool = True, shown: bool = Fal
     workspace = session.workspace
     if shown:
         session.proposer.wanted = key
+    if workspace.can_edit(key):
+        return answers.image(workspace, workspace.fresh(key))
     if wait or workspace.loaded.is_set() or workspace.original(key).path is None:
+        session.reading_may_begin.set()
         workspace.wait()
         return answers.image(workspace, workspace.fresh(key))
     with session.pixels.view(key) as view:

@@ -22,7 +22,7 @@ function greet() {
   $("#saved").title = edits;
   if (!ready || isGreeted) return;
   isGreeted = true;
-  if (state.tool === "box") update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
+  if (state.tool === "box" && !state.undoable) update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
   if (notices.length) alarm(notices[0] + (notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : ""));
 }
 

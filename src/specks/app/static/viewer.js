@@ -77,7 +77,7 @@ function describe() {
   $("#unshare-region").hidden = state.tool !== "region" || !picture?.shared_region?.length;
   const failure = folder?.failure ?? picture?.failure ?? tiles?.failure;
   const offline = state.saving === "offline" && "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
-  const notices = [offline || failure, folder?.ready === false && "Reading the folder's labels…", ...(picture?.notices ?? [])];
+  const notices = [offline || failure, picture?.ready === false && "Reading the folder's labels…", ...(picture?.notices ?? [])];
   refill($("#notices"), notices, () => notices.map((text) => text && make("p.warning", {}, text)));
 }
 
@@ -86,7 +86,7 @@ function hint() {
   const hasExample = folder?.classes.some((one) => one.labels);
   if (tool === "pick" && isLearning() && !hasExample) return "Click one of the objects to count. Others like it are then found in every image.";
   if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
-  if (tool === "box" && label === null && folder?.ready) return `${folder.classes.length ? "Choose" : "Add"} a class on the right, to begin.`;
+  if (tool === "box" && label === null && folder) return `${folder.classes.length ? "Choose" : "Add"} a class on the right, to begin.`;
   return TOOLS[tool].hint;
 }
 

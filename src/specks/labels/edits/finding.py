@@ -60,14 +60,15 @@ def _read(file: Path) -> Edits:
         return Edits(file, {picture.key: picture for picture in store.pictures()}, store.settings())
 
 
-def _walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder that is not hidden, with the names of its files."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield parent, names
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [Path(parent) for parent, _ in _walk(folder)][1:]
+    return [Path(parent) for parent, _ in walk(folder)][1:]
 
 
 def _seen_from(folder: Path, place: Path, edits: Edits) -> Edits:
@@ -125,7 +126,7 @@ def _following_renames(folder: Path, pictures: dict[Key, ImageState]) -> dict[Ke
         return pictures
     settled = {one.image for one in edited} - {one.image for one in lost}
     lengths, files = {one.digest.rpartition("-")[2] for one in lost}, defaultdict(list)
-    for path in (Path(parent, name) for parent, names in _walk(folder) for name in names):
+    for path in (Path(parent, name) for parent, names in walk(folder) for name in names):
         name = printable(path.relative_to(folder).as_posix())
         if name not in settled and path.is_file() and str(path.stat().st_size) in lengths:
             files[digest(path)].append((name, digest(path, middle=True)))

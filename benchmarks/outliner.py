@@ -12,32 +12,35 @@ scored on their training parts, and nothing is recorded.
 import argparse
 import time
 import tracemalloc
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+from held_out import labelled
 from ledger import Ledger, processor, publish
-from scene_pool import outlined, pool
+from scene_pool import loosened, pool
 
 from specks.core import geometry
-from specks.core.measure import measure
+from specks.core.measure import mean_intensities, measure
 from specks.core.objects import Objects
-from specks.evaluation.sperm_labels import labels_of
 from specks.images import ImageReader
 from specks.inference.outliner import GENERAL, UNSURE, OutlinerStage
 from specks.labels import load
 from specks.metrics.outlines import dice, polygon
 from specks.simulate.scenes import scene
 
-STEPS, STRAYS_FROM = 9000, 6500
-SIMULATED = {"scenes": 4000, "smears": 250}
+SIMULATED = {"scenes": 4000, "smears": 250, "hooks": 750}
 SHARES = {"scenes": 0.62, "smears": 0.06, "nuclei": 0.2, "phase-cells": 0.09, "axons": 0.03}
+ROUNDS = (
+    {"steps": 9000, "rate": 6e-3, "strays_from": 6500, "shares": SHARES},
+    {"steps": 3200, "rate": 3e-3, "strays_from": 0, "shares": SHARES | {"hooks": 0.2}},
+)
+"""The second adds shapes that leave the middle of their box empty."""
 HELD_OUT = 10
 """Every tenth training image of the corpus is for validation."""
-TUNING_IMAGES = 45
-SCORED = ("sperm heads", "eggs", "yeast", "nuclei", "phase-cells", "axons")
+TUNING_IMAGES = {"sperm-seg": 25, "eggs": 61, "yeast": 2, "nuclei": 15, "phase-cells": 2, "axons": 1}
+SCORED = ("sperm-seg", "eggs", "yeast", "nuclei", "phase-cells", "axons")
 DRAWN = (
     "urine",
     "bccd",
@@ -68,23 +71,18 @@ def scored_samples(data, name, tuning):
         return loaded(data / "corpus/nuclei").labelled("test")
     if name in SHARES:
         return corpus(data, name, validation=True)
-    dataset = loaded(data / ("sperm-seg" if name == "sperm heads" else name))
-    samples = [sample for sample in dataset.labelled() if (sample.split == "train") == tuning]
-    if name != "sperm heads":
-        return [replace(s, objects=s.objects[geometry.sizes(s.objects.boxes) > 3]) for s in samples]
-    return [replace(s, objects=outlined([head.outline for head in labels_of(s, dataset.classes)])) for s in samples]
+    return labelled(data, name)[0 if tuning else 1]
 
 
-def sources(data, work):
-    from specks.training.outliner import OutlineSource
+def training_images(data, work):
     from specks.training.outliner_batches import OutlinedObject, read_outlined
 
     def simulated(pixels, objects):
         return [OutlinedObject(pixels, outline[0].astype(np.float32)) for outline in objects.outlines]
 
     images = {name: [simulated(*one) for one in pool(name, count, work)] for name, count in SIMULATED.items()}
-    images |= {name: list(read_outlined(corpus(data, name, False), READER)) for name in SHARES if name not in images}
-    return [OutlineSource(images[name], share) for name, share in SHARES.items()]
+    real = [name for name in SHARES if name not in images]
+    return images | {name: list(read_outlined(corpus(data, name, False), READER)) for name in real}
 
 
 def train(data, work):
@@ -93,19 +91,23 @@ def train(data, work):
     from specks.training.checkpoint import Checkpoint
     from specks.training.fit import Length, fit
     from specks.training.hardware import choose_hardware
-    from specks.training.outliner import OutlinerTask, write_outliner
+    from specks.training.outliner import OutlinerTask, OutlineSource, write_outliner
     from specks.training.plan import Optimiser
 
     torch.manual_seed(0)
     for folder in (work, GENERAL):
         folder.mkdir(parents=True, exist_ok=True)
-    task = OutlinerTask(
-        sources(data, work), Optimiser(rate=6e-3, schedule="linear"), choose_hardware(None, "auto"), seed=0
-    )
-    task.strays_from = STRAYS_FROM
-    state = fit(task, Length(STEPS), checkpoint=Checkpoint(work / "outliner.checkpoint"))
+    images, weights = training_images(data, work), None
+    for number, one in enumerate(ROUNDS):
+        sources = [OutlineSource(images[name], share) for name, share in one["shares"].items()]
+        optimiser = Optimiser(rate=one["rate"], schedule="linear")
+        task = OutlinerTask(sources, optimiser, choose_hardware(None, "auto"), seed=number)
+        task.strays_from = one["strays_from"]
+        task.network.load_state_dict(weights or task.network.state_dict())
+        state = fit(task, Length(one["steps"]), checkpoint=Checkpoint(work / f"outliner-{number}.checkpoint"))
+        weights = task.network.state_dict()
+        print(f"{state.step} steps in {state.seconds:.0f} s, loss {state.curve[-1].loss}")
     write_outliner(task.network, GENERAL, task.batch(0)[0].numpy())
-    print(f"{state.step} steps in {state.seconds:.0f} s, loss {state.curve[-1].loss}")
 
 
 def ellipse(box):
@@ -123,7 +125,7 @@ def score_set(stage, samples):
         clicks = np.array([polygon(ring).representative_point().coords[0] for ring in truths])
         clicks += geometry.extents(boxes).min(1, keepdims=True) * rng.normal(0, 0.08, clicks.shape)
         with READER.view_sample(sample) as view:
-            tries = [stage(view, Objects.of(boxes)), stage(view, Objects.of(jittered))]
+            tries = [stage(view, Objects.of(one)) for one in (boxes, jittered, loosened(boxes, 1.2))]
             tries.append(stage.at_clicks(view, clicks, np.median(geometry.sizes(boxes)) * rng.lognormal(0, 0.25)))
             tries.append(stage.at_clicks(view, clicks))
         for index, truth in enumerate(truths):
@@ -131,7 +133,9 @@ def score_set(stage, samples):
             rows.append([*dices, dice(ellipse(boxes[index]), truth), tries[0].outline_scores[index] < UNSURE])
     table = np.array(rows)
     unsure = table[:, -1] > 0
-    return dict(zip(("box", "jittered", "click", "bare_click", "ellipse", "unsure"), table.mean(0), strict=True)) | {
+    return dict(
+        zip(("box", "jittered", "loose", "click", "bare_click", "ellipse", "unsure"), table.mean(0), strict=True)
+    ) | {
         "objects": len(table),
         "when_unsure": table[unsure, 0].mean() if unsure.any() else None,
     }
@@ -140,9 +144,9 @@ def score_set(stage, samples):
 def score(data, tuning):
     stage, ledger = OutlinerStage(), Ledger("outliner")
     for name in SCORED:
-        result = score_set(stage, scored_samples(data, name, tuning)[: TUNING_IMAGES if tuning else None])
+        result = score_set(stage, scored_samples(data, name, tuning)[: TUNING_IMAGES[name] if tuning else None])
         if tuning:
-            print(name, result)
+            print(name, {key: value and round(float(value), 3) for key, value in result.items()})
         else:
             ledger.record(name, result)
     if not tuning:
@@ -150,12 +154,21 @@ def score(data, tuning):
             [
                 name,
                 f"{one['objects']:,}",
-                *(f"{one[key]:.3f}" for key in ("box", "ellipse", "jittered", "click", "bare_click")),
+                *(f"{one[key]:.3f}" for key in ("box", "ellipse", "jittered", "loose", "click", "bare_click")),
                 f"{one['unsure']:.1%}" + (f" ({one['when_unsure']:.2f})" if one["unsure"] else ""),
             ]
             for name, one in ((name, ledger[name]) for name in SCORED)
         ]
-        header = ["Set", "Objects", "True box", "Ellipse in the box", "Jittered box", "Click", "Click, no size"]
+        header = [
+            "Set",
+            "Objects",
+            "True box",
+            "Ellipse in the box",
+            "Jittered box",
+            "Loose box",
+            "Click",
+            "Click, no size",
+        ]
         header.append("Unsure (their Dice)")
         publish("benchmarks.md", "outliner-dice", header, rows)
 
@@ -172,7 +185,8 @@ def speed():
             seconds = []
             for _ in range(5):
                 began = time.process_time()
-                measure(stage(view, objects))
+                measure(found := stage(view, objects))
+                mean_intensities(found, view.size, partial(view.source.read, 0))
                 seconds.append(time.process_time() - began)
             tracemalloc.start()
             stage(view, objects)

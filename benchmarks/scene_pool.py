@@ -18,6 +18,10 @@ def outlined(rings):
     return Objects.of([geometry.bounds(ring) for ring in rings], outlines=[[ring] for ring in rings])
 
 
+def loosened(boxes, factor):
+    return boxes + np.tile(geometry.extents(boxes), 2) * (factor - 1) / 2 * (-1, -1, 1, 1)
+
+
 def _smear(number):
     drawn = smear([0, number], SIDE, 20 + number % 24)
     return drawn.pixels, outlined([ring.clip(0, SIDE) for ring in drawn.outlines])
@@ -25,6 +29,7 @@ def _smear(number):
 
 SIMULATORS = {
     "scenes": lambda number: scene([0, number], (SIDE, SIDE)),
+    "hooks": lambda number: scene([2, number], (SIDE, SIDE), families=("hook", "hook", "hook", "spindle", "branched")),
     "smears": _smear,
     "flotation": lambda number: field([0, number], (SIDE, SIDE), number % 4),
 }

@@ -60,6 +60,10 @@ def test_a_click_gives_the_object_under_it(stage, view, size):
     assert geometry.ious(found.boxes, BOXES[:3]).diagonal().min() > 0.85
 
 
+def test_a_box_of_bare_background_is_unsure(stage, view):
+    assert stage(view, Objects.of([100, 90, 140, 130])).outline_scores[0] < UNSURE
+
+
 def test_no_objects_give_none(stage, view):
     assert len(stage(view, Objects.of())) == len(stage.at_clicks(view, np.zeros((0, 2)))) == 0
 

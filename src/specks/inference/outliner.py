@@ -21,7 +21,7 @@ GENERAL = BUNDLED / "outliner"
 OUTLINER = StageCard(kind="outliner")
 UNSURE = 0.7
 """An outline whose predicted IoU is under this deserves a look."""
-BATCH = 16
+BATCH = 32
 """Larger batches leave the processor's cache, and are slower."""
 CLICK_ZOOMS = (0.6, 1, 1.7)
 """The sizes that are tried round a click, as factors on the size that was given."""

@@ -4,7 +4,7 @@ Each field has a few kinds of its own. Objects of one kind share their shape, si
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -18,6 +18,7 @@ from specks.simulate.optics import OPTICS, eyepiece, log_uniform, photograph
 from specks.simulate.shapes import FAMILIES, draw_shape, largest_ring, rotation
 from specks.simulate.textures import paint_bubble, paint_debris, paint_object, paint_rulings, paint_tissue
 
+USUAL_FAMILIES = tuple(name for name in FAMILIES if name != "hook")
 FAMILY_ODDS = {"round": 5, "oval": 6, "spined": 1.5, "blob": 2, "fibre": 0.7, "clump": 0.6, "branched": 0.6}
 TISSUE_FAMILY_ODDS = {"round": 20, "oval": 20, "blob": 15}
 TISSUE_OPTICS_ODDS = {"bright field": 5, "stain": 30, "fluorescence": 5}
@@ -38,9 +39,14 @@ class _Placed:
 
 
 def scene(
-    seed: int | list[int], size: tuple[int, int] = (256, 256), object_size: float | None = None
+    seed: int | list[int],
+    size: tuple[int, int] = (256, 256),
+    object_size: float | None = None,
+    families: Sequence[str] = USUAL_FAMILIES,
 ) -> tuple[np.ndarray, Objects]:
     """Simulate a field of `size` (width, height), whose objects are about `object_size` px across (18 to 44).
+
+    Their shapes come from `families`, which are keys of `shapes.FAMILIES`.
 
     Returns:
         (H, W, 3) uint8 RGB, and the objects' boxes and outlines, cut to the frame, with a class for each kind.
@@ -50,7 +56,7 @@ def scene(
     usual, tissue = object_size or log_uniform(rng, 18, 44), rng.random() < TISSUE_SHARE
     optics = _choose(rng, list(OPTICS), TISSUE_OPTICS_ODDS if tissue else OPTICS_ODDS)
     odds = TISSUE_FAMILY_ODDS if tissue else FAMILY_ODDS
-    kinds = tuple(_choose(rng, list(FAMILIES), odds) for _ in range(rng.choice([1, 1, 2, 2, 3, 4])))
+    kinds = tuple(_choose(rng, families, odds) for _ in range(rng.choice([1, 1, 2, 2, 3, 4])))
     shape_seeds, texture_seeds = rng.integers(2**32, size=(2, len(kinds)))
     if rng.random() < 0.25:  # kinds that only their shapes and sizes tell apart
         texture_seeds[:] = texture_seeds[0]
@@ -80,7 +86,7 @@ def scene(
     return pixels, Objects.of(boxes, classes, outlines=[[ring] for ring in rings])
 
 
-def _choose(rng: Generator, names: list[str], odds: Mapping[str, float]) -> str:
+def _choose(rng: Generator, names: Sequence[str], odds: Mapping[str, float]) -> str:
     weights = np.array([odds.get(name, 1) for name in names])
     return names[rng.choice(len(names), p=weights / weights.sum())]
 

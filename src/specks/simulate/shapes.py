@@ -128,6 +128,14 @@ def _crystal(kind: Generator, own: Generator) -> shapely.Geometry:
     return shapely.MultiPoint(np.column_stack([np.cos(angles), squash * np.sin(angles)])).convex_hull
 
 
+def _hook(kind: Generator, own: Generator) -> shapely.Geometry:
+    """Draw a thick worm that is bent into an L, a V or a C, so that the middle of its box is empty."""
+    bends = np.exp(-(((_ALONG - own.uniform(0.35, 0.65)) / kind.choice([0.04, 0.2, 1])) ** 2)).cumsum()
+    angles = bends / bends[-1] * own.uniform(1, 2.2) * kind.choice([1, 1, 1.5])
+    path = np.column_stack([np.cos(angles), np.sin(angles)]).cumsum(0) / len(_ALONG)
+    return shapely.LineString(path).buffer(kind.uniform(0.04, 0.13), quad_segs=4)
+
+
 FAMILIES: dict[str, Callable[[Generator, Generator], shapely.Geometry]] = {
     "round": _round,
     "oval": _oval,
@@ -139,4 +147,5 @@ FAMILIES: dict[str, Callable[[Generator, Generator], shapely.Geometry]] = {
     "clump": _clump,
     "branched": _branched,
     "crystal": _crystal,
+    "hook": _hook,
 }

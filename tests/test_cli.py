@@ -41,9 +41,9 @@ def test_a_mistake_gets_a_message_and_writes_nothing(arguments, message, run, tm
     assert code == 1 and message in messages and not list(tmp_path.iterdir())
 
 
-def test_training_without_its_extra_names_it(run, tmp_path, monkeypatch):
+def test_training_without_its_extra_names_it(fields, run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    code, _, messages = run("train", "data", "--out", tmp_path / "model")
+    code, _, messages = run("train", fields, "--out", tmp_path / "model")
     assert code == 1 and "[train]" in messages
 
 

@@ -7,10 +7,12 @@ import os
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
+import tomllib
+from collections import ChainMap, defaultdict
 from pathlib import Path, PureWindowsPath
 
 import pytest
+from packaging.requirements import Requirement
 
 import specks
 from specks.cli import COMMANDS, main
@@ -38,6 +40,30 @@ def test_no_module_imports_what_windows_lacks(modules):
         if isinstance(node, ast.Import | ast.ImportFrom):
             imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
     assert "pathlib" in imported and not imported & {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+
+
+def required(extra, **system):
+    """The versions of each package that pip would accept for specks[extra] on a system."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    found = {}
+    for one in map(Requirement, project["dependencies"] + project["optional-dependencies"][extra]):
+        if not one.marker or one.marker.evaluate(system):
+            own = [required(name, **system) for name in one.extras] if one.name == "specks" else []
+            found |= dict(ChainMap(*own)) or {one.name: one.specifier}
+    return found
+
+
+def test_every_dependency_has_both_bounds():
+    bounds = required("all", sys_platform="linux", python_version="3.11")
+    assert "torch" in bounds
+    assert [name for name, versions in bounds.items() if {one.operator for one in versions} != {">=", "<"}] == []
+
+
+def test_the_bounds_admit_the_last_wheels_of_older_systems():
+    intel = required("all", sys_platform="darwin", platform_machine="x86_64")
+    assert "torch" not in intel and "1.23.2" in intel["onnxruntime"] and "4.11.0.86" in intel["opencv-python-headless"]
+    assert "2.11.0" in required("all", sys_platform="darwin", platform_machine="arm64")["torch"]  # macOS 13
+    assert not {"pyjpegls", "highdicom"} & required("all", python_version="3.14").keys()
 
 
 def test_folders_on_windows_shares_and_drives_get_plain_names(monkeypatch):

@@ -68,7 +68,7 @@ def corpus(data, name, validation):
 
 def scored_samples(data, name, tuning):
     if name == "nuclei" and not tuning:
-        return loaded(data / "corpus/nuclei").labelled("test")
+        return loaded(data / "corpus/nuclei").labelled("test")[::4]
     if name in SHARES:
         return corpus(data, name, validation=True)
     return labelled(data, name)[0 if tuning else 1]

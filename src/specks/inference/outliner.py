@@ -21,6 +21,8 @@ GENERAL = BUNDLED / "outliner"
 OUTLINER = StageCard(kind="outliner")
 UNSURE = 0.7
 """An outline whose predicted IoU is under this deserves a look."""
+EDGE_LOGIT = -0.3
+"""Where the outline is traced. At 0, areas come out about 3% too small."""
 BATCH = 32
 """Larger batches leave the processor's cache, and are slower."""
 CLICK_ZOOMS = (0.6, 1, 1.7)
@@ -98,7 +100,7 @@ class OutlinerStage:
             crops[patch.members] = cut_crops([patch.pixels] * len(matrices), matrices, clicked)
         for part in (slice(start, start + BATCH) for start in range(0, count, BATCH)):
             logits[part], scores[part] = self._session.run(None, {"crops": crops[part]})
-        rings = cut_to_frame(trace_logits(logits, windows), view.size)
+        rings = cut_to_frame(trace_logits(logits - EDGE_LOGIT, windows), view.size)
         return rings, np.where([ring is None for ring in rings], 0, scores)
 
 

@@ -1,344 +1,205 @@
-"""The figures of docs/sperm.md.
+"""The figures of sperm heads in docs/benchmarks.md, and the bundled model's classifier.
 
-    python benchmarks/sperm.py DATA MODELS [--workers N] [KEY...]
+    python benchmarks/sperm.py DATA MODELS KEY...
 
 DATA holds hushem, smids and sperm-seg, and MODELS is a folder for the models that are trained. Each KEY is an entry of
-results/sperm.json, or the start of several, such as `folds/`. Entries that are there already are not measured again.
+results/sperm.json, or the start of several, such as `folds/all/0`. Entries that are there are not measured again.
+Every classifier is trained behind the bundled segmenter and pose network, which have seen no class label.
 """
 
 import argparse
-import json
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import asdict
-from functools import cache, partial
-from multiprocessing import get_context
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ledger import Ledger, processor
+import shapely
+from ledger import Ledger
 from PIL import Image
-from specks.evaluation.sperm_sets import sperm_sets
-from specks.inference.sperm.runtime import open_analyser
 
 import specks
-from specks.core.measure import Shape
+from specks.core import geometry
+from specks.core.measure import measure, part_percents
+from specks.core.objects import Objects
 from specks.core.progress import SILENT
-from specks.images import ImageReader, Intensity
-from specks.inference.model import BUNDLED, open_model
-from specks.inference.sperm.card import Windowing, read_sperm_card
-from specks.inference.sperm.shape import shape_features
+from specks.evaluation.data import prepare_data
+from specks.evaluation.scoring import EvaluationOptions, score
+from specks.evaluation.sperm_labels import head_boxes
+from specks.images import ImageReader
+from specks.inference.model import open_model
+from specks.inference.pipeline import Pipeline
+from specks.inference.sperm.analyser import open_analyser
+from specks.inference.sperm.card import read_sperm_card
 from specks.inference.sperm.spots import Spot
 from specks.labels import LabelOptions, load, splits
-from specks.metrics.classification import score_classes
-from specks.metrics.outlines import dice, hausdorff
+from specks.metrics.matching import match_image
+from specks.metrics.outlines import outline_shapes
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
 """The median green that divides hushem's two kinds of background."""
-SEEDS = (0,)
-STUDY = specks.Overrides(set=("steps.outlines=1000", "steps.detector=350"))
-SHIPPED = specks.Overrides(set=("steps.outlines=600", "steps.detector=600", "drawn=128"))
-"""Both are shorter than the default."""
-ABLATIONS = {"no-fusion": ("network.fusion=false",), "no-pose": (), "resnet18": ()}
-PLAIN_NAMES = ("01_Normal=normal", "02_Tapered=tapered", "03_Pyriform=pyriform", "04_Amorphous=amorphous")
-ABOUT = specks.About(
-    description="Sperm heads in stained smears: outline, direction, size, and normal, tapered, pyriform or amorphous",
-    credit="HuSHeM (Shaker and Monadjemi, doi:10.17632/tt3yj2pf38.3) and SMIDS (Ilhan et al., "
-    "doi:10.17632/6xvdhc9fyb.1), "
-    "both CC BY 4.0, with outlines model-labelled by SAM; simulated smears. Holds parts of SAM (Meta, Apache-2.0) and "
-    "of timm's ImageNet ResNet-18 (BSD-3-Clause) and MobileNetV4 (Apache-2.0)",
-    licence="CC-BY-4.0",
+PLAIN = LabelOptions(
+    rename=("01_Normal=normal", "02_Tapered=tapered", "03_Pyriform=pyriform", "04_Amorphous=amorphous")
 )
+PHASES = {"classes": 200, "together": 10}
+"""The steps of each fold: a third of the default."""
+BUNDLED_PHASES = {"classes": 400, "together": 0}
+"""With no third phase, the bundled segmenter stays free of class labels without a second copy of its weights."""
+SEG_LENGTH = 91
+"""The median length of sperm-seg's heads, in pixels."""
 
 
-def train_study(data, models):
-    """The paper's experiment. sperm-seg is for non-commercial use, so this model does not ship."""
-    sets = [data / "hushem", data / "sperm-seg"]
-    return _trained(specks.train(sets, models / "study", arch="sperm-head", overrides=STUDY))
-
-
-def train_bundled(data, models):
-    labels, sets = LabelOptions(rename=PLAIN_NAMES), [data / "hushem", data / "smids"]
-    out = models / "sperm-heads"
-    return _trained(specks.train(sets, out, arch="sperm-head", labels=labels, about=ABOUT, overrides=SHIPPED))
-
-
-def _trained(model):
-    card = read_sperm_card(model)
-    size = sum(file.stat().st_size for file in model.folder.iterdir())
-    facts = card.model_dump(include={"seed", "steps"}) | {"device": model.read_record().device}
-    return facts | {"parameters": model.card.parameters, "megabytes": size / 1e6}
-
-
-def _model(models, name):
-    return open_model(models / name if (models / name).is_dir() else BUNDLED / name)
-
-
-def score(name, folder, split, data, models):
-    result = specks.evaluate(_model(models, name), data / folder, split=split)
-    return {"boxes": result.boxes and asdict(result.overall), "sections": result.section_figures()}
-
-
-@cache
-def _heads(folder, split=None):
-    (part,) = sperm_sets(load(folder), ImageReader())
-    return part, part.read(part.dataset.labelled(split), Intensity(), Windowing().window)[0]
-
-
-def _folds(dataset, seed):
-    index = {sample.name: number for number, sample in enumerate(dataset.samples)}
-    pairs = [[index.get(f"{folder}/image_{number:03}.BMP") for number in pair] for folder, *pair in TWINS]
-    return splits.folds(splits.join_groups(dataset, [pair for pair in pairs if None not in pair]), 5, seed)
-
-
-def _restained(examples):
-    """Each crop moved to the mean and deviation, colour by colour, of the crops with the other kind of background."""
-    crops = [example.spot.pixels for example in examples]
-    bright = np.array([np.median(crop[..., 1]) > BRIGHT_GREEN for crop in crops])
-    own = np.array([(crop.mean((0, 1)), crop.std((0, 1))) for crop in crops])
-    spots = []
-    for crop, (mean, deviation), kind in zip(crops, own, bright, strict=True):
-        other_mean, other_deviation = own[bright != kind].mean(0)
-        moved = (crop - mean) / deviation * other_deviation + other_mean
-        spots.append(Spot.centred(moved.round().clip(0, 255).astype(np.uint8)))
-    return spots
-
-
-def folds(variant, changes, seed, data, models):
-    """Five folds of hushem. The seed deals the folds and starts the classifiers."""
-    from sperm_ablation import unaligned
-
-    from specks.training.plan import assign
-    from specks.training.sperm.export import stored_recipe
+def _refit(dataset, out, seed=0, phases=PHASES):
+    from specks.training.sperm.recipe import Recipe
     from specks.training.sperm.refit import refit_classifier
 
-    study, (part, examples) = _model(models, "study"), _heads(data / "hushem")
-    recipe, dealt = assign(stored_recipe(study), changes), _folds(part.dataset, seed)
-    numbers = {sample.name: number for number, fold in enumerate(dealt) for sample in fold.labelled("test")}
-    fold_of, classes = np.array([numbers[example.sample.name] for example in examples]), part.names
-    true = np.array([classes.index(example.name) for example in examples])
-    spots = {"as they lie": [example.spot for example in examples], "restained": _restained(examples)}
-    answers, opinions = {name: np.zeros_like(true) for name in spots}, np.zeros((2, len(true), len(classes)))
-    for fold in range(5):
-        train, test = [examples[index] for index in np.flatnonzero(fold_of != fold)], np.flatnonzero(fold_of == fold)
-        if variant in ("no-pose", "resnet18"):
-            classify = unaligned(study, train, classes, 5 * seed + fold, plain=variant == "resnet18")
-            for name, shown in spots.items():
-                answers[name][test] = classify([shown[index] for index in test])
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            refit_classifier(study, dealt[fold], Path(folder, "fold"), seed=5 * seed + fold, recipe=recipe)
-            analyser = _analyser(Path(folder), "fold")
-        for name, shown in reversed(spots.items()):
-            heads = analyser.analyse([shown[index] for index in test])
-            answers[name][test] = [h.probabilities.argmax() if h and not h.reason else len(classes) for h in heads]
-        for index, head in zip(test, heads, strict=True):
-            if head:
-                opinions[:, index] = head.logs[:-1], analyser.shapes.logs(shape_features(head.outline, head.measures))
-    result = {name: asdict(score_classes(true, given, len(classes))) for name, given in answers.items()}
-    result["by fold"] = [float((answers["as they lie"] == true)[fold_of == fold].mean()) for fold in range(5)]
-    if opinions.any():
-        result["network alone"], result["outline alone"] = (opinions.argmax(2) == true).sum(1).tolist()
-    return result | {"changes": changes}
+    if out.exists():
+        return open_model(out)
+    return refit_classifier(open_model("sperm-heads"), dataset, out, seed=seed, recipe=Recipe(), phases=phases)
 
 
-def plain_on_split(data, models):
-    """The plain ResNet-18 on the paper's split."""
-    from sperm_ablation import unaligned
-
-    study, (part, examples) = _model(models, "study"), _heads(data / "hushem")
-    classes = part.names
-    train, test = ([example for example in examples if example.sample.split == split] for split in ("train", "test"))
-    answers = unaligned(study, train, classes, 0, plain=True)([example.spot for example in test])
-    return asdict(score_classes([classes.index(example.name) for example in test], answers, len(classes)))
+def _restained(crops):
+    """Move each crop to the mean and deviation, colour by colour, of the crops with the other kind of background."""
+    bright = np.array([np.median(crop[..., 1]) > BRIGHT_GREEN for crop in crops])
+    own = np.array([(crop.mean((0, 1)), crop.std((0, 1))) for crop in crops])
+    for crop, (mean, deviation), kind in zip(crops, own, bright, strict=True):
+        other_mean, other_deviation = own[bright != kind].mean(0)
+        yield ((crop - mean) / deviation * other_deviation + other_mean).round().clip(0, 255).astype(np.uint8)
 
 
-def _analyser(models, name):
-    model = _model(models, name)
-    return open_analyser(model.folder, read_sperm_card(model), 1)
-
-
-def hushem_polarity(data, models):
-    """Against the quarter turns that come with hushem, which no training reads."""
-    turns = json.loads((data / "hushem" / "head_orientation_annotations.json").read_text())
-    _, examples = _heads(data / "hushem")
-    heads = _analyser(models, "study").analyse([example.spot for example in examples])
-    angles = np.radians([180 + turns[example.sample.name] for example in examples])
-    right = np.array(
-        [bool(h) and h.measures.axis @ (np.cos(a), np.sin(a)) > 0 for h, a in zip(heads, angles, strict=True)]
-    )
-    tested = np.array([example.sample.split == "test" for example in examples])
-    return {"test": right[tested].mean(), "all": right.mean()}
-
-
-def sam_outlines(data, models):
-    """SAM as it comes, and both models, on the same 128 of sperm-seg's validation heads."""
-    import torch
-
-    from specks.training.sperm import sam, training_sets
-
-    examples = training_sets.some([e for e in _heads(data / "sperm-seg", "val")[1] if not e.cut], 128)
-    saved = models / "sam-answers.npz"
-    if not saved.exists():
-        teacher, tiles = (
-            sam.load_sam(sam.fetch_sam(False, SILENT), torch.device("cpu")),
-            [sam.tile(e.spot) for e in examples],
-        )
-        answers = [answer for start in (0, 64) for answer in sam.ask(teacher, tiles[start : start + 64])]
-        np.savez_compressed(saved, masks=[masks for masks, _ in answers], scores=[scores for _, scores in answers])
-    answers = list(zip(*np.load(saved).values(), strict=True))
-    rings = {
-        "SAM": [sam.outline_near(masks[scores.argmax()], np.full(2, sam.TILE / 2)) for masks, scores in answers],
-        "SAM, opened": [ring if len(ring := sam.head_among(*answer)) else None for answer in answers],
-    }
-    found = {
-        name: [None if ring is None else sam.from_tile(e.spot, ring) for e, ring in zip(examples, own, strict=True)]
-        for name, own in rings.items()
-    }
-    for name in ("study", "sperm-heads"):
-        found[name] = [head and head.outline for head in _analyser(models, name).analyse([e.spot for e in examples])]
-    result = {}
-    for name, outlines in found.items():
-        pairs = [
-            (e.spot.to_image(ring), e.spot.to_image(e.outline))
-            for e, ring in zip(examples, outlines, strict=True)
-            if ring is not None
-        ]
-        dices, distances = [dice(*pair) for pair in pairs], [hausdorff(*pair) for pair in pairs]
-        ours, true = (np.array([(m.length, m.width) for m in map(Shape.of, side)]) for side in zip(*pairs, strict=True))
-        result[name] = {"outlined": len(pairs), "dice": np.mean(dices), "hausdorff_px": np.mean(distances)}
-        result[name]["length and width bias"] = (ours / true - 1).mean(0).tolist()
+def fold(split, seed, number, data, models):
+    """One of five folds of hushem, or of its training split, with twins together. The seed deals them too."""
+    dataset = load(data / "hushem")
+    samples = dataset.labelled(None if split == "all" else split)
+    index = {sample.name: at for at, sample in enumerate(samples)}
+    pairs = [[index.get(f"{folder}/image_{n:03}.BMP") for n in pair] for folder, *pair in TWINS]
+    joined = splits.join_groups(replace(dataset, samples=tuple(samples)), [pair for pair in pairs if None not in pair])
+    part = splits.folds(joined, 5, seed)[number]
+    model = _refit(part, models / f"{split}-{seed}-{number}", 5 * seed + number)
+    card, crops = read_sperm_card(model), [np.asarray(Image.open(sample.path).convert("RGB")) for sample in samples]
+    analyser, tested = open_analyser(model.folder, card, 1), part.labelled("test")
+    result = {"heads": len(tested)}
+    for name, shown in (("wrong", crops), ("wrong restained", list(_restained(crops)))):
+        heads = analyser.analyse([Spot.centred(shown[index[sample.name]]) for sample in tested])
+        given = [card.classes[h.probabilities.argmax()] if h and not h.reason else None for h in heads]
+        result[name] = [[sample.name, said] for sample, said in zip(tested, given, strict=True) if said != sample.tag]
     return result
 
 
-def _predicted(model, images):
-    with tempfile.TemporaryDirectory() as folder:
-        return list(specks.predict(model, images, Path(folder) / "results").objects())
+def _sections(result):
+    return [{k: v for k, v in one.items() if k not in ("intervals", "folds")} for one in result.section_figures()]
 
 
-def _centre(row):
-    return np.array(row["outline"].split(), float).reshape(-1, 2).mean(0)
+def paper_split(data, models):
+    return _sections(specks.evaluate(_refit(load(data / "hushem"), models / "paper-split"), data / "hushem"))
 
 
-def turning(data, models):
-    """Each validation field turned whole by a seeded angle, through `predict`. Heads are paired by place."""
-    model, files = _model(models, "sperm-heads"), sorted((data / "sperm-seg" / "Validation-2").rglob("*.jpg"))
-    maps = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for file, angle in zip(files, np.random.default_rng(0).uniform(0, 360, len(files)), strict=True):
-            image = Image.open(file)
-            fill = tuple(np.median(np.asarray(image)[::8, ::8], (0, 1)).astype(int).tolist())
-            turned = image.rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor=fill)
-            turned.save(Path(folder) / f"{file.stem}.bmp")
-            maps[file.stem] = np.radians(angle), np.array(image.size) / 2, np.array(turned.size) / 2
-        before, after = _predicted(model, files), _predicted(model, folder)
-    outcomes = []
-    for row in (row for row in before if row["at_edge"] == "0" and row["outline"]):
-        angle, middle, new_middle = maps[stem := Path(row["image"]).stem]
-        place = new_middle + (_centre(row) - middle) @ [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-        others = (other for other in after if Path(other["image"]).stem == stem and other["outline"])
-        twin = next((o for o in others if np.hypot(*(_centre(o) - place)) < float(row["width_px"]) / 2), None)
-        outcomes.append((row["class"], twin and twin["class"]))
-    paired = [first == second for first, second in outcomes if second]
-    counts = {name: sum(first == name for first, _ in outcomes) for name in sorted({first for first, _ in outcomes})}
-    return {"heads": len(outcomes), "found again": len(paired), "kept": np.mean(paired), "classes": counts}
+def _bundled_data(data):
+    return prepare_data([data / "hushem", data / "smids"], PLAIN, SILENT, seed=0, mixed=True)
 
 
-def speed(data, models):
-    """`predict` from files to the page on fields that hold 200 heads, and the second stage alone in both sizes."""
-    from specks.nets.sperm.network import SpermNetwork
-    from specks.training.sperm.export import write_network
-    from specks.training.sperm.recipe import PAPER
+def bundle(data, models):
+    """Write MODELS/sperm-heads: the bundled model with a new classifier. Score both on the held-out heads."""
+    old, dataset = open_model("sperm-heads"), _bundled_data(data)
+    new = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
+    scored = score([old, new], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)
+    return {name: _sections(one) + one.warnings for name, one in zip(("before", "after"), scored, strict=True)}
 
-    model, (_, examples) = _model(models, "sperm-heads"), _heads(data / "sperm-seg", "val")
-    files, seconds = sorted({example.sample.path for example in examples[:180]}), []
-    for _ in range(3):
-        began, used = time.perf_counter(), time.process_time()
-        rows = _predicted(model, files)
-        seconds.append({"wall": time.perf_counter() - began, "cpu": time.process_time() - used})
-    compact, spots, each = read_sperm_card(model), [example.spot for example in examples], {}
-    paper = compact.model_copy(update={"window": PAPER.window, "padding": PAPER.padding})
-    with tempfile.TemporaryDirectory() as folder:
-        network = SpermNetwork(PAPER.settings, len(paper.classes))
-        write_network(network, paper, Path(folder), spots[:1])
-        for name, place, card, count in (("compact", model.folder, compact, 64), ("paper", Path(folder), paper, 1)):
-            analyser = open_analyser(place, card, 1)
-            analyser.analyse(spots[:1])
-            began = time.process_time()
-            analyser.analyse(spots[:count])
-            each[name] = (time.process_time() - began) / count
+
+def _labelled_heads(dataset):
+    """Yield each field with its heads, which of them are whole, and their ratio, acrosome percent and vacuoles."""
+    for sample, field in zip(dataset.samples, head_boxes(dataset).samples, strict=True):
+        parts, heads = outline_shapes(sample.objects), outline_shapes(field.objects)
+        names = np.array(dataset.classes)[sample.objects.classes]
+        caps = shapely.area(shapely.intersection(heads, shapely.union_all(parts[names == "Acrosome"])))
+        holes = shapely.intersects(heads[:, None], parts[names == "Vacuole"]).sum(1)
+        whole = ~geometry.cut_sides(field.objects.boxes, (sample.width, sample.height)).any(1)
+        yield field, whole, np.column_stack([measure(field.objects).ratio, 100 * caps / shapely.area(heads), holes])
+
+
+def _against_labels(dataset, readings):
+    """Score readings of each field: its heads, and a row of normal, acrosome percent and vacuoles for each."""
+    rows = []
+    for (field, whole, true), (heads, said) in zip(_labelled_heads(dataset), readings, strict=True):
+        partners, paired = match_image(field, heads.with_columns(classes=None))[2], np.full((len(true), 3), np.nan)
+        paired[partners[partners >= 0]] = said[partners >= 0]
+        rows.append(np.hstack([true, paired])[whole])
+    ratio, share, holes, normal, found_share, found_holes = np.concatenate(rows).T
+    within, measured = (abs(ratio - 1.55) <= 0.3) & (abs(share - 55) <= 20), np.isfinite(found_share)
     return {
-        "fields": len(files),
-        "heads": len(rows),
-        "predict seconds": seconds,
-        "cpu seconds a head": each,
-        "ratio": each["paper"] / each["compact"],
-        "paper parameters": sum(weight.numel() for weight in network.parameters()),
-        "processor": processor(),
+        "heads": len(ratio),
+        "measured": int(measured.sum()),
+        "acrosome error": np.median(abs(found_share - share)[measured]),
+        "acrosome bias": np.median((found_share - share)[measured]),
+        "vacuoles labelled and found": [holes[measured].sum(), found_holes[measured].sum()],
+        "within limits": int(within.sum()),
+        "called normal": int(np.nansum(normal)),
+        "both": int(np.nansum(normal[within])),
     }
 
 
-def training_time(data, models):
-    """A short run of the default recipe on the CPU. Each stage's steps are timed, and multiplied up to its default."""
-    from specks.training.sperm.recipe import Recipe
+def morphometry(data, models):
+    """The bundled model's measures and verdicts, against the outlines of sperm-seg's validation heads."""
+    dataset, readings = load(data / "sperm-seg" / "Validation-2"), []
+    for prediction in Pipeline(open_model("sperm-heads")).run_samples(dataset.samples, ImageReader()):
+        heads = prediction.objects
+        holes = [len(own.get("vacuole", ())) for own in heads.parts]
+        readings.append((heads, np.column_stack([heads.classes == 0, part_percents(heads, "acrosome"), holes])))
+    return _against_labels(dataset, readings)
 
-    marks = {}
 
-    class Stopwatch(specks.Progress):
-        def update(self, task, fraction, detail=""):
-            if task.startswith("Training"):
-                marks.setdefault(task, []).append((int(detail.split()[1].rstrip(",")), time.perf_counter()))
+def other_reader(name, data, models):
+    """The same for another set of outlines, with the default limits of ratio and acrosome as the only test."""
+    fields, readings = data / "sperm-seg" / "Validation-2", []
+    other = load(fields, LabelOptions(labels_from=data / "sperm-seg" / "Annotations" / name))
+    for field, _, said in _labelled_heads(other):
+        normal = (abs(said[:, 0] - 1.55) <= 0.25) & (abs(said[:, 1] - 55) <= 15)
+        readings.append((field.objects, np.column_stack([normal, said[:, 1:]])))
+    return _against_labels(load(fields), readings)
 
-    began, usual = time.perf_counter(), Recipe().steps
+
+def sizes(length, data, models):
+    """`predict` with no option on eight validation fields, resized so that their median head has this length."""
+    samples = head_boxes(load(data / "sperm-seg")).labelled("val")[::8]
+    zoom, hits = length / SEG_LENGTH, 0
     with tempfile.TemporaryDirectory() as folder:
-        counts = {"outlines": 12, "classes": 8, "together": 4, "detector": 20}
-        overrides = specks.Overrides(set=tuple(f"steps.{stage}={count}" for stage, count in counts.items()))
-        sets, out = [data / "hushem", data / "sperm-seg"], Path(folder) / "model"
-        specks.train(sets, out, arch="sperm-head", device="cpu", overrides=overrides, progress=Stopwatch())
-    whole, step = time.perf_counter() - began, {}
-    for task, ((first, start), *_, (last, end)) in marks.items():
-        step[task.partition(" ")[2] or "detector"] = (end - start) / (last - first)
-    minutes = (whole + sum(step[stage] * (usual[stage] - counts[stage]) for stage in usual)) / 60
-    return {"short run seconds": whole, "seconds a step": step, "minutes": minutes, "processor": processor()}
+        (fields := Path(folder, "fields")).mkdir()
+        for number, sample in enumerate(samples):
+            size = round(zoom * sample.width), round(zoom * sample.height)
+            Image.open(sample.path).resize(size, Image.Resampling.LANCZOS).save(fields / f"{number}.bmp")
+        results = specks.predict("sperm-heads", fields, Path(folder, "results"))
+        for sample, field in zip(samples, results.fields(), strict=True):
+            hits += int((match_image(sample, Objects.of(field.objects.boxes / zoom))[2] >= 0).sum())
+    labelled = sum(len(sample.objects) for sample in samples)
+    return {"labelled": labelled, "hits": hits, "counts": results.counts, "warnings": results.run.warnings}
 
 
-WAVES = (
-    {"train/study": train_study, "train/bundled": train_bundled},
-    {
-        **{f"folds/whole/{seed}": partial(folds, "whole", (), seed) for seed in SEEDS},
-        **{f"folds/{name}/0": partial(folds, name, changes, 0) for name, changes in ABLATIONS.items()},
-        "resnet18/hushem": plain_on_split,
-        "study/hushem": partial(score, "study", "hushem", "test"),
-        "study/sperm-seg": partial(score, "study", "sperm-seg", "val"),
-        "study/hushem polarity": hushem_polarity,
-        "bundled/hushem": partial(score, "sperm-heads", "hushem", "test"),
-        "bundled/smids": partial(score, "sperm-heads", "smids", "test"),
-        "bundled/sperm-seg": partial(score, "sperm-heads", "sperm-seg", "val"),
-        "bundled/turning": turning,
-        "outlines": sam_outlines,
+JOBS = {
+    **{
+        f"folds/{split}/{seed}/{number}": partial(fold, split, seed, number)
+        for split in ("all", "train")
+        for seed in range(3)
+        for number in range(5)
     },
-    {"speed": speed},
-    {"training time": training_time},
-)
-"""Each wave waits for the one before. The timed ones run alone."""
+    "paper-split": paper_split,
+    "bundle": bundle,
+    "morphometry": morphometry,
+    **{f"reader/{number}": partial(other_reader, f"label-{number}-newgroup") for number in (2, 3)},
+    **{f"sizes/{length:03}": partial(sizes, length) for length in (30, 50, 91, 140, 200)},
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("models", type=Path)
-    parser.add_argument("keys", nargs="*", default=[""])
-    parser.add_argument("--workers", type=int, default=1)
-    arguments, ledger = parser.parse_intermixed_args(), Ledger("sperm")
+    parser.add_argument("keys", nargs="+")
+    arguments, ledger = parser.parse_args(), Ledger("sperm")
     arguments.models.mkdir(exist_ok=True)
-    for wave in WAVES:
-        wanted = {key: job for key, job in wave.items() if key not in ledger and key.startswith(tuple(arguments.keys))}
-        with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
-            running = {pool.submit(job, arguments.data, arguments.models): key for key, job in wanted.items()}
-            for finished in as_completed(running):
-                ledger.record(running[finished], finished.result())
+    for key, job in JOBS.items():
+        if key not in ledger and key.startswith(tuple(arguments.keys)):
+            ledger.record(key, job(arguments.data, arguments.models))
 
 
 if __name__ == "__main__":

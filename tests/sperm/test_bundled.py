@@ -9,8 +9,9 @@ from safetensors.numpy import load_file
 import specks
 from specks.core import geometry
 from specks.core.geometry import bounds
-from specks.core.measure import Shape
+from specks.core.measure import Shape, part_percents
 from specks.inference.model import open_model
+from specks.inference.results import open_results
 from specks.metrics.outlines import dice
 from specks.simulate.smear import smear
 from specks.training.sperm.export import read_network
@@ -64,3 +65,24 @@ def test_a_blank_crop_is_no_head(tmp_path):
         save(tmp_path / "crops" / f"{name}.png", pixels)
     results = specks.predict("sperm-heads", tmp_path / "crops", tmp_path / "out", centred=True)
     assert [row["class"] for row in results.objects()] == ["unclassified"] * 3
+
+
+def test_a_labs_limits_decide_and_the_page_gives_the_reason(tmp_path, run):
+    save(tmp_path / "fields/a.png", smear([7, 0], 320, 44).pixels)
+    limits = "--limit", "ratio=5,6", "--limit", "acrosome_percent=0,100"
+    assert run("predict", "sperm-heads", tmp_path / "fields", "--out", tmp_path / "out", *limits)[0] == 0
+    results = open_results(tmp_path / "out")
+    rows = [row for row in results.objects() if row["class"] != "unclassified"]
+    assert rows and all(row["class"] != "normal" and row["reason"].startswith("round") for row in rows)
+    (field,) = results.fields()
+    percents = part_percents(field.objects, "acrosome")
+    assert percents[np.isfinite(percents)] == pytest.approx([float(row["acrosome_percent"]) for row in rows], abs=0.3)
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    confidence = float(rows[0][f"p_{rows[0]['class']}"])
+    assert "ratio 5 to 6" in page and f"{confidence:.2f}<br>round" in page
+
+
+@pytest.mark.parametrize("limit", ["ratio", "ratio=2,1", "ratio=1,nan", "ratio=1,2,3", "girth=1,2"])
+def test_a_bad_limit_is_refused(limit, tmp_path):
+    with pytest.raises(specks.SpecksError, match="limit"):
+        specks.predict("sperm-heads", tmp_path, tmp_path / "out", limit=[limit])

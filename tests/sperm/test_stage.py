@@ -6,13 +6,17 @@ import cv2
 import numpy as np
 import pytest
 from fakes import save
+from hypothesis import given
+from hypothesis import strategies as st
 
+from specks import SpecksError
 from specks.core.geometry import axis_frame, bounds
-from specks.core.measure import Shape, measure
+from specks.core.measure import Shape, measure, part_percents
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.sperm.analyser import Analyser
 from specks.inference.sperm.card import Windowing
+from specks.inference.sperm.morphometry import LIMITS, MorphometryStage
 from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.stages import ClassifierStage, OverlapStage, PoseStage
 from specks.reports.pictures import turned_crop
@@ -62,7 +66,7 @@ def analyse(analyser, tmp_path):
         with ImageReader().view(save(tmp_path / "a.png", pixels)) as view:
             boxes = [[0, 0, *view.size]] if boxes is None else boxes
             objects = Objects.of(boxes, scores=np.linspace(0.9, 0.5, len(boxes)))
-            for stage in (PoseStage(analyser), ClassifierStage(analyser, 2), OverlapStage(2)):
+            for stage in (PoseStage(analyser), ClassifierStage(analyser, 2, 2), OverlapStage(2)):
                 objects = stage(view, objects, 1)
             return objects
 
@@ -120,3 +124,57 @@ def test_the_gallery_shows_the_acrosome_to_the_right(analyse, tmp_path, monkeypa
     with ImageReader().view(tmp_path / "a.png") as view:
         pixels = turned_crop(view, (400, 300), head).picture
     assert pixels[48, 62, 0] > 170 > pixels[48, 34, 0]
+
+
+def stained(ring, border, vacuoles=()):
+    """A level head that is paler beyond `border` pixels from its centre, with pale spots."""
+    y, x = np.mgrid[:300, :400] + 0.5 - ring.mean(0)[::-1, None, None]
+    density = cv2.fillPoly(np.zeros((300, 400)), [(ring - 0.5).round().astype(np.int32)], 1) * np.where(
+        x > border, 0.6, 1.2
+    )
+    for at in vacuoles:
+        density *= 1 - 0.8 * np.exp(-((x - at[0]) ** 2 + (y - at[1]) ** 2) / 25)
+    return (220 * np.exp(-cv2.GaussianBlur(density, (0, 0), 1)[..., None] * (0.8, 1.2, 0.6))).astype(np.uint8)
+
+
+def judged(ring, pixels, pixel_size=None, **limits):
+    head = Objects.of(bounds(ring), outlines=[[ring]], directions=[0], probabilities=[[0.9, 0.1]])
+    stage = MorphometryStage((*CLASSES, "other_abnormal", "unclassified"), LIMITS | limits)
+    with ImageReader(pixel_size=pixel_size).view(pixels) as view:
+        return stage(view, head, 1)
+
+
+@given(st.floats(-0.5, 0.5), st.integers(30, 200))
+def test_the_acrosomes_share_is_measured_at_any_size(border, length):
+    ring = oval((200, 150), 0, length, length / 1.5)
+    share = (math.acos(border) - border * math.sqrt(1 - border**2)) / math.pi
+    head = judged(ring, stained(ring, border * length / 2))
+    assert part_percents(head, "acrosome")[0] == pytest.approx(100 * share, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("width", "border", "vacuoles", "reason"),
+    [
+        (60, 0, [(18, 0)], ""),
+        (85, 0, [], "round"),
+        (60, 22, [], "small-acrosome"),
+        (60, 99, [], "small-acrosome"),
+        (60, 0, [(-20, 0)], "rear-vacuole"),
+        (60, -5, [(8, -12), (8, 12), (28, 0)], "many-vacuoles"),
+    ],
+)
+def test_a_head_is_normal_only_within_every_limit(width, border, vacuoles, reason):
+    ring = oval((200, 150), 0, 90, width)
+    head = judged(ring, stained(ring, border, vacuoles))
+    assert (head.reasons[0], len(head.parts[0]["vacuole"])) == (reason, len(vacuoles))
+    assert head.classes[0] == head.probabilities.argmax() == (2 if reason else 0)
+    assert head.probabilities.sum() == pytest.approx(1)
+
+
+def test_size_describes_a_head_and_decides_only_by_a_labs_own_limits():
+    pixels = stained(ring := oval((200, 150), 0, 90, 60), 0)
+    heads = Objects.join([judged(ring, pixels, size) for size in (None, 0.03, 0.046, 0.07)])
+    assert heads.size_classes.tolist() == ["", "small", "usual", "large"] and not heads.classes.any()
+    assert judged(ring, pixels, 0.07, length_um=(4, 5)).reasons[0] == "long"
+    with pytest.raises(SpecksError, match="--pixel-size"):
+        judged(ring, pixels, length_um=(4, 5))

@@ -114,9 +114,18 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
 
 def test_one_command_trains_on_sets_with_different_labels(head_model):
     card = json.loads((head_model.folder / "model.json").read_text())
-    assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "unclassified"])
+    assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "other_abnormal", "unclassified"])
     assert set(read_sperm_card(head_model).steps) == {"outlines", "classes", "together"}
     assert not checkpoint_path(head_model.folder).exists()
+
+
+def test_the_class_loss_reaches_the_segmenter_whose_first_phase_is_kept_for_folds(head_model, heads):
+    network, hardware = read_network(head_model), choose_hardware("cpu", "float32")
+    batch = CropDataset(training_sets.outline_entries([], [], heads), Recipe(window=48), hardware.device).draw(2)
+    network.classify(batch.images, network.locate(batch.images, batch.points))[:, 0].sum().backward()
+    name = "segmenter.neck.projections.0.weight"
+    assert all(network.get_parameter(one).grad.any() for one in (name, "dnet.layers.7.weight"))
+    assert not torch.equal(network.get_parameter(name), read_network(head_model, first_phase=True).get_parameter(name))
 
 
 def test_the_graph_gives_torchs_answers_for_any_number_of_heads(head_model, heads):
@@ -150,7 +159,7 @@ def test_a_killed_run_resumes_to_the_same_weights(head_model, head_data, train_s
 def test_crops_alone_go_on_from_a_model_and_get_a_detector(head_model, head_data, train_small, tmp_path):
     labels = specks.LabelOptions(rename=("=Tapered<b>=round",))
     model = train_small(head_data / "crops", tmp_path / "model", arch=None, from_model=head_model, labels=labels)
-    assert model.card.classes == ("01_Normal", "round", "unclassified")
+    assert model.card.classes == ("01_Normal", "round", "other_abnormal", "unclassified")
     assert model.detector.card.classes == ("head",)
     frozen = "segmenter.mask_decoder.iou_token.weight"
     parent, child = (read_network(m).get_parameter(frozen) for m in (head_model, model))
@@ -163,7 +172,7 @@ def test_predict_needs_no_torch_and_keeps_names_as_text(head_model, head_data, t
     script = "import sys, specks; specks.predict(*sys.argv[1:], centred=True); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, head_model.folder, head_data / "crops", tmp_path / "out"], check=True)
     header, *rows = (tmp_path / "out" / "objects.csv").read_text().splitlines()
-    assert header.endswith("perimeter_um,p_01_Normal,p_=Tapered<b>")
+    assert ",p_01_Normal,p_=Tapered<b>,p_other_abnormal," in header
     assert len(rows) == len(list((head_data / "crops").rglob("*.png")))
     assert "=Tapered<b>" not in (tmp_path / "out" / "report.html").read_text()
 

@@ -112,3 +112,9 @@ def _masked_mean(values: np.ndarray, mask: np.ndarray) -> float:
     if channels <= 4 and values.dtype in (np.uint8, np.uint16):  # Several times quicker than NumPy.
         return sum(cv2.mean(values, mask.view(np.uint8))) / channels
     return float(values[mask].mean(dtype=np.float64))
+
+
+def part_percents(objects: Objects, name: str) -> np.ndarray:
+    """Return the percentage of each object's area that one kind of part covers, or NaN where it was not sought."""
+    areas = [sum(Shape.of(ring).area for ring in own[name]) if name in own else np.nan for own in objects.parts]
+    return 100 * np.array(areas) / measure(objects).area

@@ -1,6 +1,6 @@
 """The objects in one image, labelled or found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ _UNKNOWN: dict[str, Any] = {
     "reasons": "",
     "outline_scores": np.nan,
     "intensities": np.nan,
+    "size_classes": "",
     "ids": -1,
     "confirmed": False,
 }
@@ -42,11 +43,15 @@ class Objects:
     directions: np.ndarray
     """(N,) float64 degrees clockwise from +x towards the object's front, or NaN."""
     reasons: np.ndarray
-    """(N,) str: why a stage left the object unclassified, or empty."""
+    """(N,) str: why a stage left the object unclassified or found it abnormal, or empty."""
     outline_scores: np.ndarray
     """(N,) float64: the IoU that the outliner expects of each outline, or NaN."""
     intensities: np.ndarray
     """(N,) float64: the mean of the file's values inside each outline, or NaN."""
+    size_classes: np.ndarray
+    """(N,) str: small, usual or large, where a stage has limits for that. Otherwise empty."""
+    parts: np.ndarray
+    """(N,) dicts from the name of a part, such as a vacuole, to its (K, 2) polygons. Empty where none was sought."""
     ids: np.ndarray
     """(N,) int64: the object's `id` in the objects.csv that it was read from, or -1."""
     confirmed: np.ndarray
@@ -66,6 +71,7 @@ class Objects:
         groups: ArrayLike | None = None,
         *,
         probabilities: ArrayLike | None = None,
+        parts: Sequence[Mapping[str, Sequence[ArrayLike]]] | None = None,
         **extras: ArrayLike | None,
     ) -> Self:
         """Build objects from array-likes. A column that is left out is marked as unknown."""
@@ -76,6 +82,10 @@ class Objects:
             kind = object if isinstance(unknown, str) else type(unknown)
             given = columns.get(name)
             columns[name] = np.full(count, unknown, kind) if given is None else np.asarray(given, kind)
+        inside = (
+            () if parts is None else (own and {n: tuple(map(np.asarray, r)) for n, r in own.items()} for own in parts)
+        )
+        columns["parts"] = np.full(count, {}) if parts is None else np.fromiter(inside, object, len(parts))
         pieces = [()] * count if outlines is None else [tuple(map(np.asarray, outline)) for outline in outlines]
         table = np.zeros((count, 0)) if probabilities is None or not count else np.asarray(probabilities, np.float64)
         return cls(corners, outlines=np.fromiter(pieces, object, len(pieces)), probabilities=table, **columns)
@@ -109,4 +119,5 @@ class Objects:
     def to_lists(self) -> dict[str, list[Any]]:
         """Return the columns as plain lists, from which `Objects.of(**lists)` builds them again."""
         outlines = [[piece.tolist() for piece in outline] for outline in self.outlines]
-        return {name: column.tolist() for name, column in vars(self).items()} | {"outlines": outlines}
+        parts = [{name: [ring.tolist() for ring in rings] for name, rings in own.items()} for own in self.parts]
+        return {name: column.tolist() for name, column in vars(self).items()} | {"outlines": outlines, "parts": parts}

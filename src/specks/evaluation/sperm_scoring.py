@@ -50,7 +50,13 @@ class SpermScorer(StageScorer):
         return ("normal", "abnormal") if kind == "normal" else super().section_classes(kind)
 
     def class_terms(self, names: Sequence[str], found: Objects) -> ImageTerms:
-        terms, normal = super().class_terms(names, found), self.agrees("normal")
+        """The section `classes` judges the classifier, and `normal` its verdict after the measured criteria."""
+        normal, classified = self.agrees("normal"), found.classes
+        if sperm_names.OTHER_ABNORMAL in set(self.known) - set(self.names):
+            classified = np.where(
+                classified == self.known.index(sperm_names.OTHER_ABNORMAL), normal.argmax(), classified
+            )
+        terms = super().class_terms(names, found.with_columns(classes=classified))
         if normal.any():
             heads = np.array([not sperm_names.is_not_a_head(name) for name in names], bool)
             true = np.array([sperm_names.key(name) != "normal" for name in names])

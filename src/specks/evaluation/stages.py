@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.parallel import in_order
 from specks.evaluation.results import Section
-from specks.images import ImageReader, Intensity, View
-from specks.images.source import Source
+from specks.images import ImageReader, Intensity, View, open_image
 from specks.inference.pipeline import Pipeline
 from specks.inference.sperm.spots import Window, whole_spot
 from specks.metrics.classification import ClassMetrics, count_answers
@@ -118,7 +116,11 @@ class StageScorer:
         if self.names:
             terms |= self.class_terms(names[named].tolist(), found[named])
         if self.names and self.crops and not self.classes_only:
-            copies = [_view(pixels) for pixels in turned(whole_spot(view).pixels, seed)] if named.any() else []
+            copies = (
+                [View(open_image(pixels), Intensity()) for pixels in turned(whole_spot(view).pixels, seed)]
+                if named.any()
+                else []
+            )
             found = Objects.join([self._staged(copy, np.array([[0, 0, *copy.size]])) for copy in copies])
             terms["turned"] = self.class_terms(names.tolist() * len(copies), found)["classes"]
         return terms
@@ -140,16 +142,3 @@ def turned(pixels: np.ndarray, seed: int) -> list[np.ndarray]:
         centre = np.array(pixels.shape[1::-1]) / 2 + rng.uniform(-SHIFT, SHIFT, 2) * side
         copies.append(Window(centre, side, np.array([math.cos(angle), math.sin(angle)])).cut(pixels, side, "reflect"))
     return copies
-
-
-class _Pixels(Source):
-    def __init__(self, pixels: np.ndarray) -> None:
-        super().__init__(Path())
-        self.pixels, (self.height, self.width, self.channels) = pixels, pixels.shape
-
-    def _decode(self, *_: Any) -> np.ndarray:
-        return self.pixels
-
-
-def _view(pixels: np.ndarray) -> View:
-    return View(_Pixels(pixels), Intensity())

@@ -18,6 +18,7 @@ from specks.metrics.thresholds import Threshold
 MOST_ENLARGEMENT = 16
 SPERM_HEAD = "sperm-head"
 """The preset of a `lite` detector and the stages for sperm heads."""
+MORPHOMETRY, ACROSOME, VACUOLE = "sperm-morphometry", "acrosome", "vacuole"
 
 
 class Framing(Stored):
@@ -109,6 +110,16 @@ class Card(Framing):
     def renames(self) -> bool:
         """Whether a stage replaces the detector's classes with its own."""
         return self.classes != self.detector_classes
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The names of the parts that a stage outlines inside each object."""
+        return (ACROSOME, VACUOLE) if any(stage.kind == MORPHOMETRY for stage in self.stages) else ()
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """The low and the high limit of each measure of a normal sperm head, where a stage applies them."""
+        return next((stage.settings for stage in self.stages if stage.kind == MORPHOMETRY), {})
 
     def with_classes(self, classes: Sequence[str]) -> Self:
         """Return the card with other classes, each of which takes the first class's threshold."""

@@ -61,7 +61,10 @@ class LitField:
             return objects
         corner = self.corner
         outlines = [[piece + corner for piece in outline] for outline in objects.outlines]
-        objects = replace(objects, boxes=objects.boxes + np.tile(corner, 2)).with_columns(outlines=outlines)
+        parts = [{name: [ring + corner for ring in own[name]] for name in own} for own in objects.parts]
+        objects = replace(objects, boxes=objects.boxes + np.tile(corner, 2)).with_columns(
+            outlines=outlines, parts=parts
+        )
         return objects[self._holds(geometry.centres(objects.boxes))]
 
     def statistics(self, scale: float) -> ImageStatistics:

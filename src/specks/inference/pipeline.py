@@ -17,7 +17,7 @@ from specks.inference.engines import open_network
 from specks.inference.examined import LitField
 from specks.inference.model import Model
 from specks.inference.ood import ImageStatistics
-from specks.inference.stages import Stage, open_stages
+from specks.inference.stages import Stage, open_stages, with_limits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class PipelineOptions:
     """Skip the detector, and take each image as one object."""
     outlines: bool = True
     """Whether the outliner runs."""
+    limits: tuple[str, ...] = ()
+    """NAME=LOW,HIGH in place of the model's own limits for a normal sperm head."""
 
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
@@ -86,6 +88,7 @@ class Pipeline:
     ) -> None:
         if options.centred and not model.card.renames:
             raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
+        model = with_limits(model, options.limits)
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
         threads = threads or core_count()
         self.network, self.stages = parts or (

@@ -77,7 +77,7 @@ def run_model(
         return in_order(scanner, due, max(streams, 2))
 
     unreachable = 0
-    with Tables(folder, card.classes) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
+    with Tables(folder, card.classes, card.parts) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
         for fields in by_file(jobs, outcomes, card.nms_iou, progress):
             for field in fields:
                 tables.add(field)

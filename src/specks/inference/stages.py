@@ -1,12 +1,14 @@
 """The stages that can follow a detector. A new one is a class and a line in `STAGES`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
+from specks.inference.card import MORPHOMETRY
 from specks.inference.model import CARD, Model
 
 STAGES = {
@@ -15,6 +17,7 @@ STAGES = {
     "sperm-pose": "specks.inference.sperm.stages:PoseStage.open",
     "sperm-classifier": "specks.inference.sperm.stages:ClassifierStage.open",
     "sperm-overlaps": "specks.inference.sperm.stages:OverlapStage.open",
+    "sperm-morphometry": "specks.inference.sperm.morphometry:MorphometryStage.open",
 }
 """For each kind in model.json, its `Opener`. They are imported on use, which keeps a cold start short."""
 
@@ -40,3 +43,19 @@ def open_stages(model: Model, threads: int, *, outlines: bool = True) -> list[St
             opener: Opener = resolve_name(STAGES[stage.kind])
             stages.append(opener(model, stage.settings, threads))
     return stages
+
+
+def with_limits(model: Model, limits: Sequence[str]) -> Model:
+    """Return the model with some limits of its morphometry replaced in memory. Each is given as NAME=LOW,HIGH."""
+    if not limits:
+        return model
+    from specks.inference.sperm.morphometry import read_limits
+
+    if not model.card.parts:
+        raise SpecksError(f"--limit is for a model that measures the parts of sperm heads, and {model.name} does not.")
+    given = read_limits({name.strip(): ends.split(",") for name, _, ends in (one.partition("=") for one in limits)})
+    stages = [
+        stage.model_copy(update={"settings": stage.settings | given}) if stage.kind == MORPHOMETRY else stage
+        for stage in model.card.stages
+    ]
+    return replace(model, card=model.card.model_copy(update={"stages": tuple(stages)}))

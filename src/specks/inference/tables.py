@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.dataset import Sample
-from specks.core.measure import measure
+from specks.core.measure import measure, part_percents
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
 from specks.images import Position
@@ -41,8 +41,9 @@ Row = dict[str, str]
 class Tables:
     """Writes fields as rows, inside a `with` block. The objects of volumes come last, once they have been joined."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
-        self._folder, self._classes = folder, classes
+    def __init__(self, folder: Path, classes: Sequence[str], parts: Sequence[str] = ()) -> None:
+        """objects.csv gains columns for each of the objects' `parts`, and for their size class."""
+        self._folder, self._classes, self._parts = folder, classes, parts
         self._files = ExitStack()
         self._writers: dict[str, csv.DictWriter] = {}
         self._slices: list[Field] = []
@@ -113,7 +114,8 @@ class Tables:
         for start in range(0, len(field.objects), _ROWS_AT_ONCE):
             part = field.with_sample(objects=field.objects[start : start + _ROWS_AT_ONCE])
             count = len(part.objects)
-            columns = {name: _cells(name, column) for name, column in object_columns(part, self._classes).items()} | {
+            values = _part_columns(part.objects, self._parts) | object_columns(part, self._classes)
+            columns = {name: _cells(name, column) for name, column in values.items()} | {
                 "id": range(self._objects + 1, self._objects + count + 1),
                 "source": ["model"] * count,
                 "finding": map(findings.get, range(start, start + count)),
@@ -129,6 +131,7 @@ class Tables:
                 for column in _HEADERS[table].split(",")
                 for name in (names if "*" in column else [""])
             ]
+            header += _part_columns(Objects.of(), self._parts) if table == OBJECTS else ()
             file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
             self._writers[table] = csv.DictWriter(self._files.enter_context(file), header)
             self._writers[table].writeheader()
@@ -183,7 +186,17 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
         "mean_intensity": objects.intensities,
         "outline_score": objects.outline_scores,
         **{f"p_{name}": own for name, own in zip(classes, chances, strict=True) if name != UNCLASSIFIED},
+        **_part_columns(objects, next(filter(None, objects.parts), ())),
     }
+
+
+def _part_columns(objects: Objects, parts: Collection[str]) -> dict[str, np.ndarray]:
+    columns = {"size_class": objects.size_classes} if parts else {}
+    for name in parts:
+        columns[f"{name}_count"] = np.array([len(own[name]) if name in own else None for own in objects.parts], object)
+        columns[f"{name}_percent"] = part_percents(objects, name)
+        columns[f"{name}_outline"] = np.fromiter((own.get(name, ()) for own in objects.parts), object)
+    return columns
 
 
 def _cells(name: str, column: np.ndarray) -> list[Any]:
@@ -192,7 +205,7 @@ def _cells(name: str, column: np.ndarray) -> list[Any]:
     if column.dtype.kind == "f":
         style = _STYLES.get(name, "%.4f" if name.startswith("p_") else "%.2f")
         return ["" if math.isnan(value) else style % value for value in values]
-    if name == "outline":
+    if name.endswith("outline"):
         return [";".join(("%.1f " * p.size % tuple(p.ravel().tolist()))[:-1] for p in pieces) for pieces in values]
     escape = {"image": path_cell, "class": text_cell, "at_edge": int}.get(name)
     return list(map(escape, values)) if escape else values
@@ -209,19 +222,26 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
     if not np.isfinite(found).all():
         raise ValueError("a box or a score is not a number")
     probabilities = numbers(*(f"p_{name}" for name in classes if rows and f"p_{name}" in rows[0]))
-    pieces = (filter(None, row.get("outline", "").split(";")) for row in rows)
+    parts = [name.removesuffix("_outline") for name in (rows[0] if rows else ()) if name.endswith("_outline")]
+    parts = [name for name in parts if not name.startswith("p_")]
     return Objects.of(
         found[:, :4],
         [classes.index(row["class"]) for row in rows],
         found[:, 4],
-        [[np.array(piece.split(), float).reshape(-1, 2) for piece in outline] for outline in pieces],
+        [_read_outline(row.get("outline", "")) for row in rows],
         probabilities=None if np.isnan(probabilities).all() else probabilities,
         directions=numbers("direction_deg")[:, 0],
         intensities=numbers("mean_intensity")[:, 0],
         outline_scores=numbers("outline_score")[:, 0],
         reasons=[row.get("reason", "") for row in rows],
+        parts=[{name: _read_outline(row[f"{name}_outline"]) for name in parts if row[f"{name}_count"]} for row in rows],
+        size_classes=[row.get("size_class", "") for row in rows],
         ids=[int(row["id"]) for row in rows],
     )
+
+
+def _read_outline(cell: str) -> list[np.ndarray]:
+    return [np.array(piece.split(), float).reshape(-1, 2) for piece in cell.split(";") if piece]
 
 
 def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails: ThumbnailFile) -> Field:

@@ -10,6 +10,8 @@ from specks.labels.names import folded
 
 HEAD = "head"
 NOT_A_HEAD = "non-sperm"
+OTHER_ABNORMAL = "other_abnormal"
+"""The class of a head that the classifier takes for normal, and that fails a measured criterion."""
 
 _FILLERS = {"sperm", "sperms", "spermatozoon", "spermatozoa", "head", "heads"}
 _NOT_HEADS = {"non", "not", "no", "nonsperm", "debris", "artefact", "artifact", "background"}
@@ -45,6 +47,12 @@ def classes_of(sets: Iterable[Sequence[str]]) -> tuple[str, ...]:
     if len(keys - {"normal", "abnormal"}) > 1:
         classes = [name for name in classes if key(name) != "abnormal"]
     return tuple(classes) or (HEAD,)
+
+
+def predicted_classes(classes: Sequence[str]) -> tuple[str, ...]:
+    """Return every class that a head can end in, given the classifier's."""
+    demotes = allowed("normal", classes).any() and OTHER_ABNORMAL not in classes
+    return (*classes, *([OTHER_ABNORMAL] if demotes else []), UNCLASSIFIED)
 
 
 def allowed(name: str | None, classes: Sequence[str]) -> np.ndarray:

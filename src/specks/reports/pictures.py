@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import cv2
@@ -139,7 +140,9 @@ def turned_crop(view: "View", size: tuple[int, int], one: Objects, side: int = 9
     shift = turn @ (region[:2] + step / 2 - centre) + (side - 1) / 2  # OpenCV counts from a pixel's centre
     background = np.median(pixels.reshape(-1, 3), 0).tolist()
     turned = cv2.warpAffine(pixels, np.column_stack([turn * step, shift]), (side, side), borderValue=background)
-    path = _outline_path([(piece - centre) @ turn.T + side / 2 for piece in outline], np.ones(2))
+    path = _outline_path(
+        [(piece - centre) @ turn.T + side / 2 for piece in chain(outline, *one.parts[0].values())], np.ones(2)
+    )
     return Overlay(embed(turned), ((index, path),))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from specks.core.errors import SpecksError
-from specks.core.objects import UNCLASSIFIED
+from specks.core.objects import UNCLASSIFIED, Objects
 from specks.inference.fields import Field
 from specks.inference.results import Results, RunRecord
 from specks.reports.page import write_page
@@ -91,7 +91,7 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
                 for index in np.flatnonzero(crops[at]).tolist():
                     for one in np.flatnonzero(objects.classes == index)[: crops[at, index]]:
                         picture = turned_crop(view, field.size, objects[one : one + 1])
-                        gallery[index].append((objects.scores[one], field.label, picture))
+                        gallery[index].append((_confidence(objects, one), field.label, picture, objects.reasons[one]))
         except (SpecksError, OSError) as error:
             lost.append(f"{field.label} was counted, but could not be opened again to be shown: {error}")
     return {
@@ -100,6 +100,12 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
         "turned": any(np.isfinite(field.objects.directions).any() for field in fields.values()),
         "lost": lost,
     }
+
+
+def _confidence(objects: Objects, index: int) -> float:
+    """Return the probability of an object's class or, where it has none, the detector's score."""
+    own = objects.probabilities[index, objects.classes[index] :][:1]
+    return float(own[0] if np.isfinite(own).any() else objects.scores[index])
 
 
 def _facts(run: RunRecord) -> dict[str, str]:
@@ -113,6 +119,9 @@ def _facts(run: RunRecord) -> dict[str, str]:
         else "",
         "Pixel size": f"{reader.pixel_size:g} um, as given" if reader.pixel_size else "",
         "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
+        "Limits for a normal head": "; ".join(
+            f"{name} {low:g} to {high:g}" for name, (low, high) in card.limits.items()
+        ),
         "Runtime": run.runtime,
         "Made": run.created,
     }

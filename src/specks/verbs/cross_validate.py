@@ -109,7 +109,7 @@ def cross_validate(
     if not isinstance(data, Dataset):
         facts["Scored against"] = ", ".join(path.resolve().name for path in data)
     if front:
-        facts["Images seen in training"] = "none by the classifiers; the frozen stages before them may have seen any"
+        facts["Images seen in training"] = "none with its class; the first phase may have learnt outlines from any"
     settings = name, parent and model_digest(parent.folder), minutes, steps, seed, recipe, labels, overrides, start
     with reserved(out) if out else nullcontext(), folds_folder(out, parts, settings, overwrite) as work:
         each = run_folds(parts, work, fit, lambda model, part: score([model], part, options, progress)[0], progress)

@@ -27,6 +27,7 @@ def predict(
     plane: int | None = None,
     outlines: bool = True,
     centred: bool = False,
+    limit: Sequence[str] = (),
     export: Sequence[str] = (),
     runtime: str | None = None,
     cluster: str | None = None,
@@ -55,6 +56,7 @@ def predict(
         outlines: Outline and measure the objects. --no-outlines gives boxes only, and is faster.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
         export: Also write any of masks, imagej, coco, yolo, geojson (for QuPath) and dicom-sr.
+        limit: NAME=LOW,HIGH: your own limits for a normal sperm head, such as ratio=1.3,1.8. May be repeated.
         runtime: onnx, onnx-int8, openvino or openvino-int8. The default is the fastest that is installed.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
@@ -77,14 +79,17 @@ def predict(
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
     from specks.inference.results import RUN, Results
+    from specks.inference.stages import with_limits
     from specks.inference.survey import Stated, parse_regions
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
     from specks.verbs.inputs import as_paths
 
-    model, paths, out = open_model(model), as_paths(inputs), Path(out)
+    model, paths, out = with_limits(open_model(model), limit), as_paths(inputs), Path(out)
     reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
-    options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred, outlines=outlines)
+    options = PipelineOptions(
+        runtime=runtime, min_score=min_score, centred=centred, outlines=outlines, limits=tuple(limit)
+    )
     stated = Stated(scale=scale, size=size, regions=parse_regions(region))
     check_cluster(cluster, workers)
     if export:

@@ -11,7 +11,10 @@ from specks.inference.sperm.shape import KnownShapes
 from specks.inference.sperm.spots import Padding
 
 STAGE_KINDS = ("sperm-pose", "sperm-classifier", "sperm-overlaps")
+"""The stages before morphometry, which has settings."""
 HEADS, WEIGHTS = "heads.json", "heads.safetensors"
+FRONT_WEIGHTS = "front.safetensors"
+"""The segmenter and pose networks as they were before class labels reached them in the third phase."""
 POSE_GRAPH, CLASS_GRAPH = "pose.onnx", "classes.onnx"
 """Both take their weights from the safetensors file, so that the folder holds them once."""
 

@@ -16,6 +16,7 @@ from specks.inference.model import CARD, Model
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead, open_analyser
 from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, read_sperm_card
 from specks.inference.sperm.spots import Spot, spot_at, whole_spot
+from specks.labels.sperm_names import predicted_classes
 from specks.metrics.outlines import polygon
 
 CUT, OVERLAPPING = "cut", "overlapping"
@@ -51,14 +52,15 @@ class ClassifierStage:
 
     analyser: Analyser
     class_count: int
-    """Without `unclassified`."""
+    """The classifier's."""
+    unclassified: int
 
     @classmethod
     def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
         card = read_sperm_card(model)
-        if model.card.classes != (*card.classes, UNCLASSIFIED):
+        if model.card.classes not in ((*card.classes, UNCLASSIFIED), predicted_classes(card.classes)):
             raise SpecksError(f"{model.folder / CARD} and {HEADS} name different classes.")
-        return cls(open_analyser(model.folder, card, threads), len(card.classes))
+        return cls(open_analyser(model.folder, card, threads), len(card.classes), len(model.card.classes) - 1)
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         return Objects.join([self._classified(view, *part) for part in _with_spots(view, objects, self.analyser)])
@@ -84,7 +86,7 @@ class ClassifierStage:
         return objects.with_columns(
             boxes=geometry.clip(boxes, *view.size),
             outlines=[[ring.clip(0, view.size).round(1) for ring in outline] for outline in objects.outlines],
-            classes=np.where(reasons == "", probabilities.argmax(1), self.class_count),
+            classes=np.where(reasons == "", probabilities.argmax(1), self.unclassified),
             probabilities=probabilities,
             reasons=reasons,
         )

@@ -41,32 +41,36 @@ def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
 class Classifier(nn.Module):
     """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings."""
 
-    def __init__(self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int) -> None:
+    def __init__(
+        self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int, cells: int
+    ) -> None:
         super().__init__()
         self.trunk = Trunk(trunk, (8, 16)) if trunk else None
         fused, third = self.trunk.channels if self.trunk else (WIDTH, WIDTH)
         self.fusion = FlipFusion(fused) if fusion else nn.Identity()
         self.stage3 = None if self.trunk else _stage(fused, third, 2)
         self.stage4 = _stage(third, last_width, last_blocks)
-        self.hidden = nn.Sequential(nn.Linear(last_width, HIDDEN), nn.ReLU(), nn.Dropout(0.3))
+        self.pool = nn.AdaptiveAvgPool2d(cells)
+        self.hidden = nn.Sequential(nn.Linear(last_width * cells**2, HIDDEN), nn.ReLU(), nn.Dropout(0.3))
         self.output = nn.Linear(HIDDEN, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         *early, stage3 = self.trunk.body.children() if self.trunk else [self.stage3]
         for layer in (*early, self.fusion, stage3, self.stage4):
             x = layer(x)
-        return self.output(self.hidden(x.mean((2, 3)))).float()
+        return self.output(self.hidden(self.pool(x).flatten(1))).float()
 
 
 def stain_free(images: Tensor, masks: Tensor) -> Tensor:
-    """Three channels with no colour: the stain's density, the same inside the outline alone, and the outline.
+    """Return three channels with no colour: the stain's density near the head, the same inside it, and its mask.
 
     Density is 0 on the background and 1 on the head's mean, whatever the gain and offset of each colour.
     """
     grey = images.mean(1, keepdim=True)
     head, background = ((grey * part).sum((2, 3), True) / (part.sum((2, 3), True) + 1) for part in (masks, 1 - masks))
     density = ((background - grey) / (background - head).clamp(min=0.2)).clamp(-1, 3)
-    return 1 - 2 * torch.cat([density, density * masks, masks], 1)
+    near = nn.functional.max_pool2d(masks.detach(), 9, 1, 4)  # shows the neck, and hides most debris
+    return 1 - 2 * torch.cat([density * near, density * masks, masks], 1)
 
 
 def class_loss(logits: Tensor, allowed: Tensor, smoothing: float) -> Tensor:

@@ -1,5 +1,6 @@
 """The whole network, in either size."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ class SpermSettings:
     fusion: bool = True
     last_width: int = 192
     last_blocks: int = 1
+    cells: int = 2
+    """Stage 4 is pooled to this many cells a side. In an aligned head each cell is always the same part."""
 
     def __post_init__(self) -> None:
         if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
@@ -72,7 +75,8 @@ def standardise(pixels: Tensor) -> Tensor:
 
 def build_classifier(settings: SpermSettings, class_count: int) -> Classifier:
     s = settings
-    return Classifier(s.class_trunk, class_count + 1, s.fusion, s.last_width, s.last_blocks)
+    cells = math.gcd(s.cells, math.ceil(s.class_side / (32 if s.class_trunk else 4)))  # ONNX pools only whole cells
+    return Classifier(s.class_trunk, class_count + 1, s.fusion, s.last_width, s.last_blocks, cells)
 
 
 class SpermNetwork(nn.Module):
@@ -93,7 +97,7 @@ class SpermNetwork(nn.Module):
         embedding = self.segmenter.encode(images)
         logits = self.segmenter.decode(embedding, points)
         # The floor keeps faint doubts far from the head out of the moments, where they would weigh by the square.
-        finer = functional.interpolate(logits.detach(), size=images.shape[2:], mode="bilinear")
+        finer = functional.interpolate(logits, size=images.shape[2:], mode="bilinear")
         confidence = (2 * finer.sigmoid() - 0.5).clamp(0, 1)
         squares, axes = self.dnet(confidence)
         return Located(embedding, logits, confidence, squares, axes, self.pnet(images, squares.detach(), axes))
@@ -104,7 +108,7 @@ class SpermNetwork(nn.Module):
         """What the classifier reads: each head with its acrosome to the right."""
 
         def sample(maps: Tensor) -> Tensor:
-            return rotated_roi_align(maps, squares.detach(), directions, self.settings.class_side, CLASS_CONTEXT)
+            return rotated_roi_align(maps, squares, directions, self.settings.class_side, CLASS_CONTEXT)
 
         if self.settings.class_trunk:
             both = sample(torch.cat([images, masks], 1))

@@ -70,6 +70,7 @@ class DNet(nn.Module):
     def forward(self, confidence: Tensor) -> tuple[Tensor, Tensor]:
         """Squares (B, 3) and axes (B, 2), the latter with either sign."""
         centres, axes, halves = moments(confidence)
+        axes = axes.detach()  # the angle of a nearly round head has an unbounded gradient
         guess = torch.cat([centres, halves[:, None]], 1)
         change = 0.1 * self.layers(rotated_roi_align(confidence, guess, axes, self.side, 1.3)).float()
         shift = change[:, :1] * axes + change[:, 1:2] * torch.stack([-axes[:, 1], axes[:, 0]], 1)

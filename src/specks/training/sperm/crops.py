@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from torch.nn import functional
 from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
 from specks.inference.sperm.card import Windowing
+from specks.inference.sperm.outline import painted
 from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.nets.sperm.network import standardise
 from specks.nets.sperm.pose import places
@@ -43,13 +43,6 @@ class CropBatch(NamedTuple):
     acrosomes: Tensor
     """Unit vectors, or zero."""
     allowed: Tensor
-
-
-def painted(ring: np.ndarray, side: int) -> np.ndarray:
-    """uint8 coverage by a polygon whose places run from -1 to 1."""
-    fine = np.zeros((4 * side, 4 * side), np.uint8)
-    cv2.fillPoly(fine, [(((ring + 1) * 2 * side - 0.5) * 8).round().astype(np.int32)], 255, shift=3)
-    return cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA)
 
 
 class CropDataset:

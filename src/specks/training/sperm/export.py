@@ -13,10 +13,19 @@ from specks.core.errors import SpecksError
 from specks.core.stored import write_stored
 from specks.inference.model import Model
 from specks.inference.sperm.analyser import BATCH_PIXELS, OUTPUTS, Analyser
-from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, SpermCard, Windowing, read_sperm_card
+from specks.inference.sperm.card import (
+    CLASS_GRAPH,
+    FRONT_WEIGHTS,
+    HEADS,
+    POSE_GRAPH,
+    WEIGHTS,
+    SpermCard,
+    Windowing,
+    read_sperm_card,
+)
 from specks.inference.sperm.spots import Spot
 from specks.nets.sperm.network import SpermNetwork, standardise
-from specks.training.checkpoint import save_tensors
+from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.export import check_graph, write_graph
 from specks.training.sperm.recipe import Recipe
 from specks.training.task import network_input
@@ -66,12 +75,20 @@ def write_network(network: SpermNetwork, card: SpermCard, folder: Path, spots: S
     write_stored(folder / HEADS, card)
 
 
-def read_network(model: Model) -> SpermNetwork:
-    """Load a stored model's sperm network in torch, in evaluation mode."""
-    card = read_sperm_card(model)
-    network = SpermNetwork(stored_recipe(model).settings, len(card.classes))
+def write_front(network: SpermNetwork, folder: Path) -> None:
+    """Keep the weights before the classifier that the third phase will change."""
+    learning = ((key, weight) for key, weight in network.named_parameters() if weight.requires_grad or ".trunk." in key)
+    save_tensors({k: w.detach().half() for k, w in learning if not k.startswith("classifier.")}, folder / FRONT_WEIGHTS)
+
+
+def read_network(model: Model, *, first_phase: bool = False) -> SpermNetwork:
+    """Load a stored model's sperm network in torch. With `first_phase`, only its classifier has seen class labels."""
+    network = SpermNetwork(stored_recipe(model).settings, len(read_sperm_card(model).classes))
     network.register_load_state_dict_pre_hook(_drop_readout)
-    return load_weights(network, model, WEIGHTS)
+    load_weights(network, model, WEIGHTS)
+    if first_phase and (FRONT_WEIGHTS in model.card.checksums or model.file(FRONT_WEIGHTS).is_file()):
+        network.load_state_dict(load_tensors(model.file(FRONT_WEIGHTS)), strict=False)
+    return network
 
 
 def _drop_readout(network: nn.Module, weights: dict[str, Tensor], *_: object) -> None:
@@ -83,7 +100,7 @@ def _drop_readout(network: nn.Module, weights: dict[str, Tensor], *_: object) ->
 def stored_recipe(model: Model) -> Recipe:
     """Read the recipe that a sperm model was trained by."""
     try:
-        return Recipe.model_validate({k: v for k, v in read_sperm_card(model).recipe.items() if k != "shape_share"})
+        return Recipe.model_validate(read_sperm_card(model).recipe)
     except ValueError as error:
         raise SpecksError(f"{model.folder / HEADS} holds a damaged recipe.") from error
 

@@ -16,10 +16,10 @@ from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.evaluation.sperm_labels import head_boxes
+from specks.inference.sperm.outline import painted
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
 from specks.simulate.smear import Stamp, smear
-from specks.training.sperm.crops import painted
 from specks.training.sperm.examples import SpermExample
 
 SIDE = 352

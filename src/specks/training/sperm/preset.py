@@ -9,13 +9,13 @@ from safetensors import safe_open
 
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
-from specks.core.objects import UNCLASSIFIED
 from specks.core.progress import Progress
 from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader, Intensity
 from specks.inference.card import MOST_ENLARGEMENT, SPERM_HEAD, Card, StageCard
 from specks.inference.record import Record, perceptual_hashes
-from specks.inference.sperm.card import STAGE_KINDS, SpermCard, Windowing
+from specks.inference.sperm.card import STAGE_KINDS, SpermCard, Windowing, read_sperm_card
+from specks.inference.sperm.morphometry import morphometry_card
 from specks.labels import sperm_names as names
 from specks.nets.sperm.network import SpermNetwork
 from specks.training.detector import train_detector
@@ -26,7 +26,7 @@ from specks.training.settings import Overrides, Start
 from specks.training.sperm import fields, training_sets
 from specks.training.sperm.crops import CropDataset
 from specks.training.sperm.examples import SpermExample, read_examples, simulated_examples
-from specks.training.sperm.export import read_network, stored_recipe, torch_analyser, write_network
+from specks.training.sperm.export import read_network, stored_recipe, torch_analyser, write_front, write_network
 from specks.training.sperm.recipe import Recipe, choose_recipe
 from specks.training.sperm.sam import fetch_sam, load_sam, with_drawn_outlines
 from specks.training.sperm.tasks import ClassTask, JointTask, PoseTask, SpermTask
@@ -36,7 +36,7 @@ USUAL_HEAD_UM = 5.0
 """Lets a detector from crops of unknown pixel size still use that of a field. No measurement depends on it."""
 FINISH_SECONDS = 20
 """About what the fitting of shapes, the export and its check take."""
-_STEP_COSTS = {"outlines": 1, "classes": 0.7, "together": 2, "detector": 0.7}
+_STEP_COSTS = {"outlines": 1, "classes": 1.2, "together": 3, "detector": 0.7}
 """The tasks in order, and the time that a step of each takes on a CPU, beside the first."""
 
 
@@ -55,10 +55,10 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     torch.manual_seed(training.seed)
     network = SpermNetwork(recipe.settings, len(classes))
     if parent:
-        keys, old_keys = ([names.key(name) for name in own] for own in (classes, parent.card.classes[:-1]))
-        copy_weights(network, keys, read_network(parent), old_keys, parent.name)
+        keys, old_keys = ([names.key(name) for name in own] for own in (classes, read_sperm_card(parent).classes))
+        copy_weights(network, keys, read_network(parent, first_phase=True), old_keys, parent.name)
     else:
-        load_front(network, request.start, progress)
+        _load_front(network, request.start, progress)
         load_pretrained(network.classifier, replace(request.start, trunk_file=None), progress)
 
     def fit(task: SpermTask) -> None:
@@ -66,8 +66,9 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
 
     steps: dict[str, int] = {}
     simulated = simulated_examples(recipe.simulated, training.seed, recipe.window)
-    outlined = outline_crops(examples, simulated, recipe, request.start, hardware, progress)
+    outlined = _outline_crops(examples, simulated, recipe, request.start, hardware, progress)
     fit(pose := PoseTask("outlines", network, outlined, recipe, hardware))
+    write_front(network, training.folder)
     analyser = torch_analyser(network, recipe)
     named = [training_sets.posed(training_sets.named(part), analyser) for part in examples]
     filling = training_sets.posed(training_sets.fillers(examples, simulated), analyser)
@@ -92,16 +93,16 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     hashes = {"train": (*record.perceptual_hashes.get("train", ()), *perceptual_hashes(crops))}
     changes = {
         "arch": SPERM_HEAD,
-        "stages": tuple(StageCard(kind=kind) for kind in STAGE_KINDS),
+        "stages": (*(StageCard(kind=kind) for kind in STAGE_KINDS), morphometry_card()),
         "parameters": card.parameters + sum(weight.numel() for weight in network.parameters()),
     }
     return (
-        card.with_classes([*classes, UNCLASSIFIED]).model_copy(update=changes),
+        card.with_classes(names.predicted_classes(classes)).model_copy(update=changes),
         record.model_copy(update={"perceptual_hashes": record.perceptual_hashes | hashes}),
     )
 
 
-def load_front(network: SpermNetwork, start: Start, progress: Progress) -> None:
+def _load_front(network: SpermNetwork, start: Start, progress: Progress) -> None:
     """Give the segmenter its ImageNet trunk, and SAM's prompt encoder and decoder."""
     load_pretrained(network.segmenter, start, progress)
     if not start.no_pretrained:
@@ -109,7 +110,7 @@ def load_front(network: SpermNetwork, start: Start, progress: Progress) -> None:
             network.segmenter.load_sam(file.get_tensor)
 
 
-def outline_crops(
+def _outline_crops(
     sets: Sequence[Sequence[SpermExample]],
     simulated: Sequence[SpermExample],
     recipe: Recipe,

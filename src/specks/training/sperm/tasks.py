@@ -80,13 +80,13 @@ class ClassTask(SpermTask):
     def loss(self, batch: CropBatch) -> Tensor:
         with torch.no_grad(), self.hardware.autocast():
             aligned = self.network.align(batch.images, batch.masks, *_jittered(batch))
-        return self._class_loss(aligned, batch.allowed)
+        return self._class_loss(_mixed(aligned, batch.allowed), batch.allowed)
 
 
 class JointTask(SpermTask):
     """Every part, each on the output of the one before. The front keeps its batch statistics.
 
-    The class loss reaches the encoder only where the classifier reads its embedding, as the paper's does.
+    The class loss reaches the segmenter through the mask or embedding that is aligned, and DNet through the square.
     """
 
     def __init__(self, pose: PoseTask, classes: ClassTask) -> None:
@@ -104,9 +104,8 @@ class JointTask(SpermTask):
         network, (batch, named) = self.network, batches
         with self.hardware.autocast():
             found = network.locate(batch.images, batch.points)
-            with torch.set_grad_enabled(not network.settings.class_trunk):
-                seen = network.locate(named.images, named.points)
-                aligned = network.align(named.images, seen.confidence, seen.squares, seen.directions(), seen.embedding)
+            seen = network.locate(named.images, named.points)
+            aligned = network.align(named.images, seen.confidence, seen.squares, seen.directions(), seen.embedding)
         pose = _pose_loss(batch, found.logits, found.squares, found.axes, found.polarity)
         return pose + self._class_loss(aligned, named.allowed)
 
@@ -114,6 +113,13 @@ class JointTask(SpermTask):
 def _pose_loss(batch: CropBatch, logits: Tensor, squares: Tensor, axes: Tensor, polarity: Tensor) -> Tensor:
     pose = square_loss(squares, batch.squares) + 0.2 * polarity_loss(polarity, axes, batch.acrosomes)
     return outline_loss(logits, batch.masks) + pose
+
+
+def _mixed(aligned: Tensor, allowed: Tensor) -> Tensor:
+    """Mixup within a class: blend each aligned head with a random one of the batch that has the same label."""
+    alike = (allowed[:, None] == allowed).all(2)
+    partners = (alike + torch.rand(alike.shape, device=alike.device)).argmax(1)
+    return torch.lerp(aligned, aligned[partners], 0.5 * torch.rand_like(aligned[:, :1, :1, :1]))
 
 
 def _jittered(batch: CropBatch) -> tuple[Tensor, Tensor]:

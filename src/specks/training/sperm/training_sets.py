@@ -9,10 +9,11 @@ import numpy as np
 
 from specks.core.measure import Shape
 from specks.inference.sperm.analyser import Analyser
+from specks.inference.sperm.outline import painted
 from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.labels import sperm_names as names
-from specks.training.sperm.crops import LabelledCrop, painted
+from specks.training.sperm.crops import LabelledCrop
 from specks.training.sperm.examples import SpermExample
 
 MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15

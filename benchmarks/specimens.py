@@ -2,13 +2,14 @@
 
     python benchmarks/specimens.py ../shared/data [PART ...]
 
-The parts are `coverage` (of the intervals, on simulated slides), `ellipses` (fitted in boxes, against outlines) and
+The parts are `coverage` (of the intervals, on simulated slides), `reduction` (likewise, on simulated flocks) and
 `overlaps` (fields cut from real images, and whole sets).
 """
 
 import sys
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,7 @@ from PIL import Image
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
+from specks.assays.reduction import reduction_limits
 from specks.assays.specimens import Specimen
 from specks.core import geometry
 from specks.core.dataset import Sample
@@ -26,7 +28,7 @@ from specks.images import ImageReader
 from specks.inference.fields import Field
 
 TRIALS = 4000
-SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.7)
+SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.6)
 FIELDS = {"urine": "images/test/*.jpg", "bccd": "JPEGImages/*.jpg", "sperm-seg": "Validation-2/JPEGImages/*.jpg"}
 PAIRS = 30
 
@@ -55,13 +57,26 @@ def coverage(_: Path) -> None:
         print(f"semen, {percent}% of 200: {np.mean([row.low <= percent <= row.high for row in rows]):.1%}")
 
 
+def reduction(_: Path) -> None:
+    """Burdens are gamma with a shape of 0.7, as in flocks. Each animal's response is the same, or gamma too."""
+    random = np.random.default_rng(1)
+    for (animals, mean), shape in product([(6, 40), (15, 8), (15, 40), (40, 100)], (1e9, 3, 0.7)):
+        covered = []
+        for true in (70, 80, 90, 95, 99, 100):
+            burdens, responses = (random.gamma(k, m / k, (1000, animals)) for k, m in ((0.7, mean), (shape, 1)))
+            flocks = random.poisson(np.stack([burdens, burdens * responses * (1 - true / 100)], -1))
+            low, high = np.transpose([reduction_limits(counts, np.full(counts.shape, 50.0)) for counts in flocks])
+            covered.append(f"{true}%: {np.mean((low <= true) & (true <= high)):.1%}")
+        print(f"{animals} animals, {mean} eggs each, response of shape {shape:g}:", ", ".join(covered))
+
+
 def overlaps(root: Path) -> None:
     """Two fields side by side from one image, each with noise and JPEG loss of its own."""
     random = np.random.default_rng(0)
 
     def field(path: Path) -> Field:
         with Image.open(path) as image:
-            return Field(Sample(path.name, path, *image.size))
+            return Field(Sample(path.name, path, *image.size)).inspected(ImageReader())
 
     for name, pattern in FIELDS.items():
         paths = sorted((root / name).glob(pattern))[:PAIRS]
@@ -91,6 +106,6 @@ def overlaps(root: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"coverage": coverage, "overlaps": overlaps}
+    parts = {"coverage": coverage, "reduction": reduction, "overlaps": overlaps}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -34,7 +34,9 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         factors[PER_ML] = 1 / volumes.sum()
         how = f"{given.volume_ul:g} uL an image" if given.volume_ul else f"the imaged area x {given.depth_mm:g} mm deep"
         steps = ", ".join(f"{step:g}" for step in sorted(set(filter(None, dilutions))))
-        working.append(f"{PER_ML} = count / {volumes.sum():.3g} mL of undiluted sample ({how}; dilution {steps})")
+        working.append(
+            f"{PER_ML} = 1,000 x count / {figure(1000 * volumes.sum())} uL of the sample ({how}; dilution {steps})"
+        )
         if given.faeces_g and given.suspension_ml:
             factors = {PER_GRAM: given.suspension_ml / given.faeces_g / volumes.sum()} | factors
             working.append(f"{PER_GRAM} = that x {given.suspension_ml:g} mL / {given.faeces_g:g} g")

@@ -135,10 +135,9 @@ class _Comparer:
 def _compare_objects(first: Field, second: Field, matrix: np.ndarray) -> tuple[float, int, int]:
     """Return the share of the second field that the first covers, and there the pairs of objects and the odd ones."""
     shared = moved(first.examined, matrix).intersection(second.examined)
-    a, b = (
-        boxes[shapely.contains_xy(shared, geometry.centres(boxes))]
-        for boxes in (moved_boxes(first, matrix), moved_boxes(second, np.eye(3)))
-    )
+    # An object that either frame cuts has another centre in each, or none.
+    whole = moved_boxes(first, matrix)[~first.at_edge], moved_boxes(second, np.eye(3))[~second.at_edge]
+    a, b = (boxes[shapely.contains(shared, shapely.box(*boxes.T))] for boxes in whole)
     centres = shapely.STRtree(shapely.points(geometry.centres(b)))
     near = centres.query(shapely.points(geometry.centres(a)), "dwithin", geometry.sizes(a) / 4)
     paired = min(len(set(side)) for side in near.tolist())

@@ -1,6 +1,6 @@
 """The length and width of a specimen's counted objects. What the frame cuts is never measured."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,8 +27,12 @@ def with_sizes(result: Result, reader: ImageReader) -> Result:
     """Return the result with its `sizes`, after outlining a sample of the objects that have only a box."""
     fields = list(result.specimen.fields)
     whole = [(fates == COUNTED) & ~one.at_edge for one, fates in zip(fields, result.tally.fates, strict=True)]
+    # What `predict` left without an outline stays so. Labels and version 1 results have no checksum.
     bare = [
-        own & ~one.objects.outlines.astype(bool) & (geometry.extents(one.objects.boxes).min(1) >= SMALLEST)
+        own
+        & (not one.sha256)
+        & ~one.objects.outlines.astype(bool)
+        & (geometry.extents(one.objects.boxes).min(1) >= SMALLEST)
         for one, own in zip(fields, whole, strict=True)
     ]
     for at, indices in sample_objects(result, bare, MOST_OUTLINED).items():
@@ -52,13 +56,13 @@ def _outliner() -> OutlinerStage:
 
 def sample_objects(result: Result, wanted: Sequence[np.ndarray], most: int) -> dict[int, list[int]]:
     """Draw up to `most` of each class among the objects that `wanted` marks. Return their indices, by field."""
-    by_class, chosen = defaultdict(list), defaultdict(list)
-    for at, (one, own) in enumerate(zip(result.specimen.fields, wanted, strict=True)):
-        for index in np.flatnonzero(own).tolist():
-            by_class[one.objects.classes[index]].append((at, index))
-    for places in by_class.values():
-        for at, index in np.random.default_rng(0).permutation(places)[:most].tolist():
-            chosen[at].append(index)
+    fields, chosen, taken = result.specimen.fields, defaultdict(list), Counter[int]()
+    random = np.random.default_rng(0)
+    for at in random.permutation(len(fields)).tolist():  # Field by field, so that few images need be opened.
+        for index in random.permutation(np.flatnonzero(wanted[at])).tolist():
+            if taken[label := fields[at].objects.classes[index]] < most:
+                taken[label] += 1
+                chosen[at].append(index)
     return chosen
 
 

@@ -19,16 +19,17 @@ ZOOMS = (1 / 8, 1 / 4, 1 / 2, 2, 4)
 SCREENED_IMAGES, SCREENED_SIDE = 3, 384
 """Each zoom is first tried on the middle of a few images, of this side in working pixels."""
 FAR_OFF = 1.35
-"""Objects within this factor of their usual size are at the right scale."""
+"""A scale that is within this factor of the best is kept."""
+CLOSE = 1.15
+"""Objects within this factor of their usual size give no sign of a wrong scale."""
 FEWEST_OBJECTS = 4
 SURE_SHARE = 0.8
 """Of the model's precision in validation: the least mean score of real objects."""
 LEAST_GAIN = 2.0
 """How many times as much another scale must find."""
-LEAST_GAIN_IF_MEASURED = 1.2
-"""The same, where the objects that were found already have the size that this scale implies."""
-LEAST_SCORE_GAIN = 0.1
-"""Where objects of a wrong size were found, another scale may find fewer if their mean score is this much higher."""
+LEAST_GAIN_IF_HINTED, LEAST_SCORE_GAIN = 1.2, 0.08
+"""Where the size of what was found points to the other scale too, it must find this many times as much, or else have a
+mean score that is this much higher."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,43 +48,43 @@ class _Trial:
         return self.scores.sum() / self.area
 
     @property
-    def evidence(self) -> float:
-        """The mean score, discounted where there are few objects."""
-        return self.scores.sum() / (len(self.scores) + 2)
+    def ratio(self) -> float:
+        return float(np.median(self.ratios)) if len(self.ratios) else 1.0
 
     @property
-    def implied_zoom(self) -> float:
-        return self.zoom / float(np.median(self.ratios)) if len(self.ratios) else self.zoom
+    def evidence(self) -> float:
+        """The mean score, discounted where the objects are few or not of their usual size."""
+        return self.scores.sum() / (len(self.scores) + 2) * min(self.ratio, 1 / self.ratio) ** 0.5
 
-    def fits(self, least_score: float, fewest: int = FEWEST_OBJECTS, slack: float = FAR_OFF) -> bool:
+    def fits(self, least_score: float, slack: float, fewest: int = FEWEST_OBJECTS) -> bool:
         """Whether the objects are real ones at their usual size. Debris at a wrong scale is found less surely."""
-        is_sure = len(self.scores) >= fewest and self.scores.mean() >= least_score
-        return bool(is_sure and 1 / slack < self.implied_zoom / self.zoom < slack)
+        return bool(len(self.scores) >= fewest and self.scores.mean() >= least_score and 1 / slack < self.ratio < slack)
 
 
 def better_zoom(pipeline: Pipeline, views: Sequence[View], zoom: float) -> float | None:
     """Return the zoom that plainly suits some images of one magnification better than `zoom`, if there is one."""
-    validation = pipeline.card.validation
+    validation, few = pipeline.card.validation, views[:SCREENED_IMAGES]
     least_score = SURE_SHARE * ((validation and validation.precision) or 0)
-    if _try(pipeline, views[:1], zoom).fits(least_score):
+    given = _try(pipeline, few[:1], zoom)
+    if len(few) > 1 and not given.fits(least_score, CLOSE):
+        given = _try(pipeline, few, zoom)
+    if given.fits(least_score, CLOSE):
         return None
-    given = _try(pipeline, views[:SCREENED_IMAGES], zoom)
-    if given.fits(least_score):
+    others = (_try(pipeline, few, zoom * other, SCREENED_SIDE) for other in ZOOMS)
+    if not (likely := [one for one in (given, *others) if one.fits(least_score, slack=2, fewest=2)]):
         return None
-    others = [_try(pipeline, views[:SCREENED_IMAGES], zoom * other, SCREENED_SIDE) for other in ZOOMS]
-    likely = [one for one in (given, *others) if one.fits(least_score, fewest=2, slack=2)]
-    if not likely or (best := max(likely, key=lambda one: one.evidence)).implied_zoom == zoom:
+    found = max(likely, key=lambda one: one.evidence)
+    if found is given and given.fits(least_score, CLOSE, fewest=2):
         return None
-    # A detector sees sizes as nearer to the usual than they are, so the estimate is made twice.
-    found = _try(pipeline, views, float(f"{_try(pipeline, views, best.implied_zoom).implied_zoom:.2g}"))
-    if not found.fits(least_score) or 1 / FAR_OFF < found.zoom / zoom < FAR_OFF:
+    for _ in range(2):  # A detector sees sizes as nearer to the usual than they are.
+        found = _try(pipeline, views, float(f"{found.zoom / found.ratio:.2g}"))
+    if not found.fits(least_score, FAR_OFF) or 1 / FAR_OFF < found.zoom / zoom < FAR_OFF:
         return None
     given = _try(pipeline, views, zoom)
-    if len(given.scores) and not given.fits(0, 1) and found.scores.mean() > given.scores.mean() + LEAST_SCORE_GAIN:
-        return found.zoom
-    is_measured = len(given.scores) >= FEWEST_OBJECTS and 1 / FAR_OFF < given.implied_zoom / found.zoom < FAR_OFF
-    gain = LEAST_GAIN_IF_MEASURED if is_measured else LEAST_GAIN
-    return found.zoom if found.density > gain * given.density else None
+    if given.ratio > CLOSE if found.zoom < zoom else given.ratio < 1 / CLOSE:
+        is_surer = found.scores.mean() > given.scores.mean() + LEAST_SCORE_GAIN
+        return found.zoom if is_surer or found.density > LEAST_GAIN_IF_HINTED * given.density else None
+    return found.zoom if found.density > LEAST_GAIN * given.density else None
 
 
 def _try(pipeline: Pipeline, views: Sequence[View], zoom: float, side: int = SIDE) -> _Trial:

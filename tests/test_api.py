@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 import pytest
 import roifile
+import shapely
 import tifffile
 from fakes import fake_model, save, squares
 from hypothesis import given
@@ -16,9 +17,9 @@ from PIL import Image
 
 import specks
 from specks import SpecksError
-from specks.core.measure import mean_intensities, measure
+from specks.core.measure import Shape, mean_intensities, measure
 from specks.core.objects import Objects
-from specks.core.raster import label_image
+from specks.core.raster import label_image, outline_mask
 from specks.simulate import field
 
 PIXELS = field(2, (384, 320), 5)[0]
@@ -127,3 +128,18 @@ def test_the_walk_through_runs_as_written(tmp_path, monkeypatch):
         exec(cell, names)
     assert len(names["found"]) == len(names["table"]) == names["masks"].max() > 0
     assert names["results"].counts == {"oocyst": names["counts"].sum()}
+
+
+RINGS = st.lists(st.tuples(*[st.integers(-50, 450).map(lambda tenths: tenths / 10)] * 2), min_size=3, max_size=7)
+
+
+@given(st.lists(st.lists(RINGS, max_size=1), max_size=4))
+def test_objects_measured_together_measure_as_each_alone(outlines):
+    objects = Objects.of([0, 0, 40, 40] * len(outlines), outlines=outlines)
+    sizes, means = measure(objects), mean_intensities(objects, (40, 40), lambda b: PIXELS[b[1] : b[3], b[0] : b[2]])
+    for index, outline in enumerate(objects.outlines):
+        inside = PIXELS[:40, :40][outline_mask(outline, (0, 0, 40, 40))]
+        assert means[index] == pytest.approx(inside.mean() if inside.size else np.nan, nan_ok=True)
+        if outline and shapely.Polygon(outline[0]).is_valid and (shape := Shape.of(outline[0])).area > 1:
+            assert (sizes.area[index], sizes.perimeter[index]) == pytest.approx((shape.area, shape.perimeter), 1e-4)
+            assert (sizes.length[index], sizes.width[index]) == pytest.approx((shape.length, shape.width), 1e-3)

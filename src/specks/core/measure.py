@@ -8,9 +8,12 @@ from typing import Self
 import cv2
 import numpy as np
 
-from specks.core.geometry import extents
+from specks.core.geometry import centres, extents
 from specks.core.objects import Objects
-from specks.core.raster import Window, outline_mask
+from specks.core.raster import Window
+
+_CELL = 1024
+"""Objects whose centres share a square of this side are read together, which bounds the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,6 @@ class Shape:
     @classmethod
     def of(cls, outline: np.ndarray, towards: np.ndarray | None = None) -> Self:
         """Measure a (K, 2) polygon. The axis takes the sign that agrees with `towards`."""
-        # Scalars and OpenCV, as every object is measured and each NumPy call on so few points costs as much as these.
         x, y = origin = outline[0]
         ring = (outline - origin).astype(np.float32)
         m = cv2.moments(ring)
@@ -74,14 +76,47 @@ class Measures:
         return self.length / self.width
 
 
+class _Rings:
+    """Every polygon of some objects, end to end, so that all are measured at once."""
+
+    def __init__(self, objects: Objects) -> None:
+        pieces = [piece for outline in objects.outlines for piece in outline]
+        self.owners = np.repeat(np.arange(len(objects)), [len(outline) for outline in objects.outlines])
+        lengths = np.array([len(piece) for piece in pieces], int)
+        self.starts = lengths.cumsum() - lengths
+        self.ring = np.repeat(np.arange(len(pieces)), lengths)
+        """Of each vertex."""
+        self.x, self.y = np.concatenate([np.zeros((0, 2)), *pieces]).T
+        self.next = np.arange(1, len(self.ring) + 1)
+        self.next[self.starts + lengths - 1] = self.starts
+
+
 def measure(objects: Objects) -> Measures:
-    """Measure each object's outline. Area and perimeter sum its pieces; length and width are the largest piece's."""
-    table = np.full((len(objects), 4), np.nan)
-    for row, pieces in zip(table, objects.outlines, strict=True):
-        if shapes := [shape for shape in map(Shape.of, pieces) if shape.area]:
-            largest = max(shapes, key=lambda shape: shape.area)
-            row[:] = largest.length, largest.width, sum(s.area for s in shapes), sum(s.perimeter for s in shapes)
-    return Measures(*table.T)
+    """Measure each object's outline as `Shape` does.
+
+    Area and perimeter sum its pieces; length and width are the largest piece's.
+    """
+    table = np.full((4, len(objects)), np.nan)
+    if not any(map(len, objects.outlines)):
+        return Measures(*table)
+    rings = _Rings(objects)
+    x, y = (values - values[rings.starts][rings.ring] for values in (rings.x, rings.y))
+    u, v = x[rings.next], y[rings.next]
+    # Green's theorem gives a polygon's moments from its edges.
+    terms = [np.full_like(x, 1 / 2), (x + u) / 6, (y + v) / 6, (x * x + x * u + u * u - y * y - y * v - v * v) / 12]
+    terms.append((2 * x * y + x * v + u * y + 2 * u * v) / 24)
+    moments = np.add.reduceat(np.array(terms) * (x * v - u * y), rings.starts, 1)
+    area = np.abs(moments[0])
+    mean_x, mean_y, stretch, shear = moments[1:] / np.where(area > 0, moments[0], 1)
+    angle = np.arctan2(2 * (shear - mean_x * mean_y), stretch - mean_x**2 + mean_y**2) / 2
+    cos, sin = np.cos(angle)[rings.ring], np.sin(angle)[rings.ring]
+    turned = np.array([x * cos + y * sin, y * cos - x * sin])
+    spans = np.maximum.reduceat(turned, rings.starts, 1) - np.minimum.reduceat(turned, rings.starts, 1)
+    perimeter = np.add.reduceat(np.hypot(u - x, v - y), rings.starts) * (area > 0)
+    smallest_first = np.argsort(area)
+    table[:2, rings.owners[smallest_first]] = spans[:, smallest_first]
+    table[2:] = [np.bincount(rings.owners, values, len(objects)) for values in (area, perimeter)]
+    return Measures(*np.where(table[2] > 0, table, np.nan))
 
 
 def diameters(objects: Objects) -> np.ndarray:
@@ -96,25 +131,40 @@ def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Wi
     `read` gives a window of the frame, whose `size` is (width, height). The pixels are those of a label image.
     """
     means = np.full(len(objects), np.nan)
-    for index, outline in enumerate(objects.outlines):
-        if len(outline):
-            x, y, width, height = cv2.boundingRect(np.concatenate(outline).astype(np.float32))
-            window = max(x, 0), max(y, 0), min(x + width, size[0]), min(y + height, size[1])
-            if window[0] < window[2] and window[1] < window[3]:
-                means[index] = _masked_mean(read(window), outline_mask(outline, window))
+    outlined = np.flatnonzero([len(outline) for outline in objects.outlines])
+    cells = centres(objects.boxes[outlined]) // _CELL @ (1, size[0])
+    for cell in np.unique(cells):
+        members = outlined[cells == cell]
+        owners, rows, first, last = _spans(_Rings(objects[members]), size)
+        if len(rows):
+            left, top = int(first.min()), int(rows.min())
+            values = read((left, top, int(last.max()), int(rows.max()) + 1))
+            step = values[0, 0].size
+            lengths, starts = (last - first) * step, ((rows - top) * values.shape[1] + first - left) * step
+            offsets = lengths.cumsum() - lengths
+            inside = values.ravel().take(np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()))
+            sums = np.bincount(owners, np.add.reduceat(inside, offsets, dtype=np.float64), len(members))
+            counts = np.bincount(owners, lengths, len(members))
+            means[members] = sums / np.where(counts > 0, counts, np.nan)
     return means
-
-
-def _masked_mean(values: np.ndarray, mask: np.ndarray) -> float:
-    if not mask.any():
-        return math.nan
-    channels = values.size // mask.size
-    if channels <= 4 and values.dtype in (np.uint8, np.uint16):  # Several times quicker than NumPy.
-        return sum(cv2.mean(values, mask.view(np.uint8))) / channels
-    return float(values[mask].mean(dtype=np.float64))
 
 
 def part_percents(objects: Objects, name: str) -> np.ndarray:
     """Return the percentage of each object's area that one kind of part covers, or NaN where it was not sought."""
     areas = [sum(Shape.of(ring).area for ring in own[name]) if name in own else np.nan for own in objects.parts]
     return 100 * np.array(areas) / measure(objects).area
+
+
+def _spans(rings: _Rings, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """Return the object, row, first column and exclusive last column of each run of pixels centred in a polygon."""
+    x, y = rings.x - 0.5, rings.y - 0.5
+    below = np.ceil(y).astype(int)
+    lows, crossed = np.minimum(below, below[rings.next]), np.abs(below - below[rings.next])
+    edges = np.repeat(np.arange(len(x)), crossed)
+    rows, ends = (lows - crossed.cumsum() + crossed)[edges] + np.arange(len(edges)), rings.next[edges]
+    places = x[edges] + (rows - y[edges]) * (x[ends] - x[edges]) / (y[ends] - y[edges])
+    columns = np.ceil(places).clip(0, size[0]).astype(int)
+    order = np.lexsort((columns, rows, rings.ring[edges]))
+    enter, leave = order[::2], order[1::2]
+    spans = np.array([rings.owners[rings.ring[edges[enter]]], rows[enter], columns[enter], columns[leave]])
+    return tuple(spans[:, (spans[1] >= 0) & (spans[1] < size[1]) & (spans[3] > spans[2])])

@@ -121,17 +121,21 @@ def _parse(line: bytes) -> Any:
 
 
 def _entry(field: Field) -> dict[str, Any]:
+    # As text, outlines take longer to write than to measure.
+    outlines = [[b64encode(piece.tobytes()).decode() for piece in outline] for outline in field.objects.outlines]
     return {name: value for name, value in vars(field).items() if name not in ("edits", "findings")} | {
         "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
-        "objects": field.objects.to_lists(),
+        "objects": field.objects.with_columns(outlines=None).to_lists() | {"outlines": outlines},
         "affine": None if field.affine is None else field.affine.tolist(),
         "thumbnail_jpeg": b64encode(cast(bytes, field.thumbnail_jpeg)).decode(),
     }
 
 
 def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
+    columns = entry.pop("objects")
+    columns["outlines"] = [[np.frombuffer(b64decode(p)).reshape(-1, 2) for p in one] for one in columns["outlines"]]
     typed = {
-        "sample": Sample(file.name, file.path, objects=Objects.of(**entry.pop("objects")), **entry["sample"]),
+        "sample": Sample(file.name, file.path, objects=Objects.of(**columns), **entry["sample"]),
         "flags": tuple(entry["flags"]),
         "affine": entry["affine"] and np.array(entry["affine"]),
         "position": entry["position"] and Position(*entry["position"]),

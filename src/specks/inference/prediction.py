@@ -73,8 +73,8 @@ def run_model(
     def work(due: Sequence[Job]) -> Iterable[list[Field]]:
         if execution.cluster or execution.workers:
             return spread(search, due, execution.cluster, execution.workers, progress)
-        # With one stream, the second thread decodes the next file while the first is in the network.
-        return in_order(scanner, due, max(streams, 2))
+        # The spare thread keeps the cores busy while another waits for a file or for Python's lock.
+        return in_order(scanner, due, streams + 1)
 
     unreachable = 0
     with Tables(folder, card.classes, card.parts) as tables, closing(journal.run(jobs, work, progress)) as outcomes:

@@ -55,7 +55,10 @@ def test_intensity_is_in_the_files_own_values_inside_the_exported_mask(results):
     mask = tifffile.imread(results.folder / "exports/masks/deep.tif")
     table = results.image("deep.png").to_pandas()
     assert mask.shape == GREY.shape and len(roifile.roiread(results.folder / "exports/imagej/deep.zip")) == 5
-    np.testing.assert_allclose(table.mean_intensity, [257 * GREY[mask == n].mean() for n in range(1, 6)], rtol=2e-3)
+    shapes = np.array([shapely.Polygon(outline) for outline in results.image("deep.png").outlines])
+    apart = np.flatnonzero(shapely.intersects(shapes[:, None], shapes).sum(1) == 1)  # A pixel has only one label.
+    means = [257 * GREY[mask == index + 1].mean() for index in apart]
+    assert len(apart) >= 3 and table.mean_intensity[apart].tolist() == pytest.approx(means, rel=1e-5)
     np.testing.assert_allclose(table.area_px2, np.bincount(mask.ravel())[1:], rtol=0.02)
     assert '"segmentation": [[' in (results.folder / "exports/coco/annotations/instances.json").read_text().replace(
         '":[', '": ['

@@ -13,6 +13,8 @@ from specks.images import ImageReader, Intensity, View, open_image
 from specks.inference.fields import Field
 from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline
+from specks.labels.edits.records import Settings
+from specks.labels.edits.store import DEFAULT_PLACE, Store
 from specks.simulate import field
 
 MODEL, SIZE, RADIUS = "simulated-oocysts", (400, 320), 150
@@ -104,3 +106,20 @@ def test_a_region_that_is_no_shape_is_refused(square_model, tmp_path, region):
 def test_ignore_regions_leave_the_area_once_where_they_overlap():
     ignore = np.array([[0, 0, 100, 100], [50, 0, 150, 100], [950, 0, 1200, 100]])
     assert Field(sample(ignore=ignore)).examined_px2 == 1000**2 - 15000 - 5000
+
+
+def review(folder, **settings):
+    with Store(folder / DEFAULT_PLACE, create=True) as store, store.transaction():
+        store.write_settings(Settings(**settings))
+
+
+def test_a_size_and_a_region_from_a_review_of_the_images_hold_in_predictions(square_model, tmp_path):
+    image = save(tmp_path / "in/ewe/a.png", squares([(10, 10), (130, 90)]))
+    before = specks.predict(square_model, image.parent, tmp_path / "before")
+    review(tmp_path / "in", pixel_size=0.25, region=((0, 0, 80, 120),), region_size=(160, 120))
+    (row,) = specks.predict(square_model, image.parent, tmp_path / "after").images()
+    assert (row["pixel_size_um"], row["count"], row["examined_px2"]) == ("0.25", "1", "9600")
+    assert specks.open_model(square_model).predict(image).to_pandas().box_width_um.tolist() == pytest.approx([3.75])
+    assert [one.sample.pixel_size for one in before.fields()] == [0.25]
+    review(before.folder, region=((80, 0, 160, 120),), region_size=(160, 120))
+    assert [(len(one.objects), one.examined_px2) for one in before.fields()] == [(1, 9600)]

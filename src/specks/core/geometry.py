@@ -24,6 +24,11 @@ def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """Return each box as a polygon, (N, 4, 2)."""
+    return boxes[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
     return boxes.clip(0, [width, height, width, height])
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from specks.core import raster
+from specks.core import geometry, raster
 from specks.core.errors import SpecksError, require_extra
 from specks.core.measure import Shape
 from specks.core.objects import Objects
@@ -21,6 +21,7 @@ from specks.inference.card import Card
 from specks.inference.fields import Field
 from specks.inference.model import Model
 from specks.inference.pipeline import Pipeline, PipelineOptions
+from specks.inference.reviewed import ImageReview, reviews_of
 from specks.inference.scanning import scan
 from specks.inference.survey import Setup, Stated, with_overlays, with_scale
 from specks.inference.tables import object_columns
@@ -121,7 +122,7 @@ class Detections(ObjectArrays):
             ax = pyplot.subplots()[1]
         width, height = self.field.size
         ax.imshow(self.picture(), extent=(0, width, height, 0))
-        shown, corners = [], self.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        shown, corners = [], geometry.corners(self.boxes)
         for index in np.unique(self._objects.classes).tolist():
             members = np.flatnonzero(self._objects.classes == index)
             rings = [ring for at in members for ring in self._objects.outlines[at] or [corners[at]]]
@@ -168,10 +169,11 @@ def plotted(view: View) -> np.ndarray:
 def detect(model: Model, image: ImageLike, reader: ImageReader, options: PipelineOptions, stated: Stated) -> Detections:
     """Do for one image what `predict` does for a folder that holds only it."""
     pipeline = _pipeline(model.folder.resolve(), model.card.model_dump_json(), options)
-    with reader.under(model.card.intensity).view(image) as view:
+    review = reviews_of([Path(image)])[Path(image)] if isinstance(image, str | Path) else ImageReview()
+    with reader.under(model.card.intensity).view(image, 0, review.pixel_size) as view:
         if (frames := view.source.frames) > 1:
             raise SpecksError(f"{image} has {frames} planes. Choose one with plane=, or count all with specks.predict.")
-        setup = Setup(regions=stated.regions)
+        setup = Setup(regions=stated.regions or review.regions(view.size))
         if not options.centred:
             setup = with_overlays([view], with_scale(pipeline, stated, [view], setup))
         field = scan(pipeline, view, view.source.path.name, setup)

@@ -63,7 +63,7 @@ def apply_review(
             edited = edited.with_sample(
                 objects=Objects.join([edited.objects[edited.objects.scores >= min_score], faint])
             )
-        fields.append(edited)
+        fields.append(edited.within(geometry.corners(np.reshape(edits.regions(field.key, field.size), (-1, 4)))))
 
     notice = [f"Using the edits in {edits.file}.", str(Reviewed.of(states.values(), len(read)))]
     later = Counter(state.model for state in states.values() if state.model and not state.done)

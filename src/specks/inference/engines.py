@@ -18,6 +18,8 @@ def offered_engines(model: Model) -> list[str]:
         ranked = ["onnx", "openvino-int8", "onnx-int8", "openvino"]
     elif platform.machine().lower() not in ("x86_64", "amd64"):
         ranked = ["onnx-int8", "onnx", "openvino-int8", "openvino"]
+    if model.card.class_calibration is None:  # ONNX Runtime can run version 1's 8-bit graphs slower than float32.
+        ranked.append(ranked.pop(ranked.index("onnx-int8")))
     if not (model.folder / INT8_GRAPH).is_file():
         ranked = [name for name in ranked if not name.endswith("int8")]
     return [name for name in ranked if name.startswith("onnx") or find_spec("openvino")]

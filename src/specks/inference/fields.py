@@ -154,7 +154,7 @@ class Field:
         x, y = geometry.centres(boxes).T[..., None] + reach.T[..., None] * [[np.cos(turns)], [np.sin(turns)]]
         return ~shapely.contains_xy(self.lit, x, y).all(1)
 
-    def within(self, regions: Sequence[ArrayLike] = (), outside: ArrayLike = ()) -> Self:
+    def within(self, regions: Sequence[ArrayLike] | np.ndarray = (), outside: ArrayLike = ()) -> Self:
         """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes of `outside`.
 
         An object goes if its centre does, which favours no size and so needs no edge rule.
@@ -198,7 +198,7 @@ class Field:
 
         Any other field, and one whose image cannot be read, is returned as it is.
         """
-        if self.sha256 or self.thumbnail_jpeg or self.failure or self.volume or self.is_crop:
+        if self.sha256 or self.thumbnail_jpeg or self.failure or self.affine is not None or self.is_crop:
             return self
         try:
             with self.view(reader) as view:
@@ -209,7 +209,7 @@ class Field:
         return replace(seen, examined_wkt=self._chosen_area.intersection(seen.lit).wkt) if self.examined_wkt else seen
 
     def thumbnail(self, reader: ImageReader) -> np.ndarray | None:
-        """Return the box round the lit field as a small grey image. Predicted scans, crops and slides have none."""
+        """Return the box round the lit field as a small grey image. Scans, crops and predicted slides have none."""
         stored = self.inspected(reader).thumbnail_jpeg
         return decode_thumbnail(stored() if callable(stored) else stored) if stored else None
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from specks.images import ImageFile, ImageReader, View
 from specks.inference import tiling
 from specks.inference.card import Card
 from specks.inference.pipeline import Pipeline
+from specks.inference.reviewed import reviews_of
 from specks.inference.survey import SURVEYED_IMAGES, Setup, Stated, with_overlays, with_scale
 
 REGION_TILES = 16
@@ -64,7 +65,8 @@ def plan_jobs(
     stated: Stated,
 ) -> list[Job]:
     """Survey each folder, and return the jobs in the order of `files`."""
-    setups = dict.fromkeys(files, Setup(None, stated.regions, stated.scale or 1.0))
+    reviews = reviews_of(file.path for file in files)
+    setups = {file: Setup(reviews[file.path].pixel_size, zoom=stated.scale or 1.0) for file in files}
 
     def survey(key: Callable[[Header], Hashable], judge: Callable[[Sequence[View], Setup], Setup]) -> None:
         groups = defaultdict(list)
@@ -87,6 +89,9 @@ def plan_jobs(
         return [Job(file, setups[file]) for file in files]
     survey(_scale_group, partial(with_scale, pipeline, stated))
     survey(lambda header: (_scale_group(header), header.size), with_overlays)
+    for file, header in headers.items():
+        if regions := stated.regions or reviews[file.path].regions(header.size):
+            setups[file] = replace(setups[file], regions=regions)
     return [
         Job(file, setups[file], region)
         for file in files

@@ -24,6 +24,7 @@ from specks.inference.card import Card
 from specks.inference.detections import Detections, ObjectArrays, data_frame, plotted
 from specks.inference.fields import Field, FieldSet
 from specks.inference.findings import with_volumes
+from specks.inference.reviewed import reviews_of
 from specks.inference.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
 from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
 
@@ -192,6 +193,10 @@ class Results(ObjectArrays):
         ]
         if self.run.findings is not None and not self.run.checksums:  # Version 1 stored no volumes.
             fields = with_volumes(fields, self.run.reader)
+        if edits is True and not self.run.reader.pixel_size:  # A pixel may have been measured since.
+            reviews = reviews_of(field.sample.path for field in fields)
+            sizes = (reviews[field.sample.path].pixel_size for field in fields)
+            fields = [one.with_sample(pixel_size=um) if um else one for one, um in zip(fields, sizes, strict=True)]
         predicted = FieldSet(tuple(fields), self.run.model.classes)
         review = find_edits(self.folder, None if edits is True else Path(edits)) if edits else None
         return apply_review(predicted, review, self.stamp, self.run.thresholds(), min_score) if review else predicted

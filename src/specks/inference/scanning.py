@@ -59,8 +59,9 @@ class Scanner:
     def _field(self, job: Job, source: Source, page: int, sha256: str) -> Field:
         file, view = job.file, self._reader.view_of(source, page, job.setup.pixel_size)
         tiles = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
-        is_field = not (file.series or source.is_volume or source.from_scanner or job.region)
-        field = scan(self.pipeline, view, file.name, job.setup, tiles, thumbnail=is_field)
+        field = scan(
+            self.pipeline, view, file.name, job.setup, tiles, thumbnail=not (source.from_scanner or job.region)
+        )
         number = page if source.frames > 1 else self._reader.plane or None
         return replace(
             placed(field, file, source), number=number if file.number is None else file.number, sha256=sha256

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.images import View, find_overlays
 from specks.inference.examined import LitField
@@ -87,7 +88,7 @@ def _polygon(region: Any) -> Polygon:
     if len(points) < 2 or not np.isfinite(points).all() or not np.ptp(points, axis=0).all():
         raise SpecksError(f"--region is X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon, not {region!r}.")
     if len(points) == 2:
-        points = points.ravel()[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+        points = geometry.corners(points.ravel())
     return tuple((x, y) for x, y in points.tolist())
 
 

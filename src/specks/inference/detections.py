@@ -7,7 +7,7 @@ from functools import lru_cache
 from html import escape
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -157,8 +157,10 @@ def data_frame(fields: Sequence[Field], classes: Sequence[str]) -> "pandas.DataF
     import pandas
 
     parts = [object_columns(field, classes) for field in fields or [Field.failed("", "")]]
-    columns: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return pandas.DataFrame(columns)
+    names = dict.fromkeys(name for part in parts for name in part)  # An empty field has no columns for parts.
+    return pandas.DataFrame(
+        {name: np.concatenate([part.get(name, np.nan * part["score"]) for part in parts]) for name in names}
+    )
 
 
 def plotted(view: View) -> np.ndarray:

@@ -7,37 +7,40 @@ python benchmarks/generalist.py score DATA_FOLDER [--tuning]
 """
 
 import argparse
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from held_out import HELD_OUT, labelled
 from ledger import Ledger, publish
-from scene_pool import outlined, pool
+from scene_pool import SIDE, loosened, pool
 
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.core.progress import SILENT
 from specks.core.version import __version__
-from specks.evaluation.dots import with_dots
-from specks.evaluation.sperm_labels import labels_of
 from specks.images import ImageReader
+from specks.inference import object_size
 from specks.inference.card import Card, Framing
+from specks.inference.examined import LitField
 from specks.inference.model import BUNDLED, GRAPH, WEIGHTS, open_model
-from specks.inference.object_size import estimate_size
 from specks.inference.outliner import OUTLINER
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.record import Record, fingerprints
-from specks.labels import LabelOptions, load
+from specks.labels import load
 from specks.metrics.matching import match
 from specks.metrics.scores import score
 from specks.metrics.thresholds import Threshold
 
 FOLDER = BUNDLED / "generalist"
-STEPS = 1200
+STEPS = 6000
 SIZE = 28
 """The usual object, in working pixels."""
-THRESHOLD = 0.5
-SIMULATED = {"scenes": (4000, 0.6), "smears": (250, 0.03), "flotation": (250, 0.02)}
+THRESHOLD = 0.55
+LOOSENESS = 1.08
+"""People draw a box at least this much wider than the box of an outline."""
+SIMULATED = {"scenes": (7000, 0.6), "smears": (250, 0.03), "flotation": (250, 0.02)}
 """The fields of each simulator, and their share of the crops."""
 REAL = {
     "corpus/nuclei/train": 0.12,
@@ -60,9 +63,6 @@ CREDIT = (
     "VISEM-Tracking (Thambawita et al.; CC BY 4.0); "
     "BCCD (cosmicad, akshaylamba and Shenggan; MIT); SMIDS (Ilhan et al. 2020; CC BY 4.0); specks' simulators"
 )
-HELD_OUT = {"urine": 30, "malaria": 8, "yeast": 4, "sperm-seg": 20, "eggs": 60, "marrow-points": 8}
-"""The sets that the generalist never learns from, with about how many of their training images serve for tuning."""
-IGNORED = {"urine": ("other",), "malaria": ("difficult",)}
 MARROW_NUCLEUS = 28
 RANKING_FLOOR = 0.03
 READER = ImageReader()
@@ -92,12 +92,20 @@ def sources(real, work):
 
     def simulated(pixels, objects):
         hulls = np.array([hull_points(outline) for outline in objects.outlines]) if len(objects) else None
-        return TrainingImage(pixels, objects.boxes, 0 * objects.classes, np.zeros((0, 4)), hulls=hulls)
+        return TrainingImage(
+            pixels, loosened(objects.boxes, LOOSENESS).clip(0, SIDE), 0 * objects.classes, np.zeros((0, 4)), hulls=hulls
+        )
 
     for name, (count, share) in SIMULATED.items():
         yield ImageSource([simulated(*one) for one in pool(name, count, work)], share, on_objects=0)
     for name, samples in real.items():
-        yield ImageSource(load_images(samples, Framing(scale=1, pixel_size=1), READER, SIZE, work, SILENT), REAL[name])
+        images = load_images(samples, Framing(scale=1, pixel_size=1), READER, SIZE, work, SILENT)
+        if any(samples[0].objects.outlines):
+            images = [
+                replace(one, boxes=geometry.clip(loosened(one.boxes, LOOSENESS), *one.pixels.shape[1::-1]))
+                for one in images
+            ]
+        yield ImageSource(images, REAL[name])
 
 
 def train(data, work):
@@ -153,21 +161,18 @@ def train(data, work):
     print(f"{state.step} steps in {state.seconds:.0f} s, loss {state.curve[-1].loss}")
 
 
-def held_out(data, name, tuning):
+def scored_images(data, name, tuning):
     """Return a set's images as one class, and its objects' usual size, which comes from its training images."""
-    dataset = load(data / name, LabelOptions(ignore=IGNORED.get(name, ())))
-    samples = with_dots(dataset, []).labelled()
-    if name == "sperm-seg":
-        heads = ([head.outline for head in labels_of(sample, dataset.classes)] for sample in samples)
-        samples = [replace(sample, objects=outlined(own)) for sample, own in zip(samples, heads, strict=True)]
-    if name == "eggs":  # one mask has stray pixels
-        samples = [replace(s, objects=s.objects[geometry.sizes(s.objects.boxes) > 3]) for s in samples]
-    train = [one_class(sample) for sample in samples if sample.split == "train"]
+    train, test = (list(map(one_class, samples)) for samples in labelled(data, name)[:2])
     size = MARROW_NUCLEUS if name == "marrow-points" else usual_size(train)
-    if tuning:
-        return train[:: max(1, len(train) // HELD_OUT[name])], size
-    split = "test" if any(sample.split == "test" for sample in samples) else "val"
-    return [one_class(sample) for sample in samples if sample.split == split], size
+    return train[:: max(1, len(train) // HELD_OUT[name])] if tuning else test, size
+
+
+def estimated_size(model, samples):
+    with ExitStack() as files:
+        chosen = samples[:: max(1, len(samples) // object_size.MOST_IMAGES)][: object_size.MOST_IMAGES]
+        views = [LitField.of(files.enter_context(READER.view_sample(sample))).view for sample in chosen]
+        return object_size.size_in(Pipeline(model).detector, views) or SIZE
 
 
 def scores_at(model, samples, size):
@@ -179,8 +184,8 @@ def scores_at(model, samples, size):
 def benchmark(data, tuning):
     model, ledger, rows = open_model(FOLDER), Ledger("generalist"), []
     for name in HELD_OUT:
-        samples, size = held_out(data, name, tuning)
-        estimate = estimate_size(Pipeline(model), samples, READER) or SIZE
+        samples, size = scored_images(data, name, tuning)
+        estimate = estimated_size(model, samples)
         given, estimated = scores_at(model, samples, size), scores_at(model, samples, estimate)
         result = {"ap50": given.ap50, "precision": given.precision, "recall": given.recall}
         result |= {"ap50_estimated": estimated.ap50}

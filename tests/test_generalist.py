@@ -7,7 +7,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.images import ImageReader
 from specks.inference.model import open_model
-from specks.inference.object_size import estimate_size, size_in
+from specks.inference.object_size import size_in
 from specks.inference.pipeline import Pipeline
 from specks.metrics.matching import match
 from specks.metrics.scores import score
@@ -40,12 +40,10 @@ def test_the_objects_size_is_estimated_at_any_magnification(pipeline, tmp_path, 
     assert size == pytest.approx(zoom * np.median(geometry.sizes(objects.boxes)), rel=0.25)
 
 
-def test_blank_tiny_and_damaged_images_give_no_size(pipeline, tmp_path):
-    (tmp_path / "damaged.png").write_bytes(b"not an image")
-    for side in (3, 64):
-        save(tmp_path / f"{side}.png", np.full((side, side, 3), 200, np.uint8))
-    samples = [Sample(path.name, path, 64, 64) for path in tmp_path.iterdir()]
-    assert estimate_size(pipeline, samples, ImageReader()) is None
+@pytest.mark.parametrize("side", [3, 64])
+def test_a_blank_or_tiny_image_gives_no_size(pipeline, side):
+    with ImageReader().view(np.full((side, side, 3), 200, np.uint8)) as view:
+        assert size_in(pipeline.detector, [view]) is None
 
 
 def test_a_training_batch_mixes_its_sources_by_their_shares():

@@ -1,15 +1,12 @@
 """Estimate how large the objects in some images are, with a detector that finds objects of any kind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from specks.core import geometry
-from specks.core.dataset import Sample
-from specks.core.errors import SpecksError
-from specks.images import ImageReader, View
+from specks.images import View
 from specks.inference.detection import TiledDetector
-from specks.inference.pipeline import Pipeline
 from specks.inference.tiling import Tile, working_size
 
 SIZES = (7, 14, 28, 56, 112, 224)
@@ -21,18 +18,6 @@ SURE = 0.5
 """The raw score above which a detection votes."""
 BANDWIDTH = 0.3
 """Of the kernel that finds the commonest size, in octaves."""
-
-
-def estimate_size(pipeline: Pipeline, samples: Sequence[Sample], reader: ImageReader) -> float | None:
-    """Return `size_in` for a few of the samples, spread evenly. Images that cannot be read are passed over."""
-    votes = [np.zeros((2, 0))]
-    for sample in samples[:: max(1, len(samples) // MOST_IMAGES)][:MOST_IMAGES]:
-        try:
-            with reader.under(pipeline.card.intensity).view_sample(sample) as view:
-                votes.append(_votes(pipeline.detector, view))
-        except SpecksError:  # the run itself names the file
-            continue
-    return _mode(*np.hstack(votes))
 
 
 def size_in(detector: TiledDetector, views: Iterable[View]) -> float | None:

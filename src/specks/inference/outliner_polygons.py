@@ -1,5 +1,7 @@
 """From the outliner's mask logits to compact polygons."""
 
+from itertools import compress
+
 import contourpy
 import cv2
 import numpy as np
@@ -42,11 +44,12 @@ def cut_to_frame(rings: list[np.ndarray | None], size: tuple[int, int]) -> list[
     shapes = np.asarray(shapely.polygons(shapely.linearrings(np.concatenate(list(drawn.values())), indices=owners)))
     bounds, cut = shapely.bounds(shapes), list(rings)
     faulty = ~shapely.is_valid(shapes) | (bounds[:, :2] < 0).any(1) | (bounds[:, 2:] > size).any(1)
-    mended = shapely.intersection(shapely.buffer(shapes[faulty], 0), shapely.box(0, 0, *size))
-    for index, shape in zip(np.array(list(drawn))[faulty], mended, strict=True):
-        cut[index] = _outer_ring(shape) if shape.area else None
+    for index, shape in compress(zip(drawn, shapes, strict=True), faulty):
+        mended = (shape if shape.is_valid else shape.buffer(0)) & shapely.box(0, 0, *size)
+        cut[index] = _outer_ring(mended) if mended.area else None
     return cut
 
 
 def _outer_ring(shape: shapely.Geometry) -> np.ndarray:
-    return shapely.get_coordinates(max(shapely.get_parts(shape), key=shapely.area).exterior)[:-1]
+    piece = shape if isinstance(shape, shapely.Polygon) else max(shapely.get_parts(shape), key=shapely.area)
+    return shapely.get_coordinates(piece.exterior)[:-1]

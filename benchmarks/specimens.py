@@ -27,7 +27,7 @@ from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.fields import Field
 
-TRIALS = 4000
+TRIALS = 1000
 SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.6)
 FIELDS = {"urine": "images/test/*.jpg", "bccd": "JPEGImages/*.jpg", "sperm-seg": "Validation-2/JPEGImages/*.jpg"}
 PAIRS = 30

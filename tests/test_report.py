@@ -4,8 +4,10 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from fakes import fake_model, save, squares
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -294,6 +296,15 @@ def test_a_result_does_not_depend_on_names_order_place_company_or_border(
     assert expected[0] > 10 and expected[4:] == ("ok", "overlapping-fields")
     again = by_area(tmp_path_factory.mktemp("again"), images, moved)
     assert again[:4] == pytest.approx(expected[:4], rel=0.002) and again[4:] == expected[4:]
+
+
+def test_the_planes_of_a_stack_count_once(tmp_path):
+    pixels, objects = simulate.field(2, (320, 240), count=4)
+    planes = [cv2.GaussianBlur(pixels, (0, 0), sigma) for sigma in (4, 1, 0.1, 1, 4)]
+    tifffile.imwrite(tmp_path / "stack.tif", np.array(planes), imagej=True, metadata={"axes": "ZYXS"})
+    results = specks.predict("simulated-oocysts", tmp_path / "stack.tif", tmp_path / "results")
+    (result,) = specks.report(results, "faecal", tmp_path / "out", factor=50, coverage=1).results
+    assert (result.rows[0].count, result.status) == (len(objects), "ok") and results.counts["oocyst"] > 2 * len(objects)
 
 
 def test_two_patients_in_one_folder_are_two_specimens():

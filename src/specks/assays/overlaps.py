@@ -19,6 +19,7 @@ from specks.core.parallel import core_count, in_order, thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
 from specks.inference.fields import Field
+from specks.inference.ood import OUT_OF_FOCUS
 
 COPY = 0.98, 0.8
 """The least correlation and coherence of two files of one photograph, which share their noise."""
@@ -191,9 +192,13 @@ def _planes_of_focus(prints: Sequence[_Print]) -> Iterator[tuple[int, int]]:
     for start in range(0, len(prints), 512):
         block = np.s_[start : start + 512]
         alike = coarse[block] @ coarse.T * (np.abs(sharpness[block, None] - sharpness) >= np.log(OTHER_FOCUS))
-        for a, b in enumerate(alike.argmax(1).tolist()):
-            if alike[a, b] >= SAME_OUTLINE and prints[start + a].shape == prints[b].shape:
-                yield start + a, b
+        for row, b in enumerate(alike.argmax(1).tolist()):
+            first, second = prints[start + row].field, prints[b].field
+            if alike[row, b] < SAME_OUTLINE or prints[start + row].shape != prints[b].shape:
+                continue
+            # Uneven light makes sparse fields alike too, so an object must be shared unless one is too blurred to tell.
+            if OUT_OF_FOCUS in (*first.flags, *second.flags) or _compare_objects(first, second, np.eye(3))[1]:
+                yield start + row, b
     for a, b in pairwise(range(len(prints))):
         first, second = ((one.name, one.position and one.position.scene) for one in (prints[a].field, prints[b].field))
         if first == second and first[1] is not None and coarse[a] @ coarse[b] >= SAME_OUTLINE:

@@ -171,7 +171,7 @@ def _unit_key(unit: str) -> str:
 
 def _timepoint(text: str) -> str:
     """Return `BEFORE` or `AFTER` for the usual words for them, and any other text as it is."""
-    return _TIMES.get(heading_key(text).removesuffix("treatment"), text)
+    return _TIMES.get(heading_key(unicodedata.normalize("NFKC", text)).removesuffix("treatment"), text)
 
 
 def _entry(

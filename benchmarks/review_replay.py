@@ -70,7 +70,7 @@ class Replay:
             before = child_minutes()
             api.post("training", json={"steps": steps}).raise_for_status()
             state = settled(api)
-        assert state["training"]["phase"] == "finished" and not state["training"]["warning"], state["training"]
+        assert state["training"]["phase"] == "finished", state["training"]
         edits = find_edits(self.images, self.edits)
         done = [key for key, picture in edits.pictures.items() if picture.done]
         reviewed = Reviewed.of((edits.pictures[key] for key in done), len(done))

@@ -49,13 +49,18 @@ def connect():
 
 @pytest.fixture
 def serve(connect):
-    """Start a review of a folder, and give its client once labels and proposals are there."""
+    """Start a review of a folder, and give its client once labels and proposals are there.
+
+    Bare images are learnt from only with `learning`, which takes seconds.
+    """
     with ExitStack() as stack:
 
-        def serve(folder, model=None, follow_links=False, **options):
+        def serve(folder, model=None, follow_links=False, learning=False, **options):
             settings = {"model": model, "follow_links": follow_links, "labels": LabelOptions(**options)}
             client = connect(stack.enter_context(specks.review(folder, browser=False, **settings)).url)
-            client.settled()
+            if client.settled()["model"] == "examples" and not learning:
+                client.put("model", json={"name": ""})
+                client.settled()
             return client
 
         yield serve

@@ -154,7 +154,7 @@ def test_doubt_about_a_rare_class_is_the_most_useful():
 
 def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_path):
     save(tmp_path / "new" / "a.png", squares([]))
-    assert "two images" in serve(tmp_path / "new").post("training", json={}).json()["detail"]
+    assert "at least one image" in serve(tmp_path / "new").post("training", json={}).json()["detail"]
     client, order = serve(labelled), {"minutes": 5, "start": "random"}
     client.post("training", json=order).raise_for_status()
     assert client.post("training", json=order).status_code == 409
@@ -175,9 +175,8 @@ def test_results_train_offline_and_a_round_replaces_their_counts_only_once_it_is
         client.change(f"field-00{number}.jpg", BOX, done=True).raise_for_status()
     client.post("training", json={"steps": 2}).raise_for_status()
     training = client.settled()["training"]
-    assert training["phase"] == "finished" and "random weights" in training["warning"], training
-    assert "Images: 2 train, 1 val" in "".join(training["log"])
-    assert "round-1 is not in use" in training["unused"] and "on 1 finished image that" in training["detail"]
+    assert training["phase"] == "finished", training
+    assert "round-1 is not in use" in training["unused"] and "AP50" not in training["detail"]
     assert serve(results).read("state")["model"] is None and "round-1" not in open_results(results).fields().review
     client.put("model", json={"name": "round-1"}).raise_for_status()
     client.settled()

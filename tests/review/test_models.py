@@ -21,6 +21,7 @@ def labels(client):
         (RoundScores(2, 0.0), "", False, "found nothing"),
         (RoundScores(2, 0.9), "", True, "replace the counts"),
         (RoundScores(2, 0.7, 0.8), "round-1", False, "round-1 scores 0.80"),
+        (RoundScores(2, 0.9), "examples", False, "cannot be compared"),
         (RoundScores(0), "round-1", False, "cannot be compared"),
     ],
 )

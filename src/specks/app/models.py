@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from specks.app.examples import EXAMPLES, ExamplesPredictor
 from specks.app.predictor import ModelPredictor, Predictor
 from specks.app.proposer import Proposer
 from specks.app.workspace import NotFound, Workspace
@@ -44,22 +45,25 @@ class ModelChoice:
         named = {folder.name: folder for folder in rounds(self._workspace.store.file).values()}
         for folder in map(Path, self._workspace.settings.models):
             if (folder / CARD).is_file() and not any(map(folder.samefile, named.values())):
-                named[printable(str(folder) if folder.name in named else folder.name)] = folder
+                named[printable(str(folder) if folder.name in (*named, EXAMPLES) else folder.name)] = folder
         return named
 
     def names(self) -> list[str]:
-        return list(self.folders())
+        return [*(() if self._workspace.run else (EXAMPLES,)), *self.folders()]
 
     def begin(self) -> None:
-        """Take up the model that was last chosen, unless one was given."""
+        """Take up the model that was last chosen, unless one was given. Bare images begin with examples."""
         workspace = self._workspace
         if self.name or workspace.failure:
             return
         name = workspace.settings.model
         if name is None and (trained := rounds(workspace.store.file)):
             name = trained[max(trained)].name
+        elif name is None:
+            others = (p.labelled or not (p.model or EXAMPLES).startswith(EXAMPLES) for p in workspace.pictures.values())
+            name = "" if any(others) else EXAMPLES
         try:
-            if name and name in self.names():
+            if name in self.names():
                 self._use(name)
         except SpecksError as error:
             self.notices = (printable(str(error)),)
@@ -74,9 +78,11 @@ class ModelChoice:
 
     def _use(self, name: str, model: Model | None = None) -> None:
         workspace = self._workspace
-        self.trained = model = model or (open_model(self.folders()[name]) if name else None)
+        self.trained = model = model or (open_model(self.folders()[name]) if name not in ("", EXAMPLES) else None)
         workspace.model_classes = model.card.classes if model else ()
         if model:
             self._proposer.use(ModelPredictor(workspace, name, model))
+        elif name:
+            self._proposer.use(ExamplesPredictor(workspace, models_folder(workspace.store.file) / EXAMPLES))
         else:
             self._proposer.use(Predictor(workspace))

@@ -135,7 +135,7 @@ class Proposer:
     def _propose(self, original: Original, predictor: Predictor, quick: bool) -> None:
         key, offer = original.picture.key, predictor.offer(original, quick)
         with self._workspace.lock:
-            is_searched = quick and predictor.is_live and self._searched.get(key) == offer.model
+            is_searched = quick and predictor.is_live and self._searched.get(key, "") == offer.model
             if predictor is self.predictor and offer.model == predictor.stamp(original) and not is_searched:
                 self._workspace.propose(key, offer, live=predictor.is_live)
                 if not quick:

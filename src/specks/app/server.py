@@ -49,6 +49,7 @@ class Review:
             ws="none",
             proxy_headers=False,
             timeout_graceful_shutdown=3,
+            timeout_keep_alive=600,  # A program must not lose its connection between two requests.
         )
         self._server = uvicorn.Server(config)
         self._thread = Thread(target=self._server.run, args=([listener],), daemon=True)

@@ -9,12 +9,14 @@ from threading import Lock, Thread
 from typing import Any, Literal
 
 import specks
+from specks.app.examples import EXAMPLES
 from specks.app.models import ModelChoice, models_folder, rounds
 from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import rename
 from specks.core.progress import Progress
+from specks.inference.card import SPERM_HEAD
 from specks.inference.model import RECORD, WEIGHTS, Model, bundled_names, open_model
 from specks.inference.record import fingerprint
 from specks.labels import LabelOptions, load
@@ -22,8 +24,9 @@ from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Settings
 from specks.training.settings import Start
 
-CURRENT, PRETRAINED, RANDOM = "current", "pretrained", "random"
-"""The starts that are not the name of a bundled model."""
+CURRENT = "current"
+_STARTS = {"generalist": Start(), "pretrained": Start(imagenet=True), "random": Start(no_pretrained=True)}
+"""The other starts are the model in use and the bundled models."""
 
 _MOST_SCORED = 100
 _ONE_IN = 5
@@ -39,9 +42,10 @@ class TaskState(Progress):
     fraction: float = 0
     detail: str = ""
     """How far it is, how well the model did, or why there is none."""
-    warning: str | None = None
+    model: str | None = None
+    """The name of the round that it gave."""
     unused: str | None = None
-    """Why a new round was not taken up."""
+    """Why that round was not taken up."""
     log: list[str] = field(default_factory=list)
 
     def say(self, message: str) -> None:
@@ -70,7 +74,7 @@ def missing_extra() -> str | None:
 
 def starts(current: Model | None) -> list[str]:
     """List what training can start from, the best first."""
-    return [*([CURRENT] if _can_go_on(current) else []), PRETRAINED, *_bundled_starts(), RANDOM]
+    return [*([CURRENT] if _can_go_on(current) else []), *_STARTS, *_bundled_starts()]
 
 
 def why_unused(scores: RoundScores, in_use: str, is_results: bool) -> str | None:
@@ -79,6 +83,8 @@ def why_unused(scores: RoundScores, in_use: str, is_results: bool) -> str | None
         return "It found nothing on those images."
     if is_results and not in_use:
         return "It would replace the counts of these results."
+    if in_use == EXAMPLES:
+        return "The examples cover every finished image, so the two cannot be compared. Try it, and go back if need be."
     if in_use and (scores.new is None or scores.in_use is None):
         return f"No finished image is new to both it and {in_use}, so they cannot be compared."
     if scores.new is not None and scores.in_use is not None and scores.new < scores.in_use:
@@ -102,15 +108,10 @@ class Trainer:
         offered = starts(current := self._models.trained)
         if (start := start or offered[0]) not in offered:
             raise SpecksError(f"Training can start from: {', '.join(offered)}.")
-        if sum(picture.is_complete for picture in list(self._workspace.pictures.values())) < 2:
-            raise SpecksError("Mark at least two images as done: one to learn from, and one to check the model on.")
-        parent = {CURRENT: current and current.folder.absolute(), PRETRAINED: None, RANDOM: None}.get(start, start)
-        options = {
-            "minutes": minutes,
-            "steps": steps,
-            "from_model": parent,
-            "start": Start(no_pretrained=start == RANDOM),
-        }
+        if not any(picture.is_complete for picture in list(self._workspace.pictures.values())):
+            raise SpecksError("Mark every object in at least one image, and press Done.")
+        parent = None if start in _STARTS else current.folder.absolute() if current and start == CURRENT else start
+        options = {"minutes": minutes, "steps": steps, "from_model": parent, "start": _STARTS.get(start, Start())}
         with self._lock:
             if self.state.phase == "running":
                 raise Conflict("A training is running already. Stop it, or wait for it.")
@@ -139,10 +140,10 @@ class Trainer:
                 detail += f" AP50 {scores.new:.2f} on {images} that it has not learnt from."
             reason = why_unused(scores, in_use, workspace.run is not None)
             if reason := reason or (None if models.name == in_use else "Another model was chosen meanwhile."):
-                state.unused = f"{model.name} is not in use. {reason} You can choose it below."
+                state.unused = f"{model.name} is not in use. {reason}"
             else:
                 models.choose(model.name)
-            state.phase, state.detail = "finished", detail
+            state.model, state.detail, state.phase = model.name, detail, "finished"
         except Stopped:
             state.phase, state.detail = "stopped", "Stopped. The model is the one from before."
         except Exception as error:
@@ -161,13 +162,7 @@ class Trainer:
         out = scratch / "model"
         train = partial(_train_round, workspace.opened.folder, out, labels, rival and rival.folder, **options)
         try:
-            try:
-                scores = self._worker.call(train, self.state)
-            except SpecksError as error:
-                if "could not be downloaded" not in str(error):
-                    raise
-                self.state.warning = "The pretrained trunk could not be downloaded, so this began from random weights."
-                scores = self._worker.call(partial(train, start=Start(no_pretrained=True)), self.state)
+            scores = self._worker.call(train, self.state)
             rename(out, kept := models_folder(edits) / f"round-{max(rounds(edits), default=0) + 1}")
             return open_model(kept), scores
         finally:
@@ -224,9 +219,9 @@ def _images(model: Model) -> dict[str, tuple[str, ...]]:
 
 @cache
 def _bundled_starts() -> list[str]:
-    return [name for name in bundled_names() if _can_go_on(open_model(name))]
+    return [name for name in bundled_names() if name not in _STARTS and _can_go_on(open_model(name))]
 
 
 def _can_go_on(model: Model | None) -> bool:
-    """Return whether a round can start from a model. One with a classifier needs other labels."""
-    return model is not None and (model.folder / WEIGHTS).is_file() and not model.card.renames
+    """Return whether a round can start from a model. A sperm model needs other labels."""
+    return model is not None and (model.folder / WEIGHTS).is_file() and model.card.arch != SPERM_HEAD

@@ -1,7 +1,7 @@
 // The Train button and its dialog.
 
 import { send } from "./api.js";
-import { $, number, plural, refill, tell } from "./dom.js";
+import { $, alarm, number, plural, refill, tell } from "./dom.js";
 import { forgetOpened, showNextUnfinished } from "./navigation.js";
 import { isFinished, isLearning, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
@@ -15,7 +15,8 @@ let orderedBy = null; // the model whose doubts last set the order
 function startName(start) {
   const names = {
     current: `The model in use, ${state.folder.model}`,
-    pretrained: "Pretrained (one download from huggingface.co)",
+    generalist: "The generalist",
+    pretrained: "ImageNet (one download from huggingface.co)",
     random: "Random weights",
   };
   return names[start] ?? `The bundled model ${start}`;
@@ -36,12 +37,14 @@ function activity() {
   return ["Searching", `${number(proposing.done)} of ${plural(proposing.total, "image")}`, proposing.done / proposing.total];
 }
 
+const unused = () => (state.folder.model === state.folder.training.model ? null : state.folder.training.unused);
+
 function render() {
   const { training, proposing, cannot_train, starts } = state.folder;
   const [now, isTraining] = [activity(), training.phase === "running"];
-  const news = training.phase === "failed" ? training.detail : training.unused ?? proposing.error;
+  const news = training.phase === "failed" ? training.detail : unused() ?? proposing.error;
   if (dialog.open || now) seenFault = dialog.open ? news : null;
-  const remark = news && news !== seenFault && (training.unused ? "Trained, not in use" : "Train: see why not");
+  const remark = news && news !== seenFault && (unused() ? "Trained, not in use" : "Train: see why not");
   $("#train span").textContent = now ? `${now[0]} ${Math.round(100 * now[2])}%` : remark || "Train";
   $("#train").style.setProperty("--part", `${now ? 100 * now[2] : 0}%`);
   if (!dialog.open) return;
@@ -57,7 +60,8 @@ function render() {
   [$("b", panel).textContent, $("span", panel).textContent, $("progress", panel).value] = [title, detail, fraction];
   refill($("pre", panel), training.log, () => [training.log.join("\n")]);
   const unproposed = proposing.error && `${proposing.failed ? plural(proposing.failed, "image") : "The images"} got no proposals. ${proposing.error}`;
-  tell($("#training-fault"), cannot_train ?? refusal ?? (training.phase === "failed" ? training.detail : [training.unused, training.warning, unproposed].filter(Boolean).join(" ")));
+  tell($("#training-fault"), cannot_train ?? refusal ?? (training.phase === "failed" ? training.detail : [unused(), unproposed].filter(Boolean).join(" ")));
+  tell($("#use-round"), unused() && `Use ${training.model}`);
   $("#stop-training").hidden = !isTraining;
   $("#training-form").hidden = $("#start-training").hidden = isTraining;
   $("#start-training").disabled = Boolean(cannot_train);
@@ -86,5 +90,6 @@ $("#training-form").addEventListener("submit", (event) => {
   event.preventDefault();
   ask("POST", { [$("#unit").value]: $("#length").valueAsNumber, start: $("#start").value });
 });
+$("#use-round").addEventListener("click", () => send("PUT", "model", { name: state.folder.training.model }).then(sync, alarm));
 $("#stop-training").addEventListener("click", () => ask("DELETE"));
 watch(["folder"], () => (render(), reorder()));

@@ -1,0 +1,82 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from specks.core import geometry
+from specks.labels import load
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def truth(fields):
+    """Five fields, the fullest first."""
+    samples = sorted(load(fields).samples, key=lambda sample: -len(sample.objects))[:5]
+    return {f"{at}.jpg": sample for at, sample in enumerate(samples)}
+
+
+@pytest.fixture
+def folder(truth, tmp_path):
+    (tmp_path / "ewe").mkdir()
+    for name, sample in truth.items():
+        shutil.copy(sample.path, tmp_path / "ewe" / name)
+    return tmp_path / "ewe"
+
+
+def test_proposals_follow_every_answer_and_are_never_stored_as_labels(folder, truth, serve):
+    client = serve(folder, learning=True)
+
+    def proposals(name):
+        own = client.post("proposals", params={"image": name}).raise_for_status().json()["items"]
+        return [item for item in own if item["state"] == "proposed"]
+
+    assert client.read("state")["model"] == "examples" and not proposals("1.jpg")
+    client.post("classes", json={"name": "oocyst"})
+    boxes = truth["0.jpg"].objects.boxes[:3].tolist()
+    examples = [{"id": f"p{at}", "label": "oocyst", "box": box} for at, box in enumerate(boxes)]
+    client.change("0.jpg", *examples).raise_for_status()
+    found = proposals("1.jpg")
+    overlaps = geometry.ious(truth["1.jpg"].objects.boxes, np.array([item["box"] for item in found]))
+    assert (overlaps.max(1) > 0.5).mean() >= 0.5 and all(item["outline"] for item in found)
+
+    client.settled()
+    crops = client.read("gallery", limit=1000)["crops"]
+    assert {crop["image"] for crop in crops} == set(truth) and not all(crop["counted"] for crop in crops)
+    faint = next(crop for crop in crops if not crop["counted"])
+    answer = {key: faint[key] for key in ("id", "label", "box")}
+    client.change(faint["image"], answer | {"state": "rejected", "offered": answer}).raise_for_status()
+    assert client.read("gallery", shelf="rejected")["counts"] == {"oocyst": 1} and not load(folder).labelled()
+
+    client.change("0.jpg", *(example | {"state": "rejected"} for example in examples)).raise_for_status()
+    assert client.settled()["classes"][0]["proposals"] == 0
+
+
+def test_from_bare_images_to_a_report_by_clicks_alone_without_torch(folder, truth, connect, open_tab, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None, timm=None)")
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-m", "specks", "review", folder, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"PYTHONPATH": path}) as server:
+        try:
+            client = connect(server.stdout.readline().strip())
+            tab = open_tab(client)
+            page = tab.page
+            expect(page.locator("#hint")).to_contain_text("Click one of the objects")
+            for done, centre in enumerate(geometry.centres(truth["0.jpg"].objects.boxes[:5]), 1):
+                tab.click(*centre)
+                client.until(lambda state, done=done: sum(one["labels"] for one in state["classes"]) == done, 60)
+            expect(page.locator("#result")).to_contain_text("so far")
+            page.click("#count-all")
+            report = page.frame_locator("#report iframe").locator("body")
+            expect(report).to_contain_text("not validated", ignore_case=True, timeout=180_000)
+            (row, *_) = csv.DictReader(client.get("report/table").text.lstrip("\ufeff").splitlines())
+            assert int(row["count"]) == pytest.approx(sum(len(one.objects) for one in truth.values()), rel=0.3)
+            assert row["status"] == "doubtful" and "[train]" in client.read("state")["cannot_train"]
+            expect(page.locator("#result .line .count b")).to_have_text([row["count"]])
+        finally:
+            server.terminate()

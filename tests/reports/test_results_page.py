@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fakes import fake_results, save
+from fakes import fake_card, fake_results, sample, save
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +15,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.fields import Field
+from specks.metrics.errors import measure_errors
 from specks.reports.pictures import crop, overlay, turned_crop
 from specks.reports.results_page import write_results_page
 
@@ -81,7 +82,15 @@ def test_counts_thresholds_and_true_counts(written):
     ):
         assert expected in text
     assert "sample" not in text
-    assert written.opened == ["a.png", "b.tif"]
+    assert sorted(written.opened) == ["a.png", "b.tif"]
+
+
+def test_recall_stands_beside_each_count_and_blank_frames_are_in_no_average(written):
+    truth = sample([(0, 0, 9, 9), (20, 20, 29, 29)])
+    errors = measure_errors([truth], [truth.objects[:1]], ["egg", "cyst"], np.zeros(2))
+    record = {"model": fake_card(("egg", "cyst"), errors=errors)}
+    text = words(written(["egg", "cyst"], [field("a.png", objects(4)), field("b.png", objects(0), ["blank"])], record))
+    assert "egg 4 100.0% 4.00 1 0.600 50% (1 of 2) cyst 0 0.0% 0.00 0 0.600 not measured" in text
 
 
 def test_unclassified_objects_are_in_no_share(written):

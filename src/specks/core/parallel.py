@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -38,6 +39,19 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def opencv_threads(count: int) -> Iterator[None]:
+    """Limit OpenCV's own pool, whose threads spin while they wait and so take the cores from other work."""
+    import cv2
+
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(min(count, before))
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def thread_pool() -> ThreadPoolExecutor:

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from specks.core.errors import SpecksError
-from specks.core.parallel import MOST_STREAMS, in_order, share_cores
+from specks.core.parallel import MOST_STREAMS, in_order, opencv_threads, share_cores
 from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
@@ -77,7 +77,11 @@ def run_model(
         return in_order(scanner, due, streams + 1)
 
     unreachable = 0
-    with Tables(folder, card.classes, card.parts) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
+    with (
+        opencv_threads(1 if streams > 1 else threads),
+        Tables(folder, card.classes, card.parts) as tables,
+        closing(journal.run(jobs, work, progress)) as outcomes,
+    ):
         for fields in by_file(jobs, outcomes, card.nms_iou, progress):
             for field in fields:
                 tables.add(field)

@@ -216,15 +216,15 @@ class Results(ObjectArrays):
     def as_written(self, only: Container[str] | None = None) -> list[Field]:
         """Read the fields of every image, or of `only` some by name, with all their rows and no edits."""
         parts, fields = defaultdict(list), []
-        rows = [row for row in self.images() if only is None or row["image"] in only]
+        rows = list(self._rows(IMAGES, "image", self.run.images, only))
         pages, paths = Counter(row["image"] for row in rows), self.paths()
         thumbnails = ThumbnailFile(self.folder, self.run.checksums.get(THUMBNAILS))
         try:
             if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
                 raise self._damaged(IMAGES, "it lists an image twice")
-            for key, own in groupby(self.objects(), lambda row: (row["image"], row["frame"])):
-                if only is None or key[0] in only:
-                    parts[key].append(read_objects(list(own), self.run.model.classes))
+            objects = self._rows(OBJECTS, "id", sum(self.counts.values()), only)
+            for key, own in groupby(objects, lambda row: (row["image"], row["frame"])):
+                parts[key].append(read_objects(list(own), self.run.model.classes))
             for row in rows:
                 name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
                 if len(found) != int(row["count"] or 0):
@@ -237,23 +237,26 @@ class Results(ObjectArrays):
             raise self._damaged(IMAGES, f"it lacks a row for {next(iter(parts))[0]}")
         return fields
 
-    def _rows(self, table: str, key: str, expected: int) -> Iterator[Row]:
-        """Yield a table's rows. Version 1 has no checksums, so `key` must also take `expected` values in turn."""
+    def _rows(self, table: str, key: str, expected: int, only: Container[str] | None = None) -> Iterator[Row]:
+        """Yield a table's rows, or those of `only` some images.
+
+        Version 1 has no checksums, so `key` must also take `expected` values in turn.
+        """
         file, seen, last = self.folder / table, 0, None
         try:
             if table in self.run.checksums and checksum(file) != self.run.checksums[table]:
                 raise self._damaged(table, f"its checksum is not the one in {RUN}")
             with file.open(newline="", encoding="utf-8-sig") as lines:
-                for row in csv.DictReader(lines):
-                    if None in row or None in row.values():
+                rows = filter(None, csv.reader(lines))
+                header = next(rows, [])
+                at = header.index(key)
+                for cells in rows:
+                    if len(cells) != len(header):
                         raise self._damaged(table, "a row has the wrong number of cells")
-                    for column in row.keys() & {"image", "volume"}:
-                        row[column] = row[column].removeprefix("./")
-                    for column in row.keys() & {"class", "reason"}:
-                        row[column] = cell_text(row[column])
-                    seen, last = seen + (row[key] != last), row[key]
-                    yield row
-        except (OSError, KeyError, UnicodeError, csv.Error) as error:
+                    seen, last = seen + (cells[at] != last), cells[at]
+                    if only is None or cells[0].removeprefix("./") in only:
+                        yield _unescaped(dict(zip(header, cells, strict=True)))
+        except (OSError, ValueError, csv.Error) as error:
             raise self._damaged(table, repr(error)) from error
         if seen != expected:
             raise self._damaged(table, f"it has {seen} entries, and {RUN} says {expected}")
@@ -263,6 +266,14 @@ class Results(ObjectArrays):
             f"{table} in {self.folder} is not as specks wrote it: {why}. Restore it or predict again, and make "
             "corrections with 'specks review'."
         )
+
+
+def _unescaped(row: Row) -> Row:
+    for column in row.keys() & {"image", "volume"}:
+        row[column] = row[column].removeprefix("./")
+    for column in row.keys() & {"class", "reason"}:
+        row[column] = cell_text(row[column])
+    return row
 
 
 def open_results(folder: str | Path) -> Results:

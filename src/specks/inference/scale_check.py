@@ -74,7 +74,7 @@ def better_zoom(pipeline: Pipeline, views: Sequence[View], zoom: float) -> float
     if not (likely := [one for one in (given, *others) if one.fits(least_score, slack=2, fewest=2)]):
         return None
     found = max(likely, key=lambda one: one.evidence)
-    if found is given and given.fits(least_score, CLOSE, fewest=2):
+    if found is given and given.fits(least_score, FAR_OFF, fewest=2):
         return None
     for _ in range(2):  # A detector sees sizes as nearer to the usual than they are.
         found = _try(pipeline, views, float(f"{found.zoom / found.ratio:.2g}"))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from specks.core import geometry
@@ -63,6 +64,4 @@ def tiles(width: int, height: int, factor: float, longest: float, stride: int, s
 def pad(pixels: np.ndarray, stride: int) -> np.ndarray:
     """Extend the right and bottom to multiples of `stride`."""
     height, width = pixels.shape[:2]
-    padded = np.full((height + -height % stride, width + -width % stride, 3), FILL, np.uint8)
-    padded[:height, :width] = pixels
-    return padded
+    return cv2.copyMakeBorder(pixels, 0, -height % stride, 0, -width % stride, cv2.BORDER_CONSTANT, value=(FILL,) * 3)

@@ -8,10 +8,11 @@ import numpy as np
 
 from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED, Objects
+from specks.core.parallel import in_order, share_cores
 from specks.inference.fields import Field
 from specks.inference.results import Results, RunRecord
 from specks.reports.page import write_page
-from specks.reports.pictures import MOST_DRAWN, overlay, turned_crop
+from specks.reports.pictures import MOST_DRAWN, Overlay, overlay, turned_crop
 
 ROWS = 500
 FAILURES = 200
@@ -28,11 +29,13 @@ def write_results_page(
 ) -> None:
     """Write a run's report.html. `notice` is a banner, and `true_counts`, by image, stand beside the found counts."""
     run, classes = results.run, results.run.model.classes
-    keys, table, flags = [], [], []
+    errors = run.model.errors if run.min_score is None else None  # They were measured at the model's own thresholds.
+    keys, table, flags, blank = [], [], [], 0
     for row in results.images():
         if row["status"] == "ok":
             keys.append((row["image"], int(row["frame"])))
             table.append([int(row[f"count_{name}"]) for name in classes])
+            blank += row["examined_px2"] == "0"
             flags.append(row["flags"].split(";") if row["flags"] else [])
     counts, pages = np.array(table, int).reshape(-1, len(classes)), Counter(name for name, _ in keys)
     labels = [f"{name}, frame {frame}" if frame or pages[name] > 1 else name for name, frame in keys[:ROWS]]
@@ -43,11 +46,13 @@ def write_results_page(
         notice=notice,
         facts=_facts(run),
         thresholds=run.thresholds(run.min_score),
+        errors=errors and [errors.of([index]) for index in range(len(classes))],
         warnings=run.warnings,
         true_counts=true_counts,
         classes=classes,
         unclassified=classes[-1] == UNCLASSIFIED,
         images=len(counts),
+        examined=len(counts) - blank,
         empty=int((counts.sum(1) == 0).sum()),
         counts=counts.sum(0).tolist(),
         images_with=(counts > 0).sum(0).tolist(),
@@ -79,21 +84,31 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
     whole, crops = _sample(counts, random)
     shown = np.union1d(whole, np.flatnonzero(crops.any(1))).tolist()
     fields: dict[tuple[str, int], Field] = {one.key: one for one in results.as_written({keys[at][0] for at in shown})}
-    overlays, gallery, lost = [], defaultdict(list), []
-    for at in shown:
-        field = fields[keys[at]]
-        objects = field.objects[random.permutation(len(field.objects))]
+    shuffled = {at: fields[keys[at]].objects[random.permutation(counts[at].sum())] for at in shown}
+
+    def draw(at: int) -> tuple[Overlay | None, list[tuple[int, Overlay]]] | Exception:
+        field, objects = fields[keys[at]], shuffled[at]
+        chosen = [one for index, n in enumerate(crops[at]) for one in np.flatnonzero(objects.classes == index)[:n]]
+        examined = None if field.is_wholly_examined else field.examined
         try:
             with field.view(results.run.reader) as view:
-                if at in whole:
-                    examined = None if field.is_wholly_examined else field.examined
-                    overlays.append((field, counts[at], overlay(view, field.size, objects, examined=examined)))
-                for index in np.flatnonzero(crops[at]).tolist():
-                    for one in np.flatnonzero(objects.classes == index)[: crops[at, index]]:
-                        picture = turned_crop(view, field.size, objects[one : one + 1])
-                        gallery[index].append((_confidence(objects, one), field.label, picture, objects.reasons[one]))
+                picture = overlay(view, field.size, objects, examined=examined) if at in whole else None
+                return picture, [(one, turned_crop(view, field.size, objects[one : one + 1])) for one in chosen]
         except (SpecksError, OSError) as error:
-            lost.append(f"{field.label} was counted, but could not be opened again to be shown: {error}")
+            return error
+
+    overlays, gallery, lost = [], defaultdict(list), []
+    for at, drawn in zip(shown, in_order(draw, shown, share_cores(len(shown))[0]), strict=True):
+        field, objects = fields[keys[at]], shuffled[at]
+        if isinstance(drawn, Exception):
+            lost.append(f"{field.label} was counted, but could not be opened again to be shown: {drawn}")
+            continue
+        if drawn[0]:
+            overlays.append((field, counts[at], drawn[0]))
+        for one, crop in drawn[1]:
+            gallery[int(objects.classes[one])].append(
+                (_confidence(objects, one), field.label, crop, objects.reasons[one])
+            )
     return {
         "overlays": overlays,
         "gallery": {index: sorted(gallery[index], key=lambda crop: -crop[0]) for index in sorted(gallery)},

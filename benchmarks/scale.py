@@ -118,7 +118,7 @@ def main():
         [r["input"], f"{r['seconds']:.1f}", f"{r['peak_mb']:.0f}", f"{r['page_mb']:.1f}", r["count"]]
         for r in ledger.values()
     ]
-    publish("scaling.md", "scale", ["Input", "Seconds", "Peak MB", "Page, MB", "Objects found"], rows)
+    publish("benchmarks.md", "scale", ["Input", "Seconds", "Peak MB", "Page, MB", "Objects found"], rows)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py WORK_FOLDER
 
-Goes on where it stopped, and rewrites the table of docs/scaling.md.
+Goes on where it stopped, and rewrites the table of docs/benchmarks.md.
 """
 
 import argparse

@@ -81,6 +81,12 @@ def test_without_outlines_the_boxes_are_the_same(model):
     assert not any(map(len, boxed.outlines)) and boxed.to_pandas().area_px2.isna().all()
 
 
+def test_the_command_line_takes_regions_and_no_outlines(run, tmp_path):
+    image, regions = save(tmp_path / "a.png", PIXELS), ["--region", "0,0,200,320", "--region", "200,0,384,320"]
+    assert run("predict", "simulated-oocysts", image, "--out", tmp_path / "out", "--no-outlines", *regions)[0] == 0
+    assert [row["outline"] for row in specks.open_results(tmp_path / "out").objects()] == [""] * 5
+
+
 def test_an_empty_image_gives_empty_arrays(square_model):
     found = specks.open_model(square_model).predict(squares([]))
     assert found.boxes.shape == (0, 4) and found.outlines == [] and not found.label_image().any()

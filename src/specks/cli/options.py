@@ -23,6 +23,7 @@ _TYPES = {
     "model": str | None,
     "from_model": Annotated[str | None, Parameter(name="--from")],
     "export": tuple[str, ...],
+    "outlines": Annotated[bool, Parameter(negative="--no-outlines")],
     "limit": tuple[str, ...],
 }
 """Where Python takes more than a command line can."""

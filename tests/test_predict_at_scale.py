@@ -121,6 +121,14 @@ def test_a_killed_run_goes_on_to_the_same_rows(square_model, folder, plain, tmp_
     assert len(done) == 20 + 1 and list(tmp_path.iterdir()) == [out]
 
 
+def test_outlines_and_thumbnails_outlive_a_resume(fields, tmp_path):
+    inputs = "simulated-oocysts", sorted((fields / "images").iterdir())[:3]
+    with pytest.raises(KeyboardInterrupt):
+        specks.predict(*inputs, tmp_path / "out", progress=After(0.6, interrupt))
+    resumed, whole = specks.predict(*inputs, tmp_path / "out", resume=True), specks.predict(*inputs, tmp_path / "whole")
+    assert resumed.run.checksums == whole.run.checksums and all(map(len, resumed.outlines)) and len(resumed)
+
+
 def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, plain, tmp_path, monkeypatch, run):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

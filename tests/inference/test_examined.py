@@ -103,6 +103,14 @@ def test_a_region_that_is_no_shape_is_refused(square_model, tmp_path, region):
         specks.predict(square_model, tmp_path, tmp_path / "out", region=region)
 
 
+def test_a_region_that_misses_an_image_is_a_failure_and_not_a_zero(square_model, tmp_path):
+    image = save(tmp_path / "a.png", squares([(10, 10)]))
+    assert (
+        "region lies outside"
+        in specks.predict(square_model, image, tmp_path / "o", region="200,0,300,99").failed["a.png"]
+    )
+
+
 def test_ignore_regions_leave_the_area_once_where_they_overlap():
     ignore = np.array([[0, 0, 100, 100], [50, 0, 150, 100], [950, 0, 1200, 100]])
     assert Field(sample(ignore=ignore)).examined_px2 == 1000**2 - 15000 - 5000

@@ -87,7 +87,12 @@ def scan(
         scale=setup.zoom,
         thumbnail_jpeg=jpeg,
     )
-    return field.within(setup.regions, outside=setup.overlays)
+    field = field.within(setup.regions, outside=setup.overlays)
+    if setup.regions and not field.is_blank and not field.examined_px2:
+        raise SpecksError(
+            f"the region lies outside what its {view.size[0]} x {view.size[1]} pixels show. Check --region."
+        )
+    return field
 
 
 def by_file(

@@ -166,7 +166,7 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
     whole = np.where(objects.reasons == "cut", np.nan, 1)
     length, width, area, perimeter = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter]) * whole
     box_width, box_height = geometry.extents(objects.boxes).T
-    chances = np.full((len(classes), count), np.nan)
+    chances = np.full((len(classes), count), 1.0 if len(classes) == 1 else np.nan)
     chances[: objects.probabilities.shape[1]] = objects.probabilities.T
     return {
         "image": np.full(count, field.name, object),

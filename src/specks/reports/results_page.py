@@ -118,9 +118,9 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
 
 
 def _confidence(objects: Objects, index: int) -> float:
-    """Return the probability of an object's class or, where it has none, the detector's score."""
+    """Return the probability of an object's class or, where there is no choice, the detector's score."""
     own = objects.probabilities[index, objects.classes[index] :][:1]
-    return float(own[0] if np.isfinite(own).any() else objects.scores[index])
+    return float(own[0] if objects.probabilities.shape[1] > 1 and np.isfinite(own).any() else objects.scores[index])
 
 
 def _facts(run: RunRecord) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -33,7 +33,7 @@ SAME_OUTLINE = 0.985
 """The correlation of the coarse detail of two planes of focus."""
 OTHER_FOCUS = 1.2
 """Their sharpness differs by this factor, which tells them from empty fields with the same dust."""
-MOST_FAILURES = 6
+MOST_FAILURES = 4
 """A field is given up after this many of its best partners prove to be other places."""
 
 
@@ -170,14 +170,15 @@ def _with_mosaics(specimen: Specimen, prints: dict[int, _Print], reader: ImageRe
         if field.sha256 and (first := copies.setdefault((field.sha256, field.sample.frame), at)) != at:
             join(first, at, np.eye(3))
     if len(own) > 1:
-        comparer = _Comparer(own, reader)
         shifts = registration.shifts([p.small for p in own], lambda a, b: apart(a, b) and own[a].shape == own[b].shape)
-        for a, b, matrix in chain(
-            ((a, b, np.column_stack([np.eye(2), shift * own[a].shape[::-1]])) for a, b, shift in shifts),
+        for candidates in (
             registration.alignments([p.keypoints for p in own], np.arange(len(own)), pool),
+            ((a, b, np.column_stack([np.eye(2), shift * own[a].shape[::-1]])) for a, b, shift in shifts),
         ):
-            if apart(a, b) and (full := comparer.same_place(a, b, matrix)) is not None:
-                join(indices[a], indices[b], full)
+            comparer = _Comparer(own, reader)
+            for a, b, matrix in candidates:
+                if apart(a, b) and (full := comparer.same_place(a, b, matrix)) is not None:
+                    join(indices[a], indices[b], full)
         for a, b in _planes_of_focus(own):
             if apart(a, b):
                 join(indices[a], indices[b], np.linalg.inv(own[b].to_thumbnail) @ own[a].to_thumbnail)

@@ -163,7 +163,7 @@ def alignments(
 
 def shrunk(detail: Detail) -> np.ndarray:
     """Return what `shifts` needs of a picture."""
-    return cv2.convertScaleAbs(cv2.resize(detail.smooth, SMALL), alpha=40, beta=128)
+    return cv2.convertScaleAbs(cv2.resize(detail.even, SMALL, interpolation=cv2.INTER_AREA), alpha=40, beta=128)
 
 
 def shifts(pictures: Sequence[np.ndarray], wanted: Callable[[int, int], bool]) -> Iterator[tuple[int, int, np.ndarray]]:
@@ -173,7 +173,7 @@ def shifts(pictures: Sequence[np.ndarray], wanted: Callable[[int, int], bool]) -
     @lru_cache(EVERY_PAIR)
     def phases(at: int) -> np.ndarray:
         spectrum = fft.rfft2(pictures[at].astype(np.float32) - 128)
-        return spectrum / (np.abs(spectrum) + 1e-3)
+        return spectrum / np.sqrt(np.abs(spectrum) + 1e-3)  # Half whitened: frequencies with only noise stay weak.
 
     def likeness(a: int, b: int, x: int, y: int) -> float:
         first = pictures[a][max(-y, 0) : height - max(y, 0), max(-x, 0) : width - max(x, 0)] - 128.0

@@ -104,7 +104,7 @@ class _Index:
     def __init__(self, fields: Sequence[Field], root: str, namer: Namer | None, patterns: Collection[str]) -> None:
         self._paths = [_key(field.name) for field in fields]
         self._named: dict[str, list[int]] = defaultdict(list)
-        self._places: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._places: dict[str, list[tuple[str, int]]] = defaultdict(list)
         self._folders = {""}
         for index, (field, path) in enumerate(zip(fields, self._paths, strict=True)):
             if namer:
@@ -115,14 +115,15 @@ class _Index:
             places = [parts[:end] for end in range(1, len(parts) + 1)] + ([short] if short != parts else [])
             for place in places:
                 for start in range(len(place)):
-                    self._places["/".join(place[start:])]["/".join(place[1:])].append(index)
+                    self._places["/".join(place[start:])].append(("/".join(place[1:]), index))
         # The paths that hold each literal piece of a pattern, so that no pattern is tried on every path.
         self._holding: dict[str, list[int]] = {piece: [] for one in patterns for piece in _pieces(_key(one))}
         lengths = set(map(len, self._holding))
+        least = min(lengths, default=0)
+        starts = {piece[:least] for piece in self._holding}
         for index, path in enumerate(self._paths):
-            for piece in self._holding.keys() & {
-                path[at : at + size] for size in lengths for at in range(len(path) + 1)
-            }:
+            likely = [at for at in range(len(path)) if path[at : at + least] in starts]
+            for piece in self._holding.keys() & {path[at : at + size] for at in likely for size in lengths}:
                 self._holding[piece].append(index)
         self._padded: dict[str, set[str]] = defaultdict(set)
         for name in (*self._named, *(folder.rpartition("/")[2] for folder in self._folders)):
@@ -150,7 +151,9 @@ class _Index:
         return [at for at in likely if fnmatchcase(f"/{self._paths[at]}/", f"*/{key}/*")]
 
     def _place(self, key: str, folders_first: bool) -> list[int]:
-        places = self._places.get(key, {})
+        places: dict[str, list[int]] = {}
+        for place, index in self._places.get(key, ()):
+            places.setdefault(place, []).append(index)
         if folders_first:  # A specimen called 2 is the folder 2, and not each file 2.jpg.
             places = {place: found for place, found in places.items() if place in self._folders} or places
         if key not in places and len(places) > 1:

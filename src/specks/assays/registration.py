@@ -20,7 +20,8 @@ from specks.labels.audit.candidates import close_pairs
 UPRIGHT, TURNED = 240, 100
 """The keypoints described as they lie, and the strongest of them described in a frame of their own as well."""
 RADIUS = 11
-MOST_DIFFERENT_BITS = 76
+MOST_DIFFERENT_BITS = {0: 76, 20_000: 56, 60_000: 40, 150_000: 32, 400_000: 24}
+"""By the number of descriptors: among more of them chance matches come closer, and would fill the memory."""
 LEAST_MATCHES = 3
 PARTNERS = 10
 """No picture is aligned with more than this many of its best partners."""
@@ -139,7 +140,8 @@ def alignments(
     """
     pictures = np.repeat(np.arange(len(every)), [len(one.points) for one in every])
     points, mirrored, codes = (np.concatenate([getattr(one, name) for one in every]) for name in vars(every[0]))
-    i, j = close_pairs(codes, owners[pictures], MOST_DIFFERENT_BITS, pool).T
+    bits = min(most for fewest, most in MOST_DIFFERENT_BITS.items() if len(codes) >= fewest)
+    i, j = close_pairs(codes, owners[pictures], bits, pool).T
     # Dust on the optics matches where it lies, and must not outvote a real shift.
     kind = np.where(mirrored[i] != mirrored[j], 2, np.abs(points[i] - points[j]) < 2)
     ballots = (pictures[i] * len(every) + pictures[j]) * 3 + kind

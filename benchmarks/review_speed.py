@@ -1,8 +1,8 @@
-"""Time the first view of 10,000 images, and panning an image of 5,000 objects, in headless Chromium.
+"""Time the start of a review of 10,000 images, the answer to a click among 1,000, and panning 5,000 objects.
 
-    python benchmarks/review_speed.py WORK
+    python benchmarks/review_speed.py ../shared/data/urine WORK
 
-WORK keeps the simulated fields between runs. Run it on a quiet machine.
+WORK keeps the simulated fields between runs. The clicks are on copies of the labelled set's images, on its labels.
 """
 
 import os
@@ -14,14 +14,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
 import numpy as np
 from ledger import Ledger, processor, publish
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from specks.core import geometry
+from specks.labels import load
 from specks.simulate import field, write_fields
 
 IMAGES, OBJECTS, DISTINCT, RUNS = 10_000, 5_000, 20, 3
+FIELDS, ANSWERS = 1_000, 10
+FOLDERS = {"few": f"{DISTINCT} labelled", "bare": f"{IMAGES:,} bare", "labelled": f"{IMAGES:,} labelled"}
+TRANSPORT = httpx.HTTPTransport()  # Making one takes long enough to show in the times.
 
 # Pans in a circle, one step a frame, and gives the milliseconds between frames.
 PAN = """async (zoom) => {
@@ -60,53 +66,98 @@ def make_inputs(work):
 
 
 @contextmanager
-def opened(browser, folder):
-    """The page, and the seconds from the command's start to its link, its first image, and its labels."""
-    with TemporaryDirectory() as scratch, browser.new_page(viewport={"width": 1366, "height": 768}) as page:
+def served(folder):
+    """The link and the API of a fresh review."""
+    with TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "specks", "review", folder, "--no-browser", "--edits", f"{scratch}/edits"]
-        began = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
             try:
-                link = server.stdout.readline().strip()
-                seconds = [time.perf_counter() - began]
-                page.goto(link, wait_until="commit")
-                for selector in ("canvas[data-shown]", "#done:enabled"):
-                    # Playwright's own waiting backs off to half a second between looks.
-                    while not page.locator(selector).count():
-                        time.sleep(0.025)
-                    seconds.append(time.perf_counter() - began)
-                yield page, seconds
+                link = httpx.URL(server.stdout.readline().strip())
+                options = {"base_url": f"http://{link.netloc.decode()}/api/", "transport": TRANSPORT}
+                with httpx.Client(
+                    **options, headers={"Authorization": f"Bearer {link.params['token']}"}, timeout=60
+                ) as api:
+                    yield str(link), api
             finally:
-                server.terminate()
+                server.kill()
 
 
-def main(work):
+def start(browser, folder):
+    """Seconds from the command to its link, to a first saved edit through the API, and to an editable page."""
+    began = time.perf_counter()
+    with served(folder) as (_, api):
+        seconds = {"link": time.perf_counter() - began}
+        (row,) = api.get("images", params={"wait": False, "limit": 1}).json()["images"]
+        api.post("edits", json={"changes": [{"image": row["image"], "revision": 0, "done": True}]}).raise_for_status()
+        seconds["saved"] = time.perf_counter() - began
+    with browser.new_page(viewport={"width": 1280, "height": 720}) as page:
+        began = time.perf_counter()
+        with served(folder) as (link, _):
+            page.goto(link, wait_until="commit")
+            while not page.locator("#done:enabled").count():  # Playwright's own waiting backs off to half a second.
+                time.sleep(0.05)
+            return seconds | {"editable": time.perf_counter() - began}
+
+
+def answers(data, work):
+    """Milliseconds from each click, and from each rejection, to the open image's new proposals."""
+    dataset = load(data)
+    samples = dataset.labelled("train")
+    first = min(samples, key=lambda sample: abs(len(sample.objects) - 2 * ANSWERS))
+    (work / "clicks").mkdir(exist_ok=True)
+    for number in range(FIELDS):
+        shutil.copyfile((samples[number % len(samples)] if number else first).path, work / "clicks" / f"{number}.jpg")
+    times, which = {"click": [], "answer": []}, {"image": "0.jpg"}
+    with served(work / "clicks") as (_, api):
+        for name in dataset.classes:
+            api.post("classes", json={"name": name})
+        while not api.get("state").json()["ready"]:
+            time.sleep(0.1)
+        picture = api.get("image", params=which | {"shown": True}).json()
+        for turn in range(2 * ANSWERS):
+            time.sleep(1)  # A person looks, and the other images are searched meanwhile.
+            began = time.perf_counter()
+            if turn < ANSWERS:
+                usual = float(np.median(geometry.sizes(first.objects.boxes[:turn]))) if turn else None
+                question = {"point": geometry.centres(first.objects.boxes[turn]).tolist(), "size": usual}
+                item = api.post("outline", params=which, json=question).json()
+                item |= {"id": f"p{turn}", "label": dataset.classes[first.objects.classes[turn]]}
+            elif waiting := [one for one in picture["items"] if one["state"] == "proposed"]:
+                item = {key: waiting[-1][key] for key in ("id", "label", "box")}
+                item |= {"state": "rejected" if turn % 2 else "accepted", "offered": dict(item)}
+            else:
+                break
+            change = which | {"revision": picture["revision"], "items": [item]}
+            api.post("edits", json={"changes": [change]}).raise_for_status()
+            picture = api.post("proposals", params=which).raise_for_status().json()
+            times["click" if turn < ANSWERS else "answer"].append(1000 * (time.perf_counter() - began))
+    return times
+
+
+def main(data, work):
     make_inputs(work)
     ledger = Ledger("review-speed")
+    ledger.record("answers", answers(data, work) | {"processor": processor()})
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name in ("bare", "labelled"):
-            runs = []
-            for _ in range(RUNS):
-                with opened(browser, work / name) as (_, seconds):
-                    runs.append(seconds)
-            medians = dict(zip(("link", "image", "editable"), np.median(runs, 0), strict=True))
-            ledger.record(name, medians | {"processor": processor()})
-        with opened(browser, work / "crowd") as (page, _):
-            for zoom in (1, 3, 8):
-                gaps = page.evaluate(PAN, zoom)
-                ledger.record(f"pan {zoom}", {"fps": 1000 / np.mean(gaps), "slow_ms": np.percentile(gaps, 95)})
+        for name in FOLDERS:
+            runs = [start(browser, work / name) for _ in range(RUNS)]
+            ledger.record(name, {key: np.median([run[key] for run in runs]) for key in runs[0]})
+        with served(work / "crowd") as (link, _), browser.new_page(viewport={"width": 1280, "height": 720}) as page:
+            page.goto(link)
+            page.locator("#done:enabled").wait_for()
+            for zoom in (1, 8):
+                ledger.record(f"pan {zoom}", {"fps": 1000 / np.mean(page.evaluate(PAN, zoom))})
     rows = [
-        [f"{IMAGES:,} {name} images", *(f"{ledger[name][key]:.1f} s" for key in ("link", "image", "editable"))]
-        for name in ("bare", "labelled")
+        [title, *(f"{ledger[name][key]:.1f} s" for key in ("link", "saved", "editable"))]
+        for name, title in FOLDERS.items()
     ]
-    publish("review.md", "start", ["From the start of the command", "Link", "First image", "Ready to edit"], rows)
-    rows = [
-        [title, f"{ledger[f'pan {zoom}']['fps']:.0f}", f"{ledger[f'pan {zoom}']['slow_ms']:.0f} ms"]
-        for zoom, title in ((1, "All in view"), (3, "3 times closer"), (8, "8 times closer"))
-    ]
-    publish("review.md", "pan", [f"Panning {OBJECTS:,} objects", "Frames a second", "95% of frames within"], rows)
+    publish("benchmarks.md", "review-start", ["Images", "Link", "An edit saved, by the API", "Page editable"], rows)
+    clicks, rest = ledger["answers"]["click"], ledger["answers"]["answer"]
+    kinds = {"The first click": clicks[:1], "Later clicks": clicks[1:], "Accepting or rejecting": rest}
+    rows = [[title, f"{np.median(own):,.0f} ms", f"{max(own):,.0f} ms"] for title, own in kinds.items()]
+    publish("benchmarks.md", "review-answers", ["To the open image's new proposals", "Median", "Slowest"], rows)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -48,9 +48,8 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     assert {s.name: len(s.objects) for s in load(folder).labelled()} == {name: len(truth[name]) for name in by_hand}
 
     tab.press("t")
-    page.fill("#length", "120")
+    page.fill("#length", "30")
     page.select_option("#unit", "steps")
-    page.select_option("#start", "random")
     page.click("#start-training")
     expect(page.locator("#train")).to_contain_text("Training", timeout=600_000)
     state = client.settled()
@@ -62,10 +61,7 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
         (r for r in client.read("images")["images"] if r["image"] not in by_hand), key=lambda r: -r["usefulness"]
     )
     expect(page.locator(".row").first).to_have_attribute("title", rest[0]["image"])
-    assert len(load(folder).labelled()) == len(by_hand) and {s.split for s in load(folder).labelled()} == {
-        "train",
-        "val",
-    }
+    assert [one.split for one in load(folder).labelled()] == ["train"] * len(by_hand)
 
     page.locator(".row").first.click()
     for row in rest:
@@ -95,6 +91,9 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     expect(report).to_contain_text(f"{50 * (accepted - 1):,}", timeout=120_000)
     expect(report).to_contain_text("reviewed 10 of 10 images")
     expect(report).to_contain_text("1 removed")
+    page.emulate_media(media="print")
+    assert report.locator("th").first.evaluate("cell => getComputedStyle(cell).overflowWrap") != "anywhere"
+    page.emulate_media(media="screen")
     page.reload()
     expect(report).to_contain_text("reviewed 10 of 10 images")
     (row,) = csv.DictReader(client.get("report/table").text.lstrip("\ufeff").splitlines())
@@ -159,10 +158,10 @@ def test_no_slip_of_the_hand_loses_or_changes_a_label(bare, serve, open_tab):
     tab.ready("b.png")
     expect(page.locator("#alarm")).to_be_hidden()
     assert [row["status"] for row in client.read("images")["images"]] == ["done", "new", "new"]
-    tab.press(*["Control+z"] * 7)
+    tab.press(*["Control+z"] * 6)
     tab.ready("a.png")
     assert [label for label, _ in saved()] == ["ovum", "ovum", "ignore", "ovum"]
-    tab.press(*["Control+Shift+z"] * 6)
+    tab.press(*["Control+Shift+z"] * 5)
     assert len(saved()) == 5 and not client.read("image", image="a.png")["done"]
 
 
@@ -258,13 +257,14 @@ def test_enter_after_a_new_model_opens_the_most_useful_image(tmp_path, serve, op
     tab = open_tab(client)
     client.put("model", json={"name": "round-1"})
     expect(tab.page.locator("#order")).to_have_value("useful")
+    ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
+    tab.page.locator(".row", has_text=ranked[1]).click()
+    tab.ready(ranked[1])
     expect(tab.page.locator("#done")).to_contain_text("Accept 1")
     tab.press("e")  # It shows what it deletes, and stays.
     expect(tab.page.locator("#done span")).to_have_text("Done")
-    tab.ready("a.png")
+    tab.ready(ranked[1])
     tab.press("Enter")
-    ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
-    assert ranked[0] != "a.png" != ranked[-1]
     tab.ready(ranked[0])
 
 

@@ -70,12 +70,23 @@ def test_from_bare_images_to_a_report_by_clicks_alone_without_torch(folder, trut
             for done, centre in enumerate(geometry.centres(truth["0.jpg"].objects.boxes[:5]), 1):
                 tab.click(*centre)
                 client.until(lambda state, done=done: sum(one["labels"] for one in state["classes"]) == done, 60)
-            expect(page.locator("#result")).to_contain_text("so far")
+            client.settled()
+            shown = client.post("proposals", params={"image": "0.jpg"}).json()["items"]
+            expect(page.locator("#classes .number").first).to_have_text(str(len(shown)))
+            for box in np.array([item["box"] for item in shown if item["state"] == "proposed"]).reshape(-1, 4):
+                if geometry.ious(box[None], truth["0.jpg"].objects.boxes).max() < 0.3:
+                    tab.click(*geometry.centres(box), button="right")
+                    break
+            tab.saved()
+            marked = client.settled()["classes"][0]
             page.click("#count-all")
             report = page.frame_locator("#report iframe").locator("body")
             expect(report).to_contain_text("not validated", ignore_case=True, timeout=180_000)
             (row, *_) = csv.DictReader(client.get("report/table").text.lstrip("\ufeff").splitlines())
-            assert int(row["count"]) == pytest.approx(sum(len(one.objects) for one in truth.values()), rel=0.3)
+            assert int(row["count"]) == pytest.approx(marked["labels"] + marked["proposals"], abs=2)
+            for name, sample in truth.items():
+                boxes = np.array([item["box"] for item in client.read("image", image=name)["items"]]).reshape(-1, 4)
+                assert (geometry.ious(sample.objects.boxes, boxes).max(1, initial=0) > 0.5).mean() >= 0.5
             assert row["status"] == "doubtful" and "[train]" in client.read("state")["cannot_train"]
             expect(page.locator("#result .line .count b")).to_have_text([row["count"]])
         finally:

@@ -83,3 +83,22 @@ def test_a_report_counts_unfinished_images_by_the_model_and_its_files_belong_tog
     client.post("report", params={"assay": "count"}).raise_for_status()
     for path in ("report", "report/table"):
         assert "newer report" in client.get(path, params={"id": first["id"]}).json()["detail"]
+
+
+def test_a_size_that_was_measured_in_review_holds_in_predict_and_report(bare, square_model, serve, tmp_path):
+    serve(bare).put("pixel-size", json={"pixel_size": 0.25}).raise_for_status()
+    results = specks.predict(square_model, bare, tmp_path / "results")
+    assert {float(row["pixel_size_um"]) for row in results.images()} == {0.25}
+    (result,) = specks.report(results, "count", tmp_path / "report", keep_repeats=True).results
+    assert result.area == pytest.approx(3 * 160 * 120 * 0.25**2 / 1e6)
+
+
+def test_the_examined_area_is_drawn_and_a_region_cuts_the_count(bare, square_model, serve, tmp_path):
+    folder = specks.predict(square_model, bare, tmp_path / "results", region="0,0,130,100").folder
+    client = serve(folder)
+    (ring,) = client.read("examined", image="a.png")
+    assert (max(ring[::2]), max(ring[1::2])) == (130, 100)
+    client.change("a.png", BOX | {"kind": "region", "label": "", "box": [0, 0, 50, 50]}).raise_for_status()
+    client.put("region", params={"image": "a.png"}).raise_for_status()
+    fields = agreed(client, folder, tmp_path / "report", "count").specimen.fields
+    assert [(len(one.objects), one.examined_px2) for one in fields] == [(1, 2500)] * 3

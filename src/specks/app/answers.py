@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from specks.app.workspace import Workspace
@@ -93,13 +94,13 @@ class ClassRow:
     removable: bool
 
 
-def image_list(workspace: Workspace, since: int | None) -> ImageList:
+def image_list(workspace: Workspace, since: int | None, limit: int | None) -> ImageList:
     with workspace.lock:
         version, ready = workspace.version, workspace.loaded.is_set()
         chosen = (
             p for key, p in workspace.pictures.items() if since is None or workspace.changed_at.get(key, 0) > since
         )
-        return ImageList(version, ready, [_row(workspace, picture) for picture in chosen])
+        return ImageList(version, ready, [_row(workspace, picture) for picture in islice(chosen, limit)])
 
 
 def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> ImageDetail:

@@ -35,7 +35,7 @@ class Original:
     notices: tuple[str, ...] = ()
     failure: str | None = None
     field: Field | None = None
-    """In a results folder, what was counted of it."""
+    """In a results folder, the field that was counted."""
 
 
 @dataclass(frozen=True)

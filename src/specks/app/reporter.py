@@ -86,8 +86,13 @@ class Reporter:
         return self._workspace.answers, own.pixel_size, own.quantities, own.classes, self._proposer.predictor.name
 
     def _model_stamp(self) -> object:
-        predictor = self._proposer.predictor
-        return predictor.stamp(), predictor.is_live and self._workspace.answers
+        """Return all that the model's counts depend on. `predict` leaves out what lies outside a region."""
+        predictor, workspace = self._proposer.predictor, self._workspace
+        with workspace.lock:
+            regions = {
+                key: own for key, one in workspace.pictures.items() if one.edited and (own := one.boxes("region"))
+            }
+        return predictor.stamp(), predictor.is_live and workspace.answers, regions, workspace.settings.region
 
     def _needs_model(self) -> bool:
         workspace = self._workspace

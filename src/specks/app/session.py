@@ -17,7 +17,6 @@ from specks.labels.edits.records import Box, printable
 
 _HEAD_START = 3
 """The most seconds for which reading a large folder's labels waits for the page to show its first image."""
-_MANY_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,8 @@ class Session:
 
     def _load(self) -> None:
         # Reading holds the interpreter for seconds, and would slow every request that the first view needs.
-        head_start = _HEAD_START if len(self.workspace.pictures) > _MANY_IMAGES else 0
         try:
-            self.workspace.load(lambda: self.reading_may_begin.wait(head_start))
+            self.workspace.load(lambda: self.reading_may_begin.wait(_HEAD_START))
             self.models.begin()
         finally:
             self._is_ready = True

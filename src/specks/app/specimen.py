@@ -75,6 +75,8 @@ class SpecimenPanel:
         )
         if (source := self._reporter.source()) is None or assay is None:
             return replace(marks, uncounted=source is None)
+        if not workspace.run and not any(picture.is_complete or picture.model for picture in pictures):
+            return marks  # Nothing has been counted yet.
         try:
             with self._lock:
                 result = self._assess(key, assay, quantities, *source)

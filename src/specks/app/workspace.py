@@ -18,6 +18,7 @@ from specks.labels.edits.changes import Change, Conflict, changed, proposed
 from specks.labels.edits.records import Box, ImageState, Item, Key, Settings, digest
 from specks.labels.edits.store import Store
 
+MANY_IMAGES = 500
 _REMEMBERED_REQUESTS = 50
 
 
@@ -70,11 +71,13 @@ class Workspace:
         self._saved: dict[str, list[ImageState]] = {}
 
     def load(self, pause: Callable[[], object]) -> None:
-        """Read the edits and, after a `pause`, every header and label. Until then images are read one by one."""
+        """Read the edits, and every header and label, in a large folder after a `pause`. See also `can_edit`."""
         try:
             self._adopt(find_edits(self.opened.folder, self.store.file))
             self._adopted.set()
-            pause()
+            if len(self.pictures) > MANY_IMAGES:
+                self.can_edit(next(iter(self.pictures)))
+                pause()
             originals = self.opened.read().renamed(self.settings.renamed)
             stored = {picture.key: picture for picture in self.store.pictures()}
             pictures = {key: self._merged(one, stored.get(key)) for key, one in originals.by_key.items()}
@@ -202,8 +205,8 @@ class Workspace:
                 self._keep(self.pictures[key])
                 return
             with self.writing() as written:
-                if not (old := self.fresh(key)).done:
-                    new = proposed(old, offer.items, offer.model, offer.usefulness)
+                old = self.fresh(key)
+                if (new := proposed(old, offer.items, offer.model, offer.usefulness)) != old or key in self.live:
                     written.append(self.write(old, replace(new, revision=old.revision + 1)))
 
     def change_settings(self, change: Callable[[Settings], Settings], by_model: bool = False) -> None:

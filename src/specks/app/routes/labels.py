@@ -25,7 +25,9 @@ def get_state(session: Current) -> SessionState:
 
 
 @router.get("/images")
-def list_images(session: Current, since: int | None = None, wait: bool = True) -> answers.ImageList:
+def list_images(
+    session: Current, since: int | None = None, wait: bool = True, limit: Annotated[int | None, Query(gt=0)] = None
+) -> answers.ImageList:
     """Every image, page and slice, or those that changed after the version `since`.
 
     With `wait=false` the answer comes at once, also while the labels are still being read.
@@ -33,7 +35,7 @@ def list_images(session: Current, since: int | None = None, wait: bool = True) -
     if wait:
         session.reading_may_begin.set()
         session.workspace.wait()
-    return answers.image_list(session.workspace, since)
+    return answers.image_list(session.workspace, since, limit)
 
 
 @router.get("/image")

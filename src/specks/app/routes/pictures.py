@@ -71,9 +71,14 @@ def get_levels(session: Current, key: Which) -> Levels:
 
 @router.get("/examined")
 def get_examined(session: Current, key: Which) -> Outline:
-    """The rings round what the frame shows of the specimen, such as an eyepiece's disc. None is the whole frame."""
+    """The rings round the examined area before any edit, such as an eyepiece's disc. None is the whole frame."""
+    if (field := session.workspace.original(key).field) and field.examined_px2 < field.size[0] * field.size[1]:
+        import shapely
+
+        rings = shapely.get_rings(shapely.get_parts(field.examined))
+        return as_outline(shapely.get_coordinates(ring) for ring in rings)
     with session.pixels.view(key) as view:
-        lit = lit_field(view)
+        lit = None if field else lit_field(view)
     return () if lit is None else as_outline([lit])
 
 

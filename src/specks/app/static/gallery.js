@@ -93,7 +93,7 @@ function showPicked() {
     element.ariaSelected = picked.has(idOf(crops[at]));
     element.classList.toggle("cursor", at === cursor);
   });
-  $("#picked").textContent = picked.size ? `${number(picked.size)} selected` : crops.length ? "Least certain first" : "";
+  $("#picked").textContent = picked.size ? `${number(picked.size)} selected` : crops.length ? `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}` : "";
   for (const control of $$("#reclassify, [data-command$=Crops]")) control.disabled = !picked.size;
 }
 

@@ -72,7 +72,7 @@ function summarise() {
   let finished = 0;
   for (const row of state.rows.values()) finished += isFinished(row);
   Object.assign($("#finished"), { max: state.rows.size, value: finished });
-  $("#finished-text").textContent = !state.folder.ready ? `Reading ${plural(state.rows.size, "image")}…` : `${number(finished)} of ${plural(state.rows.size, "image")} done`;
+  $("#finished-text").textContent = !state.folder.ready ? "Reading the folder…" : `${number(finished)} of ${plural(state.rows.size, "image")} done`;
 }
 
 list.addEventListener("scroll", render);

@@ -5,6 +5,7 @@ import { asPath, piecesOf } from "./shapes.js";
 import { state } from "./state.js";
 
 const CROWD = 400; // With more boxes than this in view, dashes, halos and outlines cost more than they show.
+const SMALL = 20; // An object of fewer pixels on the screen would be hidden by a full line.
 const MOST_NAMES = 150;
 const EDGES = { region: "#5ef2c0", part: "#ffd45e" };
 export const HANDLE = 7;
@@ -39,8 +40,9 @@ export function paintMarks(context, stage, items, gesture) {
     for (const item of objects) {
       const [colour, isDashed] = [colours.get(item.label), item.state === "proposed"];
       const isOutlined = item.outline.length && !(gesture.shift && isChosen(item));
-      if (isOutlined) stroke(context, asPath(item.outline.map(stage.toScreen)), colour, isDashed);
-      else frame(context, boxOf(item), colour, isDashed);
+      const box = boxOf(item);
+      const pieces = isOutlined ? item.outline.map(stage.toScreen) : piecesOf({ outline: [], box: box.map(Math.round) });
+      stroke(context, asPath(pieces), colour, isDashed, box[2] - box[0] < SMALL ? 0.55 : 1);
     }
   }
   const chosen = inView.filter(isChosen);
@@ -48,11 +50,11 @@ export function paintMarks(context, stage, items, gesture) {
   const named = state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
   for (const item of named) caption(context, boxOf(item), item, colours.get(item.label));
   if (gesture.draft?.kind === "ignore") region(context, stage.toScreen(gesture.draft.box));
-  else if (gesture.draft) frame(context, stage.toScreen(gesture.draft.box), gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind], false);
+  else if (gesture.draft) frame(context, stage.toScreen(gesture.draft.box), gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind]);
   if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
   if (gesture.ghost) {
     context.globalAlpha = 0.45;
-    frame(context, stage.toScreen(gesture.ghost), colours.get(state.label), false);
+    frame(context, stage.toScreen(gesture.ghost), colours.get(state.label));
     context.globalAlpha = 1;
   }
 }
@@ -65,17 +67,17 @@ function pen(context, colour, width, dashes = []) {
   context.setLineDash(dashes);
 }
 
-function stroke(context, path, colour = "#fff", isDashed = false) {
-  const dashes = isDashed ? [5, 4] : [];
+function stroke(context, path, colour = "#fff", isDashed = false, weight = 1) {
+  const dashes = isDashed ? [5 * weight, 4 * weight] : [];
   context.lineJoin = "round";
-  pen(context, "#00000059", 3.5, dashes);
+  pen(context, "#00000059", 3.5 * weight, dashes);
   context.stroke(path);
-  pen(context, colour, 2, dashes);
+  pen(context, colour, 2 * weight, dashes);
   context.stroke(path);
 }
 
-function frame(context, box, colour, isDashed) {
-  stroke(context, asPath(piecesOf({ outline: [], box: box.map(Math.round) })), colour, isDashed);
+function frame(context, box, colour) {
+  stroke(context, asPath(piecesOf({ outline: [], box: box.map(Math.round) })), colour);
 }
 
 /** Hairlines on whole pixels are a canvas's fastest case. Proposals are the fainter ones. */

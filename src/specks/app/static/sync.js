@@ -6,6 +6,7 @@ import { isSaving, onSaved } from "./saving.js";
 import { keyOf, state, update } from "./state.js";
 
 const POLL_MS = 700;
+const FIRST_ROWS = 50;
 
 let list = { version: -1, ready: false };
 let running = Promise.resolve();
@@ -18,7 +19,7 @@ export const sync = () => (running = running.then(catchUp).catch(lost));
 
 export async function keepInSync() {
   await sync();
-  setTimeout(keepInSync, state.folder?.ready === false ? POLL_MS / 4 : POLL_MS);
+  setTimeout(keepInSync, state.folder?.ready === false && !state.picture?.ready ? POLL_MS / 4 : POLL_MS);
 }
 
 function lost(error) {
@@ -32,12 +33,13 @@ async function catchUp() {
   const isResettled = state.folder && settingsOf(state.folder) !== settingsOf(folder);
   if (isBack) update({ saving: "saved" });
   const isWhole = list.version < 0 || list.ready !== folder.ready || state.folder.ready !== folder.ready;
+  const isFirst = !state.folder && !folder.ready && !location.hash; // A large folder's first image does not wait for the whole list.
   const changes = JSON.stringify(folder) === JSON.stringify(state.folder) ? {} : { folder };
   if (isWhole || folder.version !== list.version) {
-    const answer = await get("images", { wait: false, since: isWhole ? null : list.version });
+    const answer = await get("images", { wait: false, since: isWhole ? null : list.version, limit: isFirst ? FIRST_ROWS : null });
     // A part of the list is of no use if the whole was replaced meanwhile. The next turn asks for all of it.
     if (isWhole || answer.ready === list.ready) {
-      list = answer;
+      list = isFirst && answer.images.length === FIRST_ROWS ? { ...answer, version: -1 } : answer;
       changes.rows = isWhole ? new Map() : state.rows;
       for (const row of list.images) changes.rows.set(keyOf(row), row);
     }

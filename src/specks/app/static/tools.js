@@ -7,7 +7,7 @@ export const TOOLS = {
   select: { title: "Select and pan", key: "v", hint: "Drag a mark to move it, or the image to pan. Shift and drag selects several." },
   pick: {
     title: "Click objects", key: "j", kind: "object", clicked: pick, takes: (item) => item.state === "proposed",
-    hint: "Click an object that was missed or has the wrong class. Right-click what is no object.",
+    hint: "Click what is missed or in the wrong class. Right-click what is no object. For another kind, add a class.",
   },
   box: { title: "Draw boxes", key: "b", kind: "object", clicked: place, hint: "Click to place a box, or drag to draw one. To move a box, click it first." },
   outline: {

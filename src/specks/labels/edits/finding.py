@@ -36,16 +36,6 @@ def find_edits(folder: Path, file: Path | None = None) -> Edits | None:
     return edits if is_results else replace(edits, pictures=_following_renames(folder, edits.pictures))
 
 
-def measured_pixel_size(path: Path) -> float | None:
-    """Return the micrometres per pixel that a person measured in the nearest review of an image or a folder."""
-    path = path.resolve() if path.is_dir() else path.parent.resolve()
-    for place in filter(_has_review, (path, *path.parents)):
-        with Store(place / DEFAULT_PLACE) as store:
-            if size := store.settings().pixel_size:
-                return size
-    return None
-
-
 def _has_review(place: Path) -> bool:
     return os.access(place / DEFAULT_PLACE, os.R_OK) and not (place / RUN_RECORD).is_file()
 

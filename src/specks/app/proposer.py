@@ -36,7 +36,7 @@ class Proposer:
         self._workspace, self._lock = workspace, Lock()
         self._threads: list[Thread] = []
         self._ended = Event()
-        self._busy_until, self._is_paused = 0.0, False
+        self._busy_until, self._pauses = 0.0, set[object]()
         self._searched: dict[Key, str | None] = {}
         """The stamp of each image's last full search by a live model."""
         self.predictor = Predictor(workspace)
@@ -67,11 +67,11 @@ class Proposer:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Hold back the other images while a block needs the processor."""
-        self._is_paused = True
+        self._pauses.add(pause := object())
         try:
             yield
         finally:
-            self._is_paused = False
+            self._pauses.remove(pause)
 
     def catch_up(self, key: Key, store: bool = False) -> None:
         """Bring one image's proposals up to date now, outlines too. With `store`, live ones are stored as well."""
@@ -80,11 +80,11 @@ class Proposer:
         original, picture = workspace.original(key), workspace.pictures[key]
         if not predictor.name or original.path is None or picture.done:
             return
-        self.give_way()
-        predictor.prepare()
-        stamp = predictor.stamp(original)
-        if picture.model != stamp or (predictor.is_live and self._searched.get(key) != stamp):
-            self._propose(original, predictor, quick=False)
+        with self.paused():
+            predictor.prepare()
+            stamp = predictor.stamp(original)
+            if picture.model != stamp or (predictor.is_live and self._searched.get(key) != stamp):
+                self._propose(original, predictor, quick=False)
         if store and (offer := workspace.live.get(key)):
             workspace.propose(key, replace(offer, model=predictor.name), live=False)
 
@@ -124,7 +124,7 @@ class Proposer:
             state.running = False
 
     def _has_ended(self, ended: Event) -> bool:
-        while (self._is_paused or time.monotonic() < self._busy_until) and not ended.wait(0.05):
+        while (self._pauses or time.monotonic() < self._busy_until) and not ended.wait(0.05):
             pass
         return ended.is_set()
 

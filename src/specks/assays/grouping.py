@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -104,18 +105,10 @@ class _Index:
     def __init__(self, fields: Sequence[Field], root: str, namer: Namer | None, patterns: Collection[str]) -> None:
         self._paths = [_key(field.name) for field in fields]
         self._named: dict[str, list[int]] = defaultdict(list)
-        self._places: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        self._folders = {""}
-        for index, (field, path) in enumerate(zip(fields, self._paths, strict=True)):
-            if namer:
-                self._named[_key(namer(field) or "")].append(index)
-            parts = [_key(root), *path.split("/")]
-            self._folders.update("/".join(parts[1:end]) for end in range(2, len(parts)))
-            short = [*parts[:-1], stem(PurePosixPath(parts[-1]))]
-            places = [parts[:end] for end in range(1, len(parts) + 1)] + ([short] if short != parts else [])
-            for place in places:
-                for start in range(len(place)):
-                    self._places["/".join(place[start:])].append(("/".join(place[1:]), index))
+        self._root = _key(root)
+        self._folders = {"", *(path[:at] for path in self._paths for at, mark in enumerate(path) if mark == "/")}
+        for index, field in enumerate(fields if namer else ()):
+            self._named[_key((namer and namer(field)) or "")].append(index)
         # The paths that hold each literal piece of a pattern, so that no pattern is tried on every path.
         self._holding: dict[str, list[int]] = {piece: [] for one in patterns for piece in _pieces(_key(one))}
         lengths = set(map(len, self._holding))
@@ -129,6 +122,18 @@ class _Index:
         for name in (*self._named, *(folder.rpartition("/")[2] for folder in self._folders)):
             if name.isdigit():
                 self._padded[name.lstrip("0")].add(name)
+
+    @cached_property
+    def _places(self) -> dict[str, list[tuple[str, int]]]:
+        """For each ending of a file's or folder's path, the whole path and the index of a field there."""
+        places = defaultdict(list)
+        for index, path in enumerate(self._paths):
+            parts = [self._root, *path.split("/")]
+            short = [*parts[:-1], stem(PurePosixPath(parts[-1]))]
+            for place in [parts[:end] for end in range(1, len(parts) + 1)] + ([short] if short != parts else []):
+                for start in range(len(place)):
+                    places["/".join(place[start:])].append(("/".join(place[1:]), index))
+        return places
 
     def with_zeros(self, name: str) -> str:
         """Restore the leading zeros that a spreadsheet drops, where only one folder or specimen can be meant."""
@@ -145,7 +150,8 @@ class _Index:
         if re.match(r"/|[a-z]:/", key):  # A whole path ends in the name that specks knows.
             tails = [key.split("/", cut)[-1] for cut in range(1, key.count("/") + 1)]
             key = next((tail for tail in tails if tail in self._places), key)
-        if (found := self._place(key, False)) or not (pieces := _pieces(key)):
+        found = [] if "*" in key else self._place(key, False)  # A real name may hold [brackets].
+        if found or not (pieces := _pieces(key)):
             return found
         likely = min((self._holding[piece] for piece in pieces), key=len)
         return [at for at in likely if fnmatchcase(f"/{self._paths[at]}/", f"*/{key}/*")]
@@ -196,8 +202,8 @@ def _by_sheet(
         for at in found:
             field, owner = fields[at], owners.setdefault(at, entry)
             if owner is entry:
-                field = field.with_sample(pixel_size=entry.pixel_size or field.sample.pixel_size)
-                own.append(replace(field, replicate=entry.replicate))
+                field = field.with_sample(pixel_size=entry.pixel_size) if entry.pixel_size else field
+                own.append(replace(field, replicate=entry.replicate) if entry.replicate else field)
             elif len({(folded(e.specimen), e.timepoint, e.replicate, e.dilution) for e in (owner, entry)}) > 1:
                 both = " and ".join(f"{e.specimen} (line {e.line})" for e in (owner, entry))
                 raise SpecksError(

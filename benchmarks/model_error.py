@@ -3,7 +3,7 @@
     python benchmarks/model_error.py DATA MODEL [MODEL ...] [--ignore CLASS] [--split val]
 
 The fields of the test split are dealt at random into specimens of 3 and of 10. Each class of each is one trial of the
-count per image and, with several classes, one of its share. A model whose card has no errors is validated here, on the
+count per image and, with several classes, one of its share. A model with no errors for them is validated on the
 `val` split. With `--split val`, one half of that split validates the model and the other is dealt.
 """
 
@@ -62,7 +62,7 @@ def main(data: Path, models: list[str], ignore: list[str], split: str) -> None:
     for name in models:
         model = open_model(name)
         card, pipeline = model.card, Pipeline(model, PipelineOptions(outlines=False))
-        labels = np.array([card.classes.index(one) for one in dataset.classes])
+        labels = np.array([card.classes.index(one) if card.classes[1:] else 0 for one in dataset.classes])
         val, test = (
             [
                 replace(s, objects=s.objects.with_columns(classes=labels[s.objects.classes]))
@@ -70,7 +70,7 @@ def main(data: Path, models: list[str], ignore: list[str], split: str) -> None:
             ]
             for part in ("val", "test")
         )
-        errors = card.errors
+        errors = card.errors if set(dataset.classes) <= set(card.classes) else None
         if split == "val":
             val, test, errors = val[: len(val) // 2], val[len(val) // 2 :], None
         samples = test if errors else [*test, *val]

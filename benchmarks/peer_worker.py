@@ -31,6 +31,9 @@ def exported():
                 layer.momentum = 1  # True statistics keep the values from fading into slow, denormal numbers.
         with torch.no_grad():
             network(torch.rand(2, 3, SIZE, SIZE))
+            for layer in network.modules():
+                if isinstance(layer, torch.nn.Conv2d) and layer.out_channels == CLASSES:
+                    layer.weight *= 1e-4  # The scores stay at their low prior.
         torch.save({"model": network.eval(), "train_args": {"task": "detect"}}, WORK / "yolo26n.pt")
         YOLO(WORK / "yolo26n.pt").export(format=FORM, imgsz=SIZE)
     return YOLO(target, task="detect")

@@ -114,6 +114,7 @@ def answers(data, work):
         while not api.get("state").json()["ready"]:
             time.sleep(0.1)
         picture = api.get("image", params=which | {"shown": True}).json()
+        api.post("proposals", params=which)  # as the page does
         for turn in range(2 * ANSWERS):
             time.sleep(1)  # A person looks, and the other images are searched meanwhile.
             began = time.perf_counter()

@@ -45,6 +45,10 @@ class ExamplesPredictor(Predictor):
 
         return Learner(self.workspace.reader)
 
+    def load(self) -> None:
+        with self._lock:
+            self._learner  # noqa: B018 (A person looks at the first image for longer than this takes.)
+
     def prepare(self) -> None:
         """Fit to the answers, if there are new ones."""
         workspace = self.workspace

@@ -30,6 +30,9 @@ class Predictor:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
+    def load(self) -> None:
+        """Load its libraries ahead of need."""
+
     def prepare(self) -> None:
         """Do what must precede `stamp` and `offer`."""
 

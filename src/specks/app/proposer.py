@@ -81,6 +81,7 @@ class Proposer:
         if not predictor.name or original.path is None or picture.done:
             return
         with self.paused():
+            predictor.load()
             predictor.prepare()
             stamp = predictor.stamp(original)
             if picture.model != stamp or (predictor.is_live and self._searched.get(key) != stamp):

@@ -110,7 +110,7 @@ def _repeats(result: Result) -> Iterator[Remark]:
     for at, one in enumerate(fields):
         places[one.name].add(mosaic_of.get(at, at))
         scenes[one.name].add(one.position.scene if one.position else at)
-    if stacks := sorted(name for name in places if len(places[name]) > 1):
+    if stacks := sorted({one.name for one in fields if one.sample.frame and len(places[one.name]) > 1}):
         text = f"The pages of {listed(stacks)} are taken as fields. For planes of focus, choose one with --plane."
         yield Remark("stack", text)
     if series := sorted(name for name in places if len(places[name]) > len(scenes[name])):

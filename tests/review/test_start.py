@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 from threading import Event
 
+import pytest
 from fakes import save, squares
 
 import specks
@@ -46,3 +47,13 @@ def test_labels_that_the_early_reading_missed_are_not_lost(labelled, connect, mo
     with still_reading(labelled, connect, monkeypatch) as client:
         assert len(client.change("a.png", BOX, done=True).json()[0]["items"]) == 1
     assert len(load(labelled).samples[0].objects) == 3
+
+
+@pytest.mark.slow
+def test_a_large_folder_is_read_in_another_process_with_the_same_outcome(labelled, serve, monkeypatch):
+    usual = serve(labelled).read("images")["images"]
+    monkeypatch.setattr("specks.app.session._MANY_IMAGES", 1)
+    monkeypatch.setattr("specks.app.session._HEAD_START", 0)
+    monkeypatch.setattr(ReviewFolder, "read", None)
+    rows = serve(labelled).read("images")["images"]
+    assert [row | {"version": 0} for row in rows] == [row | {"version": 0} for row in usual]

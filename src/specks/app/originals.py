@@ -11,6 +11,7 @@ import numpy as np
 
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
+from specks.core.progress import Progress
 from specks.images import ImageFile, find_images, group_series
 from specks.inference.fields import Field
 from specks.inference.results import RUN, Results, open_results
@@ -182,6 +183,11 @@ class ReviewFolder:
             )
         run = results.run
         return Originals({one.picture.key: one for one in originals}, fields.classes, run.warnings)
+
+
+def read_folder(opened: ReviewFolder, progress: Progress) -> Originals:
+    """Call `opened.read` as a worker process does."""
+    return opened.read()
 
 
 def _failed(name: str, reason: str, frame: int = 0) -> Original:

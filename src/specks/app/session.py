@@ -1,15 +1,18 @@
 """All that lives while one folder is being reviewed."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from threading import Event, Thread
 
 from specks.app import answers, trainer
 from specks.app.models import ModelChoice
+from specks.app.originals import Originals, read_folder
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
 from specks.app.reporter import Reporter, ReportState
 from specks.app.specimen import SpecimenPanel
 from specks.app.trainer import TaskState, Trainer
+from specks.app.worker import Worker
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
 from specks.inference.model import Model
@@ -17,6 +20,7 @@ from specks.labels.edits.records import Box, printable
 
 _HEAD_START = 3
 """The most seconds for which reading a large folder's labels waits for the page to show its first image."""
+_MANY_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Session:
         self.models = ModelChoice(workspace, self.proposer, model)
         self.trainer, self.reporter = Trainer(workspace, self.models), Reporter(workspace, self.proposer)
         self.specimens = SpecimenPanel(workspace, self.reporter)
-        self.reading_may_begin = Event()
+        self.reading_may_begin, self._reader = Event(), Worker()
         self._cannot_train, self._is_ready = trainer.missing_extra(), False
         Thread(target=self._load, daemon=True).start()
 
@@ -85,6 +89,7 @@ class Session:
         )
 
     def close(self) -> None:
+        self._reader.stop()
         self.trainer.stop()
         self.reporter.worker.stop()
         self.proposer.stop()
@@ -92,9 +97,17 @@ class Session:
         self.workspace.store.close()
 
     def _load(self) -> None:
-        # Reading holds the interpreter for seconds, and would slow every request that the first view needs.
         try:
-            self.workspace.load(lambda: self.reading_may_begin.wait(_HEAD_START))
+            self.workspace.load(self._read)
             self.models.begin()
         finally:
             self._is_ready = True
+
+    def _read(self) -> Originals:
+        workspace, opened = self.workspace, self.workspace.opened
+        if len(workspace.pictures) <= _MANY_IMAGES:
+            return opened.read()
+        workspace.can_edit(next(iter(workspace.pictures)))
+        self.reading_may_begin.wait(_HEAD_START)
+        # In a thread, reading would keep the interpreter from every request for seconds.
+        return opened.read() if opened.results else self._reader.call(partial(read_folder, opened))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from threading import Event, RLock
 
-from specks.app.originals import Original, ReviewFolder
+from specks.app.originals import Original, Originals, ReviewFolder
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
@@ -18,7 +18,6 @@ from specks.labels.edits.changes import Change, Conflict, changed, proposed
 from specks.labels.edits.records import Box, ImageState, Item, Key, Settings, digest
 from specks.labels.edits.store import Store
 
-MANY_IMAGES = 500
 _REMEMBERED_REQUESTS = 50
 
 
@@ -70,15 +69,12 @@ class Workspace:
         self._adopted, self._read_ahead, self._edited_early = Event(), set[Key](), set[Key]()
         self._saved: dict[str, list[ImageState]] = {}
 
-    def load(self, pause: Callable[[], object]) -> None:
-        """Read the edits, and every header and label, in a large folder after a `pause`. See also `can_edit`."""
+    def load(self, read: Callable[[], Originals]) -> None:
+        """Read the edits, and then every header and label with `read`. Until then, see `can_edit`."""
         try:
             self._adopt(find_edits(self.opened.folder, self.store.file))
             self._adopted.set()
-            if len(self.pictures) > MANY_IMAGES:
-                self.can_edit(next(iter(self.pictures)))
-                pause()
-            originals = self.opened.read().renamed(self.settings.renamed)
+            originals = read().renamed(self.settings.renamed)
             stored = {picture.key: picture for picture in self.store.pictures()}
             pictures = {key: self._merged(one, stored.get(key)) for key, one in originals.by_key.items()}
             with self.lock:

@@ -9,6 +9,8 @@ from specks.cli.terminal import TerminalProgress, show, show_table
 
 NEXT = """
 With your own images:
+  specks review IMAGES                                         click a few objects, and it finds the rest
+  specks train DATA --examples --out MODEL                     a model from a few labels, in seconds
   specks inspect DATA                                          check the labels
   specks train DATA --out MODEL                                five minutes; needs the train extra
   specks evaluate MODEL DATA                                   score it on images that it has not seen
@@ -20,8 +22,10 @@ With your own images:
 def run(**options: Any) -> None:
     with TerminalProgress() as progress:
         demo = specks.demo(**options, progress=progress)
-    rows = [[name, demo.found[name], true] for name, true in demo.true.items()]
-    show_table(["Field", "Found", "True"], [*rows, ["all", sum(demo.found.values()), sum(demo.true.values())]])
+    columns = demo.found, demo.learnt, demo.true
+    rows = [[name, *(counts[name] for counts in columns)] for name in demo.true]
+    total = ["all", *(sum(counts.values()) for counts in columns)]
+    show_table(["Field", "Trained model", "From five examples", "True"], [*rows, total])
     show_results(demo.report)
     show("These images are simulated, and say nothing of accuracy on real samples.")
     show(f"Open {demo.report.page} for the faecal report, and {demo.results.page} for the fields.")

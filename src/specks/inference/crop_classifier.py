@@ -14,12 +14,38 @@ from specks.inference.card import StageCard
 from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder
 from specks.inference.detection import SCORE_DECIMALS
 from specks.inference.model import Model
-from specks.inference.probe import LinearProbe, log_softmax
+from specks.inference.probe import Floats, LinearProbe, log_softmax
 from specks.metrics.calibration import logit, sigmoid
 
 CLASSIFIER = "classifier.json"
 CROP_CLASSIFIER = StageCard(kind="crop-classifier")
 LEAST_PROBABILITY = 1e-6
+NEAREST = 0.1
+"""A smaller squared distance from a class counts as this. Unrelated objects lie at about 1."""
+
+
+class Existence(Stored):
+    """Scores objects anew in a model from examples, by their features and the detector's own score."""
+
+    probe: LinearProbe
+    detector_weight: float
+    prototypes: Floats
+    """(K, D): the mean features of each class's examples."""
+    scale: Floats
+    """(D,): features are divided by these before their distance is taken."""
+    distance_weight: float
+
+    def __call__(self, features: np.ndarray, detector_logits: np.ndarray) -> np.ndarray:
+        """Return the log odds that each object exists."""
+        own, known = features / self.scale, self.prototypes / self.scale
+        distances = np.square(own).sum(1, keepdims=True) - 2 * own @ known.T + np.square(known).sum(1)
+        unlikeness = np.log(distances.min(1).clip(NEAREST))
+        return self.probe(features)[:, 0] + self.detector_weight * detector_logits - self.distance_weight * unlikeness
+
+    def fits(self, width: int) -> bool:
+        """Tell whether it can read features of this width."""
+        shapes = self.probe.weights.shape, self.prototypes.shape[1:], self.scale.shape
+        return shapes == ((width, 1), (width,), (width,)) and bool((self.scale > 0).all())
 
 
 class CropClassifier(Stored):
@@ -35,8 +61,7 @@ class CropClassifier(Stored):
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
     """The orientations in which each object is seen."""
 
-    existence: LinearProbe | None = None
-    """In a model from examples, the logit of an object's score. Its last input is the detector's logit."""
+    existence: Existence | None = None
 
     def unsure(self, objects: Objects) -> np.ndarray:
         """Tell which objects the probe has to see."""
@@ -45,7 +70,7 @@ class CropClassifier(Stored):
     def rename(self, objects: Objects, features: np.ndarray) -> Objects:
         """Set the classes and their probabilities, and any new scores. `features` are those of the unsure objects."""
         if self.existence:
-            odds = self.existence(np.c_[features, logit(objects.scores)])[:, 0]
+            odds = self.existence(features, logit(objects.scores))
             objects = replace(objects, scores=sigmoid(odds).round(SCORE_DECIMALS))
         logits = self.probe(features).astype(float)
         if self._combines(objects):
@@ -72,7 +97,7 @@ class CropClassifierStage:
         stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
         naming, existence = stage.classifier.probe, stage.classifier.existence
         if naming.weights.shape != (encoder.width, len(model.card.classes)) or (
-            existence and (existence.weights.shape != (encoder.width + 1, 1) or stage.classifier.detector_weight)
+            existence and (not existence.fits(encoder.width) or stage.classifier.detector_weight)
         ):
             raise SpecksError(f"{model.folder / CLASSIFIER} does not fit the model. Restore a copy of the model.")
         return stage

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
+from specks.training.settings import About
 from specks.verbs.report import report
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 
 FIELDS = 12
 FIELDS_OF_A_LAMB = 3
-SHEET, REPORT = "samples.csv", "faecal"
+EXAMPLES = 5
+SHEET, REPORT, LEARNT = "samples.csv", "faecal", "from-examples"
 SEED = 1
 """The bundled model was trained on seed 0."""
 NOTICE = "These images are simulated. They show how specks works, and say nothing of its accuracy on real samples."
@@ -29,18 +31,20 @@ class Demo:
     true: dict[str, int]
     """Both by image name."""
     report: "Report"
+    learnt: dict[str, int]
+    """The counts of a model that was shown only five oocysts."""
 
 
 def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Demo:
-    """Count simulated oocysts, to see what specks does.
+    """Count simulated oocysts, with a trained model and from five examples, to see what specks does.
 
     Args:
-        out: The folder for the fields, their counts, a sample sheet and the faecal report.
+        out: The folder for the fields, their counts, a sample sheet, the faecal report and the model from examples.
         overwrite: Replace an earlier demo in the output folder.
         progress: Receives messages and the share that is done.
 
     Returns:
-        The results, the `found` and `true` count of each field, and the faecal report.
+        The results, the `found`, `learnt` and `true` count of each field, and the faecal report.
 
     Example:
         >>> made = specks.demo("specks-demo")
@@ -76,9 +80,26 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         )
         run = run.model_copy(update={"inputs": (str(out.resolve() / images.relative_to(folder)),)})
         write_stored(folder / RUN, run)
+        learnt = _learn(folder)
     results = Results(out, run)
     found = {row["image"]: int(row["count"]) for row in results.images()}
-    return Demo(results, found, true, replace(faecal, folder=out / REPORT))
+    return Demo(results, found, true, replace(faecal, folder=out / REPORT), learnt)
+
+
+def _learn(folder: Path) -> dict[str, int]:
+    """Mark a few oocysts of one field, as a person would, and count every field with what that teaches."""
+    from specks.core.geometry import cut_sides
+    from specks.images import ImageReader
+    from specks.labels import load
+    from specks.training.examples.learner import Learner
+
+    fields, learner = load(folder / "fields"), Learner(ImageReader())
+    bare = [replace(sample, objects=sample.objects[:0], labelled=False) for sample in fields.samples]
+    shown = max(fields.samples, key=lambda sample: len(sample.objects))
+    whole = shown.objects[~cut_sides(shown.objects.boxes, (shown.width, shown.height)).any(1)]
+    learner.fit(fields.classes, [replace(shown, objects=whole[:EXAMPLES], labelled=False)], bare)
+    learner.save(folder / LEARNT, about=About(description="Simulated oocysts, learnt from five examples"))
+    return {sample.path.name: len(learner.propose(sample, quick=True).objects) for sample in bare}
 
 
 def _write_sheet(path: Path, images: list[str], pixel_size: float) -> None:

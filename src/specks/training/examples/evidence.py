@@ -11,20 +11,24 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.objects import Objects
 from specks.images import ImageReader, View
 from specks.inference.card import Framing
 from specks.inference.crop_encoder import ORIENTATIONS, SIZES, CropEncoder, log_sizes
+from specks.inference.nms import nms
 from specks.inference.ood import ImageStatistics
 from specks.inference.probe import LinearProbe
 from specks.inference.tiling import Tile, pad, working_size
-from specks.metrics.calibration import sigmoid
+from specks.metrics.calibration import logit, sigmoid
 from specks.metrics.matching import overlapping
 from specks.training.crop_probe import augmented_features
-from specks.training.examples.graph import OpenedGraph, cell_centres, decode_boxes
+from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, decode_boxes
 from specks.training.examples.head import OBJECTNESS, BoxCells, box_cells
 
 GLANCE_SIDE, GLANCE_CELLS = 640, 200
-"""Of an unlabelled image, a square of this many working pixels is looked at, and this many cells are kept."""
+"""Of an unlabelled image, a square of this many working pixels is looked at, and this many of its cells are drawn."""
+PROPOSAL_FLOOR = 0.12
+"""The detector's lowest score for a proposal, where examples score about 0.9."""
 SAME_CROP = 0.8
 """While a person waits, a box keeps the features of an earlier one with this IoU."""
 _CACHED_BYTES = 200_000_000
@@ -43,12 +47,29 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Glance:
-    """A sample of an image's cells, most of them where the generalist sees an object."""
+    """The features of the cells of a part of an image."""
 
+    tile: Tile
     cells: np.ndarray
     centres: np.ndarray
-    """In the image's pixels."""
+    """In the tile's working pixels."""
+    drawn: np.ndarray
+    """The indices of a random sample of the cells."""
     statistics: ImageStatistics
+
+    def drawn_outside(self, boxes: np.ndarray) -> np.ndarray:
+        """Return the features of the drawn cells that lie in none of these boxes of the image."""
+        places = self.tile.to_image(geometry.squares(self.centres[self.drawn], 0))[:, :2]
+        return self.cells[self.drawn[~geometry.contains(boxes, places).any(0)]]
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """Boxes in an image, with the features of the cell that gave each, and of its crop."""
+
+    boxes: np.ndarray
+    cells: np.ndarray
+    crops: np.ndarray
 
 
 class ArrayCache:
@@ -94,7 +115,7 @@ class Evidence:
         return [self._known[key] for key in keys]
 
     def glance(self, sample: Sample) -> Glance:
-        """Look at the middle of an image."""
+        """Run the generalist on the middle of an image."""
         if (key := image_key(sample)) not in self._known:
             with self.reader.view_sample(sample) as view:
                 scale, middle = self._scale(view), np.array(view.size) / 2
@@ -102,13 +123,26 @@ class Evidence:
                 size = working_size(*geometry.extents(region), scale)
                 tile = Tile(tuple(region.tolist()), size, (0, 0, *size))
                 pixels, tint = view.read(tile.region, size), view.tint
-            features = self.graph(pad(pixels, 16))
+            features = self.graph(pad(pixels, 2 * STRIDE))
             cells, centres = features.reshape(-1, features.shape[-1]), cell_centres(*features.shape[:2])
-            chances = sigmoid(self.graph.head(cells)[:, OBJECTNESS].astype(float)) + 1e-9
-            chances = 0.7 * chances / chances.sum() + 0.3 / len(cells)
-            drawn = np.random.default_rng(0).choice(len(cells), GLANCE_CELLS, p=chances)
-            places = tile.to_image(geometry.squares(centres[drawn], 0))[:, :2]
-            self._known[key] = Glance(cells[drawn], places, ImageStatistics().add(pixels, tint))
+            drawn = np.random.default_rng(0).choice(len(cells), GLANCE_CELLS)
+            self._known[key] = Glance(tile, cells, centres, drawn, ImageStatistics().add(pixels, tint))
+        return self._known[key]
+
+    def proposals(self, sample: Sample, head: LinearProbe, count: int) -> Proposals:
+        """Draw some of the proposals in an image's glance. The first head chooses them, and they then stay."""
+        if (key := (image_key(sample), "proposals")) not in self._known:
+            glance = self.glance(sample)
+            outputs = head(glance.cells)
+            cells = np.flatnonzero(outputs[:, OBJECTNESS] > logit(PROPOSAL_FLOOR))
+            boxes = glance.tile.to_image(decode_boxes(outputs[cells], glance.centres[cells]))
+            boxes = geometry.clip(boxes, sample.width, sample.height)
+            cells, boxes = (column[geometry.areas(boxes) > 0] for column in (cells, boxes))
+            kept = nms(Objects.of(boxes, scores=sigmoid(outputs[cells, OBJECTNESS])), 0.5)
+            kept = np.random.default_rng(0).permutation(kept)[:count]
+            with self.reader.view_sample(sample) as view:
+                crops = self.encoder(view, boxes[kept], self._scale(view))
+            self._known[key] = Proposals(boxes[kept], glance.cells[cells[kept]], crops)
         return self._known[key]
 
     def network(self, head: LinearProbe, keep: bool) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:

@@ -11,16 +11,21 @@ from specks.images import View
 from specks.inference.crop_encoder import ORIENTATIONS
 from specks.inference.probe import LinearProbe, fit_odds
 from specks.inference.tiling import FILL
+from specks.metrics.calibration import sigmoid
 from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, encode_boxes
 
 OBJECTNESS = 4
 """The head's output that follows the box's four."""
 ZOOM = 0.12
-PENALTY = 0.04
+PENALTY = 0.012
+TRUST = 2 / 3
+"""The share of the fitted correction that is applied. The generalist knows more than a few examples show."""
+EXAMPLE_LOGIT = 2.0
+"""The head is shifted so that its examples have this objectness on average."""
 MOST_ROWS = 1000
 """Of central cells, and again of rims. It keeps a fit quick however many answers there are."""
 REJECTED_WEIGHT = 1.0
-RIM_WEIGHT, UNLABELLED_WEIGHT = 0.5, 2.0
+RIM_WEIGHT, UNLABELLED_WEIGHT = 2.0, 2.0
 """Of an example's rim, and of all unlabelled cells together, for each example."""
 
 
@@ -78,16 +83,21 @@ def fit_head(
     targets = np.concatenate([np.full((len(cells), 2), weights) / max(len(cells), 1) for cells, weights in groups])
     spread = features.std(0)
     scale = (spread + 0.2 * spread.mean() + 1e-6) * np.sqrt(len(spread))
-    change = fit_odds(features, targets, PENALTY, scale, base(features)[:, OBJECTNESS])
+    prior = base(features)[:, OBJECTNESS]
+    odds = prior + fit_odds(features, targets, PENALTY, scale, prior)(features)[:, 0]
+    # Unlabelled cells that now score like the examples are likely objects, so the second fit lets them go.
+    weak = slice(len(features) - len(unlabelled), None)
+    targets[weak] *= sigmoid(2 * (np.quantile(odds[targets[:, 0] > 0], 0.25) - odds[weak, None]))
+    change = fit_odds(features, targets, PENALTY, scale, prior)
 
     weights, bias = base.weights.copy(), base.bias.copy()
-    weights[:, OBJECTNESS:][:, :1] += change.weights
-    bias[OBJECTNESS] += change.bias[0]
+    weights[:, OBJECTNESS:][:, :1] += TRUST * change.weights
+    bias[OBJECTNESS] += EXAMPLE_LOGIT - box_logits(LinearProbe(weights=weights, bias=bias), examples).mean()
     # Labs draw boxes tight or loose. A correction for each feature was no better than this one for all sides.
     bias[:OBJECTNESS] += np.median([(one.sides - base(one.central)[:, :OBJECTNESS]).mean() for one in examples])
     return LinearProbe(weights=weights, bias=bias)
 
 
 def box_logits(head: LinearProbe, boxes: Sequence[BoxCells]) -> np.ndarray:
-    """Return about the objectness logit with which a head would find each box."""
-    return np.array([np.quantile(head(one.central)[:, OBJECTNESS], 0.8) for one in boxes])
+    """Return the highest objectness logit that a head gives each box."""
+    return np.array([head(one.central)[:, OBJECTNESS].max() for one in boxes])

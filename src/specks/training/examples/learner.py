@@ -32,13 +32,15 @@ from specks.metrics.matching import match, under_every_class
 from specks.metrics.scores import score
 from specks.metrics.thresholds import Threshold
 from specks.training.classifier import write_stage
-from specks.training.examples.evidence import ArrayCache, Evidence, image_key
+from specks.training.examples.evidence import PROPOSAL_FLOOR, ArrayCache, Evidence, image_key
 from specks.training.examples.graph import OpenedGraph
-from specks.training.examples.lesson import STAGE_FLOOR, fit_lesson
+from specks.training.examples.lesson import fit_lesson
 from specks.training.settings import About
 
 THRESHOLD, FAINTEST = 0.5, 0.02
 MOST_ENLARGEMENT = 4
+LARGER = 1.15
+"""Examples are brought to this times the base model's usual size, which gives the refitted head more cells."""
 RESCALED = 1.25
 """The scale follows the examples' size only once that has changed by this factor, as all features depend on it."""
 MOST_CHECKED = 30
@@ -146,7 +148,7 @@ class Learner:
         return open_model(out)
 
     def _framing(self, marked: Sequence[Sample]) -> Framing:
-        """Bring the classes' usual sizes, on average, to the size at which the base model is best."""
+        """Bring the classes' usual sizes, on average, to about the size at which the base model is best."""
         marked = [sample for sample in marked if len(sample.objects)]
         stated = np.array([self._reader.pixel_size or sample.pixel_size or np.nan for sample in marked])
         unit = float(np.median(stated)) if np.isfinite(stated).all() else None
@@ -154,7 +156,7 @@ class Learner:
         sizes = np.concatenate([geometry.sizes(s.objects.boxes) * zoom for s, zoom in zip(marked, zooms, strict=True)])
         classes = np.concatenate([sample.objects.classes for sample in marked])
         usual = math.exp(np.mean([np.log(np.median(sizes[classes == label]).clip(1)) for label in np.unique(classes)]))
-        scale = min(max(self._base.card.object_sizes.values()) / usual, MOST_ENLARGEMENT)
+        scale = min(LARGER * max(self._base.card.object_sizes.values()) / usual, MOST_ENLARGEMENT)
         return Framing(scale=round(scale, 4), pixel_size=unit, intensity=self._reader.intensity)
 
     def _fit_to(
@@ -170,8 +172,9 @@ class Learner:
             "specks_version": __version__,
             "classes": classes,
             "any_size": False,
+            "object_sizes": {name: LARGER * size for name, size in self._base.card.object_sizes.items()},
             "stages": (CROP_CLASSIFIER, OUTLINER),
-            "stage_floor": STAGE_FLOOR,
+            "stage_floor": PROPOSAL_FLOOR,
             "thresholds": dict.fromkeys(classes, Threshold(THRESHOLD, True, 0, 0, None)),
             "ood_check": OodCheck.of([glance.statistics for glance in glances]),
             "validation": None,

@@ -11,17 +11,20 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.inference.crop_classifier import CropClassifier
-from specks.inference.probe import LinearProbe, fit_odds
-from specks.training.crop_probe import feature_scale, fit_naming
+from specks.inference.probe import LinearProbe
+from specks.training.crop_probe import fit_naming
 from specks.training.examples.evidence import Answer, Evidence, Glance, image_key
-from specks.training.examples.head import box_logits, fit_head
+from specks.training.examples.existence import Boxes, fit_existence
+from specks.training.examples.head import OBJECTNESS, box_logits, fit_head
 
-STAGE_FLOOR = 0.07
 MOST_EXAMPLES = 100
 """Of each class. Full training makes better use of more."""
-GLANCES = 8
-MOST_ROWS = 500
-PENALTY = 0.05
+GLANCES, PROPOSALS = 8, 128
+"""The images that are looked at, and the unmarked proposals that are drawn from them all."""
+MOST_ROWS = 400
+"""With many answers, each one's orientations are averaged into fewer rows."""
+NAMING_STEPS = 25
+SAME_OBJECT = 0.3
 
 
 def fit_lesson(
@@ -35,25 +38,38 @@ def fit_lesson(
         labels.append(sample.objects.classes[chosen])
     classes = np.concatenate(labels)
     glances = _glances(evidence, marked, pool)
-    unlabelled = [
-        glance.cells[~geometry.contains(np.r_[sample.objects.boxes, sample.ignore], glance.centres).any(0)]
-        for sample, glance in glances.items()
-    ]
-    cells = [[answer.cells for answer in answers] for answers in (examples, rejected)]
-    head = fit_head(evidence.graph.head, *cells, np.concatenate(unlabelled))
+    weak = [glance.drawn_outside(np.r_[one.objects.boxes, one.ignore]) for one, glance in glances.items()]
+    cells = ([answer.cells for answer in answers] for answers in (examples, rejected))
+    head = fit_head(evidence.graph.head, *cells, unlabelled=np.concatenate(weak))
 
-    rows, views = _rows(examples)
-    naming = fit_naming(rows, classes.repeat(views), class_count)
-    existence = np.r_[np.zeros(rows.shape[1]), 1, 0]
-    if rejected:
-        rows, views = _rows([*examples, *rejected])
-        targets = np.eye(2)[[0] * len(examples) + [1] * len(rejected)].repeat(views, 0) / views
-        change = fit_odds(
-            rows, targets, PENALTY, feature_scale(rows), box_logits(head, [*cells[0], *cells[1]]).repeat(views)
-        )
-        existence = np.r_[change.weights[:, 0], 1, change.bias]
-    scoring = LinearProbe(weights=existence[:-1, None], bias=existence[-1:])
-    return head, CropClassifier(probe=naming, existence=scoring), list(glances.values())
+    views = next((views for views in (4, 2) if views * (len(examples) + len(rejected)) <= MOST_ROWS), 1)
+
+    def boxes_of(answers: Sequence[Answer]) -> Boxes:
+        crops = np.reshape([answer.crops for answer in answers], (-1, views, 8 // views, evidence.encoder.width))
+        return Boxes(crops.mean(2, np.float32), box_logits(head, [answer.cells for answer in answers]))
+
+    shown, (unlabelled, finished) = boxes_of(examples), _unmarked(evidence, list(glances), head)
+    wrong = boxes_of(rejected)
+    wrong = Boxes(
+        np.r_[wrong.crops, unlabelled.crops[finished].repeat(views, 1)],
+        np.r_[wrong.logits, unlabelled.logits[finished]],
+    )
+    existence = fit_existence(shown, classes, wrong, Boxes(unlabelled.crops[~finished], unlabelled.logits[~finished]))
+    naming = fit_naming(shown.rows, classes.repeat(views), class_count, steps=NAMING_STEPS)
+    return head, CropClassifier(probe=naming, existence=existence), list(glances.values())
+
+
+def _unmarked(evidence: Evidence, samples: Sequence[Sample], head: LinearProbe) -> tuple[Boxes, np.ndarray]:
+    """Return some proposals that nobody has marked, and whether each is in a finished image and so is wrong."""
+    parts = []
+    for sample in samples:
+        found = evidence.proposals(sample, head, PROPOSALS // len(samples))
+        free = geometry.ious(found.boxes, np.r_[sample.objects.boxes, sample.rejected]).max(1, initial=0) < SAME_OBJECT
+        free &= ~geometry.contains(sample.ignore, geometry.centres(found.boxes)).any(0)
+        logits = head(found.cells[free])[:, OBJECTNESS]
+        parts.append((found.crops[free, None], logits, np.full(len(logits), sample.labelled)))
+    crops, logits, finished = map(np.concatenate, zip(*parts, strict=True))
+    return Boxes(crops, logits), finished
 
 
 def _chosen(marked: Sequence[Sample]) -> list[np.ndarray]:
@@ -77,10 +93,3 @@ def _glances(evidence: Evidence, marked: Sequence[Sample], pool: Sequence[Sample
             with suppress(SpecksError):
                 glances[sample] = evidence.glance(sample)
     return glances
-
-
-def _rows(answers: Sequence[Answer]) -> tuple[np.ndarray, int]:
-    """Return the crops' features, and the rows for each. With many answers, their orientations are averaged."""
-    crops = np.array([answer.crops for answer in answers])
-    views = next((views for views in (8, 4) if views * len(answers) <= MOST_ROWS), 2)
-    return crops.reshape(len(answers) * views, -1, crops.shape[-1]).mean(1), views

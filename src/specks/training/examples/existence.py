@@ -12,9 +12,8 @@ from specks.inference.crop_classifier import Existence
 from specks.inference.probe import LinearProbe, fit_odds
 from specks.metrics.calibration import sigmoid
 from specks.training.crop_probe import feature_scale
-from specks.training.examples.head import EXAMPLE_LOGIT
 
-DETECTOR, DISTANCE, EASE, BIAS = 1.6, 1.1, 2.9, 6.4
+DETECTOR, DISTANCE, EASE, BIAS = 0.95, 1.35, 3.1, 4.0
 """The factors of the detector's logit, of the log of the squared distance to the nearest class, and of the examples'
 own mean under the contrast probe. The last keeps the threshold high where examples stand out easily."""
 CONTRAST_PENALTY, CORRECTION_PENALTY = 0.05, 0.025
@@ -52,7 +51,7 @@ def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabel
     targets = [examples.targets(1), rejected.targets(0)]
     weak = unlabelled.targets(0, doubts * len(examples) / max(len(unlabelled), 1))
     contrast = fit_odds(rows, np.concatenate([*targets, weak]), CONTRAST_PENALTY, scale, np.zeros(len(rows)))
-    bias = BIAS - DETECTOR * EXAMPLE_LOGIT - EASE * contrast(examples.rows).mean()
+    bias = BIAS - EASE * contrast(examples.rows).mean()
     first = Existence(
         probe=LinearProbe(weights=contrast.weights, bias=contrast.bias + bias),
         detector_weight=DETECTOR,

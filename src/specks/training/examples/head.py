@@ -17,7 +17,7 @@ from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, en
 OBJECTNESS = 4
 """The head's output that follows the box's four."""
 ZOOM = 0.12
-PENALTY = 0.012
+PENALTY = 0.04
 TRUST = 2 / 3
 """The share of the fitted correction that is applied. The generalist knows more than a few examples show."""
 EXAMPLE_LOGIT = 2.0

@@ -20,9 +20,9 @@ from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.labels.dot_size import dot_size
 from specks.metrics.matching import FALSE, HIT, is_dot, match, match_image, under_every_class
 from specks.metrics.scores import score
+from specks.training.examples.dataset import size_at_dots
 from specks.training.examples.learner import FAINTEST, Learner, uncertainty
 
 READER = ImageReader()
@@ -51,7 +51,7 @@ class Person:
         chosen = [every[at] for own in members for at in self.rng.choice(own, count, replace=False)]
         if is_dot(chosen[0][1].boxes)[0]:
             dots = [replace(sample, points=one.boxes[:, :2], point_classes=("",)) for sample, one in chosen]
-            side = dot_size(dots, "", READER)
+            side = size_at_dots(dots, "", READER)
             chosen = [(sample, replace(one, boxes=geometry.squares(one.boxes[:, :2], side))) for sample, one in chosen]
         for sample, one in chosen:
             self._accept(sample, one)

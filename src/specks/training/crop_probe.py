@@ -43,7 +43,7 @@ def as_objects(sample: Sample, classes: Sequence[str]) -> Sample:
     return replace(sample, objects=Objects.of([0, 0, sample.width, sample.height], [classes.index(sample.tag)]))
 
 
-def augmented_features(
+def _augmented_features(
     encoder: CropEncoder, view: View, boxes: np.ndarray, scale: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Return the features of each box, in turn in each orientation, a little moved, zoomed, tinted and blurred."""
@@ -83,7 +83,7 @@ def draw_rows(
         boxes = samples[index].objects.boxes.repeat(by_image[index], 0)
         try:
             with reader.view_sample(samples[index]) as view:
-                return augmented_features(encoder, view, boxes, scale_of(view), np.random.default_rng(index))
+                return _augmented_features(encoder, view, boxes, scale_of(view), np.random.default_rng(index))
         except SpecksError as error:
             return error
 

@@ -1,21 +1,27 @@
 """Make a model from the examples in a data set."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.inference.model import Model
-from specks.labels.dot_size import dot_size, with_squares
+from specks.inference.outliner import OutlinerStage
+from specks.labels.dot_size import with_squares
 from specks.training.examples.learner import CHECKING_IMAGES, CHECKING_OBJECTS, Learner
 from specks.training.examples.lesson import MOST_EXAMPLES
 from specks.training.settings import About
+
+MOST_DOTS, DOT_MARGIN = 30, 1.25
+"""The dots of a class that are outlined, and how much wider than an outline people draw a box."""
 
 
 def learn_from_examples(
@@ -52,9 +58,20 @@ def learn_from_examples(
     return model
 
 
+def size_at_dots(samples: Sequence[Sample], name: str, reader: ImageReader) -> float:
+    """Estimate the size of a class's objects by outlining some. A radial profile needs more dots than examples give."""
+    outliner, sizes = OutlinerStage(), list[float]()
+    for sample in samples:
+        dots = sample.points[np.array(sample.point_classes, object) == name][: MOST_DOTS - len(sizes)]
+        if len(dots):
+            with reader.view_sample(sample) as view:
+                sizes += geometry.sizes(outliner.at_clicks(view, dots).boxes).tolist()
+    return DOT_MARGIN * float(np.median(sizes))
+
+
 def _without_dots(dataset: Dataset, reader: ImageReader) -> list[Sample]:
     """Turn each dot into a square of its class's size."""
     dotted = {name for sample in dataset.samples for name in sample.point_classes} & set(dataset.classes)
-    squared = with_squares(dataset, {name: dot_size(dataset.samples, name, reader) for name in dotted})
+    squared = with_squares(dataset, {name: size_at_dots(dataset.samples, name, reader) for name in dotted})
     pairs = zip(dataset.samples, squared.samples, strict=True)
     return [replace(new, objects=Objects.join([old.objects, new.objects])) for old, new in pairs]

@@ -21,7 +21,6 @@ from specks.inference.probe import LinearProbe
 from specks.inference.tiling import Tile, pad, working_size
 from specks.metrics.calibration import logit, sigmoid
 from specks.metrics.matching import overlapping
-from specks.training.crop_probe import augmented_features
 from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, decode_boxes
 from specks.training.examples.head import OBJECTNESS, BoxCells, box_cells
 
@@ -29,6 +28,8 @@ GLANCE_SIDE, GLANCE_CELLS = 640, 200
 """Of an unlabelled image, a square of this many working pixels is looked at, and this many of its cells are drawn."""
 PROPOSAL_FLOOR = 0.12
 """The detector's lowest score for a proposal, where examples score about 0.9."""
+VIEWS = ORIENTATIONS[[0, 7, 3, 4]]
+"""Of an answer's crop. Recolouring gained nothing, and would set answers apart from proposals."""
 SAME_CROP = 0.8
 """While a person waits, a box keeps the features of an earlier one with this IoU."""
 _CACHED_BYTES = 200_000_000
@@ -42,7 +43,7 @@ class Answer:
 
     cells: BoxCells
     crops: np.ndarray
-    """The crop network's features, one row for each orientation."""
+    """The crop network's features, one row for each of `VIEWS`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +110,8 @@ class Evidence:
             with self.reader.view_sample(sample) as view:
                 scale = self._scale(view)
                 for key, box in new:
-                    copies, rng = np.tile(box, (len(ORIENTATIONS), 1)), np.random.default_rng(zlib.crc32(box.tobytes()))
-                    crops = augmented_features(self.encoder, view, copies, scale, rng)
+                    copies = np.tile(box, (len(VIEWS), 1))
+                    crops = self.encoder.encode(self.encoder.cut(view, copies, VIEWS), copies * scale)
                     self._known[key] = Answer(box_cells(self.graph, view, box, scale), crops)
         return [self._known[key] for key in keys]
 

@@ -13,10 +13,11 @@ from specks.inference.probe import LinearProbe, fit_odds
 from specks.metrics.calibration import sigmoid
 from specks.training.crop_probe import feature_scale
 
-DETECTOR, DISTANCE, EASE, BIAS = 0.95, 1.35, 3.1, 4.0
-"""The factors of the detector's logit, of the log of the squared distance to the nearest class, and of the examples'
-own mean under the contrast probe. The last keeps the threshold high where examples stand out easily."""
-CONTRAST_PENALTY, CORRECTION_PENALTY = 0.05, 0.025
+DETECTOR, CONTRAST, DISTANCE = 0.8, 1.4, 1.1
+"""The factors of the detector's logit, of the contrast probe's, and of the log squared distance to the nearest class."""
+EASE, EASE_RANGE, BIAS = 8.4, (0.8, 1.6), 8.1
+"""Where the examples stand out easily under the contrast probe, so must a proposal."""
+CONTRAST_PENALTY, CORRECTION_PENALTY = 0.03, 0.025
 ANCHOR = 5
 """In the correction, the unlabelled proposals together weigh as much as this many answers, and hold their scores."""
 
@@ -50,10 +51,11 @@ def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabel
     doubts = sigmoid(1.5 * (np.quantile(examples.logits, 0.25) - unlabelled.logits) - 1)
     targets = [examples.targets(1), rejected.targets(0)]
     weak = unlabelled.targets(0, doubts * len(examples) / max(len(unlabelled), 1))
-    contrast = fit_odds(rows, np.concatenate([*targets, weak]), CONTRAST_PENALTY, scale, np.zeros(len(rows)))
-    bias = BIAS - EASE * contrast(examples.rows).mean()
+    contrasted = np.concatenate([targets[0], 0 * targets[1], weak]) / len(examples)
+    contrast = fit_odds(rows, contrasted, CONTRAST_PENALTY, scale, np.zeros(len(rows)))
+    bias = BIAS - EASE * contrast(examples.rows).mean().clip(*EASE_RANGE)
     first = Existence(
-        probe=LinearProbe(weights=contrast.weights, bias=contrast.bias + bias),
+        probe=LinearProbe(weights=CONTRAST * contrast.weights, bias=CONTRAST * contrast.bias + bias),
         detector_weight=DETECTOR,
         prototypes=[examples.crops[classes == label].mean((0, 1)) for label in np.unique(classes)],
         scale=scale,

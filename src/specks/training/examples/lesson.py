@@ -13,7 +13,7 @@ from specks.core.objects import Objects
 from specks.inference.crop_classifier import CropClassifier
 from specks.inference.probe import LinearProbe
 from specks.training.crop_probe import fit_naming
-from specks.training.examples.evidence import Answer, Evidence, Glance, image_key
+from specks.training.examples.evidence import VIEWS, Answer, Evidence, Glance, image_key
 from specks.training.examples.existence import Boxes, fit_existence
 from specks.training.examples.head import OBJECTNESS, box_logits, fit_head
 
@@ -21,8 +21,8 @@ MOST_EXAMPLES = 100
 """Of each class. Full training makes better use of more."""
 GLANCES, PROPOSALS = 8, 128
 """The images that are looked at, and the unmarked proposals that are drawn from them all."""
-MOST_ROWS = 400
-"""With many answers, each one's orientations are averaged into fewer rows."""
+MANY_ANSWERS = 120
+"""Beyond these, half the views of each are used."""
 NAMING_STEPS = 25
 SAME_OBJECT = 0.3
 
@@ -42,11 +42,11 @@ def fit_lesson(
     cells = ([answer.cells for answer in answers] for answers in (examples, rejected))
     head = fit_head(evidence.graph.head, *cells, unlabelled=np.concatenate(weak))
 
-    views = next((views for views in (4, 2) if views * (len(examples) + len(rejected)) <= MOST_ROWS), 1)
+    views = len(VIEWS) // (1 + (len(examples) + len(rejected) > MANY_ANSWERS))
 
     def boxes_of(answers: Sequence[Answer]) -> Boxes:
-        crops = np.reshape([answer.crops for answer in answers], (-1, views, 8 // views, evidence.encoder.width))
-        return Boxes(crops.mean(2, np.float32), box_logits(head, [answer.cells for answer in answers]))
+        crops = np.array([answer.crops[:views] for answer in answers], np.float32)
+        return Boxes(crops.reshape(-1, views, evidence.encoder.width), box_logits(head, [a.cells for a in answers]))
 
     shown, (unlabelled, finished) = boxes_of(examples), _unmarked(evidence, list(glances), head)
     wrong = boxes_of(rejected)

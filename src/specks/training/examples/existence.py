@@ -1,22 +1,23 @@
 """Fit the score of a proposal: the chance that it is an object like the examples.
 
-Examples alone cannot calibrate it, as nothing says what is not an object. So it starts from a fixed mix of three cues,
-whose factors were fitted once, to the training images of six sets. Answers then correct that.
+A fixed mix of three cues ranks the proposals, and the detector's own scores say how many of them count. Answers then
+correct both. The constants were chosen once, on the training images of six sets.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 
 from specks.inference.crop_classifier import Existence
 from specks.inference.probe import LinearProbe, fit_odds
 from specks.metrics.calibration import sigmoid
 from specks.training.crop_probe import feature_scale
 
-DETECTOR, CONTRAST, DISTANCE = 0.8, 1.4, 1.1
-"""The factors of the detector's logit, of the contrast probe's, and of the log squared distance to the nearest class."""
-EASE, EASE_RANGE, BIAS = 8.4, (0.8, 1.6), 8.1
-"""Where the examples stand out easily under the contrast probe, so must a proposal."""
+DETECTOR, CONTRAST, DISTANCE = 0.9, 1.1, 1.2
+"""The factors of the detector's logit, the contrast probe's, and the log squared distance to the nearest class."""
+SLOPE = 1.5
+"""Turns the detector's logit into log odds."""
 CONTRAST_PENALTY, CORRECTION_PENALTY = 0.03, 0.025
 ANCHOR = 5
 """In the correction, the unlabelled proposals together weigh as much as this many answers, and hold their scores."""
@@ -48,22 +49,26 @@ def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabel
     rows = np.concatenate([group.rows for group in groups])
     scale = feature_scale(rows)
     # A proposal that the detector rates like an example probably is one, so it is hardly held against them.
-    doubts = sigmoid(1.5 * (np.quantile(examples.logits, 0.25) - unlabelled.logits) - 1)
+    doubts = sigmoid(SLOPE * (np.quantile(examples.logits, 0.25) - unlabelled.logits) - 1)
     targets = [examples.targets(1), rejected.targets(0)]
     weak = unlabelled.targets(0, doubts * len(examples) / max(len(unlabelled), 1))
     contrasted = np.concatenate([targets[0], 0 * targets[1], weak]) / len(examples)
     contrast = fit_odds(rows, contrasted, CONTRAST_PENALTY, scale, np.zeros(len(rows)))
-    bias = BIAS - EASE * contrast(examples.rows).mean().clip(*EASE_RANGE)
     first = Existence(
-        probe=LinearProbe(weights=CONTRAST * contrast.weights, bias=CONTRAST * contrast.bias + bias),
+        probe=LinearProbe(weights=CONTRAST * contrast.weights, bias=CONTRAST * contrast.bias),
         detector_weight=DETECTOR,
         prototypes=[examples.crops[classes == label].mean((0, 1)) for label in np.unique(classes)],
         scale=scale,
         distance_weight=DISTANCE,
     )
 
-    odds = first(rows, np.concatenate([group.logits.repeat(group.crops.shape[1]) for group in groups]))
+    logits = np.concatenate([group.logits.repeat(group.crops.shape[1]) for group in groups])
+    odds, rest = first(rows, logits), slice(-len(unlabelled), None)  # with no proposal, every row serves
+    # The crops' cues rise and fall with the number of examples, so they are not let change the count.
+    expected = sigmoid(SLOPE * logits[rest].astype(float)).mean().clip(0.01, 0.99)
+    shift = brentq(lambda shift: sigmoid(odds[rest] + shift).mean() - expected, -odds.max() - 9, 9 - odds.min())
+    odds += shift
     anchors = unlabelled.targets(sigmoid(odds[len(rows) - len(unlabelled) :]), ANCHOR / max(len(unlabelled), 1))
     change = fit_odds(rows, np.concatenate([*targets, anchors]), CORRECTION_PENALTY, scale, odds)
-    probe = LinearProbe(weights=first.probe.weights + change.weights, bias=first.probe.bias + change.bias)
+    probe = LinearProbe(weights=first.probe.weights + change.weights, bias=first.probe.bias + shift + change.bias)
     return first.model_copy(update={"probe": probe})

@@ -14,7 +14,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.pipeline import Pipeline
-from specks.labels import load
+from specks.labels import LabelOptions, load
 from specks.training.examples import learner as learning
 from specks.training.examples.graph import decode_boxes, encode_boxes
 from specks.training.examples.learner import Learner, uncertainty
@@ -128,3 +128,11 @@ def test_no_example_and_options_of_full_training_are_refused(samples, fields, tm
     with pytest.raises(SpecksError, match="without --examples"):
         specks.train(fields, tmp_path / "model", examples=True, minutes=1)
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.slow
+def test_one_real_cell_finds_most_of_a_crowded_smear(shared_data):
+    smears = load(shared_data / "malaria/train", LabelOptions(one_class="cell")).labelled()[:3]
+    learner = Learner(ImageReader())
+    learner.fit(["cell"], [shown(smears[0], 1)], smears)
+    assert recall(learner.propose(smears[1], quick=True).objects, smears[1]) > 0.6

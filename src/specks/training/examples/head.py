@@ -17,7 +17,7 @@ from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, en
 OBJECTNESS = 4
 """The head's output that follows the box's four."""
 ZOOM = 0.12
-PENALTY = 0.04
+PENALTY, BOX_PENALTY = 0.04, 1.0
 TRUST = 2 / 3
 """The share of the fitted correction that is applied. The generalist knows more than a few examples show."""
 EXAMPLE_LOGIT = 2.0
@@ -93,9 +93,26 @@ def fit_head(
     weights, bias = base.weights.copy(), base.bias.copy()
     weights[:, OBJECTNESS:][:, :1] += TRUST * change.weights
     bias[OBJECTNESS] += EXAMPLE_LOGIT - box_logits(LinearProbe(weights=weights, bias=bias), examples).mean()
-    # Labs draw boxes tight or loose. A correction for each feature was no better than this one for all sides.
-    bias[:OBJECTNESS] += np.median([(one.sides - base(one.central)[:, :OBJECTNESS]).mean() for one in examples])
+    sides = _fit_sides(base, examples, most, scale)
+    weights[:, :OBJECTNESS] += sides.weights
+    bias[:OBJECTNESS] += sides.bias
     return LinearProbe(weights=weights, bias=bias)
+
+
+def _fit_sides(base: LinearProbe, examples: Sequence[BoxCells], most: int, scale: np.ndarray) -> LinearProbe:
+    """Correct the box's sides: by one margin, as labs draw tight or loose, then by a ridge regression."""
+    cells = [one.central[:: 1 + len(one.central) // most] for one in examples]
+    errors = [
+        one.sides[:: 1 + len(one.central) // most] - base(own)[:, :OBJECTNESS]
+        for one, own in zip(examples, cells, strict=True)
+    ]
+    margin = np.median([own.mean() for own in errors])
+    features, weights = np.concatenate(cells), np.concatenate([np.full(len(own), 1 / len(own)) for own in cells])
+    mean = np.average(features, 0, weights)
+    rows = (features - mean) / scale
+    gram = rows.T * weights @ rows + BOX_PENALTY * np.eye(len(scale))
+    slopes = np.linalg.solve(gram, rows.T * weights @ (np.concatenate(errors) - margin)) / scale[:, None]
+    return LinearProbe(weights=slopes, bias=margin - mean @ slopes)
 
 
 def box_logits(head: LinearProbe, boxes: Sequence[BoxCells]) -> np.ndarray:

@@ -66,6 +66,10 @@ class _Fit:
     marked: Sequence[Sample]
     pool: Sequence[Sample]
 
+    @cached_property
+    def answers(self) -> int:
+        return sum(len(sample.objects) + len(sample.rejected) for sample in self.marked)
+
 
 class Learner:
     """A model that is refitted after each answer. It keeps the features of what it has seen, so a refit is quick.
@@ -119,12 +123,14 @@ class Learner:
     def propose(self, sample: Sample, *, quick: bool = False) -> Prediction:
         """Find the objects of an image, marked ones too, as the saved model would.
 
-        With `quick` they have no outlines, and the candidates of the image's last search are only scored anew.
+        With `quick` they have no outlines, and the candidates of the image's last search are only scored anew,
+        until the answers have doubled since then.
         """
         fit = self._fit
-        if not (quick and (kept := fit.candidates.get(image_key(sample)))):
+        kept = fit.candidates.get(image_key(sample)) if quick else None
+        if not kept or fit.answers >= 2 * kept[-1]:
             return self._search(fit, sample, quick)
-        boxes, scores, features = kept
+        boxes, scores, features, _ = kept
         found = fit.classifier.rename(Objects.of(boxes, scores=scores), features.astype(np.float32))
         found = found[np.argsort(-found.scores, kind="stable")]
         return Prediction(
@@ -198,7 +204,7 @@ class Learner:
             found = Pipeline(Model(self._base.folder, fit.card), parts=parts).run(view, FAINTEST)
         ranked, (detected, features) = found.ranked, seen
         kept = ranked.boxes, detected.scores[ranked.ids], features[ranked.ids].astype(np.float16)
-        fit.candidates.put(image_key(sample), *kept)
+        fit.candidates.put(image_key(sample), *kept, np.array(fit.answers))
         return replace(found, objects=found.objects.with_columns(ids=None), faint=found.faint.with_columns(ids=None))
 
     def _validated(self, fit: _Fit) -> Card:

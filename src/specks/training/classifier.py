@@ -36,9 +36,10 @@ from specks.training.settings import About
 CROPS_A_SECOND = 400
 """Time is turned into a number of crops, so that the same run gives the same model on any machine."""
 FOLDER_CROPS = 6000
-SURE = (0.9, 0.97, 0.99, 0.997)
-"""The detector's probabilities above which the probe may be skipped. The lowest that keeps `KEPT_GAIN` is taken."""
-KEPT_GAIN = 0.85
+SURE = (0.6, 0.7, 0.8, 0.9, 0.97, 0.99)
+"""The detector's probabilities above which the probe may be skipped."""
+PRICE = 0.05
+"""A crop takes about a tenth of a field's time, so on average it must lower the log loss by this much."""
 LEAST_GAIN, LEAST_NATS = 0.1, 2
 """The stage must lower validation's log loss by this share, and by this much in all."""
 LOWEST_SCORE = 0.25
@@ -140,11 +141,10 @@ def _combined(
         return -logs[np.arange(len(truth)), truth].sum(), (logs.argmax(1) != truth).sum()
 
     own, other = min(((own, other) for own in _WEIGHTS for other in _WEIGHTS), key=lambda w: outcome(*w, limit)[0])
-    (before, wrong), (best, _) = outcome(own, other, 0), outcome(own, other, limit)
-    if before - best < max(LEAST_GAIN * before, LEAST_NATS):
-        return None
-    sure = next(sure for sure in SURE if before - outcome(own, other, sure)[0] >= KEPT_GAIN * (before - best))
-    if outcome(own, other, sure)[1] > wrong:
+    seen = {sure: (found.probabilities.max(1) <= sure).sum() for sure in SURE if sure <= limit}
+    sure = min(seen, key=lambda sure: outcome(own, other, sure)[0] + PRICE * seen[sure])
+    (before, wrong), (after, still_wrong) = outcome(own, other, 0), outcome(own, other, sure)
+    if before - after < max(LEAST_GAIN * before, LEAST_NATS, PRICE * seen[sure]) or still_wrong > wrong:
         return None
     weighted = LinearProbe(weights=own * probe.weights, bias=own * probe.bias + (1 - other) * priors)
     return CropClassifier(probe=weighted, detector_weight=other, sure=sure)

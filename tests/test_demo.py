@@ -16,9 +16,11 @@ def test_the_demo_counts_nearly_right_without_torch(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", script, "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    _, found, learnt, true = next(line for line in done.stdout.splitlines() if line.split()[:1] == ["all"]).split()
+    _, found, learnt, answered, true = next(
+        line for line in done.stdout.splitlines() if line.split()[:1] == ["all"]
+    ).split()
     assert int(true) > 50 and abs(int(found) - int(true)) <= 0.03 * int(true)
-    assert abs(int(learnt) - int(true)) <= 0.15 * int(true)
+    assert abs(int(answered) - int(true)) <= min(0.15 * int(true), abs(int(learnt) - int(true)))
     assert "simulated" in done.stdout and "specks train" in done.stdout
     assert "simulated" in (tmp_path / "specks-demo/report.html").read_text(encoding="utf-8")
 

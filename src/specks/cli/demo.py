@@ -22,10 +22,10 @@ With your own images:
 def run(**options: Any) -> None:
     with TerminalProgress() as progress:
         demo = specks.demo(**options, progress=progress)
-    columns = demo.found, demo.learnt, demo.true
+    columns = demo.found, demo.learnt, demo.answered, demo.true
     rows = [[name, *(counts[name] for counts in columns)] for name in demo.true]
     total = ["all", *(sum(counts.values()) for counts in columns)]
-    show_table(["Field", "Trained model", "From five examples", "True"], [*rows, total])
+    show_table(["Field", "Trained model", "Five examples", "And ten answers", "True"], [*rows, total])
     show_results(demo.report)
     show("These images are simulated, and say nothing of accuracy on real samples.")
     show(f"Open {demo.report.page} for the faecal report, and {demo.results.page} for the fields.")

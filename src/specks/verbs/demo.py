@@ -1,5 +1,6 @@
 """Count simulated oocysts, and report them per gram. Needs no torch and no network."""
 
+import heapq
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 FIELDS = 12
 FIELDS_OF_A_LAMB = 3
-EXAMPLES = 5
+EXAMPLES, ROUNDS, ANSWERS = 5, 2, 5
 SHEET, REPORT, LEARNT = "samples.csv", "faecal", "from-examples"
 SEED = 1
 """The bundled model was trained on seed 0."""
@@ -33,6 +34,8 @@ class Demo:
     report: "Report"
     learnt: dict[str, int]
     """The counts of a model that was shown only five oocysts."""
+    answered: dict[str, int]
+    """Its counts once ten of its questions were answered."""
 
 
 def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: Progress = SILENT) -> Demo:
@@ -44,7 +47,7 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         progress: Receives messages and the share that is done.
 
     Returns:
-        The results, the `found`, `learnt` and `true` count of each field, and the faecal report.
+        The results, the `found`, `learnt`, `answered` and `true` count of each field, and the faecal report.
 
     Example:
         >>> made = specks.demo("specks-demo")
@@ -83,23 +86,44 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         learnt = _learn(folder)
     results = Results(out, run)
     found = {row["image"]: int(row["count"]) for row in results.images()}
-    return Demo(results, found, true, replace(faecal, folder=out / REPORT), learnt)
+    return Demo(results, found, true, replace(faecal, folder=out / REPORT), *learnt)
 
 
-def _learn(folder: Path) -> dict[str, int]:
-    """Mark a few oocysts of one field, as a person would, and count every field with what that teaches."""
-    from specks.core.geometry import cut_sides
+def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
+    """Return each field's count from a few examples, and after some answers. The labels stand in for a person."""
+    import numpy as np
+
+    from specks.core.geometry import cut_sides, ious
+    from specks.core.objects import Objects
     from specks.images import ImageReader
     from specks.labels import load
-    from specks.training.examples.learner import Learner
+    from specks.training.examples.learner import Learner, uncertainty
 
     fields, learner = load(folder / "fields"), Learner(ImageReader())
-    bare = [replace(sample, objects=sample.objects[:0], labelled=False) for sample in fields.samples]
-    shown = max(fields.samples, key=lambda sample: len(sample.objects))
+    marks = {field: replace(field, objects=Objects.of(), labelled=False) for field in fields.samples}
+
+    def count() -> dict[str, int]:
+        learner.fit(fields.classes, list(marks.values()))
+        return {field.path.name: len(learner.propose(field, quick=True).objects) for field in marks}
+
+    shown = max(marks, key=lambda field: len(field.objects))
     whole = shown.objects[~cut_sides(shown.objects.boxes, (shown.width, shown.height)).any(1)]
-    learner.fit(fields.classes, [replace(shown, objects=whole[:EXAMPLES], labelled=False)], bare)
-    learner.save(folder / LEARNT, about=About(description="Simulated oocysts, learnt from five examples"))
-    return {sample.path.name: len(learner.propose(sample, quick=True).objects) for sample in bare}
+    marks[shown] = replace(marks[shown], objects=whole[:EXAMPLES])
+    counts = [count()]
+    for _ in range(ROUNDS):
+        questions = []
+        for field, own in marks.items():
+            found = learner.propose(field, quick=True).ranked
+            found = found[ious(found.boxes, np.r_[own.objects.boxes, own.rejected]).max(1, initial=0) < 0.5]
+            questions += [(doubt, field, box[None]) for doubt, box in zip(uncertainty(found), found.boxes, strict=True)]
+        for _, field, box in heapq.nlargest(ANSWERS, questions, key=lambda question: question[0]):
+            if (ious(box, field.objects.boxes) >= 0.5).any():
+                marks[field] = replace(marks[field], objects=Objects.join([marks[field].objects, Objects.of(box)]))
+            else:
+                marks[field] = replace(marks[field], rejected=np.r_[marks[field].rejected, box])
+        counts.append(count())
+    learner.save(folder / LEARNT, about=About(description="Simulated oocysts, learnt from examples"))
+    return counts[0], counts[-1]
 
 
 def _write_sheet(path: Path, images: list[str], pixel_size: float) -> None:

@@ -18,6 +18,10 @@ DETECTOR, CONTRAST, DISTANCE = 0.9, 1.1, 1.2
 """The factors of the detector's logit, the contrast probe's, and the log squared distance to the nearest class."""
 SLOPE = 1.5
 """Turns the detector's logit into log odds."""
+USUAL_EASE, ONE_EXAMPLE_EASE = 0.95, 0.5
+"""The examples' usual mean under the contrast probe, and how much higher that is for a single one."""
+EASE, EASE_LIMITS = 4, (-0.5, 2.5)
+"""How far the threshold rises with that mean, in log odds."""
 CONTRAST_PENALTY, CORRECTION_PENALTY = 0.03, 0.025
 ANCHOR = 5
 """In the correction, the unlabelled proposals together weigh as much as this many answers, and hold their scores."""
@@ -64,9 +68,12 @@ def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabel
 
     logits = np.concatenate([group.logits.repeat(group.crops.shape[1]) for group in groups])
     odds, rest = first(rows, logits), slice(-len(unlabelled), None)  # with no proposal, every row serves
-    # The crops' cues rise and fall with the number of examples, so they are not let change the count.
+    # The crops' cues rise and fall with the number of examples, so their sum is set to give the detector's count.
     expected = sigmoid(SLOPE * logits[rest].astype(float)).mean().clip(0.01, 0.99)
     shift = brentq(lambda shift: sigmoid(odds[rest] + shift).mean() - expected, -odds.max() - 9, 9 - odds.min())
+    # Where examples stand out from most proposals, most are debris, of which the detector counts too much.
+    ease = contrast(examples.rows).mean() - USUAL_EASE - ONE_EXAMPLE_EASE / len(examples)
+    shift -= np.clip(EASE * ease, *EASE_LIMITS)
     odds += shift
     anchors = unlabelled.targets(sigmoid(odds[len(rows) - len(unlabelled) :]), ANCHOR / max(len(unlabelled), 1))
     change = fit_odds(rows, np.concatenate([*targets, anchors]), CORRECTION_PENALTY, scale, odds)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ def add_classifier(
         >>> card, found = add_classifier(model, train, val, found, reader) or (model.card, found)
     """
     card, reader = model.card, reader.under(model.card.intensity)
-    counts = sum(sample.objects.counts(len(card.classes)) for sample in train)
+    counts = Objects.join([sample.objects for sample in train]).counts(len(card.classes))
     truths = [_true_classes(sample, objects) for sample, objects in zip(val, found, strict=True)]
     truth = np.concatenate(truths)
     if np.count_nonzero(counts) < 2 or not (truth >= 0).any():
@@ -140,7 +141,7 @@ def _combined(
         logs = np.where(found.probabilities.max(1, keepdims=True) <= sure, mixed, detector)
         return -logs[np.arange(len(truth)), truth].sum(), (logs.argmax(1) != truth).sum()
 
-    own, other = min(((own, other) for own in _WEIGHTS for other in _WEIGHTS), key=lambda w: outcome(*w, limit)[0])
+    own, other = min(product(_WEIGHTS, repeat=2), key=lambda w: outcome(w[0], w[1], limit)[0])
     seen = {sure: (found.probabilities.max(1) <= sure).sum() for sure in SURE if sure <= limit}
     sure = min(seen, key=lambda sure: outcome(own, other, sure)[0] + PRICE * seen[sure])
     (before, wrong), (after, still_wrong) = outcome(own, other, 0), outcome(own, other, sure)
@@ -156,7 +157,7 @@ def train_crop_classifier(
     """Write a model that names crops into `folder`. With a `parent` that finds objects, it names what that finds."""
     classes, finder = dataset.classes, parent if parent and parent.card.detects else None
     train, val = ([as_objects(s, classes) for s in dataset.labelled(split) if s.tag] for split in ("train", "val"))
-    counts = sum(sample.objects.counts(len(classes)) for sample in train)
+    counts = Objects.join([sample.objects for sample in train]).counts(len(classes))
     if len(classes) < 2 or not counts.all():
         raise SpecksError(
             "A classifier of crops needs two classes or more, each with crops in train. Give a folder for each class."

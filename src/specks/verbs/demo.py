@@ -107,7 +107,7 @@ def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
         return {field.path.name: len(learner.propose(field, quick=True).objects) for field in marks}
 
     shown = max(marks, key=lambda field: len(field.objects))
-    whole = shown.objects[~cut_sides(shown.objects.boxes, (shown.width, shown.height)).any(1)]
+    whole = shown.objects[cut_sides(shown.objects.boxes, (shown.width, shown.height)).sum(1) == 0]
     marks[shown] = replace(marks[shown], objects=whole[:EXAMPLES])
     counts = [count()]
     for _ in range(ROUNDS):

@@ -121,7 +121,8 @@ class Evidence:
             with self.reader.view_sample(sample) as view:
                 scale, middle = self._scale(view), np.array(view.size) / 2
                 region = geometry.clip(geometry.squares(middle, GLANCE_SIDE / scale), *view.size).astype(int)
-                size = working_size(*geometry.extents(region), scale)
+                width, height = geometry.extents(region)
+                size = working_size(width, height, scale)
                 tile = Tile(tuple(region.tolist()), size, (0, 0, *size))
                 pixels, tint = view.read(tile.region, size), view.tint
             features = self.graph(pad(pixels, 2 * STRIDE))
@@ -150,7 +151,7 @@ class Evidence:
         """Return the detector with another head. With `keep`, it remembers the features of the tiles that it sees."""
 
         def detect(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            key = pixels.shape, zlib.crc32(pixels)
+            key = pixels.shape, zlib.crc32(pixels.data)
             (features,) = self._maps.get(key) or (self.graph(pixels),)
             if keep:
                 self._maps.put(key, features)

@@ -61,7 +61,7 @@ def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabel
     first = Existence(
         probe=LinearProbe(weights=CONTRAST * contrast.weights, bias=CONTRAST * contrast.bias),
         detector_weight=DETECTOR,
-        prototypes=[examples.crops[classes == label].mean((0, 1)) for label in np.unique(classes)],
+        prototypes=np.array([examples.crops[classes == label].mean((0, 1)) for label in np.unique(classes)]),
         scale=scale,
         distance_weight=DISTANCE,
     )

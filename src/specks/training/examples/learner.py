@@ -190,20 +190,21 @@ class Learner:
         return _Fit(self._base.card.model_copy(update=changes), head, classifier, evidence, candidates, marked, pool)
 
     def _search(self, fit: _Fit, sample: Sample, quick: bool) -> Prediction:
-        seen = []
+        seen: list[tuple[np.ndarray, np.ndarray]] = []
 
         def classify(view: View, objects: Objects, scale: float) -> Objects:
-            seen[:] = objects, fit.evidence.crop_features(sample, view, objects.boxes, scale)
+            features = fit.evidence.crop_features(sample, view, objects.boxes, scale)
+            seen.append((objects.scores, features))
             # The pipeline moves boxes from the lit field to the frame. Their ids tell which features they had.
-            named = fit.classifier.rename(replace(objects, ids=np.arange(len(objects))), seen[1])
+            named = fit.classifier.rename(replace(objects, ids=np.arange(len(objects))), features)
             return named[np.argsort(-named.scores, kind="stable")]
 
         stages: list[Stage] = [classify] if quick else [classify, self._networks[2]]
         parts = fit.evidence.network(fit.head, keep=not quick), stages
         with self._reader.view_sample(sample) as view:
             found = Pipeline(Model(self._base.folder, fit.card), parts=parts).run(view, FAINTEST)
-        ranked, (detected, features) = found.ranked, seen
-        kept = ranked.boxes, detected.scores[ranked.ids], features[ranked.ids].astype(np.float16)
+        ranked, (scores, features) = found.ranked, seen[0]
+        kept = ranked.boxes, scores[ranked.ids], features[ranked.ids].astype(np.float16)
         fit.candidates.put(image_key(sample), *kept, np.array(fit.answers))
         return replace(found, objects=found.objects.with_columns(ids=None), faint=found.faint.with_columns(ids=None))
 
@@ -212,7 +213,7 @@ class Learner:
         card, finished = fit.card, [sample for sample in fit.marked if sample.labelled][:MOST_CHECKED]
         if len(finished) < CHECKING_IMAGES or sum(len(sample.objects) for sample in finished) < CHECKING_OBJECTS:
             return card
-        found = {}
+        found: dict[Sample, Objects] = {}
         for held in (finished[::2], finished[1::2]):
             rest = [sample for sample in fit.marked if sample not in held]
             if not any(len(sample.objects) for sample in rest):

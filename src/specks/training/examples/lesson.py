@@ -39,8 +39,8 @@ def fit_lesson(
     classes = np.concatenate(labels)
     glances = _glances(evidence, marked, pool)
     weak = [glance.drawn_outside(np.r_[one.objects.boxes, one.ignore]) for one, glance in glances.items()]
-    cells = ([answer.cells for answer in answers] for answers in (examples, rejected))
-    head = fit_head(evidence.graph.head, *cells, unlabelled=np.concatenate(weak))
+    positives, negatives = ([answer.cells for answer in answers] for answers in (examples, rejected))
+    head = fit_head(evidence.graph.head, positives, negatives, np.concatenate(weak))
 
     views = len(VIEWS) // (1 + (len(examples) + len(rejected) > MANY_ANSWERS))
 
@@ -76,7 +76,7 @@ def _chosen(marked: Sequence[Sample]) -> list[np.ndarray]:
     """Tell which of each image's examples are used. The choice hardly changes as more are marked."""
     objects = Objects.join([sample.objects for sample in marked])
     finished = np.repeat([sample.labelled for sample in marked], [len(sample.objects) for sample in marked])
-    order = np.lexsort(([zlib.crc32(box.tobytes()) for box in objects.boxes], finished))
+    order = np.lexsort((np.array([zlib.crc32(box.tobytes()) for box in objects.boxes]), finished))
     chosen = np.zeros(len(objects), bool)
     for label in np.unique(objects.classes):
         chosen[order[objects.classes[order] == label][:MOST_EXAMPLES]] = True

@@ -19,7 +19,7 @@ def run(**options: Any) -> None:
     with TerminalProgress() as progress:
         model = specks.train(**options, progress=progress if is_main else Progress())
     if is_main:
-        if model.card.validation or not model.card.renames:
+        if model.card.validation or not (model.card.renames or options["examples"]):
             _show(model.card)
         inputs = "IMAGES" if model.card.detects else "CROPS --centred"
         say(f"Wrote {out}. Next: specks predict {out} {inputs} --out RESULTS")

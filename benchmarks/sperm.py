@@ -186,7 +186,7 @@ JOBS = {
     "bundle": bundle,
     "morphometry": morphometry,
     **{f"reader/{number}": partial(other_reader, f"label-{number}-newgroup") for number in (2, 3)},
-    **{f"sizes/{length:03}": partial(sizes, length) for length in (30, 50, 91, 140, 200)},
+    **{f"sizes/{length:03}": partial(sizes, length) for length in (30, 91, 150, 200)},
 }
 
 

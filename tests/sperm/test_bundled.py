@@ -80,6 +80,8 @@ def test_a_labs_limits_decide_and_the_page_gives_the_reason(tmp_path, run):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     confidence = float(rows[0][f"p_{rows[0]['class']}"])
     assert "ratio 5 to 6" in page and f"{confidence:.2f}<br>round" in page
+    specks.report(tmp_path / "out", "semen", tmp_path / "report")
+    assert any(f"round {len(rows)}" in one.read_text(encoding="utf-8") for one in (tmp_path / "report").rglob("*.html"))
 
 
 @pytest.mark.parametrize("limit", ["ratio", "ratio=2,1", "ratio=1,nan", "ratio=1,2,3", "girth=1,2"])

@@ -206,7 +206,7 @@ def test_training_learns_outlines_and_classes(train_small, tmp_path):
             yield f"{name}/{number}.png", (name, ring)
 
     _, new = dict(crops(0)), dict(crops(1))
-    steps = ("steps.outlines=100", "steps.classes=10", "steps.together=2", "steps.detector=1")
+    steps = ("steps.outlines=100", "steps.classes=40", "steps.together=2", "steps.detector=1")
     small = ("network.size=48", "window=48", "network.class_side=32", "simulated=8", "detector_fields=4")
     overrides = specks.Overrides(batch=8, crop=64, set=(*small, *steps, "detector.batch=2"))
     model = train_small(tmp_path / "0", tmp_path / "model", steps=None, overrides=overrides)

@@ -1,6 +1,7 @@
 """The share of sperm heads in each class."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -9,7 +10,7 @@ import numpy as np
 from specks.assays import intervals
 from specks.assays.results import Counting, Remark, Replicates, Result, plural
 from specks.assays.specimens import Specimen
-from specks.assays.tally import tally
+from specks.assays.tally import COUNTED, Tally, tally
 from specks.labels.names import words
 
 UNIT = "% of heads"
@@ -41,6 +42,8 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         notes = [
             Remark(f"under-{ENOUGH}", f"Only {plural(total, 'head')} could be assessed, where {ENOUGH} are usual.")
         ]
+    if reasons := _reasons(specimen, counted, [label for label in assessed if not is_normal(classes[label])]):
+        notes.append(Remark("", f"Heads outside the limits, some in several ways: {reasons}."))
     if len(parts) > 1:
         sizes = ", ".join(f"{name}: {counts.sum():,}" for name, counts in parts.items())
         short = min(counts.sum() for counts in parts.values()) < ENOUGH
@@ -56,6 +59,18 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     return Result(
         specimen, counted, {}, working, tuple(notes), share_unit=UNIT, in_shares=tuple(assessed), replicates=replicates
     )
+
+
+def _reasons(specimen: Specimen, counted: Tally, abnormal: Sequence[int]) -> str:
+    """List how many of the counted abnormal heads fail each measured criterion."""
+    reasons = Counter(
+        reason.replace("-", " ")
+        for field, fates in zip(specimen.fields, counted.fates, strict=True)
+        for own in field.objects.reasons[(fates == COUNTED) & np.isin(field.objects.classes, abnormal)]
+        for reason in own.split(";")
+        if reason
+    )
+    return ", ".join(f"{reason} {count:,}" for reason, count in reasons.most_common())
 
 
 def allowed_difference(share: float, first: int, second: int) -> float:

@@ -79,7 +79,7 @@ def served(folder):
                 ) as api:
                     yield str(link), api
             finally:
-                server.kill()
+                server.kill()  # Its worker ends with it.
 
 
 def start(browser, folder):
@@ -146,7 +146,7 @@ def main(data, work):
             ledger.record(name, {key: np.median([run[key] for run in runs]) for key in runs[0]})
         with served(work / "crowd") as (link, _), browser.new_page(viewport={"width": 1280, "height": 720}) as page:
             page.goto(link)
-            page.locator("#done:enabled").wait_for()
+            page.locator("#result .line").wait_for()  # The server is idle from then on.
             for zoom in (1, 8):
                 ledger.record(f"pan {zoom}", {"fps": 1000 / np.mean(page.evaluate(PAN, zoom))})
     rows = [

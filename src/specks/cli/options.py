@@ -22,9 +22,7 @@ _GROUPS = {
 _TYPES = {
     "model": str | None,
     "from_model": Annotated[str | None, Parameter(name="--from")],
-    "export": tuple[str, ...],
     "outlines": Annotated[bool, Parameter(negative="--no-outlines")],
-    "limit": tuple[str, ...],
 }
 """Where Python takes more than a command line can."""
 
@@ -63,7 +61,9 @@ def _as_argument(parameter: inspect.Parameter) -> inspect.Parameter:
     if required and name in _POSITIONAL:
         return parameter.replace(kind=parameter.POSITIONAL_ONLY, annotation=_POSITIONAL[name])
     annotation: Any = _TYPES.get(name, parameter.annotation)
-    if name in _GROUPS:
+    if parameter.default == ():  # an option that may be repeated
+        annotation = tuple[str, ...]
+    elif name in _GROUPS:
         annotation = Annotated[annotation, Parameter(name="*", group=_GROUPS[name])]
     elif name in _PATHS:
         annotation = Path if required else Path | None

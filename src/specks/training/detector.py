@@ -51,7 +51,7 @@ CALIBRATION_CROPS = 32
 VALIDATION_SHARE = 0.2
 """The most of a time budget that is kept for validation."""
 OUTLINER_SHARE, MOST_OUTLINER_STEPS = 0.15, 2000
-CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS = 0.04, 20
+CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS = 0.07, 20
 
 
 class DetectorTask(Task):
@@ -190,7 +190,9 @@ def train_detector(
     save_tensors(network.state_dict(), training.folder / WEIGHTS)
     crops = list(Sampler(images, plan.model_copy(update={"batch": 2 * CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
     export(network, training.folder / GRAPH, crops[0])
-    if isinstance(network, Lite) and not write_int8(training.folder, crops, plan.optimiser.frozen_stride):
+    if isinstance(network, Lite) and not write_int8(
+        training.folder, network.trunk, crops, plan.optimiser.frozen_stride
+    ):
         progress.say("An 8-bit copy could not be shown to give the same scores, so prediction will use float32.")
     deadline = math.inf if steps else training.began + 1.04 * seconds
     offsets = task.prior_offsets(objects.counts(len(dataset.classes)))

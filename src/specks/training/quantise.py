@@ -37,7 +37,7 @@ def round_frozen_weights(trunk: Trunk, frozen_stride: int) -> None:
             weight.copy_((weight / folded / step).round() * step * folded)
 
 
-def write_int8(folder: Path, crops: Sequence[np.ndarray], frozen_stride: int) -> bool:
+def write_int8(folder: Path, trunk: Trunk, crops: Sequence[np.ndarray], frozen_stride: int) -> bool:
     """Quantise a model's graph by half of `crops`, and keep the copy if it gives the same scores on the other half."""
 
     def scores(name: str) -> np.ndarray:
@@ -47,7 +47,8 @@ def write_int8(folder: Path, crops: Sequence[np.ndarray], frozen_stride: int) ->
     exact = scores(GRAPH)
     if (exact.sum(1) >= RESPONDING_SCORE).sum() < FEWEST_CELLS:
         return False
-    _quantise(folder / GRAPH, folder / INT8_GRAPH, crops[::2], 0 if frozen_stride >= 4 else EXACT_LAYERS)
+    model = _reading_bytes(onnx.load(folder / GRAPH), trunk)
+    _quantise(model, folder / INT8_GRAPH, crops[::2], 0 if frozen_stride >= 4 else EXACT_LAYERS)
     rounded = scores(INT8_GRAPH)
     responding = np.maximum(exact.sum(1), rounded.sum(1)) >= RESPONDING_SCORE
     if np.sqrt(np.square(rounded - exact)[responding].sum(1).mean()) > MOST_DEVIATION:
@@ -55,7 +56,7 @@ def write_int8(folder: Path, crops: Sequence[np.ndarray], frozen_stride: int) ->
     return (folder / INT8_GRAPH).exists()
 
 
-def _quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
+def _quantise(model: onnx.ModelProto, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
     import_onnxruntime()
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -65,7 +66,6 @@ def _quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers:
         def get_next(self) -> dict[str, np.ndarray] | None:
             return next(feeds, None)
 
-    model = _reading_bytes(onnx.load(graph))
     layers = [node.name for node in model.graph.node if node.op_type == "Conv"]
     as_they_are = {_CENTRED: [{"scale": np.array(1, np.float32), "zero_point": np.array(FILL, np.uint8)}]}
     logging.disable(logging.WARNING)  # the quantiser gives advice through the root logger
@@ -85,21 +85,24 @@ def _quantise(graph: Path, out: Path, crops: Sequence[np.ndarray], exact_layers:
         logging.disable(logging.NOTSET)
 
 
-def _reading_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
+def _reading_bytes(model: onnx.ModelProto, trunk: Trunk) -> onnx.ModelProto:
     """Fold the standardisation into the first layer, which then reads the pixels as they are.
 
     In float32 it would take as long as half the network. The layer's padding becomes `FILL`, not the mean colour.
     """
-    nodes, tensors = model.graph.node, {tensor.name: tensor for tensor in model.graph.initializer}
-    at = next(index for index, node in enumerate(nodes) if node.op_type == "Conv")
-    names = "network.trunk.mean", "network.trunk.deviation", *nodes[at].input[1:]
-    mean, deviation, weight, bias = (to_array(tensors[name]) for name in names)
-    for name in names:
-        model.graph.initializer.remove(tensors[name])
-    bias = bias + (weight * (FILL / 255 - mean) / deviation).sum((1, 2, 3))
-    new = {"stem": weight / deviation / 255, "stem.bias": bias, "one": np.float32(1), "fill": np.uint8(FILL)}
-    model.graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())
-    nodes[at].input[:] = _CENTRED, "stem", "stem.bias"
-    del nodes[1:at]  # all that lay between the transpose and the first layer
-    nodes.insert(1, onnx.helper.make_node("DequantizeLinear", [nodes[0].output[0], "one", "fill"], [_CENTRED]))
-    return model
+    graph, tensors = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
+    makers = {name: node for node in graph.node for name in node.output}
+    stem = next(node for node in graph.node if node.op_type == "Conv")
+    node = makers[stem.input[0]]
+    while node.op_type != "Transpose":
+        graph.node.remove(node)
+        node = makers[node.input[0]]
+    weight, bias = (to_array(tensors[name]) for name in stem.input[1:])
+    weight = weight / trunk.deviation.numpy()
+    bias = bias + (weight * (FILL / 255 - trunk.mean.numpy())).sum((1, 2, 3))
+    new = {"stem": weight / 255, "stem.bias": bias, "one": np.float32(1), "fill": np.uint8(FILL)}
+    stem.input[:] = _CENTRED, "stem", "stem.bias"
+    reader = onnx.helper.make_node("DequantizeLinear", [node.output[0], "one", "fill"], [_CENTRED])
+    graph.node.insert(list(graph.node).index(stem), reader)
+    graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())
+    return onnx.utils.Extractor(model).extract_model(["images"], [output.name for output in graph.output])

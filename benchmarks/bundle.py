@@ -2,7 +2,7 @@
 
     python benchmarks/bundle.py DATA_FOLDER NAME...
 
-Replaces src/specks/bundled/NAME, and records its scores on the test split in the table of docs/models.md.
+Replaces src/specks/bundled/NAME, and records its scores on the test split in the table of docs/benchmarks.md.
 """
 
 import argparse
@@ -109,7 +109,7 @@ def main():
         ]
         for name, result in ledger.items()
     ]
-    publish("models.md", "bundled", ["Model", "MB", "Test images", "AP50", "AP", "AP50 of each class"], rows)
+    publish("benchmarks.md", "bundled", ["Model", "MB", "Test images", "AP50", "AP", "AP50 of each class"], rows)
 
 
 if __name__ == "__main__":

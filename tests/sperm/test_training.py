@@ -112,6 +112,14 @@ def test_the_paper_sized_network_takes_a_step_of_each_phase_and_exports(heads, t
     assert (tmp_path / "classes.onnx").stat().st_size < (tmp_path / WEIGHTS).stat().st_size / 10
 
 
+def test_the_default_network_exports(heads, tmp_path):
+    recipe = Recipe()
+    card = SpermCard(classes=CLASSES, shapes=training_sets.fit_shapes(heads), recipe={})
+    write_network(SpermNetwork(recipe.settings, 2), card, tmp_path, [heads[0].spot])
+    windows = np.zeros((3, recipe.window, recipe.window, 3), np.uint8)
+    assert open_analyser(tmp_path, card, 1).class_graph(windows)[3].shape == (3, 3)
+
+
 def test_one_command_trains_on_sets_with_different_labels(head_model):
     card = json.loads((head_model.folder / "model.json").read_text())
     assert (card["arch"], card["classes"]) == ("sperm-head", [*CLASSES, "other_abnormal", "unclassified"])

@@ -1,5 +1,7 @@
 """The classifier of aligned heads: flip feature fusion, ResNet's stages 3 and 4, and a hidden layer."""
 
+import math
+
 import torch
 from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
@@ -42,7 +44,7 @@ class Classifier(nn.Module):
     """With a `trunk` it reads pictures, and the trunk supplies every stage up to the third. Without, embeddings."""
 
     def __init__(
-        self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int, cells: int
+        self, trunk: str | None, outputs: int, fusion: bool, last_width: int, last_blocks: int, side: int, cells: int
     ) -> None:
         super().__init__()
         self.trunk = Trunk(trunk, (8, 16)) if trunk else None
@@ -50,7 +52,9 @@ class Classifier(nn.Module):
         self.fusion = FlipFusion(fused) if fusion else nn.Identity()
         self.stage3 = None if self.trunk else _stage(fused, third, 2)
         self.stage4 = _stage(third, last_width, last_blocks)
-        self.pool = nn.AdaptiveAvgPool2d(cells)
+        last_side = math.ceil(side / (32 if trunk else 4))
+        cells = math.gcd(cells, last_side)  # ONNX has no adaptive pooling, so the cells must divide the map
+        self.pool = nn.AvgPool2d(last_side // cells)
         self.hidden = nn.Sequential(nn.Linear(last_width * cells**2, HIDDEN), nn.ReLU(), nn.Dropout(0.3))
         self.output = nn.Linear(HIDDEN, outputs)
 

@@ -1,6 +1,5 @@
 """The whole network, in either size."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,8 +74,7 @@ def standardise(pixels: Tensor) -> Tensor:
 
 def build_classifier(settings: SpermSettings, class_count: int) -> Classifier:
     s = settings
-    cells = math.gcd(s.cells, math.ceil(s.class_side / (32 if s.class_trunk else 4)))  # ONNX pools only whole cells
-    return Classifier(s.class_trunk, class_count + 1, s.fusion, s.last_width, s.last_blocks, cells)
+    return Classifier(s.class_trunk, class_count + 1, s.fusion, s.last_width, s.last_blocks, s.class_side, s.cells)
 
 
 class SpermNetwork(nn.Module):

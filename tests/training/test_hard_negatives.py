@@ -53,3 +53,11 @@ def test_crops_show_a_hard_negative_until_the_network_stops_finding_it():
 def test_a_wide_step_has_as_many_pixels_in_fewer_crops():
     sampler = Sampler([image()], plan(wide_every=3), seed=0)
     assert [sampler.batch(number)[0].shape[:2] for number in range(4)] == [(8, 128), (8, 128), (2, 256), (8, 128)]
+
+
+@given(st.sampled_from([0, 1]))
+def test_beside_a_rare_class_only_what_is_taken_for_it_is_a_hard_negative(taken_for):
+    crowded = TrainingImage(image().pixels, np.repeat(image().boxes, 61, 0), np.r_[[0] * 60, 1], image().ignore)
+    hard_negatives = HardNegatives([crowded], batch_pixels=100_000)
+    hard_negatives.search(lambda pixels: (every_spot(pixels)[0], np.eye(2)[[taken_for] * 3] * 0.9), 0, 0.5)
+    assert (hard_negatives.table[..., 2] > 0).sum() == taken_for

@@ -60,8 +60,15 @@ def test_sparse_or_vast_pictures_get_more_background_and_tiny_objects_any_angle(
     assert (usual.on_decoys, usual.wide_every, usual.optimiser.settled) == (0, 0, 0)
     assert sparse.wide_every and sparse.on_decoys > vast.on_decoys > 0 and sparse.on_objects < usual.on_objects
     assert sparse.optimiser.settled == vast.optimiser.settled > 0
-    assert (tiny.augment.rotation, tiny.optimiser.frozen_stride) == (180, 0)
-    assert (usual.augment.rotation, usual.optimiser.frozen_stride) == (0, 4)
+    assert (tiny.augment.rotation, tiny.augment.rotated, tiny.optimiser.frozen_stride) == (180, 1, 0)
+    assert (usual.augment.rotation, usual.augment.rotated, usual.optimiser.frozen_stride) == (180, 0.5, 4)
+
+
+def test_elongated_objects_are_not_turned_and_a_rare_class_gets_hard_negatives(fields):
+    rods = Objects.of([[0, 0, 60, 20]] * 61, [0] * 60 + [1])
+    samples = [replace(sample, objects=rods) for sample in load(fields).samples]
+    plan = make_plan(samples, 2, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
+    assert plan.augment.rotation == 0 and plan.on_decoys > 0
 
 
 def test_every_choice_can_be_overridden(plan):

@@ -18,28 +18,43 @@ SEARCHED_BATCHES = 2.6
 """A search looks at as many pixels as this many batches have, which adds about a tenth to the time."""
 KEPT = 8
 """The hard negatives kept for each image, from its latest search."""
+RARE_SHARE = 0.02
+COMMON_WEIGHT = 0.1
+"""What a common class's false positive counts for beside a rare one's. Most are objects that nobody labelled."""
 _CANDIDATES, _APART_IOU, _FLOOR = 300, 0.2, 0.1
 
 
+def rare_classes(counts: np.ndarray) -> np.ndarray:
+    """Tell which classes have labels, but so few beside the commonest that a few false positives spoil their count."""
+    return (counts > 0) & (counts < RARE_SHARE * counts.max(initial=0))
+
+
 class HardNegatives:
-    """A table of recent false positives, renewed one image at a time."""
+    """A table of recent false positives, renewed a few images at a time. Where some classes are rare, theirs lead."""
 
     def __init__(self, images: Sequence[TrainingImage], batch_pixels: int) -> None:
         self._images, self._side = images, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
+        self._each = max(1, int(3 * self._side**2 / np.mean([image.pixels.size for image in images])))
+        self._counts = np.bincount(np.concatenate([image.classes for image in images]))
         self.table = np.zeros((len(images), KEPT, 3))
         """x, y and score. An empty place has a score of 0."""
 
     def search(self, detect: Network, step: int, done: float) -> None:
-        """When one is due, replace an image's hard negatives with the false alarms in a part of it."""
+        """When one is due, replace some images' hard negatives with the false alarms in a part of each."""
         if step % SEARCH_EVERY or done < SEARCH_FROM:
             return
-        turn, place = divmod(step // SEARCH_EVERY, len(self._images))
-        index = np.random.default_rng(turn).permutation(len(self._images))[place]
+        for number in range(min(self._each, len(self._images))):
+            turn, place = divmod(step // SEARCH_EVERY * self._each + number, len(self._images))
+            self._renew(np.random.default_rng(turn).permutation(len(self._images))[place], detect, step)
+
+    def _renew(self, index: int, detect: Network, step: int) -> None:
         image = self._images[index]
         room = (np.array(image.pixels.shape[1::-1]) - self._side).clip(0)
         left, top = np.random.default_rng(step).integers(room + 1)
         boxes, scores = detect(image.pixels[top : top + self._side, left : left + self._side])
-        best = np.argsort(-scores.max(1), kind="stable")[:_CANDIDATES]
+        if (rare := rare_classes(self._counts)).any():
+            scores = scores[:, : len(rare)] * np.where(rare, 1, COMMON_WEIGHT)
+        best = np.argsort(-scores.sum(1), kind="stable")[:_CANDIDATES]
         found = nms_with_voting(boxes[best], scores[best], _APART_IOU, _FLOOR)
         boxes, labels = found.boxes + np.array([left, top] * 2), np.concatenate([image.boxes, image.ignore])
         centres = geometry.centres(boxes)

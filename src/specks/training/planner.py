@@ -14,6 +14,7 @@ from specks.core.objects import Objects
 from specks.images import ImageReader, Intensity, choose_intensity
 from specks.inference.card import Framing
 from specks.nets.architectures import architecture
+from specks.training.hard_negatives import rare_classes
 from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
 from specks.training.settings import Overrides
@@ -27,6 +28,9 @@ MOST_ENLARGEMENT = 1.6
 TINY_SIZE = 24
 """Under this median size an object has no top or bottom, and its box is nearly the same at any angle."""
 FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
+ROUND_RATIO = 1.5
+"""Where nine boxes in ten are no longer than this, the ellipse in a box can stand for its object at any angle."""
+FOR_ROUND: dict[str, Any] = {"rotation": 180, "rotated": 0.5}
 FEW_IMAGES = 20
 FOR_FEW: dict[str, Any] = {
     "zoom": 0.3,
@@ -46,6 +50,8 @@ VAST_CROPS = 32
 """With more crops in an image, some of its parts would hardly be seen."""
 FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
 FOR_VAST = {"on_decoys": 0.05}
+FOR_RARE = {"on_decoys": 0.15}
+"""What only looks like a rare class, such as an unlabelled white cell among parasites, is as seldom seen."""
 SETTLED_SHARE = 0.3
 """A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
 statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
@@ -101,7 +107,10 @@ def make_plan(
 
     tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
     few = len(samples) < FEW_IMAGES and pretrained
+    rare = recipe == "planner" and rare_classes(objects.counts(class_count)).any()
     upright = not tiny and _is_upright(samples, reader)
+    sides = geometry.extents(objects.boxes)
+    turns = not (upright or tiny) and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
@@ -121,10 +130,10 @@ def make_plan(
             transpose=not upright,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),
-            **(FOR_FEW if few else {}) | (FOR_TINY if tiny else {}),
+            **(FOR_ROUND if turns else {}) | (FOR_FEW if few or rare else {}) | (FOR_TINY if tiny else {}),
         ),
     }
-    plan = complete(choices | background)
+    plan = complete(choices | (FOR_RARE if rare else {}) | background)
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
 

@@ -98,5 +98,6 @@ def _crop(picture: ImageState, item: Item, counted: bool = True) -> Crop:
     side = _MARGIN * max(extent, *(2 * float(np.abs(piece).max()) for piece in turned))
     shapes = [(piece / side + 0.5).ravel().round(3).tolist() for piece in turned]
     where = picture.image, picture.frame, picture.revision, picture.edited
-    facts = _certainty(item), counted, item.score, item.current_outline, item.drawn
-    return Crop(*where, item.id, item.label, item.box, item.state, *facts, x, y, side, turn, shapes)
+    what = item.id, item.label, item.box, item.state, _certainty(item), counted, item.score
+    facts = *where, *what, item.current_outline, item.drawn, x, y, side, turn, shapes
+    return Crop(*facts)

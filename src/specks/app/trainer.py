@@ -160,7 +160,7 @@ class Trainer:
         scratch = models_folder(edits) / f".training-{secrets.token_hex(4)}"
         scratch.mkdir(parents=True)
         out = scratch / "model"
-        train = partial(_train_round, workspace.opened.folder, out, labels, rival and rival.folder, **options)
+        train = partial(_train_round, workspace.opened.folder, out, labels, rival.folder if rival else None, **options)
         try:
             scores = self._worker.call(train, self.state)
             rename(out, kept := models_folder(edits) / f"round-{max(rounds(edits), default=0) + 1}")

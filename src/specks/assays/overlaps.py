@@ -200,9 +200,9 @@ def _planes_of_focus(prints: Sequence[_Print]) -> Iterator[tuple[int, int]]:
             # Uneven light makes sparse fields alike too, so an object must be shared unless one is too blurred to tell.
             if OUT_OF_FOCUS in (*first.flags, *second.flags) or _compare_objects(first, second, np.eye(3))[1]:
                 yield start + row, b
+    scenes = [(one.field.name, one.field.position and one.field.position.scene) for one in prints]
     for a, b in pairwise(range(len(prints))):
-        first, second = ((one.name, one.position and one.position.scene) for one in (prints[a].field, prints[b].field))
-        if first == second and first[1] is not None and coarse[a] @ coarse[b] >= SAME_OUTLINE:
+        if scenes[a] == scenes[b] and scenes[a][1] is not None and coarse[a] @ coarse[b] >= SAME_OUTLINE:
             yield a, b
 
 

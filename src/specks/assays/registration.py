@@ -128,7 +128,7 @@ def coarse_detail(detail: Detail) -> tuple[np.ndarray, float]:
 
 
 def _sample(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(pixels, places[..., None].view(np.float32), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    return cv2.remap(pixels, places[..., None].view(np.float32), None, cv2.INTER_LINEAR)
 
 
 def alignments(

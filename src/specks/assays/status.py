@@ -121,7 +121,8 @@ def _poor_images(result: Result) -> Iterator[Remark]:
         sharp = [at for at in mosaic if not _flags(fields[at])]
         if sharp and areas[list(mosaic)].sum() < 1.1 * fields[sharp[0]].examined_px2:
             repeats |= mosaic.keys() - sharp
-    good, poor = [], []
+    good: list[int] = []
+    poor: list[int] = []
     for at, (one, found) in enumerate(zip(fields, result.tally.counts.sum(1).tolist(), strict=True)):
         # A blank frame adds nothing to a result by area.
         if one.failure is None and at not in repeats and (one.examined_px2 or not result.by_area):

@@ -6,7 +6,7 @@ are drawn from their distributions, with a fixed seed. What a person has reviewe
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,7 +40,8 @@ class Count:
     @classmethod
     def pooled(cls, counts: Sequence[Self]) -> Self:
         """Add up one class's counts over several specimens."""
-        sums = {one.name: sum(getattr(count, one.name) for count in counts) for one in fields(cls)[:-1]}
+        names = [one.name for one in fields(cls) if one.name != "errors"]
+        sums: dict[str, Any] = {name: sum(getattr(count, name) for count in counts) for name in names}
         return replace(counts[0], **sums)
 
     @property

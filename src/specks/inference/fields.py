@@ -146,7 +146,7 @@ class Field:
         """(N,) whether the edge of the lit field cuts each object."""
         boxes = self.objects.boxes
         if not self.lit_wkt:
-            return geometry.cut_sides(boxes, self.size).any(1)
+            return np.asarray(geometry.cut_sides(boxes, self.size).any(1))
         import shapely
 
         reach = geometry.extents(boxes) / 2 + np.maximum(1, geometry.EDGE_SHARE * geometry.sizes(boxes))[:, None]

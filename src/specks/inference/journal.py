@@ -134,7 +134,7 @@ def _entry(field: Field) -> dict[str, Any]:
 def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
     columns = entry.pop("objects")
     columns["outlines"] = [[np.frombuffer(b64decode(p)).reshape(-1, 2) for p in one] for one in columns["outlines"]]
-    typed = {
+    typed: dict[str, Any] = {
         "sample": Sample(file.name, file.path, objects=Objects.of(**columns), **entry["sample"]),
         "flags": tuple(entry["flags"]),
         "affine": entry["affine"] and np.array(entry["affine"]),

@@ -1,6 +1,7 @@
 """From the outliner's mask logits to compact polygons."""
 
 from itertools import compress
+from typing import Any, cast
 
 import contourpy
 import cv2
@@ -20,7 +21,7 @@ def trace_logits(logits: np.ndarray, windows: np.ndarray) -> list[np.ndarray | N
     stack = np.full((count, side + 2, side + 2), _OUTSIDE)
     stack[:, 1:-1, 1:-1] = logits
     tracer = contourpy.contour_generator(z=stack.reshape(-1, side + 2), line_type="ChunkCombinedOffset")
-    (points,), (offsets,) = tracer.lines(0)
+    (points,), (offsets,) = cast(tuple[list[Any], list[Any]], tracer.lines(0))
     rings: list[np.ndarray | None] = [None] * count
     if points is None or offsets is None:
         return rings

@@ -91,6 +91,7 @@ class Pipeline:
         model = with_limits(model, options.limits)
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
         threads = threads or core_count()
+        self.network: Any
         self.network, self.stages = parts or (
             open_network(model, options.runtime, streams, threads) if model.card.detects else _NoNetwork(),
             open_stages(model, threads, outlines=options.outlines),

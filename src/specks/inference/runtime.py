@@ -43,7 +43,8 @@ def open_session(graph: Path | bytes, threads: int) -> Any:
     try:
         return onnxruntime.InferenceSession(graph, options, providers=providers, provider_options=settings)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise SpecksError(f"{graph} cannot be loaded: {error}") from error
+        name = "The network" if isinstance(graph, bytes) else graph
+        raise SpecksError(f"{name} cannot be loaded: {error}") from error
 
 
 class OnnxNetwork:

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -207,8 +207,8 @@ def _cells(name: str, column: np.ndarray) -> list[Any]:
         return ["" if math.isnan(value) else style % value for value in values]
     if name.endswith("outline"):
         return [";".join(("%.1f " * p.size % tuple(p.ravel().tolist()))[:-1] for p in pieces) for pieces in values]
-    escape = {"image": path_cell, "class": text_cell, "at_edge": int}.get(name)
-    return list(map(escape, values)) if escape else values
+    escapes: dict[str, Callable[[Any], Any]] = {"image": path_cell, "class": text_cell, "at_edge": int}
+    return list(map(escapes[name], values)) if name in escapes else values
 
 
 def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:

@@ -111,7 +111,7 @@ def measure_errors(
     variation = (false.var(0) - false.mean(0)) / (false.mean(0) ** 2).clip(1e-9)
     return ModelErrors(
         images=len(samples),
-        confusion=confusion.tolist(),
+        confusion=tuple(map(tuple, confusion.tolist())),
         recall_variation=correlation[:-1].clip(0, 1).round(4).tolist(),
         false_variation=variation[:-1].clip(0).round(4).tolist(),
     )

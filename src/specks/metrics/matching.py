@@ -84,7 +84,7 @@ def under_every_class(found: Objects, floor: float = 0.001) -> Objects:
 
 
 def is_dot(boxes: np.ndarray) -> np.ndarray:
-    return ~geometry.extents(boxes).any(-1)
+    return np.logical_not(geometry.extents(boxes).any(-1))
 
 
 def as_dots(sample: Sample) -> Sample:

@@ -89,7 +89,7 @@ def _draw(section: _Section, reader: ImageReader, crops: int, overlays: int) -> 
     # The fullest, after a flagged one: a reader should see what was taken for unusable.
     whole.sort(key=lambda at: -totals[at])
     whole = list(dict.fromkeys([*[at for at in whole if fields[at].flags][: overlays - 1], *whole]))[:overlays]
-    share = min(CROPS_OF_A_CLASS, min(crops, 4 * CROPS_OF_A_CLASS) // max(np.count_nonzero(counted.totals), 1))
+    share = min(CROPS_OF_A_CLASS, min(crops, 4 * CROPS_OF_A_CLASS) // max(int(np.count_nonzero(counted.totals)), 1))
     chosen = sample_objects(
         section.result, [fates == COUNTED for fates in counted.fates], 0 if section.lesions else share
     )

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -121,7 +121,7 @@ def _record(report: Report) -> dict[str, object]:
     }
 
 
-def _write(path: Path, header: str, rows: Iterable[list[object]]) -> None:
+def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(header.split(","))

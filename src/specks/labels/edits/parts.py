@@ -13,7 +13,7 @@ from specks.labels.discovery import discover
 from specks.labels.edits.applied import Edits, Reviewed
 from specks.labels.edits.areas import is_within, outside
 from specks.labels.edits.finding import RUN_RECORD, find_edits
-from specks.labels.edits.items import polygons
+from specks.labels.edits.items import Box, polygons
 from specks.labels.edits.records import ImageState, digest, printable
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
@@ -69,7 +69,8 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
     for draft in part.drafts:
         sample = draft.sample
         place = printable(sample.name), sample.frame if options.plane is None else options.plane
-        own, size, parts = edits.settings_of(place[0]), (sample.width, sample.height), ()
+        own, size = edits.settings_of(place[0]), (sample.width, sample.height)
+        parts: tuple[Box, ...] = ()
         regions = own.regions(size)
         if (picture := waiting.pop(place, None)) and picture.digest != digest(sample.path):
             message = "The file has changed since it was reviewed, so its edits were not used. Review it again."

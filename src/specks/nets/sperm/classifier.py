@@ -50,7 +50,7 @@ class Classifier(nn.Module):
         self.trunk = Trunk(trunk, (8, 16)) if trunk else None
         fused, third = self.trunk.channels if self.trunk else (WIDTH, WIDTH)
         self.fusion = FlipFusion(fused) if fusion else nn.Identity()
-        self.stage3 = None if self.trunk else _stage(fused, third, 2)
+        self.stage3 = nn.Identity() if self.trunk else _stage(fused, third, 2)
         self.stage4 = _stage(third, last_width, last_blocks)
         last_side = math.ceil(side / (32 if trunk else 4))
         cells = math.gcd(cells, last_side)  # ONNX has no adaptive pooling, so the cells must divide the map

@@ -125,8 +125,7 @@ class SpecimenPanel:
         workspace, pattern = self._workspace, self._workspace.opened.options.group_pattern
         root = workspace.opened.folder.resolve().name
         if results := workspace.opened.results:
-            first = Path(results.run.inputs[0])
-            root = first.parent.name if any(image == first.name for image, _ in workspace.pictures) else first.name
+            root = results.run.root({image for image, _ in workspace.pictures})
         namer = grouping.by_pattern(pattern) if pattern else grouping.by_place("folder", printable(root))
         fields = {image: Field.failed(image, "") for image, _ in workspace.pictures}
         return {image: name for image, one in fields.items() if (name := namer(one))}

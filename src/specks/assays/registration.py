@@ -86,7 +86,7 @@ class Keypoints:
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement:
+class Likeness:
     """How two aligned pictures compare where they overlap."""
 
     matrix: np.ndarray
@@ -214,18 +214,18 @@ def _fit(first: np.ndarray, second: np.ndarray, mirrored: bool) -> np.ndarray | 
     return np.array([[1, 0, shift.real], [0, 1, shift.imag]], float)
 
 
-def agreement(a: Detail, b: Detail, matrix: np.ndarray, least_correlation: float) -> Agreement:
+def agreement(a: Detail, b: Detail, matrix: np.ndarray, least_correlation: float) -> Likeness:
     """Compare two pictures, unless they correlate too little. `matrix` takes pixel indices of `a` to those of `b`."""
     shared = cv2.warpAffine(a.inside, matrix, b.grey.shape[::-1], flags=cv2.INTER_NEAREST) & b.inside
     x, y, width, height = cv2.boundingRect(shared)
     if min(width, height) < 8:
-        return Agreement(matrix)
+        return Likeness(matrix)
     region, into = np.s_[y : y + height, x : x + width], matrix - [[0, 0, x], [0, 0, y]]
     mask = shared[region]
     first, second = cv2.warpAffine(a.bold, into, (width, height)) * mask, b.bold[region] * mask
     correlation = np.vdot(first, second) / np.sqrt(np.vdot(first, first) * np.vdot(second, second) + 1e-9)
     if correlation < least_correlation:
-        return Agreement(matrix, float(correlation))
+        return Likeness(matrix, float(correlation))
     shape = cv2.getOptimalDFTSize(height), cv2.getOptimalDFTSize(width)
     cross = fft.rfft2(cv2.warpAffine(a.even, into, (width, height)) * mask, shape)
     spectrum = fft.rfft2(b.even[region] * mask, shape)
@@ -242,4 +242,4 @@ def agreement(a: Detail, b: Detail, matrix: np.ndarray, least_correlation: float
     peak, near = itself[0, 0], np.arange(-8, 8)
     itself[np.ix_(near, near)] = 0
     varied = varied and itself.max() < MOST_PERIODIC * peak
-    return Agreement(matrix + np.outer(rest, [0, 0, 1]), float(correlation), float(coherence), bool(varied))
+    return Likeness(matrix + np.outer(rest, [0, 0, 1]), float(correlation), float(coherence), bool(varied))

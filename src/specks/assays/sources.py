@@ -88,13 +88,12 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
             f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown. "
             "Say where they are with --images."
         )
-    first = Path(run.inputs[0])
     return AssayInput(
         tuple(fields),
         classes,
         found.review,
         found.quantities,
-        root=first.parent.name if any(one.name == first.name for one in fields) else first.name,
+        root=run.root({one.name for one in fields}),
         reader=run.reader,
         run=run,
         thresholds=thresholds,

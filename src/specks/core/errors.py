@@ -7,10 +7,6 @@ class SpecksError(Exception):
     """A fault in the input or the request. The message gives the file, the cause and the remedy."""
 
 
-class DownloadError(SpecksError):
-    """Pretrained weights could not be fetched."""
-
-
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Stop with the name of the extra to install when one of `modules` is missing."""
     if missing := [name for name in modules if find_spec(name) is None]:

@@ -46,8 +46,6 @@ _READERS = (
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk")
-SLIDE_SUFFIXES = (*TIFF_SUFFIXES, ".czi")
-"""Of the files that may be read region by region."""
 _READ_IN_PARTS = ("tiff", "czi", "nd2", "lif")
 RASTER_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm")
 _EXPORT = "Export it as TIFF, OME-TIFF or PNG, or move it out of the input if it is not an image."

@@ -1,7 +1,7 @@
 """The lit field of a frame: what is left of it without an eyepiece's surround or a black border."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import cv2
 import numpy as np
@@ -11,9 +11,6 @@ from specks.core.objects import Objects
 from specks.images import Region, Source, View, lit_field
 from specks.inference.ood import ImageStatistics
 from specks.inference.tiling import working_size
-
-if TYPE_CHECKING:
-    import shapely
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +79,6 @@ class LitField:
             return np.ones(len(points), bool)
         ring = self.polygon.astype(np.float32)
         return np.array([cv2.pointPolygonTest(ring, point, False) >= 0 for point in points.tolist()], bool)
-
-
-def lit_area(view: View) -> "shapely.Geometry":
-    """Return the part of a frame that shows specimen, in its pixels."""
-    import shapely
-
-    polygon = lit_field(view)
-    return shapely.box(0, 0, *view.size) if polygon is None else shapely.Polygon(polygon)
 
 
 class _Crop(Source):

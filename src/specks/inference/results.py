@@ -67,6 +67,11 @@ class RunRecord(Stored):
     scale_advice: str | None = None
     """In version 1, the warning that objects are far from the size that the model knows. Now each image is flagged."""
 
+    def root(self, images: Container[str]) -> str:
+        """Return the name of the folder that the names of its `images` start from."""
+        first = Path(self.inputs[0])
+        return first.parent.name if first.name in images else first.name
+
     def thresholds(self, min_score: float | None = None) -> dict[str, float]:
         """Return the score at which each class counts: `min_score`, or else the model's own."""
         return dict(zip(self.model.classes, self.model.cutoffs(min_score).tolist(), strict=True))

@@ -160,6 +160,13 @@ def test_blank_frames_and_ignore_regions_add_no_area():
     assert (nothing.rows[0].value, nothing.status) == (None, "doubtful")
 
 
+def test_blank_frames_beside_unfamiliar_ones_may_be_empty_fields_even_after_a_review():
+    found = field(6, pixel_size=1, flags=("unlike-training",), reviewed=True)
+    empty = [field(0, pixel_size=1, flags=("blank",), reviewed=True)] * 9
+    assert assess("faecal", specimen(found, **BY_AREA), ["oocyst"]).status == "ok"
+    assert assess("faecal", specimen(found, *empty, **BY_AREA), ["oocyst"]).status == "doubtful"
+
+
 @pytest.mark.slow
 def test_no_two_different_yeast_fields_are_taken_for_one(shared_data, tmp_path):
     (tmp_path / "sheet.csv").write_text("specimen,images\nall,*.jpg\n")

@@ -11,6 +11,7 @@ from specks.assays.tally import field_areas
 from specks.assays.uncertainty import Count
 from specks.core.objects import UNCLASSIFIED
 from specks.inference.fields import Field
+from specks.inference.ood import OFF_SCALE, UNFAMILIAR
 from specks.labels.names import listed
 
 DOUBTS = frozenset(
@@ -106,7 +107,7 @@ def _gaps(specimen: Specimen) -> Iterator[Remark]:
 
 def _flags(field: Field) -> list[str]:
     """Return an image's flags, without those that trouble only a model where a person has reviewed it."""
-    return [flag for flag in field.flags if not (field.reviewed and flag in ("scale", "unlike-training"))]
+    return [flag for flag in field.flags if not (field.reviewed and flag in (OFF_SCALE, UNFAMILIAR))]
 
 
 def _poor_images(result: Result) -> Iterator[Remark]:
@@ -121,11 +122,13 @@ def _poor_images(result: Result) -> Iterator[Remark]:
         sharp = [at for at in mosaic if not _flags(fields[at])]
         if sharp and areas[list(mosaic)].sum() < 1.1 * fields[sharp[0]].examined_px2:
             repeats |= mosaic.keys() - sharp
+    # A blank frame adds nothing to a result by area. But under a light that the model does not know, a good field
+    # with nothing in it is called blank too, and to leave out its area raises the result.
+    skips_blanks = result.by_area and not any(UNFAMILIAR in one.flags for one in read)
     good: list[int] = []
     poor: list[int] = []
     for at, (one, found) in enumerate(zip(fields, result.tally.counts.sum(1).tolist(), strict=True)):
-        # A blank frame adds nothing to a result by area.
-        if one.failure is None and at not in repeats and (one.examined_px2 or not result.by_area):
+        if one.failure is None and at not in repeats and (one.examined_px2 or not skips_blanks):
             (poor if _flags(one) else good).append(found)
     if read and not good and not poor:
         yield Remark("no-area", "No image shows anything to examine.")
@@ -133,5 +136,5 @@ def _poor_images(result: Result) -> Iterator[Remark]:
         images, found = len(good) + len(poor), sum(good) + sum(poor)
         if len(poor) >= POOR_SHARE * images or not found or found * len(good) < (1 - POOR_LOSS) * sum(good) * images:
             yield Remark(
-                "poor-images", "The flagged images may have lowered the result. Retake them, or move them out."
+                "poor-images", "The flagged images may have changed the result. Retake them, or move them out."
             )

@@ -70,9 +70,11 @@ def test_from_bare_images_to_a_report_by_clicks_alone_without_torch(folder, trut
             for done, centre in enumerate(geometry.centres(truth["0.jpg"].objects.boxes[:5]), 1):
                 tab.click(*centre)
                 client.until(lambda state, done=done: sum(one["labels"] for one in state["classes"]) == done, 60)
-            client.settled()
-            shown = client.post("proposals", params={"image": "0.jpg"}).json()["items"]
-            expect(page.locator("#classes .number").first).to_have_text(str(len(shown)))
+                # Other images keep the candidates of the fit that last searched them, so no click may outrun a search.
+                tab.saved()
+                client.settled()
+                shown = client.post("proposals", params={"image": "0.jpg"}).json()["items"]
+                expect(page.locator("#classes .number").first).to_have_text(str(len(shown)))
             for box in np.array([item["box"] for item in shown if item["state"] == "proposed"]).reshape(-1, 4):
                 if geometry.ious(box[None], truth["0.jpg"].objects.boxes).max() < 0.3:
                     tab.click(*geometry.centres(box), button="right")

@@ -8,17 +8,13 @@ goes on, and the tables of docs/benchmarks.md are rewritten.
 
 import argparse
 import json
-import shutil
 from pathlib import Path
 
-import numpy as np
 from ledger import Ledger, publish, run_specks, with_interval
 
 import specks
-from specks.labels import load
 
-OURS = {"specks-1": (1, None), "specks-2": (2, None), "specks-5": (5, None)}
-FEWER_IMAGES = {"specks-2-10": (2, 10), "specks-2-30": (2, 30)}
+OURS = {"specks-0.33": 0.33, "specks-1": 1, "specks-5": 5}
 PEERS = {"yolov5n-coco-5min": 5, "yolov5n-coco-25min": 25}
 
 
@@ -29,24 +25,8 @@ def scored(source, data):
     return {"ap": result.overall.ap, "ap50": result.overall.ap50, "intervals": intervals}
 
 
-def subset(data, count, folder):
-    """All that a lab has labelled: `count` images drawn from train, with no split."""
-    shutil.rmtree(folder, ignore_errors=True)
-    dataset = load(data)
-    for part in ("images", "labels"):
-        (folder / part).mkdir(parents=True)
-    (folder / "classes.txt").write_text("\n".join(dataset.classes))
-    train = dataset.labelled("train")
-    for index in np.random.default_rng(0).permutation(len(train))[:count]:
-        image = train[index].path
-        shutil.copyfile(image, folder / "images" / image.name)
-        shutil.copyfile(data / "labels" / "train" / f"{image.stem}.txt", folder / "labels" / f"{image.stem}.txt")
-    return folder
-
-
-def train_ours(data, work, key, minutes, images):
-    source = subset(data, images, work / f"{key}-data") if images else data
-    cost = run_specks("train", source, "--ignore", "other", "--minutes", minutes, "--out", work / key, "--overwrite")
+def train_ours(data, work, key, minutes):
+    cost = run_specks("train", data, "--ignore", "other", "--minutes", minutes, "--out", work / key, "--overwrite")
     steps = json.loads((work / key / "training.json").read_text())["steps"]
     return scored(work / key, data) | cost | {"steps": steps}
 
@@ -59,23 +39,20 @@ def write_tables(ledger):
     def figures(key):
         return [with_interval(ledger[key], "ap50"), with_interval(ledger[key], "ap")]
 
-    rows = [["specks", n, ledger[key]["processor"], *figures(key)] for key, (n, _) in OURS.items() if key in ledger]
+    rows = [["specks", n, ledger[key]["processor"], *figures(key)] for key, n in OURS.items() if key in ledger]
     rows += [["YOLOv5n from COCO", n, "AMD Zen 5, 2 cores", *figures(key)] for key, n in PEERS.items() if key in ledger]
     publish("benchmarks.md", "minutes", ["Model", "Minutes", "Trained on", "AP50", "AP"], rows)
-    sizes = FEWER_IMAGES | {"specks-2": (2, "all")}
-    if rows := [[images, *figures(key)] for key, (_, images) in sizes.items() if key in ledger]:
-        publish("benchmarks.md", "images", ["Labelled images", "AP50", "AP"], rows)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--only", nargs="*", choices=[*OURS, *FEWER_IMAGES, *PEERS])
+    parser.add_argument("--only", nargs="*", choices=[*OURS, *PEERS])
     arguments = parser.parse_args()
     data, work, ledger = arguments.data.resolve(), arguments.work.resolve(), Ledger("peers")
     work.mkdir(parents=True, exist_ok=True)
-    jobs = {key: (train_ours, key, *value) for key, value in (OURS | FEWER_IMAGES).items()}
+    jobs = {key: (train_ours, key, minutes) for key, minutes in OURS.items()}
     jobs |= {key: (score_peer, key) for key in PEERS}
     for key, (job, *rest) in jobs.items():
         if key not in ledger and (arguments.only is None or key in arguments.only):

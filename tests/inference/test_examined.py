@@ -97,7 +97,7 @@ def test_objects_count_only_in_a_given_region(square_model, tmp_path, region, co
     assert (int(row["count"]), int(row["examined_px2"])) == (count, area)
 
 
-@pytest.mark.parametrize("region", ["1,2,3", "left", "0,0,0,9", "0,0,nan,9"])
+@pytest.mark.parametrize("region", ["1,2,3", "left", "0,0,0,9", "0,0,nan,9", "200,150,100,100", "0 0 9 9 9 0 0 9"])
 def test_a_region_that_is_no_shape_is_refused(square_model, tmp_path, region):
     with pytest.raises(SpecksError, match="--region is X0,Y0,X1,Y1"):
         specks.predict(square_model, tmp_path, tmp_path / "out", region=region)

@@ -85,11 +85,18 @@ def _polygon(region: Any) -> Polygon:
         points = points.reshape(-1, 2)
     except (ValueError, TypeError):
         points = np.zeros((0, 2))
-    if len(points) < 2 or not np.isfinite(points).all() or not np.ptp(points, axis=0).all():
+    if len(points) < 2 or not np.isfinite(points).all() or not _is_shape(points):
         raise SpecksError(f"--region is X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon, not {region!r}.")
     if len(points) == 2:
         points = geometry.corners(points.ravel())
     return tuple((x, y) for x, y in points.tolist())
+
+
+def _is_shape(points: np.ndarray) -> bool:
+    """Tell whether two points are a box's corners in order, or more are a polygon that does not cross itself."""
+    import shapely
+
+    return bool((points[0] < points[1]).all() if len(points) == 2 else shapely.Polygon(points).is_valid)
 
 
 def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup: Setup) -> Setup:

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 import specks
 from specks import SpecksError
 from specks.images import ImageReader, Intensity, View, open_image
+from specks.inference.edits import apply_edits
 from specks.inference.fields import Field
 from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline
-from specks.labels.edits.records import Settings
+from specks.labels.edits.records import ImageState, Item, Settings
 from specks.labels.edits.store import DEFAULT_PLACE, Store
 from specks.simulate import field
 
@@ -109,6 +110,13 @@ def test_a_region_that_misses_an_image_is_a_failure_and_not_a_zero(square_model,
         "region lies outside"
         in specks.predict(square_model, image, tmp_path / "o", region="200,0,300,99").failed["a.png"]
     )
+
+
+def test_an_object_that_a_review_adds_outside_the_runs_region_does_not_count():
+    field = Field(sample()).within([[(0, 0), (500, 0), (500, 500), (0, 500)]])
+    items = tuple(Item(str(x), "a", (x, 10, x + 20, 30), "accepted", "person") for x in (100, 700))
+    edited = apply_edits(field, ImageState("a.png", 0, 0, 1000, 1000, items), ["a"])
+    assert edited.objects.boxes[:, 0].tolist() == [100] and edited.examined_px2 == 250_000
 
 
 def test_ignore_regions_leave_the_area_once_where_they_overlap():

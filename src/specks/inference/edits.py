@@ -24,6 +24,10 @@ def apply_edits(field: Field, state: ImageState, classes: Sequence[str]) -> Fiel
     confirmed = [state.done or item.state == "accepted" for item in items]
     objects = to_objects(items, classes)
     objects = objects.with_columns(scores=np.where(confirmed, 1, objects.scores), confirmed=confirmed)
+    if field.examined_wkt:  # an object outside the run's region would add to the count and not to the area
+        import shapely
+
+        objects = objects[shapely.intersects_xy(shapely.from_wkt(field.examined_wkt), geometry.centres(objects.boxes))]
     sample = replace(
         field.sample,
         objects=objects,

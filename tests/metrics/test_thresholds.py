@@ -27,7 +27,7 @@ def thresholds(*fields, classes=1):
     return choose_thresholds(match(samples, found, classes), match(*alike, 1))
 
 
-def test_each_class_gets_its_own_threshold_and_a_rare_one_the_pooled():
+def test_each_class_gets_its_own_threshold_and_a_rare_one_is_marked():
     first, second, rare = thresholds(
         field([0.9] * 30, [0.7] * 30), field([0.4] * 20, [0.3] * 5, 1), field([0.95] * 19, [], 2), classes=3
     )
@@ -39,6 +39,15 @@ def test_each_class_gets_its_own_threshold_and_a_rare_one_the_pooled():
 def test_a_common_class_has_no_say_in_the_threshold_of_a_rare_one():
     common, rare = thresholds(field([0.9] * 300, [0.7] * 300), field([0.4] * 3, [], 1), classes=2)
     assert common.score > 0.7 and rare.score <= 0.4
+
+
+def test_one_rare_class_has_no_say_in_the_threshold_of_another():
+    debris, faint = thresholds(field([0.9] * 15, [0.65] * 15), field([0.55] * 8, [], 1), classes=2)
+    assert debris.score > 0.65 and faint.score <= 0.55
+
+
+def test_one_false_alarm_does_not_move_a_threshold_far():
+    assert thresholds(field([0.9] * 5, [0.75]))[0].score == 0.5
 
 
 def test_a_misnamed_object_is_no_reason_to_raise_a_threshold():

@@ -8,7 +8,8 @@ from specks.metrics.matching import FALSE, HIT, Matches
 from specks.metrics.scores import outcome_counts
 
 FEWEST_OBJECTS = 20
-"""The classes with fewer validation objects share a threshold, on which the common classes have no say."""
+PULL = 10
+"""A threshold must save one error for each tenth that it lies from 0.5, so that a few objects cannot move it far."""
 CANDIDATES = np.arange(25, 81) / 100
 """Scores are calibrated. Under 0.25 a detection is wrong three times in four, and over 0.8 it surely is an object."""
 EMPTY_FIELD_COST = 2
@@ -19,6 +20,7 @@ EMPTY_FIELD_COST = 2
 class Threshold:
     score: float
     pooled: bool
+    """Whether validation held so few of the class that it rests mostly on the calibration, which pools all classes."""
     validation_objects: int
     false_per_field: float
     false_per_empty_field: float | None
@@ -28,12 +30,8 @@ class Threshold:
 def choose_thresholds(matches: Matches, class_blind: Matches) -> list[Threshold]:
     """Choose each class's threshold. `class_blind` holds the same detections, matched to labels of any class."""
     totals = matches.true_counts.sum(0)
-    empty, rare = matches.true_counts.sum(1) == 0, totals < FEWEST_OBJECTS
-    pooled = _best(class_blind, rare[matches.classes], totals[rare].sum(), empty)
-    scores = [
-        pooled if rare[label] else _best(class_blind, matches.classes == label, total, empty)
-        for label, total in enumerate(totals)
-    ]
+    empty = matches.true_counts.sum(1) == 0
+    scores = [_best(class_blind, matches.classes == label, total, empty) for label, total in enumerate(totals)]
     _, false = outcome_counts(matches, np.array(scores))
     return [
         Threshold(
@@ -56,5 +54,4 @@ def _best(matches: Matches, chosen: np.ndarray, total: int, empty: np.ndarray) -
     alarm = matches.outcome == FALSE
     missed, false = total - above(matches.outcome == HIT), above(alarm)
     cost = missed + false + np.abs(missed - false) + EMPTY_FIELD_COST * above(alarm & empty[matches.images])
-    best = CANDIDATES[cost == cost.min()]
-    return float(best[np.abs(best - 0.5).argmin()])  # where validation cannot tell, count what is likelier than not
+    return float(CANDIDATES[(cost + PULL * np.abs(CANDIDATES - 0.5)).argmin()])

@@ -21,6 +21,8 @@ MOST_DEVIATION = 0.025
 """The root mean square change of those cells' scores."""
 EXACT_LAYERS = 3
 """Faint objects are lost mostly to rounding the first layers' weights. Where those learnt, they stay in float32."""
+MOST_EXACT_LAYERS = 5
+"""A second try keeps all layers up to stride 8 in float32."""
 LEVELS = 64
 """Weights have 7 bits, as sums of 8-bit products overflow on processors with only AVX2."""
 _CENTRED = "centred"
@@ -47,13 +49,14 @@ def write_int8(folder: Path, trunk: Trunk, crops: Sequence[np.ndarray], frozen_s
     exact = scores(GRAPH)
     if (exact.sum(1) >= RESPONDING_SCORE).sum() < FEWEST_CELLS:
         return False
-    model = _reading_bytes(onnx.load(folder / GRAPH), trunk)
-    _quantise(model, folder / INT8_GRAPH, crops[::2], 0 if frozen_stride >= 4 else EXACT_LAYERS)
-    rounded = scores(INT8_GRAPH)
-    responding = np.maximum(exact.sum(1), rounded.sum(1)) >= RESPONDING_SCORE
-    if np.sqrt(np.square(rounded - exact)[responding].sum(1).mean()) > MOST_DEVIATION:
-        (folder / INT8_GRAPH).unlink()
-    return (folder / INT8_GRAPH).exists()
+    for layers in (0 if frozen_stride >= 4 else EXACT_LAYERS, MOST_EXACT_LAYERS):
+        _quantise(_reading_bytes(onnx.load(folder / GRAPH), trunk), folder / INT8_GRAPH, crops[::2], layers)
+        rounded = scores(INT8_GRAPH)
+        responding = np.maximum(exact.sum(1), rounded.sum(1)) >= RESPONDING_SCORE
+        if np.sqrt(np.square(rounded - exact)[responding].sum(1).mean()) <= MOST_DEVIATION:
+            return True
+    (folder / INT8_GRAPH).unlink()
+    return False
 
 
 def _quantise(model: onnx.ModelProto, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
@@ -102,7 +105,10 @@ def _reading_bytes(model: onnx.ModelProto, trunk: Trunk) -> onnx.ModelProto:
     bias = bias + (weight * (FILL / 255 - trunk.mean.numpy())).sum((1, 2, 3))
     new = {"stem": weight / 255, "stem.bias": bias, "one": np.float32(1), "fill": np.uint8(FILL)}
     stem.input[:] = _CENTRED, "stem", "stem.bias"
-    reader = onnx.helper.make_node("DequantizeLinear", [node.output[0], "one", "fill"], [_CENTRED])
-    graph.node.insert(list(graph.node).index(stem), reader)
+    # The round trip changes no value. OpenVINO runs a layer in 8 bits only after a QuantizeLinear.
+    names = node.output[0], "widened", "narrowed", _CENTRED
+    for kind, source, target in zip(("Dequantize", "Quantize", "Dequantize"), names, names[1:], strict=False):
+        step = onnx.helper.make_node(f"{kind}Linear", [source, "one", "fill"], [target])
+        graph.node.insert(list(graph.node).index(stem), step)
     graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())
     return onnx.utils.Extractor(model).extract_model(["images"], [output.name for output in graph.output])

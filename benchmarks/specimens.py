@@ -2,8 +2,8 @@
 
     python benchmarks/specimens.py ../shared/data [PART ...]
 
-The parts are `coverage` (of the intervals, on simulated slides), `reduction` (likewise, on simulated flocks) and
-`overlaps` (fields cut from real images, and whole sets).
+The parts are `coverage` (of the intervals, on simulated slides), `reduction` (likewise, on simulated flocks),
+`overlaps` (fields cut from real images, and whole sets) and `turned` (repeats at any angle).
 """
 
 import sys
@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
+import specks
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
@@ -30,6 +31,7 @@ from specks.inference.fields import Field
 TRIALS = 1000
 SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.6)
 FIELDS = {"urine": "images/test/*.jpg", "bccd": "JPEGImages/*.jpg", "sperm-seg": "Validation-2/JPEGImages/*.jpg"}
+SIZES = {"urine": 35, "bccd": 100, "sperm-seg": 73}
 PAIRS = 30
 
 
@@ -105,7 +107,28 @@ def overlaps(root: Path) -> None:
             print(f"  {fields[one.earlier].name} {fields[one.later].name} {one.share:.0%}")
 
 
+def turned(root: Path) -> None:
+    """The middle of each image, and the same turned by a random angle, with the generalist's objects."""
+    random, model = np.random.default_rng(0), specks.open_model("generalist")
+    for name, pattern in FIELDS.items():
+        paths, found = sorted((root / name).glob(pattern))[:PAIRS], []
+        for path in paths:
+            with Image.open(path) as image, TemporaryDirectory() as folder:
+                side, pair = round(0.7 * min(image.size)), []
+                for angle in (0, random.uniform(5, 355)):
+                    x, y = (np.subtract(image.size, side) / 2 + random.normal(0, side / 40, 2)).round()
+                    cut = np.asarray(image.rotate(angle, Image.Resampling.BILINEAR).crop((x, y, x + side, y + side)))
+                    cut = (cut + random.normal(0, 2, (side, side, 1))).clip(0, 255).astype(np.uint8)
+                    Image.fromarray(cut).save(file := Path(folder, f"{angle}.jpg"), quality=90)
+                    objects = Objects.of(model.predict(file, size=SIZES[name], outlines=False).boxes)
+                    pair.append(Field(Sample(file.name, file, side, side, objects)).inspected(ImageReader()))
+                reaches = (np.hypot(*(geometry.centres(one.objects.boxes) - side / 2).T) for one in pair)
+                if all((reach < 0.3 * side).any() for reach in reaches):
+                    found.append(bool(with_overlaps([Specimen("", tuple(pair))], ImageReader())[0].overlaps))
+        print(f"{name}: {sum(found)} of {len(found)} turned repeats with an object near the middle")
+
+
 if __name__ == "__main__":
-    parts = {"coverage": coverage, "reduction": reduction, "overlaps": overlaps}
+    parts = {"coverage": coverage, "reduction": reduction, "overlaps": overlaps, "turned": turned}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -14,6 +14,7 @@ from specks import simulate
 from specks.assays.methods import assess
 from specks.assays.overlaps import with_overlaps
 from specks.assays.sizes import summarise_sizes, with_sizes
+from specks.assays.tally import moved_boxes
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import ImageReader
@@ -127,6 +128,17 @@ def test_a_turned_and_mirrored_copy_counts_once(photograph):
     copy = rewritten(one, lambda pixels: pixels.swapaxes(0, 1), one.objects.boxes[:, [1, 0, 3, 2]])
     (result,) = assessed(specimen(one, copy, factor=50))
     assert result.rows[0].count == len(one.objects) and "repeated-field" in result.flags
+
+
+@pytest.mark.parametrize("degrees", [17, 50, 133, 205])
+def test_a_field_that_was_photographed_again_at_another_angle_is_a_repeat(photograph, degrees):
+    first, second = photograph(0, 0), photograph(0, 0)
+    matrix = np.vstack([cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), degrees, 1), [0, 0, 1]])
+    boxes = moved_boxes(second, matrix)
+    boxes = boxes[geometry.contains(np.array([[0, 0, WIDTH, HEIGHT]]), geometry.centres(boxes))[0]]
+    turned = rewritten(second, lambda pixels: cv2.warpAffine(pixels, matrix[:2], (WIDTH, HEIGHT), borderMode=1), boxes)
+    (result,) = assessed(specimen(first, turned, factor=50))
+    assert result.rows[0].count == len(first.objects)
 
 
 @pytest.mark.parametrize("ruled", [False, True])

@@ -59,6 +59,11 @@ def test_a_lesion_in_several_phases_is_one_finding_in_any_order_of_frames(random
     assert sum(len(frame.objects) for frame in with_findings(frames)) == 2
 
 
+@pytest.mark.parametrize(("slices", "box", "count"), [(10, SMALL, 1), (20, SMALL, 2), (10, [30, 30, 70, 70], 2)])
+def test_a_lesion_that_breathing_moves_is_one_finding(slices, box, count):
+    assert len(join_slices(phases([[SMALL], *[[]] * slices], [*[[]] * slices, [box]]))) == count
+
+
 @pytest.mark.parametrize(("study", "reference", "count"), [("a", "r", 1), ("b", "r", 2), ("a", "s", 2), ("a", None, 2)])
 def test_series_are_joined_only_in_one_patients_coordinates(study, reference, count):
     first = phases([[LARGE]], study="a", frame_of_reference="r")

@@ -120,7 +120,8 @@ class _Comparer:
         if seen.correlation > 0.9999 or seen.coherence >= SAME_OBJECTS[1]:
             full = between_fields(seen.matrix)
             share, paired, unpaired = _compare_objects(first.field, second.field, full)
-            if paired >= max(3, unpaired / 2):
+            turned = abs(full[0, 1]) > 0.05  # Dirt that is taken for an object then pairs with nothing.
+            if paired >= max(1 if turned else 3, unpaired / 2):
                 needed = SAME_OBJECTS
             elif (paired and not unpaired) or (share < DIRT_LINES_UP and unpaired < 4 + 4 * paired):
                 needed = SAME_PLACE
@@ -174,6 +175,7 @@ def _with_mosaics(specimen: Specimen, prints: dict[int, _Print], reader: ImageRe
         for candidates in (
             registration.alignments([p.keypoints for p in own], np.arange(len(own)), pool),
             ((a, b, np.column_stack([np.eye(2), shift * own[a].shape[::-1]])) for a, b, shift in shifts),
+            registration.turns([p.keypoints for p in own], apart),
         ):
             comparer = _Comparer(own, reader)
             for a, b, matrix in candidates:

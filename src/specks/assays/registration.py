@@ -2,7 +2,8 @@
 
 Each is reduced to binary descriptors of its blobs. Sorting those brings like ones together, pairs of pictures with
 several in common are aligned by RANSAC, and only those are compared pixel by pixel. A thin strip holds too few
-blobs for that, so pictures that were taken one after another are also tried by phase correlation.
+blobs for that, so pictures that were taken one after another are also tried by phase correlation, and by
+comparing every blob with every other, which finds more of those that are turned.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from specks.labels.audit.candidates import close_pairs
 
 UPRIGHT, TURNED = 240, 100
 """The keypoints described as they lie, and the strongest of them described in a frame of their own as well."""
+TURNED_MATCHES = 24
 RADIUS = 11
 MOST_DIFFERENT_BITS = {0: 76, 20_000: 56, 60_000: 40, 150_000: 32, 400_000: 24}
 """By the number of descriptors: among more of them chance matches come closer, and would fill the memory."""
@@ -30,7 +32,7 @@ MOST_PERIODIC = 0.3
 SMALL = 160, 120
 """Phase correlation works at this size, whatever a picture's shape."""
 EVERY_PAIR = 12
-"""It tries every pair of this many pictures, and among more, each with the two before it."""
+"""`shifts` and `turns` try every pair of this many pictures, and among more, each with the two before it."""
 LEAST_PEAK = 5.2
 """In standard deviations of the correlation surface. Unrelated pictures reach about 4.5."""
 MARGIN = 5
@@ -184,16 +186,31 @@ def shifts(pictures: Sequence[np.ndarray], wanted: Callable[[int, int], bool]) -
         )
 
     near = np.arange(-3, 4)
-    for b in range(len(pictures)):
-        for a in reversed(range(0 if len(pictures) <= EVERY_PAIR else max(b - 2, 0), b)):
-            if wanted(a, b):
-                surface = fft.irfft2(phases(b) * phases(a).conj(), (height, width))
-                surface[np.ix_(near, near)] = 0  # Dust on the optics lines up at no shift.
-                y, x = divmod(int(surface.argmax()), width)
-                if surface[y, x] > LEAST_PEAK * surface.std():
-                    # The transform wraps round, so the peak stands for four shifts.
-                    best = max(product((x, x - width), (y, y - height)), key=lambda shift: likeness(a, b, *shift))
-                    yield a, b, np.divide(best, SMALL)
+    for a, b in _successive(len(pictures), wanted):
+        surface = fft.irfft2(phases(b) * phases(a).conj(), (height, width))
+        surface[np.ix_(near, near)] = 0  # Dust on the optics lines up at no shift.
+        y, x = divmod(int(surface.argmax()), width)
+        if surface[y, x] > LEAST_PEAK * surface.std():
+            # The transform wraps round, so the peak stands for four shifts.
+            best = max(product((x, x - width), (y, y - height)), key=lambda shift: likeness(a, b, *shift))
+            yield a, b, np.divide(best, SMALL)
+
+
+def turns(every: Sequence[Keypoints], wanted: Callable[[int, int], bool]) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield (a, b, matrix) for `wanted` pairs that line up at any angle, by comparing all their strongest keypoints."""
+    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
+    for a, b in _successive(len(every), wanted):
+        first, second = every[a].strongest(), every[b].strongest()
+        if len(first.points) and len(second.points):
+            matches = sorted(matcher.match(first.codes, second.codes), key=lambda match: match.distance)
+            i, j = np.array([(match.queryIdx, match.trainIdx) for match in matches[:TURNED_MATCHES]]).T
+            if (matrix := _fit(first.points[i], second.points[j], mirrored=False)) is not None:
+                yield a, b, matrix
+
+
+def _successive(count: int, wanted: Callable[[int, int], bool]) -> Iterator[tuple[int, int]]:
+    for b in range(count):
+        yield from ((a, b) for a in reversed(range(0 if count <= EVERY_PAIR else max(b - 2, 0), b)) if wanted(a, b))
 
 
 def _fit(first: np.ndarray, second: np.ndarray, mirrored: bool) -> np.ndarray | None:

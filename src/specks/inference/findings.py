@@ -18,6 +18,8 @@ SHARED = 0.3
 """Boxes in neighbouring slices are one lesion when they share this much of the smaller."""
 MOST_MISSED = 1
 """A lesion may be missed in this many slices in a row without being split in two."""
+BREATHING_MM, SIMILAR_SIZE = 25, 1.5
+"""Between passes, a lesion whose size stays within that factor may move this much further than its own width."""
 
 _Track = list[tuple[int, int]]
 """The index of the frame, and of the object in it, for each box of a lesion in one pass."""
@@ -69,12 +71,16 @@ def _depth(frame: Field) -> int:
 
 
 def _add_pass(lesions: list[list[_Track]], tracks: list[_Track], frames: Sequence[Field]) -> None:
-    """Add each track to the nearest lesion that it would overlap as a sphere, one to one, or else as a new lesion."""
+    """Add each track to the nearest lesion that is within reach, one to one, or else as a new lesion."""
     loose = dict(enumerate(tracks))
     if lesions and tracks:
         known, new = (np.array([_sphere(frames, t) for t in own]) for own in ([one[0] for one in lesions], tracks))
-        gaps = np.linalg.norm(new[:, None, :3] - known[:, :3], axis=2) / (new[:, None, 3] + known[:, 3] + 1e-6)
-        while gaps.min() < 1:
+        radii = np.array(np.broadcast_arrays(new[:, None, 3], known[:, 3]))
+        movable = (radii.max(0) <= SIMILAR_SIZE * radii.min(0)) & (frames[tracks[0][0][0]].affine is not None)
+        reach = radii.sum(0) + BREATHING_MM * movable + 1e-6
+        gaps = np.linalg.norm(new[:, None, :3] - known[:, :3], axis=2)
+        gaps[gaps >= reach] = np.inf
+        while np.isfinite(gaps.min()):
             track, lesion = (int(i) for i in np.unravel_index(gaps.argmin(), gaps.shape))
             lesions[lesion].append(loose.pop(track))
             gaps[track] = gaps[:, lesion] = np.inf

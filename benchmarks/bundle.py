@@ -11,15 +11,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ledger import Ledger, ap_intervals, publish, with_interval
-from papers import CONVNEXT, FINE_FUNDUS
 
 import specks
 from specks import About, LabelOptions, Overrides
 from specks.core.output import MANIFEST
+from specks.core.progress import SILENT
 from specks.inference.model import BUNDLED
 from specks.labels import load
 from specks.labels.splits import with_splits
+from specks.nets.trunk import LESION_TRUNK, Trunk
 from specks.simulate import write_fields
+from specks.training.checkpoint import save_tensors
+from specks.training.weights import BUNDLED_TRUNK
 
 SIMULATED_FIELDS = 120
 
@@ -55,12 +58,19 @@ BUNDLES = {
             "CC BY 4.0",
         ),
         LabelOptions(drop=("OD",)),
-        (*FINE_FUNDUS, CONVNEXT, "optimiser.trunk_share=0.2", "network.favour_rare=0.3"),
     ),
     "simulated-oocysts": Bundle(
         None, 1000, About("The demo's simulated oocysts. Not for real samples", "specks' simulator", "Apache-2.0")
     ),
 }
+
+
+def write_trunk():
+    """Keep the part of timm's weights (Apache-2.0) that the planner uses for lesions, as float16."""
+    trunk = Trunk(LESION_TRUNK, (16,))
+    trunk.load(trunk.fetch(offline=False, progress=SILENT))
+    BUNDLED_TRUNK.parent.mkdir(exist_ok=True)
+    save_tensors({path: tensor.half() for path, tensor in trunk.body.state_dict().items()}, BUNDLED_TRUNK)
 
 
 def build(name, data):
@@ -92,9 +102,11 @@ def build(name, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("names", nargs="*", help=", ".join(BUNDLES))
+    parser.add_argument("names", nargs="*", help=", ".join([*BUNDLES, "trunk"]))
     arguments = parser.parse_args()
-    results = {name: build(name, arguments.data) for name in arguments.names}
+    if "trunk" in arguments.names:
+        write_trunk()
+    results = {name: build(name, arguments.data) for name in arguments.names if name != "trunk"}
     ledger = Ledger("bundle")
     for name, result in results.items():
         ledger.record(name, result)

@@ -1,10 +1,14 @@
 """Each folder and image size is counted at the scale that its objects call for, unless something states it."""
 
+from dataclasses import replace
+
 import cv2
+import numpy as np
 import pytest
 from fakes import save, squares
 
 import specks
+from specks.inference.ood import ImageStatistics, OodCheck
 from specks.simulate import field
 
 GRID = [(x, y) for x in (10, 50, 90, 130) for y in (10, 50, 90)]
@@ -36,6 +40,17 @@ def test_a_damaged_file_does_not_cost_the_others_their_scale(square_model, tmp_p
     whole.write_bytes(whole.read_bytes()[:20000])
     results = specks.predict(square_model, tmp_path / "in", tmp_path / "out")
     assert results.counts["red"] == len(GRID) and list(results.failed) == ["b.png"]
+
+
+@pytest.mark.parametrize(
+    ("usual", "seen", "flagged"), [(1, 1.1, False), (1.2, 1.1, False), (0.6, 1.1, True), (0.6, 1.7, False)]
+)
+def test_an_image_whose_objects_have_a_size_that_training_never_saw_is_flagged(square_model, usual, seen, flagged):
+    model, pixels = specks.open_model(square_model), squares(GRID)
+    sizes = {name: usual * size for name, size in model.card.object_sizes.items()}
+    check = OodCheck.of([ImageStatistics().add(pixels)], [np.ones(4), np.full(4, seen), np.full(3, 9)])
+    model = replace(model, card=model.card.model_copy(update={"ood_check": check, "object_sizes": sizes}))
+    assert ("unlike-training" in model.predict(pixels, scale=1).flags) == flagged
 
 
 @pytest.mark.slow

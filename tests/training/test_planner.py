@@ -2,15 +2,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fakes import save
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specks import Overrides, SpecksError
+from specks import Overrides, SpecksError, Start
+from specks.core.dataset import Sample
 from specks.core.objects import Objects
+from specks.core.progress import SILENT
 from specks.images import ImageReader
 from specks.labels import load
-from specks.nets.lite import LiteSettings, fit_strides
+from specks.nets.lite import Lite, LiteSettings, fit_strides
+from specks.nets.trunk import LESION_TRUNK
+from specks.training.images import TrainingImage
 from specks.training.planner import choose_crop, choose_scale, make_plan
+from specks.training.sampler import Sampler
+from specks.training.weights import load_pretrained
 
 
 def objects(sizes, classes=None):
@@ -69,6 +76,54 @@ def test_elongated_objects_are_not_turned_and_a_rare_class_gets_hard_negatives(f
     samples = [replace(sample, objects=rods) for sample in load(fields).samples]
     plan = make_plan(samples, 2, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
     assert plan.augment.rotation == 0 and plan.on_decoys > 0
+
+
+def planned_for(folder, pictures, boxes, **options):
+    samples = [
+        Sample(f"{n}.png", save(folder / f"{n}.png", pixels), *pixels.shape[1::-1], Objects.of(boxes))
+        for n, pixels in enumerate(pictures)
+    ]
+    options = {"arch": "lite", "recipe": "planner", "overrides": Overrides(), "parent": None} | options
+    return make_plan(samples, 1, ImageReader(), **options)
+
+
+def test_scans_of_a_body_get_the_trunk_for_lesions_unless_they_are_few(tmp_path):
+    scan, box = np.linspace(250, 70, 200).astype(np.uint8)[:, None].repeat(200, 1), [[80, 80, 140, 130]]
+    many = planned_for(tmp_path, [scan] * 20, box)
+    assert (many.network["trunk"], many.augment.flip, many.augment.rotation) == (LESION_TRUNK, False, 15)
+    assert planned_for(tmp_path, [scan] * 5, box).network["trunk"] != LESION_TRUNK
+    assert planned_for(tmp_path, [scan] * 20, box, start=Start(trunk_file="own")).network["trunk"] != LESION_TRUNK
+    assert planned_for(tmp_path, [scan // 4 + 150] * 20, box).network["trunk"] != LESION_TRUNK
+
+
+@pytest.mark.parametrize(("contrast", "rule"), [(8, "flatten"), (60, "as-is")])
+def test_faint_small_objects_under_uneven_light_are_flattened_and_get_a_fine_head(tmp_path, contrast, rule):
+    pixels = (np.linspace(90, 200, 600)[:, None] * [1.2, 0.8, 0.5])[None].repeat(400, 0).astype(np.uint8)
+    boxes = [[x, 100, x + 8, 108] for x in range(30, 570, 30)] + [[200, 200, 280, 280]]
+    for x0, y0, x1, y1 in boxes:
+        pixels[y0:y1, x0:x1] -= min(contrast, 45)
+    plan = planned_for(tmp_path, [pixels] * 2, boxes)
+    assert (plan.intensity.kind, plan.scale, plan.network["strides"]) == (rule, 1, (4, 8, 16))
+    assert planned_for(tmp_path, [pixels] * 2, boxes, overrides=Overrides(strides="8,16")).network["heads"] < 3
+
+
+def test_the_trunk_for_lesions_needs_no_download():
+    network = Lite(LiteSettings(trunk=LESION_TRUNK), 1)
+    before = next(network.trunk.parameters()).clone()
+    load_pretrained(network, Start(offline=True), SILENT)
+    assert not next(network.trunk.parameters()).equal(before)
+
+
+def test_a_few_large_objects_are_shown_whole_in_wide_crops(tmp_path):
+    boxes = [[x, 10, x + 28, 38] for x in range(0, 560, 14)] + [[300, 200, 450, 350]] * 2
+    pixels = np.full((400, 600, 3), (200, 180, 190), np.uint8)
+    plan = planned_for(tmp_path, [pixels] * 3, boxes, overrides=Overrides(crop=128))
+    assert plan.on_large == 0
+    plan = planned_for(tmp_path, [pixels] * 3, [*boxes, boxes[-1]], overrides=Overrides(crop=128))
+    image = TrainingImage(pixels, np.array(boxes, float), np.zeros(len(boxes), int), np.zeros((0, 4)))
+    sampler = Sampler([image], plan, 0)
+    wide = [sampler.batch(plan.wide_every * n - 1)[1].boxes for n in range(1, 9)]
+    assert np.mean([((one[..., 2:] - one[..., :2]).min(2).values > 120).any(1).float().mean() for one in wide]) > 0.35
 
 
 def test_every_choice_can_be_overridden(plan):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
+from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION, Stored
 from specks.images import Intensity
@@ -130,6 +131,11 @@ class Card(Framing):
         """Return the card of the detector alone."""
         card = self.with_classes(self.detector_classes) if self.renames else self
         return card.model_copy(update={"stages": ()})
+
+    def size_ratios(self, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return the size of each box, in working pixels, over the usual size of its detector's class, or NaN."""
+        usual = np.array([self.object_sizes.get(name, np.nan) for name in self.detector_classes])
+        return geometry.sizes(boxes) / usual[classes]
 
     def cutoffs(self, min_score: float | None = None) -> np.ndarray:
         """Return the score that each class must reach to be counted."""

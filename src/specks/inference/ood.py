@@ -38,6 +38,9 @@ _FEATURELESS = 0.5
 """A `texture` under this is little more than noise."""
 _ONLY_SMUDGES = 0.7
 """How far below its range `sharpness` must be in a featureless image, where it is measured on very little."""
+_FEWEST_SIZED, _SIZE_MARGIN, _LEAST_SIZE_FACTOR = 4, 1.05, 1.3
+"""An image with this many objects is unfamiliar if their median size lies this far outside that of every training
+image, and this far from the usual size."""
 
 
 class ImageStatistics:
@@ -107,13 +110,24 @@ class OodCheck:
     ranges: dict[str, tuple[float, float]]
 
     @classmethod
-    def of(cls, images: Sequence[ImageStatistics]) -> "OodCheck":
+    def of(cls, images: Sequence[ImageStatistics], sizes: Sequence[np.ndarray] = ()) -> "OodCheck":
+        """`sizes` has an array for each image: its objects' sizes over the usual size of their class."""
         features = [image.features() for image in images]
         ranges = {}
         for name in _LEAST_MARGINS:
             low, high = np.quantile([image[name] for image in features], [0.01, 0.99]).round(4).tolist()
             ranges[name] = low, high
+        if medians := [round(float(np.median(own)), 4) for own in sizes if len(own) >= _FEWEST_SIZED]:
+            ranges["size"] = min(medians), max(medians)
         return cls(ranges)
+
+    def is_off_size(self, sizes: np.ndarray) -> bool:
+        """Tell whether an image's objects, with sizes as `of` takes them, point to another magnification."""
+        if "size" not in self.ranges or len(sizes) < _FEWEST_SIZED:
+            return False
+        low, high = self.ranges["size"]
+        least, most = min(low / _SIZE_MARGIN, 1 / _LEAST_SIZE_FACTOR), max(high * _SIZE_MARGIN, _LEAST_SIZE_FACTOR)
+        return not least <= np.median(sizes) <= most
 
     def flags(self, image: ImageStatistics) -> tuple[str, ...]:
         if not self.ranges.keys() >= _LEAST_MARGINS.keys():

@@ -16,7 +16,7 @@ from specks.inference.detection import TiledDetector
 from specks.inference.engines import open_network
 from specks.inference.examined import LitField
 from specks.inference.model import Model
-from specks.inference.ood import ImageStatistics
+from specks.inference.ood import UNFAMILIAR, ImageStatistics
 from specks.inference.stages import Stage, open_stages, with_limits
 
 
@@ -128,6 +128,10 @@ class Pipeline:
         counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
         faint = Objects.join([staged[~counted & (staged.scores >= floor)], faint])
         flags = self.card.ood_check.flags(lit.statistics(scale) if lit.is_round else statistics)
+        if not (flags or rescored or (self.card.pixel_size and view.pixel_size)):
+            sure = found[found.scores >= 0.5]
+            sizes = self.card.size_ratios(sure.boxes * scale, sure.classes)
+            flags = (UNFAMILIAR,) * self.card.ood_check.is_off_size(sizes[np.isfinite(sizes)])
         return Prediction(lit.to_frame(staged[counted]), lit.to_frame(faint), flags, lit.polygon)
 
     def run_samples(

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specks.core import geometry
 from specks.images import View
 from specks.inference.card import MOST_ENLARGEMENT
 from specks.inference.pipeline import Pipeline
@@ -91,7 +90,6 @@ def _try(pipeline: Pipeline, views: Sequence[View], zoom: float, side: int = SID
     """Run the detector on the middle of each image, at most `side` working pixels square."""
     detector, card = pipeline.detector, pipeline.detector.card
     cutoffs = card.cutoffs().clip(0.5)
-    usual = np.array([card.object_sizes.get(name, np.nan) for name in card.classes])
     scores, ratios, area = [], [], 1.0
     for view in views:
         factor = zoom * pipeline.scale_of(view)
@@ -102,9 +100,9 @@ def _try(pipeline: Pipeline, views: Sequence[View], zoom: float, side: int = SID
         everything = (-np.inf, -np.inf, np.inf, np.inf)
         tile = Tile((left, top, left + width, top + height), working_size(width, height, factor), everything)
         found = detector.find_in_tile(tile, view.read(tile.region, tile.size), cutoffs.min())
-        calibrated = card.calibration(found.scores)
-        sure = (calibrated >= cutoffs[found.classes]) & np.isfinite(usual[found.classes])
+        calibrated, sizes = card.calibration(found.scores), card.size_ratios(found.boxes * factor, found.classes)
+        sure = (calibrated >= cutoffs[found.classes]) & np.isfinite(sizes)
         scores += calibrated[sure].tolist()
-        ratios += (geometry.sizes(found.boxes) * factor / usual[found.classes])[sure].tolist()
+        ratios += sizes[sure].tolist()
         area += width * height
     return _Trial(zoom, np.array(scores), np.array(ratios), area)

@@ -106,7 +106,9 @@ class Lite(Detector):
         weights = 4 * self.class_weights[classes] / targets.positives_per_box(image, owner)
 
         quality = torch.zeros_like(logits[..., 0]).index_put((image, cell), iou(found.detach(), wanted).clamp(0, 1))
-        counted = (~targets.ignored(points)).float().index_put((image, cell), weights)
+        # A cell of a large object weighs no less than one of background, or large objects would score low.
+        scoring = torch.maximum(weights, self.class_weights[classes])
+        counted = (~targets.ignored(points)).float().index_put((image, cell), scoring)
         objectness_loss = (_quality_focal(logits[..., 0], quality) * counted).sum()
         class_loss = (functional.cross_entropy(logits[image, cell, 1:], classes, reduction="none") * weights).sum()
         box_loss = (generalized_box_iou_loss(found, wanted) * weights).sum()

@@ -19,6 +19,8 @@ from specks.core.progress import Progress
 from specks.nets.depthwise import speed_up_depthwise
 
 HOST = "huggingface.co"
+LESION_TRUNK = "convnext_atto.d2_in1k"
+"""Tells lesions from tissue better than the default trunk, at about three times its cost."""
 
 
 def fetch_weights(repository: str, name: str, announced: str, remedy: str, offline: bool, progress: Progress) -> Path:
@@ -60,7 +62,7 @@ class Trunk(nn.Module):
             raise SpecksError(f"{name} cannot serve as a trunk: {error}") from error
         if not set(strides) <= set(offered):
             raise SpecksError(f"The trunk {name} has strides {offered}, but {list(strides)} are needed.")
-        self.name = name
+        self.name, self.stride = name, max(strides)
         body: Any = timm.create_model(name, features_only=True, out_indices=[offered.index(s) for s in strides])
         self.channels: list[int] = body.feature_info.channels()
         if isinstance(body, EfficientNetFeatures | MobileNetV3Features):  # these run the stages past the last output

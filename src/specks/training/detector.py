@@ -146,7 +146,7 @@ def train_detector(
         recipe=request.recipe,
         overrides=request.overrides,
         parent=stored_plan(training.parent) if training.parent else None,
-        pretrained=not request.start.no_pretrained,
+        start=request.start,
         dotted=dotted,
     )
     steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
@@ -230,7 +230,7 @@ def _draft_card(
 ) -> Card:
     """Return the card with no thresholds yet. `objects` are the labels in working pixels."""
     sizes, longest = geometry.sizes(objects.boxes), np.quantile(geometry.extents(objects.boxes).max(1), 0.998)
-    return Card(
+    card = Card(
         **{field: getattr(plan, field) for field in Framing.model_fields},
         specks_version=__version__,
         arch=plan.arch,
@@ -245,10 +245,12 @@ def _draft_card(
         longest_object=math.ceil(min(1.25 * longest, plan.crop)),
         nms_iou=plan.nms_iou,
         blank_tile_limit=blank_tile_limit((one.pixels, one.boxes) for one in images[:: 1 + len(images) // 200]),
-        ood_check=OodCheck.of([one.statistics for one in [*images, *held_out] if one.statistics]),
         class_calibration=ClassCalibration((0,) * len(classes)),
         thresholds=dict.fromkeys(classes, Threshold(0, True, 0, 0, None)),
     )
+    statistics = [one.statistics for one in [*images, *held_out] if one.statistics]
+    ratios = [card.size_ratios(one.boxes, one.classes) for one in images]
+    return card.model_copy(update={"ood_check": OodCheck.of(statistics, ratios)})
 
 
 def _reserve(

@@ -22,7 +22,8 @@ from specks.training.hardware import keep_freed_memory
 from specks.training.optimisers import build_optimisers
 from specks.training.task import Task
 
-CURVE_POINTS = 12
+CURVE_POINTS, CURVE_STEPS = 12, 30
+"""The most points of a training curve, and the fewest steps between two."""
 AVERAGED_SHARE = 0.05
 """The average of the weights reaches back over about this share of the steps so far."""
 GRADIENT_LIMIT = 10.0
@@ -62,9 +63,8 @@ def fit(
         losses.append(learner.step(next(batches), state.step, state.done))
         step, curve, seconds = state.step + 1, state.curve, time.monotonic() - began
         done = distributed.broadcast(max(state.done, _share_done(length, first, step, seconds)))
-        due = (
-            step % task.epoch_steps == 0 if task.patience else int(done * CURVE_POINTS) > int(state.done * CURVE_POINTS)
-        )
+        spaced = len(losses) >= CURVE_STEPS and int(done * CURVE_POINTS) > int(state.done * CURVE_POINTS)
+        due = step % task.epoch_steps == 0 if task.patience else spaced
         if due or done >= 1:
             curve = (*curve, _curve_point(task, losses, step, first.seconds + seconds))
             losses.clear()

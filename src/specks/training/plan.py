@@ -80,6 +80,8 @@ class Plan(Framing):
     """The share of crops that are placed on hard negatives (recent false positives), before `on_objects`."""
     wide_every: Annotated[int, Field(ge=0)] = 0
     """One step in so many takes a quarter as many crops, of twice the side and mostly background. 0 for none."""
+    on_large: Share = 0
+    """The share of those wide crops that are placed on an object which the usual crops seldom show whole."""
     balance: Share = 0.7
     """An object is drawn with weight 1 / (count of its class) ** balance."""
     augment: Augment = Augment()

@@ -14,10 +14,12 @@ from specks.core.objects import Objects
 from specks.images import ImageReader, Intensity, choose_intensity
 from specks.inference.card import Framing
 from specks.nets.architectures import architecture
+from specks.nets.trunk import LESION_TRUNK
+from specks.training.appearance import Appearance
 from specks.training.hard_negatives import rare_classes
 from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
-from specks.training.settings import Overrides
+from specks.training.settings import Overrides, Start
 
 USUAL_SIZE = 28
 """The median object, in working pixels, as the generalist knows it. Larger gains little and costs by the square."""
@@ -42,6 +44,12 @@ FOR_FEW: dict[str, Any] = {
 }
 FEW_RATE_SHARE = 0.5
 """Few images show little of how fields vary, so augmentation must, and the start is worth keeping."""
+FOR_ANATOMY: dict[str, Any] = {"rotation": 15, "zoom": 0.35, "stretch": 0.2, "brightness": 0.3, "contrast": 0.35}
+"""Bodies, probes and gains differ more than a microscope's fields do."""
+FINE_SIZE, FINE_RANGE = 12, 5
+FOR_FINE: dict[str, Any] = {"strides": (4, 8, 16), "heads": 3, "width": 48, "favour_rare": 0.3}
+"""Where the median object is under `FINE_SIZE` in the file and others are `FINE_RANGE` times as large, enlarging would
+serve only the former. A head at stride 4 serves them at the file's own scale."""
 DOTS_NMS_IOU = 0.35
 """Equal squares overlap by this much when their centres are half a side apart."""
 SPARSE_OBJECTS = 0.1
@@ -52,6 +60,9 @@ FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
 FOR_VAST = {"on_decoys": 0.05}
 FOR_RARE = {"on_decoys": 0.15}
 """What only looks like a rare class, such as an unlabelled white cell among parasites, is as seldom seen."""
+FOR_LARGE = {"wide_every": 8, "on_large": 0.6}
+OVERSIZE_SHARE, FEWEST_OVERSIZE = 0.05, 5
+"""A class needs wide crops where this share of it, and this many objects, hardly fit in the usual crop."""
 SETTLED_SHARE = 0.3
 """A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
 statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
@@ -72,7 +83,7 @@ def make_plan(
     recipe: str,
     overrides: Overrides,
     parent: Plan | None,
-    pretrained: bool = True,
+    start: Start = Start(),
     dotted: bool = False,
 ) -> Plan:
     """Choose every setting. The network and intensity rule of `parent`, the starting model's plan, are kept.
@@ -81,14 +92,21 @@ def make_plan(
     """
     if recipe not in ("planner", "paper"):
         raise SpecksError(f"--recipe is planner or paper, not {recipe!r}.")
-    family = architecture(arch)
+    family, pretrained = architecture(arch), not start.no_pretrained
     known = [sample.pixel_size for sample in samples if sample.pixel_size]
     framing = Framing(scale=1, pixel_size=float(np.median(known)) if known else None)
+    look, unscaled = Appearance.of(samples, reader), working_objects(samples, framing)
+    few, free = len(samples) < FEW_IMAGES and pretrained, arch == "lite" and not parent
+    if parent:
+        fine = parent.network.get("strides", [0])[0] == 4
+    else:
+        fine = free and _needs_fine_head(unscaled) and not any("strides" in one for one in overrides.assignments())
+    scale = choose_scale(unscaled)
     fields: dict[str, Any] = {
         "arch": arch,
-        "scale": choose_scale(working_objects(samples, framing)),
+        "scale": min(scale, 1) if fine else scale,
         "pixel_size": framing.pixel_size,
-        "intensity": parent.intensity if parent else choose_intensity([sample.path for sample in samples]),
+        "intensity": parent.intensity if parent else _choose_intensity(samples, look.faint and recipe == "planner"),
         "nms_iou": DOTS_NMS_IOU if dotted else family.nms_iou,
     }
     fields |= paper_recipe(arch) if recipe == "paper" else {}
@@ -101,20 +119,24 @@ def make_plan(
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
+    if free and fine:
+        network |= FOR_FINE
+    if free and pretrained and not (few or start.trunk_file) and (look.anatomy or look.faint):
+        network["trunk"] = LESION_TRUNK
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     sized = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16})
     crop = sized.crop
 
     tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
-    few = len(samples) < FEW_IMAGES and pretrained
     rare = recipe == "planner" and rare_classes(objects.counts(class_count)).any()
-    upright = not tiny and _is_upright(samples, reader)
+    upright = look.upright and not tiny
     sides = geometry.extents(objects.boxes)
     turns = not (upright or tiny) and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
     background = choose_background(samples, draft, crop) if recipe == "planner" else {}
+    further = (turns, FOR_ROUND), (few or rare, FOR_FEW), (look.anatomy and upright, FOR_ANATOMY), (tiny, FOR_TINY)
     choices = {
         "network": network,
         "crop": crop,
@@ -130,10 +152,11 @@ def make_plan(
             transpose=not upright,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),
-            **(FOR_ROUND if turns else {}) | (FOR_FEW if few or rare else {}) | (FOR_TINY if tiny else {}),
+            **{key: value for applies, more in further for key, value in more.items() if applies},
         ),
     }
-    plan = complete(choices | (FOR_RARE if rare else {}) | background)
+    oversize = recipe == "planner" and _has_oversize(objects, crop)
+    plan = complete(choices | (FOR_LARGE if oversize else {}) | (FOR_RARE if rare else {}) | background)
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
 
@@ -157,12 +180,28 @@ def choose_scale(objects: Objects) -> float:
     return float(f"{scale:.3g}")
 
 
+def _needs_fine_head(objects: Objects) -> bool:
+    usual, large = np.quantile(geometry.sizes(objects.boxes), [0.5, 0.98])
+    return bool(usual < FINE_SIZE and large > FINE_RANGE * usual)
+
+
+def _choose_intensity(samples: Sequence[Sample], faint: bool) -> Intensity:
+    by_modality = choose_intensity([sample.path for sample in samples])
+    return Intensity("flatten") if faint and by_modality == Intensity() else by_modality
+
+
 def choose_crop(objects: Objects) -> int:
     """Leave room for a large object and its surroundings, and for the usual object of every class."""
     longer = geometry.extents(objects.boxes).max(1)
     largest_class = max(np.median(longer[objects.classes == label]) for label in np.unique(objects.classes))
     need = max(1.4 * np.quantile(longer, 0.95), 1.25 * largest_class)
     return int(np.clip(math.ceil(need / 32) * 32, 128, 512))
+
+
+def _has_oversize(objects: Objects, crop: int) -> bool:
+    counts = np.bincount(objects.classes)
+    over = objects[geometry.extents(objects.boxes).max(1) > 0.9 * crop].counts(len(counts))
+    return bool((over >= np.maximum(OVERSIZE_SHARE * counts, FEWEST_OVERSIZE)).any())
 
 
 def choose_mosaic(objects: Objects, crop: int) -> float:
@@ -181,19 +220,6 @@ def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) ->
     return FOR_VAST if crops > VAST_CROPS * len(samples) else {}
 
 
-def _is_upright(samples: Sequence[Sample], reader: ImageReader) -> bool:
-    """Tell whether these are scans, which have a top and a bottom: grey, and with a mean that a turn changes."""
-    thumbnails = []
-    for sample in samples[:: max(1, len(samples) // 16)]:
-        with reader.under(Intensity()).view_sample(sample) as view:
-            pixels = view.read(size=(16, 16)).astype(float)
-        if pixels.std(2).mean() > 2:
-            return False
-        thumbnails.append(pixels.mean(2))
-    mean = np.mean(thumbnails, 0)
-    return bool(np.abs(mean - mean[::-1]).mean() > 12 or np.abs(mean - mean.T).mean() > 12)
-
-
 def describe(plan: Plan, objects: Objects) -> list[str]:
     """Describe the plan in the words of the options that change it."""
     resize = f"longer side {plan.long_side} px" if plan.long_side else f"scale {plan.scale:g}"
@@ -203,7 +229,7 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
     augment = ", ".join(
         key if value is True else f"{key} {value:g}" for key, value in plan.augment if value and key != "rotated"
     )
-    background = f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}"
+    background = f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}, on_large {plan.on_large:g}"
     return [
         f"  images     {resize}{pixel} (median object {np.median(geometry.sizes(objects.boxes)):.0f} px), "
         f"intensity {plan.intensity}",

@@ -16,6 +16,13 @@ from specks.training.plan import Plan
 Batch = tuple[Tensor, Targets]
 """(B, H, W, 3) uint8 and its labels."""
 WIDE_ON_OBJECTS = 0.25
+LARGE_SHARE = 0.6
+"""Of a crop's side. A longer object is seldom whole in a crop, and never in a mosaic."""
+
+
+def is_large(boxes: np.ndarray, crop: int) -> np.ndarray:
+    """Tell which objects need wide crops."""
+    return geometry.extents(boxes).max(1) > LARGE_SHARE * crop
 
 
 class Sampler:
@@ -26,7 +33,9 @@ class Sampler:
         self._owners = np.repeat(np.arange(len(images)), [len(image.boxes) for image in images])
         self._boxes = np.concatenate([image.boxes for image in images])
         classes = np.concatenate([image.classes for image in images])
-        self._odds = np.cumsum(np.bincount(classes)[classes] ** -plan.balance)
+        weights = np.bincount(classes)[classes] ** -plan.balance
+        self._odds = np.cumsum(weights)
+        self._large_odds = np.cumsum(weights * is_large(self._boxes, plan.crop) * geometry.sizes(self._boxes))
         self.hard_negatives = HardNegatives(images, plan.batch * plan.crop**2) if plan.on_decoys else None
 
     def batch(self, number: int) -> Batch:
@@ -35,7 +44,9 @@ class Sampler:
         wide = plan.wide_every and (number + 1) % plan.wide_every == 0
         crops = []
         for slot in range(number * plan.batch, (number + 1) * plan.batch, 4 if wide else 1):
-            if wide:
+            if wide and plan.on_large and self._large_odds.any() and rng.random() < plan.on_large:
+                crop = self._on_object(self._large_odds, random_affine(plan.augment, rng), (2 * plan.crop,) * 2, rng)
+            elif wide:
                 crop = self._window((2 * plan.crop, 2 * plan.crop), WIDE_ON_OBJECTS, rng)
             elif rng.random() < plan.augment.mosaic:
                 crop = self._mosaic(slot, rng)
@@ -58,14 +69,20 @@ class Sampler:
         if self.hard_negatives and rng.random() < self._plan.on_decoys and (hard := self.hard_negatives.draw(rng)):
             return affine_crop(hard[0], matrix, hard[1], half * rng.uniform(0.4, 1.6, 2), size)
         if len(self._odds) and rng.random() < on_objects:
-            index = np.searchsorted(self._odds, rng.random() * self._odds[-1])
-            image, box = self.images[self._owners[index]], self._boxes[index]
-            room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
-            return affine_crop(image, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
+            return self._on_object(self._odds, matrix, size, rng)
         image = self._any(rng)
         middle = np.array(image.pixels.shape[1::-1]) / 2
         room = (middle - 0.75 * half).clip(0)  # a little past the edge, so that edges are seen
         return affine_crop(image, matrix, middle + room * rng.uniform(-1, 1, 2), half, size)
+
+    def _on_object(
+        self, odds: np.ndarray, matrix: np.ndarray, size: tuple[int, int], rng: np.random.Generator
+    ) -> TrainingImage:
+        """Crop round an object that is drawn by its cumulative odds."""
+        index, half = np.searchsorted(odds, rng.random() * odds[-1], "right"), np.array(size) / 2
+        image, box = self.images[self._owners[index]], self._boxes[index]
+        room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
+        return affine_crop(image, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
 
     def _any(self, rng: np.random.Generator) -> TrainingImage:
         return self.images[int(rng.integers(len(self.images)))]

@@ -9,16 +9,18 @@ from torch import nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.model import RECORD, WEIGHTS, Model, open_model
+from specks.inference.model import BUNDLED, RECORD, WEIGHTS, Model, open_model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite
-from specks.nets.trunk import Trunk
+from specks.nets.trunk import LESION_TRUNK, Trunk
 from specks.training.checkpoint import load_tensors
 from specks.training.plan import Plan
 from specks.training.settings import Start
 
 GENERALIST = "generalist"
+BUNDLED_TRUNK = BUNDLED / "trunks" / f"{LESION_TRUNK}.safetensors"
+"""Its ImageNet weights up to stride 16, so that no choice of the planner's downloads anything."""
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -54,7 +56,8 @@ def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> Non
     elif start.trunk_file:
         trunk.load(Path(start.trunk_file))
     elif not start.no_pretrained and (start.imagenet or not _start_from_generalist(network)):
-        trunk.load(trunk.fetch(offline=start.offline, progress=progress))
+        bundled = trunk.name == LESION_TRUNK and trunk.stride <= 16
+        trunk.load(BUNDLED_TRUNK if bundled else trunk.fetch(offline=start.offline, progress=progress))
 
 
 @torch.no_grad()

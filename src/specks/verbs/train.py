@@ -147,7 +147,7 @@ def _check_length(minutes: float | None, steps: int | None, seed: int | None) ->
 def _describe(dataset: Dataset, parent: "Model | None", progress: Progress) -> None:
     sizes = ", ".join(f"{len(dataset.labelled(split))} {split}" for split in SPLITS)
     unlabelled = len(dataset.samples) - len(dataset.labelled())
-    negatives = sum(not (len(sample.objects) or len(sample.points) or sample.tag) for sample in dataset.labelled())
+    negatives = 0 if dataset.is_crops else sum(not (len(s.objects) or len(s.points)) for s in dataset.labelled())
     progress.say(f"Images: {sizes}; {negatives} of them negative. Left out as unlabelled: {unlabelled}.")
     if parent and (new := [name for name in dataset.classes if name not in parent.card.classes]):
         progress.say(f"New classes: {', '.join(new)}.")

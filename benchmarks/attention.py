@@ -79,6 +79,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("--images", type=int, default=20)
+    parser.add_argument("--network", help="its name in the table, in place of the architecture's")
     parser.add_argument("--one-class")
     parser.add_argument("--drop", action="append", default=[])
     arguments = parser.parse_args()
@@ -87,7 +88,7 @@ def main():
         Ledger("attention"),
         measure(open_model(arguments.model).detector, arguments.data, options, arguments.images),
     )
-    ledger.record(f"{arguments.name}/{result['arch']}", result)
+    ledger.record(f"{arguments.name}/{arguments.network or result['arch']}", result)
     rows = [
         [
             *key.split("/"),

@@ -8,12 +8,16 @@ Shares its model with papers.py. Rewrites the table of docs/benchmarks.md.
 import argparse
 import csv
 import math
+import shutil
 from pathlib import Path
 
 from ledger import Ledger, publish
 from papers import KNOWN_PATIENT, NODULES, trained
 
 import specks
+from specks.core.stored import write_stored
+from specks.images import Intensity
+from specks.inference.model import CARD
 
 VOLUMES = {"DICOM series": KNOWN_PATIENT, "MetaImage crop": "mhd-crop"}
 
@@ -29,6 +33,9 @@ def main():
     arguments = parser.parse_args()
     data, ledger = arguments.data / "ct-nodules", Ledger("nodule")
     ((_, model),) = trained(NODULES, arguments.data, arguments.work)
+    # The slices were exported under this window, which `train --intensity` would have stored.
+    model = shutil.copytree(model, arguments.work / "windowed", dirs_exist_ok=True)
+    write_stored(model / CARD, specks.open_model(model).card.model_copy(update={"intensity": Intensity("window")}))
     (known,) = table(data / "volume" / "annotations.csv")
     centre, radius = [float(known[f"coord{axis}"]) for axis in "XYZ"], float(known["diameter_mm"]) / 2
     for name, folder in VOLUMES.items():

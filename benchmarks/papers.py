@@ -3,8 +3,7 @@
     python benchmarks/papers.py DATA_FOLDER WORK_FOLDER [--jobs N] [--only PATTERN] [--stage train|time]
 
 Goes on where it stopped, and rewrites the tables of docs/benchmarks.md. Training uses a GPU if there is one, where
---jobs runs several at once and `--only paper` adds the papers' full schedules. Times are always those of ONNX Runtime
-on the CPU, so take that stage on a quiet machine.
+--jobs runs several at once. Times are always those of ONNX Runtime on the CPU, so take that stage on a quiet machine.
 """
 
 import argparse
@@ -44,14 +43,18 @@ SETS = {
     "idrid": ("idrid", LabelOptions(drop=("OD",))),
     "mias": ("mias", LabelOptions(one_class="lesion", origin="bottom-left", columns=CIRCLES, group_every=2)),
 }
-STEPS = {"urine": 500, "eggs": 200, "lesions": 600, "ecnn": 300, "longer": 4000}
-EGG_FOLDS = 3
+STEPS = {"urine": 500, "eggs": 200, "lesions": 600, "ecnn": 300, "folds": 1200}
+FOLDS, MINUTES = 3, 10
+LESIONS = ("busi", "ct-nodules", "idrid", "mias")
 KNOWN_PATIENT = "LIDC-IDRI-0001"
 """Left out of ct-nodules, since nodule.py looks for this patient's nodule."""
 FUNDUS = ("intensity=flatten", "scale=1", "crop=128")
 FINE_FUNDUS = (*FUNDUS, "network.strides=4,8,16", "network.heads=3", "network.width=48")
-CONVNEXT = "network.trunk=convnext_atto.d2_in1k"
-LOOSE = tuple(f"augment.{x}" for x in ("zoom=0.35", "stretch=0.2", "rotation=15", "brightness=0.3", "contrast=0.35"))
+
+
+def reduced(side):
+    """A paper's recipe on smaller images, which a CPU can run to its end."""
+    return f"long_side={side}", f"crop={side}"
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,13 @@ class Run:
     settings: tuple[str, ...] = ()
     seed: int = 0
     pretrained: bool = True
-    steps: int | None = None
-    """In place of the table's."""
 
     @property
     def key(self):
         return f"{self.table}/{self.data}/{self.name}"
 
 
-NODULES = Run("longer", "ct-nodules", "lite", "lite", ("intensity=window:-1000,400",))
+NODULES = Run("default", "ct-nodules", "lite", "lite")
 RUNS = [
     *(Run("urine", "urine", f"yolov5s, seed {seed}", "yolov5s", seed=seed) for seed in range(3)),
     Run("urine", "urine", "yolov5s + CoT", "yolo-ga", ("network.nam=false",)),
@@ -91,11 +92,8 @@ RUNS = [
     Run("lesions", "idrid", "lite", "lite", FINE_FUNDUS),
     Run("lesions", "mias", "ecnn", "ecnn", ("scale=0.4",)),
     Run("lesions", "mias", "lite", "lite", ("scale=0.4",)),
-    Run("longer", "busi", "lite", "lite"),
-    Run("longer", "busi", "lite, ConvNeXt", "lite", (CONVNEXT, *LOOSE), steps=2000),
-    NODULES,
-    replace(NODULES, name="lite, twice as long", steps=2 * STEPS["longer"]),
-    replace(NODULES, name="lite, ConvNeXt", settings=(*NODULES.settings, CONVNEXT)),
+    *(Run("default", name, "lite", "lite") for name in LESIONS),
+    *(Run("folds", name, "lite", "lite") for name in LESIONS[:3]),
     *(
         Run("ecnn", "ct-nodules", name, "ecnn", ("scale=1.1", *(f"network.{part}=false" for part in parts)))
         for name, *parts in (
@@ -107,9 +105,10 @@ RUNS = [
         )
     ),
     Run("ecnn", "ct-nodules", "yolov5s", "yolov5s", ("scale=1.1", "batch=8")),
-    Run("paper", "urine", "yolo-ga", "yolo-ga"),
-    Run("paper", "urine", "dp-yolo", "dp-yolo"),
-    Run("paper", "ct-nodules", "ecnn", "ecnn"),
+    Run("paper", "eggs", "yolo-ga", "yolo-ga", reduced(192)),
+    Run("paper", "eggs", "its baseline", "yolo-ga", (*reduced(192), "network.cot=false", "network.nam=false")),
+    Run("paper", "eggs", "dp-yolo", "dp-yolo", reduced(128)),
+    Run("paper", "eggs", "ecnn", "ecnn", reduced(128)),
 ]
 
 
@@ -119,7 +118,11 @@ def trained(run, data, work):
     dataset = load(data / path, options)
     if run.data == "ct-nodules":
         dataset = replace(dataset, samples=tuple(s for s in dataset.samples if s.group != KNOWN_PATIENT))
-    parts = folds(dataset, EGG_FOLDS) if run.table == "eggs" else [with_splits(dataset, test=True)]
+    parts = [with_splits(dataset, test=True)]
+    if run.table == "folds":
+        dataset = replace(parts[0], samples=tuple(s for s in parts[0].samples if s.split != "test"))
+    if run.table in ("eggs", "folds"):
+        parts = folds(dataset, FOLDS)
     for number, part in enumerate(parts):
         out = work / re.sub(r"\W+", "-", f"{run.key}-{number}")
         if not out.exists():
@@ -128,7 +131,8 @@ def trained(run, data, work):
                 out,
                 arch=run.arch,
                 recipe="paper" if run.table == "paper" else "planner",
-                steps=run.steps or STEPS.get(run.table),
+                steps=STEPS.get(run.table),
+                minutes=MINUTES if run.table == "default" else None,
                 seed=run.seed,
                 resume=out.with_name(f"{out.name}.checkpoint").exists(),
                 overrides=specks.Overrides(set=run.settings),
@@ -244,10 +248,12 @@ def write_tables(ledger):
         "urine": [*usual, "Score shift, mean and most"],
         "eggs": [*usual, "False on empty fields"],
         "lesions": lesion,
-        "longer": ["Steps", *lesion],
         "ecnn": lesion,
+        "default": ["Steps", *lesion[4:]],
+        "folds": ["Minutes", *lesion[4:]],
+        "paper": ["Steps", "Minutes", "AP50", "AP", "False on empty fields"],
     }
-    for table, titles in (tables | {"paper": ["Steps", *usual]}).items():
+    for table, titles in tables.items():
         runs = [run for run in RUNS if run.table == table]
         several = len({run.data for run in runs}) > 1
         rows = [
@@ -264,7 +270,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--only", default="^(?!paper)", help="a regular expression for keys such as urine/urine/lite")
+    parser.add_argument("--only", default="", help="a regular expression for keys such as urine/urine/lite")
     parser.add_argument("--stage", choices=["train", "time"])
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
@@ -280,7 +286,7 @@ def main():
                     ledger.record(jobs[job].key, job.result())
     if arguments.stage != "train":
         for run in runs:
-            if run.key in ledger and "ms" not in ledger[run.key]:
+            if run.table in ("urine", "eggs", "lesions", "ecnn") and "ms" not in ledger.get(run.key, ["ms"]):
                 ledger.record(run.key, ledger[run.key] | cost(run, ledger[run.key], arguments.work))
     write_tables(ledger)
 

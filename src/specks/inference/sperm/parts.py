@@ -16,6 +16,8 @@ SIDE, SHARE = 80, 0.8
 """A head is looked at in a square of this many pixels, and its length is this share of that."""
 CLEAR_STAIN = 0.1
 """An acrosome is paler than the nucleus by this share of the nucleus's contrast with the background."""
+GLARE = 60
+"""Grey levels that are added before taking logarithms, so that the darkest parts do not draw the border back."""
 VACUOLE_STAIN = 0.2
 """A vacuole is paler than what surrounds it by this share of the same contrast."""
 VACUOLE_SCALES = (2, 3, 4.5, 6.5)
@@ -25,6 +27,7 @@ _STEPS = (np.arange(SIDE) + 0.5) * 2 / SIDE - 1
 _BORDERS = np.array(list(product(np.linspace(-0.4, 0.4, 5), np.linspace(-0.8, 0.8, 5))))
 """The slopes and bends that the acrosome's border may have."""
 _RIM = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+_VACUOLE_SIZE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15))
 
 
 def outline_parts(pixels: np.ndarray, outline: np.ndarray, direction: np.ndarray) -> dict[str, tuple[np.ndarray, ...]]:
@@ -36,14 +39,23 @@ def outline_parts(pixels: np.ndarray, outline: np.ndarray, direction: np.ndarray
         direction: A vector towards its front.
     """
     window = Window.on(Shape.of(outline, direction), SHARE)
-    ring, grey = window.inward(outline), window.cut(pixels, SIDE).mean(2, np.float32)
+    ring, colours = window.inward(outline), window.cut(pixels, SIDE).astype(np.float32)
+    grey = colours.mean(2)
     head = (painted(ring, SIDE) > 127).astype(np.uint8)
     inner = cv2.erode(head, _RIM) > 0  # blur makes the rim pale all round
     if not inner.any() or (dark := np.quantile(grey[inner], 0.25)) >= (light := np.median(grey[head == 0])):
         return {}
-    density = np.log((light + 10) / (grey + 10)) / np.log((light + 10) / (dark + 10))
+    density = _density(colours, head, inner)
     parts = {ACROSOME: _acrosome(-density, inner, ring), VACUOLE: _vacuoles(grey / (light - dark), inner)}
     return {name: tuple(map(window.outward, rings)) for name, rings in parts.items()}
+
+
+def _density(colours: np.ndarray, head: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """Return the density of the colour that the stain absorbs most, without vacuoles: 0 on glass, 1 in the nucleus."""
+    light, dark = np.median(colours[head == 0], 0) + GLARE, np.quantile(colours[inner], 0.25, 0) + GLARE
+    colour = int((light / dark).argmax())
+    opened = cv2.morphologyEx(colours[..., colour] + GLARE, cv2.MORPH_OPEN, _VACUOLE_SIZE)
+    return np.log(light[colour] / opened) / max(np.log(light[colour] / dark[colour]), 1e-3)
 
 
 def _acrosome(grey: np.ndarray, inner: np.ndarray, ring: np.ndarray) -> list[np.ndarray]:

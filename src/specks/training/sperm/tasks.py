@@ -71,6 +71,8 @@ class PoseTask(SpermTask):
 class ClassTask(SpermTask):
     """The classifier alone. Its crops hold the outlines and poses that the frozen parts gave, so those need not run."""
 
+    averaged = True
+
     def modules(self) -> Sequence[nn.Module]:
         return self._trained(self.network.classifier)
 

@@ -120,3 +120,12 @@ def test_objects_that_the_detector_is_sure_of_are_left_alone():
     named = stage.rename(objects, np.zeros((1, 1)))
     assert named.classes.tolist() == [0, 1]
     assert named.probabilities[0].tolist() == [0.95, 0.05]
+
+
+def test_among_rare_classes_the_probe_only_shares_out_their_chance():
+    probe = LinearProbe(weights=np.zeros((1, 3)), bias=np.array([9.0, 0, 0.5]))
+    classifier = CropClassifier(probe=probe, detector_weight=0.1, among=(1, 2))
+    objects = Objects.of(np.ones((2, 4)), [0, 1], probabilities=[[0.5, 0.3, 0.2], [0.4, 0.5, 0.1]])
+    named = classifier.rename(objects, np.zeros((1, 1)))
+    assert named.classes.tolist() == [0, 2] and named.probabilities[:, 0].tolist() == [0.5, 0.4]
+    assert named.probabilities.sum(1) == pytest.approx(1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
@@ -58,6 +58,8 @@ class CropClassifier(Stored):
     """The factor by which the detector's log probabilities are added to those logits."""
     sure: Annotated[float, Field(gt=0, le=1)] = 1
     """An object to which the detector gives one class with more than this probability is left as it is."""
+    among: tuple[NonNegativeInt, ...] = ()
+    """If any, the probe sees only what the detector names as one of these classes, and chooses only among them."""
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
     """The orientations in which each object is seen."""
 
@@ -65,7 +67,9 @@ class CropClassifier(Stored):
 
     def unsure(self, objects: Objects) -> np.ndarray:
         """Tell which objects the probe has to see."""
-        return objects.probabilities.max(1) <= self.sure if self._combines(objects) else np.ones(len(objects), bool)
+        if not self._combines(objects):
+            return np.ones(len(objects), bool)
+        return np.isin(objects.classes, self.among) if self.among else objects.probabilities.max(1) <= self.sure
 
     def rename(self, objects: Objects, features: np.ndarray) -> Objects:
         """Set the classes and their probabilities, and any new scores. `features` are those of the unsure objects."""
@@ -76,7 +80,13 @@ class CropClassifier(Stored):
         if self._combines(objects):
             unsure, probabilities = self.unsure(objects), objects.probabilities.copy()
             logits += self.detector_weight * np.log(probabilities[unsure].clip(LEAST_PROBABILITY))
-            probabilities[unsure] = np.exp(log_softmax(logits))
+            choices = list(self.among or range(logits.shape[1]))
+            cells = np.ix_(unsure, choices)
+            probabilities[cells] = probabilities[cells].sum(1, keepdims=True) * np.exp(log_softmax(logits[:, choices]))
+            if self.among:  # Sharing out its chance must not hand an object to a common class.
+                classes = objects.classes.copy()
+                classes[unsure] = np.take(choices, logits[:, choices].argmax(1))
+                return replace(objects, classes=classes, probabilities=probabilities)
         else:
             probabilities = np.exp(log_softmax(logits))
         return replace(objects, classes=probabilities.argmax(1), probabilities=probabilities)
@@ -96,8 +106,10 @@ class CropClassifierStage:
         encoder = CropEncoder(model.file(ENCODER_GRAPH), threads)
         stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
         naming, existence = stage.classifier.probe, stage.classifier.existence
-        if naming.weights.shape != (encoder.width, len(model.card.classes)) or (
-            existence and (not existence.fits(encoder.width) or stage.classifier.detector_weight)
+        if (
+            naming.weights.shape != (encoder.width, len(model.card.classes))
+            or max(stage.classifier.among, default=0) >= len(naming.bias)
+            or (existence and (not existence.fits(encoder.width) or stage.classifier.detector_weight))
         ):
             raise SpecksError(f"{model.folder / CLASSIFIER} does not fit the model. Restore a copy of the model.")
         return stage

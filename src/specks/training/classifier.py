@@ -32,6 +32,7 @@ from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match_image
 from specks.metrics.thresholds import Threshold
 from specks.training.crop_probe import as_objects, draw_rows, fit_naming
+from specks.training.hard_negatives import rare_classes
 from specks.training.settings import About
 
 CROPS_A_SECOND = 400
@@ -45,6 +46,8 @@ LEAST_GAIN, LEAST_NATS = 0.1, 2
 """The stage must lower validation's log loss by this share, and by this much in all."""
 LOWEST_SCORE = 0.25
 """No threshold is lower, so the stage never sees fainter detections."""
+RARE_VIEWS, RARE_DETECTOR_WEIGHT = 4, 0.5
+"""Validation holds too few rare objects to weigh the probe by, and they are few enough to be seen several ways."""
 _WEIGHTS = np.arange(1, 13) / 10
 
 
@@ -91,26 +94,38 @@ def add_classifier(
     encoder, budget = CropEncoder(), round(seconds * CROPS_A_SECOND)
     rows = draw_rows(train, len(card.classes), reader, encoder, max(budget, 200), scale_of, progress)
     probe = fit_naming(rows.features, rows.classes, len(card.classes))
-    sureness = np.where(Objects.join(found).scores >= LOWEST_SCORE, np.exp(detector.max(1)), 1)
-    limit = max((sure for sure in SURE if (sureness <= sure).sum() <= budget / 2), default=SURE[0])
-    parts = []
-    for sample, objects, own in zip(val, found, _by_image(sureness, found), strict=True):
-        with reader.view_sample(sample) as view:
-            parts.append(encoder(view, objects.boxes[own <= limit], scale_of(view)))
-    features = np.zeros((len(truth), encoder.width), np.float32)
-    features[sureness <= limit] = np.concatenate(parts)
 
-    priors = np.log((counts + 0.5) / counts.sum())
-    classifier = _combined(probe, priors, Objects.join(found)[matched], features[matched], truth[matched], limit)
-    if classifier is None:
+    def staged(objects: Objects) -> np.ndarray:
+        return objects.scores >= LOWEST_SCORE
+
+    def features_of(chooser: CropClassifier) -> list[np.ndarray]:
+        """Return each image's features, which are zero for the objects that `chooser` would not see."""
+        tables = [np.zeros((len(objects), encoder.width), np.float32) for objects in found]
+        for sample, objects, table in zip(val, found, tables, strict=True):
+            if len(objects) and (seen := staged(objects) & chooser.unsure(objects)).any():
+                with reader.view_sample(sample) as view:
+                    table[seen] = encoder(view, objects.boxes[seen], scale_of(view), chooser.views)
+        return tables
+
+    every, priors = Objects.join(found), np.log((counts + 0.5) / counts.sum())
+    sureness = every.probabilities[staged(every)].max(1)
+    limit = max((sure for sure in SURE if (sureness <= sure).sum() <= budget / 2), default=SURE[0])
+    features = features_of(CropClassifier(probe=probe, detector_weight=1, sure=limit))
+    classifier = _combined(probe, priors, every[matched], np.concatenate(features)[matched], truth[matched], limit)
+    if classifier is None and len(rare := np.flatnonzero(rare_classes(counts)).tolist()) > 1:
+        # A detector learns well what is rare, but a few examples of each kind teach a frozen network more.
+        weighted = LinearProbe(weights=probe.weights, bias=probe.bias + (1 - RARE_DETECTOR_WEIGHT) * priors)
+        classifier = CropClassifier(probe=weighted, detector_weight=RARE_DETECTOR_WEIGHT, among=rare, views=RARE_VIEWS)
+        features = features_of(classifier)
+    renamed = list(found)
+    for at, (objects, own) in enumerate(zip(found, features, strict=True)):
+        if classifier and (seen := staged(objects)).any():
+            named = classifier.rename(objects[seen], own[seen][classifier.unsure(objects[seen])])
+            renamed[at] = Objects.join([named, objects[~seen]])
+    wrong = [(Objects.join(one).classes != truth)[matched].sum() for one in (found, renamed)]
+    if classifier is None or wrong[1] > wrong[0]:
         progress.say("A crop classifier named validation's objects no better than the detector, so none is added.")
         return None
-    renamed = []
-    for objects, own in zip(found, _by_image(features, found), strict=True):
-        staged = objects.scores >= LOWEST_SCORE
-        named = classifier.rename(objects[staged], own[staged][classifier.unsure(objects[staged])])
-        renamed.append(Objects.join([named, objects[~staged]]))
-    wrong = [(Objects.join(one).classes != truth)[matched].sum() for one in (found, renamed)]
     progress.say(
         f"Added a crop classifier: it misnames {wrong[1]} of {len(matched)} validation objects, "
         f"and the detector alone {wrong[0]}."
@@ -123,10 +138,6 @@ def _true_classes(sample: Sample, found: Objects) -> np.ndarray:
     """Return the class of the label under each detection that the stage would see, or -1."""
     partners = match_image(replace(sample, objects=Objects.of(sample.objects.boxes)), Objects.of(found.boxes))[2]
     return np.where(found.scores >= LOWEST_SCORE, np.r_[sample.objects.classes, -1][partners], -1)
-
-
-def _by_image(table: np.ndarray, found: Sequence[Objects]) -> list[np.ndarray]:
-    return np.split(table, np.cumsum(list(map(len, found)))[:-1])
 
 
 def _combined(

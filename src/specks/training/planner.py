@@ -121,7 +121,7 @@ def make_plan(
     network = asdict(family.weigh(settings, objects.counts(class_count)))
     if free and fine:
         network |= FOR_FINE
-    if free and pretrained and not (few or start.trunk_file) and (look.anatomy or look.faint):
+    if free and pretrained and not (few or start.trunk_file or start.imagenet) and (look.anatomy or look.faint):
         network["trunk"] = LESION_TRUNK
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     sized = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16})

@@ -6,7 +6,7 @@ Replaces src/specks/bundled/NAME, and records its scores on the test split in th
 """
 
 import argparse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,21 +16,22 @@ import specks
 from specks import About, LabelOptions, Overrides
 from specks.core.output import MANIFEST
 from specks.core.progress import SILENT
-from specks.inference.model import BUNDLED
+from specks.inference.model import BUNDLED, WEIGHTS, open_model, write_model
 from specks.labels import load
 from specks.labels.splits import with_splits
 from specks.nets.trunk import LESION_TRUNK, Trunk
 from specks.simulate import write_fields
-from specks.training.checkpoint import save_tensors
+from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.weights import BUNDLED_TRUNK
 
-SIMULATED_FIELDS = 120
+SIMULATED_FIELDS, MINUTES, MOST_BYTES = 120, 10, 15e6
 
 
 @dataclass(frozen=True)
 class Bundle:
     data: str | None
-    steps: int
+    steps: int | None
+    """None for `MINUTES`."""
     about: About
     labels: LabelOptions = LabelOptions()
     settings: tuple[str, ...] = ()
@@ -50,7 +51,7 @@ BUNDLES = {
     ),
     "fundus-lesions": Bundle(
         "idrid",
-        8000,
+        None,
         About(
             "Microaneurysms (MA), haemorrhages (HE), hard (EX) and soft exudates (SE) in fundus photographs "
             "about 2,144 px wide",
@@ -73,6 +74,14 @@ def write_trunk():
     save_tensors({path: tensor.half() for path, tensor in trunk.body.state_dict().items()}, BUNDLED_TRUNK)
 
 
+def halve_weights(model):
+    """Store the weights that further training starts from as float16."""
+    weights = load_tensors(model.file(WEIGHTS))
+    halved = {path: one.half() if one.is_floating_point() else one for path, one in weights.items()}
+    save_tensors(halved, model.folder / WEIGHTS)
+    write_model(model.folder, model.card, model.read_record())
+
+
 def build(name, data):
     bundle, folder = BUNDLES[name], BUNDLED / name
     with TemporaryDirectory() as scratch:
@@ -81,14 +90,16 @@ def build(name, data):
             write_fields(source, SIMULATED_FIELDS, seed=0)
         dataset = with_splits(load(source, bundle.labels), test=True)
         options = {"steps": bundle.steps, "overrides": Overrides(set=bundle.settings), "about": bundle.about}
-        model = specks.train(dataset, Path(scratch, name), **options)
+        model = specks.train(dataset, Path(scratch, name), minutes=None if bundle.steps else MINUTES, **options)
+        if sum(file.stat().st_size for file in model.folder.iterdir()) > MOST_BYTES:
+            halve_weights(model)
         folder.mkdir(parents=True, exist_ok=True)
         for old in folder.iterdir():  # an 8-bit graph must not outlive the weights that it was made from
             old.unlink()
         for file in model.folder.iterdir():
             if file.name != MANIFEST:
                 (folder / file.name).write_bytes(file.read_bytes())
-        scores = specks.evaluate(replace(model, folder=folder), dataset, split="test")
+        scores = specks.evaluate(open_model(folder), dataset, split="test")
     return {
         "ap50": scores.overall.ap50,
         "ap": scores.overall.ap,

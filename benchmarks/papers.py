@@ -45,7 +45,6 @@ SETS = {
 }
 STEPS = {"urine": 500, "eggs": 200, "lesions": 600, "ecnn": 300, "folds": 1200}
 FOLDS, MINUTES = 3, 10
-LESIONS = ("busi", "ct-nodules", "idrid", "mias")
 KNOWN_PATIENT = "LIDC-IDRI-0001"
 """Left out of ct-nodules, since nodule.py looks for this patient's nodule."""
 FUNDUS = ("intensity=flatten", "scale=1", "crop=128")
@@ -92,8 +91,8 @@ RUNS = [
     Run("lesions", "idrid", "lite", "lite", FINE_FUNDUS),
     Run("lesions", "mias", "ecnn", "ecnn", ("scale=0.4",)),
     Run("lesions", "mias", "lite", "lite", ("scale=0.4",)),
-    *(Run("default", name, "lite", "lite") for name in LESIONS),
-    *(Run("folds", name, "lite", "lite") for name in LESIONS[:3]),
+    *(Run("default", name, "lite", "lite") for name in ("busi", "ct-nodules", "mias")),  # bundle.py has idrid
+    *(Run("folds", name, "lite", "lite") for name in ("busi", "ct-nodules", "idrid")),
     *(
         Run("ecnn", "ct-nodules", name, "ecnn", ("scale=1.1", *(f"network.{part}=false" for part in parts)))
         for name, *parts in (

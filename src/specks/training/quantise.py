@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ MOST_DEVIATION = 0.025
 EXACT_LAYERS = 3
 """Faint objects are lost mostly to rounding the first layers' weights. Where those learnt, they stay in float32."""
 MOST_EXACT_LAYERS = 5
-"""A second try keeps all layers up to stride 8 in float32."""
+"""Later tries keep all layers up to stride 8 in float32."""
 LEVELS = 64
 """Weights have 7 bits, as sums of 8-bit products overflow on processors with only AVX2."""
 _CENTRED = "centred"
@@ -49,8 +50,8 @@ def write_int8(folder: Path, trunk: Trunk, crops: Sequence[np.ndarray], frozen_s
     exact = scores(GRAPH)
     if (exact.sum(1) >= RESPONDING_SCORE).sum() < FEWEST_CELLS:
         return False
-    for layers in (0 if frozen_stride >= 4 else EXACT_LAYERS, MOST_EXACT_LAYERS):
-        _quantise(_reading_bytes(onnx.load(folder / GRAPH), trunk), folder / INT8_GRAPH, crops[::2], layers)
+    for layers, clipped in product((0 if frozen_stride >= 4 else EXACT_LAYERS, MOST_EXACT_LAYERS), (False, True)):
+        _quantise(_reading_bytes(onnx.load(folder / GRAPH), trunk), folder / INT8_GRAPH, crops[::2], layers, clipped)
         rounded = scores(INT8_GRAPH)
         responding = np.maximum(exact.sum(1), rounded.sum(1)) >= RESPONDING_SCORE
         if np.sqrt(np.square(rounded - exact)[responding].sum(1).mean()) <= MOST_DEVIATION:
@@ -59,7 +60,8 @@ def write_int8(folder: Path, trunk: Trunk, crops: Sequence[np.ndarray], frozen_s
     return False
 
 
-def _quantise(model: onnx.ModelProto, out: Path, crops: Sequence[np.ndarray], exact_layers: int) -> None:
+def _quantise(model: onnx.ModelProto, out: Path, crops: Sequence[np.ndarray], exact_layers: int, clipped: bool) -> None:
+    """With `clipped`, a layer's range is that of the usual crop and not of all, which gives finer steps."""
     import_onnxruntime()
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -82,7 +84,7 @@ def _quantise(model: onnx.ModelProto, out: Path, crops: Sequence[np.ndarray], ex
             per_channel=True,
             reduce_range=True,
             activation_type=QuantType.QUInt8,
-            extra_options={"TensorQuantOverrides": as_they_are},
+            extra_options={"TensorQuantOverrides": as_they_are, "CalibMovingAverage": clipped},
         )
     finally:
         logging.disable(logging.NOTSET)

@@ -95,6 +95,13 @@ def paper_split(data, models):
     return _sections(specks.evaluate(_refit(load(data / "hushem"), models / "paper-split"), data / "hushem"))
 
 
+def outlines(data, models):
+    """Train on sperm-seg, with the default first phase and little of the rest, and score its validation heads."""
+    short = specks.Overrides(set=("steps.classes=10", "steps.together=1", "steps.detector=200"))
+    model = specks.train(data / "sperm-seg", models / "outlines", arch="sperm-head", overrides=short, overwrite=True)
+    return _sections(specks.evaluate(model, data / "sperm-seg", split="val"))
+
+
 def _bundled_data(data):
     return prepare_data([data / "hushem", data / "smids"], PLAIN, SILENT, seed=0, mixed=True)
 
@@ -183,6 +190,7 @@ JOBS = {
         for number in range(5)
     },
     "paper-split": paper_split,
+    "outlines": outlines,
     "bundle": bundle,
     "morphometry": morphometry,
     **{f"reader/{number}": partial(other_reader, f"label-{number}-newgroup") for number in (2, 3)},

@@ -42,7 +42,7 @@ BRIGHT_GREEN = 168
 PLAIN = LabelOptions(
     rename=("01_Normal=normal", "02_Tapered=tapered", "03_Pyriform=pyriform", "04_Amorphous=amorphous")
 )
-PHASES = {"classes": 600, "together": 20}
+PHASES = {"classes": 400, "together": 20}
 """The steps of each fold: the default."""
 BUNDLED_PHASES = {"classes": 400, "together": 0}
 """With no third phase, the bundled segmenter stays free of class labels without a second copy of its weights."""

@@ -13,9 +13,11 @@ from pathlib import Path, PureWindowsPath
 
 import pytest
 from packaging.requirements import Requirement
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import specks
 from specks.cli import COMMANDS, main
+from specks.core.parallel import one_blas_thread
 from specks.images import files
 
 
@@ -127,3 +129,18 @@ def test_no_text_file_is_opened_in_the_systems_code_page(foreign, tmp_path):
     environment = os.environ | {"PYTHONWARNDEFAULTENCODING": "1"}
     subprocess.run([sys.executable, "-c", script, foreign], cwd=tmp_path, env=environment, check=True)
     assert "ż한1.jpg" in (tmp_path / "results/images.csv").read_text(encoding="utf-8")
+
+
+def test_blas_has_one_thread_until_the_last_fit_ends():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "scipy_openblas" in pool["filepath"]}
+
+    with one_blas_thread:
+        pass
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with one_blas_thread:
+            with one_blas_thread:
+                pass
+            assert threads() <= {1}
+        assert threads() == before

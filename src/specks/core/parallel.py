@@ -4,8 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import ContextDecorator, contextmanager
+from functools import cached_property
+from importlib import import_module
+from threading import Lock
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,6 +55,36 @@ def opencv_threads(count: int) -> Iterator[None]:
         yield
     finally:
         cv2.setNumThreads(before)
+
+
+class _OneBlasThread(ContextDecorator):
+    """Holds NumPy's and SciPy's BLAS to one thread while any thread is inside.
+
+    Each has its own pool, whose threads spin between small products. On two cores a fit then takes four times as long.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = Lock(), 0
+
+    @cached_property
+    def _pools(self) -> Any:
+        import_module("scipy.linalg")  # Only what is loaded can be limited.
+        return import_module("threadpoolctl").ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limits = self._pools.limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limits.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def thread_pool() -> ThreadPoolExecutor:

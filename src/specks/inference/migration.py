@@ -29,8 +29,7 @@ def record(folder: Path, old: Content) -> Content:
 
 def sperm_card(old: Content) -> Content:
     """Migrate heads.json. What it said of the run is in training.json, and its classifier pooled stage 4 whole."""
-    recipe = {key: value for key, value in old["recipe"].items() if key != "shape_share"}
-    recipe["network"] = recipe["network"] | {"cells": 1}
+    recipe = old["recipe"] | {"network": old["recipe"]["network"] | {"cells": 1}}
     new = {key: value for key, value in old.items() if key not in ("trained_on", "seconds", "device")}
     return new | {"recipe": recipe}
 

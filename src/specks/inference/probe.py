@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, model_validator
 
+from specks.core.parallel import one_blas_thread
 from specks.core.stored import Stored
 
 
@@ -46,6 +47,7 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
 
 
+@one_blas_thread
 def fit_probe(
     features: np.ndarray,
     targets: np.ndarray,

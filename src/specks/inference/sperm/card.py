@@ -31,7 +31,7 @@ class SpermCard(Windowing):
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     shapes: KnownShapes
     shape_share: Annotated[float, Field(ge=0, le=1)] = 0
-    """Version 1 mixed this share of `shapes.logs` into the network's log probabilities."""
+    """This share of `shapes.logs` is mixed into the network's log probabilities."""
     recipe: dict[str, Any]
     pretrained: bool = True
     seed: int = 0

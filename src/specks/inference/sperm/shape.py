@@ -39,7 +39,7 @@ class KnownShapes(Stored):
 
     mean: tuple[float, ...]
     weights: tuple[tuple[float, ...], ...] = ()
-    """Only version 1 has them: a logistic regression with a row for each class, whose last entry is the bias."""
+    """A logistic regression, where every class had heads, with a row for each class, whose last entry is the bias."""
     whitening: tuple[tuple[float, ...], ...]
     limit: PositiveFloat
 

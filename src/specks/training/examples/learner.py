@@ -14,7 +14,7 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import staged
-from specks.core.parallel import core_count
+from specks.core.parallel import core_count, one_blas_thread
 from specks.core.version import __version__
 from specks.images import ImageReader, View
 from specks.inference.card import Card, Framing
@@ -102,6 +102,7 @@ class Learner:
             raise SpecksError("Nothing has been learnt yet. Mark an example first.")
         return self._fitted
 
+    @one_blas_thread
     def fit(self, classes: Sequence[str], marked: Sequence[Sample], pool: Sequence[Sample] = ()) -> None:
         """Fit to all answers so far. To take one back or change it, fit again without it.
 
@@ -120,6 +121,7 @@ class Learner:
             evidence, candidates = Evidence(framing, self._reader, *self._networks[:2]), ArrayCache()
         self._fitted = self._fit_to(tuple(classes), marked, pool, evidence, candidates)
 
+    @one_blas_thread
     def propose(self, sample: Sample, *, quick: bool = False) -> Prediction:
         """Find the objects of an image, marked ones too, as the saved model would.
 

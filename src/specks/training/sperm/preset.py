@@ -77,10 +77,12 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     fit(JointTask(pose, naming))
     real = [head for part in (*named, filling) for head in part if head.sample and head.is_head]
     heads = real or examples[0]
+    shapes = training_sets.fit_shapes([head for part in (*named, filling) for head in part], classes)
     stage_card = SpermCard(
         **{field: getattr(recipe, field) for field in Windowing.model_fields},
         classes=classes,
-        shapes=training_sets.fit_shapes([head for part in (*named, filling) for head in part]),
+        shapes=shapes,
+        shape_share=recipe.shape_share * bool(shapes.weights),
         recipe=recipe.model_dump(mode="json"),
         pretrained=not request.start.no_pretrained,
         seed=training.seed,

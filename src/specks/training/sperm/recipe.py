@@ -20,12 +20,12 @@ class Recipe(Windowing):
     arch: str = SPERM_HEAD
     network: dict[str, Any] = asdict(SpermSettings())
     batch: Annotated[int, Field(ge=1, le=1024)] = 16
-    steps: dict[str, PositiveInt] = Field(default={"outlines": 3000, "classes": 600, "together": 20, "detector": 3000})
+    steps: dict[str, PositiveInt] = Field(default={"outlines": 3000, "classes": 400, "together": 20, "detector": 3000})
     """--steps and --minutes are shared out in these proportions."""
     epochs: Annotated[int, Field(ge=1)] | None = None
     """If set, each phase passes this often over its heads instead."""
     outlines: Optimiser = Optimiser(kind="muon", rate=4e-3, weight_decay=0.02)
-    classes: Optimiser = Optimiser(kind="adamw", rate=1e-3, trunk_share=0.5, warmup=0.05)
+    classes: Optimiser = Optimiser(kind="adamw", rate=3e-4, warmup=0.05)
     together: Optimiser = Optimiser(kind="adamw", rate=1e-4, warmup=0.05)
     simulated: Count = 120
     """Fields, which add outlines, acrosomes and debris to every set."""
@@ -36,6 +36,8 @@ class Recipe(Windowing):
     centre_prompts: Share = 0.5
     """The share of prompts at the window's centre, as in prediction. The rest are random points in the head."""
     smoothing: Share = 0.1
+    shape_share: Share = 0.3
+    """The share of a class's log probability that comes from a logistic regression on the outline."""
 
     @property
     def settings(self) -> SpermSettings:
@@ -68,6 +70,7 @@ PAPER = Recipe(
     together=_PAPER_OPTIMISER,
     centre_prompts=0,
     smoothing=0,
+    shape_share=0,
 )
 
 

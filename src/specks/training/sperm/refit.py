@@ -78,10 +78,9 @@ def refit_classifier(
         outlined = CropDataset(training_sets.outline_entries(named, [], simulated), recipe, hardware.device)
         joint = JointTask(PoseTask("outlines", network, outlined, recipe, hardware), naming)
         fit(joint, Length(phases["together"]), progress)
-    changes = {"classes": classes, "shapes": training_sets.fit_shapes([head for part in named for head in part])}
-    card = card.model_copy(
-        update=changes | {"recipe": recipe.model_dump(mode="json"), "steps": card.steps | phases, "shape_share": 0}
-    )
+    shapes = training_sets.fit_shapes([head for part in named for head in part], classes)
+    changes = {"classes": classes, "shapes": shapes, "shape_share": recipe.shape_share * bool(shapes.weights)}
+    card = card.model_copy(update=changes | {"recipe": recipe.model_dump(mode="json"), "steps": card.steps | phases})
     seen = fingerprints(sample for split in SPLITS[:2] for sample in dataset.labelled(split))
     record = {
         "images": {"train": seen},

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from specks.core.measure import Shape
+from specks.inference.probe import fit_probe
 from specks.inference.sperm.analyser import Analyser
 from specks.inference.sperm.outline import painted
 from specks.inference.sperm.shape import KnownShapes, shape_features
@@ -20,6 +21,7 @@ MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 """The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""
 FILLERS, FILLER_SHARE = 100, 0.05
 """The most heads of no class, and the most pieces of debris, that the classifier sees; and the weight of each kind."""
+SHAPE_PENALTY = 3
 CLEAR_STAIN = 0.1
 """An end is taken for the acrosome if it is paler than the other by this share of the head's contrast."""
 
@@ -95,11 +97,23 @@ def class_entries(
     return entries
 
 
-def fit_shapes(examples: Sequence[SpermExample]) -> KnownShapes:
-    """Describe the shapes of the posed heads that have a class or, if none has, of all."""
+def fit_shapes(examples: Sequence[SpermExample], classes: Sequence[str] = ()) -> KnownShapes:
+    """Describe the shapes of the posed heads that have a class or, if none has, of all.
+
+    If each of `classes` has heads of its own, a logistic regression on their shapes is fitted too.
+    """
     heads = [example for example in examples if example.is_head]
-    outlined = [(e.outline, e.acrosome) for e in named(heads) or heads if e.outline is not None]
-    return KnownShapes.fit(np.array([shape_features(ring, Shape.of(ring, way)) for ring, way in outlined]))
+    outlined = [(e.outline, e.acrosome, e.name) for e in named(heads) or heads if e.outline is not None]
+    table = np.array([shape_features(ring, Shape.of(ring, way)) for ring, way, _ in outlined])
+    shapes = KnownShapes.fit(table)
+    targets = np.array([names.allowed(name, classes)[:-1] for *_, name in outlined], float)
+    targets *= targets.sum(1, keepdims=True) == 1
+    if len(classes) < 2 or not targets.any(0).all():
+        return shapes
+    balanced = targets * targets.sum() / len(classes) / targets.sum(0)
+    probe = fit_probe(table - shapes.mean, balanced, SHAPE_PENALTY, scale=table.std(0) + 0.01, steps=100)
+    weights = np.column_stack([probe.weights.T, probe.bias]).astype(float).round(6)
+    return shapes.model_copy(update={"weights": tuple(map(tuple, weights.tolist()))})
 
 
 def usual_length(examples: Sequence[SpermExample]) -> float:

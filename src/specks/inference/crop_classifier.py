@@ -80,12 +80,12 @@ class CropClassifier(Stored):
         if self._combines(objects):
             unsure, probabilities = self.unsure(objects), objects.probabilities.copy()
             logits += self.detector_weight * np.log(probabilities[unsure].clip(LEAST_PROBABILITY))
-            choices = list(self.among or range(logits.shape[1]))
+            choices = np.array(self.among or range(logits.shape[1]))
             cells = np.ix_(unsure, choices)
             probabilities[cells] = probabilities[cells].sum(1, keepdims=True) * np.exp(log_softmax(logits[:, choices]))
             if self.among:  # Sharing out its chance must not hand an object to a common class.
                 classes = objects.classes.copy()
-                classes[unsure] = np.take(choices, logits[:, choices].argmax(1))
+                classes[unsure] = choices[logits[:, choices].argmax(1)]
                 return replace(objects, classes=classes, probabilities=probabilities)
         else:
             probabilities = np.exp(log_softmax(logits))

@@ -112,7 +112,7 @@ def add_classifier(
     limit = max((sure for sure in SURE if (sureness <= sure).sum() <= budget / 2), default=SURE[0])
     features = features_of(CropClassifier(probe=probe, detector_weight=1, sure=limit))
     classifier = _combined(probe, priors, every[matched], np.concatenate(features)[matched], truth[matched], limit)
-    if classifier is None and len(rare := np.flatnonzero(rare_classes(counts)).tolist()) > 1:
+    if classifier is None and len(rare := tuple(np.flatnonzero(rare_classes(counts)).tolist())) > 1:
         # A detector learns well what is rare, but a few examples of each kind teach a frozen network more.
         weighted = LinearProbe(weights=probe.weights, bias=probe.bias + (1 - RARE_DETECTOR_WEIGHT) * priors)
         classifier = CropClassifier(probe=weighted, detector_weight=RARE_DETECTOR_WEIGHT, among=rare, views=RARE_VIEWS)

@@ -107,11 +107,10 @@ def _bundled_data(data):
 
 
 def bundle(data, models):
-    """Write MODELS/sperm-heads: the bundled model with a new classifier. Score both on the held-out heads."""
-    old, dataset = open_model("sperm-heads"), _bundled_data(data)
-    new = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
-    scored = score([old, new], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)
-    return {name: _sections(one) + one.warnings for name, one in zip(("before", "after"), scored, strict=True)}
+    """Write MODELS/sperm-heads, the bundled model with its classifier trained anew, and score the held-out heads."""
+    dataset = _bundled_data(data)
+    model = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
+    return _sections(score([model], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)[0])
 
 
 def _labelled_heads(dataset):

@@ -27,7 +27,7 @@ from specks.evaluation.data import prepare_data
 from specks.evaluation.scoring import EvaluationOptions, score
 from specks.evaluation.sperm_labels import head_boxes
 from specks.images import ImageReader
-from specks.inference.model import open_model
+from specks.inference.model import open_model, write_model
 from specks.inference.pipeline import Pipeline
 from specks.inference.sperm.analyser import open_analyser
 from specks.inference.sperm.card import read_sperm_card
@@ -110,7 +110,9 @@ def bundle(data, models):
     """Write MODELS/sperm-heads, the bundled model with its classifier trained anew, and score the held-out heads."""
     dataset = _bundled_data(data)
     model = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
-    return _sections(score([model], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)[0])
+    scored = score([model], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)[0]
+    write_model(model.folder, model.card, model.read_record().after(open_model("sperm-heads").read_record()))
+    return _sections(scored)
 
 
 def _labelled_heads(dataset):

@@ -29,5 +29,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e ".[dev]"
-      - run: python -m pytest -m "not slow" -n auto
+      - run: python -m pytest -m "not slow"
       - run: python -m specks demo --out "${{ runner.temp }}/demo"

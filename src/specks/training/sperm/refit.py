@@ -13,7 +13,7 @@ from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
 from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader
-from specks.inference.model import GRAPH, Model, open_model, write_model
+from specks.inference.model import GRAPH, WEIGHTS, Model, open_model, write_model
 from specks.inference.record import fingerprints
 from specks.inference.sperm.card import FRONT_WEIGHTS, read_sperm_card
 from specks.labels import sperm_names as names
@@ -90,7 +90,8 @@ def refit_classifier(
         "seed": seed,
     }
     with staged(out, "model") as folder:
-        shutil.copyfile(model.file(GRAPH), folder / GRAPH)
+        for name in (GRAPH, WEIGHTS):
+            shutil.copyfile(model.file(name), folder / name)
         write_network(network, card, folder, [example.spot for part in named for example in part][:2])
         renamed = model.card.with_classes(names.predicted_classes(classes))
         write_model(folder, renamed, model.read_record().model_copy(update=record))

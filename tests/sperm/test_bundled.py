@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 from fakes import save
-from safetensors.numpy import load_file
 
 import specks
 from specks.core import geometry
@@ -23,8 +22,7 @@ def test_it_is_small_credited_and_fit_for_further_training():
     assert sum(file.stat().st_size for file in model.folder.iterdir()) < 25e6
     assert "HuSHeM" in model.card.credit and "SMIDS" in model.card.credit
     networks = read_network(model), load_network(model.detector)
-    readout = sum(w.size for name, w in load_file(model.folder / "heads.safetensors").items() if "readout" in name)
-    assert sum(w.numel() for network in networks for w in network.parameters()) + readout == model.card.parameters
+    assert sum(w.numel() for network in networks for w in network.parameters()) == model.card.parameters
 
 
 def contrast(pixels, ring):

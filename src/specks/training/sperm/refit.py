@@ -27,7 +27,7 @@ from specks.training.sperm.examples import read_examples, simulated_examples
 from specks.training.sperm.export import read_network, stored_recipe, torch_analyser, write_network
 from specks.training.sperm.recipe import Recipe
 from specks.training.sperm.tasks import ClassTask, JointTask, PoseTask
-from specks.training.weights import load_pretrained
+from specks.training.weights import load_network, load_pretrained
 
 FILLER_FIELDS = 40
 """Simulated fields enough for `training_sets.fillers`."""
@@ -93,6 +93,8 @@ def refit_classifier(
         for name in (GRAPH, WEIGHTS):
             shutil.copyfile(model.file(name), folder / name)
         write_network(network, card, folder, [example.spot for part in named for example in part][:2])
+        parameters = sum(weight.numel() for part in (load_network(model), network) for weight in part.parameters())
         renamed = model.card.with_classes(names.predicted_classes(classes))
+        renamed = renamed.model_copy(update={"parameters": parameters})
         write_model(folder, renamed, model.read_record().model_copy(update=record))
     return open_model(out)

@@ -62,6 +62,7 @@ class Session:
     def state(self) -> SessionState:
         # Read before the rest, so that a finished task is never shown beside the state from before it.
         training, reporting, is_ready = replace(self.trainer.state), replace(self.reporter.state), self._is_ready
+        proposing = replace(self.proposer.state)
         workspace, model = self.workspace, self.models.trained
         sizes = model.card.object_sizes if model else {}
         return SessionState(
@@ -79,7 +80,7 @@ class Session:
             shared_region=workspace.settings.region,
             model=self.models.name or None,
             models=self.models.names(),
-            proposing=self.proposer.state,
+            proposing=proposing,
             training=training,
             cannot_train=self._cannot_train,
             starts=trainer.starts(model),

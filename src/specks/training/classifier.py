@@ -102,7 +102,7 @@ def add_classifier(
         """Return each image's features, which are zero for the objects that `chooser` would not see."""
         tables = [np.zeros((len(objects), encoder.width), np.float32) for objects in found]
         for sample, objects, table in zip(val, found, tables, strict=True):
-            if len(objects) and (seen := staged(objects) & chooser.unsure(objects)).any():
+            if (seen := staged(objects) & chooser.unsure(objects)).any():
                 with reader.view_sample(sample) as view:
                     table[seen] = encoder(view, objects.boxes[seen], scale_of(view), chooser.views)
         return tables

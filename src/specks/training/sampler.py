@@ -20,11 +20,6 @@ LARGE_SHARE = 0.6
 """Of a crop's side. A longer object is seldom whole in a crop, and never in a mosaic."""
 
 
-def is_large(boxes: np.ndarray, crop: int) -> np.ndarray:
-    """Tell which objects need wide crops."""
-    return geometry.extents(boxes).max(1) > LARGE_SHARE * crop
-
-
 class Sampler:
     """Draws the training batches that a plan describes."""
 
@@ -35,7 +30,8 @@ class Sampler:
         classes = np.concatenate([image.classes for image in images])
         weights = np.bincount(classes)[classes] ** -plan.balance
         self._odds = np.cumsum(weights)
-        self._large_odds = np.cumsum(weights * is_large(self._boxes, plan.crop) * geometry.sizes(self._boxes))
+        large = geometry.extents(self._boxes).max(1) > LARGE_SHARE * plan.crop
+        self._large_odds = np.cumsum(weights * large * geometry.sizes(self._boxes))
         self.hard_negatives = HardNegatives(images, plan.batch * plan.crop**2) if plan.on_decoys else None
 
     def batch(self, number: int) -> Batch:

@@ -57,7 +57,7 @@ class Person:
             self._accept(sample, one)
         self.fit()
 
-    def answer(self, count, refit=True):
+    def answer(self, count):
         """Accept, rename or reject the least certain proposals. No box is ever adjusted."""
         questions = []
         for sample in self.asked:
@@ -76,8 +76,7 @@ class Person:
                 self.marks[sample] = replace(self.marks[sample], rejected=np.r_[self.marks[sample].rejected, [box]])
             if (count := count - (outcome in (HIT, FALSE))) == 0:  # what the labels ignore is passed over
                 break
-        if refit:
-            self.fit()
+        self.fit()
 
     def scores(self, samples):
         """Save the model, and score it."""

@@ -34,13 +34,13 @@ from specks.metrics.scores import score
 from specks.metrics.thresholds import Threshold
 
 FOLDER = BUNDLED / "generalist"
-STEPS = 6000
+STEPS = 6811
 SIZE = 28
 """The usual object, in working pixels."""
 THRESHOLD = 0.55
 LOOSENESS = 1.08
 """People draw a box at least this much wider than the box of an outline."""
-SIMULATED = {"scenes": (7000, 0.6), "smears": (250, 0.03), "flotation": (250, 0.02)}
+SIMULATED = {"scenes": (9000, 0.6), "smears": (250, 0.03), "flotation": (250, 0.02)}
 """The fields of each simulator, and their share of the crops."""
 REAL = {
     "corpus/nuclei/train": 0.12,
@@ -111,6 +111,7 @@ def sources(real, work):
 def train(data, work):
     import torch
 
+    from specks.nets.distillation import Teacher
     from specks.training.checkpoint import Checkpoint, save_tensors
     from specks.training.export import export
     from specks.training.fit import Length, fit
@@ -122,9 +123,11 @@ def train(data, work):
     for folder in (work, FOLDER):
         folder.mkdir(parents=True, exist_ok=True)
     real, hardware = {name: real_samples(data, name) for name in REAL}, choose_hardware(None, "auto")
-    task = GeneralistTask(list(sources(real, work)), hardware)
-    network = task.network
-    network.trunk.load(network.trunk.fetch(offline=False, progress=SILENT))
+    teacher = Teacher(PLAN.network["trunk"])
+    task = GeneralistTask(list(sources(real, work)), teacher, hardware)
+    network = task.network.detector
+    for trunk in (network.trunk, teacher.trunk):
+        trunk.load(trunk.fetch(offline=False, progress=SILENT))
     state = fit(task, Length(STEPS), checkpoint=Checkpoint(work / f"generalist-{STEPS}.checkpoint"))
     network.to("cpu", memory_format=torch.contiguous_format)
     save_tensors(network.state_dict(), FOLDER / WEIGHTS)

@@ -1,11 +1,14 @@
 """Simulated fields for training the outliner and the generalist. They are rendered once and kept in a work folder."""
 
 import json
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from specks.core import geometry
 from specks.core.objects import Objects
+from specks.core.parallel import core_count
 from specks.simulate.flotation import field
 from specks.simulate.scenes import scene
 from specks.simulate.smear import smear
@@ -35,17 +38,20 @@ SIMULATORS = {
 }
 
 
+def _chunk(name, work, start):
+    """Return the file of a chunk of fields, which is rendered unless it is there."""
+    file = work / f"{name}-{start}.npz"
+    if not file.exists():
+        pixels, objects = zip(*map(SIMULATORS[name], range(start, start + CHUNK)), strict=True)
+        unfinished = file.with_suffix(".partial.npz")
+        np.savez(unfinished, pixels=pixels, objects=json.dumps([one.to_lists() for one in objects]).encode())
+        unfinished.replace(file)
+    return file
+
+
 def pool(name, count, work):
     """Yield the pixels and objects of `count` fields, in whole chunks."""
-    for start in range(0, count, CHUNK):
-        file = work / f"{name}-{start}.npz"
-        if not file.exists():
-            pixels, objects = zip(*map(SIMULATORS[name], range(start, start + CHUNK)), strict=True)
-            np.savez(
-                work / "partial.npz", pixels=pixels, objects=json.dumps([one.to_lists() for one in objects]).encode()
-            )
-            (work / "partial.npz").replace(file)
-        stored = np.load(file)
-        yield from zip(
-            stored["pixels"], (Objects.of(**one) for one in json.loads(stored["objects"].item())), strict=True
-        )
+    with ProcessPoolExecutor(core_count()) as workers:
+        for stored in map(np.load, workers.map(partial(_chunk, name, work), range(0, count, CHUNK))):
+            objects = (Objects.of(**one) for one in json.loads(stored["objects"].item()))
+            yield from zip(stored["pixels"], objects, strict=True)

@@ -47,14 +47,16 @@ def test_a_blank_or_tiny_image_gives_no_size(pipeline, side):
 
 
 def test_a_training_batch_mixes_its_sources_by_their_shares():
-    from specks.training.generalist import GeneralistTask, ImageSource
+    from specks.nets.distillation import Teacher
+    from specks.training.generalist import PLAN, GeneralistTask, ImageSource
     from specks.training.hardware import choose_hardware
     from specks.training.images import TrainingImage
 
     pixels, objects = scene(1, (160, 160))
     full = TrainingImage(pixels, objects.boxes, 0 * objects.classes, np.zeros((0, 4)))
     empty = TrainingImage(pixels, np.zeros((0, 4)), np.zeros(0, int), np.zeros((0, 4)))
-    task = GeneralistTask([ImageSource([full], 3, 1), ImageSource([empty], 1)], choose_hardware("cpu", "float32"))
-    batches = [task.batch(number) for number in range(6)]
+    sources = [ImageSource([full], 3, 1), ImageSource([empty], 1)]
+    task = GeneralistTask(sources, Teacher(PLAN.network["trunk"]), choose_hardware("cpu", "float32"))
+    batches = [task.batch(number) for number in range(12)]
     assert np.mean([(targets.classes >= 0).any(1).numpy() for _, targets in batches]) == pytest.approx(0.75, abs=0.15)
     assert task.batch(0)[0].equal(batches[0][0]) and task.loss(batches[0]).isfinite()

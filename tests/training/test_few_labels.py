@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from fakes import save
@@ -13,10 +14,15 @@ from specks import Overrides, SpecksError
 from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
 from specks.core.objects import Objects
+from specks.core.progress import SILENT
 from specks.evaluation.data import prepare_data
 from specks.images import ImageReader
+from specks.inference.card import Framing
+from specks.inference.outliner import OutlinerStage
 from specks.labels import load
 from specks.labels.dot_size import dot_size
+from specks.training.augment import affine_crop
+from specks.training.images import load_images
 
 QUICK = {"from_model": "simulated-oocysts", "overrides": Overrides(batch=4), "device": "cpu"}
 
@@ -38,6 +44,15 @@ def discs(path, diameter, contrast):
 def test_the_size_of_dotted_objects_is_read_from_the_image(tmp_path_factory, diameter, contrast):
     sample = discs(tmp_path_factory.mktemp("discs") / "a.bmp", diameter, contrast)
     assert 0.9 < dot_size([sample], "a", ImageReader()) / diameter < 1.6
+
+
+def test_a_long_object_that_lies_askew_gets_a_narrow_box_once_turned_level(tmp_path):
+    pixels = cv2.ellipse(np.full((200, 200), 200, np.uint8), ((100, 100), (90, 30), 45), 60, -1)
+    sample = Sample("a", save(tmp_path / "a.png", pixels), 200, 200, Objects.of([66, 66, 134, 134]))
+    (image,) = load_images([sample], Framing(scale=1), ImageReader(), 0, tmp_path, SILENT, OutlinerStage())
+    middle, level = np.array([100.0, 100]), np.array([[1, 1], [-1, 1]]) / 2**0.5
+    turned = affine_crop(image, level, middle, middle, (200, 200))
+    assert geometry.extents(turned.boxes)[0] == pytest.approx([90, 30], abs=8)
 
 
 def test_dots_on_nothing_are_refused_with_the_way_on(tmp_path):

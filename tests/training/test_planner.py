@@ -71,11 +71,15 @@ def test_sparse_or_vast_pictures_get_more_background_and_tiny_objects_any_angle(
     assert (usual.augment.rotation, usual.augment.rotated, usual.optimiser.frozen_stride) == (180, 0.5, 4)
 
 
-def test_elongated_objects_are_not_turned_and_a_rare_class_gets_hard_negatives(fields):
+def test_elongated_objects_are_turned_only_if_traced_and_a_rare_class_gets_hard_negatives(fields):
     rods = Objects.of([[0, 0, 60, 20]] * 61, [0] * 60 + [1])
-    samples = [replace(sample, objects=rods) for sample in load(fields).samples]
-    plan = make_plan(samples, 2, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
-    assert plan.augment.rotation == 0 and plan.on_decoys > 0
+    samples = [replace(load(fields).samples[0], objects=rods)] * 20
+    many, few = (
+        make_plan(own, 2, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
+        for own in (samples, samples[:3])
+    )
+    assert many.augment.rotation == 0 and many.on_decoys > 0
+    assert few.augment.rotation == 180 and few.augment.traced and few.scale > many.scale
 
 
 def planned_for(folder, pictures, boxes, **options):

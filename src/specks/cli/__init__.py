@@ -1,5 +1,6 @@
 """The terminal. Each command parses its arguments, calls the function of the same name and prints."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(50_000)  # at the default, collecting takes a seventh of the time of imports
+    atexit.register(gc.freeze)  # a last collection of all that was imported takes a tenth of a second
     try:
         sys.exit(build_app()(arguments))
     except (SpecksError, OSError) as error:

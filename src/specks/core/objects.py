@@ -106,6 +106,8 @@ class Objects:
         return len(self.boxes)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
+        if isinstance(which, np.ndarray) and which.dtype == bool and len(which) == len(self) and which.all():
+            return self
         return type(self)(**{name: column[which] for name, column in vars(self).items()})
 
     def with_columns(self, **columns: Any) -> Self:

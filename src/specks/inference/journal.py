@@ -120,20 +120,33 @@ def _parse(line: bytes) -> Any:
     return json.loads(line[: line.index(b"\n")])
 
 
+def _packed(values: np.ndarray) -> list[Any]:
+    """Return float64 values as their shape and bytes. As text they would take longer to write than to find."""
+    return [values.shape, b64encode(values.tobytes()).decode()]
+
+
+def _unpacked(packed: list[Any]) -> np.ndarray:
+    return np.frombuffer(b64decode(packed[1])).reshape(packed[0])
+
+
 def _entry(field: Field) -> dict[str, Any]:
-    # As text, outlines take longer to write than to measure.
-    outlines = [[b64encode(piece.tobytes()).decode() for piece in outline] for outline in field.objects.outlines]
+    columns = vars(field.objects)
     return {name: value for name, value in vars(field).items() if name not in ("edits", "findings")} | {
         "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
-        "objects": field.objects.with_columns(outlines=None).to_lists() | {"outlines": outlines},
+        "floats": {name: _packed(column) for name, column in columns.items() if column.dtype == float},
+        "objects": {name: column.tolist() for name, column in columns.items() if column.dtype != float}
+        | {
+            "outlines": [list(map(_packed, outline)) for outline in field.objects.outlines],
+            "parts": [{name: [ring.tolist() for ring in own[name]] for name in own} for own in field.objects.parts],
+        },
         "affine": None if field.affine is None else field.affine.tolist(),
         "thumbnail_jpeg": b64encode(cast(bytes, field.thumbnail_jpeg)).decode(),
     }
 
 
 def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
-    columns = entry.pop("objects")
-    columns["outlines"] = [[np.frombuffer(b64decode(p)).reshape(-1, 2) for p in one] for one in columns["outlines"]]
+    columns = entry.pop("objects") | {name: _unpacked(column) for name, column in entry.pop("floats").items()}
+    columns["outlines"] = [list(map(_unpacked, outline)) for outline in columns["outlines"]]
     typed: dict[str, Any] = {
         "sample": Sample(file.name, file.path, objects=Objects.of(**columns), **entry["sample"]),
         "flags": tuple(entry["flags"]),

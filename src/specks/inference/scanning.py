@@ -76,10 +76,13 @@ def scan(
     lit, jpeg = LitField.inside(view, found.lit), b""
     if thumbnail and not pipeline.options.centred:
         jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
-    # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
-    rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in found.objects.outlines)
-    objects = replace(found.objects, outlines=np.fromiter(rounded, object, len(found.objects)))
-    objects = replace(objects, intensities=mean_intensities(objects, view.size, partial(view.source.read, view.frame)))
+    objects = found.objects
+    if any(objects.outlines):
+        # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
+        rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in objects.outlines)
+        objects = replace(objects, outlines=np.fromiter(rounded, object, len(objects)))
+        read = partial(view.source.read, view.frame)
+        objects = replace(objects, intensities=mean_intensities(objects, view.size, read))
     field = Field(
         Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
         flags=(*found.flags, OFF_SCALE) if setup.is_off_scale else found.flags,

@@ -28,8 +28,7 @@ class Targets:
 
     def ignored(self, points: Tensor) -> Tensor:
         """Return which of the (N, 2) points lie in an ignore region, (B, N)."""
-        low, high = self.ignore[:, :, None, :2], self.ignore[:, :, None, 2:]
-        return ((points > low) & (points < high)).all(-1).any(1)
+        return in_any(self.ignore, points)
 
     def positives_per_box(self, image: Tensor, box: Tensor) -> Tensor:
         """For each positive, given by the indices of its image and its box, count the positives of that box."""
@@ -62,6 +61,11 @@ class Detector(nn.Module, ABC):
     @abstractmethod
     def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
         """Return the output layers that depend on the classes, each with the class of every channel (-1 for none)."""
+
+
+def in_any(boxes: Tensor, points: Tensor) -> Tensor:
+    """Return which of the (N, 2) points lie in one of each image's (B, K, 4) boxes, (B, N)."""
+    return ((points > boxes[:, :, None, :2]) & (points < boxes[:, :, None, 2:])).all(-1).any(1)
 
 
 def cell_centres(feature: Tensor, stride: int) -> Tensor:

@@ -1,6 +1,7 @@
 """`lite`: a pretrained trunk, a thin top-down neck and one anchor-free head."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +33,7 @@ class LiteSettings(ClassWeighting):
     """The trunk's maps that the neck joins, finest first."""
     heads: int = 1
     """How many of those strides, from the finest, predict objects."""
-    width: int = 64
+    width: int = 48
     context: int = 2
     """Residual layers on the coarsest map, dilated by 1, 2, 4 and so on, after ECNN's context block."""
 
@@ -74,31 +75,31 @@ class Lite(Detector):
         return layer
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        maps = [lateral(feature) for lateral, feature in zip(self.laterals, self.trunk(images), strict=True)]
+        return [output(x) for output, x in zip(self.outputs, self.neck(self.trunk(images)), strict=True)]
+
+    def neck(self, features: list[Tensor]) -> list[Tensor]:
+        """Join the trunk's maps from the coarsest down, and return what each head reads."""
+        maps = [lateral(feature) for lateral, feature in zip(self.laterals, features, strict=True)]
         for block in self.context:
             maps[-1] = maps[-1] + block(maps[-1])
         for level in reversed(range(len(maps) - 1)):
             maps[level] = maps[level] + upsample(maps[level + 1])
-        return [output(tower(x)) for output, tower, x in zip(self.outputs, self.towers, maps, strict=False)]
+        return [tower(x) for tower, x in zip(self.towers, maps, strict=False)]
 
-    def _cells(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Return boxes (B, N, 4), logits (B, N, 1 + classes) and centres (N, 2) over all heads."""
-        boxes, logits, points = [], [], []
-        for output, stride in zip(maps, self.settings.strides, strict=False):
-            rows, centre = output.flatten(2).transpose(1, 2), cell_centres(output, stride)
-            # A distance may be negative: an object smaller than a cell can lie beside the cell's centre.
-            reach = stride * (3 * rows[..., :4].clamp(max=5).exp() - 1)
-            boxes.append(torch.cat([centre - reach[..., :2], centre + reach[..., 2:]], -1))
-            logits.append(rows[..., 4:])
-            points.append(centre)
-        return torch.cat(boxes, 1), torch.cat(logits, 1), torch.cat(points)
+    def _boxes(self, output: Tensor, stride: int) -> Tensor:
+        """Return each cell's box, (B, 4, H, W). Runtimes take five times as long with the four sides last."""
+        y, x = (torch.arange(count, device=output.device).float() + 0.5 for count in output.shape[2:])
+        outward, across = (output.new_tensor(row).view(4, 1, 1) for row in ([-1, -1, 1, 1], [1, 0, 1, 0]))
+        # A distance may be negative: an object smaller than a cell can lie beside the cell's centre.
+        reach = 3 * output[:, :4].clamp(max=5).exp() - 1
+        return stride * (reach * outward + x * across + y[:, None] * (1 - across))
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        boxes, logits, _ = self._cells(maps)
-        return boxes, logits[..., :1].sigmoid() * logits[..., 1:].softmax(-1)
+        return _rows(map(self._boxes, maps, self.settings.strides)), _rows(map(_scores, maps))
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        boxes, logits, points = self._cells(maps)
+        boxes, logits = _rows(map(self._boxes, maps, self.settings.strides)), _rows(output[:, 4:] for output in maps)
+        points = torch.cat(list(map(cell_centres, maps, self.settings.strides)))
         owners, positive = self._assign(maps, targets)
         image, cell = positive.nonzero(as_tuple=True)
         owner = owners[image, cell]
@@ -145,6 +146,17 @@ class Lite(Detector):
     def class_layers(self) -> list[tuple[nn.Conv2d, Tensor]]:
         rows = torch.arange(-5, self.class_count).clamp(min=-1)
         return [(layer, rows) for layer in self.outputs if isinstance(layer, nn.Conv2d)]
+
+
+def _scores(output: Tensor) -> Tensor:
+    """Share out each cell's objectness among the classes. ONNX Runtime's own softmax is slow across channels."""
+    odds = (output[:, 5:] - output[:, 5:].amax(1, keepdim=True)).exp()
+    return odds * (output[:, 4:5].sigmoid() / odds.sum(1, keepdim=True))
+
+
+def _rows(maps: Iterable[Tensor]) -> Tensor:
+    """Turn each head's (B, C, H, W) into one (B, N, C)."""
+    return torch.cat([one.flatten(2) for one in maps], 2).transpose(1, 2)
 
 
 def _quality_focal(logits: Tensor, target: Tensor) -> Tensor:

@@ -33,6 +33,11 @@ class Appearance:
     faint: bool
     """Small objects that stand out less than the light varies across the picture, as in a photograph of the fundus."""
 
+    @property
+    def lesions(self) -> bool:
+        """Whether the objects look like lesions, and not like things on a slide."""
+        return self.anatomy or self.faint
+
     @classmethod
     def of(cls, samples: Sequence[Sample], reader: ImageReader) -> Self:
         """Judge a few of the images that hold objects. Broken files are skipped."""

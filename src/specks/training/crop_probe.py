@@ -105,10 +105,8 @@ def feature_scale(features: np.ndarray, *, sizes: bool = True) -> np.ndarray:
     return np.r_[(spread + 0.2 * spread.mean() + 1e-6) * np.sqrt(len(spread)), [1 if sizes else np.inf] * SIZES]
 
 
-def fit_naming(
-    features: np.ndarray, classes: np.ndarray, class_count: int, *, sizes: bool = True, steps: int = 60
-) -> LinearProbe:
+def fit_naming(features: np.ndarray, classes: np.ndarray, class_count: int, *, sizes: bool = True) -> LinearProbe:
     """Fit a probe under equal priors. Add the log of each class's true share to its bias to put the priors back."""
     counts = np.bincount(classes, minlength=class_count)
     targets = (np.eye(class_count) * len(classes) / np.count_nonzero(counts) / counts.clip(1))[classes]
-    return fit_probe(features, targets, PENALTY * len(classes), scale=feature_scale(features, sizes=sizes), steps=steps)
+    return fit_probe(features, targets, PENALTY * len(classes), scale=feature_scale(features, sizes=sizes))

@@ -19,7 +19,7 @@ from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.card import Card, Framing
 from specks.inference.model import GRAPH, WEIGHTS, Model
 from specks.inference.ood import OodCheck
-from specks.inference.outliner import OUTLINER
+from specks.inference.outliner import OUTLINER, OutlinerStage
 from specks.inference.record import Record, perceptual_hashes
 from specks.inference.runtime import import_onnxruntime
 from specks.inference.tiling import pad
@@ -161,7 +161,8 @@ def train_detector(
     if plan.crop % network.stride:
         raise SpecksError(f"--crop must be a multiple of {network.stride} for this network, not {plan.crop}.")
     usual_size = float(np.median(geometry.sizes(objects.boxes)))
-    loaded = load_images([*train, *val], plan, reader, usual_size, training.scratch, progress)
+    tracer = OutlinerStage() if plan.augment.traced else None
+    loaded = load_images([*train, *val], plan, reader, usual_size, training.scratch, progress, tracer)
     val, held_out = _readable(val, loaded[len(train) :], progress)
     train, images = _readable(train, loaded[: len(train)], progress)
     task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out or images)
@@ -261,10 +262,11 @@ def _reserve(
 
     def reserve(step_seconds: float) -> float:
         if hardware.device.type == "cpu":  # a pixel costs prediction about a quarter of what it costs training
-            each = step_seconds / (plan.batch * plan.crop**2) / 4
+            each, export_seconds = step_seconds / (plan.batch * plan.crop**2) / 4, min(max(30 * step_seconds, 1), 3)
         else:
-            each = 1e-10 * math.sqrt(card.parameters)
-        return 3 + card.parameters / 3e6 + min(1.6 * (pixels * each + 0.02 * len(held_out)), VALIDATION_SHARE * seconds)
+            each, export_seconds = 1e-10 * math.sqrt(card.parameters), 3
+        validation = min(1.6 * (pixels * each + 0.01 * len(held_out)), VALIDATION_SHARE * seconds)
+        return export_seconds + card.parameters / 3e6 + validation
 
     return reserve
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from specks.nets.detector import Targets
+from specks.nets.distillation import Distillation, Teacher
 from specks.nets.lite import Lite, LiteSettings
 from specks.training.hardware import Hardware
 from specks.training.images import TrainingImage
@@ -35,12 +37,14 @@ PLAN = Plan(
         hue=0.5,
         noise=0.015,
     ),
-    optimiser=Optimiser(rate=3e-3, schedule="linear", frozen_stride=4),
+    optimiser=Optimiser(rate=2e-3, schedule="linear", frozen_stride=4),
 )
-INVERTED, BLURRED = 0.1, 0.2
-"""Shares of the crops."""
-_PAIR = 2
-"""The crops that are drawn from a source at a time: the fewest that a plan allows."""
+INVERTED, BLURRED, OVERLAID = 0.1, 0.2, 0.25
+"""Shares of the crops. An overlaid one gets the background of another, which is often a real one."""
+TAUGHT, TEACHING_GAIN = 0.25, 2.0
+"""The share of the crops that the teacher sees, and the weight of its loss."""
+_AT_A_TIME = 4
+"""The crops that are drawn from one source together."""
 
 
 @dataclass(frozen=True)
@@ -53,42 +57,54 @@ class ImageSource:
 
 
 class GeneralistTask(Task):
-    """Learn one class of boxes from several sources."""
+    """Learn one class of boxes from several sources, and the features that a larger network sees in them."""
 
     averaged = True
-    network: Lite
+    network: Any
 
-    def __init__(self, sources: Sequence[ImageSource], hardware: Hardware, seed: int = 0) -> None:
-        super().__init__("generalist", Lite(LiteSettings(), 1), PLAN.optimiser, hardware)
-        self.outputs |= set(self.network.outputs.parameters())
-        self.prefetch, self._seed = hardware.sampling_threads, seed
+    def __init__(self, sources: Sequence[ImageSource], teacher: Teacher, hardware: Hardware) -> None:
+        detector = Lite(LiteSettings(), 1)
+        network = nn.ModuleDict({"detector": detector, "lesson": Distillation(detector, teacher.width)})
+        super().__init__("generalist", network, PLAN.optimiser, hardware)
+        self.outputs |= set(detector.outputs.parameters())
+        self.prefetch, self._teacher = hardware.sampling_threads, teacher.to(hardware.device)
         self._shares = np.array([source.share for source in sources]) / sum(source.share for source in sources)
         self._samplers = [
-            Sampler(source.images, PLAN.model_copy(update={"batch": _PAIR, "on_objects": source.on_objects}), seed)
+            Sampler(source.images, PLAN.model_copy(update={"batch": _AT_A_TIME, "on_objects": source.on_objects}), 0)
             for source in sources
         ]
 
-    def modules(self) -> Sequence[torch.nn.Module]:
-        self.network.train().trunk.freeze(self.optimiser.frozen_stride)
+    def modules(self) -> Sequence[nn.Module]:
+        self.network.train().detector.trunk.freeze(self.optimiser.frozen_stride)
         return [self.network]
 
     def batch(self, number: int) -> Batch:
-        rng, draws = np.random.default_rng([self._seed, number, 1]), PLAN.batch // _PAIR
+        rng, draws = np.random.default_rng([0, number, 1]), PLAN.batch // _AT_A_TIME
         chosen = rng.choice(len(self._samplers), draws, p=self._shares)
         parts = [self._samplers[source].batch(number * draws + slot) for slot, source in enumerate(chosen)]
-        pixels = torch.cat([crops for crops, _ in parts])
-        for crop in pixels.numpy():
-            if rng.random() < INVERTED:
-                crop[:] = 255 - crop
-            if rng.random() < BLURRED:  # as tiny objects are, once enlarged
-                crop[:] = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.6, 1.8))
 
         def joined(column: str, fill: int) -> Tensor:
             return pad_sequence([row for _, labels in parts for row in getattr(labels, column)], True, fill)
 
-        return pixels, Targets(joined("boxes", 0), joined("classes", -1), joined("ignore", 0))
+        pixels = torch.cat([crops for crops, _ in parts])
+        targets = Targets(joined("boxes", 0), joined("classes", -1), joined("ignore", 0))
+        bare = pixels[(targets.classes < 0).all(1) & ~targets.ignore.flatten(1).any(1)].numpy()
+        for crop in pixels.numpy():
+            if rng.random() < OVERLAID and len(bare):
+                background = bare[rng.integers(len(bare))]
+                cv2.addWeighted(crop, 1, background, 1, -background.mean(), crop)
+            if rng.random() < INVERTED:
+                crop[:] = 255 - crop
+            if rng.random() < BLURRED:  # as tiny objects are, once enlarged
+                crop[:] = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.6, 1.8))
+        return pixels, targets
 
     def loss(self, batch: Batch) -> Tensor:
+        images, targets = network_input(batch[0].to(self.hardware.device)), batch[1].to(self.hardware.device)
+        detector, taught = self.network.detector, slice(round(TAUGHT * len(images)))
         with self.hardware.autocast():
-            maps = self.network(network_input(batch[0].to(self.hardware.device)))
-        return self.network.loss([output.float() for output in maps], batch[1].to(self.hardware.device))
+            trunk = detector.trunk(images)
+            (tower,) = detector.neck(trunk)
+            found, maps = detector.outputs[0](tower), [one[taught] for one in (tower, *trunk)]
+            taught_loss = self.network.lesson(maps, self._teacher(images[taught]), targets.boxes[taught])
+        return detector.loss([found.float()], targets) + TEACHING_GAIN * taught_loss

@@ -19,6 +19,7 @@ from specks.images import ImageReader
 from specks.inference.card import Framing
 from specks.inference.examined import LitField
 from specks.inference.ood import ImageStatistics
+from specks.inference.outliner import OutlinerStage
 from specks.inference.tiling import working_size
 
 MEMORY_BYTES = 1_500_000_000
@@ -65,8 +66,12 @@ def load_images(
     point_size: float,
     scratch: Path,
     progress: Progress,
+    outliner: OutlinerStage | None = None,
 ) -> list[TrainingImage | SpecksError]:
-    """Decode each sample, or give its error. Points become ignore regions of `point_size`."""
+    """Decode each sample, or give its error. Points become ignore regions of `point_size`.
+
+    An `outliner` gives the hulls of the objects in images that have only boxes.
+    """
     sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
     offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
     store: np.ndarray
@@ -81,7 +86,7 @@ def load_images(
     def load(index: int) -> TrainingImage | SpecksError:
         sample, (width, height) = samples[index], sizes[index]
         pixels = store[offsets[index] : offsets[index + 1]].reshape(height, width, 3)
-        stretch = np.array([width / sample.width, height / sample.height] * 2)
+        objects, stretch = sample.objects, np.array([width / sample.width, height / sample.height] * 2)
         try:
             with reader.under(framing.intensity).view_sample(sample) as view:
                 for top in range(0, height, _BLOCK):
@@ -94,10 +99,11 @@ def load_images(
                     statistics = ImageStatistics().add(pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], view.tint)
                 else:
                     statistics = lit.statistics(stretch[0])
+                if outliner and not any(objects.outlines):
+                    objects = outliner(view, objects)
         except SpecksError as error:
             return error
         ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
-        objects = sample.objects
         hulls = np.array([hull_points(outline) for outline in objects.outlines]) if any(objects.outlines) else None
         return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, statistics, hulls)
 

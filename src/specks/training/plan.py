@@ -26,6 +26,8 @@ class Augment(Stored):
     """The largest angle, in degrees."""
     rotated: Share = 1
     """The share of crops that `rotation` turns."""
+    traced: bool = False
+    """Whether the outliner gives the shape that a turned box is fitted to. Otherwise it is the ellipse in the box."""
     zoom: Annotated[float, Field(ge=0, lt=1)] = 0.15
     stretch: Annotated[float, Field(ge=0, lt=1)] = 0
     shift: Share = 0

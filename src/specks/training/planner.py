@@ -21,14 +21,16 @@ from specks.training.plan import Augment, Optimiser, Plan, assign
 from specks.training.recipes import paper_recipe
 from specks.training.settings import Overrides, Start
 
-USUAL_SIZE = 28
-"""The median object, in working pixels, as the generalist knows it. Larger gains little and costs by the square."""
+USUAL_SIZE = 24
+"""The median object, in working pixels. Larger gains little and costs by the square."""
+CAREFUL_SIZE = 28
+"""The same for lesions, and for few images, where the generalist's own size is worth keeping."""
 SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256
 MOST_ENLARGEMENT = 1.6
-TINY_SIZE = 24
-"""Under this median size an object has no top or bottom, and its box is nearly the same at any angle."""
+TINY_SHARE = 0.85
+"""Under this share of the size aimed at, an object has no top or bottom, and its box is alike at any angle."""
 FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
 ROUND_RATIO = 1.5
 """Where nine boxes in ten are no longer than this, the ellipse in a box can stand for its object at any angle."""
@@ -46,6 +48,7 @@ FEW_RATE_SHARE = 0.5
 """Few images show little of how fields vary, so augmentation must, and the start is worth keeping."""
 FOR_ANATOMY: dict[str, Any] = {"rotation": 15, "zoom": 0.35, "stretch": 0.2, "brightness": 0.3, "contrast": 0.35}
 """Bodies, probes and gains differ more than a microscope's fields do."""
+FOR_LESIONS: dict[str, Any] = {"trunk": LESION_TRUNK, "width": 64}
 FINE_SIZE, FINE_RANGE = 12, 5
 FOR_FINE: dict[str, Any] = {"strides": (4, 8, 16), "heads": 3, "width": 48, "favour_rare": 0.3}
 """Where the median object is under `FINE_SIZE` in the file and others are `FINE_RANGE` times as large, enlarging would
@@ -101,7 +104,8 @@ def make_plan(
         fine = parent.network.get("strides", [0])[0] == 4
     else:
         fine = free and _needs_fine_head(unscaled) and not any("strides" in one for one in overrides.assignments())
-    scale = choose_scale(unscaled)
+    aim = CAREFUL_SIZE if few or look.lesions or arch != "lite" else USUAL_SIZE
+    scale = choose_scale(unscaled, aim)
     fields: dict[str, Any] = {
         "arch": arch,
         "scale": min(scale, 1) if fine else scale,
@@ -119,19 +123,21 @@ def make_plan(
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
+    if free and pretrained and look.lesions and not (few or start.trunk_file or start.imagenet):
+        network |= FOR_LESIONS
     if free and fine:
         network |= FOR_FINE
-    if free and pretrained and not (few or start.trunk_file or start.imagenet) and (look.anatomy or look.faint):
-        network["trunk"] = LESION_TRUNK
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     sized = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16})
     crop = sized.crop
 
-    tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SIZE
+    tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SHARE * aim
     rare = recipe == "planner" and rare_classes(objects.counts(class_count)).any()
     upright = look.upright and not tiny
     sides = geometry.extents(objects.boxes)
-    turns = not (upright or tiny) and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO
+    # A few square boxes may hold long objects that happen to lie askew, and few labels gain most from turning.
+    traced = few and not (upright or tiny or dotted)
+    turns = traced or (not (upright or tiny) and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO)
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
@@ -150,6 +156,7 @@ def make_plan(
         "augment": Augment(
             flip=not upright,
             transpose=not upright,
+            traced=traced,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),
             **{key: value for applies, more in further for key, value in more.items() if applies},
@@ -170,12 +177,12 @@ def working_objects(samples: Sequence[Sample], framing: Framing) -> Objects:
     )
 
 
-def choose_scale(objects: Objects) -> float:
+def choose_scale(objects: Objects, aim: float = USUAL_SIZE) -> float:
     """Shrink as far as the small objects allow; where sizes differ widely, share the loss between both ends."""
     sizes = geometry.sizes(objects.boxes)
     class_medians = [np.median(sizes[objects.classes == label]) for label in np.unique(objects.classes)]
     small, usual, large = min(np.quantile(sizes, 0.05), *class_medians), np.median(sizes), np.quantile(sizes, 0.98)
-    scale = max(USUAL_SIZE / usual, min(SMALL_SIZE / small, max(2 * USUAL_SIZE / usual, SMALL_SIZE / 2 / small)))
+    scale = max(aim / usual, min(SMALL_SIZE / small, max(2 * aim / usual, SMALL_SIZE / 2 / small)))
     scale = min(scale, MOST_ENLARGEMENT, max(LARGE_SIZE / large, SMALL_SIZE / 2 / small))
     return float(f"{scale:.3g}")
 

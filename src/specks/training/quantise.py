@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from onnx.helper import make_node
 from onnx.numpy_helper import from_array, to_array
 
 from specks.core.parallel import core_count
@@ -15,6 +16,7 @@ from specks.inference.model import GRAPH, INT8_GRAPH
 from specks.inference.runtime import import_onnxruntime, open_session
 from specks.inference.tiling import FILL
 from specks.nets.trunk import Trunk
+from specks.training.wide_stem import widen_stem
 
 RESPONDING_SCORE, FEWEST_CELLS = 0.2, 100
 """The graphs are compared on the cells that reach this score. With fewer, a loss of accuracy could pass unseen."""
@@ -96,21 +98,23 @@ def _reading_bytes(model: onnx.ModelProto, trunk: Trunk) -> onnx.ModelProto:
     In float32 it would take as long as half the network. The layer's padding becomes `FILL`, not the mean colour.
     """
     graph, tensors = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
-    makers = {name: node for node in graph.node for name in node.output}
     stem = next(node for node in graph.node if node.op_type == "Conv")
-    node = makers[stem.input[0]]
-    while node.op_type != "Transpose":
-        graph.node.remove(node)
-        node = makers[node.input[0]]
     weight, bias = (to_array(tensors[name]) for name in stem.input[1:])
     weight = weight / trunk.deviation.numpy()
     bias = bias + (weight * (FILL / 255 - trunk.mean.numpy())).sum((1, 2, 3))
-    new = {"stem": weight / 255, "stem.bias": bias, "one": np.float32(1), "fill": np.uint8(FILL)}
-    stem.input[:] = _CENTRED, "stem", "stem.bias"
-    # The round trip changes no value. OpenVINO runs a layer in 8 bits only after a QuantizeLinear.
-    names = node.output[0], "widened", "narrowed", _CENTRED
-    for kind, source, target in zip(("Dequantize", "Quantize", "Dequantize"), names, names[1:], strict=False):
-        step = onnx.helper.make_node(f"{kind}Linear", [source, "one", "fill"], [target])
-        graph.node.insert(list(graph.node).index(stem), step)
+    for name, values in zip(stem.input[1:], (weight / 255, bias), strict=True):
+        tensors[name].CopyFrom(from_array(values, name))
+    stem.input[0] = _CENTRED
+    steps = [
+        make_node("Reshape", ["images", "runs"], ["rows"]),
+        make_node("Transpose", ["rows"], ["planes"], perm=[0, 3, 1, 2]),
+        # The round trip changes no value. OpenVINO runs a layer in 8 bits only after a QuantizeLinear.
+        make_node("DequantizeLinear", ["planes", "one", "fill"], ["widened"]),
+        make_node("QuantizeLinear", ["widened", "one", "fill"], ["narrowed"]),
+        make_node("DequantizeLinear", ["narrowed", "one", "fill"], [_CENTRED]),
+    ]
+    new = {"one": np.float32(1), "fill": np.uint8(FILL), "runs": np.int64([0, 0, -1, 3 * widen_stem(graph, stem)])}
+    for step in reversed(steps):
+        graph.node.insert(0, step)
     graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())
     return onnx.utils.Extractor(model).extract_model(["images"], [output.name for output in graph.output])

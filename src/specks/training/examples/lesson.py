@@ -12,7 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.inference.crop_classifier import CropClassifier
 from specks.inference.probe import LinearProbe
-from specks.training.crop_probe import fit_naming
+from specks.training.examples.discriminant import fit_discriminant
 from specks.training.examples.evidence import VIEWS, Answer, Evidence, Glance, image_key
 from specks.training.examples.existence import Boxes, fit_existence
 from specks.training.examples.head import OBJECTNESS, box_logits, fit_head
@@ -23,7 +23,6 @@ GLANCES, PROPOSALS = 8, 128
 """The images that are looked at, and the unmarked proposals that are drawn from them all."""
 MANY_ANSWERS = 120
 """Beyond these, half the views of each are used."""
-NAMING_STEPS = 25
 SAME_OBJECT = 0.3
 
 
@@ -55,7 +54,7 @@ def fit_lesson(
         np.r_[wrong.logits, unlabelled.logits[finished]],
     )
     existence = fit_existence(shown, classes, wrong, Boxes(unlabelled.crops[~finished], unlabelled.logits[~finished]))
-    naming = fit_naming(shown.rows, classes.repeat(views), class_count, steps=NAMING_STEPS)
+    naming = fit_discriminant(shown.rows, classes.repeat(views), class_count)
     return head, CropClassifier(probe=naming, existence=existence), list(glances.values())
 
 

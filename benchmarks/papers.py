@@ -244,7 +244,7 @@ def write_tables(ledger):
     usual = ["Parameters, M", "GFLOPs", "ms", "Minutes", "AP50", "AP"]
     lesion = [*usual, "F1", "Mean IoU", "False per image"]
     tables = {
-        "urine": [*usual, "Score shift, mean and most"],
+        "urine": [*(title for title in usual if title != "Minutes"), "Score shift, mean and most"],
         "eggs": [*usual, "False on empty fields"],
         "lesions": lesion,
         "ecnn": lesion,

@@ -3,12 +3,14 @@
     python benchmarks/rescaling.py MODEL IMAGES [--folders 20] [--images 3]
 
 IMAGES are at the model's own scale. They are dealt into small folders, and each is resized by several factors.
+Last, the first 40 are counted before and after a shift of 3 px.
 """
 
 import argparse
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from specks.images import ImageReader, View, find_images, open_image
 from specks.inference.model import open_model
@@ -44,6 +46,13 @@ def main():
         print(
             f"x{factor}: {len(zooms) - kept - len(wrong)} corrected, {kept} left, {len(wrong)} changed wrongly {wrong}"
         )
+    pictures = [resized(file, 1).read() for file in files[:40]]
+    first, second = (
+        np.array([len(pipeline.model.predict(one[part, part], scale=1, outlines=False)) for one in pictures])
+        for part in (np.s_[:-3], np.s_[3:])
+    )
+    moves = np.abs(first - second)
+    print(f"Shifted: {np.count_nonzero(moves)} counts move, by {moves.mean():.1f}; {first.sum()} become {second.sum()}")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class ExamplesPredictor(Predictor):
 
     def load(self) -> None:
         with self._lock:
-            self._learner  # noqa: B018 (A person looks at the first image for longer than this takes.)
+            self._learner.load()  # A person looks at the first image for longer than this takes.
 
     def prepare(self) -> None:
         """Fit to the answers, if there are new ones."""

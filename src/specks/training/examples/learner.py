@@ -96,6 +96,11 @@ class Learner:
         threads = core_count()
         return OpenedGraph(self._base.file(GRAPH), threads), CropEncoder(threads=threads), OutlinerStage()
 
+    @one_blas_thread
+    def load(self) -> None:
+        """Load the networks and libraries now, which the first `fit` would otherwise wait for."""
+        self._networks  # noqa: B018
+
     @property
     def _fit(self) -> _Fit:
         if self._fitted is None:

@@ -2,8 +2,8 @@
 
     python benchmarks/trust.py DATA_FOLDER URINE_MODEL [--only NAME ...]
 
-URINE_MODEL is the folder that `specks train DATA_FOLDER/urine` wrote. For `froc`, MONAI must be importable, and it is
-no dependency: `pip install --no-deps --target peer monai`, then put `peer` on PYTHONPATH.
+URINE_MODEL is the folder that `specks train DATA_FOLDER/urine --ignore other` wrote. For `froc`, MONAI must be
+importable, and is no dependency: `pip install --no-deps --target peer monai`, then put `peer` on PYTHONPATH.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def pixels(sample, scale=1):
 
 
 def urine(data, model):
-    result = specks.evaluate(model, data / "urine", split="test")
+    result = specks.evaluate(model, data / "urine", split="test", labels=specks.LabelOptions(ignore=("other",)))
     matches, calibration = result.matches, open_model(model).card.calibration
     raw = replace(matches, scores=np.array([calibration.raw(score) for score in matches.scores]))
     counted = replace(matches, scores=np.where(matches.counted(result.boxes.thresholds), matches.scores, 0))

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from specks.core.parallel import core_count
+from specks.reports.page import counted
 from specks.metrics.bootstrap import interval, redraws
 from specks.metrics.scores import ap_figures
 
@@ -47,7 +48,7 @@ class Ledger(dict):
 def processor():
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{name[1] if name else platform.processor()}, {core_count()} cores"
+    return f"{name[1] if name else platform.processor()}, {counted(core_count(), 'core')}"
 
 
 def run_specks(*arguments):

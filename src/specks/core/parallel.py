@@ -67,21 +67,30 @@ class _OneBlasThread(ContextDecorator):
         self._lock, self._inside = Lock(), 0
 
     @cached_property
-    def _pools(self) -> Any:
+    def _pools(self) -> list[Any]:
         import_module("scipy.linalg")  # Only what is loaded can be limited.
-        return import_module("threadpoolctl").ThreadpoolController()
+        return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas").lib_controllers
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limits = self._pools.limit(limits=1, user_api="blas")
+                self._before = [pool.num_threads for pool in self._pools]
+                self._set([1] * len(self._pools))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limits.restore_original_limits()
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        """Set each pool's threads. threadpoolctl obeys only the first thread that asks, for as long as that lives."""
+        with ThreadPoolExecutor(1) as passing:
+            for pool, count in zip(self._pools, counts, strict=True):
+                passing.submit(pool.set_num_threads, count).result()
+                if pool.num_threads != count:  # The caller's own thread may have been the first.
+                    pool.set_num_threads(count)
 
 
 one_blas_thread = _OneBlasThread()

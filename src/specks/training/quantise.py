@@ -113,7 +113,8 @@ def _reading_bytes(model: onnx.ModelProto, trunk: Trunk) -> onnx.ModelProto:
         make_node("QuantizeLinear", ["widened", "one", "fill"], ["narrowed"]),
         make_node("DequantizeLinear", ["narrowed", "one", "fill"], [_CENTRED]),
     ]
-    new = {"one": np.float32(1), "fill": np.uint8(FILL), "runs": np.int64([0, 0, -1, 3 * widen_stem(graph, stem)])}
+    runs = np.array([0, 0, -1, 3 * widen_stem(graph, stem)], np.int64)
+    new = {"one": np.float32(1), "fill": np.uint8(FILL), "runs": runs}
     for step in reversed(steps):
         graph.node.insert(0, step)
     graph.initializer.extend(from_array(np.asarray(value), name) for name, value in new.items())

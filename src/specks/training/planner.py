@@ -162,7 +162,7 @@ def make_plan(
             **{key: value for applies, more in further for key, value in more.items() if applies},
         ),
     }
-    oversize = recipe == "planner" and _has_oversize(objects, crop)
+    oversize = recipe == "planner" and _has_oversize(objects, crop * aim / CAREFUL_SIZE)
     plan = complete(choices | (FOR_LARGE if oversize else {}) | (FOR_RARE if rare else {}) | background)
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
@@ -205,9 +205,10 @@ def choose_crop(objects: Objects) -> int:
     return int(np.clip(math.ceil(need / 32) * 32, 128, 512))
 
 
-def _has_oversize(objects: Objects, crop: int) -> bool:
+def _has_oversize(objects: Objects, room: float) -> bool:
+    """Tell whether a class has objects that hardly fit in `room`, which shrinks with the size that is aimed at."""
     counts = np.bincount(objects.classes)
-    over = objects[geometry.extents(objects.boxes).max(1) > 0.9 * crop].counts(len(counts))
+    over = objects[geometry.extents(objects.boxes).max(1) > 0.9 * room].counts(len(counts))
     return bool((over >= np.maximum(OVERSIZE_SHARE * counts, FEWEST_OVERSIZE)).any())
 
 

@@ -1,5 +1,6 @@
 """The ways to run a model's detector, and the choice among them."""
 
+import platform
 from importlib.util import find_spec
 
 from specks.core.errors import SpecksError, require_extra
@@ -11,10 +12,12 @@ ENGINES = ("onnx", "onnx-int8", "openvino", "openvino-int8")
 
 def offered_engines(model: Model) -> list[str]:
     """Return those that are installed and that the model has a graph for, the fastest first."""
-    # The two runtimes are about level, and ONNX Runtime starts sooner.
+    # OpenVINO is no faster and starts later, and its 8 bits pay only on x86.
     ranked = ["onnx-int8", "openvino-int8", "onnx", "openvino"]
     if offers_cuda():
         ranked = ["onnx", "onnx-int8", "openvino-int8", "openvino"]
+    elif platform.machine().lower() not in ("x86_64", "amd64"):
+        ranked = ["onnx-int8", "onnx", "openvino-int8", "openvino"]
     if model.card.class_calibration is None:  # ONNX Runtime can run version 1's 8-bit graphs slower than float32.
         ranked.append(ranked.pop(ranked.index("onnx-int8")))
     if not (model.folder / INT8_GRAPH).is_file():

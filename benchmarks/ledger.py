@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from specks.core.parallel import core_count
-from specks.reports.page import counted
 from specks.metrics.bootstrap import interval, redraws
 from specks.metrics.scores import ap_figures
+from specks.reports.page import counted
 
 ROOT = Path(__file__).parents[1]
 _MEASURE = """

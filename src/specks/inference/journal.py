@@ -130,15 +130,13 @@ def _unpacked(packed: list[Any]) -> np.ndarray:
 
 
 def _entry(field: Field) -> dict[str, Any]:
-    columns = vars(field.objects)
+    floats = {name: _packed(column) for name, column in vars(field.objects).items() if column.dtype == float}
+    lists = field.objects.with_columns(outlines=None).to_lists()
+    lists["outlines"] = [list(map(_packed, outline)) for outline in field.objects.outlines]
     return {name: value for name, value in vars(field).items() if name not in ("edits", "findings")} | {
         "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
-        "floats": {name: _packed(column) for name, column in columns.items() if column.dtype == float},
-        "objects": {name: column.tolist() for name, column in columns.items() if column.dtype != float}
-        | {
-            "outlines": [list(map(_packed, outline)) for outline in field.objects.outlines],
-            "parts": [{name: [ring.tolist() for ring in own[name]] for name in own} for own in field.objects.parts],
-        },
+        "floats": floats,
+        "objects": {name: column for name, column in lists.items() if name not in floats},
         "affine": None if field.affine is None else field.affine.tolist(),
         "thumbnail_jpeg": b64encode(cast(bytes, field.thumbnail_jpeg)).decode(),
     }

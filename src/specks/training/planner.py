@@ -135,9 +135,10 @@ def make_plan(
     rare = recipe == "planner" and rare_classes(objects.counts(class_count)).any()
     upright = look.upright and not tiny
     sides = geometry.extents(objects.boxes)
+    may_turn = not (upright or tiny)
     # A few square boxes may hold long objects that happen to lie askew, and few labels gain most from turning.
-    traced = few and not (upright or tiny or dotted)
-    turns = traced or (not (upright or tiny) and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO)
+    traced = may_turn and few and not dotted
+    turns = traced or (may_turn and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO)
     frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
     frozen = parent.optimiser.frozen_stride if parent else frozen
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")

@@ -15,12 +15,12 @@ from ledger import Ledger, publish, resample
 from torch import nn
 
 from specks import LabelOptions
-from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline
 from specks.inference.tiling import pad
 from specks.labels import load
 from specks.labels.splits import with_splits
 from specks.metrics.bootstrap import interval
+from specks.model.folder import open_model
 from specks.nets.architectures import architecture
 from specks.training.explain.attention import attend
 from specks.training.explain.scene import Scene

@@ -16,9 +16,9 @@ import specks
 from specks import About, LabelOptions, Overrides
 from specks.core.output import MANIFEST
 from specks.core.progress import SILENT
-from specks.inference.model import BUNDLED, WEIGHTS, open_model, write_model
 from specks.labels import load
 from specks.labels.splits import with_splits
+from specks.model.folder import BUNDLED, WEIGHTS, open_model, write_model
 from specks.nets.trunk import LESION_TRUNK, Trunk
 from specks.simulate import write_fields
 from specks.training.checkpoint import load_tensors, save_tensors

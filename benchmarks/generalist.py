@@ -21,17 +21,17 @@ from specks.core.objects import Objects
 from specks.core.progress import SILENT
 from specks.core.version import __version__
 from specks.images import ImageReader
+from specks.images.field_of_view import FieldOfView
 from specks.inference import object_size
-from specks.inference.card import Card, Framing
-from specks.inference.examined import LitField
-from specks.inference.model import BUNDLED, GRAPH, WEIGHTS, open_model
 from specks.inference.outliner import OUTLINER
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.record import Record, fingerprints
 from specks.labels import load
 from specks.metrics.matching import match
 from specks.metrics.scores import score
 from specks.metrics.thresholds import Threshold
+from specks.model.card import Card, Framing
+from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, open_model
+from specks.model.record import Record, fingerprints
 
 FOLDER = BUNDLED / "generalist"
 STEPS = 6811
@@ -174,7 +174,7 @@ def scored_images(data, name, tuning):
 def estimated_size(model, samples):
     with ExitStack() as files:
         chosen = samples[:: max(1, len(samples) // object_size.MOST_IMAGES)][: object_size.MOST_IMAGES]
-        views = [LitField.of(files.enter_context(READER.view_sample(sample))).view for sample in chosen]
+        views = [FieldOfView.of(files.enter_context(READER.view_sample(sample))).view for sample in chosen]
         return object_size.size_in(Pipeline(model).detector, views) or SIZE
 
 

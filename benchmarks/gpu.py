@@ -21,9 +21,9 @@ from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
 from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.inference.card import SPERM_HEAD
-from specks.inference.model import GRAPH
 from specks.inference.runtime import open_session
+from specks.model.card import SPERM_HEAD
+from specks.model.folder import GRAPH
 from specks.nets.architectures import ARCHITECTURES
 from specks.simulate.smear import smear
 from specks.training.export import DetectorGraph

@@ -19,11 +19,11 @@ from specks.assays.results import Counting
 from specks.assays.specimens import Specimen
 from specks.core.progress import SILENT
 from specks.evaluation.data import prepare_data
-from specks.inference.fields import Field
-from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.labels import LabelOptions
 from specks.metrics.errors import measure_errors
+from specks.model.folder import open_model
+from specks.results.fields import Field
 
 SIZES = (3, 10)
 SPECIMENS = 60

@@ -17,7 +17,7 @@ from papers import KNOWN_PATIENT, NODULES, trained
 import specks
 from specks.core.stored import write_stored
 from specks.images import Intensity
-from specks.inference.model import CARD
+from specks.model.folder import CARD
 
 VOLUMES = {"DICOM series": KNOWN_PATIENT, "MetaImage crop": "mhd-crop"}
 

@@ -21,18 +21,19 @@ from ledger import Ledger, ap_intervals, processor, publish, resample, with_inte
 import specks
 from specks import LabelOptions
 from specks.core import geometry
+from specks.core.geometry import working_size
 from specks.core.parallel import core_count
 from specks.images import ImageReader
-from specks.inference.model import GRAPH, open_model
 from specks.inference.nms import nms_with_voting
 from specks.inference.runtime import OnnxNetwork
-from specks.inference.tiling import pad, working_size
+from specks.inference.tiling import pad
 from specks.labels import load
 from specks.labels.splits import folds, with_splits
 from specks.metrics.bootstrap import interval
 from specks.metrics.matching import Matches
 from specks.metrics.precision import average_precision
 from specks.metrics.scores import outcome_counts
+from specks.model.folder import GRAPH, open_model
 
 CIRCLES = "image=1,class=3,x=5,y=6,radius=7"
 SETS = {

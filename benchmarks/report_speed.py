@@ -24,7 +24,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import ImageReader
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 QUANTITIES = ("--faeces-g", "4", "--suspension-ml", "60", "--depth-mm", "1.5", "--pixel-size", "0.7")
 SPECIMEN = 30

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from specks.images import ImageReader, View, find_images, open_image
-from specks.inference.model import open_model
+from specks.inference.loaded import open_model
 from specks.inference.pipeline import Pipeline
 from specks.inference.scale_check import FAR_OFF, better_zoom
 

@@ -16,7 +16,7 @@ import tifffile
 from ledger import Ledger, publish, run_specks
 
 from specks.core import geometry
-from specks.inference.results import open_results
+from specks.results.folder import open_results
 from specks.simulate import PIXEL_SIZE, field, write_fields
 
 SIDE, TILE, PATTERNS, FIELDS = 50_000, 512, 24, 200

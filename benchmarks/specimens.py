@@ -26,7 +26,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import ImageReader
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 TRIALS = 1000
 SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.6)

@@ -27,7 +27,6 @@ from specks.evaluation.data import prepare_data
 from specks.evaluation.scoring import EvaluationOptions, score
 from specks.evaluation.sperm_labels import head_boxes
 from specks.images import ImageReader
-from specks.inference.model import open_model, write_model
 from specks.inference.pipeline import Pipeline
 from specks.inference.sperm.analyser import open_analyser
 from specks.inference.sperm.card import read_sperm_card
@@ -35,6 +34,7 @@ from specks.inference.sperm.spots import Spot
 from specks.labels import LabelOptions, load, splits
 from specks.metrics.matching import match_image
 from specks.metrics.outlines import outline_shapes
+from specks.model.folder import open_model, write_model
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168

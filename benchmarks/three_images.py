@@ -23,10 +23,10 @@ from ledger import Ledger, publish
 from specks.core import geometry
 from specks.images import ImageReader
 from specks.inference.detection import RANKING_FLOOR
-from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.matching import is_dot, match, under_every_class
 from specks.metrics.scores import score
+from specks.model.folder import open_model
 
 STARTS = {"generalist": "From the generalist", "imagenet": "From ImageNet, equal steps", "released": "0.1.0"}
 

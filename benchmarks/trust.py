@@ -20,14 +20,14 @@ from PIL import Image
 
 import specks
 from specks.core import geometry
+from specks.core.geometry import working_size
 from specks.core.objects import Objects
-from specks.inference.model import open_model
-from specks.inference.ood import ImageStatistics, OodCheck
-from specks.inference.record import HashIndex, perceptual_hashes
-from specks.inference.tiling import working_size
 from specks.labels import load
 from specks.metrics.calibration import calibration_error, reliability
 from specks.metrics.froc import RATES, frocs
+from specks.model.folder import open_model
+from specks.model.ood import ImageStatistics, OodCheck
+from specks.model.record import HashIndex, perceptual_hashes
 from specks.training.planner import choose_scale
 
 PAGE = "benchmarks.md"

@@ -15,12 +15,12 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.inference.card import Card
-from specks.inference.model import CARD, GRAPH
-from specks.inference.results import RUN, Results, RunRecord
-from specks.inference.tables import Tables
 from specks.metrics.thresholds import Threshold
+from specks.model.card import Card
+from specks.model.folder import CARD, GRAPH
 from specks.nets.detector import cell_centres
+from specks.results.folder import RUN, Results, RunRecord
+from specks.results.tables import Tables
 from specks.training.export import export
 
 SIDE = 15

@@ -10,10 +10,10 @@ from PIL import Image
 import specks
 from specks import LabelOptions, SpecksError
 from specks.core.stored import write_stored
-from specks.inference.model import RECORD
-from specks.inference.record import CurvePoint, Record, fingerprints, perceptual_hashes
 from specks.labels import load
 from specks.metrics.calibration import Calibration
+from specks.model.folder import RECORD
+from specks.model.record import CurvePoint, Record, fingerprints, perceptual_hashes
 
 
 @pytest.fixture

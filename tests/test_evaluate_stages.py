@@ -17,13 +17,13 @@ from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.evaluation.sperm_scoring import SpermScorer
 from specks.evaluation.stages import turned
-from specks.inference.card import StageCard
-from specks.inference.model import CARD, RECORD, open_model
 from specks.inference.pipeline import Pipeline
-from specks.inference.record import Record, fingerprints
 from specks.inference.sperm.spots import Window
 from specks.inference.stages import STAGES
 from specks.labels import load
+from specks.model.card import StageCard
+from specks.model.folder import CARD, RECORD, open_model
+from specks.model.record import Record, fingerprints
 from specks.simulate.smear import smear
 
 

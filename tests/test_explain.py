@@ -17,7 +17,7 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.inference.model import CARD, GRAPH, open_model
+from specks.model.folder import CARD, GRAPH, open_model
 from specks.nets.architectures import ARCHITECTURES
 from specks.nets.detector import cell_centres
 from specks.training import weights

@@ -6,11 +6,11 @@ from fakes import save
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.images import ImageReader
-from specks.inference.model import open_model
 from specks.inference.object_size import size_in
 from specks.inference.pipeline import Pipeline
 from specks.metrics.matching import match
 from specks.metrics.scores import score
+from specks.model.folder import open_model
 from specks.simulate import field
 from specks.simulate.scenes import scene
 

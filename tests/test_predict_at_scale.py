@@ -15,10 +15,11 @@ from fakes import fake_model, save, squares
 
 import specks
 from specks import SpecksError
-from specks.inference import jobs, tables
+from specks.inference import jobs
 from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.runtime import OnnxNetwork
 from specks.inference.scanning import Scanner
+from specks.results import tables
 
 SEAM = 960
 """Where the square model's first two tiles part, and their next two at 1,856."""

@@ -22,11 +22,11 @@ from specks.assays.sources import AssayInput, read_counts
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.inference.fields import Field
-from specks.inference.tables import Tables
 from specks.labels.edits.records import ImageState, Item, digest
 from specks.labels.edits.store import Store
 from specks.metrics.thresholds import Threshold
+from specks.results.fields import Field
+from specks.results.tables import Tables
 
 
 @pytest.fixture

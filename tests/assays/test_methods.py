@@ -14,7 +14,7 @@ from specks.assays.results import Band, Counting
 from specks.assays.specimens import ALL_CLASSES
 from specks.assays.summaries import agreements, flocks
 from specks.core.dataset import Sample
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 FAILED = Field.failed("broken.jpg", "cut short")
 

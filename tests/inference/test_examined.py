@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import specks
 from specks import SpecksError
 from specks.images import ImageReader, Intensity, View, open_image
-from specks.inference.edits import apply_edits
-from specks.inference.fields import Field
-from specks.inference.model import open_model
 from specks.inference.pipeline import Pipeline
 from specks.labels.edits.records import ImageState, Item, Settings
 from specks.labels.edits.store import DEFAULT_PLACE, Store
+from specks.model.folder import open_model
+from specks.results.edits import apply_edits
+from specks.results.fields import Field
 from specks.simulate import field
 
 MODEL, SIZE, RADIUS = "simulated-oocysts", (400, 320), 150

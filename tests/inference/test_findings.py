@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import Position
-from specks.inference.fields import Field
-from specks.inference.findings import join_slices, with_findings
+from specks.results.fields import Field
+from specks.results.findings import join_slices, with_findings
 
 
 def volume(*slices):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from specks.images import ImageReader, Intensity
-from specks.inference.ood import BLANK, OUT_OF_FOCUS, UNFAMILIAR, ImageStatistics, OodCheck
+from specks.model.ood import BLANK, OUT_OF_FOCUS, UNFAMILIAR, ImageStatistics, OodCheck
 from specks.simulate import field
 
 

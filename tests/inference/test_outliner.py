@@ -12,10 +12,10 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
-from specks.inference.model import GRAPH, Model
 from specks.inference.outliner import OUTLINER_GRAPH, UNSURE, OutlinerStage
 from specks.inference.outliner_polygons import trace_logits
 from specks.metrics.outlines import dice
+from specks.model.folder import GRAPH, Model
 
 SHAPES = {
     "touching": shapely.Point(40, 40).buffer(18),

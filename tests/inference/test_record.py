@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from specks.inference.record import HashIndex, Record, perceptual_hashes
+from specks.model.record import HashIndex, Record, perceptual_hashes
 from specks.simulate import field
 
 

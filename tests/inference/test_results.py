@@ -18,10 +18,10 @@ import specks
 from specks import SpecksError
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.inference.fields import Field
-from specks.inference.model import BUNDLED
-from specks.inference.results import open_results
-from specks.inference.tables import Tables, read_field, read_objects
+from specks.model.folder import BUNDLED
+from specks.results.fields import Field
+from specks.results.folder import open_results
+from specks.results.tables import Tables, read_field, read_objects
 
 POINTS = st.tuples(*[st.integers(0, 999).map(lambda tenths: tenths / 10)] * 2)
 OUTLINES = st.lists(st.lists(st.lists(POINTS, min_size=3, max_size=5), max_size=3), max_size=3)

@@ -8,7 +8,7 @@ import pytest
 from fakes import save, squares
 
 import specks
-from specks.inference.ood import ImageStatistics, OodCheck
+from specks.model.ood import ImageStatistics, OodCheck
 from specks.simulate import field
 
 GRID = [(x, y) for x in (10, 50, 90, 130) for y in (10, 50, 90)]

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from specks.core import geometry
 from specks.images import ImageReader
 from specks.inference.detection import TiledDetector
-from specks.inference.model import GRAPH
 from specks.inference.runtime import OnnxNetwork
 from specks.inference.tiling import tiles
+from specks.model.folder import GRAPH
 
 TILE = 256
 

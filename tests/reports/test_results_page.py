@@ -14,10 +14,10 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
-from specks.inference.fields import Field
 from specks.metrics.errors import measure_errors
 from specks.reports.pictures import crop, overlay, turned_crop
 from specks.reports.results_page import write_results_page
+from specks.results.fields import Field
 
 SIZE = (640, 640)
 

@@ -12,8 +12,8 @@ from specks import SpecksError
 from specks.app.gallery import _crop
 from specks.app.predictor import usefulness
 from specks.core.objects import Objects
-from specks.inference.results import open_results
 from specks.labels.edits.records import ImageState, Item
+from specks.results.folder import open_results
 
 BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
 

@@ -3,8 +3,8 @@ import shutil
 from fakes import save, squares
 
 import specks
-from specks.inference.results import open_results
 from specks.labels import LabelOptions, load
+from specks.results.folder import open_results
 
 BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
 

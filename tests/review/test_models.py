@@ -3,10 +3,10 @@ from fakes import fake_model
 
 from specks.app.trainer import RoundScores, score_round, why_unused
 from specks.core.stored import write_stored
-from specks.inference.model import RECORD, open_model
-from specks.inference.record import Record, fingerprints
-from specks.inference.results import open_results
 from specks.labels import LabelOptions, load
+from specks.model.folder import RECORD, open_model
+from specks.model.record import Record, fingerprints
+from specks.results.folder import open_results
 
 
 def labels(client):

@@ -9,9 +9,9 @@ import specks
 from specks.core import geometry
 from specks.core.geometry import bounds
 from specks.core.measure import Shape, part_percents
-from specks.inference.model import open_model
-from specks.inference.results import open_results
 from specks.metrics.outlines import dice
+from specks.model.folder import open_model
+from specks.results.folder import open_results
 from specks.simulate.smear import smear
 from specks.training.sperm.export import read_network
 from specks.training.weights import load_network

@@ -17,8 +17,8 @@ from specks.images import ImageReader
 from specks.inference import crop_encoder
 from specks.inference.crop_classifier import CLASSIFIER, CROP_CLASSIFIER, CropClassifier
 from specks.inference.crop_encoder import ORIENTATIONS, CropEncoder
-from specks.inference.model import Model
 from specks.inference.probe import LinearProbe, fit_probe, log_softmax
+from specks.model.folder import Model
 from specks.training import classifier
 from specks.training.classifier import add_classifier
 

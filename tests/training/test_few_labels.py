@@ -17,10 +17,10 @@ from specks.core.objects import Objects
 from specks.core.progress import SILENT
 from specks.evaluation.data import prepare_data
 from specks.images import ImageReader
-from specks.inference.card import Framing
 from specks.inference.outliner import OutlinerStage
 from specks.labels import load
 from specks.labels.dot_size import dot_size
+from specks.model.card import Framing
 from specks.training.augment import affine_crop
 from specks.training.images import load_images
 

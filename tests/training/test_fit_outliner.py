@@ -11,9 +11,9 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.progress import SILENT
 from specks.images import ImageReader
-from specks.inference.model import Model
 from specks.inference.outliner import OUTLINER_GRAPH, OutlinerStage
 from specks.metrics.outlines import dice
+from specks.model.folder import Model
 from specks.training.distributed import Distributed
 from specks.training.fit import Length
 from specks.training.hardware import choose_hardware

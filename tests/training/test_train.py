@@ -11,9 +11,9 @@ import torch
 
 import specks
 from specks import Overrides, SpecksError, Start
-from specks.inference.model import GRAPH, RECORD, WEIGHTS, open_model
 from specks.inference.runtime import OnnxNetwork
 from specks.labels import load
+from specks.model.folder import GRAPH, RECORD, WEIGHTS, open_model
 from specks.nets.lite import Lite, LiteSettings
 from specks.simulate import field, write_fields
 from specks.training import checkpoint, fit, hard_negatives, images, run, validation, weights

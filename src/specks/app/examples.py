@@ -13,10 +13,10 @@ from specks.app.originals import Original
 from specks.app.predictor import Predictor, place_ids
 from specks.app.workspace import Offer, Workspace
 from specks.core.dataset import Sample
-from specks.inference.model import Model
 from specks.labels.edits.areas import outside
 from specks.labels.edits.items import to_objects
 from specks.labels.edits.records import ImageState
+from specks.model.folder import Model
 
 if TYPE_CHECKING:
     from specks.training.examples.learner import Learner

@@ -8,8 +8,8 @@ from specks.app.predictor import ModelPredictor, Predictor
 from specks.app.proposer import Proposer
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
-from specks.inference.model import CARD, Model, open_model
 from specks.labels.edits.records import printable
+from specks.model.folder import CARD, Model, open_model
 
 
 def models_folder(edits: Path) -> Path:

@@ -13,12 +13,12 @@ from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.images import ImageFile, find_images, group_series
-from specks.inference.fields import Field
-from specks.inference.results import RUN, Results, open_results
 from specks.labels import LabelOptions, load
 from specks.labels.edits.finding import walk
 from specks.labels.edits.items import as_box, to_items
 from specks.labels.edits.records import ImageState, Item, Key, printable
+from specks.results.fields import Field
+from specks.results.folder import RUN, Results, open_results
 
 
 @dataclass(frozen=True)

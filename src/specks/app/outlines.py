@@ -11,9 +11,9 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.model import open_model
 from specks.labels.edits.items import as_box, as_outline, polygons
 from specks.labels.edits.records import Box, Outline
+from specks.model.folder import open_model
 
 if TYPE_CHECKING:
     from specks.inference.outliner import OutlinerStage

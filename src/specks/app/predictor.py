@@ -11,10 +11,10 @@ from specks.app.originals import Original
 from specks.app.workspace import Offer, Workspace
 from specks.core.objects import Objects
 from specks.core.parallel import core_count
-from specks.inference.model import Model, model_digest
 from specks.inference.pipeline import Pipeline
 from specks.labels.edits.items import to_items
 from specks.labels.edits.records import Item
+from specks.model.folder import Model, model_digest
 
 FLOOR = 0.1
 """Detections from this score up count as doubt, also those too weak to be proposed."""

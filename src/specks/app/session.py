@@ -15,8 +15,8 @@ from specks.app.trainer import TaskState, Trainer
 from specks.app.worker import Worker
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
-from specks.inference.model import Model
 from specks.labels.edits.records import Box, printable
+from specks.model.folder import Model
 
 _HEAD_START = 3
 """The most seconds for which reading a large folder's labels waits for the page to show its first image."""

@@ -12,10 +12,10 @@ from specks.app.reporter import Reporter
 from specks.app.workspace import Workspace
 from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
-from specks.inference.fields import Field
 from specks.labels import LabelOptions
 from specks.labels.edits.areas import counted_items
 from specks.labels.edits.records import Key, printable
+from specks.results.fields import Field
 
 if TYPE_CHECKING:
     from specks.assays.results import Result

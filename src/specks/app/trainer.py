@@ -16,12 +16,12 @@ from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError, require_training
 from specks.core.output import rename
 from specks.core.progress import Progress
-from specks.inference.card import SPERM_HEAD
-from specks.inference.model import RECORD, WEIGHTS, Model, bundled_names, open_model
-from specks.inference.record import fingerprint
 from specks.labels import LabelOptions, load
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Settings
+from specks.model.card import SPERM_HEAD
+from specks.model.folder import RECORD, WEIGHTS, Model, bundled_names, open_model
+from specks.model.record import fingerprint
 from specks.training.settings import Start
 
 CURRENT = "current"

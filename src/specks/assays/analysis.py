@@ -16,10 +16,10 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import core_count, in_order
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
-from specks.inference.findings import with_findings, with_volumes
 from specks.labels import LabelOptions
 from specks.labels.edits.records import printable
 from specks.labels.names import listed
+from specks.results.findings import with_findings, with_volumes
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from specks.assays.quantities import Grouping, Quantities, option_for
 from specks.assays.sheet import SampleSheet, SheetRow
 from specks.assays.specimens import AFTER, BEFORE, Specimen
 from specks.core.errors import SpecksError
-from specks.inference.fields import Field
 from specks.labels.names import folded, listed, natural, stem
+from specks.results.fields import Field
 
 Namer = Callable[[Field], str | None]
 """The name of a field's specimen, or None where it has none."""

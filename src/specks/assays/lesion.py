@@ -8,8 +8,8 @@ from specks.assays.specimens import Specimen
 from specks.assays.tally import tally
 from specks.core import geometry
 from specks.core.measure import diameters
-from specks.inference.fields import Field
-from specks.inference.findings import Finding
+from specks.results.fields import Field
+from specks.results.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from specks.core import geometry
 from specks.core.parallel import core_count, in_order, thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
-from specks.inference.fields import Field
-from specks.inference.ood import OUT_OF_FOCUS
+from specks.model.ood import OUT_OF_FOCUS
+from specks.results.fields import Field
 
 COPY = 0.98, 0.8
 """The least correlation and coherence of two files of one photograph, which share their noise."""

@@ -12,14 +12,14 @@ from specks.assays.results import Counting, Remark
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
-from specks.inference.fields import Field, FieldSet
-from specks.inference.results import RUN, Results, RunRecord, open_results
-from specks.inference.tables import IMAGES, OBJECTS
 from specks.labels import LabelOptions, load
 from specks.labels.classes import ClassMap
 from specks.labels.edits import find_edits
 from specks.labels.names import listed
 from specks.metrics.errors import ModelErrors
+from specks.results.fields import Field, FieldSet
+from specks.results.folder import RUN, Results, RunRecord, open_results
+from specks.results.tables import IMAGES, OBJECTS
 
 _FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pattern", "edits", "no_edits")
 """The options for reading labels that mean something for predictions too."""

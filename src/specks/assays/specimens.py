@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from specks.assays.quantities import Quantities
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 ALL_CLASSES = ""
 """The key of a manual count that names no class."""

@@ -10,9 +10,9 @@ from specks.assays.specimens import Specimen
 from specks.assays.tally import field_areas
 from specks.assays.uncertainty import Count
 from specks.core.objects import UNCLASSIFIED
-from specks.inference.fields import Field
-from specks.inference.ood import OFF_SCALE, UNFAMILIAR
 from specks.labels.names import listed
+from specks.model.ood import OFF_SCALE, UNFAMILIAR
+from specks.results.fields import Field
 
 DOUBTS = frozenset(
     {

@@ -10,7 +10,7 @@ from specks.assays.quantities import Edges
 from specks.assays.specimens import Specimen
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 COUNTED, CUT, REPEAT = range(3)
 FATES = ("counted", "cut by the frame", "counted in another image")

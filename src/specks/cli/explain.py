@@ -9,7 +9,7 @@ from specks.cli.terminal import TerminalProgress, say, show
 
 @command(specks.explain)
 def run(**options: Any) -> None:
-    from specks.inference.explanation import PAGE
+    from specks.results.explanation import PAGE
 
     with TerminalProgress() as progress:
         result = specks.explain(**options, progress=progress)

@@ -9,8 +9,8 @@ from specks.cli.terminal import TerminalProgress, say, show, show_table
 from specks.core.progress import Progress
 
 if TYPE_CHECKING:
-    from specks.inference.card import Card
     from specks.metrics.thresholds import Threshold
+    from specks.model.card import Card
 
 
 @command(specks.train)

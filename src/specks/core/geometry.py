@@ -70,3 +70,8 @@ def bounds(points: np.ndarray) -> np.ndarray:
 def axis_frame(axis: np.ndarray) -> np.ndarray:
     """Return the (2, 2) rotation whose rows run along and across a unit vector."""
     return np.array([axis, [-axis[1], axis[0]]])
+
+
+def working_size(width: int, height: int, factor: float) -> tuple[int, int]:
+    """Return the width and height of an image that is resized by `factor`."""
+    return max(1, round(width * factor)), max(1, round(height * factor))

@@ -13,9 +13,9 @@ from specks.core.errors import SpecksError
 from specks.core.output import rename
 from specks.core.progress import Progress
 from specks.evaluation.results import Evaluation
-from specks.inference.model import Model, open_model
-from specks.inference.record import fingerprint
 from specks.metrics.boxes import BoxMetrics
+from specks.model.folder import Model, open_model
+from specks.model.record import fingerprint
 
 DIGEST = "folds.digest"
 """In the folder of an unfinished run: the digest of its data and options."""

@@ -10,7 +10,6 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.version import __version__
 from specks.images import ImageReader
-from specks.inference.record import CurvePoint
 from specks.metrics.bootstrap import DRAWS, Interval
 from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import LOWEST_JUDGED, calibration_error, reliability
@@ -23,6 +22,7 @@ from specks.metrics.outlines import OutlineMetrics
 from specks.metrics.paired import Difference, differences
 from specks.metrics.precision import precision_curves
 from specks.metrics.scores import Scores, column
+from specks.model.record import CurvePoint
 
 FORMAT_VERSION = 1
 WORST = 20

@@ -8,10 +8,10 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.evaluation.data import say_notes
-from specks.inference.card import SPERM_HEAD
-from specks.inference.model import CARD, RECORD, Model, bundled_names, open_model
-from specks.inference.record import Record
 from specks.labels import LabelOptions, load
+from specks.model.card import SPERM_HEAD
+from specks.model.folder import CARD, RECORD, Model, bundled_names, open_model
+from specks.model.record import Record
 
 Scored = Model | Path | Dataset
 """A model, or labels or their path."""

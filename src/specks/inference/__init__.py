@@ -1,1 +1,1 @@
-"""The model folder, the runtime, tiling and results. No torch."""
+"""Running a model: the pipeline, its stages and runtime, and a run over many files. No torch."""

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from specks.core.geometry import working_size
 from specks.images import View
-from specks.inference.tiling import Tile, working_size
+from specks.inference.tiling import Tile
 
 SHRINK = 4
 """Edges are measured at this fraction of the working scale, which averages noise away and is cheap on a pyramid."""

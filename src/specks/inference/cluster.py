@@ -13,10 +13,10 @@ from typing import Any
 from specks.core.errors import SpecksError, require_extra
 from specks.core.progress import Progress
 from specks.core.version import __version__
-from specks.inference.fields import Field
 from specks.inference.jobs import Job
-from specks.inference.model import model_digest
 from specks.inference.scanning import Scanner, Search
+from specks.model.folder import model_digest
+from specks.results.fields import Field
 
 FILES_IN_A_TASK = 8
 TASKS_AHEAD = 1024

@@ -10,12 +10,12 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import View
-from specks.inference.card import StageCard
 from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder
 from specks.inference.detection import SCORE_DECIMALS
-from specks.inference.model import Model
 from specks.inference.probe import Floats, LinearProbe, log_softmax
 from specks.metrics.calibration import logit, sigmoid
+from specks.model.card import StageCard
+from specks.model.folder import Model
 
 CLASSIFIER = "classifier.json"
 CROP_CLASSIFIER = StageCard(kind="crop-classifier")

@@ -9,8 +9,8 @@ import numpy as np
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.images import View
-from specks.inference.model import BUNDLED, Model
 from specks.inference.runtime import open_session
+from specks.model.folder import BUNDLED, Model
 
 ENCODER_GRAPH = "classifier.onnx"
 """Each model keeps a copy of the network that its probe was fitted to."""

@@ -10,10 +10,10 @@ from specks.core.parallel import in_order
 from specks.images import View
 from specks.inference import tiling
 from specks.inference.blank_tiles import is_blank_tile
-from specks.inference.card import Card
 from specks.inference.nms import nms, nms_with_voting
-from specks.inference.ood import ImageStatistics
 from specks.inference.runtime import Network
+from specks.model.card import Card
+from specks.model.ood import ImageStatistics
 
 SCORE_DECIMALS = 5
 """Scores are rounded before they meet a threshold, so filtering a table of results again gives the same rows."""

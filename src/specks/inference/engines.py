@@ -4,8 +4,8 @@ import platform
 from importlib.util import find_spec
 
 from specks.core.errors import SpecksError, require_extra
-from specks.inference.model import GRAPH, INT8_GRAPH, Model
 from specks.inference.runtime import OnnxNetwork, OpenVinoNetwork, offers_cuda
+from specks.model.folder import GRAPH, INT8_GRAPH, Model
 
 ENGINES = ("onnx", "onnx-int8", "openvino", "openvino-int8")
 

@@ -14,10 +14,10 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import in_order
 from specks.images import ImageFile, ImageReader, View
 from specks.inference import tiling
-from specks.inference.card import Card
 from specks.inference.pipeline import Pipeline
-from specks.inference.reviewed import reviews_of
 from specks.inference.survey import SURVEYED_IMAGES, Setup, Stated, with_overlays, with_scale
+from specks.model.card import Card
+from specks.results.reviewed import reviews_of
 
 REGION_TILES = 16
 SIZE_STEPS = 3

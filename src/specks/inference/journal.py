@@ -22,11 +22,11 @@ from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.images import ImageFile, Position
-from specks.inference.fields import Field
 from specks.inference.jobs import Job
-from specks.inference.model import model_digest
 from specks.inference.scanning import Search
 from specks.inference.survey import Stated
+from specks.model.folder import model_digest
+from specks.results.fields import Field
 
 _OPENING = b"specks predict "
 _DIFFERENT = (

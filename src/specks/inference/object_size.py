@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from specks.core import geometry
+from specks.core.geometry import working_size
 from specks.images import View
 from specks.inference.detection import TiledDetector
-from specks.inference.tiling import Tile, working_size
+from specks.inference.tiling import Tile
 
 SIZES = (7, 14, 28, 56, 112, 224)
 """In pixels of the image. The detector runs once for each, and sees objects within a factor of two of it."""

@@ -10,11 +10,11 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.card import StageCard
-from specks.inference.model import BUNDLED, Model
 from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crop_matrices, cut_crops, read_patches
 from specks.inference.outliner_polygons import cut_to_frame, trace_logits
 from specks.inference.runtime import open_session
+from specks.model.card import StageCard
+from specks.model.folder import BUNDLED, Model
 
 OUTLINER_GRAPH, OUTLINER_WEIGHTS = "outliner.onnx", "outliner.safetensors"
 GENERAL = BUNDLED / "outliner"

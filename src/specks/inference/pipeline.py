@@ -12,12 +12,12 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.parallel import core_count, in_order
 from specks.images import ImageReader, View
+from specks.images.field_of_view import FieldOfView
 from specks.inference.detection import TiledDetector
 from specks.inference.engines import open_network
-from specks.inference.examined import LitField
-from specks.inference.model import Model
-from specks.inference.ood import UNFAMILIAR, ImageStatistics
 from specks.inference.stages import Stage, open_stages, with_limits
+from specks.model.folder import Model
+from specks.model.ood import UNFAMILIAR, ImageStatistics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,7 @@ class Pipeline:
         if self.options.centred:
             return Prediction(self._staged(view, Objects.of([0, 0, *view.size]), 1))
         self.model.check_detects()
-        lit = LitField.of(view, zoom * self.scale_of(view)) if tiles == slice(None) else LitField(view)
+        lit = FieldOfView.of(view, zoom * self.scale_of(view)) if tiles == slice(None) else FieldOfView(view)
         view, statistics, scale = lit.view, ImageStatistics(), zoom * self.scale_of(lit.view)
         lowest, rescored = self.cutoffs.min(), bool(self.card.stage_floor)
         least = np.full_like(self.cutoffs, self.card.stage_floor or min(lowest, floor))
@@ -127,7 +127,7 @@ class Pipeline:
             faint = faint.with_columns(classes=np.full(len(faint), len(self.card.classes) - 1), probabilities=None)
         counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
         faint = Objects.join([staged[~counted & (staged.scores >= floor)], faint])
-        flags = self.card.ood_check.flags(lit.statistics(scale) if lit.is_round else statistics)
+        flags = self.card.ood_check.flags(ImageStatistics.inside(lit, scale) if lit.is_round else statistics)
         if not (flags or rescored or (self.card.pixel_size and view.pixel_size)):
             sure = found[found.scores >= 0.5]
             sizes = self.card.size_ratios(sure.boxes * scale, sure.classes)

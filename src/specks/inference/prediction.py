@@ -17,19 +17,19 @@ from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.images import ImageReader, find_images, group_series
-from specks.inference.card import Card
 from specks.inference.cluster import spread
 from specks.inference.engines import choose_engine
-from specks.inference.fields import Field
 from specks.inference.jobs import REGION_TILES, Job, plan_jobs, read_headers
 from specks.inference.journal import Journal
-from specks.inference.model import Model
 from specks.inference.pipeline import PipelineOptions
-from specks.inference.results import RUN, Results, RunRecord
 from specks.inference.scanning import Scanner, Search, by_file
 from specks.inference.survey import Stated
-from specks.inference.tables import Tables
 from specks.inference.tiling import SIDE
+from specks.model.card import Card
+from specks.model.folder import Model
+from specks.results.fields import Field
+from specks.results.folder import RUN, Results, RunRecord
+from specks.results.tables import Tables
 
 
 @dataclass(frozen=True)

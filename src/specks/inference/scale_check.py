@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specks.core.geometry import working_size
 from specks.images import View
-from specks.inference.card import MOST_ENLARGEMENT
 from specks.inference.pipeline import Pipeline
-from specks.inference.tiling import SIDE, Tile, working_size
+from specks.inference.tiling import SIDE, Tile
+from specks.model.card import MOST_ENLARGEMENT
 
 ZOOMS = (1 / 8, 1 / 4, 1 / 2, 2, 4)
 SCREENED_IMAGES, SCREENED_SIDE = 3, 384

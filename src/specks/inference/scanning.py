@@ -16,17 +16,17 @@ from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.core.progress import Progress
 from specks.images import ImageReader, Source, View
+from specks.images.field_of_view import FieldOfView
 from specks.images.source import naming
-from specks.inference.examined import LitField
-from specks.inference.fields import Field
-from specks.inference.findings import placed
 from specks.inference.jobs import REGION_TILES, Job
-from specks.inference.model import open_model
 from specks.inference.nms import nms
-from specks.inference.ood import BLANK, OFF_SCALE
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.survey import Setup
-from specks.inference.thumbnails import encode_thumbnail
+from specks.model.folder import open_model
+from specks.model.ood import BLANK, OFF_SCALE
+from specks.results.fields import Field
+from specks.results.findings import placed
+from specks.results.thumbnails import encode_thumbnail
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def scan(
 ) -> Field:
     """Run a model on one frame, and keep the objects in its examined area."""
     found = pipeline.run(view, tiles=tiles, zoom=setup.zoom)
-    lit, jpeg = LitField.inside(view, found.lit), b""
+    lit, jpeg = FieldOfView.inside(view, found.lit), b""
     if thumbnail and not pipeline.options.centred:
         jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
     objects = found.objects

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.card import MORPHOMETRY
-from specks.inference.model import CARD, Model
+from specks.model.card import MORPHOMETRY
+from specks.model.folder import CARD, Model
 
 STAGES = {
     "crop-classifier": "specks.inference.crop_classifier:CropClassifierStage.open",

@@ -1,25 +1,21 @@
 """What is judged from a few images and holds for all of their folder and size: the scale, and burnt-in overlays."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from statistics import median
-from typing import Any
 
 import numpy as np
 
-from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.images import View, find_overlays
-from specks.inference.examined import LitField
+from specks.images.field_of_view import FieldOfView
 from specks.inference.object_size import MOST_IMAGES, size_in
 from specks.inference.pipeline import Pipeline
 from specks.inference.scale_check import SCREENED_IMAGES, better_zoom
+from specks.results.regions import Polygon
 
 SURVEYED_IMAGES = 8
-Polygon = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,35 +69,9 @@ class Setup:
             yield "burnt-in text or a scale bar is left out of the examined area."
 
 
-def parse_regions(regions: str | Sequence[Any]) -> tuple[Polygon, ...]:
-    """Read one region or several, as text or numbers: X0,Y0,X1,Y1 is a box, and more X,Y pairs are a polygon."""
-    is_one = isinstance(regions, str) or any(isinstance(region, Real) for region in regions)
-    return tuple(map(_polygon, [regions] if is_one else regions))
-
-
-def _polygon(region: Any) -> Polygon:
-    try:
-        points = np.array(re.split(r"[\s,]+", region.strip()) if isinstance(region, str) else region, float)
-        points = points.reshape(-1, 2)
-    except (ValueError, TypeError):
-        points = np.zeros((0, 2))
-    if len(points) < 2 or not np.isfinite(points).all() or not _is_shape(points):
-        raise SpecksError(f"--region is X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon, not {region!r}.")
-    if len(points) == 2:
-        points = geometry.corners(points.ravel())
-    return tuple((x, y) for x, y in points.tolist())
-
-
-def _is_shape(points: np.ndarray) -> bool:
-    """Tell whether two points are a box's corners in order, or more are a polygon that does not cross itself."""
-    import shapely
-
-    return bool((points[0] < points[1]).all() if len(points) == 2 else shapely.Polygon(points).is_valid)
-
-
 def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup: Setup) -> Setup:
     """Settle the scale of images of one magnification."""
-    card, lit = pipeline.card, [LitField.of(view).view for view in views]
+    card, lit = pipeline.card, [FieldOfView.of(view).view for view in views]
     estimated = (
         size_in(pipeline.detector, lit[:MOST_IMAGES]) if card.any_size and not (stated.size or stated.scale) else None
     )
@@ -118,8 +88,8 @@ def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup:
 def with_overlays(views: Sequence[View], setup: Setup) -> Setup:
     """Find the overlays in images of one size."""
     # A black border would move an overlay away from the frame's margin, where it is looked for.
-    lit = [LitField(view) if (one := LitField.of(view)).is_round else one for view in views[:SCREENED_IMAGES]]
+    lit = [FieldOfView(view) if (one := FieldOfView.of(view)).is_round else one for view in views[:SCREENED_IMAGES]]
     if not len(find_overlays(one.view for one in lit)):
         return setup
-    boxes = find_overlays(views if lit[0].polygon is None else (LitField.of(view).view for view in views))
+    boxes = find_overlays(views if lit[0].polygon is None else (FieldOfView.of(view).view for view in views))
     return replace(setup, overlays=tuple(map(tuple, (boxes + np.tile(lit[0].corner, 2)).tolist())))

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from specks.core import geometry
+from specks.core.geometry import working_size
 
 SIDE = 1024
 """Of a tile in working pixels, unless large objects need more."""
@@ -31,10 +32,6 @@ class Tile:
     def to_image(self, boxes: np.ndarray) -> np.ndarray:
         x0, y0, x1, y1 = self.region
         return boxes * ([(x1 - x0) / self.size[0], (y1 - y0) / self.size[1]] * 2) + [x0, y0, x0, y0]
-
-
-def working_size(width: int, height: int, factor: float) -> tuple[int, int]:
-    return max(1, round(width * factor)), max(1, round(height * factor))
 
 
 def tiles(width: int, height: int, factor: float, longest: float, stride: int, side: int = SIDE) -> Iterator[Tile]:

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from specks.core.palette import class_colour
-from specks.inference.record import CurvePoint
 from specks.metrics.agreement import agreement
 from specks.metrics.boxes import BoxMetrics
 from specks.metrics.calibration import Bin
 from specks.metrics.froc import RATES, Froc
 from specks.metrics.precision import RECALLS, precision_curves
+from specks.model.record import CurvePoint
 from specks.reports.plots import ACCENT, new_plot
 
 INK, FAINT = "#17212b", "#98a2ad"

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from specks.core.dataset import Sample
 from specks.images import View
-from specks.inference.explanation import Explanation, Focus
 from specks.reports.page import write_page
 from specks.reports.pictures import EmbeddedImage, Overlay, embed, fitted, overlay
 from specks.reports.plots import embed_plot, page_style
+from specks.results.explanation import Explanation, Focus
 
 WINDOW_SIDE = 176
 SURFACE_SIDE = 150

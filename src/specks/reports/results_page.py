@@ -9,10 +9,10 @@ import numpy as np
 from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.parallel import in_order, share_cores
-from specks.inference.fields import Field
-from specks.inference.results import Results, RunRecord
 from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, overlay, turned_crop
+from specks.results.fields import Field
+from specks.results.folder import Results, RunRecord
 
 ROWS = 500
 FAILURES = 200

@@ -14,7 +14,7 @@ from specks.core.errors import SpecksError
 from specks.core.output import rename
 from specks.core.progress import Progress
 from specks.core.stored import Stored
-from specks.inference.record import CurvePoint
+from specks.model.record import CurvePoint
 
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_SHARE = 0.02

@@ -16,7 +16,6 @@ from specks.core.progress import SILENT, Progress
 from specks.core.stored import read_stored, write_stored
 from specks.core.version import __version__
 from specks.images import ImageReader, View
-from specks.inference.card import Card
 from specks.inference.crop_classifier import (
     CLASSIFIER,
     CROP_CLASSIFIER,
@@ -25,12 +24,13 @@ from specks.inference.crop_classifier import (
     CropClassifierStage,
 )
 from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder, encoder_file
-from specks.inference.model import Model, write_model
 from specks.inference.probe import LinearProbe, log_softmax
-from specks.inference.record import Record, fingerprints
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match_image
 from specks.metrics.thresholds import Threshold
+from specks.model.card import Card
+from specks.model.folder import Model, write_model
+from specks.model.record import Record, fingerprints
 from specks.training.crop_probe import as_objects, draw_rows, fit_naming
 from specks.training.hard_negatives import rare_classes
 from specks.training.settings import About

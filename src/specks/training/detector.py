@@ -16,17 +16,17 @@ from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.images import ImageReader
 from specks.inference.blank_tiles import blank_tile_limit
-from specks.inference.card import Card, Framing
-from specks.inference.model import GRAPH, WEIGHTS, Model
-from specks.inference.ood import OodCheck
 from specks.inference.outliner import OUTLINER, OutlinerStage
-from specks.inference.record import Record, perceptual_hashes
 from specks.inference.runtime import import_onnxruntime
 from specks.inference.tiling import pad
 from specks.labels.dot_size import dot_size, with_squares
 from specks.metrics.calibration import ClassCalibration
 from specks.metrics.matching import as_dots
 from specks.metrics.thresholds import Threshold
+from specks.model.card import Card, Framing
+from specks.model.folder import GRAPH, WEIGHTS, Model
+from specks.model.ood import OodCheck
+from specks.model.record import Record, perceptual_hashes
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite

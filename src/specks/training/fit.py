@@ -15,7 +15,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from specks.core.errors import SpecksError
 from specks.core.parallel import in_order
 from specks.core.progress import SILENT, Progress
-from specks.inference.record import CurvePoint
+from specks.model.record import CurvePoint
 from specks.training.checkpoint import Checkpoint, FitState
 from specks.training.distributed import Distributed
 from specks.training.hardware import keep_freed_memory

@@ -13,14 +13,14 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.geometry import working_size
 from specks.core.parallel import core_count, in_order
 from specks.core.progress import Progress
 from specks.images import ImageReader
-from specks.inference.card import Framing
-from specks.inference.examined import LitField
-from specks.inference.ood import ImageStatistics
+from specks.images.field_of_view import FieldOfView
 from specks.inference.outliner import OutlinerStage
-from specks.inference.tiling import working_size
+from specks.model.card import Framing
+from specks.model.ood import ImageStatistics
 
 MEMORY_BYTES = 1_500_000_000
 """A larger set is kept in a scratch file, which the system pages in as crops need it."""
@@ -95,10 +95,10 @@ def load_images(
                         x0, y0, x1, y1 = (np.array([left, top, right, bottom]) / stretch).round().astype(int).tolist()
                         region = min(x0, x1 - 1), min(y0, y1 - 1), x1, y1
                         pixels[top:bottom, left:right] = view.read(region, (right - left, bottom - top))
-                if (lit := LitField.of(view, stretch[0])).polygon is None:
+                if (lit := FieldOfView.of(view, stretch[0])).polygon is None:
                     statistics = ImageStatistics().add(pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], view.tint)
                 else:
-                    statistics = lit.statistics(stretch[0])
+                    statistics = ImageStatistics.inside(lit, stretch[0])
                 if outliner and not any(objects.outlines):
                     objects = outliner(view, objects)
         except SpecksError as error:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from specks.core.errors import SpecksError
 from specks.core.stored import Schema, Stored, first_fault
 from specks.images import Intensity
-from specks.inference.card import Framing
+from specks.model.card import Framing
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -12,7 +12,7 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader, Intensity, choose_intensity
-from specks.inference.card import Framing
+from specks.model.card import Framing
 from specks.nets.architectures import architecture
 from specks.nets.trunk import LESION_TRUNK
 from specks.training.appearance import Appearance

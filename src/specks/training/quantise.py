@@ -12,9 +12,9 @@ from onnx.helper import make_node
 from onnx.numpy_helper import from_array, to_array
 
 from specks.core.parallel import core_count
-from specks.inference.model import GRAPH, INT8_GRAPH
 from specks.inference.runtime import import_onnxruntime, open_session
 from specks.inference.tiling import FILL
+from specks.model.folder import GRAPH, INT8_GRAPH
 from specks.nets.trunk import Trunk
 from specks.training.wide_stem import widen_stem
 

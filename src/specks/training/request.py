@@ -5,7 +5,7 @@ from pathlib import Path
 from specks.core.errors import SpecksError
 from specks.core.output import checkpoint_path
 from specks.core.stored import Stored, read_stored
-from specks.inference.model import Model
+from specks.model.folder import Model
 from specks.training.settings import About, Overrides, Start
 
 REQUEST = "request.json"

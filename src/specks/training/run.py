@@ -19,9 +19,9 @@ from specks.core.output import checkpoint_path, rename, staged
 from specks.core.progress import SILENT, Progress
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.inference.card import SPERM_HEAD, Card
-from specks.inference.model import Model, open_model, write_model
-from specks.inference.record import Record, fingerprint, fingerprints
+from specks.model.card import SPERM_HEAD, Card
+from specks.model.folder import Model, open_model, write_model
+from specks.model.record import Record, fingerprint, fingerprints
 from specks.training.checkpoint import Checkpoint, FitState
 from specks.training.distributed import Distributed, process_group
 from specks.training.fit import Length, fit

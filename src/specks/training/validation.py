@@ -12,15 +12,15 @@ from specks.core.objects import Objects
 from specks.core.parallel import share_cores
 from specks.core.progress import Progress
 from specks.images import ImageReader
-from specks.inference.card import Card
 from specks.inference.detection import calibrated
-from specks.inference.model import INT8_GRAPH, Model
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.calibration import fit_calibration, fit_class_calibration
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import Matches, match, match_image, under_every_class
 from specks.metrics.scores import score
 from specks.metrics.thresholds import choose_thresholds
+from specks.model.card import Card
+from specks.model.folder import INT8_GRAPH, Model
 from specks.training.classifier import add_classifier
 
 VALIDATION_FLOOR = 0.04

@@ -9,7 +9,7 @@ from torch import nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.inference.model import BUNDLED, RECORD, WEIGHTS, Model, open_model
+from specks.model.folder import BUNDLED, RECORD, WEIGHTS, Model, open_model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite

@@ -16,7 +16,7 @@ from specks.training.settings import Overrides, Start
 if TYPE_CHECKING:
     from specks.core.dataset import Dataset
     from specks.evaluation.results import Evaluation
-    from specks.inference.model import Model
+    from specks.model.folder import Model
 
 
 def cross_validate(
@@ -73,8 +73,8 @@ def cross_validate(
     from specks.evaluation.folds import folds_folder, pool, run_folds
     from specks.evaluation.scoring import EvaluationOptions, score
     from specks.evaluation.sources import input_paths
-    from specks.inference.model import model_digest, open_model
     from specks.labels import splits
+    from specks.model.folder import model_digest, open_model
     from specks.verbs.inputs import as_paths
     from specks.verbs.train import train
 
@@ -126,8 +126,8 @@ def cross_validate(
 
 def _front(arch: "str | Path | Model") -> "Model | None":
     """Return the model whose classifier is to be trained anew, or None for the name of an architecture."""
-    from specks.inference.card import SPERM_HEAD
-    from specks.inference.model import CARD, Model, bundled_names, open_model
+    from specks.model.card import SPERM_HEAD
+    from specks.model.folder import CARD, Model, bundled_names, open_model
 
     if not (isinstance(arch, Model) or (Path(arch) / CARD).is_file() or arch in bundled_names()):
         return None

@@ -11,8 +11,8 @@ from specks.training.settings import About
 from specks.verbs.report import report
 
 if TYPE_CHECKING:
-    from specks.inference.results import Results
     from specks.reports.specimen_report import Report
+    from specks.results.folder import Results
 
 FIELDS = 12
 FIELDS_OF_A_LAMB = 3
@@ -55,11 +55,11 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
     """
     from specks.core.stored import write_stored
     from specks.images import ImageReader
-    from specks.inference.model import BUNDLED, open_model
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
-    from specks.inference.results import RUN, Results
+    from specks.model.folder import BUNDLED, open_model
     from specks.reports.results_page import write_results_page
+    from specks.results.folder import RUN, Results
     from specks.simulate import PIXEL_SIZE, write_fields
 
     out = Path(out)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from specks.core.dataset import Dataset
     from specks.evaluation.results import Comparison, Evaluation
     from specks.evaluation.scoring import EvaluationOptions
-    from specks.inference.model import Model
+    from specks.model.folder import Model
 
 Result = TypeVar("Result", "Evaluation", "Comparison")
 

@@ -11,8 +11,8 @@ from specks.core.progress import SILENT, Progress
 from specks.labels import LabelOptions, load
 
 if TYPE_CHECKING:
-    from specks.inference.explanation import Explanation
-    from specks.inference.model import Model
+    from specks.model.folder import Model
+    from specks.results.explanation import Explanation
 
 MOST_EXPLAINED = 2000
 
@@ -54,10 +54,10 @@ def explain(
     """
     require_training("Explaining")
     from specks.images import ImageReader
-    from specks.inference.explanation import DATA, PAGE
-    from specks.inference.model import open_model
     from specks.inference.pipeline import Pipeline, PipelineOptions
+    from specks.model.folder import open_model
     from specks.reports.explain_page import write_explanation
+    from specks.results.explanation import DATA, PAGE
 
     model, image, out = open_model(model).detector, Path(image), Path(out)
     options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale)

@@ -1,9 +1,10 @@
 """List the bundled models."""
 
-from specks.inference.model import BUNDLED, Model, bundled_names, open_model
+from specks.inference.loaded import LoadedModel, open_model
+from specks.model.folder import BUNDLED, bundled_names
 
 
-def models() -> list[Model]:
+def models() -> list[LoadedModel]:
     """List the bundled models.
 
     Returns:

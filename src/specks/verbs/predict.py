@@ -9,8 +9,8 @@ from specks.core.output import check_destination, check_unreserved, checkpoint_p
 from specks.core.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from specks.inference.model import Model
-    from specks.inference.results import Results
+    from specks.model.folder import Model
+    from specks.results.folder import Results
 
 
 def predict(
@@ -75,14 +75,15 @@ def predict(
     from specks.images import ImageReader
     from specks.inference.cluster import check_cluster
     from specks.inference.journal import check_journal
-    from specks.inference.model import open_model
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
-    from specks.inference.results import RUN, Results
     from specks.inference.stages import with_limits
-    from specks.inference.survey import Stated, parse_regions
+    from specks.inference.survey import Stated
+    from specks.model.folder import open_model
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
+    from specks.results.folder import RUN, Results
+    from specks.results.regions import parse_regions
     from specks.verbs.inputs import as_paths
 
     model, paths, out = with_limits(open_model(model), limit), as_paths(inputs), Path(out)

@@ -10,8 +10,8 @@ from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions
 
 if TYPE_CHECKING:
-    from specks.inference.results import Results
     from specks.reports.specimen_report import Report
+    from specks.results.folder import Results
 
 
 def report(
@@ -99,10 +99,10 @@ def report(
     from specks.assays.summaries import agreements, flocks
     from specks.evaluation.data import say_notes
     from specks.inference.pipeline import PipelineOptions
-    from specks.inference.results import Results
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
     from specks.reports.specimen_tables import write_tables
+    from specks.results.folder import Results
 
     sheet, bands, edits, images = (Path(path) if path else None for path in (sheet, bands, edits, images))
     quantities = Quantities(

@@ -10,7 +10,7 @@ from specks.labels import LabelOptions
 
 if TYPE_CHECKING:
     from specks.app.server import Review
-    from specks.inference.model import Model
+    from specks.model.folder import Model
 
 
 def review(
@@ -50,8 +50,8 @@ def review(
     from specks.app.server import Review, listen
     from specks.app.session import Session
     from specks.app.workspace import Workspace
-    from specks.inference.model import open_model
     from specks.labels.edits.store import DEFAULT_PLACE, Store
+    from specks.model.folder import open_model
 
     if labels.no_edits:
         raise SpecksError("A review always keeps edits. To begin afresh, give a new file with --edits.")

@@ -15,7 +15,8 @@ from specks.training.settings import About, Overrides, Start
 from specks.verbs.inputs import Paths, as_paths
 
 if TYPE_CHECKING:
-    from specks.inference.model import Model
+    from specks.inference.loaded import LoadedModel
+    from specks.model.folder import Model
 
 HURRIED_MINUTES = 2
 """Under this budget, the search for copies across given splits would take too much of it."""
@@ -40,7 +41,7 @@ def train(
     about: About = About(),
     labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
-) -> "Model":
+) -> "LoadedModel":
     """Train a model on labelled images.
 
     Args:
@@ -72,8 +73,8 @@ def train(
     began, out = time.monotonic(), Path(out)
     _check_length(minutes, steps, seed)
     from specks.evaluation.data import prepare_data
-    from specks.inference.card import SPERM_HEAD
-    from specks.inference.model import open_model
+    from specks.inference.loaded import open_model
+    from specks.model.card import SPERM_HEAD
     from specks.training.request import Request, open_request
 
     paths = [] if isinstance(data, Dataset) else as_paths(data)
@@ -85,7 +86,7 @@ def train(
                 "--examples builds on the generalist and takes no steps, so it takes no length, network or plan. "
                 "To go on from its model, train again with --from and without --examples."
             )
-        return _learn(data if isinstance(data, Dataset) else paths, out, labels, overwrite, about, progress)
+        return open_model(_learn(data if isinstance(data, Dataset) else paths, out, labels, overwrite, about, progress))
     asked = Request(
         arch=arch, recipe=recipe, minutes=minutes, steps=steps, seed=seed, overrides=overrides, start=start, about=about
     )
@@ -106,7 +107,7 @@ def train(
     from specks.training.run import train_model
 
     _describe(dataset, None if mixed else parent, progress)
-    return train_model(
+    trained = train_model(
         request,
         dataset,
         labels.reader(dataset),
@@ -117,6 +118,7 @@ def train(
         began=began,
         progress=progress,
     )
+    return open_model(trained)
 
 
 def _learn(

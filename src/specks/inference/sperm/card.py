@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
-from specks.inference import migration
-from specks.inference.model import Model
 from specks.inference.sperm.shape import KnownShapes
 from specks.inference.sperm.spots import Padding
+from specks.model import migration
+from specks.model.folder import Model
 
 STAGE_KINDS = ("sperm-pose", "sperm-classifier", "sperm-overlaps")
 """The stages before morphometry, which has settings."""

@@ -11,12 +11,12 @@ from specks.core.errors import SpecksError
 from specks.core.measure import measure, part_percents
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
-from specks.inference.card import ACROSOME, MORPHOMETRY, VACUOLE, StageCard
-from specks.inference.model import Model
 from specks.inference.sperm.parts import SIDE, outline_parts
 from specks.inference.sperm.spots import spot_at
 from specks.labels import sperm_names
 from specks.metrics.outlines import polygon
+from specks.model.card import ACROSOME, MORPHOMETRY, VACUOLE, StageCard
+from specks.model.folder import Model
 
 CRITERIA = {
     "ratio": ("round", "elongated"),

@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 
 from specks.core.measure import Shape
-from specks.inference.card import ACROSOME, VACUOLE
 from specks.inference.sperm.outline import outline_near, painted
 from specks.inference.sperm.spots import Window
 from specks.metrics.outlines import polygon
+from specks.model.card import ACROSOME, VACUOLE
 
 SIDE, SHARE = 80, 0.8
 """A head is looked at in a square of this many pixels, and its length is this share of that."""

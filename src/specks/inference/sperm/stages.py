@@ -12,12 +12,12 @@ from specks.core.errors import SpecksError
 from specks.core.measure import Shape
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
-from specks.inference.model import CARD, Model
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead, open_analyser
 from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, read_sperm_card
 from specks.inference.sperm.spots import Spot, spot_at, whole_spot
 from specks.labels.sperm_names import predicted_classes
 from specks.metrics.outlines import polygon
+from specks.model.folder import CARD, Model
 
 CUT, OVERLAPPING = "cut", "overlapping"
 SAME_HEAD = 0.6

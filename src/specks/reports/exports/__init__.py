@@ -6,10 +6,10 @@ from pathlib import Path
 
 from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError, require_extra
-from specks.inference.fields import Field
-from specks.inference.results import Results
 from specks.labels.names import listed
 from specks.labels.writing import write_labels, writer_for
+from specks.results.fields import Field
+from specks.results.folder import Results
 
 FOLDER = "exports"
 SR = "dicom-sr"

@@ -23,11 +23,11 @@ from specks.core.errors import SpecksError
 from specks.core.measure import Shape
 from specks.core.version import __version__
 from specks.images.kinds import is_dicom
-from specks.inference.fields import Field
-from specks.inference.findings import with_findings
-from specks.inference.results import RunRecord
 from specks.labels.marks import rectangle
 from specks.labels.names import listed
+from specks.results.fields import Field
+from specks.results.findings import with_findings
+from specks.results.folder import RunRecord
 
 SCHEME = "99SPECKS"
 """A private coding scheme: a model's classes are its own words, and claim no standard meaning."""

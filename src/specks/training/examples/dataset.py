@@ -13,9 +13,9 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
-from specks.inference.model import Model
 from specks.inference.outliner import OutlinerStage
 from specks.labels.dot_size import with_squares
+from specks.model.folder import Model
 from specks.training.examples.learner import CHECKING_IMAGES, CHECKING_OBJECTS, Learner
 from specks.training.examples.lesson import MOST_EXAMPLES
 from specks.training.settings import About

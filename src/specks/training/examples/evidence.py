@@ -11,16 +11,17 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.geometry import working_size
 from specks.core.objects import Objects
 from specks.images import ImageReader, View
-from specks.inference.card import Framing
 from specks.inference.crop_encoder import ORIENTATIONS, SIZES, CropEncoder, log_sizes
 from specks.inference.nms import nms
-from specks.inference.ood import ImageStatistics
 from specks.inference.probe import LinearProbe
-from specks.inference.tiling import Tile, pad, working_size
+from specks.inference.tiling import Tile, pad
 from specks.metrics.calibration import logit, sigmoid
 from specks.metrics.matching import overlapping
+from specks.model.card import Framing
+from specks.model.ood import ImageStatistics
 from specks.training.examples.graph import STRIDE, OpenedGraph, cell_centres, decode_boxes
 from specks.training.examples.head import OBJECTNESS, BoxCells, box_cells
 

@@ -17,20 +17,20 @@ from specks.core.output import staged
 from specks.core.parallel import core_count, one_blas_thread
 from specks.core.version import __version__
 from specks.images import ImageReader, View
-from specks.inference.card import Card, Framing
 from specks.inference.crop_classifier import CROP_CLASSIFIER, CropClassifier
 from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder
-from specks.inference.model import BUNDLED, GRAPH, WEIGHTS, Model, open_model, write_model
-from specks.inference.ood import OodCheck
 from specks.inference.outliner import OUTLINER, OutlinerStage
 from specks.inference.pipeline import Pipeline, Prediction
 from specks.inference.probe import LinearProbe
-from specks.inference.record import fingerprints
 from specks.inference.stages import Stage
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match, under_every_class
 from specks.metrics.scores import score
 from specks.metrics.thresholds import Threshold
+from specks.model.card import Card, Framing
+from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, Model, open_model, write_model
+from specks.model.ood import OodCheck
+from specks.model.record import fingerprints
 from specks.training.classifier import write_stage
 from specks.training.examples.evidence import PROPOSAL_FLOOR, ArrayCache, Evidence, image_key
 from specks.training.examples.graph import OpenedGraph

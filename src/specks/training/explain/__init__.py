@@ -5,8 +5,8 @@ import numpy as np
 from specks.core.dataset import Sample
 from specks.core.progress import Progress
 from specks.images import View
-from specks.inference.explanation import Explanation
 from specks.inference.pipeline import Pipeline
+from specks.results.explanation import Explanation
 from specks.training import weights
 from specks.training.explain.attention import attend
 from specks.training.explain.scene import Scene

@@ -5,10 +5,11 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.dataset import Sample
+from specks.core.geometry import working_size
 from specks.core.progress import SILENT, Progress
-from specks.inference.explanation import Attention, Focus, Share
-from specks.inference.tiling import Tile, working_size
+from specks.inference.tiling import Tile
 from specks.nets.detector import Detector
+from specks.results.explanation import Attention, Focus, Share
 from specks.training.explain.gradcam import grad_cams, with_peak_one
 from specks.training.explain.scene import Scene, in_tile
 

@@ -11,7 +11,7 @@ from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import View
 from specks.inference import tiling
-from specks.inference.card import Card
+from specks.model.card import Card
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from specks.core import geometry
 from specks.core.progress import SILENT, Progress
 from specks.inference.detection import SCORE_DECIMALS
-from specks.inference.explanation import Spread
 from specks.inference.nms import nms_with_voting
 from specks.inference.pipeline import Pipeline
 from specks.inference.runtime import Network
 from specks.inference.tiling import FILL, pad
 from specks.nets.detector import Detector
+from specks.results.explanation import Spread
 from specks.training.explain.scene import Scene
 from specks.training.plan import Augment
 from specks.training.task import network_input

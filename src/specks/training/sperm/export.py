@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from specks.core.errors import SpecksError
 from specks.core.stored import write_stored
-from specks.inference.model import Model
 from specks.inference.sperm.analyser import BATCH_PIXELS, OUTPUTS, Analyser
 from specks.inference.sperm.card import (
     CLASS_GRAPH,
@@ -24,6 +23,7 @@ from specks.inference.sperm.card import (
     read_sperm_card,
 )
 from specks.inference.sperm.spots import Spot
+from specks.model.folder import Model
 from specks.nets.sperm.network import SpermNetwork, standardise
 from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.export import check_graph, write_graph

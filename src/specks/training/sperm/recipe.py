@@ -7,8 +7,8 @@ from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from specks.core.errors import SpecksError
 from specks.core.stored import first_fault
-from specks.inference.card import SPERM_HEAD
 from specks.inference.sperm.card import Windowing
+from specks.model.card import SPERM_HEAD
 from specks.nets.sperm.network import SpermSettings
 from specks.training.plan import Optimiser, Share, assign
 from specks.training.settings import Overrides

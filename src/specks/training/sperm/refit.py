@@ -13,10 +13,10 @@ from specks.core.output import staged
 from specks.core.progress import SILENT, Progress
 from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader
-from specks.inference.model import GRAPH, WEIGHTS, Model, open_model, write_model
-from specks.inference.record import fingerprints
 from specks.inference.sperm.card import FRONT_WEIGHTS, read_sperm_card
 from specks.labels import sperm_names as names
+from specks.model.folder import GRAPH, WEIGHTS, Model, open_model, write_model
+from specks.model.record import fingerprints
 from specks.nets.sperm.network import build_classifier
 from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware

@@ -8,9 +8,9 @@ import numpy as np
 import simplejpeg
 
 from specks.core.errors import SpecksError
+from specks.core.geometry import working_size
 from specks.core.output import checksum
 from specks.images import View
-from specks.inference.tiling import working_size
 
 THUMBNAILS = "thumbnails.mjpeg"
 """JPEG files end to end. images.csv says where each lies."""

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from specks.inference.card import SPERM_HEAD
+from specks.model.card import SPERM_HEAD
 
 Content = dict[str, Any]
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.inference.fields import Field, FieldSet
 from specks.labels.edits import Edits, Reviewed
 from specks.labels.edits.items import to_objects
 from specks.labels.edits.records import ImageState, digest
+from specks.results.fields import Field, FieldSet
 
 SAME_OBJECT = 0.3
 """A faint detection with this IoU on something that a review holds is that thing, and is not added to it."""

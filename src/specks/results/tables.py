@@ -17,10 +17,10 @@ from specks.core.measure import measure, part_percents
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
 from specks.images import Position
-from specks.inference.fields import Field
-from specks.inference.findings import join_slices
-from specks.inference.ood import OFF_SCALE
-from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
+from specks.model.ood import OFF_SCALE
+from specks.results.fields import Field
+from specks.results.findings import join_slices
+from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
 OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
 _HEADERS = {

@@ -10,11 +10,11 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION, Stored
 from specks.images import Intensity
-from specks.inference.ood import OodCheck
 from specks.metrics.calibration import Calibration, ClassCalibration
 from specks.metrics.errors import ModelErrors
 from specks.metrics.scores import Scores
 from specks.metrics.thresholds import Threshold
+from specks.model.ood import OodCheck
 
 MOST_ENLARGEMENT = 16
 SPERM_HEAD = "sperm-head"

@@ -1,22 +1,16 @@
 """A model's folder. It holds JSON, ONNX and safetensors only, so opening one runs no code."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from specks.core.errors import SpecksError
 from specks.core.output import checksum
 from specks.core.stored import read_stored, write_stored
-from specks.images import ImageLike, ImageReader
-from specks.inference import migration
-from specks.inference.card import Card
-from specks.inference.record import Record
-
-if TYPE_CHECKING:
-    from specks.inference.detections import Detections
+from specks.model import migration
+from specks.model.card import Card
+from specks.model.record import Record
 
 CARD, GRAPH, WEIGHTS, RECORD = "model.json", "detector.onnx", "detector.safetensors", "training.json"
 INT8_GRAPH = "detector.int8.onnx"
@@ -46,42 +40,6 @@ class Model:
             raise SpecksError(f"{path} is damaged, or was changed after training. Restore a copy of the model.")
         return path
 
-    def predict(
-        self,
-        image: "ImageLike",
-        *,
-        min_score: float | None = None,
-        pixel_size: float | None = None,
-        scale: float | None = None,
-        size: float | None = None,
-        region: Sequence[Any] = (),
-        channel: int | None = None,
-        plane: int | None = None,
-        outlines: bool = True,
-        centred: bool = False,
-        runtime: str | None = None,
-    ) -> "Detections":
-        """Find the objects in one image, and write no file. The options are those of `specks.predict`.
-
-        Args:
-            image: A path, a Pillow image, or a NumPy array of (height, width) or (height, width, channels) in RGB
-                order. Its values are read as those of a file of the same type.
-
-        Returns:
-            The objects that `specks predict` finds in this image alone.
-
-        Example:
-            >>> found = specks.open_model("simulated-oocysts").predict(pixels)
-            >>> print(len(found), found.boxes, found.classes)
-        """
-        from specks.inference.detections import detect  # The pipeline needs this module.
-        from specks.inference.pipeline import PipelineOptions
-        from specks.inference.survey import Stated, parse_regions
-
-        reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
-        options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred, outlines=outlines)
-        return detect(self, image, reader, options, Stated(scale=scale, size=size, regions=parse_regions(region)))
-
     def __repr__(self) -> str:
         return f"<Model {self.name} ({self.card.arch}): {', '.join(self.card.classes)}>"
 
@@ -103,17 +61,7 @@ def bundled_names() -> list[str]:
 
 
 def open_model(model: str | Path | Model) -> Model:
-    """Open a model, to run it on images in memory.
-
-    Args:
-        model: A model's folder, or else the name of a bundled model.
-
-    Returns:
-        The model, with its `card` and its `predict`.
-
-    Example:
-        >>> found = specks.open_model("simulated-oocysts").predict("field.jpg")
-    """
+    """Read the card of a model, given by its folder or by the name of a bundled model."""
     if isinstance(model, Model):
         return model
     folder = Path(model)

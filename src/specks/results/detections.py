@@ -3,29 +3,21 @@
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from html import escape
 from io import BytesIO
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from specks.core import geometry, raster
-from specks.core.errors import SpecksError, require_extra
+from specks.core.errors import require_extra
+from specks.core.geometry import working_size
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.palette import class_colour
-from specks.images import ImageLike, ImageReader, View
-from specks.inference.card import Card
-from specks.inference.fields import Field
-from specks.inference.model import Model
-from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.reviewed import ImageReview, reviews_of
-from specks.inference.scanning import scan
-from specks.inference.survey import Setup, Stated, with_overlays, with_scale
-from specks.inference.tables import object_columns
-from specks.inference.tiling import working_size
+from specks.images import View
+from specks.results.fields import Field
+from specks.results.tables import object_columns
 
 if TYPE_CHECKING:
     import pandas
@@ -166,24 +158,3 @@ def data_frame(fields: Sequence[Field], classes: Sequence[str]) -> "pandas.DataF
 def plotted(view: View) -> np.ndarray:
     """Return an image as `plot` shows it."""
     return view.read(size=working_size(*view.size, min(1, PLOTTED_SIDE / max(view.size))))
-
-
-def detect(model: Model, image: ImageLike, reader: ImageReader, options: PipelineOptions, stated: Stated) -> Detections:
-    """Do for one image what `predict` does for a folder that holds only it."""
-    pipeline = _pipeline(model.folder.resolve(), model.card.model_dump_json(), options)
-    review = reviews_of([Path(image)])[Path(image)] if isinstance(image, str | Path) else ImageReview()
-    with reader.under(model.card.intensity).view(image, 0, review.pixel_size) as view:
-        if (frames := view.source.frames) > 1:
-            raise SpecksError(f"{image} has {frames} planes. Choose one with plane=, or count all with specks.predict.")
-        setup = Setup(regions=stated.regions or review.regions(view.size))
-        if not options.centred:
-            setup = with_overlays([view], with_scale(pipeline, stated, [view], setup))
-        field = scan(pipeline, view, view.source.path.name, setup)
-        pixels = plotted(view)
-    return Detections(field, model.card.classes, lambda: pixels)
-
-
-@lru_cache(maxsize=4)
-def _pipeline(folder: Path, card: str, options: PipelineOptions) -> Pipeline:
-    """Keep a model loaded between calls. The card tells a retrained model from the one that it replaced."""
-    return Pipeline(Model(folder, Card.model_validate_json(card)), options)

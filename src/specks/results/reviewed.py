@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.inference.survey import Polygon, parse_regions
+from specks.results.regions import Polygon, parse_regions
 
 if TYPE_CHECKING:
     from specks.labels.edits import Edits

@@ -19,14 +19,14 @@ from specks.core.objects import Objects
 from specks.core.output import cell_text, checksum
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
-from specks.inference import migration
-from specks.inference.card import Card
-from specks.inference.detections import Detections, ObjectArrays, data_frame, plotted
-from specks.inference.fields import Field, FieldSet
-from specks.inference.findings import with_volumes
-from specks.inference.reviewed import reviews_of
-from specks.inference.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
-from specks.inference.thumbnails import THUMBNAILS, ThumbnailFile
+from specks.model import migration
+from specks.model.card import Card
+from specks.results.detections import Detections, ObjectArrays, data_frame, plotted
+from specks.results.fields import Field, FieldSet
+from specks.results.findings import with_volumes
+from specks.results.reviewed import reviews_of
+from specks.results.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
+from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
 if TYPE_CHECKING:
     import pandas
@@ -188,8 +188,8 @@ class Results(ObjectArrays):
         Returns:
             The fields in the order of images.csv, failed ones too, and the names of their objects' classes.
         """
-        from specks.inference.edits import apply_review  # A prediction starts sooner without the labels package.
         from specks.labels.edits import find_edits
+        from specks.results.edits import apply_review  # A prediction starts sooner without the labels package.
 
         cutoffs = self.run.model.cutoffs(min_score).round(5)  # as scores are written
         fields = [

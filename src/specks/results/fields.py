@@ -15,15 +15,15 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.images import ImageReader, Position, View
-from specks.inference.examined import LitField
-from specks.inference.ood import BLANK
-from specks.inference.thumbnails import THUMBNAIL_SIDE, decode_thumbnail, encode_thumbnail
+from specks.images.field_of_view import FieldOfView
+from specks.model.ood import BLANK
+from specks.results.thumbnails import THUMBNAIL_SIDE, decode_thumbnail, encode_thumbnail
 
 if TYPE_CHECKING:
     import shapely
 
-    from specks.inference.findings import Finding
     from specks.labels.edits.records import ImageState
+    from specks.results.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +202,7 @@ class Field:
             return self
         try:
             with self.view(reader) as view:
-                lit = LitField.of(view, scale=THUMBNAIL_SIDE / max(view.size))
+                lit = FieldOfView.of(view, scale=THUMBNAIL_SIDE / max(view.size))
                 seen = replace(self, lit_wkt=lit.wkt, thumbnail_jpeg=encode_thumbnail(lit.view))
         except SpecksError:
             return self

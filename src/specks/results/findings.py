@@ -12,7 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.measure import diameters
 from specks.core.objects import Objects
 from specks.images import ImageFile, ImageReader, Position, Source, group_series
-from specks.inference.fields import Field
+from specks.results.fields import Field
 
 SHARED = 0.3
 """Boxes in neighbouring slices are one lesion when they share this much of the smaller."""

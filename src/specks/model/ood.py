@@ -11,6 +11,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from specks.core.geometry import working_size
+from specks.images.field_of_view import FieldOfView
+
 BLANK, OUT_OF_FOCUS, UNFAMILIAR = "blank", "out-of-focus", "unlike-training"
 OFF_SCALE = "scale"
 """The flag of an image whose objects call for another scale than the one that was stated."""
@@ -56,6 +59,12 @@ class ImageStatistics:
         while self._blocks.shape[1] > _MOST_BLOCKS:  # a slide is known by an even sample of its blocks
             self._blocks, self._every = self._blocks[:, ::2], 2 * self._every
         return self
+
+    @classmethod
+    def inside(cls, field: FieldOfView, scale: float) -> "ImageStatistics":
+        """Gather the statistics of a round field of view, without its surround."""
+        x0, y0, x1, y1 = box = field.inner_box()
+        return cls().add(field.view.read(box, working_size(x1 - x0, y1 - y0, scale)), field.view.tint)
 
     def features(self) -> dict[str, float]:
         ranked = np.sort(self._blocks)

@@ -8,13 +8,13 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.images import Region, Source, View, lit_field
-from specks.inference.ood import ImageStatistics
-from specks.inference.tiling import working_size
+from specks.images.source import Region, Source
+from specks.images.surround import lit_field
+from specks.images.view import View
 
 
 @dataclass(frozen=True, eq=False)
-class LitField:
+class FieldOfView:
     """A frame cut to the box round its lit field, so that neither tiles nor intensity rules depend on the surround."""
 
     view: View
@@ -64,15 +64,14 @@ class LitField:
         )
         return objects[self._holds(geometry.centres(objects.boxes))]
 
-    def statistics(self, scale: float) -> ImageStatistics:
-        """Gather the image's statistics from a central box that is wholly lit."""
+    def inner_box(self) -> Region:
+        """Return a central box of `view` that lies wholly inside the field."""
         size = np.array(self.view.size)
         for share in np.arange(0.95, 0.2, -0.05):
             x0, y0, x1, y1 = (np.outer([1 - share, 1 + share], size) / 2).astype(int).ravel().tolist()
             if self._holds(self.corner + np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])).all():
                 break
-        pixels = self.view.read((x0, y0, x1, y1), working_size(x1 - x0, y1 - y0, scale))
-        return ImageStatistics().add(pixels, self.view.tint)
+        return x0, y0, x1, y1
 
     def _holds(self, points: np.ndarray) -> np.ndarray:
         if self.polygon is None:

@@ -1,0 +1,91 @@
+"""A model that finds the objects of one image in memory, for scripts and notebooks."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from specks.core.errors import SpecksError
+from specks.images import ImageLike, ImageReader
+from specks.inference.pipeline import Pipeline, PipelineOptions
+from specks.inference.scanning import scan
+from specks.inference.survey import Setup, Stated, with_overlays, with_scale
+from specks.model import folder as model_folder
+from specks.model.card import Card
+from specks.model.folder import Model
+from specks.results.detections import Detections, plotted
+from specks.results.regions import parse_regions
+from specks.results.reviewed import ImageReview, reviews_of
+
+
+class LoadedModel(Model):
+    """A model with `predict`. Its networks stay loaded between calls."""
+
+    def predict(
+        self,
+        image: ImageLike,
+        *,
+        min_score: float | None = None,
+        pixel_size: float | None = None,
+        scale: float | None = None,
+        size: float | None = None,
+        region: Sequence[Any] = (),
+        channel: int | None = None,
+        plane: int | None = None,
+        outlines: bool = True,
+        centred: bool = False,
+        runtime: str | None = None,
+    ) -> Detections:
+        """Find the objects in one image, and write no file. The options are those of `specks.predict`.
+
+        Args:
+            image: A path, a Pillow image, or a NumPy array of (height, width) or (height, width, channels) in RGB
+                order. Its values are read as those of a file of the same type.
+
+        Returns:
+            The objects that `specks predict` finds in this image alone.
+
+        Example:
+            >>> found = specks.open_model("simulated-oocysts").predict(pixels)
+            >>> print(len(found), found.boxes, found.classes)
+        """
+        reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
+        options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred, outlines=outlines)
+        return detect(self, image, reader, options, Stated(scale=scale, size=size, regions=parse_regions(region)))
+
+
+def open_model(model: str | Path | Model) -> LoadedModel:
+    """Open a model, to run it on images in memory.
+
+    Args:
+        model: A model's folder, or else the name of a bundled model.
+
+    Returns:
+        The model, with its `card` and its `predict`.
+
+    Example:
+        >>> found = specks.open_model("simulated-oocysts").predict("field.jpg")
+    """
+    opened = model_folder.open_model(model)
+    return LoadedModel(opened.folder, opened.card)
+
+
+def detect(model: Model, image: ImageLike, reader: ImageReader, options: PipelineOptions, stated: Stated) -> Detections:
+    """Do for one image what `predict` does for a folder that holds only it."""
+    pipeline = _pipeline(model.folder.resolve(), model.card.model_dump_json(), options)
+    review = reviews_of([Path(image)])[Path(image)] if isinstance(image, str | Path) else ImageReview()
+    with reader.under(model.card.intensity).view(image, 0, review.pixel_size) as view:
+        if (frames := view.source.frames) > 1:
+            raise SpecksError(f"{image} has {frames} planes. Choose one with plane=, or count all with specks.predict.")
+        setup = Setup(regions=stated.regions or review.regions(view.size))
+        if not options.centred:
+            setup = with_overlays([view], with_scale(pipeline, stated, [view], setup))
+        field = scan(pipeline, view, view.source.path.name, setup)
+        pixels = plotted(view)
+    return Detections(field, model.card.classes, lambda: pixels)
+
+
+@lru_cache(maxsize=4)
+def _pipeline(folder: Path, card: str, options: PipelineOptions) -> Pipeline:
+    """Keep a model loaded between calls. The card tells a retrained model from the one that it replaced."""
+    return Pipeline(Model(folder, Card.model_validate_json(card)), options)

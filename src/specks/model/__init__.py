@@ -1,0 +1,1 @@
+"""A model's folder: its card, its record of training, and their migration. Nothing here runs a network."""

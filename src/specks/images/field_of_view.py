@@ -12,6 +12,9 @@ from specks.images.source import Region, Source
 from specks.images.surround import lit_field
 from specks.images.view import View
 
+_CLIPPED = 5
+"""A value within this many levels of black, or of white in 8 bits, says nothing about the specimen."""
+
 
 @dataclass(frozen=True, eq=False)
 class FieldOfView:
@@ -21,10 +24,14 @@ class FieldOfView:
     """Of that box alone."""
     polygon: np.ndarray | None = None
     """(K, 2) and convex, in the frame's pixels. None where the whole frame is lit."""
+    is_blank: bool = False
+    """Whether the frame is all black or all white, and so shows no specimen and has no area."""
 
     @classmethod
     def of(cls, view: View, scale: float = 1.0) -> Self:
         """Find the lit field. `scale` is the factor at which the view will be read, which spares a second decoding."""
+        if not view.source.tiled and _is_blank(view.source.read(view.frame, level=view.level_for(1 / scale))):
+            return cls(view, is_blank=True)
         return cls.inside(view, lit_field(view, scale))
 
     @classmethod
@@ -78,6 +85,22 @@ class FieldOfView:
             return np.ones(len(points), bool)
         ring = self.polygon.astype(np.float32)
         return np.array([cv2.pointPolygonTest(ring, point, False) >= 0 for point in points.tolist()], bool)
+
+
+def _is_blank(pixels: np.ndarray) -> bool:
+    """Return whether a file's own values are black or white throughout, apart from noise and single hot pixels.
+
+    A dark field that rises above black is not blank, even if it holds only noise: an empty field of a fluorescent
+    specimen looks just so, and to leave such fields out would raise the concentration.
+    """
+    middle = pixels[len(pixels) // 2]
+    if pixels.dtype.kind == "f" or pixels.dtype.itemsize > 1:
+        # The range of deeper values is not known, but a saturated or unexposed sensor gives one value everywhere.
+        return not (middle.max() > middle.min() or np.ptp(np.nan_to_num(pixels)))
+    if _CLIPPED < middle.mean() < 255 - _CLIPPED:
+        return False
+    smooth = cv2.blur(pixels.astype(np.uint8, copy=False), (9, 9))
+    return bool(smooth.max() <= _CLIPPED or smooth.min() >= 255 - _CLIPPED)
 
 
 class _Crop(Source):

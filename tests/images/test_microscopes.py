@@ -1,8 +1,8 @@
 """Each file is built here, byte by byte or with a library's writer, as its format lays it out."""
 
 import io
-import re
 import struct
+import sys
 
 import imagecodecs
 import numpy as np
@@ -305,54 +305,11 @@ def test_avif_is_turned_upright(tmp_path, field, shown):
     assert np.abs(shown(tmp_path / "x.avif") - np.rot90(field, -1)).max() <= 3
 
 
-def write_heic(path, grey, quarter_turns):
-    """32 x 32 grey levels, as the uncompressed (PCM) samples of one HEVC coding unit."""
-
-    def unit(kind, *fields, tail=b""):
-        """A field is a string of bits, or a number to write in Exp-Golomb code."""
-        bits = "".join(f if isinstance(f, str) else f"{f + 1:b}".zfill(2 * (f + 1).bit_length() - 1) for f in fields)
-        bits += "1" + "0" * (-(len(bits) + 1) % 8)
-        body = re.sub(b"\0\0(?=[\0-\3])", b"\0\0\3", int(bits, 2).to_bytes(len(bits) // 8) + tail)
-        return bytes([kind << 1, 1]) + body
-
-    def box(kind, *parts):
-        return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
-
-    profile = b"\x01\x60\0\0\0\x90\0\0\0\0\0\x1e"
-    level = f"{int.from_bytes(profile):096b}"
-    video = unit(32, "0000110000000001", "1" * 16, level, "1", 0, 0, 0, "000000", 0, "00")
-    sizes = (0, 1, 32, 32, "0", 0, 0, 0, "1", 0, 0, 0, 2, 0, 0, 3, 0, 0)
-    sequence = unit(33, "00000001", level, *sizes, "0001", "01110111", 2, 0, "1", 0, "00000")
-    picture = unit(34, 0, 0, "0000000", 0, 0, 0, "000", 0, 0, "0" * 10, 0, "00")
-    coded = unit(19, "10", 0, 2, 0, tail=b"\x86\x80" + grey.tobytes() + b"\x80" * 512 + b"\xfe\x80")
-    units = [struct.pack(">BHH", one[0] >> 1, 1, len(one)) + one for one in (video, sequence, picture)]
-    properties = (
-        box(b"hvcC", b"\1", profile, b"\xf0\0\xfc\xfd\xf8\xf8\0\0\x0f\3", *units),
-        box(b"ispe", struct.pack(">3I", 0, 32, 32)),
-        box(b"colr", b"nclx", struct.pack(">3HB", 1, 13, 6, 128)),
-        box(b"irot", bytes([quarter_turns])),
-    )
-
-    def head(start):
-        return box(b"ftyp", b"heic", bytes(4), b"mif1heic") + box(
-            b"meta",
-            bytes(4),
-            box(b"hdlr", bytes(8), b"pict", bytes(13)),
-            box(b"pitm", struct.pack(">IH", 0, 1)),
-            box(b"iloc", struct.pack(">I5H2I", 0, 0x4400, 1, 1, 0, 1, start, 4 + len(coded))),
-            box(b"iinf", struct.pack(">IH", 0, 1), box(b"infe", struct.pack(">IHH5s", 2 << 24, 1, 0, b"hvc1"))),
-            box(b"iprp", box(b"ipco", *properties), box(b"ipma", struct.pack(">IIH5B", 0, 1, 1, 4, 129, 2, 3, 132))),
-        )
-
-    path.write_bytes(head(len(head(0)) + 8) + box(b"mdat", struct.pack(">I", len(coded)), coded))
-    return path
-
-
-@pytest.mark.parametrize("turns", [0, 3])
-def test_heic_is_turned_upright(tmp_path, grey, shown, turns):
-    pytest.importorskip("pi_heif")
-    path = write_heic(tmp_path / "IMG_1.HEIC", grey[:32, :32], turns)
-    assert np.abs(shown(path) - np.rot90(grey[:32, :32, None], turns)).max() <= 1
-    path.write_bytes(path.read_bytes()[:-600])
-    with pytest.raises(SpecksError, match=r"IMG_1\.HEIC.*cut short"):
-        shown(path)
+@pytest.mark.parametrize(
+    ("name", "brand"), [("IMG_1.HEIC", b"heic"), ("IMG_1.jpg", b"heix"), ("a.heif", b"mif1"), ("burst", b"msf1")]
+)
+def test_heic_is_refused_under_any_name_and_reaches_no_decoder(tmp_path, monkeypatch, name, brand):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)  # Importing it would now raise.
+    (path := tmp_path / name).write_bytes(b"\0\0\0\x18ftyp" + brand + bytes(4) + b"mif1heic" + bytes(400))
+    with pytest.raises(SpecksError, match=f"{name}: it is a HEIC photograph.*Export it as JPEG"):
+        open_image(path)

@@ -21,6 +21,8 @@ _HEAD = 352
 DICOM_SIGNATURE = (
     rb".{128}DICM|\x02\x00[\x00-\x02]\x00(?:UL|OB|UI)|\x08\x00[\x00-\x18]\x00(?:UL|CS|UI|DA|[\x00-\x40]\x00\x00\x00)"
 )
+_HEIC_SIGNATURE = rb"....ftyp(?:he[iv][cxms]|m[is]f1)"
+"""Every HEIC decoder that pip can install either has a known memory-safety flaw or comes with GPL code."""
 _READERS = (
     # First, because a DICOM's preamble may hold another format's signature.
     (DICOM_SIGNATURE, "dicom.Dicom", ("medical", "pydicom")),
@@ -33,7 +35,6 @@ _READERS = (
     (rb"RIFF....WEBP", "raster.WebP", ()),
     (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", "raster.Jpeg2000", ()),
     (rb"....ftyp.{0,24}avi[fs]", "raster.Avif", ()),
-    (rb"....ftyp(?:hei[cxms]|mif1)", "heic.Heic", ("heic", "pi_heif")),
     (rb"\xff\x0a|\x00\x00\x00\x0cJXL ", "jpegxl.JpegXl", ()),
     (rb"ZISRAWFILE", "czi.Czi", ("microscopy", "czifile")),
     (rb"\xda\xce\xbe\x0a", "nd2.Nd2", ("microscopy", "nd2")),
@@ -109,4 +110,10 @@ def _reader(head: bytes) -> str:
             except SpecksError as error:
                 raise Unreadable(str(error)) from error
             return reader
+    if re.match(_HEIC_SIGNATURE, head, re.DOTALL):
+        raise Unreadable(
+            "it is a HEIC photograph, which specks does not read. Export it as JPEG or PNG: with File > Export in "
+            "Preview on a Mac, or Save as in Photos on Windows. To make an iPhone take JPEGs, choose Settings > "
+            "Camera > Formats > Most Compatible."
+        )
     raise Unreadable(f"it is not an image in a format that specks reads. {_EXPORT}")

@@ -43,6 +43,21 @@ def test_false_alarms_alone_do_not_make_a_flock_resistant():
     assert (reduction(pairs).verdict, by_model.verdict, by_model.status) == ("resistant", "inconclusive", "doubtful")
 
 
+def counted_with_false_alarms(random, true, rate, animals=10):
+    """A flock of 20 eggs an animal. The model's false alarms are Poisson, in validation's 20 images too."""
+    false = int(random.poisson(20 * rate))
+    pairs = random.poisson([20 + rate, 20 * (1 - true / 100) + rate], (animals, 2)).tolist()
+    return reduction(pairs, model(((98, 2), (false, 0)), false_rates={"oocyst": false / 20}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rate", [0.5, 2, 5])
+def test_false_alarms_are_taken_from_the_flock_and_not_from_each_animal(rate):
+    random = np.random.default_rng(0)
+    verdicts = {true: [counted_with_false_alarms(random, true, rate).verdict for _ in range(60)] for true in (100, 70)}
+    assert verdicts[100].count("resistant") <= 3 and verdicts[70].count("resistant") >= 54
+
+
 @pytest.mark.parametrize("true", [70, 90, 99, 100])
 def test_clumped_counts_are_covered(true):
     random, covered = np.random.default_rng(0), []

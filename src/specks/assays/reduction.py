@@ -116,11 +116,35 @@ def _reduction(
     factors = np.array([[one.factor for one in pair] for pair in pairs.values()], float)
     before, after = (counts * factors).mean(0).tolist()
     low, high = reduction_limits(counts, factors)
-    # A model's misses cancel in the ratio. Its false alarms do not, and alone could make a drug seem to have failed.
-    real = counts - [[one.rows[label].expected_false or 0 for one in pair] for pair in pairs.values()]
-    high = max(high, reduction_limits(real, factors)[1]) if real[:, 0].any() else 100
+    high = max(high, _without_false_alarms(list(pairs.values()), label, counts * factors, factors, high))
     sound = all(one.rows[label].status == "ok" for pair in pairs.values() for one in pair)
     figures = before, after, 100 * (1 - after / before), low, high, limits.verdict(low, high)
     return Reduction(
         flock, name, len(pairs), left_out, int(counts[:, 0].sum()), *figures, "ok" if sound else "doubtful"
     )
+
+
+def _without_false_alarms(
+    pairs: Sequence[tuple[Result, Result]], label: int, values: np.ndarray, factors: np.ndarray, high: float
+) -> float:
+    """Return the upper limit of the reduction with the model's false alarms taken from the whole flock's counts.
+
+    Misses cancel in the ratio. False alarms do not, and alone could make a drug seem to have failed. An animal that
+    shows fewer than expected offsets one that shows more, so nothing is clipped before the sum.
+    """
+
+    def expected(one: Result) -> float:
+        count = one.counts[label]
+        rate = (count.errors.found - count.errors.hits) / count.errors.images if count.errors else 0
+        return max(rate * count.unreviewed_images, one.rows[label].expected_false or 0)
+
+    before, after = values.sum(0)
+    false_before, false_after = ([[expected(one) for one in pair] for pair in pairs] * factors).sum(0)
+    if before <= false_before:
+        return 100
+    # The rate is itself only a count made in validation. Its error and that of sampling add in squares.
+    errors = pairs[0][1].counts[label].errors
+    measured = errors.found - errors.hits if errors else 0
+    rate_error = special.gammaincinv(measured + 1, 1 - TAIL) / measured - 1 if measured else 0
+    fewest = after - false_after - np.hypot(after - before * (1 - high / 100), false_after * rate_error)
+    return float(100 * (1 - max(fewest, 0) / (before - false_before)))

@@ -6,13 +6,13 @@ import pytest
 class Tab:
     """The app in a browser, worked by mouse and keys, with places given in the image's pixels."""
 
-    def __init__(self, page, link):
-        self.page, self.faults, self.addresses = page, [], []
+    def __init__(self, page, client):
+        self.page, self.client, self.faults, self.addresses = page, client, [], []
         page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.accept()))
         page.on("request", lambda request: self.addresses.append(request.url))
-        page.goto(link)
+        page.goto(client.link)
         self.ready()
 
     def ready(self, name=None):
@@ -54,6 +54,11 @@ class Tab:
     def saved(self):
         self.page.locator("#saved[data-state=saved]").wait_for()
 
+    def marks(self, image="a.png"):
+        """What the server holds of an image once all is saved, less what was rejected."""
+        self.saved()
+        return [item for item in self.client.read("image", image=image)["items"] if item["state"] != "rejected"]
+
 
 @pytest.fixture(scope="session")
 def browser():
@@ -73,7 +78,7 @@ def open_tab(browser):
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
 
         def open_tab(client):
-            tabs.append((Tab(context.new_page(), client.link), client.link.partition("?")[0]))
+            tabs.append((Tab(context.new_page(), client), client.link.partition("?")[0]))
             return tabs[-1][0]
 
         yield open_tab

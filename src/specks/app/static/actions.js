@@ -4,7 +4,7 @@ import { send } from "./api.js";
 import { $, alarm, clamp, plural } from "./dom.js";
 import { perform, step } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
-import { area, bounds, centre, encloses, holds, overlap, refitted } from "./shapes.js";
+import { area, bounds, centre, encloses, holds, refitted, shapeOverlap } from "./shapes.js";
 import { sync } from "./sync.js";
 import { classOf, isEditable, selected, standing, state, update, whichOf } from "./state.js";
 
@@ -76,7 +76,7 @@ export function pick(point, proposal) {
   if (!isEditable() || !holds(frame(), point)) return;
   const usual = classOf(chosen)?.usual_size;
   outlined({ point, size: usual && Math.sqrt(usual[0] * usual[1]) }, ({ box, drawn }) => {
-    const twins = standing().filter((item) => item.kind === "object" && overlap(item.box, box) > SAME_OBJECT);
+    const twins = standing().filter((item) => item.kind === "object" && shapeOverlap(item, { box, outline: drawn }) > SAME_OBJECT);
     if (twins.length && twins[0].state === "proposed") pick(point, twins[0]);
     else if (!twins.length) draw(box, "object", drawn, chosen ?? state.label);
   });
@@ -94,7 +94,7 @@ export function outlineAt(point, item) {
 export function outline(pieces) {
   const box = isEditable() && tidy(bounds(pieces.flat()));
   if (!box) return;
-  const fit = (item) => (state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : overlap(item.box, box));
+  const fit = (item) => (state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : shapeOverlap(item, { box, outline: pieces }));
   const [item] = standing().filter((one) => one.kind === "object" && fit(one) > SAME_OBJECT).sort((a, b) => fit(b) - fit(a));
   if (item) edit([as({ box, drawn: pieces, state: "accepted" })(item)]);
   else draw(box, "object", pieces);

@@ -1,12 +1,14 @@
 // Geometry. A box is [x0, y0, x1, y1], and a polygon or a line is [x, y, x, y...].
 
+const GRID = 64;
+
 export const centre = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
 export const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
 export const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
 export const grown = (box, by) => box.map((side, at) => side + (at < 2 ? -by : by));
 
 /** Intersection over union. */
-export function overlap(a, b) {
+function overlap(a, b) {
   const shared = area(a.map((side, at) => Math[at < 2 ? "max" : "min"](side, b[at])));
   return shared / (area(a) + area(b) - shared);
 }
@@ -43,3 +45,16 @@ export function piecesOf({ outline, box: [x0, y0, x1, y1] }) {
 const probe = document.createElement("canvas").getContext("2d");
 
 export const encloses = (item, place) => holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), ...place));
+
+/** Intersection over union of two outlines, sampled on a grid. Where one mark is only a box, that of the boxes. */
+export function shapeOverlap(a, b) {
+  const ofBoxes = overlap(a.box, b.box);
+  if (!ofBoxes || !a.outline.length || !b.outline.length) return ofBoxes;
+  const [x0, y0, x1, y1] = bounds([...a.box, ...b.box]);
+  const paths = [asPath(a.outline), asPath(b.outline)];
+  const cells = [0, 0, 0]; // that lie in neither outline, in one and in both
+  for (let y = y0; y < y1; y += (y1 - y0) / GRID) {
+    for (let x = x0; x < x1; x += (x1 - x0) / GRID) cells[paths.filter((path) => probe.isPointInPath(path, x, y)).length]++;
+  }
+  return cells[2] / (cells[1] + cells[2] || 1);
+}

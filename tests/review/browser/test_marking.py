@@ -1,0 +1,30 @@
+"""No gesture loses or changes a mark that it was not meant for."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
+
+
+def rod(x0, y0, x1, y1, width=6):
+    """The corners of a trace round a rod."""
+    across = np.array([y0 - y1, x1 - x0]) * width / 2 / np.hypot(x1 - x0, y1 - y0)
+    start, end = np.array([x0, y0]), np.array([x1, y1])
+    return np.concatenate([start + across, end + across, end - across, start - across])
+
+
+def boxes(marks):
+    return [[round(side) for side in mark["box"]] for mark in marks]
+
+
+def test_traced_rods_that_cross_or_lie_side_by_side_are_separate_objects(bare, serve, open_tab):
+    tab = open_tab(serve(bare))
+    tab.add_class("rod")
+    tab.press("d")
+    rods = [(20, 20, 90, 90), (20, 90, 90, 20), (28, 17, 98, 87), (20, 35, 90, 75)]
+    for ends in rods:
+        tab.drag(*rod(*ends))
+    assert len(tab.marks()) == len(rods)
+    tab.drag(*rod(19, 19, 93, 93))  # The first again, which replaces its outline.
+    assert len(marks := tab.marks()) == len(rods) and boxes(marks)[0] == [17, 17, 95, 95]

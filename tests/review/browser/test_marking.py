@@ -28,3 +28,15 @@ def test_traced_rods_that_cross_or_lie_side_by_side_are_separate_objects(bare, s
     assert len(tab.marks()) == len(rods)
     tab.drag(*rod(19, 19, 93, 93))  # The first again, which replaces its outline.
     assert len(marks := tab.marks()) == len(rods) and boxes(marks)[0] == [17, 17, 95, 95]
+
+
+def test_a_stroke_that_goes_round_nothing_makes_no_object(labelled, serve, open_tab):
+    tab = open_tab(serve(labelled))
+    before = tab.marks()
+    tab.press("d")
+    straight, bowed, back = (70, 10, 100, 40, 130, 70), (70, 90, 100, 96, 130, 95), (70, 10, 130, 70, 71, 11)
+    for stroke in (straight, bowed, back, (20, 20, 27, 27, 35, 35)):  # The last runs across a label.
+        tab.drag(*stroke)
+        expect(tab.page.locator("#alarm")).to_contain_text("all the way round")
+        tab.press("Escape")
+    assert tab.marks() == before

@@ -4,7 +4,7 @@ import { send } from "./api.js";
 import { $, alarm, clamp, plural } from "./dom.js";
 import { perform, step } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
-import { area, bounds, centre, encloses, holds, refitted, shapeOverlap } from "./shapes.js";
+import { area, bounds, centre, encloses, goesRound, holds, refitted, shapeOverlap } from "./shapes.js";
 import { sync } from "./sync.js";
 import { classOf, isEditable, selected, standing, state, update, whichOf } from "./state.js";
 
@@ -91,8 +91,9 @@ export function outlineAt(point, item) {
 }
 
 /** Give a traced outline to the object that it goes round, and else to a new one. */
-export function outline(pieces) {
-  const box = isEditable() && tidy(bounds(pieces.flat()));
+export function outline(line) {
+  if (!goesRound(line)) return alarm("Trace all the way round the object.");
+  const [pieces, box] = [[line], isEditable() && tidy(bounds(line))];
   if (!box) return;
   const fit = (item) => (state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : shapeOverlap(item, { box, outline: pieces }));
   const [item] = standing().filter((one) => one.kind === "object" && fit(one) > SAME_OBJECT).sort((a, b) => fit(b) - fit(a));

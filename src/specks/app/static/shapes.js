@@ -22,6 +22,18 @@ export function bounds(corners) {
   return box;
 }
 
+/** Whether a line comes back towards its start, round something that is at least a pixel wide. */
+export function goesRound(line) {
+  let [length, twiceArea, gap] = [0, 0, 0];
+  for (let at = 0; at < line.length; at += 2) {
+    const [x0, y0, x1, y1] = [0, 1, 2, 3].map((offset) => line[(at + offset) % line.length]);
+    gap = Math.hypot(x1 - x0, y1 - y0); // The last side is the one that closes the line.
+    length += gap;
+    twiceArea += x0 * y1 - x1 * y0;
+  }
+  return 2 * gap < length - gap && Math.abs(twiceArea) >= length;
+}
+
 /** An outline carried from one box to another. */
 export function refitted(pieces, from, to) {
   const place = (value, at) => to[at] + ((value - from[at]) * (to[at + 2] - to[at])) / (from[at + 2] - from[at]);

@@ -11,7 +11,7 @@ export const TOOLS = {
   },
   box: { title: "Draw boxes", key: "b", kind: "object", clicked: place, hint: "Click to place a box, or drag to draw one. To move a box, click it first." },
   outline: {
-    title: "Draw outlines", key: "d", traced: (line) => outline([line]), clicked: outlineAt, takes: (item) => item.kind === "object",
+    title: "Draw outlines", key: "d", traced: outline, clicked: outlineAt, takes: (item) => item.kind === "object",
     hint: "Click an object to outline it anew, or trace round it by hand.",
   },
   split: { title: "Split an object", key: "k", traced: split, hint: "Draw a line right across an object to cut it in two." },

@@ -40,3 +40,18 @@ def test_a_stroke_that_goes_round_nothing_makes_no_object(labelled, serve, open_
         expect(tab.page.locator("#alarm")).to_contain_text("all the way round")
         tab.press("Escape")
     assert tab.marks() == before
+
+
+@pytest.mark.parametrize("tool", ["v", "b", "j"])
+def test_the_selected_box_takes_the_action_and_not_a_proposal_inside_it(results, serve, open_tab, tool):
+    tab = open_tab(serve(results))
+    proposals = tab.marks()
+    tab.press("b")
+    tab.drag(5, 5, 50, 50)
+    tab.press(tool)
+    tab.click(10, 30)
+    tab.drag(27, 27, 32, 29)  # From the middle of the first proposal.
+    *others, own = tab.marks()
+    assert others == proposals and boxes([own]) == [[10, 7, 55, 52]]
+    tab.click(27, 27, button="right")
+    assert tab.marks() == proposals

@@ -35,6 +35,7 @@ export function followPointer(stage) {
 
 /** The `item` that a click here would choose, and the `sides` of the selection that a drag would move.
  *
+ * Of marks that lie on each other it is the selected one, or else the smallest.
  * Objects often touch, so with a drawing tool a drag moves only what is selected already. Alt reaches through all.
  */
 function under(stage, event) {
@@ -56,7 +57,8 @@ function under(stage, event) {
     const byEdge = AREAS.includes(kind) && kind !== tool.kind && !(kind === "ignore" && state.tool === "select");
     return byEdge ? near(REACH) && !near(-REACH) : near(state.tool === "select" ? REACH : 0);
   };
-  const [item] = standing().filter(isHit).sort((a, b) => area(a.box) - area(b.box));
+  const hits = standing().filter(isHit).sort((a, b) => area(a.box) - area(b.box));
+  const item = hits.find(({ id }) => state.selection.has(id)) ?? hits[0];
   const moves = item && (state.tool === "select" || (state.selection.has(item.id) && !tool.traced));
   return { item, sides: moves ? [1, 1, 1, 1] : null };
 }

@@ -55,3 +55,17 @@ def test_the_selected_box_takes_the_action_and_not_a_proposal_inside_it(results,
     assert others == proposals and boxes([own]) == [[10, 7, 55, 52]]
     tab.click(27, 27, button="right")
     assert tab.marks() == proposals
+
+
+def test_no_key_changes_a_mark_while_the_marks_are_hidden(results, serve, open_tab):
+    tab = open_tab(serve(results))
+    before = tab.marks()
+    tab.click(27, 27)
+    tab.press("h", "x", "2", "ArrowDown", "a", "Control+a", "Delete", "Shift+X", "Shift+A", "p", "e", "Enter")
+    expect(tab.page.locator("#hint")).to_contain_text("The marks are hidden")
+    assert tab.marks() == before
+    tab.press("h", "Escape")
+    tab.click(27, 27)
+    tab.press("x", "h", "Control+z")  # An undo shows what it changes.
+    expect(tab.page.locator("[data-command=hide]")).to_have_attribute("aria-pressed", "false")
+    assert tab.marks() == before

@@ -36,6 +36,7 @@ function travel(from, to, way) {
   const steps = state.saving !== "offline" && from.pop();
   if (!steps) return;
   to.push(steps);
+  update({ marksHidden: false });
   save(steps.map((one) => one[way]));
   if (state.view === "viewer" && !steps.some((one) => keyOf(one[way]) === state.key)) show(keyOf(steps[0][way]));
   announce();

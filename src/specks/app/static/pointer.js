@@ -87,7 +87,7 @@ function press(stage, event) {
   document.activeElement.blur();
   gesture.ghost = null;
   if (event.button === 2 && item?.kind === "object") return stage.dragToPan(event, (end) => end && !isFar(start, end) && reject([item]));
-  if (event.button !== 0 || spaceHeld || !isEditable() || state.marksHidden) return stage.dragToPan(event);
+  if (event.button !== 0 || spaceHeld || !isEditable()) return stage.dragToPan(event);
   if (event.shiftKey) return sweep(stage, event, "selection", (box) => extend(box, item));
   if (sides) return pull(stage, event, item, sides);
   if (state.tool === "select") return stage.dragToPan(event, (end) => end && !isFar(start, end) && choose([]));

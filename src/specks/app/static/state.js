@@ -42,4 +42,5 @@ export const isFinished = (row) => row.status === "done" || row.status === "empt
 export const standing = () => state.picture?.items.filter((item) => item.state !== "rejected") ?? [];
 export const selected = () => standing().filter((item) => state.selection.has(item.id));
 export const isLearning = () => state.folder?.model === "examples";
-export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure && state.saving !== "offline");
+/** Only what a person can see, and the server can save, is edited. */
+export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure && !state.marksHidden && state.saving !== "offline");

@@ -83,6 +83,7 @@ function describe() {
 
 function hint() {
   const { folder, tool, label } = state;
+  if (state.marksHidden) return "The marks are hidden, so nothing can be edited. Press H to show them.";
   const hasExample = folder?.classes.some((one) => one.labels);
   if (tool === "pick" && isLearning() && !hasExample) return "Click one of the objects to count. Others like it are then found in every image.";
   if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
@@ -128,6 +129,6 @@ for (const [button, method] of [["#share-region", "PUT"], ["#unshare-region", "D
 }
 followPointer(stage);
 watch(["picture"], open);
-watch(["picture", "folder", "tool", "label", "saving", "isArriving"], describe);
+watch(["picture", "folder", "tool", "label", "saving", "isArriving", "marksHidden"], describe);
 watch(["picture", "selection"], describeSelection);
 watch(["picture", "examined", "selection", "contrast", "marksHidden", "namesShown", "folder"], () => stage.redraw());

@@ -69,3 +69,20 @@ def test_no_key_changes_a_mark_while_the_marks_are_hidden(results, serve, open_t
     tab.press("x", "h", "Control+z")  # An undo shows what it changes.
     expect(tab.page.locator("[data-command=hide]")).to_have_attribute("aria-pressed", "false")
     assert tab.marks() == before
+
+
+def test_a_mark_drawn_before_any_class_is_kept(bare, serve, open_tab):
+    tab = open_tab(serve(bare))
+    tab.press("b")
+    tab.drag(20, 20, 35, 35)
+    tab.drag(60, 40, 75, 55)
+    tab.press("d")
+    tab.drag(*rod(100, 70, 130, 100))
+    expect(tab.page.locator("#classes .number").first).to_have_text("3")
+    tab.add_class("spare")
+    tab.page.click("#classes .more >> nth=1")
+    tab.page.click("#remove-class")  # It was the chosen class.
+    expect(tab.page.locator("#classes .grow")).to_have_text(["object"])
+    tab.press("b")
+    tab.drag(10, 90, 30, 110)
+    assert [mark["label"] for mark in tab.marks()] == ["object"] * 4

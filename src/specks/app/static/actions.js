@@ -1,7 +1,7 @@
 // What a person can do to the open image.
 
 import { send } from "./api.js";
-import { $, alarm, clamp, plural } from "./dom.js";
+import { alarm, clamp, plural } from "./dom.js";
 import { perform, step } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
 import { area, bounds, centre, encloses, goesRound, holds, refitted, shapeOverlap } from "./shapes.js";
@@ -39,9 +39,13 @@ export function usualSize() {
 
 export function draw(corners, kind, drawn = [], label = state.label) {
   if (!isEditable()) return;
-  if (kind === "object" && label === null) return state.folder.classes.length ? alarm("Choose a class first.") : $("#add-class input").focus();
-  const box = tidy(corners);
+  const [box, { picture }] = [tidy(corners), state];
   if (!box) return;
+  if (kind === "object" && label === null) {
+    const keep = () => perform([step(picture, [added({ id: newId(), kind, label: state.label, box, drawn })])]);
+    clicks = clicks.then(needClass).then(keep).catch(alarm);
+    return;
+  }
   const covered = kind === "ignore" ? proposals().filter((one) => holds(box, centre(one.box))) : [];
   edit([added({ id: newId(), kind, label: kind === "object" ? label : "", box, drawn }), ...covered.map(as({ state: "rejected" }))]);
 }
@@ -61,9 +65,9 @@ function outlined(question, use) {
   if (isEditable()) clicks = clicks.then(ask).catch(alarm);
 }
 
-/** The very first click needs no class to be named. */
+/** The very first mark needs no class to be named. */
 async function needClass() {
-  if (state.folder.classes.length || !state.folder.ready) return;
+  if (state.folder.classes.length) return;
   await send("POST", "classes", { name: FIRST_CLASS });
   await sync();
   update({ label: FIRST_CLASS });

@@ -68,7 +68,7 @@ async function change(method, body) {
 
 function render() {
   const { classes } = state.folder;
-  const chosen = classOf(state.label) ?? classes.find((one) => one.slot === lastSlot) ?? (state.label === null && !lastSlot ? classes[0] : null);
+  const chosen = classOf(state.label) ?? classes.find((one) => one.slot === lastSlot) ?? classes[0];
   lastSlot = chosen?.slot ?? lastSlot;
   if (state.label !== (chosen?.name ?? null)) return update({ label: chosen?.name ?? null });
   const here = Map.groupBy(counted(), (item) => item.label);

@@ -87,7 +87,6 @@ function hint() {
   const hasExample = folder?.classes.some((one) => one.labels);
   if (tool === "pick" && isLearning() && !hasExample) return "Click one of the objects to count. Others like it are then found in every image.";
   if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
-  if (tool === "box" && label === null && folder) return `${folder.classes.length ? "Choose" : "Add"} a class on the right, to begin.`;
   return TOOLS[tool].hint;
 }
 

@@ -120,7 +120,7 @@ def test_urine_with_merged_classes_and_bands(tmp_path):
 
 
 def test_the_reduction_test_from_a_sheet(tmp_path, run):
-    counts = {"before": (40, 90, 60, 7), "after": (12, 20, 16)}
+    counts = {"before": (20, 20, 45, 45, 60, 7), "after": (6, 6, 10, 10, 16)}
     data = labelled(tmp_path / "data", {f"{t}/e{at}/a.png": n for t in counts for at, n in enumerate(counts[t])})
     lines = [f"e{at},{time},north" for time in counts for at in range(len(counts[time]))]
     (tmp_path / "sheet.csv").write_text("\n".join(["animal,timepoint,flock", *lines]))
@@ -128,10 +128,10 @@ def test_the_reduction_test_from_a_sheet(tmp_path, run):
     code, output, _ = run("report", data, *options, "--lower-threshold", 90, "--out", tmp_path / "out")
     (row,) = table(tmp_path / "out/reduction.csv")
     assert ",".join(row).startswith("flock,class,reduction,low,high,verdict") and code == 0 and "74.7%" in output
-    assert (row["flock"], row["verdict"], row["status"], row["animals"]) == ("north", "resistant", "ok", "3")
+    assert (row["flock"], row["verdict"], row["status"], row["animals"]) == ("north", "resistant", "ok", "5")
     assert float(row["low"]) < float(row["reduction"]) == pytest.approx(100 * (1 - 48 / 190))
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert all(text in page for text in ("under 99%", "over 90%", "both times: e3", "north, after"))
+    assert all(text in page for text in ("under 99%", "over 90%", "both times: e5", "north, after"))
 
 
 def test_a_plain_count_with_dilutions_shares_and_bands(tmp_path):

@@ -10,11 +10,11 @@ from specks.assays.reduction import VerdictLimits, reduction_limits, reductions
 from specks.assays.results import Counting
 
 
-def reduction(pairs, counting=Counting(), factors=(50, 50)):
+def reduction(pairs, counting=Counting(), factors=(50, 50), times=("before", "after")):
     specimens = [
         replace(specimen(field(count), factor=factor, coverage=1), subject=str(animal), timepoint=time)
         for animal, pair in enumerate(pairs)
-        for time, count, factor in zip(("before", "after"), pair, factors, strict=True)
+        for time, count, factor in zip(times, pair, factors, strict=True)
     ]
     return reductions([assess("faecal", one, ["oocyst"], counting) for one in specimens])[0]
 
@@ -31,8 +31,33 @@ def test_a_finer_method_after_treatment():
     assert one.low < one.reduction == pytest.approx(90) and 90 < one.high < 92
 
 
-def test_no_result_without_eggs_before_or_a_second_animal():
-    assert [reduction(pairs).reduction for pairs in ([(0, 1), (0, 0)], [(40, 0)])] == [None, None]
+@pytest.mark.parametrize("pairs", [[(140, 0)], [(32, 0)] * 2, [(140, 0)] * 4, [(100, 50)] * 4])
+def test_no_verdict_under_five_animals(pairs):
+    one = reduction(pairs)
+    assert (one.low, one.high, one.verdict, one.status) == (None, None, "inconclusive", "incomplete")
+    assert one.reduction == 100 - 100 * pairs[0][1] / pairs[0][0] and "no verdict: that needs 5 animals" in one.text
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        *(("pre-drench", "post-drench"), ("Predrench", "Postdrench"), ("before dosing", "14 d after")),
+        *(("0", "14"), ("Day 0", "Day 10"), ("D0", "D14"), ("pre", "day 14")),
+    ],
+)
+def test_time_points_as_people_write_them(times):
+    assert reduction([(40, 4)] * 5, times=times).reduction == pytest.approx(90)
+    assert reduction([(4, 40)] * 5, times=times[::-1]).reduction == pytest.approx(90)
+
+
+@pytest.mark.parametrize("times", [("1", "2"), ("2024-05-01", "2024-05-15"), ("spring", "autumn"), ("0", "7", "14")])
+def test_time_points_that_do_not_say_when_the_treatment_was(times):
+    one = reduction([(40,) * len(times)] * 5, factors=(50,) * len(times), times=times)
+    assert one.reduction is None and ", ".join(times) in one.text and "Write before and after" in one.text
+
+
+def test_no_result_without_eggs_before():
+    assert reduction([(0, 1), (0, 0)]).text == "no result: none was seen before treatment"
     with pytest.raises(SpecksError, match="threshold"):
         VerdictLimits(90, 95)
 

@@ -98,7 +98,9 @@ def test_what_the_sheet_names_but_is_not_there_is_incomplete(grouped):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("specimen,factor\nEwe 1,50\n", r"ewe10/a\.jpg, .* are in no specimen"),
+        ("specimen,factor\nram,50\n", r"Ewe 1/a\.jpg, .* are in no specimen"),
+        *((f"specimen,stool\nEwe 1,{mass}\n", "'stool'") for mass in ("1 gram", "ca. 2 Grams", "one gramme", "500mg")),
+        ("specimen,brine\nEwe 1,\newe10,30 mL\n", "'brine'"),
         ("specimen,image\na,Ewe 1\nb,may\n", r"in two specimens.*line 2.*line 3"),
         ("specimen,image\na,a.jpg\n", "Line 2: 'a.jpg' may be"),
         ("specimen,image,factor\na,Ewe 1,50\na,ewe10,25\n", "Lines 2 and 3 give a two values of factor"),
@@ -138,8 +140,50 @@ def test_zeros_that_a_spreadsheet_dropped_and_a_stray_full_stop(grouped):
     fields = [field(name=name) for name in ("007/a.jpg", "012/a.jpg")]
     specimens, _ = grouped("specimen,flock\n7,north\n12,North.\n", fields)
     assert [(one.name, one.flock, len(one.fields)) for one in specimens] == [("007", "north", 1), ("012", "north", 1)]
-    with pytest.raises(SpecksError, match="in no specimen"):
-        grouped("specimen,factor\n7,5\n12,5\n", [*fields, field(name="07/a.jpg")])
+    assert sizes(grouped("specimen,factor\n7,5\n12,5\n", [*fields, field(name="07/a.jpg")])) == {"7": 0, "012": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "kept", "left_out"),
+    [
+        ("specimen,factor\nEwe 1,50\n", {"Ewe 1": 2}, "may/ewe10, may/ewe10/grid 2."),
+        ("specimen\newe10\n", {"ewe10": 2}, "may/Ewe 1."),
+        ("specimen,images\nx,Ewe 1/a*\ny,ewe10\n", {"x": 1, "y": 2}, "may/Ewe 1/b.jpg."),
+    ],
+)
+def test_what_a_sheet_does_not_name_is_named_as_left_out(grouped, text, kept, left_out):
+    result = grouped(text)
+    assert sizes(result) == kept and result[1] == [f"Left out, as sheet.csv does not name them: {left_out}"]
+
+
+def test_a_mass_is_read_with_its_unit_and_a_dose_is_no_quantity(grouped):
+    specimens, _ = grouped("specimen,stool (g),drench,stool\nEwe 1,1 gram,10 ml,soft\newe10,2.5 Grams,12 ml,firm\n")
+    assert [one.quantities.faeces_g for one in specimens] == [1, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "folders"),
+    [
+        ("treatment", ("pre-drench", "post-drench"), ("pre-drench/{}", "post-drench/{}")),
+        ("visit", ("Pre", "Post"), ("{}/pre", "{}/post")),
+        ("Day", ("0", "14"), ("day0/{}", "day14/{}")),
+        ("days", ("0", "14"), ("{}_0", "{}_14")),
+    ],
+)
+def test_a_reviews_quantities_hold_with_a_sheet_of_time_points(tmp_path, heading, times, folders):
+    places = [folder.format(ewe) for ewe in ("a", "b") for folder in folders]
+    (tmp_path / "s.csv").write_text(f"animal,{heading}\n" + "".join(f"{e},{t}\n" for e in "ab" for t in times))
+    entered = {place: {"factor": 100 + at} for at, place in enumerate(places[:3])}
+    fields, sheet = [field(name=f"{place}/1.jpg") for place in places], read_sample_sheet(tmp_path / "s.csv", [])
+    specimens, _ = group(fields, "farm", None, sheet, Quantities(factor=50), entered)
+    assert [one.quantities.factor for one in specimens] == [100, 101, 102, 50]
+
+
+def test_two_values_that_a_review_holds_for_one_specimen_of_the_sheet(tmp_path):
+    (tmp_path / "s.csv").write_text("specimen\newe10\n")
+    entered = {"may/ewe10": {"factor": 50}, "may/ewe10/grid 2": {"factor": 100}}
+    with pytest.raises(SpecksError, match="two values of factor"):
+        group(FIELDS, "farm", None, read_sample_sheet(tmp_path / "s.csv", []), Quantities(), entered)
 
 
 @pytest.mark.parametrize(

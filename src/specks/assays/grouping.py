@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from specks.assays.quantities import Grouping, Quantities, option_for
-from specks.assays.sheet import SampleSheet, SheetRow
-from specks.assays.specimens import AFTER, BEFORE, Specimen
+from specks.assays.sheet import SampleSheet, SheetRow, side_of_treatment
+from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
 from specks.labels.names import folded, listed, natural, stem
 from specks.results.fields import Field
@@ -52,16 +52,14 @@ def group(
 ) -> tuple[list[Specimen], list[str]]:
     """Return the specimens, and any warnings. `root` names the folder that the fields' names start from.
 
-    A specimen's quantities are those of the sheet, else those `entered` under its name in a review, else `quantities`.
+    A specimen's quantities are those of the sheet, else those `entered` in a review, else `quantities`. A review knows
+    no sheet, so its names are those of `namer`, or of the folders.
     """
     warnings: list[str] = []
-    bare = (
-        _by_sheet(fields, root, namer, sheet, warnings)
-        if sheet
-        else _by_name(fields, namer or by_place("folder", root))
-    )
+    name_of = namer or by_place("folder", root)
+    bare = _by_sheet(fields, root, namer, sheet, warnings) if sheet else _by_name(fields, name_of)
     specimens = [
-        replace(one, quantities=one.quantities.over(Quantities(**(entered or {}).get(one.name, {})).over(quantities)))
+        replace(one, quantities=one.quantities.over(_entered_for(one, name_of, entered or {}).over(quantities)))
         for one in bare
     ]
     for name, value in quantities.given().items():
@@ -69,6 +67,20 @@ def group(
             origin = "The sheet's" if sheet else "The review's"
             warnings.append(f"{origin} own values replace {option_for(name)} for {listed(others)}.")
     return specimens, warnings
+
+
+def _entered_for(specimen: Specimen, name_of: Namer, entered: Mapping[str, Mapping[str, Any]]) -> Quantities:
+    """Return what a review holds for a specimen's images, and refuse two values where the sheet gives none."""
+    names = [name for name in dict.fromkeys(map(name_of, specimen.read if entered else ())) if name and name in entered]
+    values: dict[str, Any] = {}
+    for name in names:
+        for quantity, value in entered[name].items():
+            if values.setdefault(quantity, value) != value and quantity not in specimen.quantities.given():
+                raise SpecksError(
+                    f"The review holds two values of {quantity} for {listed(names)}, which the sheet makes one "
+                    f"specimen, {specimen.name}. Correct one of them, or give {quantity} in the sheet."
+                )
+    return Quantities(**values)
 
 
 def _by_name(fields: Sequence[Field], namer: Namer) -> list[Specimen]:
@@ -143,7 +155,8 @@ class _Index:
     def find(self, entry: SheetRow, timed: bool) -> list[int]:
         """Return the fields of a row. `timed` says that its specimen has rows for other times too."""
         if not entry.images:
-            both = ((entry.specimen, entry.timepoint), (entry.timepoint, entry.specimen)) if timed else ()
+            times = entry.time_folders if timed else ()
+            both = [pair for time in times for pair in ((entry.specimen, time), (time, entry.specimen))]
             names = [mark.join(pair) for pair in both for mark in "/_- "] or [entry.specimen]
             return next(filter(None, (self._named.get(key) or self._place(key, True) for key in map(_key, names))), [])
         key = _key(entry.images)
@@ -210,18 +223,26 @@ def _by_sheet(
                     f"{sheet.path}: {field.name} is in two specimens, replicates or dilutions: {both}. Keep one."
                 )
         members[folded(entry.specimen), entry.timepoint if timed else ""].append((entry, own))
-    if strays := [field for at, field in enumerate(fields) if at not in owners]:
+    strays = [field for at, field in enumerate(fields) if at not in owners]
+    if strays and not owners:
         raise SpecksError(
             f"{sheet.path}: {_strays(strays)} Name each specimen after its folder, or give its files, folder or a "
             "pattern such as ewe12_* in a column headed images."
         )
+    if strays:
+        name_of = namer or by_place("folder", root)
+        partly = {None, *(name_of(fields[at]) for at in owners)}
+        left = dict.fromkeys(field.name if (name := name_of(field)) in partly else str(name) for field in strays)
+        warnings.append(f"Left out, as {sheet.path.name} does not name them: {listed(list(left), 40)}.")
     # An animal's flock need stand on only one of its rows.
     flocks = {folded(entry.specimen): entry.flock for entry in rows if entry.flock}
+    # So that an animal which missed one of the visits is known to belong to the other.
+    visits = {time for own in times.values() for time in own if len(own) > 1 or side_of_treatment(time)}
     specimens, spelt = [], dict[str, str]()
     for (subject, timepoint), own_rows in members.items():
         one = _specimen(sheet, own_rows)
         name = f"{one.name} {timepoint}".rstrip()
-        timepoint = timepoint or min(times[subject] & {BEFORE, AFTER}, default="")
+        timepoint = timepoint or min(times[subject] & visits, default="")
         specimens.append(
             replace(
                 one,

@@ -1,20 +1,23 @@
 """The faecal egg count reduction test: the same animals, counted before and after treatment."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from specks.assays.results import Result, Status
+from specks.assays.sheet import side_of_treatment
 from specks.assays.specimens import AFTER, BEFORE
 from specks.core.errors import SpecksError
+from specks.labels.names import listed
 
 TAIL = 0.05
-FEWEST_ANIMALS = 2
-"""One animal says nothing of how animals differ."""
+FEWEST_ANIMALS = 5
+"""Fewer say too little of how animals differ, so they get no interval and no verdict."""
 
 Verdict = Literal["resistant", "susceptible", "inconclusive"]
 
@@ -51,29 +54,54 @@ class Reduction:
     reduction: float | None = None
     low: float | None = None
     high: float | None = None
-    """The 90% interval. All three are in percent, and None with too few animals or no egg before."""
+    """The 90% interval. All three are in percent."""
     verdict: Verdict = "inconclusive"
     status: Status = "incomplete"
+    reason: str = ""
+    """Why there is no verdict."""
 
     @property
     def text(self) -> str:
-        if self.reduction is None:
-            return "no result: " + ("too few animals at both times" if self.animals < FEWEST_ANIMALS else "none before")
+        if self.reason:
+            return (
+                "no result" if self.reduction is None else f"{self.reduction:.1f}%, no verdict"
+            ) + f": {self.reason}"
         doubt = ", from doubtful counts" if self.status == "doubtful" else ""
         return f"{self.reduction:.1f}% ({self.low:.1f} to {self.high:.1f}), {self.verdict}{doubt}"
 
 
 def reductions(results: Sequence[Result], limits: VerdictLimits = VerdictLimits()) -> list[Reduction]:
-    """Test each flock and class that has specimens from before or after treatment."""
-    animals: dict[str, dict[str, dict[str, Result]]] = defaultdict(lambda: defaultdict(dict))
+    """Test each flock and class that has time points, or say why it cannot be tested."""
+    flocks = defaultdict(list)
     for result in results:
-        if (one := result.specimen).timepoint in (BEFORE, AFTER):
-            animals[one.flock][one.subject][one.timepoint] = result
-    return [
-        _reduction(flock, label, rows[0].name, own, limits)
-        for flock, own in animals.items()
-        for label, rows in enumerate(results[0].by_class)
-    ]
+        if result.specimen.timepoint:
+            flocks[result.specimen.flock].append(result)
+    found = []
+    for flock, own in flocks.items():
+        times = list(dict.fromkeys(result.specimen.timepoint for result in own))
+        sides = _sides(times)
+        animals: dict[str, dict[str | None, Result]] = defaultdict(dict)
+        for result in own:
+            animals[result.specimen.subject][sides[result.specimen.timepoint]] = result
+        clear = all(sides.values()) and sum(map(len, animals.values())) == len(own)
+        reason = (
+            f"the time points ({listed(times, 5)}) must be one before treatment and one after for each animal. Write "
+            "before and after in the sheet, or 0 and the days since treatment, and leave out any other visit"
+        )
+        for label, (row, *_) in enumerate(own[0].by_class):
+            untested = Reduction(flock, row.name, 0, (), 0, reason=reason)
+            found.append(_reduction(flock, label, row.name, animals, limits) if clear else untested)
+    return found
+
+
+def _sides(times: Collection[str]) -> dict[str, str | None]:
+    """Return whether each time point is `BEFORE` or `AFTER` treatment: by its words, or as days from a day 0."""
+    numbers = {time: re.fullmatch(r"\D*(\d+)(\.0)?\D*", time) for time in times}
+    days = {time: int(number[1]) for time, number in numbers.items() if number}
+    sides = {time: side_of_treatment(time) or (BEFORE if days.get(time) == 0 else None) for time in times}
+    return {
+        time: side or (AFTER if time in days and BEFORE in sides.values() else None) for time, side in sides.items()
+    }
 
 
 def reduction_limits(counts: np.ndarray, factors: np.ndarray) -> tuple[float, float]:
@@ -101,7 +129,7 @@ def reduction_limits(counts: np.ndarray, factors: np.ndarray) -> tuple[float, fl
 
 
 def _reduction(
-    flock: str, label: int, name: str, animals: dict[str, dict[str, Result]], limits: VerdictLimits
+    flock: str, label: int, name: str, animals: dict[str, dict[str | None, Result]], limits: VerdictLimits
 ) -> Reduction:
     pairs = {
         subject: (times[BEFORE], times[AFTER])
@@ -111,17 +139,20 @@ def _reduction(
     }
     left_out = tuple(subject for subject in animals if subject not in pairs)
     counts = np.reshape([[one.counts[label].total for one in pair] for pair in pairs.values()], (-1, 2))
-    if len(pairs) < FEWEST_ANIMALS or not counts[:, 0].any():
-        return Reduction(flock, name, len(pairs), left_out, int(counts[:, 0].sum()))
+    test = Reduction(flock, name, len(pairs), left_out, int(counts[:, 0].sum()))
+    if not counts[:, 0].any():
+        return replace(
+            test, reason="none was seen before treatment" if pairs else "no animal was counted at both times"
+        )
     factors = np.array([[one.factor for one in pair] for pair in pairs.values()], float)
     before, after = (counts * factors).mean(0).tolist()
+    test = replace(test, mean_before=before, mean_after=after, reduction=100 * (1 - after / before))
+    if len(pairs) < FEWEST_ANIMALS:
+        return replace(test, reason=f"that needs {FEWEST_ANIMALS} animals or more, counted at both times")
     low, high = reduction_limits(counts, factors)
     high = max(high, _without_false_alarms(list(pairs.values()), label, counts * factors, factors, high))
     sound = all(one.rows[label].status == "ok" for pair in pairs.values() for one in pair)
-    figures = before, after, 100 * (1 - after / before), low, high, limits.verdict(low, high)
-    return Reduction(
-        flock, name, len(pairs), left_out, int(counts[:, 0].sum()), *figures, "ok" if sound else "doubtful"
-    )
+    return replace(test, low=low, high=high, verdict=limits.verdict(low, high), status="ok" if sound else "doubtful")
 
 
 def _without_false_alarms(
@@ -139,7 +170,7 @@ def _without_false_alarms(
         return max(rate * count.unreviewed_images, one.rows[label].expected_false or 0)
 
     before, after = values.sum(0)
-    false_before, false_after = ([[expected(one) for one in pair] for pair in pairs] * factors).sum(0)
+    false_before, false_after = (factors * [[expected(one) for one in pair] for pair in pairs]).sum(0)
     if before <= false_before:
         return 100
     # The rate is itself only a count made in validation. Its error and that of sampling add in squares.

@@ -23,19 +23,17 @@ _HEADINGS = {
     ),
     "images": (*columns.IMAGE, "images", "files", "folder", "directory", "pattern"),
     "flock": ("flock", "herd", "group", "farm", "pen"),
-    "timepoint": ("timepoint", "visit", "sampling", "day", "week", "date"),
+    "timepoint": ("timepoint", "visit", "sampling", "day", "days", "week", "date"),
     "replicate": ("replicate", "rep"),
     "chamber": ("chamber",),
     "factor": ("factor", "multiplication factor", "multiplier"),
     "faeces_g": (
-        "faeces g",
-        "feces g",
-        "faeces mass g",
-        "feces mass g",
-        "mass g",
-        "weight g",
-        "sample weight g",
-        "sample mass g",
+        *(
+            f"{what} {measure}g"
+            for what in ("faeces", "feces", "stool", "sample")
+            for measure in ("", "mass ", "weight ")
+        ),
+        *("mass g", "weight g"),
     ),
     "suspension_ml": ("suspension ml", "suspension volume ml", "total volume ml"),
     "depth_mm": ("depth mm", "chamber depth mm"),
@@ -49,11 +47,20 @@ _HEADINGS = {
 }
 _NUMBERS = ("factor", "coverage", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration", "volume_ul")
 _LIKE_A_QUANTITY = re.compile(
-    r"(?!.*\b(body|live|dose|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume|vol|fluid|diluent"
-    r"|dilution|factor|chamber|coverage|concentration|manual count|m?g|grams?|[mu]l|[mu]m)\b"
+    r"(?!.*\b(body|live|dose|drench|drug|treatment|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume"
+    r"|vol|fluid|diluent|dilution|factor|chamber|coverage|concentration|manual count|m?g|[mu]l|[mu]m)\b"
 )
-"""A heading with such a word, unless it is about the animal. To pass it over could change a result."""
-_UNITS = ("g", "ml", "mm", "um", "ul")
+"""A column with such a word in its heading or as its cells' unit, unless it is about the animal or its treatment. To
+pass it over could change a result."""
+_UNITS = {
+    "g": "g|gr|gms?|gram(me?)?s?",
+    "ml": "mls?|cc|millilit(re|er)s?",
+    "mm": "mm",
+    "um": "um",
+    "ul": "ul",
+    "mg": "mg",
+}
+"""How each unit is spelt in a cell."""
 _TIMES = {"before": BEFORE, "pre": BEFORE, "after": AFTER, "post": AFTER}
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "mean", "average")
 _BAND_HEADINGS = {
@@ -83,6 +90,8 @@ class SheetRow:
     """In words: its numbers that were not used, and a mass that it lacks."""
     bare: bool
     """Whether a name is all that it holds, as a footnote under the table would."""
+    time_folders: tuple[str, ...] = ()
+    """What the folder of its time point may be called: `0` or `day 0` for a 0 under the heading `day`."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,8 @@ def read_sample_sheet(path: Path, classes: Sequence[str], with_quantities: bool 
         if "specimen" not in at:
             raise SpecksError(f"It needs a column headed specimen, and has {listed(sheet.headings, 12) or 'none'}.")
         for column in set(range(len(sheet.headings))) - {at["specimen"], at.get("images")}:  # Whatever it is headed.
-            if {_timepoint(row.text(column)) for row in sheet.rows} - {""} == {BEFORE, AFTER}:
+            sides = [side_of_treatment(row.text(column)) for row in sheet.rows if row.text(column)]
+            if set(sides) == {BEFORE, AFTER} and 2 * len(sides) > len(sheet.rows):  # and so no stray remarks
                 at = {role: other for role, other in at.items() if other != column} | {"timepoint": column}
         used = {*at.values(), *manual_at.values()}
         unused = _unused(sheet, used, with_quantities)
@@ -149,8 +159,9 @@ def _unused(sheet: Sheet, used: Collection[int], with_quantities: bool) -> dict[
     """Return the other columns' headings, apart from notes. Refuse one that may have been meant to change a result."""
     unused = {at: name for at, name in enumerate(sheet.headings) if name and at not in used}
     unused = {at: name for at, name in unused.items() if not heading_key(name).startswith("note")}
-    for heading in unused.values():
+    for column, heading in unused.items():
         plain = " ".join(map(heading_key, words(heading)))
+        plain += "".join({f" {_split_unit(row.text(column))[1]}" for row in sheet.rows})
         if _LIKE_A_QUANTITY.match(plain) if with_quantities else re.match("pixel|manual count", plain):
             raise SpecksError(
                 f"The heading '{heading}' seems to be a quantity, but is not one that specks knows, or is there "
@@ -167,6 +178,21 @@ def _unit_key(unit: str) -> str:
         if "%" in unit or key == "percent"
         else {"g": "gram", "epg": "gram"}.get(key := key.removeprefix("per"), key)
     )
+
+
+def _split_unit(cell: str) -> tuple[str, str]:
+    """Split `1.5 grams` into `1.5` and `g`. The unit is empty for any other kind of text."""
+    typed = unicodedata.normalize("NFKC", cell).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
+    for unit, spellings in _UNITS.items():
+        if found := re.fullmatch(rf"(\D*[\d.,/\N{{FRACTION SLASH}} ]*[\d ])({spellings})\.?", typed):
+            return found[1].strip(), unit
+    return typed, ""
+
+
+def side_of_treatment(timepoint: str) -> str | None:
+    """Return `BEFORE` or `AFTER` for a time point with a word that says so, such as `pre-drench`."""
+    glued = re.sub(r"(?i)(?=treat|drench|dos[ei])", " ", unicodedata.normalize("NFKC", timepoint))
+    return next((_TIMES[word] for word in words(glued) if word in _TIMES), None)
 
 
 def _timepoint(text: str) -> str:
@@ -187,15 +213,13 @@ def _entry(
     def number(column: int | None, zero_allowed: bool = False) -> float | None:
         if column is None or row.is_blank(column):
             return None
-        # "4.1 g" is plain enough under a heading that ends in g.
-        unit = next((unit for unit in _UNITS if heading_key(sheet.headings[column]).endswith(unit)), "")
-        typed = unicodedata.normalize("NFKC", row.text(column)).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
+        typed, unit = _split_unit(row.text(column))
+        if not heading_key(sheet.headings[column]).endswith(unit):  # "4.1 g" is plain under a heading that ends in g.
+            typed = row.text(column)
         if column == at.get("dilution"):
             typed = re.sub(r"^1 ?(:|/|in) ?", "", typed)
         try:
-            if (value := sheet.number(Row(row.line, (typed.removesuffix(unit).strip(),)), 0)) < 0 or not (
-                value or zero_allowed
-            ):
+            if (value := sheet.number(Row(row.line, (typed,)), 0)) < 0 or not (value or zero_allowed):
                 raise ValueError(f"{row.text(column)} must be {'0 or more' if zero_allowed else 'above 0'}")
         except ValueError as error:
             raise ValueError(f"under {sheet.headings[column]}, {error}") from None
@@ -207,12 +231,14 @@ def _entry(
     def spelt(role: str) -> str:
         return spellings.setdefault(folded(text(role)).rstrip(" .,;:"), text(role))
 
-    unread = [f"a number under {name}" for i, name in unused.items() if re.fullmatch(r"\d[\d.,]* ?g?", row.text(i))]
+    unread = [f"a number under {name}" for i, name in unused.items() if re.fullmatch(r"\d[\d.,]*", row.text(i))]
     if "faeces_g" in at and row.is_blank(at["faeces_g"]):
         unread.append(f"an empty cell under {sheet.headings[at['faeces_g']]}")
     bare = sum(map(bool, row.cells)) == 1
     if not row.text(at["specimen"]) and not (bare and row.cells[0]):
         raise ValueError("it names no specimen. Repeat the name on each of a specimen's rows")
+    time = spelt("timepoint")
+    headed = [sheet.headings[at["timepoint"]] + mark + time for mark in ("", *" _-")] if time else []
     in_mm = number(at.get("pixel_size_mm"))
     return SheetRow(
         row.line,
@@ -220,13 +246,14 @@ def _entry(
         text("images"),
         spelt("flock"),
         spelt("replicate"),
-        _timepoint(spelt("timepoint")),
+        _timepoint(time),
         Quantities(chamber=text("chamber") or None, **{name: number(at.get(name)) for name in _NUMBERS}),
         Quantities(dilution=number(at.get("dilution"))).dilution,
         number(at.get("pixel_size_um")) or (in_mm and 1000 * in_mm),
         {key: count for key, column in manual_at.items() if (count := number(column, zero_allowed=True)) is not None},
         tuple(unread),
         bare,
+        (time, _timepoint(time), *headed),
     )
 
 

@@ -5,8 +5,8 @@ import { alarm, clamp, plural } from "./dom.js";
 import { perform, step } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
 import { area, bounds, centre, encloses, goesRound, holds, refitted, shapeOverlap } from "./shapes.js";
-import { sync } from "./sync.js";
 import { classOf, isEditable, selected, standing, state, update, whichOf } from "./state.js";
+import { sync } from "./sync.js";
 
 const FIRST_SIZE = [32, 32];
 const FIRST_CLASS = "object";
@@ -19,7 +19,10 @@ const as = (changes) => (item) => [item, { ...item, ...changes }];
 const proposals = () => standing().filter((item) => item.state === "proposed");
 const frame = () => [0, 0, state.picture.width, state.picture.height];
 const newId = () => `p${crypto.randomUUID().slice(0, 13)}`;
-const added = (item) => [{ ...item, state: "rejected" }, { ...item, state: "accepted" }];
+const added = (item) => [
+  { ...item, state: "rejected" },
+  { ...item, state: "accepted" },
+];
 
 function edit(pairs, done) {
   if (isEditable() && (pairs.length || done !== undefined)) perform([step(state.picture, pairs, done)]);
@@ -34,7 +37,9 @@ function tidy([ax, ay, bx, by], kind) {
 }
 
 export function usualSize() {
-  return classOf(state.label)?.usual_size ?? state.folder.classes.find((one) => one.usual_size)?.usual_size ?? FIRST_SIZE;
+  return (
+    classOf(state.label)?.usual_size ?? state.folder.classes.find((one) => one.usual_size)?.usual_size ?? FIRST_SIZE
+  );
 }
 
 export function draw(corners, kind, drawn = [], label = state.label) {
@@ -47,12 +52,16 @@ export function draw(corners, kind, drawn = [], label = state.label) {
     return;
   }
   const covered = kind === "ignore" ? proposals().filter((one) => holds(box, centre(one.box))) : [];
-  edit([added({ id: newId(), kind, label: kind === "object" ? label : "", box, drawn }), ...covered.map(as({ state: "rejected" }))]);
+  edit([
+    added({ id: newId(), kind, label: kind === "object" ? label : "", box, drawn }),
+    ...covered.map(as({ state: "rejected" })),
+  ]);
 }
 
 export function place([x, y]) {
   const [width, height] = usualSize();
-  if (isEditable() && holds(frame(), [x, y])) draw([x - width / 2, y - height / 2, x + width / 2, y + height / 2], "object");
+  if (isEditable() && holds(frame(), [x, y]))
+    draw([x - width / 2, y - height / 2, x + width / 2, y + height / 2], "object");
 }
 
 /** Ask the outliner, and use its answer if the image is still open. Clicks are taken in turn. */
@@ -80,7 +89,9 @@ export function pick(point, proposal) {
   if (!isEditable() || !holds(frame(), point)) return;
   const usual = classOf(chosen)?.usual_size;
   outlined({ point, size: usual && Math.sqrt(usual[0] * usual[1]) }, ({ box, drawn }) => {
-    const twins = standing().filter((item) => item.kind === "object" && shapeOverlap(item, { box, outline: drawn }) > SAME_OBJECT);
+    const twins = standing().filter(
+      (item) => item.kind === "object" && shapeOverlap(item, { box, outline: drawn }) > SAME_OBJECT,
+    );
     if (twins.length && twins[0].state === "proposed") pick(point, twins[0]);
     else if (!twins.length) draw(box, "object", drawn, chosen ?? state.label);
   });
@@ -99,8 +110,11 @@ export function outline(line) {
   if (!goesRound(line)) return alarm("Trace all the way round the object.");
   const [pieces, box] = [[line], isEditable() && tidy(bounds(line))];
   if (!box) return;
-  const fit = (item) => (state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : shapeOverlap(item, { box, outline: pieces }));
-  const [item] = standing().filter((one) => one.kind === "object" && fit(one) > SAME_OBJECT).sort((a, b) => fit(b) - fit(a));
+  const fit = (item) =>
+    state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : shapeOverlap(item, { box, outline: pieces });
+  const [item] = standing()
+    .filter((one) => one.kind === "object" && fit(one) > SAME_OBJECT)
+    .sort((a, b) => fit(b) - fit(a));
   if (item) edit([as({ box, drawn: pieces, state: "accepted" })(item)]);
   else draw(box, "object", pieces);
   update({ selection: new Set() });
@@ -109,13 +123,18 @@ export function outline(line) {
 /** Cut one object in two along a line: the selected one, or else the smallest under the line's middle. */
 export async function split(line) {
   const [{ key }, middle] = [state, centre(bounds(line))];
-  const objects = (state.selection.size ? selected() : standing()).filter((one) => one.kind === "object" && holds(one.box, middle));
+  const objects = (state.selection.size ? selected() : standing()).filter(
+    (one) => one.kind === "object" && holds(one.box, middle),
+  );
   const [item] = objects.sort((a, b) => encloses(b, middle) - encloses(a, middle) || area(a.box) - area(b.box));
   if (!item) return alarm("Draw the line across the object that is to be split.");
   const parts = await send("POST", "split", { box: item.box, outline: item.outline, line }).catch(alarm);
   if (!parts || key !== state.key) return;
   const [first, ...rest] = parts;
-  edit([as({ ...first, state: "accepted" })(item), ...rest.map((part) => added({ id: newId(), kind: "object", label: item.label, ...part }))]);
+  edit([
+    as({ ...first, state: "accepted" })(item),
+    ...rest.map((part) => added({ id: newId(), kind: "object", label: item.label, ...part })),
+  ]);
   update({ selection: new Set() });
 }
 
@@ -129,7 +148,13 @@ export function limited(shift, isMove) {
 
 /** Add `shift` to the four sides of each selected box. An outline that a person drew goes along. */
 export function reshape(shift) {
-  const moved = selected().map((item) => [item, tidy(item.box.map((side, at) => side + shift[at]), item.kind)]);
+  const moved = selected().map((item) => [
+    item,
+    tidy(
+      item.box.map((side, at) => side + shift[at]),
+      item.kind,
+    ),
+  ]);
   const changed = moved.filter(([item, box]) => box && String(box) !== String(item.box));
   adjusted = state.selection;
   edit(changed.map(([item, box]) => as({ box, drawn: refitted(item.drawn, item.box, box), state: "accepted" })(item)));
@@ -139,12 +164,20 @@ export function reshape(shift) {
 export const isAdjusted = () => adjusted === state.selection;
 
 export function reclassify(label) {
-  edit(selected().filter((item) => item.kind === "object").map(as({ label, state: "accepted" })));
+  edit(
+    selected()
+      .filter((item) => item.kind === "object")
+      .map(as({ label, state: "accepted" })),
+  );
 }
 
 export function accept() {
   adjusted = state.selection;
-  edit(selected().filter((item) => item.state !== "accepted").map(as({ state: "accepted" })));
+  edit(
+    selected()
+      .filter((item) => item.state !== "accepted")
+      .map(as({ state: "accepted" })),
+  );
 }
 
 export const acceptAll = () => edit(proposals().map(as({ state: "accepted" })));
@@ -163,7 +196,10 @@ export function regions() {
 
 const within = (areas) => (item) => !areas.length || areas.some(({ box }) => holds(box, centre(item.box)));
 
-export const counted = () => standing().filter((item) => item.kind === "object").filter(within(regions()));
+export const counted = () =>
+  standing()
+    .filter((item) => item.kind === "object")
+    .filter(within(regions()));
 
 /** The objects that finishing the image vouches for. */
 export function vouchedFor() {
@@ -182,7 +218,10 @@ export function finish() {
 export function finishAsEmpty() {
   const objects = vouchedFor();
   const labels = objects.filter((item) => item.state !== "proposed");
-  if (labels.length) return alarm(`This image has ${plural(labels.length, "object")}. If it is empty, delete ${labels.length > 1 ? "them" : "it"} first.`);
+  if (labels.length)
+    return alarm(
+      `This image has ${plural(labels.length, "object")}. If it is empty, delete ${labels.length > 1 ? "them" : "it"} first.`,
+    );
   if (objects.length) edit(objects.map(as({ state: "rejected" })));
   else finish();
 }

@@ -13,7 +13,12 @@ export function address(path, query = {}) {
 export async function request(method, path, { query, body, signal } = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const headers = isJson ? { "Content-Type": "application/json" } : {};
-  const response = await fetch(address(path, query), { method, headers, signal, body: isJson ? JSON.stringify(body) : body });
+  const response = await fetch(address(path, query), {
+    method,
+    headers,
+    signal,
+    body: isJson ? JSON.stringify(body) : body,
+  });
   if (response.ok) return response;
   if (response.status === 401) throw new Error("The server was started again. Open its new link.");
   const answer = await response.json().catch(() => ({}));

@@ -44,7 +44,11 @@ function element(one, here) {
     make("span.number", {}, number(here)),
     make("span.number", {}, number(one.labels + one.proposals)),
   );
-  const more = { title: `Rename or remove ${one.name}`, ariaLabel: `Rename or remove ${one.name}`, onclick: () => open(one.name) };
+  const more = {
+    title: `Rename or remove ${one.name}`,
+    ariaLabel: `Rename or remove ${one.name}`,
+    onclick: () => open(one.name),
+  };
   return make("div", {}, button, make("button.more", more, "⋯"));
 }
 

@@ -42,7 +42,12 @@ function show() {
   histogram.forEach((count, bin) => {
     const value = least + ((bin + 0.5) / histogram.length) * (most - least);
     context.fillStyle = ends[0] <= value && value <= ends[1] ? "#0b5c8a" : "#b8c2cc";
-    context.fillRect((bin * width) / histogram.length, height, width / histogram.length - 1, (-0.92 * height * Math.log1p(count)) / tallest);
+    context.fillRect(
+      (bin * width) / histogram.length,
+      height,
+      width / histogram.length - 1,
+      (-0.92 * height * Math.log1p(count)) / tallest,
+    );
   });
 }
 

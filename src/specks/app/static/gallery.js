@@ -28,7 +28,8 @@ async function load() {
   const [turn, { version }] = [++asked, state.folder];
   const answer = await get("gallery", { ...wanted, limit: wanted.label === undefined ? 0 : PAGE }).catch(alarm);
   if (!answer || turn !== asked || isSaving()) return;
-  if (wanted.label === undefined) return want({ label: Object.keys(answer.counts).find((name) => answer.counts[name]) ?? null });
+  if (wanted.label === undefined)
+    return want({ label: Object.keys(answer.counts).find((name) => answer.counts[name]) ?? null });
   if (wanted.offset && !answer.crops.length) return want({ offset: wanted.offset - PAGE });
   [crops, counts, loadedVersion] = [answer.crops, answer.counts, version];
   render();
@@ -57,33 +58,62 @@ function keepUp() {
 function figure(crop) {
   const { x, y, side, turn, label, certainty } = crop;
   const image = make("img", { alt: "", loading: "lazy", src: address("crop", { ...whichOf(crop), x, y, side, turn }) });
-  const shapes = svg("svg", { viewBox: "0 0 1 1" }, ...crop.shapes.map((points) => svg("polygon", { points: points.join(" ") })));
-  const caption = make("figcaption", {}, make("span.grow", {}, crop.counted ? label : `${label}?`), certainty !== null && make("b", {}, `${Math.round(100 * certainty)}%`));
-  return coloured(make(crop.counted ? "figure" : "figure.faint", { role: "option", title: `${label} in ${crop.image}${crop.counted ? "" : ". Not counted unless you accept it."}` }, image, shapes, caption), classOf(label)?.colour);
+  const shapes = svg(
+    "svg",
+    { viewBox: "0 0 1 1" },
+    ...crop.shapes.map((points) => svg("polygon", { points: points.join(" ") })),
+  );
+  const caption = make(
+    "figcaption",
+    {},
+    make("span.grow", {}, crop.counted ? label : `${label}?`),
+    certainty !== null && make("b", {}, `${Math.round(100 * certainty)}%`),
+  );
+  return coloured(
+    make(
+      crop.counted ? "figure" : "figure.faint",
+      {
+        role: "option",
+        title: `${label} in ${crop.image}${crop.counted ? "" : ". Not counted unless you accept it."}`,
+      },
+      image,
+      shapes,
+      caption,
+    ),
+    classOf(label)?.colour,
+  );
 }
 
 function render() {
-  const looks = crops.map((crop) => JSON.stringify([idOf(crop), crop.label, crop.box, crop.shapes, crop.counted, crop.certainty?.toFixed(2)]));
+  const looks = crops.map((crop) =>
+    JSON.stringify([idOf(crop), crop.label, crop.box, crop.shapes, crop.counted, crop.certainty?.toFixed(2)]),
+  );
   figures = new Map(looks.map((look, at) => [look, figures.get(look) ?? figure(crops[at])]));
   refill(grid, looks, () => [...figures.values()]);
   const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  const total = wanted.label === null ? all : counts[wanted.label] ?? 0;
-  const choice = (label, name, count) => make(
-    "button",
-    { ariaPressed: label === wanted.label, onclick: () => want({ label }) },
-    coloured(make("i.swatch"), classOf(label)?.colour ?? "#c9d1d9"),
-    make("span.grow", { title: name }, name),
-    make("span.soft", {}, number(count)),
-  );
+  const total = wanted.label === null ? all : (counts[wanted.label] ?? 0);
+  const choice = (label, name, count) =>
+    make(
+      "button",
+      { ariaPressed: label === wanted.label, onclick: () => want({ label }) },
+      coloured(make("i.swatch"), classOf(label)?.colour ?? "#c9d1d9"),
+      make("span.grow", { title: name }, name),
+      make("span.soft", {}, number(count)),
+    );
   refill($("#gallery-classes"), [counts, wanted.label], () => [
     choice(null, "All classes", all),
     ...state.folder.classes.map(({ name }) => choice(name, name, counts[name] ?? 0)),
   ]);
   const names = state.folder.classes.map((one) => one.name);
-  refill($("#reclassify"), names, () => [new Option("Change class", ""), ...names.map((name) => new Option(name, name))]);
+  refill($("#reclassify"), names, () => [
+    new Option("Change class", ""),
+    ...names.map((name) => new Option(name, name)),
+  ]);
   for (const button of $$("#shelves button")) button.ariaPressed = button.value === wanted.shelf;
   tell($("#no-crops"), !total && (all ? "There is none of this class here." : NOTHING[wanted.shelf]));
-  $("#page").textContent = crops.length ? `${number(wanted.offset + 1)} to ${number(wanted.offset + crops.length)} of ${number(total)}` : "";
+  $("#page").textContent = crops.length
+    ? `${number(wanted.offset + 1)} to ${number(wanted.offset + crops.length)} of ${number(total)}`
+    : "";
   [$("#earlier").disabled, $("#later").disabled] = [!wanted.offset, wanted.offset + PAGE >= total];
   showPicked();
 }
@@ -93,19 +123,31 @@ function showPicked() {
     element.ariaSelected = picked.has(idOf(crops[at]));
     element.classList.toggle("cursor", at === cursor);
   });
-  $("#picked").textContent = picked.size ? `${number(picked.size)} selected` : crops.length ? `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}` : "";
+  $("#picked").textContent = picked.size
+    ? `${number(picked.size)} selected`
+    : crops.length
+      ? `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}`
+      : "";
   for (const control of $$("#reclassify, [data-command$=Crops]")) control.disabled = !picked.size;
 }
 
 function pick(from, to, isPicked) {
-  for (const crop of crops.slice(Math.min(from, to), Math.max(from, to) + 1)) picked[isPicked ? "add" : "delete"](idOf(crop));
+  for (const crop of crops.slice(Math.min(from, to), Math.max(from, to) + 1))
+    picked[isPicked ? "add" : "delete"](idOf(crop));
   showPicked();
 }
 
 function settle(changes) {
   const chosen = crops.filter((crop) => picked.has(idOf(crop)));
   if (!chosen.length || state.saving === "offline") return;
-  perform([...Map.groupBy(chosen, keyOf).values()].map((own) => step(own[0], own.map((crop) => [crop, { ...crop, ...changes }]))));
+  perform(
+    [...Map.groupBy(chosen, keyOf).values()].map((own) =>
+      step(
+        own[0],
+        own.map((crop) => [crop, { ...crop, ...changes }]),
+      ),
+    ),
+  );
   crops = crops.filter((crop) => !picked.has(idOf(crop)));
   cursor = Math.min(cursor, crops.length - 1);
   picked.clear();
@@ -145,7 +187,10 @@ grid.addEventListener("pointerdown", (event) => {
   [brush, cursor] = [event.shiftKey || !picked.has(idOf(crops[at])), at];
   pick(from, at, brush);
 });
-grid.addEventListener("pointerover", (event) => event.buttons === 1 && indexAt(event) >= 0 && pick(indexAt(event), indexAt(event), brush));
+grid.addEventListener(
+  "pointerover",
+  (event) => event.buttons === 1 && indexAt(event) >= 0 && pick(indexAt(event), indexAt(event), brush),
+);
 grid.addEventListener("dblclick", openAtCursor);
 $("#shelves").addEventListener("click", ({ target }) => target.value && want({ shelf: target.value }));
 $("#reclassify").addEventListener("change", ({ target }) => {

@@ -10,14 +10,24 @@ const future = [];
 
 /** A proposal goes along as it was seen, as a newer model may have replaced it by the time that the answer arrives. */
 function asPut({ id, kind = "object", label, box, drawn, state }, seen) {
-  const offered = seen.state === "proposed" ? { label: seen.label, box: seen.box, score: seen.score, outline: seen.outline } : undefined;
+  const offered =
+    seen.state === "proposed"
+      ? { label: seen.label, box: seen.box, score: seen.score, outline: seen.outline }
+      : undefined;
   return { id, kind, label, box, drawn, state, offered };
 }
 
 /** A step from what a person saw of an image: `pairs` are its items as they were and as they are to be. */
 export function step(seen, pairs, done) {
   const { image, frame, revision, edited } = seen;
-  const way = (side, isDone) => ({ image, frame, revision, edited, items: pairs.map((pair) => asPut(pair[side], pair[0])), done: isDone });
+  const way = (side, isDone) => ({
+    image,
+    frame,
+    revision,
+    edited,
+    items: pairs.map((pair) => asPut(pair[side], pair[0])),
+    done: isDone,
+  });
   return { back: way(0, done === undefined ? undefined : seen.done), forth: way(1, done) };
 }
 
@@ -48,6 +58,7 @@ function announce() {
 
 // What was done to the images of a refused edit no longer fits them. The rest can still be undone.
 onRefused((touches) => {
-  for (const stack of [past, future]) stack.splice(0, stack.length, ...stack.filter((steps) => !touches(steps.map((one) => one.forth))));
+  for (const stack of [past, future])
+    stack.splice(0, stack.length, ...stack.filter((steps) => !touches(steps.map((one) => one.forth))));
   announce();
 });

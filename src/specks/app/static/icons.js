@@ -24,4 +24,5 @@ const PATHS = {
   spark: "M2.5 2.5v11h11M5 10.5Q7 5 13 4.5",
 };
 
-export const icon = (name) => svg("svg", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  svg("svg", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: PATHS[name] }));

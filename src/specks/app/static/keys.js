@@ -24,7 +24,9 @@ addEventListener("keydown", (event) => {
   if (!state.folder || !key || event.altKey || $("dialog[open]")) return;
   if (target.matches("input:not([type=range]), select")) return void (key === "Escape" && target.blur());
   if (target.matches("button, a, summary, input") && /^(Enter| |Arrow.*)$/.test(key)) return;
-  const commands = GROUPS.filter(({ view }) => !view || view === state.view).flatMap((group) => Object.values(group.commands));
+  const commands = GROUPS.filter(({ view }) => !view || view === state.view).flatMap((group) =>
+    Object.values(group.commands),
+  );
   const command = commands.find(({ keys }) => keys?.includes(nameOf(event)));
   if (!command) return;
   event.preventDefault();
@@ -32,8 +34,14 @@ addEventListener("keydown", (event) => {
 });
 
 // A control that was used with the mouse gives the keys back, or Enter would press it again.
-addEventListener("click", ({ target, detail }) => detail && !$("dialog[open]") && target.closest("button, a, summary")?.blur());
-addEventListener("change", ({ target }) => target.matches("main select:hover, #order, #filter, #reclassify") && target.blur());
+addEventListener(
+  "click",
+  ({ target, detail }) => detail && !$("dialog[open]") && target.closest("button, a, summary")?.blur(),
+);
+addEventListener(
+  "change",
+  ({ target }) => target.matches("main select:hover, #order, #filter, #reclassify") && target.blur(),
+);
 for (const dialog of $$("dialog")) {
   $(".close", dialog).addEventListener("click", () => dialog.close());
   dialog.addEventListener("close", () => document.activeElement.blur());
@@ -55,9 +63,15 @@ watch(["tool", "view", "contrast", "marksHidden", "namesShown", "undoable"], () 
   }
 });
 
-$("#keys").append(...GROUPS.map(({ title, commands }) => make(
-  "section",
-  {},
-  make("h2", {}, title),
-  ...Object.values(commands).map((one) => make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap)))),
-)));
+$("#keys").append(
+  ...GROUPS.map(({ title, commands }) =>
+    make(
+      "section",
+      {},
+      make("h2", {}, title),
+      ...Object.values(commands).map((one) =>
+        make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap))),
+      ),
+    ),
+  ),
+);

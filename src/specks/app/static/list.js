@@ -17,7 +17,8 @@ let shared = 0;
 function arrange() {
   const [words, passes] = [$("#search").value.toLowerCase(), FILTERS[$("#filter").value]];
   const rows = [...state.rows].filter(([, row]) => passes(row) && row.image.toLowerCase().includes(words));
-  if (state.order === "useful") rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
+  if (state.order === "useful")
+    rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
   $("#order").value = sessionStorage.order = state.order;
   if (arranged !== state.rows) shared = sharedStart([...state.rows.values()].map(fileOf));
   arranged = state.rows;
@@ -25,8 +26,12 @@ function arrange() {
 }
 
 function inWords({ status, count, proposals }) {
-  const parts = [count > proposals && plural(count - proposals, "object"), proposals && `${number(proposals)} proposed`].filter(Boolean);
-  const nothing = { new: "", proposed: "nothing proposed", begun: "begun", failed: "cannot be shown" }[status] ?? "empty";
+  const parts = [
+    count > proposals && plural(count - proposals, "object"),
+    proposals && `${number(proposals)} proposed`,
+  ].filter(Boolean);
+  const nothing =
+    { new: "", proposed: "nothing proposed", begun: "begun", failed: "cannot be shown" }[status] ?? "empty";
   return parts.join(", ") || nothing;
 }
 
@@ -41,15 +46,23 @@ const fileOf = (row) => row.image.slice(row.image.lastIndexOf("/") + 1);
 
 /** A long name loses the start that it shares with all others, and then its middle. */
 function shortened(name) {
-  const rest = name.length > LONG_NAME && shared > 1 && shared < name.lastIndexOf(".") ? `…${name.slice(shared)}` : name;
+  const rest =
+    name.length > LONG_NAME && shared > 1 && shared < name.lastIndexOf(".") ? `…${name.slice(shared)}` : name;
   return make("span.name", {}, make("span", {}, rest.slice(0, -TAIL)), make("span", {}, rest.slice(-TAIL)));
 }
 
 function element(key, at) {
   const row = state.rows.get(key);
-  const detail = [row.frame > 0 && `frame ${row.frame}`, inWords(row), row.image.split("/").at(-2)].filter(Boolean).join(" · ");
+  const detail = [row.frame > 0 && `frame ${row.frame}`, inWords(row), row.image.split("/").at(-2)]
+    .filter(Boolean)
+    .join(" · ");
   const text = make("div.grow", {}, shortened(fileOf(row)), make("small", {}, detail));
-  const made = make("div.row", { title: row.image, ariaCurrent: key === state.key }, make(`i.${row.status}`, { title: row.status }), text);
+  const made = make(
+    "div.row",
+    { title: row.image, ariaCurrent: key === state.key },
+    make(`i.${row.status}`, { title: row.status }),
+    text,
+  );
   made.addEventListener("pointerdown", () => show(key));
   made.style.top = `${at * ROW}px`;
   return made;
@@ -59,7 +72,9 @@ function render() {
   $("#rows").style.height = `${state.listed.length * ROW}px`;
   const first = Math.max(0, Math.floor(list.scrollTop / ROW) - 4);
   const keys = state.listed.slice(first, first + Math.ceil(innerHeight / ROW) + 8);
-  refill($("#rows"), [first, state.key, keys.map((key) => state.rows.get(key))], () => keys.map((key, at) => element(key, first + at)));
+  refill($("#rows"), [first, state.key, keys.map((key) => state.rows.get(key))], () =>
+    keys.map((key, at) => element(key, first + at)),
+  );
 }
 
 function reveal() {
@@ -72,7 +87,9 @@ function summarise() {
   let finished = 0;
   for (const row of state.rows.values()) finished += isFinished(row);
   Object.assign($("#finished"), { max: state.rows.size, value: finished });
-  $("#finished-text").textContent = !state.folder.ready ? "Reading the folder…" : `${number(finished)} of ${plural(state.rows.size, "image")} done`;
+  $("#finished-text").textContent = !state.folder.ready
+    ? "Reading the folder…"
+    : `${number(finished)} of ${plural(state.rows.size, "image")} done`;
 }
 
 list.addEventListener("scroll", render);

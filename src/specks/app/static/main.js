@@ -23,13 +23,15 @@ function greet() {
   if (!ready || isGreeted) return;
   isGreeted = true;
   if (state.tool === "box" && !state.undoable) update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
-  if (notices.length) alarm(notices[0] + (notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : ""));
+  if (notices.length)
+    alarm(notices[0] + (notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : ""));
 }
 
 watch(["folder"], greet);
 watch(["saving"], () => {
   $("#saved").dataset.state = state.saving;
-  $("#saved").textContent = SAVING[state.saving] ?? (isSaving() ? "Not saved: the server has stopped" : "The server has stopped");
+  $("#saved").textContent =
+    SAVING[state.saving] ?? (isSaving() ? "Not saved: the server has stopped" : "The server has stopped");
 });
 $("#alarm button").addEventListener("click", () => ($("#alarm").hidden = true));
 

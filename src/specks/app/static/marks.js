@@ -15,8 +15,14 @@ const colourTable = () => new Map(state.folder.classes.map((one) => [one.name, o
 
 /** The eight handles of a box on the screen, each with the sides that it moves. */
 export function handles([x0, y0, x1, y1]) {
-  const along = (low, high) => [[low, 1, 0], [high, 0, 1], [(low + high) / 2, 0, 0]];
-  const all = along(y0, y1).flatMap(([y, top, bottom]) => along(x0, x1).map(([x, left, right]) => ({ x, y, sides: [left, top, right, bottom] })));
+  const along = (low, high) => [
+    [low, 1, 0],
+    [high, 0, 1],
+    [(low + high) / 2, 0, 0],
+  ];
+  const all = along(y0, y1).flatMap(([y, top, bottom]) =>
+    along(x0, x1).map(([x, left, right]) => ({ x, y, sides: [left, top, right, bottom] })),
+  );
   return all.filter(({ sides }) => sides.includes(1));
 }
 
@@ -26,31 +32,50 @@ export function paintMarks(context, stage, items, gesture) {
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
   const [colours, isCrowd] = [colourTable(), inView.length > CROWD];
   const isChosen = (item) => state.selection.has(item.id);
-  const boxOf = (item) => stage.toScreen(gesture.shift && isChosen(item) ? item.box.map((side, at) => side + gesture.shift[at]) : item.box);
+  const boxOf = (item) =>
+    stage.toScreen(gesture.shift && isChosen(item) ? item.box.map((side, at) => side + gesture.shift[at]) : item.box);
 
   if (state.examined.length) dimOutside(context, stage, [state.examined.map(stage.toScreen)], EDGES.region);
-  for (const [kind, areas] of [["region", regions()], ["part", items.filter((item) => item.kind === "part")]]) {
-    if (areas.length) dimOutside(context, stage, areas.map((area) => piecesOf(area).map(stage.toScreen)), EDGES[kind]);
+  for (const [kind, areas] of [
+    ["region", regions()],
+    ["part", items.filter((item) => item.kind === "part")],
+  ]) {
+    if (areas.length)
+      dimOutside(
+        context,
+        stage,
+        areas.map((area) => piecesOf(area).map(stage.toScreen)),
+        EDGES[kind],
+      );
   }
   for (const item of inView) ({ ignore: region, point })[item.kind]?.(context, boxOf(item));
   const objects = inView.filter((item) => item.kind === "object");
   if (isCrowd) {
-    for (const [label, own] of Map.groupBy(objects, (item) => item.label)) crowd(context, own, boxOf, colours.get(label));
+    for (const [label, own] of Map.groupBy(objects, (item) => item.label))
+      crowd(context, own, boxOf, colours.get(label));
   } else {
     for (const item of objects) {
       const [colour, isDashed] = [colours.get(item.label), item.state === "proposed"];
       const isOutlined = item.outline.length && !(gesture.shift && isChosen(item));
       const box = boxOf(item);
-      const pieces = isOutlined ? item.outline.map(stage.toScreen) : piecesOf({ outline: [], box: box.map(Math.round) });
+      const pieces = isOutlined
+        ? item.outline.map(stage.toScreen)
+        : piecesOf({ outline: [], box: box.map(Math.round) });
       stroke(context, asPath(pieces), colour, isDashed, box[2] - box[0] < SMALL ? 0.55 : 1);
     }
   }
   const chosen = inView.filter(isChosen);
   for (const item of chosen) highlight(context, boxOf(item), state.selection.size === 1 && item.kind !== "point");
-  const named = state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
+  const named =
+    state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
   for (const item of named) caption(context, boxOf(item), item, colours.get(item.label));
   if (gesture.draft?.kind === "ignore") region(context, stage.toScreen(gesture.draft.box));
-  else if (gesture.draft) frame(context, stage.toScreen(gesture.draft.box), gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind]);
+  else if (gesture.draft)
+    frame(
+      context,
+      stage.toScreen(gesture.draft.box),
+      gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind],
+    );
   if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
   if (gesture.ghost) {
     context.globalAlpha = 0.45;
@@ -111,7 +136,10 @@ function region(context, box) {
 function point(context, [x, y]) {
   context.beginPath();
   context.arc(x, y, 4, 0, 2 * Math.PI);
-  for (const [colour, width] of [["#00000080", 3.5], ["#fff", 1.5]]) {
+  for (const [colour, width] of [
+    ["#00000080", 3.5],
+    ["#fff", 1.5],
+  ]) {
     pen(context, colour, width);
     context.stroke();
   }

@@ -48,7 +48,11 @@ async function openPhotograph(file) {
     close: () => bitmap.close(),
     paint: (context) => context.drawImage(bitmap, ...stage.origin, ...extent.map((side) => side * stage.zoom)),
   });
-  warn(sides[0] && !sides.includes(width) && `The photograph is ${width} pixels wide and the open image ${sides[0]}. If one was resized, their pixels differ.`);
+  warn(
+    sides[0] &&
+      !sides.includes(width) &&
+      `The photograph is ${width} pixels wide and the open image ${sides[0]}. If one was resized, their pixels differ.`,
+  );
 }
 
 function paint(context) {
@@ -57,14 +61,23 @@ function paint(context) {
   const [x0, y0, x1, y1] = stage.toScreen(line);
   const across = Math.atan2(y1 - y0, x1 - x0) + Math.PI / 2;
   const [dx, dy] = [12 * Math.cos(across), 12 * Math.sin(across)];
-  const path = new Path2D(`M${x0} ${y0}L${x1} ${y1}M${x0 - dx} ${y0 - dy}l${2 * dx} ${2 * dy}M${x1 - dx} ${y1 - dy}l${2 * dx} ${2 * dy}`);
-  for (const [strokeStyle, lineWidth] of [["#0008", 4], ["#ffb81f", 2]]) Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
+  const path = new Path2D(
+    `M${x0} ${y0}L${x1} ${y1}M${x0 - dx} ${y0 - dy}l${2 * dx} ${2 * dy}M${x1 - dx} ${y1 - dy}l${2 * dx} ${2 * dy}`,
+  );
+  for (const [strokeStyle, lineWidth] of [
+    ["#0008", 4],
+    ["#ffb81f", 2],
+  ])
+    Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
 }
 
 /** The pixel size that the line and its length give, or null. */
 function workOut() {
   const pixels = line && Math.hypot(line[2] - line[0], line[3] - line[1]);
-  const size = pixels * stage.zoom >= SHORTEST && $("#distance").valueAsNumber > 0 ? +($("#distance").valueAsNumber / pixels).toPrecision(4) : null;
+  const size =
+    pixels * stage.zoom >= SHORTEST && $("#distance").valueAsNumber > 0
+      ? +($("#distance").valueAsNumber / pixels).toPrecision(4)
+      : null;
   $("#pixel-size").value = size ?? "?";
   return size;
 }
@@ -82,14 +95,21 @@ async function store(pixelSize) {
 stage.canvas.addEventListener("pointerdown", (event) => {
   if (event.button !== 0) return stage.dragToPan(event);
   const from = stage.toImage(stage.at(event));
-  stage.drag(event, (now) => {
-    line = [...from, ...stage.toImage(now)];
-    workOut();
-    stage.redraw();
-  }, () => $("#distance").focus());
+  stage.drag(
+    event,
+    (now) => {
+      line = [...from, ...stage.toImage(now)];
+      workOut();
+      stage.redraw();
+    },
+    () => $("#distance").focus(),
+  );
 });
 $("#distance").addEventListener("input", workOut);
-$("#photograph").addEventListener("change", ({ target }) => target.files[0] && openPhotograph(target.files[0]).catch((error) => warn(error.message)));
+$("#photograph").addEventListener(
+  "change",
+  ({ target }) => target.files[0] && openPhotograph(target.files[0]).catch((error) => warn(error.message)),
+);
 $("#forget-pixel-size").addEventListener("click", () => store(null));
 $("#micrometer-form").addEventListener("submit", (event) => {
   event.preventDefault();

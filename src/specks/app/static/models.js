@@ -11,7 +11,15 @@ function render() {
   $("#model-form").hidden = !models.length && !is_results;
   refill($("#model"), [models, model], () => [
     new Option(none, ""),
-    ...models.map((name) => new Option((name === "examples" ? "The examples, as you mark them" : name) + (name === model ? " (in use)" : ""), name, false, name === model)),
+    ...models.map(
+      (name) =>
+        new Option(
+          (name === "examples" ? "The examples, as you mark them" : name) + (name === model ? " (in use)" : ""),
+          name,
+          false,
+          name === model,
+        ),
+    ),
   ]);
 }
 

@@ -17,14 +17,22 @@ export async function show(key, isArriving = false) {
   await reload();
   if (key !== state.key || state.picture?.failure) return;
   renew();
-  get("examined", whichOf(state.rows.get(key))).then((examined) => key === state.key && update({ examined }), () => {});
+  get("examined", whichOf(state.rows.get(key))).then(
+    (examined) => key === state.key && update({ examined }),
+    () => {},
+  );
 }
 
 export async function reload() {
   const [turn, row] = [++asked, state.rows.get(state.key)];
   if (!row) return;
   const picture = await get("image", { ...whichOf(row), wait: false, shown: true }).catch((error) => ({
-    ...row, width: 0, height: 0, items: [], notices: [], failure: error.message,
+    ...row,
+    width: 0,
+    height: 0,
+    items: [],
+    notices: [],
+    failure: error.message,
   }));
   if (turn !== asked) return;
   if (!picture.failure && isOutdated(picture)) return reload();
@@ -36,8 +44,11 @@ export async function renew() {
   renewing?.abort();
   if (!isLearning() || !state.folder.ready || !state.picture || state.view !== "viewer") return;
   const { signal } = (renewing = new AbortController());
-  const picture = await request("POST", "proposals", { query: whichOf(state.picture), signal }).then((answer) => answer.json()).catch(() => null);
-  const isNews = picture && keyOf(picture) === state.key && picture.version > state.picture?.version && !isOutdated(picture);
+  const picture = await request("POST", "proposals", { query: whichOf(state.picture), signal })
+    .then((answer) => answer.json())
+    .catch(() => null);
+  const isNews =
+    picture && keyOf(picture) === state.key && picture.version > state.picture?.version && !isOutdated(picture);
   if (isNews) update({ picture: withQueued(picture) });
 }
 
@@ -51,10 +62,12 @@ export const forgetOpened = () => opened.clear();
 /** By name it goes on from here. Else it takes the most useful image as they now stand, and those passed over last. */
 export function showNextUnfinished() {
   const at = state.listed.indexOf(state.key);
-  const isOpen = (key) => key !== state.key && !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
+  const isOpen = (key) =>
+    key !== state.key && !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
   const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))].filter(isOpen);
   const rank = (key) => 2 * opened.has(key) + (state.rows.get(key).status === "labelled");
-  if (state.order === "useful") others.sort((a, b) => rank(a) - rank(b) || state.rows.get(b).usefulness - state.rows.get(a).usefulness);
+  if (state.order === "useful")
+    others.sort((a, b) => rank(a) - rank(b) || state.rows.get(b).usefulness - state.rows.get(a).usefulness);
   show(others[0], true);
 }
 

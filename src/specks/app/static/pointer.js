@@ -57,7 +57,9 @@ function under(stage, event) {
     const byEdge = AREAS.includes(kind) && kind !== tool.kind && !(kind === "ignore" && state.tool === "select");
     return byEdge ? near(REACH) && !near(-REACH) : near(state.tool === "select" ? REACH : 0);
   };
-  const hits = standing().filter(isHit).sort((a, b) => area(a.box) - area(b.box));
+  const hits = standing()
+    .filter(isHit)
+    .sort((a, b) => area(a.box) - area(b.box));
   const item = hits.find(({ id }) => state.selection.has(id)) ?? hits[0];
   const moves = item && (state.tool === "select" || (state.selection.has(item.id) && !tool.traced));
   return { item, sides: moves ? [1, 1, 1, 1] : null };
@@ -74,7 +76,8 @@ function cursor({ sides }) {
 function hover(stage, event) {
   const target = under(stage, event);
   const [[x, y], [width, height]] = [stage.toImage(stage.at(event)), state.folder ? usualSize() : [0, 0]];
-  const wouldPlace = state.tool === "box" && !target.item && !state.selection.size && state.label !== null && isEditable();
+  const wouldPlace =
+    state.tool === "box" && !target.item && !state.selection.size && state.label !== null && isEditable();
   const ghost = wouldPlace ? [x - width / 2, y - height / 2, x + width / 2, y + height / 2] : null;
   if (ghost || gesture.ghost || gesture.hovered !== target.item?.id) stage.redraw();
   Object.assign(gesture, { ghost, hovered: target.item?.id, place: [x, y] });
@@ -86,7 +89,8 @@ function press(stage, event) {
   event.preventDefault();
   document.activeElement.blur();
   gesture.ghost = null;
-  if (event.button === 2 && item?.kind === "object") return stage.dragToPan(event, (end) => end && !isFar(start, end) && reject([item]));
+  if (event.button === 2 && item?.kind === "object")
+    return stage.dragToPan(event, (end) => end && !isFar(start, end) && reject([item]));
   if (event.button !== 0 || spaceHeld || !isEditable()) return stage.dragToPan(event);
   if (event.shiftKey) return sweep(stage, event, "selection", (box) => extend(box, item));
   if (sides) return pull(stage, event, item, sides);
@@ -115,14 +119,18 @@ function extend(box, clicked) {
 /** Drag out a box. `ended` gets it, or null after a click. */
 function sweep(stage, event, kind, ended) {
   const [start, from, key] = [stage.at(event), stage.toImage(stage.at(event)), state.key];
-  stage.drag(event, (now) => {
-    gesture.draft = isFar(start, now) ? { kind, box: between(from, stage.toImage(now)) } : null;
-    stage.redraw();
-  }, (end) => {
-    gesture.draft = null;
-    if (end && key === state.key) ended(isFar(start, end) ? between(from, stage.toImage(end)) : null);
-    stage.redraw();
-  });
+  stage.drag(
+    event,
+    (now) => {
+      gesture.draft = isFar(start, now) ? { kind, box: between(from, stage.toImage(now)) } : null;
+      stage.redraw();
+    },
+    (end) => {
+      gesture.draft = null;
+      if (end && key === state.key) ended(isFar(start, end) ? between(from, stage.toImage(end)) : null);
+      stage.redraw();
+    },
+  );
 }
 
 /** Follow a free line. `ended` gets its corners, or null after a click. */
@@ -131,31 +139,43 @@ function trace(stage, event, ended) {
   const cornerAt = (place) => stage.toImage(place).map((value) => +value.toFixed(2));
   let last = stage.at(event);
   const line = cornerAt(last);
-  stage.drag(event, (now) => {
-    if (!isFar(last, now)) return;
-    line.push(...cornerAt((last = now)));
-    gesture.line = line;
-    stage.redraw();
-  }, (end) => {
-    gesture.line = null;
-    if (end && key === state.key) ended(line.length > 2 ? [...line, ...cornerAt(end)] : null);
-    stage.redraw();
-  });
+  stage.drag(
+    event,
+    (now) => {
+      if (!isFar(last, now)) return;
+      line.push(...cornerAt((last = now)));
+      gesture.line = line;
+      stage.redraw();
+    },
+    (end) => {
+      gesture.line = null;
+      if (end && key === state.key) ended(line.length > 2 ? [...line, ...cornerAt(end)] : null);
+      stage.redraw();
+    },
+  );
 }
 
 /** Move some `sides` of the selection with the pointer: all four move it, and fewer resize it. */
 function pull(stage, event, item, sides) {
   const [start, from] = [stage.at(event), stage.toImage(stage.at(event))];
   if (!state.selection.has(item.id)) choose([item.id]);
-  stage.drag(event, (now) => {
-    const to = stage.toImage(now);
-    if (gesture.shift || isFar(start, now)) gesture.shift = limited(sides.map((moves, at) => moves * (to[at % 2] - from[at % 2])), sides.every(Boolean));
-    stage.redraw();
-  }, (end) => {
-    const { shift } = gesture;
-    gesture.shift = null;
-    if (end && shift) reshape(shift);
-    else if (end) choose([item.id]);
-    stage.redraw();
-  });
+  stage.drag(
+    event,
+    (now) => {
+      const to = stage.toImage(now);
+      if (gesture.shift || isFar(start, now))
+        gesture.shift = limited(
+          sides.map((moves, at) => moves * (to[at % 2] - from[at % 2])),
+          sides.every(Boolean),
+        );
+      stage.redraw();
+    },
+    (end) => {
+      const { shift } = gesture;
+      gesture.shift = null;
+      if (end && shift) reshape(shift);
+      else if (end) choose([item.id]);
+      stage.redraw();
+    },
+  );
 }

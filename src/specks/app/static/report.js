@@ -13,9 +13,14 @@ let [making, shown] = [false, null];
 function render() {
   const { report, reporting } = state.folder ?? {};
   const isStale = report && (report.outdated || report.assay !== (state.assay || "count"));
-  const age = report?.assay ? "There have been changes since this report was made." : "This report is from an earlier review.";
+  const age = report?.assay
+    ? "There have been changes since this report was made."
+    : "This report is from an earlier review.";
   const isMaking = making || reporting?.phase === "running";
-  const progress = reporting?.fraction && reporting.phase === "running" ? ` ${reporting.task}, ${Math.round(100 * reporting.fraction)}%` : "";
+  const progress =
+    reporting?.fraction && reporting.phase === "running"
+      ? ` ${reporting.task}, ${Math.round(100 * reporting.fraction)}%`
+      : "";
   $("#make-report").disabled = $("#count-all").disabled = isMaking || isSaving();
   $("#report-state").textContent = isMaking ? `Making the report…${progress}` : isStale ? age : "";
   for (const element of ["#report iframe", "#report-page", "#report-table"]) $(element).hidden = !report;

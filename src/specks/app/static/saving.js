@@ -33,7 +33,14 @@ export function withQueued(picture) {
   if (!steps.length) return picture;
   const items = new Map(picture.items.map((item) => [item.id, item]));
   for (const put of steps.flatMap((step) => step.items)) {
-    const old = items.get(put.id) ?? { source: put.offered ? "model" : "person", score: null, outline: [], drawn: [], box: put.box, ...put.offered };
+    const old = items.get(put.id) ?? {
+      source: put.offered ? "model" : "person",
+      score: null,
+      outline: [],
+      drawn: [],
+      box: put.box,
+      ...put.offered,
+    };
     const isSame = String([old.box, old.drawn]) === String([put.box, put.drawn]);
     items.set(put.id, { ...old, ...put, outline: isSame ? old.outline : put.drawn });
   }

@@ -56,7 +56,8 @@ export function piecesOf({ outline, box: [x0, y0, x1, y1] }) {
 
 const probe = document.createElement("canvas").getContext("2d");
 
-export const encloses = (item, place) => holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), ...place));
+export const encloses = (item, place) =>
+  holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), ...place));
 
 /** Intersection over union of two outlines, sampled on a grid. Where one mark is only a box, that of the boxes. */
 export function shapeOverlap(a, b) {
@@ -66,7 +67,8 @@ export function shapeOverlap(a, b) {
   const paths = [asPath(a.outline), asPath(b.outline)];
   const cells = [0, 0, 0]; // that lie in neither outline, in one and in both
   for (let y = y0; y < y1; y += (y1 - y0) / GRID) {
-    for (let x = x0; x < x1; x += (x1 - x0) / GRID) cells[paths.filter((path) => probe.isPointInPath(path, x, y)).length]++;
+    for (let x = x0; x < x1; x += (x1 - x0) / GRID)
+      cells[paths.filter((path) => probe.isPointInPath(path, x, y)).length]++;
   }
   return cells[2] / (cells[1] + cells[2] || 1);
 }

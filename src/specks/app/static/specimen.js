@@ -6,8 +6,16 @@ import { state, update, watch, whichOf } from "./state.js";
 import { sync } from "./sync.js";
 
 const TITLES = {
-  chamber: "Chamber", factor: "or factor", coverage: "Share imaged", faeces_g: "Mass, g", suspension_ml: "Made up to, mL", depth_mm: "Depth, mm",
-  field_number: "Field number", concentration: "Concentration", dilution: "Dilution", volume_ul: "µL per image",
+  chamber: "Chamber",
+  factor: "or factor",
+  coverage: "Share imaged",
+  faeces_g: "Mass, g",
+  suspension_ml: "Made up to, mL",
+  depth_mm: "Depth, mm",
+  field_number: "Field number",
+  concentration: "Concentration",
+  dilution: "Dilution",
+  volume_ul: "µL per image",
 };
 const MANY_IMAGES = 2000; // With more, a result takes seconds, and waits until an assay is chosen.
 const STATUSES = { incomplete: "Incomplete: not every image is counted.", doubtful: "Doubtful: see below." };
@@ -23,11 +31,21 @@ function layOut() {
   const names = (owner && quantities?.[state.assay]) ?? [];
   $("#assay").value = state.assay ?? "";
   $("#measures").hidden = !names.length;
-  refill(form, [names, owner?.name], () => names.map((name) => {
-    const chambers = Object.entries(state.folder.chambers).map(([key, words]) => new Option(words, key));
-    const control = name === "chamber" ? make("select", {}, new Option("", ""), ...chambers) : make("input", { type: "number", min: 0, step: "any" });
-    return make("label", {}, TITLES[name] ?? name, Object.assign(control, { name, value: owner.quantities[name] ?? "" }));
-  }));
+  refill(form, [names, owner?.name], () =>
+    names.map((name) => {
+      const chambers = Object.entries(state.folder.chambers).map(([key, words]) => new Option(words, key));
+      const control =
+        name === "chamber"
+          ? make("select", {}, new Option("", ""), ...chambers)
+          : make("input", { type: "number", min: 0, step: "any" });
+      return make(
+        "label",
+        {},
+        TITLES[name] ?? name,
+        Object.assign(control, { name, value: owner.quantities[name] ?? "" }),
+      );
+    }),
+  );
   if (form.contains(document.activeElement) || typed) return;
   for (const control of form.elements) control.value = owner.quantities[control.name] ?? "";
 }
@@ -38,7 +56,10 @@ export function storeQuantities() {
   clearTimeout(timer);
   if (!given) return stored;
   const store = async () => {
-    const fault = await send("PUT", "quantities", given.quantities, given.which).then(() => null, (error) => error.message);
+    const fault = await send("PUT", "quantities", given.quantities, given.which).then(
+      () => null,
+      (error) => error.message,
+    );
     tell($("#quantities-fault"), fault);
     if (typed === given) typed = null;
     await sync();
@@ -85,21 +106,36 @@ function show(result) {
   layOut();
   $("#count-all").hidden = !result.uncounted;
   $("#specimen-name").textContent = result.name;
-  $("#copy-quantities").hidden = !(result.others_without && form.elements.length && Object.keys(result.quantities).length);
+  $("#copy-quantities").hidden = !(
+    result.others_without &&
+    form.elements.length &&
+    Object.keys(result.quantities).length
+  );
   $("#copy-quantities").textContent = `Copy to ${plural(result.others_without, "specimen")} with none`;
   const waiting = result.proposals ? `\n${plural(result.proposals, "proposal")} unchecked` : "";
   $("#specimen-facts").textContent = `${number(result.finished)} of ${plural(result.images, "image")} done${waiting}`;
   const count = ([name, value]) => make("p.count", {}, make("span", {}, name), make("b", {}, number(value)));
-  const line = ([label, own]) => make("div.line", {}, count([label, own[0].count ?? 0]), ...own.map(({ text }) => make("b", {}, text)));
+  const line = ([label, own]) =>
+    make("div.line", {}, count([label, own[0].count ?? 0]), ...own.map(({ text }) => make("b", {}, text)));
   const notes = [result.working, ...result.notes].filter(Boolean);
   const open = $("#result details")?.open;
   refill($("#result"), result, () => [
     result.uncounted && make("p.soft", {}, "Marked and proposed so far:"),
     result.missing && make("p.warning", {}, result.missing),
     STATUSES[result.status] && make("p.warning", {}, STATUSES[result.status]),
-    ...(result.lines.length ? [...Map.groupBy(result.lines, (one) => one.label)].map(line) : result.uncounted ? Object.entries(result.counts).map(count) : []),
+    ...(result.lines.length
+      ? [...Map.groupBy(result.lines, (one) => one.label)].map(line)
+      : result.uncounted
+        ? Object.entries(result.counts).map(count)
+        : []),
     ...result.cautions.map((text) => make("p.soft", {}, text)),
-    notes.length && make("details", { open }, make("summary", {}, "How it was worked out"), ...notes.map((text) => make("p", {}, text))),
+    notes.length &&
+      make(
+        "details",
+        { open },
+        make("summary", {}, "How it was worked out"),
+        ...notes.map((text) => make("p", {}, text)),
+      ),
   ]);
 }
 
@@ -112,7 +148,11 @@ form.addEventListener("input", () => {
 });
 form.addEventListener("change", storeQuantities);
 form.addEventListener("submit", (event) => event.preventDefault());
-$("#copy-quantities").addEventListener("click", () => storeQuantities().then(() => send("POST", "quantities/copy", undefined, owner.which)).then(sync, alarm));
+$("#copy-quantities").addEventListener("click", () =>
+  storeQuantities()
+    .then(() => send("POST", "quantities/copy", undefined, owner.which))
+    .then(sync, alarm),
+);
 watch(["assay"], () => {
   $("#measures").open = state.assay !== "count";
   layOut();

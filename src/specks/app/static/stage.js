@@ -20,12 +20,16 @@ export class Stage {
     Object.assign(this, { canvas, paint, context: canvas.getContext("2d", { alpha: false }) });
     new ResizeObserver(() => this.#resize()).observe(canvas);
     canvas.addEventListener("contextmenu", (event) => event.preventDefault());
-    canvas.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      // A pinch on a touchpad comes as small steps with Ctrl held; Firefox counts a wheel in lines.
-      const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 6 : 1);
-      this.zoomBy(2 ** (-clamp(pixels, -150, 150) / 280), this.at(event));
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        // A pinch on a touchpad comes as small steps with Ctrl held; Firefox counts a wheel in lines.
+        const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 6 : 1);
+        this.zoomBy(2 ** (-clamp(pixels, -150, 150) / 280), this.at(event));
+      },
+      { passive: false },
+    );
   }
 
   at(event) {
@@ -52,7 +56,10 @@ export class Stage {
   }
 
   fit() {
-    this.look(this.extent.map((side) => side / 2), this.#fittingZoom);
+    this.look(
+      this.extent.map((side) => side / 2),
+      this.#fittingZoom,
+    );
     this.isFitted = true;
   }
 
@@ -68,7 +75,11 @@ export class Stage {
   }
 
   panBy(shift) {
-    this.look(this.toImage(this.middle.map((value, at) => value - shift[at])).map((value, at) => clamp(value, 0, this.extent[at])));
+    this.look(
+      this.toImage(this.middle.map((value, at) => value - shift[at])).map((value, at) =>
+        clamp(value, 0, this.extent[at]),
+      ),
+    );
   }
 
   /** Follow a drag from its `pointerdown` to its end. Both callbacks get the place on the screen, or null if it is cancelled. */
@@ -90,10 +101,14 @@ export class Stage {
 
   dragToPan(event, ended) {
     let last = this.at(event);
-    this.drag(event, (now) => {
-      this.panBy(now.map((value, at) => value - last[at]));
-      last = now;
-    }, ended);
+    this.drag(
+      event,
+      (now) => {
+        this.panBy(now.map((value, at) => value - last[at]));
+        last = now;
+      },
+      ended,
+    );
   }
 
   redraw() {

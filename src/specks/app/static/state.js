@@ -43,4 +43,5 @@ export const standing = () => state.picture?.items.filter((item) => item.state !
 export const selected = () => standing().filter((item) => state.selection.has(item.id));
 export const isLearning = () => state.folder?.model === "examples";
 /** Only what a person can see, and the server can save, is edited. */
-export const isEditable = () => Boolean(state.picture?.ready && !state.picture.failure && !state.marksHidden && state.saving !== "offline");
+export const isEditable = () =>
+  Boolean(state.picture?.ready && !state.picture.failure && !state.marksHidden && state.saving !== "offline");

@@ -36,7 +36,11 @@ async function catchUp() {
   const isFirst = !state.folder && !folder.ready && !location.hash; // A large folder's first image does not wait for the whole list.
   const changes = JSON.stringify(folder) === JSON.stringify(state.folder) ? {} : { folder };
   if (isWhole || folder.version !== list.version) {
-    const answer = await get("images", { wait: false, since: isWhole ? null : list.version, limit: isFirst ? FIRST_ROWS : null });
+    const answer = await get("images", {
+      wait: false,
+      since: isWhole ? null : list.version,
+      limit: isFirst ? FIRST_ROWS : null,
+    });
     // A part of the list is of no use if the whole was replaced meanwhile. The next turn asks for all of it.
     if (isWhole || answer.ready === list.ready) {
       list = isFirst && answer.images.length === FIRST_ROWS ? { ...answer, version: -1 } : answer;
@@ -50,7 +54,12 @@ async function catchUp() {
   if (!row || (isWhole && state.key === stoodIn && state.rows.has(openingKey))) {
     stoodIn = state.rows.has(openingKey) ? null : state.listed[0];
     await show(stoodIn ?? openingKey);
-  } else if (isWhole || isResettled || isBack || (state.picture && row.version > state.picture.version && !isSaving())) {
+  } else if (
+    isWhole ||
+    isResettled ||
+    isBack ||
+    (state.picture && row.version > state.picture.version && !isSaving())
+  ) {
     await reload();
     if (isWhole || isResettled) renew();
   }

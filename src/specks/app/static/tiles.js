@@ -36,7 +36,8 @@ export class Tiles {
     for (let level = isCovered ? finest : this.top; level >= finest; level--) {
       for (const place of this.#seen(stage, level)) {
         const tile = this.#kept.get(String(place));
-        if (tile?.tone !== JSON.stringify(contrast) && (level === finest || level === this.top)) this.#ask(place, contrast);
+        if (tile?.tone !== JSON.stringify(contrast) && (level === finest || level === this.top))
+          this.#ask(place, contrast);
         if (tile) this.#draw(context, stage, place, tile);
       }
     }
@@ -48,14 +49,19 @@ export class Tiles {
     const index = (value, at) => Math.floor(clamp(value, 0, this.extent[at % 2] - 1) / side);
     const [left, top, right, bottom] = stage.toImage([0, 0, ...stage.size]).map(index);
     const places = [];
-    for (let row = top; row <= bottom; row++) for (let column = left; column <= right; column++) places.push([level, column, row]);
+    for (let row = top; row <= bottom; row++)
+      for (let column = left; column <= right; column++) places.push([level, column, row]);
     return places;
   }
 
   #draw(context, stage, place, tile) {
     const [level, column, row] = place;
-    const corners = [column, row, column + 1, row + 1].map((index, at) => Math.min(index * SIDE * 2 ** level, this.extent[at % 2]));
-    const [x0, y0, x1, y1] = stage.toScreen(corners).map((value) => Math.round(value * devicePixelRatio) / devicePixelRatio);
+    const corners = [column, row, column + 1, row + 1].map((index, at) =>
+      Math.min(index * SIDE * 2 ** level, this.extent[at % 2]),
+    );
+    const [x0, y0, x1, y1] = stage
+      .toScreen(corners)
+      .map((value) => Math.round(value * devicePixelRatio) / devicePixelRatio);
     if (tile.bitmap) context.drawImage(tile.bitmap, x0, y0, x1 - x0, y1 - y0);
     this.#kept.delete(String(place));
     this.#kept.set(String(place), tile);
@@ -67,10 +73,14 @@ export class Tiles {
     this.#asked.add(name);
     let bitmap = null;
     try {
-      const response = await request("GET", "tile", { query: { ...this.which, ...contrast, level, column, row }, signal });
+      const response = await request("GET", "tile", {
+        query: { ...this.which, ...contrast, level, column, row },
+        signal,
+      });
       bitmap = await createImageBitmap(await response.blob());
     } catch (error) {
-      if (!(error instanceof Refusal)) return void setTimeout(() => (this.#asked.delete(name), signal.aborted || this.arrived()), 1000);
+      if (!(error instanceof Refusal))
+        return void setTimeout(() => (this.#asked.delete(name), signal.aborted || this.arrived()), 1000);
       this.failure = error.message;
     }
     if (signal.aborted) return bitmap?.close();

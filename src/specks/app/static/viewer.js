@@ -73,11 +73,18 @@ function describe() {
   $("#done").disabled = $("#empty").disabled = !isEditable() || !isSeen();
   $("#scale").hidden = !tiles;
   $("#hint span").textContent = hint();
-  $("#share-region").hidden = state.tool !== "region" || !standing().some((item) => item.kind === "region") || state.saving !== "saved";
+  $("#share-region").hidden =
+    state.tool !== "region" || !standing().some((item) => item.kind === "region") || state.saving !== "saved";
   $("#unshare-region").hidden = state.tool !== "region" || !picture?.shared_region?.length;
   const failure = folder?.failure ?? picture?.failure ?? tiles?.failure;
-  const offline = state.saving === "offline" && "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
-  const notices = [offline || failure, picture?.ready === false && "Reading the folder's labels…", ...(picture?.notices ?? [])];
+  const offline =
+    state.saving === "offline" &&
+    "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
+  const notices = [
+    offline || failure,
+    picture?.ready === false && "Reading the folder's labels…",
+    ...(picture?.notices ?? []),
+  ];
   refill($("#notices"), notices, () => notices.map((text) => text && make("p.warning", {}, text)));
 }
 
@@ -85,7 +92,8 @@ function hint() {
   const { folder, tool, label } = state;
   if (state.marksHidden) return "The marks are hidden, so nothing can be edited. Press H to show them.";
   const hasExample = folder?.classes.some((one) => one.labels);
-  if (tool === "pick" && isLearning() && !hasExample) return "Click one of the objects to count. Others like it are then found in every image.";
+  if (tool === "pick" && isLearning() && !hasExample)
+    return "Click one of the objects to count. Others like it are then found in every image.";
   if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
   return TOOLS[tool].hint;
 }
@@ -94,14 +102,17 @@ function describeSelection() {
   const items = selected();
   $("#selected").hidden = !items.length;
   $("#selected [data-command=accept]").hidden = items.every((item) => item.state === "accepted");
-  const [title, detail] = items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Press W to give them the chosen class"];
+  const [title, detail] =
+    items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Press W to give them the chosen class"];
   [$("#selected b").textContent, $("#selected span").textContent] = [title, detail];
 }
 
 function inWords({ kind, label, box, state: verdict, source, score }) {
   const pixelSize = state.picture.pixel_size;
   const [scale, unit] = !pixelSize ? [1, "px"] : pixelSize > 50 ? [pixelSize / 1000, "mm"] : [pixelSize, "µm"];
-  const size = kind !== "point" && `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
+  const size =
+    kind !== "point" &&
+    `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
   const whose = verdict === "proposed" ? `proposed at ${Math.round(100 * score)}%` : SOURCES[source];
   return [AREA_NAMES[kind] ?? label, [size, whose].filter(Boolean).join(" · ")];
 }
@@ -111,7 +122,10 @@ export function lookAt(id, closely) {
   if (!item) return;
   update({ selection: new Set([id]) });
   const [x0, y0, x1, y1] = stage.toScreen(item.box);
-  const near = Math.min(4, Math.min(...stage.size) / 3 / Math.max(item.box[2] - item.box[0], item.box[3] - item.box[1]));
+  const near = Math.min(
+    4,
+    Math.min(...stage.size) / 3 / Math.max(item.box[2] - item.box[0], item.box[3] - item.box[1]),
+  );
   if (closely) stage.look(centre(item.box), near);
   else if (x0 < 0 || y0 < 0 || x1 > stage.size[0] || y1 > stage.size[1]) stage.look(centre(item.box));
 }
@@ -123,8 +137,13 @@ export function stepThrough(by) {
   lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length)?.id, false);
 }
 
-for (const [button, method] of [["#share-region", "PUT"], ["#unshare-region", "DELETE"]]) {
-  $(button).addEventListener("click", () => send(method, "region", undefined, whichOf(state.picture)).then(sync, alarm));
+for (const [button, method] of [
+  ["#share-region", "PUT"],
+  ["#unshare-region", "DELETE"],
+]) {
+  $(button).addEventListener("click", () =>
+    send(method, "region", undefined, whichOf(state.picture)).then(sync, alarm),
+  );
 }
 followPointer(stage);
 watch(["picture"], open);

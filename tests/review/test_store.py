@@ -211,3 +211,12 @@ def test_edits_open_on_a_windows_share(tmp_path, monkeypatch):
     with pytest.raises(SpecksError, match="No such file"):
         Store(tmp_path / "other.sqlite")
     assert not (tmp_path / "other.sqlite").exists()
+
+
+def test_the_answers_of_spot_checks_are_kept_by_key(tmp_path):
+    with Store(tmp_path / "review.sqlite", create=True) as store:
+        assert store.checks() == {}
+        for key, content in (("a", "1"), ("b", "2"), ("a", "3")):
+            store.put_check(key, content)
+    with Store(store.file) as again:
+        assert again.checks() == {"a": "3", "b": "2"}

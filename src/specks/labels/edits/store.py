@@ -110,6 +110,16 @@ class Store:
         self._run("REPLACE INTO settings (rowid, content) VALUES (1, ?)", content)
         self._log(author, None, None, None, None, content)
 
+    def checks(self) -> dict[str, str]:
+        """Return the answers of spot checks as JSON texts, by their keys."""
+        has_table = self._run("SELECT 1 FROM sqlite_master WHERE name = 'checks'")
+        return dict(self._run("SELECT key, content FROM checks")) if has_table else {}
+
+    def put_check(self, key: str, content: str) -> None:
+        """Save one answer of a spot check, in place of any under that key."""
+        self._run("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, content TEXT NOT NULL)")
+        self._run("REPLACE INTO checks VALUES (?, ?)", key, content)
+
     def _log(self, *cells: object) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         self._run("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", now, *cells)

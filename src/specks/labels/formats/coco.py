@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from specks.core import geometry
 from specks.core.dataset import Dataset
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
@@ -121,7 +122,7 @@ def write(dataset: Dataset, out: Path) -> None:
         )
         image = {"id": image_id, "file_name": sample.name, "width": sample.width, "height": sample.height}
         content["images"].append(image | ({"frame": sample.frame} if sample.name in framed else {}))
-        crowds = [Mark("", tuple(region), "ignore") for region in sample.ignore.tolist()]
+        crowds = [Mark("", tuple(region.tolist()), "ignore", (geometry.corners(region),)) for region in sample.ignore]
         for mark in (*marks_of(sample, dataset.classes), *crowds):
             count += 1
             x_min, y_min, x_max, y_max = mark.box

@@ -1,8 +1,12 @@
+import json
+
 import cv2
 import numpy as np
 import pytest
+import shapely
 from fakes import save
 
+import specks
 from specks import SpecksError
 from specks.app.outlines import split
 from specks.core import geometry
@@ -54,3 +58,19 @@ def test_a_shared_region_limits_every_count_and_its_end_reopens_what_was_finishe
     assert load(labelled).samples[0].ignore.tolist() == [[80, 0, 160, 120]]
     client.delete("region")
     assert counts(client) == [3, 2, 1] and not client.read("image", image="a.png")["done"]
+
+
+@pytest.mark.parametrize("line", [(0, 0, 30, 10), (0, 10, 30, 0), (5, -2, 25, 12), (2, 0, 15, 8, 28, 0)])
+def test_a_box_that_is_split_on_a_slant_gives_an_outline_for_each_part(line):
+    parts = [shapely.Polygon(np.reshape(part.drawn, (-1, 2))) for part in split((0, 0, 30, 10), (), line)]
+    assert len(parts) == 2 and sum(part.area for part in parts) == pytest.approx(300, abs=1)
+    assert parts[0].intersection(parts[1]).area < 1
+
+
+def test_ignore_regions_are_written_as_crowds_with_a_segmentation(labelled, serve, tmp_path):
+    serve(labelled).change("a.png", LEFT | {"kind": "ignore", "box": [100, 0, 160, 50]}).raise_for_status()
+    specks.convert(labelled, "coco", tmp_path / "coco")
+    marks = json.loads((tmp_path / "coco/annotations/instances.json").read_bytes())["annotations"]
+    (crowd,) = (mark for mark in marks if mark["iscrowd"])
+    assert crowd["segmentation"] == [[100, 0, 160, 0, 160, 50, 100, 50]] and crowd["area"] == 3000
+    assert load(tmp_path / "coco").samples[0].ignore.tolist() == [[100, 0, 160, 50]]

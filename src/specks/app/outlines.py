@@ -66,7 +66,9 @@ def split(box: Box, outline: Outline, line: tuple[float, ...]) -> list[OutlinedB
     if len(pieces) <= len(shapely.get_parts(whole)):
         raise SpecksError("Draw the line right across the object.")
     rims = [np.array(piece.exterior.coords[:-1]) for piece in pieces]
-    return [OutlinedBox(as_box(geometry.bounds(rim)), as_outline([rim] if outline else [])) for rim in rims]
+    # The parts of a box need no outline if they are boxes too. After a cut on a slant, only outlines tell them apart.
+    are_boxes = not outline and all(piece.area > (1 - _SLIVER) * piece.envelope.area for piece in pieces)
+    return [OutlinedBox(as_box(geometry.bounds(rim)), as_outline([] if are_boxes else [rim])) for rim in rims]
 
 
 @lru_cache(2)

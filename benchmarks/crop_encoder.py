@@ -1,9 +1,6 @@
-"""Make the frozen network of the crop classifier, and compare the candidates for it.
+"""Cross-validate the candidates for the crop classifier's frozen network, on the train splits.
 
-    python benchmarks/crop_encoder.py                 replaces src/specks/bundled/crop-encoder/classifier.onnx
-    python benchmarks/crop_encoder.py ../shared/data  cross-validates each candidate on the train splits
-
-The weights are timm's, trained on ImageNet-1k and published under Apache-2.0. Nothing is trained here.
+python benchmarks/crop_encoder.py DATA_FOLDER
 """
 
 import sys
@@ -12,58 +9,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnx
-import timm
-import torch
-from onnx import helper, numpy_helper
-from torch import Tensor, nn
 
+from recipes.crop_encoder import NETWORK, write_encoder
 from specks.images import ImageReader
-from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder
+from specks.inference.crop_encoder import CropEncoder
 from specks.labels import LabelOptions, load
 from specks.training.crop_probe import as_objects, draw_rows, fit_naming
-from specks.training.export import write_graph
-from specks.training.task import network_input
 
-CANDIDATES = ("mobilenetv4_conv_small.e2400_r224_in1k", "convnext_atto.d2_in1k")
-SIDE = 96
-WINDOW = 0.2
-"""Maps are pooled under a Gaussian of this share of the crop, so that neighbours count for little."""
+CANDIDATES = (NETWORK, "convnext_atto.d2_in1k")
 SETS = {"egg-species": (), "malaria": ("difficult",), "urine": ("other",)}
 FOLDS, ROWS = 4, 2400
-
-
-class PooledFeatures(nn.Module):
-    """The last four stages of a timm network, each pooled round the centre."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self.body = timm.create_model(name, pretrained=True, features_only=True, out_indices=(-4, -3, -2, -1))
-        self.mean, self.deviation = (torch.tensor(self.body.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
-        self.windows = []
-        for stride in self.body.feature_info.reduction():
-            line = (-(((torch.arange(SIDE // stride) + 0.5) * stride / SIDE - 0.5) ** 2) / 2 / WINDOW**2).softmax(0)
-            self.windows.append(torch.outer(line, line).flatten())
-
-    def forward(self, crops: Tensor) -> Tensor:
-        maps = self.body((network_input(crops) - self.mean) / self.deviation)
-        pooled = torch.cat([one.flatten(2) @ window for one, window in zip(maps, self.windows, strict=True)], 1)
-        return pooled.reshape(-1, sum(self.body.feature_info.channels()))  # the graph then states its width
-
-
-def write_encoder(name: str, file: Path) -> None:
-    """Export a network with its weights stored as float16. The runtime widens them as it loads."""
-    file.parent.mkdir(exist_ok=True)
-    axes = {"crops": {0: "objects"}, "features": {0: "objects"}}
-    write_graph(PooledFeatures(name), np.zeros((2, SIDE, SIDE, 3), np.uint8), file, axes)
-    model = onnx.load(file)
-    for tensor in model.graph.initializer:
-        if (values := numpy_helper.to_array(tensor)).dtype == np.float32 and values.size > 2048:
-            widen = helper.make_node("Cast", [f"{tensor.name}.half"], [tensor.name], to=onnx.TensorProto.FLOAT)
-            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), widen.input[0]))
-            model.graph.node.insert(0, widen)
-    model.doc_string = f"timm/{name} (Apache-2.0), without its classifier"
-    onnx.save(model, file)
 
 
 def mean_recall(encoder: CropEncoder, data: Path, ignore: tuple[str, ...]) -> tuple[float, float]:
@@ -91,7 +46,4 @@ def compare(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        compare(Path(sys.argv[1]))
-    else:
-        write_encoder(CANDIDATES[0], BUNDLED_ENCODER)
+    compare(Path(sys.argv[1]))

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from scene_pool import outlined
-
 from specks.core import geometry
+from specks.core.objects import Objects
 from specks.evaluation.dots import with_dots
 from specks.evaluation.sperm_labels import labels_of
 from specks.labels import LabelOptions, load
@@ -19,8 +18,9 @@ def labelled(data, name):
     dataset = load(data / name, LabelOptions(ignore=IGNORED.get(name, ())))
     samples, classes = with_dots(dataset, []).labelled(), dataset.classes
     if name == "sperm-seg":
-        heads = ([head.outline for head in labels_of(sample, classes)] for sample in samples)
-        samples = [replace(sample, objects=outlined(own)) for sample, own in zip(samples, heads, strict=True)]
+        heads = (labels_of(sample, classes) for sample in samples)
+        outlined = (Objects.of([one.box for one in own], outlines=[[one.outline] for one in own]) for own in heads)
+        samples = [replace(sample, objects=own) for sample, own in zip(samples, outlined, strict=True)]
     if name == "eggs":  # one mask has stray pixels
         samples = [replace(s, objects=s.objects[geometry.sizes(s.objects.boxes) > 3]) for s in samples]
     if name != "urine":

@@ -1,6 +1,5 @@
-"""Train, score, time and draw the bundled outliner.
+"""Score, time and draw the bundled outliner.
 
-    python benchmarks/outliner.py train DATA_FOLDER WORK    # replaces src/specks/bundled/outliner; run again to resume
     python benchmarks/outliner.py score DATA_FOLDER [--tuning]
     python benchmarks/outliner.py speed
     python benchmarks/outliner.py draw DATA_FOLDER PICTURE.png
@@ -12,33 +11,24 @@ scored on their training parts, and nothing is recorded.
 import argparse
 import time
 import tracemalloc
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from held_out import labelled
 from ledger import Ledger, processor, publish
-from scene_pool import loosened, pool
 
+from recipes.outliner import SHARES, corpus, loaded
+from recipes.scene_pool import loosened
+from recipes.scenes import scene
 from specks.core import geometry
 from specks.core.measure import mean_intensities, measure
 from specks.core.objects import Objects
 from specks.images import ImageReader
-from specks.inference.outliner import GENERAL, UNSURE, OutlinerStage
-from specks.labels import load
+from specks.inference.outliner import UNSURE, OutlinerStage
 from specks.metrics.outlines import dice, polygon
-from specks.simulate.scenes import scene
 
-SIMULATED = {"scenes": 4000, "smears": 250, "hooks": 750}
-SHARES = {"scenes": 0.62, "smears": 0.06, "nuclei": 0.2, "phase-cells": 0.09, "axons": 0.03}
-ROUNDS = (
-    {"steps": 9000, "rate": 6e-3, "strays_from": 6500, "shares": SHARES},
-    {"steps": 3200, "rate": 3e-3, "strays_from": 0, "shares": SHARES | {"hooks": 0.2}},
-)
-"""The second adds shapes that leave the middle of their box empty."""
-HELD_OUT = 10
-"""Every tenth training image of the corpus is for validation."""
 TUNING_IMAGES = {"sperm-seg": 25, "eggs": 61, "yeast": 2, "nuclei": 15, "phase-cells": 2, "axons": 1}
 SCORED = ("sperm-seg", "eggs", "yeast", "nuclei", "phase-cells", "axons")
 DRAWN = (
@@ -56,58 +46,12 @@ DRAWN = (
 READER = ImageReader()
 
 
-@cache
-def loaded(folder):
-    return load(folder)
-
-
-def corpus(data, name, validation):
-    samples = loaded(data / "corpus" / name / "train").labelled()
-    return [sample for index, sample in enumerate(samples) if (index % HELD_OUT == 0) == validation]
-
-
 def scored_samples(data, name, tuning):
     if name == "nuclei" and not tuning:
         return loaded(data / "corpus/nuclei").labelled("test")[::4]
     if name in SHARES:
         return corpus(data, name, validation=True)
     return labelled(data, name)[0 if tuning else 1]
-
-
-def training_images(data, work):
-    from specks.training.outliner_batches import OutlinedObject, read_outlined
-
-    def simulated(pixels, objects):
-        return [OutlinedObject(pixels, outline[0].astype(np.float32)) for outline in objects.outlines]
-
-    images = {name: [simulated(*one) for one in pool(name, count, work)] for name, count in SIMULATED.items()}
-    real = [name for name in SHARES if name not in images]
-    return images | {name: list(read_outlined(corpus(data, name, False), READER)) for name in real}
-
-
-def train(data, work):
-    import torch
-
-    from specks.training.checkpoint import Checkpoint
-    from specks.training.fit import Length, fit
-    from specks.training.hardware import choose_hardware
-    from specks.training.outliner import OutlinerTask, OutlineSource, write_outliner
-    from specks.training.plan import Optimiser
-
-    torch.manual_seed(0)
-    for folder in (work, GENERAL):
-        folder.mkdir(parents=True, exist_ok=True)
-    images, weights = training_images(data, work), None
-    for number, one in enumerate(ROUNDS):
-        sources = [OutlineSource(images[name], share) for name, share in one["shares"].items()]
-        optimiser = Optimiser(rate=one["rate"], schedule="linear")
-        task = OutlinerTask(sources, optimiser, choose_hardware(None, "auto"), seed=number)
-        task.strays_from = one["strays_from"]
-        task.network.load_state_dict(weights or task.network.state_dict())
-        state = fit(task, Length(one["steps"]), checkpoint=Checkpoint(work / f"outliner-{number}.checkpoint"))
-        weights = task.network.state_dict()
-        print(f"{state.step} steps in {state.seconds:.0f} s, loss {state.curve[-1].loss}")
-    write_outliner(task.network, GENERAL, task.batch(0)[0].numpy())
 
 
 def ellipse(box):
@@ -223,11 +167,11 @@ def draw(data, picture, side=112, columns=14):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["train", "score", "speed", "draw"])
+    parser.add_argument("part", choices=["score", "speed", "draw"])
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
-    parts = {"train": train, "score": lambda data: score(data, arguments.tuning), "speed": speed, "draw": draw}
+    parts = {"score": lambda data: score(data, arguments.tuning), "speed": speed, "draw": draw}
     parts[arguments.part](*arguments.paths)
 
 

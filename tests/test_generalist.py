@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from fakes import save
 
+from recipes.scenes import scene
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.images import ImageReader
@@ -12,7 +13,6 @@ from specks.metrics.matching import match
 from specks.metrics.scores import score
 from specks.model.folder import open_model
 from specks.simulate import field
-from specks.simulate.scenes import scene
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,8 @@ def test_a_blank_or_tiny_image_gives_no_size(pipeline, side):
 
 
 def test_a_training_batch_mixes_its_sources_by_their_shares():
-    from specks.nets.distillation import Teacher
-    from specks.training.generalist import PLAN, GeneralistTask, ImageSource
+    from recipes.distillation import Teacher
+    from recipes.generalist_task import PLAN, GeneralistTask, ImageSource
     from specks.training.hardware import choose_hardware
     from specks.training.images import TrainingImage
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.simulate.optics import clouds
+from specks.simulate.drawing import clouds
 
 CLASS = "oocyst"
 PIXEL_SIZE = 0.7

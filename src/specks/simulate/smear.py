@@ -11,8 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from specks.simulate.optics import clouds
-from specks.simulate.shapes import rotation
+from specks.simulate.drawing import clouds, rotation
 
 TOUCHING = 0.12
 """The share of heads that are laid against another."""

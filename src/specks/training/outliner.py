@@ -1,4 +1,4 @@
-"""Train the outliner: the general one from many sources, or a model's own from its labels."""
+"""Fit the outliner to a data set's own outlines."""
 
 import math
 import shutil
@@ -40,14 +40,15 @@ FINISH_SECONDS = 1.5
 """For validation and export."""
 
 
-@dataclass(frozen=True)
 class OutlineSource:
-    """The outlined objects of each of some images, and their share of a batch."""
+    """Draws outlined objects. An image counts as the root of its objects, so that crowded ones do not fill a batch."""
 
-    images: Sequence[Sequence[OutlinedObject]]
-    share: float = 1
-    colour: float = 1
-    """The strength of the colour augmentation, from 0 to 1."""
+    def __init__(self, images: Sequence[Sequence[OutlinedObject]]) -> None:
+        self._objects = list(chain(*images))
+        self._odds = np.cumsum([len(image) ** -0.5 for image in images for _ in image])
+
+    def draw(self, rng: np.random.Generator, count: int) -> list[OutlinedObject]:
+        return [self._objects[index] for index in self._odds.searchsorted(rng.uniform(0, self._odds[-1], count))]
 
 
 @dataclass(frozen=True)
@@ -66,33 +67,29 @@ class OutlinerTask(Task):
     """Learn masks from boxes and clicks."""
 
     averaged = True
-    strays_from = 0
-    """The first step with wrong prompts. They teach nothing until the masks are good."""
 
-    def __init__(self, sources: Sequence[OutlineSource], optimiser: Optimiser, hardware: Hardware, seed: int) -> None:
+    def __init__(self, source: OutlineSource, optimiser: Optimiser, hardware: Hardware, seed: int) -> None:
         super().__init__("outliner", OutlinerNetwork(), optimiser, hardware)
-        self.prefetch, self._seed, self._sources = hardware.sampling_threads, seed, sources
-        self._objects = [[one for image in source.images for one in image] for source in sources]
-        # An image counts as the root of its objects, so that a few crowded ones do not fill the batches.
-        self._odds = [np.cumsum([len(image) ** -0.5 for image in source.images for _ in image]) for source in sources]
+        self.prefetch, self.seed, self._source = hardware.sampling_threads, seed, source
 
     def batch(self, number: int) -> tuple[Tensor, Tensor]:
-        rng, shares = np.random.default_rng([self._seed, number]), np.array([s.share for s in self._sources])
-        counts = rng.multinomial(BATCH, shares / shares.sum())
-        chosen = [
-            objects[index]
-            for objects, odds, count in zip(self._objects, self._odds, counts, strict=True)
-            for index in odds.searchsorted(rng.uniform(0, odds[-1], count))
-        ]
-        crops, masks = draw_crops(chosen, rng, CLICKS, 0.7, STRAYS if number >= self.strays_from else 0)
-        recolour(crops, rng, np.repeat([source.colour for source in self._sources], counts))
-        return torch.from_numpy(crops), torch.from_numpy(masks)
+        rng = np.random.default_rng([self.seed, number])
+        return training_batch(self._source.draw(rng, BATCH), rng, FINE_TUNING_COLOUR)
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         crops, masks = (tensor.to(self.hardware.device) for tensor in batch)
         with self.hardware.autocast():
             logits, iou_logits = self.network(crops)
         return outliner_loss(logits, iou_logits, masks)
+
+
+def training_batch(
+    objects: Sequence[OutlinedObject], rng: np.random.Generator, colour: float, strays: float = STRAYS
+) -> tuple[Tensor, Tensor]:
+    """Return augmented crops and their masks. `colour` is the strength of the change of colours, from 0 to 1."""
+    crops, masks = draw_crops(objects, rng, CLICKS, 0.7, strays)
+    recolour(crops, rng, colour)
+    return torch.from_numpy(crops), torch.from_numpy(masks)
 
 
 def has_outlines(samples: Sequence[Sample]) -> bool:
@@ -129,7 +126,7 @@ def fit_outliner(
     reading = math.inf if length.steps else READING_SHARE * length.seconds
     checked = _read_until(read_outlined(val, reader), began + reading / 4, 4 * VALIDATION_CROPS)
     images = _read_until(read_outlined(train, reader), began + reading, math.inf)
-    task = OutlinerTask([OutlineSource(images, colour=FINE_TUNING_COLOUR)], FINE_TUNING, hardware, training.seed)
+    task = OutlinerTask(OutlineSource(images), FINE_TUNING, hardware, training.seed)
     task.network.load_state_dict(load_tensors(start))
     training.fit(task, replace(length, seconds=length.seconds - FINISH_SECONDS - (time.monotonic() - began)))
 

@@ -106,9 +106,9 @@ def draw_crops(
     return crops, small.reshape(count, SIDE, SIDE) / np.float32(255)
 
 
-def recolour(crops: np.ndarray, rng: np.random.Generator, strengths: np.ndarray) -> None:
+def recolour(crops: np.ndarray, rng: np.random.Generator, strength: float) -> None:
     """Change the crops' colours in place. At a strength of 1 any hue and polarity can come out."""
-    count, strength = len(crops), strengths[:, None, None]
+    count = len(crops)
     matrices = np.tile(np.eye(4, 5), (count, 1, 1))
     mixes = np.eye(3) + rng.normal(0, 0.05 + 0.15 * strength, (count, 3, 3))
     mixes = np.where(rng.random((count, 1, 1)) < 0.5 * strength, mixes[:, rng.permutation(3)], mixes)

@@ -11,11 +11,7 @@ import numpy as np
 import shapely
 from numpy.random import Generator
 
-
-def clouds(rng: Generator, height: int, width: int, grain: float) -> np.ndarray:
-    """Return smooth noise with a deviation of about 1, whose features are `grain` pixels wide."""
-    coarse = rng.standard_normal((int(height / grain) + 2, int(width / grain) + 2))
-    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+from specks.simulate.drawing import clouds
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

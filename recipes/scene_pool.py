@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from recipes.scenes import scene
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.core.parallel import core_count
 from specks.simulate.flotation import field
-from specks.simulate.scenes import scene
 from specks.simulate.smear import smear
 
 SIDE = 160

@@ -11,6 +11,8 @@ import numpy as np
 import shapely
 from numpy.random import Generator
 
+from specks.simulate.drawing import rotation
+
 _AROUND = np.linspace(0, 2 * math.pi, 48, endpoint=False)
 _ALONG = np.linspace(0, 1, 20)
 
@@ -26,11 +28,6 @@ def largest_ring(shape: shapely.Geometry) -> np.ndarray:
     """Return the outer edge of a shape's largest polygon."""
     parts = shapely.get_parts(shape)
     return shapely.get_coordinates(parts[shapely.area(parts).argmax()].exterior)[:-1]
-
-
-def rotation(angle: float) -> np.ndarray:
-    """Return the matrix that turns row vectors. Its first row points along `angle`."""
-    return np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
 
 
 def wavy_line(rng: Generator, bend: float, waviness: float) -> np.ndarray:

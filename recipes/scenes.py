@@ -12,11 +12,12 @@ import numpy as np
 import shapely
 from numpy.random import Generator, default_rng
 
+from recipes.optics import OPTICS, eyepiece, log_uniform, photograph
+from recipes.shapes import FAMILIES, draw_shape, largest_ring
+from recipes.textures import paint_bubble, paint_debris, paint_object, paint_rulings, paint_tissue
 from specks.core import geometry
 from specks.core.objects import Objects
-from specks.simulate.optics import OPTICS, eyepiece, log_uniform, photograph
-from specks.simulate.shapes import FAMILIES, draw_shape, largest_ring, rotation
-from specks.simulate.textures import paint_bubble, paint_debris, paint_object, paint_rulings, paint_tissue
+from specks.simulate.drawing import rotation
 
 USUAL_FAMILIES = tuple(name for name in FAMILIES if name != "hook")
 FAMILY_ODDS = {"round": 5, "oval": 6, "spined": 1.5, "blob": 2, "fibre": 0.7, "clump": 0.6, "branched": 0.6}

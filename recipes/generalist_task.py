@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from recipes.distillation import Distillation, Teacher
 from specks.nets.detector import Targets
-from specks.nets.distillation import Distillation, Teacher
 from specks.nets.lite import Lite, LiteSettings
 from specks.training.hardware import Hardware
 from specks.training.images import TrainingImage

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from specks.simulate.optics import blur, clouds, log_uniform
-from specks.simulate.shapes import rotation, wavy_line
+from recipes.optics import blur, log_uniform
+from recipes.shapes import wavy_line
+from specks.simulate.drawing import clouds, rotation
 
 
 def dye(rng: Generator) -> np.ndarray:

@@ -237,7 +237,7 @@ def _entry(
     bare = sum(map(bool, row.cells)) == 1
     if not row.text(at["specimen"]) and not (bare and row.cells[0]):
         raise ValueError("it names no specimen. Repeat the name on each of a specimen's rows")
-    time = spelt("timepoint")
+    time = spelt("timepoint").removesuffix(".0")
     headed = [sheet.headings[at["timepoint"]] + mark + time for mark in ("", *" _-")] if time else []
     in_mm = number(at.get("pixel_size_mm"))
     return SheetRow(

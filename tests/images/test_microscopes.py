@@ -43,7 +43,8 @@ def write_czi(path, blocks, compression=0):
 
     scaling = "".join(f'<Distance Id="{axis}"><Value>2.5e-7</Value></Distance>' for axis in "XY")
     xml = (
-        "<ImageDocument><Metadata><Information><Image><ComponentBitCount>12</ComponentBitCount></Image></Information>"
+        "<ImageDocument><Metadata><Information><Image><ComponentBitCount>12</ComponentBitCount><Dimensions><Channels>"
+        '<Channel Name="DAPI"/><Channel Name="GFP"/></Channels></Dimensions></Image></Information>'
         f"<Scaling><Items>{scaling}</Items></Scaling></Metadata></ImageDocument>"
     ).encode()
     body, entries = segment(b"ZISRAWMETADATA", struct.pack("<i252x", len(xml)) + xml), []
@@ -81,7 +82,9 @@ def test_a_czi_mosaic_is_one_picture(tmp_path, field, shown):
     assert np.array_equal(shown(path, region=(30, 5, 80, 60)), field[5:60, 30:80])
 
 
-def write_lif(path, stack):
+def write_lif(path, stack, third_axis=3, attachment=""):
+    """The third axis is 3 for Z, and 10 for the tiles of a mosaic."""
+
     def text(words):
         return b"\x2a" + struct.pack("<I", len(words)) + words.encode("utf-16-le")
 
@@ -89,17 +92,18 @@ def write_lif(path, stack):
     for number, scene in enumerate(stack):
         channels = "".join(
             f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="12" NameOfMeasuredQuantity="" Min="0" '
-            f'Max="4095" Unit="" LUTName="Gray" IsLUTInverted="0" BytesInc="{channel * plane}" BitInc="0"/>'
-            for channel in range(2)
+            f'Max="4095" Unit="" LUTName="Gray" IsLUTInverted="0" BytesInc="{channel * plane}" BitInc="0">'
+            f"<ChannelProperty><Key>DyeName</Key><Value>Leica/{dye}</Value></ChannelProperty></ChannelDescription>"
+            for channel, dye in enumerate(("DAPI", "GFP"))
         )
         axes = "".join(
             f'<DimensionDescription DimID="{axis}" NumberOfElements="{count}" Origin="0" '
             f'Length="{(count - 1) * 2.5e-7}" Unit="m" BitInc="0" BytesInc="{step}"/>'
-            for axis, count, step in ((1, 32, 2), (2, 24, 64), (3, 3, 2 * plane))
+            for axis, count, step in ((1, 32, 2), (2, 24, 64), (third_axis, 3, 2 * plane))
         )
         elements += (
             f'<Element Name="S{number}"><Data><Image><ImageDescription><Channels>{channels}</Channels><Dimensions>'
-            f'{axes}</Dimensions></ImageDescription></Image></Data><Memory Size="{scene.nbytes}" '
+            f'{axes}</Dimensions></ImageDescription>{attachment}</Image></Data><Memory Size="{scene.nbytes}" '
             f'MemoryBlockID="MemBlock_{number}"/><Children/></Element>'
         )
         head = b"\x2a" + struct.pack("<Q", scene.nbytes) + text(f"MemBlock_{number}")
@@ -115,7 +119,7 @@ def test_lif(tmp_path):
     check_stack(write_lif(tmp_path / "x.lif", STACK))
 
 
-def write_nd2(path, planes, calibrated=True, planned=None):
+def write_nd2(path, planes, calibrated=True, planned=None, points=()):
     """`planes` are (Z, rows, columns, components). Three components are one colour channel."""
 
     def variant(name, value):
@@ -129,6 +133,8 @@ def write_nd2(path, planes, calibrated=True, planned=None):
                 + items
                 + bytes(8 * len(value))
             )
+        if isinstance(value, str):
+            return b"\x08" + label + f"{value}\0".encode("utf-16-le")
         code, kind = {bool: (1, "?"), int: (3, "I"), float: (6, "d")}[type(value)]
         return bytes([code]) + label + struct.pack(f"<{kind}", value)
 
@@ -140,12 +146,19 @@ def write_nd2(path, planes, calibrated=True, planned=None):
     attributes = {"uiWidth": width, "uiWidthBytes": planes[0, 0].nbytes, "uiHeight": height, "uiComp": components}
     attributes |= {"uiBpcInMemory": 16, "uiBpcSignificant": 12, "uiSequenceCount": count}
     channels = {
-        f"a{index}": {"uiCompCount": samples, "pFluorescentProbe": {"m_uiColor": 0}}
+        f"a{index}": {
+            "uiCompCount": samples,
+            "sDescription": ("DAPI", "GFP")[index],
+            "pFluorescentProbe": {"m_uiColor": 0},
+        }
         for index in range(components // samples)
     }
     picture = {"bCalibrated": calibrated, "dCalibration": 0.25}
     picture["sPicturePlanes"] = {"uiCount": len(channels), "uiCompCount": components, "sPlaneNew": channels}
     loop = {"eType": 4, "uLoopPars": {"uiCount": planned or count, "dZStep": 1.0}}
+    if points:
+        places = {f"i{index:010}": {"dPosX": x, "dPosY": y, "dPosZ": 0.0} for index, (x, y) in enumerate(points)}
+        loop = {"eType": 2, "uLoopPars": {"uiCount": count, "Points": places}}
     chunks = {
         b"ImageAttributesLV!": variant("SLxImageAttributes", attributes),
         b"ImageMetadataSeqLV|0!": variant("SLxPictureMetadata", picture),
@@ -174,6 +187,54 @@ def test_a_colour_nd2_without_calibration(tmp_path, field, shown):
     assert np.array_equal(shown(path), field)
     with open_image(path) as source:
         assert source.pixel_size is None
+
+
+def write_ome(path, places, unit):
+    with tifffile.TiffWriter(path) as writer:
+        for x, y in places:
+            plane = {
+                "PositionX": [x] * 2,
+                "PositionY": [y] * 2,
+                "PositionXUnit": [unit] * 2,
+                "PositionYUnit": [unit] * 2,
+            }
+            writer.write(STACK[0, 0], metadata={"axes": "CYX", "Plane": plane, "Channel": {"Name": ["DAPI", "GFP"]}})
+    return path
+
+
+PLACES = [(0.0, 0.0), (7.0, 0.0), (7.0, -5.0)]
+TILES = "".join(f'<Tile PosX="{y * 1e-6}" PosY="{-x * 1e-6}"/>' for x, y in PLACES)
+SCANS = {
+    "tifffile": lambda folder: write_ome(folder / "x.ome.tif", np.divide(PLACES, 1000).tolist(), "mm"),
+    "nd2": lambda folder: write_nd2(folder / "x.nd2", np.moveaxis(STACK[0], 1, -1), points=PLACES),
+    "liffile": lambda folder: write_lif(
+        folder / "x.lif", STACK[:1], 10, f'<Attachment Name="TileScanInfo" FlipX="1" SwapXY="1">{TILES}</Attachment>'
+    ),
+    "czifile": lambda folder: write_czi(
+        folder / "x.czi",
+        [
+            (STACK[0, s, c], {"X": int(4 * x), "Y": int(4 * y), "C": c, "S": s})
+            for s, (x, y) in enumerate(PLACES)
+            for c in range(2)
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("library", SCANS)
+def test_stage_positions_and_channel_names(tmp_path, library):
+    pytest.importorskip(library)
+    with open_image(path := SCANS[library](tmp_path)) as source:
+        assert np.allclose([source.stage_position(frame) for frame in range(source.frames)], PLACES)
+        assert source.channel_names == ("DAPI", "GFP")
+    with open_image(path, channel=1, plane=2) as source:
+        assert (source.stage_position(), source.channel_names) == (pytest.approx(PLACES[2]), ("GFP",))
+
+
+@pytest.mark.parametrize(("places", "unit"), [([(0, 0)] * 3, "\N{MICRO SIGN}m"), (PLACES, "reference frame")])
+def test_a_stage_that_says_nothing_gives_no_position(tmp_path, places, unit):
+    with open_image(write_ome(tmp_path / "x.ome.tif", places, unit)) as source:
+        assert source.stage_position(1) is None
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

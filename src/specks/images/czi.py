@@ -44,6 +44,7 @@ class _Scene:
             self.width, self.height = max(self.width, x + width), max(self.height, y + height)
             frame = tuple(values[name].index(start.get(name, 0)) for name in names)
             self.tiles[frame].append(((x, y, x + width, y + height), values["C"].index(start.get("C", 0)), block))
+        self.origin = values["X"][0], values["Y"][0]
         self.is_mosaic = len(values["X"]) > 1 or len(values["Y"]) > 1
 
 
@@ -62,9 +63,19 @@ class Czi(StackedSource):
         self._scenes = [_Scene(by_scene[number]) for number in sorted(by_scene)]
         xml = fromstring(czi.metadata() or "<none/>")
         across, down = (float(xml.findtext(f"*/Scaling/*/Distance[@Id='{axis}']/Value") or 0) * 1e6 for axis in "XY")
-        self._stated_bits = int(xml.findtext("*/Information/Image/ComponentBitCount") or 0)
+        bits = int(xml.findtext("*/Information/Image/ComponentBitCount") or 0)
+        names = [channel.get("Name", "") for channel in xml.iterfind("*/Information/Image/Dimensions/Channels/Channel")]
+        # Scenes share one grid of pixels. The place of a lone scene on that grid says nothing of the stage.
+        is_placed = len(self._scenes) > 1 and across and down
         self._stacks = [
-            Hyperstack(scene.axes, (scene.width, scene.height, scene.channels, scene.pixel), (across, down))
+            Hyperstack(
+                scene.axes,
+                (scene.width, scene.height, scene.channels, scene.pixel),
+                (across, down),
+                bits,
+                names,
+                stages=[(scene.origin[0] * across, scene.origin[1] * down)] if is_placed else [],
+            )
             for scene in self._scenes
         ]
 
@@ -73,7 +84,7 @@ class Czi(StackedSource):
         self.width, self.height, self.channels = scene.width, scene.height, scene.channels
         self.dtype, self.tiled = scene.pixel.base, scene.is_mosaic
         check_count(max(self.width, self.height), MAX_SLIDE_SIDE, "pixels a side")
-        self._set_bits(self._stated_bits)
+        self.channel_pages = self.channels
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         return self._compose(frame, (0, 0, self.width, self.height))
@@ -85,7 +96,7 @@ class Czi(StackedSource):
         """Return (H, W, channels) of a region. What no tile covers is bare glass in colour, and otherwise dark."""
         number, frame = self._locate(frame)
         scene = self._scenes[number]
-        if not (tiles := scene.tiles.get(tuple(self._stacks[number].indices(frame)))):
+        if not (tiles := scene.tiles.get(tuple(self._stacks[number].indices(frame).values()))):
             raise Unreadable("its acquisition stopped before the last frame. Export the others as OME-TIFF.")
         x0, y0, x1, y1 = region
         check_pixels(x1 - x0, y1 - y0)

@@ -22,14 +22,13 @@ class Lif(StackedSource):
         if image.frames.frame_dims[:2] != ("Y", "X"):
             raise Unreadable(f"its series {image.name} is not made of XY frames. Export it as OME-TIFF.")
         self.width, self.height, self.channels, self.dtype = _layout(image)
+        self.channel_pages = self.channels
         check_pixels(self.width, self.height)
         check_count(self.channels, MAX_CHANNELS, "channels")
-        self._set_bits(_resolution(image))
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         number, frame = self._locate(frame)
-        image, stack = self._images[number], self._stacks[number]
-        where = {name: index for (name, _), index in zip(stack.axes, stack.indices(frame), strict=True)}
+        image, where = self._images[number], self._stacks[number].indices(frame)
         if "C" not in image.sizes:
             return image.frame(**where)
         return np.dstack([image.frame(C=channel, **where) for channel in range(image.sizes["C"])])
@@ -40,11 +39,6 @@ def _layout(image: Any) -> tuple[int, int, int, np.dtype]:
     return sizes.get("X", 1), sizes.get("Y", 1), sizes.get("C", 1) * sizes.get("S", 1), image.dtype
 
 
-def _resolution(image: Any) -> int:
-    """Return the bits in use."""
-    return max(int(channel.get("Resolution")) for channel in image.xml_element.iterfind("Data/Image/*/Channels/*"))
-
-
 def _describe(image: Any) -> Hyperstack:
     axes = [(name, length) for name, length in image.sizes.items() if name not in "CYXS"]
     # An axis's length runs from the centre of its first pixel to that of its last.
@@ -53,4 +47,17 @@ def _describe(image: Any) -> Hyperstack:
         for axis in image.xml_element.iterfind("Data/Image/*/Dimensions/*")
         if axis.get("Unit") == "m"
     }
-    return Hyperstack(axes, (_layout(image), _resolution(image)), (steps.get("1", 0), steps.get("2", 0)))
+    channels = image.xml_element.findall("Data/Image/*/Channels/*")
+    bits = max(int(channel.get("Resolution")) for channel in channels)
+    dyes = [channel.findtext("ChannelProperty[Key='DyeName']/Value", "").removeprefix("Leica/") for channel in channels]
+    spacing = steps.get("1", 0), steps.get("2", 0)
+    return Hyperstack(axes, (_layout(image), bits), spacing, bits, dyes, _stages(image), stage_axis="M")
+
+
+def _stages(image: Any) -> list[tuple[float, float]]:
+    """Return the position of each tile in micrometres, along the picture's axes."""
+    if (scan := image.xml_element.find("Data/Image/Attachment[@Name='TileScanInfo']")) is None:
+        return []
+    right, down = (-1e6 if scan.get(f"Flip{axis}") == "1" else 1e6 for axis in "XY")
+    x, y = ("PosY", "PosX") if scan.get("SwapXY") == "1" else ("PosX", "PosY")
+    return [(float(tile.get(x, 0)) * right, float(tile.get(y, 0)) * down) for tile in scan.iterfind("Tile")]

@@ -15,9 +15,20 @@ class Nd2(StackedSource):
         super().__init__(path, file)
         self._nd2 = nd2.ND2File(cast(Any, file))
         axes = [(name, length) for name, length in self._nd2.sizes.items() if name not in "CYXS"]
-        volume = (self._nd2.metadata.channels or [])[0].volume
-        across, down, _ = volume.axesCalibration
-        stack = Hyperstack(axes, None, (across, down) if volume.axesCalibrated[0] else None)
+        channels = self._nd2.metadata.channels or []
+        volume = channels[0].volume
+        points = [
+            point for loop in self._nd2.experiment if loop.type == "XYPosLoop" for point in loop.parameters.points
+        ]
+        stack = Hyperstack(
+            axes,
+            layout=None,
+            spacing=volume.axesCalibration[:2] if volume.axesCalibrated[0] else None,
+            bits=self._nd2.attributes.bitsPerComponentSignificant,
+            channel_names=[channel.channel.name for channel in channels],
+            stages=[(point.stagePositionUm.x, point.stagePositionUm.y) for point in points],
+            stage_axis="P",
+        )
         # The library would give black frames for those that were never taken.
         if (taken := self._nd2.attributes.sequenceCount) < stack.frames:
             raise Unreadable(
@@ -33,8 +44,7 @@ class Nd2(StackedSource):
         header = self._nd2.attributes
         self.width, self.height, self.channels = header.widthPx or 0, header.heightPx, header.componentCount
         check_pixels(self.width, self.height)
-        self.dtype = self._nd2.dtype
-        self._set_bits(header.bitsPerComponentSignificant)
+        self.dtype, self.channel_pages = self._nd2.dtype, self.channels
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         samples = self._nd2.components_per_channel

@@ -59,8 +59,10 @@ class Source:
     frames: int = 1
     """Pages, planes or slices."""
     channels: int = 1
+    channel_names: tuple[str, ...] = ()
+    """A name for each channel, or none where the file does not name them all."""
     channel_pages: int = 1
-    """How many pages a frame takes up where each channel has its own, as ImageJ numbers them."""
+    """How many pages a frame takes up in ImageJ, which gives each channel its own."""
     dtype: np.dtype = np.dtype(np.uint8)
     """Of the values that `read` gives."""
     bits: int | None = None
@@ -130,13 +132,20 @@ class Source:
         with naming(self.path):
             return self._position(self._in_file(frame))
 
+    def stage_position(self, frame: int = 0) -> tuple[float, float] | None:
+        """Return the x and y at which a frame was taken, in micrometres, where the file states them.
+
+        The origin is arbitrary, and in an OME-TIFF or ND2 file an axis may run against the picture's.
+        """
+        return None
+
     def select(self, channel: int | None, plane: int | None) -> None:
         """Narrow the file to one channel or one plane, each counted from 0."""
         check_count(self.frames, MAX_FRAMES, "frames")
         check_count(self.channels, MAX_CHANNELS, "channels")
         if channel is not None:
             _check_index("channel", channel, self.channels)
-            self._channel, self.channels = channel, 1
+            self._channel, self.channels, self.channel_names = channel, 1, self.channel_names[channel : channel + 1]
         if plane is not None:
             _check_index("plane", plane, self.frames)
             self._first_frame, self.frames = plane, 1

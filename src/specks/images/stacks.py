@@ -28,15 +28,22 @@ class Hyperstack:
     """The name and length of each axis along which frames run, slowest first. Channels are not among them."""
     layout: Hashable
     """Equal for stacks whose frames have one size, type and number of channels."""
-    spacing: tuple[float, float] | None
+    spacing: tuple[float, float] | None = None
+    bits: int | None = None
+    """How many bits of a value the file says are used."""
+    channel_names: Sequence[str] = ()
+    stages: Sequence[tuple[float, float]] = ()
+    """The stage's x and y in micrometres: one pair for the stack, or one for each index along `stage_axis`."""
+    stage_axis: str = ""
 
     @property
     def frames(self) -> int:
         return math.prod(length for _, length in self.axes)
 
-    def indices(self, frame: int) -> list[int]:
-        """Return a frame's index along each axis."""
-        return [int(index) for index in np.unravel_index(frame, [length for _, length in self.axes])]
+    def indices(self, frame: int) -> dict[str, int]:
+        """Return a frame's index along each axis, by the axis's name."""
+        found = np.unravel_index(frame, [length for _, length in self.axes])
+        return {name: int(index) for (name, _), index in zip(self.axes, found, strict=True)}
 
 
 class StackedSource(Source):
@@ -44,7 +51,7 @@ class StackedSource(Source):
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
-        self._stacks: Sequence[Hyperstack] = ()
+        self._stacks: list[Hyperstack] = []
         self._overviews: dict[int, np.ndarray] = {}
 
     def select(self, channel: int | None, plane: int | None) -> None:
@@ -57,11 +64,23 @@ class StackedSource(Source):
                 f"its {self.frames} pages differ in size or type. Choose one as the plane, or save each as a file."
             )
         number = self._locate(plane if plane and 0 < plane < self.frames else 0)[0]
-        self.spacing = self._stacks[number].spacing
-        used = self._stacks if plane is None else [self._stacks[number]]
+        own = self._stacks[number]
+        used = self._stacks if plane is None else [own]
         self.is_volume = any(name == "Z" and length > 1 for stack in used for name, length in stack.axes)
         self._read_header(number)
+        self.spacing = own.spacing
+        self.bits = own.bits if self.dtype == np.uint16 and own.bits in range(8, 16) else None
+        if len(own.channel_names) == self.channels and all(own.channel_names):
+            self.channel_names = tuple(own.channel_names)
         super().select(channel, plane)
+
+    def stage_position(self, frame: int = 0) -> tuple[float, float] | None:
+        number, own = self._locate(self._in_file(frame))
+        stack = self._stacks[number]
+        index = stack.indices(own).get(stack.stage_axis, 0)
+        # Without a motorised stage, every position is written as zero.
+        is_known = index < len(stack.stages) and any(x or y for other in self._stacks for x, y in other.stages)
+        return stack.stages[index] if is_known else None
 
     def overview(self, frame: int = 0) -> np.ndarray:
         if not self.tiled:
@@ -80,9 +99,6 @@ class StackedSource(Source):
         """Set the size, type and channels from one stack."""
         raise NotImplementedError
 
-    def _set_bits(self, stated: int | None) -> None:
-        self.bits = stated if self.dtype == np.uint16 and stated in range(8, 16) else None
-
     def _locate(self, frame: int) -> tuple[int, int]:
         """Return the number of a frame's stack, and the frame's index in it."""
         number = 0
@@ -98,7 +114,8 @@ class StackedSource(Source):
         number, own = self._locate(frame)
         stack = self._stacks[number]
         scene = z = time = 0
-        for (name, length), index in zip(stack.axes, stack.indices(own), strict=True):
+        indices = map(int, np.unravel_index(own, [length for _, length in stack.axes]))  # Names may repeat.
+        for (name, length), index in zip(stack.axes, indices, strict=True):
             if name == "Z":
                 z = index
             elif name in _SCENE_AXES:

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import cv2
 import numpy as np
 import tifffile
+from defusedxml.ElementTree import fromstring
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from specks.images.colour import from_cmyk, on_white
@@ -25,7 +26,7 @@ from specks.images.limits import (
 from specks.images.orientation import STEPS, upright, viewer_size
 from specks.images.source import Region
 from specks.images.stacks import Hyperstack, StackedSource
-from specks.images.tiff_metadata import describe, is_scn_overview
+from specks.images.tiff_metadata import describe, describe_ome, is_scn_overview
 from specks.images.tiles import decode_tile, read_region
 
 _WHOLE_STRIPS = 2**26
@@ -48,9 +49,13 @@ class Tiff(StackedSource):
         self._tiff.pages.cache = True  # Decoded tiles are kept by page object.
         self._check_pages()
         self._series = [series for series in self._tiff.series if not self._is_extra(series)]
-        self._stacks = [
-            Hyperstack(_frame_axes(series), _layout(series), describe(self._tiff, series)[0]) for series in self._series
-        ]
+        ome = fromstring(self._tiff.ome_metadata).findall("{*}Image/{*}Pixels") if self._tiff.is_ome else []
+        self._stacks = []
+        for series in self._series:
+            stack = describe(self._tiff, series, Hyperstack(_frame_axes(series), _layout(series)))
+            if ome:
+                stack = describe_ome(ome[min(self._tiff.series.index(series), len(ome) - 1)], stack)
+            self._stacks.append(stack)
 
     def close(self) -> None:
         super().close()
@@ -130,9 +135,8 @@ class Tiff(StackedSource):
         self._tile = lru_cache(max(1, _CACHE_BYTES // max(1, tile_bytes)))(decode_tile)
         narrow = self._is_indexed or page.dtype.kind == "b"
         self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
-        self.channel_pages = _channel_pages(stack)
+        self.channel_pages = _channel_pages(stack) if is_colour and self.dtype == np.uint8 else self.channels
         self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
-        self._set_bits(describe(self._tiff, stack)[1])
 
     def _page_numbers(self, stack: Any, frame: int) -> list[int]:
         """Return the index in the stack of each channel of a frame."""

@@ -1,50 +1,80 @@
-"""Pixel size and bit depth from what microscopes and scanners write into a TIFF. A resolution in dpi is neither."""
+"""What microscopes and scanners write into a TIFF about its pixels. A plain resolution in dpi is no pixel size."""
 
 import re
+from dataclasses import replace
+from itertools import count, takewhile
 from typing import Any
 
 from defusedxml.ElementTree import fromstring
+from tifffile import RESUNIT
+
+from specks.images.stacks import Hyperstack
 
 Spacing = tuple[float, float] | None
 
-_MICROMETRES = {"pm": 1e-6, "å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
+_MICROMETRES = {"pm": 1e-6, "å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400} | dict.fromkeys(
     ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", "micron", "microns", "micrometer"), 1.0
 )
-_CENTIMETRE = 3
 _LSM_12_BITS = 2
 
 
-def describe(tiff: Any, stack: Any) -> tuple[Spacing, int | None]:
-    """Return a pixel's width and height in micrometres, and the bits in use."""
-    page = stack.keyframe
+def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
+    """Add to a stack the pixel size, bit depth and channel names that the file states, outside any OME-XML."""
+    page, spacing = series.keyframe, None
     top = page.tags.valueof("MaxSampleValue")
     top = max(top) if isinstance(top, tuple) else top
     # Some writers record the brightest pixel there, which says nothing of the camera.
     bits = top.bit_length() if isinstance(top, int) and top > 255 and top & (top + 1) == 0 else page.bitspersample
-    if tiff.is_ome:
-        spacing, stated = _ome(tiff.ome_metadata, tiff.series.index(stack))
-        return spacing, stated if stated and stated < 16 else bits
-    if stack.kind == "lsm":
+    names = []
+    if series.kind == "lsm":
         info = tiff.lsm_metadata
-        return (info["VoxelSizeX"] * 1e6, info["VoxelSizeY"] * 1e6), 12 if info["DataType"] == _LSM_12_BITS else bits
-    if stack.kind == "stk":
-        return _stk(tiff.stk_metadata), bits
-    if stack.kind == "scn":
-        view = _scn_image(tiff, stack)[1]
-        return (view["sizeX"] / page.imagewidth / 1e3, view["sizeY"] / page.imagelength / 1e3), bits
-    if tiff.is_imagej:
-        # ImageJ turns a scan's dpi into inches, and at times centimetres, that nobody measured.
-        unit = str(tiff.imagej_metadata.get("unit", "")).lower()
-        return (_from_resolution(page, _MICROMETRES.get(unit)) if unit != "cm" else None), bits
-    if found := re.match(r"(?s)Aperio .*?\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description):
-        size = float(found[1].replace(",", "."))
-        return (size, size), bits
-    is_slide = stack.kind in ("ndpi", "qpi") or (page.is_tiled and stack.is_pyramidal)
-    if is_slide and page.tags.valueof("ResolutionUnit") == _CENTIMETRE:
-        spacing = _from_resolution(page, _MICROMETRES["cm"])
+        spacing = info["VoxelSizeX"] * 1e6, info["VoxelSizeY"] * 1e6
+        bits = 12 if info["DataType"] == _LSM_12_BITS else bits
+        names = (info.get("ChannelColors") or {}).get("ColorNames", [])
+    elif series.kind == "stk":
+        spacing = _stk(tiff.stk_metadata)
+    elif series.kind == "scn":
+        view = _scn_image(tiff, series)[1]
+        spacing = view["sizeX"] / page.imagewidth / 1e3, view["sizeY"] / page.imagelength / 1e3
+    elif tiff.is_imagej:
+        spacing = _from_resolution(page, imagej_unit(tiff))
+        labels = tiff.imagej_metadata.get("Labels")
+        names = labels[: tiff.imagej_metadata.get("channels", 0)] if isinstance(labels, list) else []
+    elif found := re.match(r"(?s)Aperio .*?\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description):
+        spacing = (float(found[1].replace(",", ".")),) * 2
+    elif series.kind in ("ndpi", "qpi") or (page.is_tiled and series.is_pyramidal):
+        spacing = _from_resolution(page, _MICROMETRES["cm"] if page.resolutionunit == RESUNIT.CENTIMETER else None)
         # Slide converters write 96 dpi, or a pixel a millimetre, when they do not know.
-        return (spacing if spacing and max(spacing) < 10 else None), bits
-    return None, bits
+        spacing = spacing if spacing and max(spacing) < 10 else None
+    return replace(stack, spacing=spacing, bits=bits, channel_names=names)
+
+
+def describe_ome(pixels: Any, stack: Hyperstack) -> Hyperstack:
+    """Add to a stack what the `Pixels` element of its OME-XML states."""
+
+    def length(element: Any, name: str) -> float:
+        return float(element.get(name, 0)) * _MICROMETRES.get(element.get(f"{name}Unit", "um").lower(), 0)
+
+    across, down, depth = (length(pixels, f"PhysicalSize{axis}") for axis in "XYZ")
+    stages = {
+        int(plane.get("TheT", 0)): (length(plane, "PositionX"), length(plane, "PositionY"))
+        for plane in reversed(pixels.findall("{*}Plane[@PositionX][@PositionY]"))
+    }
+    bits = int(pixels.get("SignificantBits", 0))
+    return replace(
+        stack,
+        # A size of exactly 1 on every axis is what a writer leaves when it is told nothing.
+        spacing=(across, down or across) if across and not across == down == depth == 1 else None,
+        bits=bits if 0 < bits < 16 else stack.bits,
+        channel_names=[channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")],
+        stages=[stages[time] for time in takewhile(stages.__contains__, count())],
+        stage_axis="T",
+    )
+
+
+def imagej_unit(tiff: Any) -> float | None:
+    """Return the micrometres in the unit of length that an ImageJ file names."""
+    return _MICROMETRES.get(str((tiff.imagej_metadata or {}).get("unit", "")).lower())
 
 
 def is_scn_overview(tiff: Any, stack: Any) -> bool:
@@ -72,21 +102,10 @@ def _stk(metadata: dict[str, Any]) -> Spacing:
     return metadata.get("XCalibration", 0) * unit, metadata.get("YCalibration", 0) * unit
 
 
-def _ome(xml: str, index: int) -> tuple[Spacing, int | None]:
-    images = fromstring(xml).findall("{*}Image/{*}Pixels")
-    if not images:
-        return None, None
-    pixels = images[min(index, len(images) - 1)]
-    across, down = (
-        float(pixels.get(f"PhysicalSize{axis}", 0))
-        * _MICROMETRES.get(pixels.get(f"PhysicalSize{axis}Unit", "um").lower(), 0)
-        for axis in "XY"
-    )
-    return (across, down or across) if across else None, int(pixels.get("SignificantBits", 0))
-
-
 def _from_resolution(page: Any, unit: float | None) -> Spacing:
     across, down = (page.tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "XY")
     if not (unit and across[0] and down[0]):
         return None
-    return unit * across[1] / across[0], unit * down[1] / down[0]
+    # ImageJ's fractions are good to five digits where the unit is large.
+    width, height = (float(f"{unit * per / pixels:.{5 if unit > 1e3 else 15}g}") for pixels, per in (across, down))
+    return width, height

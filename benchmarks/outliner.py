@@ -27,7 +27,7 @@ from specks.core.measure import mean_intensities, measure
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.outliner import UNSURE, OutlinerStage
-from specks.metrics.outlines import dice, polygon
+from specks.metrics.outlines import polygon, shape_ious
 
 TUNING_IMAGES = {"sperm-seg": 25, "eggs": 61, "yeast": 2, "nuclei": 15, "phase-cells": 2, "axons": 1}
 SCORED = ("sperm-seg", "eggs", "yeast", "nuclei", "phase-cells", "axons")
@@ -52,6 +52,11 @@ def scored_samples(data, name, tuning):
     if name in SHARES:
         return corpus(data, name, validation=True)
     return labelled(data, name)[0 if tuning else 1]
+
+
+def dice(a, b):
+    iou = shape_ious(polygon(a), polygon(b))
+    return 2 * iou / (1 + iou)
 
 
 def ellipse(box):

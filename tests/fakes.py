@@ -6,6 +6,7 @@ It sees 15 px squares: red ones are the first class and green ones the second, o
 from pathlib import Path
 
 import numpy as np
+import shapely
 import torch
 from PIL import Image
 from torch import nn
@@ -91,3 +92,9 @@ def save(path, pixels):
 
 def sample(boxes=(), classes=None, **fields):
     return Sample("a.png", Path("a.png"), 1000, 1000, Objects.of(boxes, classes), **fields)
+
+
+def dice(a, b):
+    """Return the Dice coefficient of two polygons."""
+    first, second = (shapely.make_valid(shapely.Polygon(ring)) for ring in (a, b))
+    return 2 * first.intersection(second).area / max(first.area + second.area, 1e-12)

@@ -3,8 +3,9 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.core.raster import label_image, outline_mask
+from specks.core.raster import coverage, label_image, outline_mask
 
 
 @given(st.integers(0, 2**32))
@@ -28,3 +29,14 @@ def test_the_higher_score_wins_and_a_region_is_part_of_the_whole():
 def test_an_outline_is_not_cut_to_its_box():
     square = [(2, 2), (9, 2), (9, 9), (2, 9)]
     assert label_image(Objects.of([(4, 4, 7, 7)], outlines=[[square]]), (12, 12)).sum() == 49
+
+
+@given(st.integers(0, 2**32))
+def test_a_polygons_sizes_and_coverage_agree_with_shapely(seed):
+    random = np.random.default_rng(seed)
+    angles = np.linspace(0, 2 * np.pi, 9, endpoint=False)
+    ring = random.uniform(0.2, 1, (9, 1)) * np.stack([np.cos(angles), np.sin(angles)], 1)
+    polygon, shape = shapely.Polygon(ring), Shape.of(ring)
+    assert np.allclose([shape.area, shape.perimeter], [polygon.area, polygon.length])
+    assert np.allclose(shape.centroid, polygon.centroid.coords[0])
+    assert abs(4 * coverage(ring, 40).mean() - polygon.area) < 0.01

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from fakes import fake_card, save
+from fakes import dice, fake_card, save
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +14,6 @@ from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference.outliner import OUTLINER_GRAPH, UNSURE, OutlinerStage
 from specks.inference.outliner_polygons import trace_logits
-from specks.metrics.outlines import dice
 from specks.model.folder import GRAPH, Model
 
 SHAPES = {

@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 import pytest
-from fakes import save
+from fakes import dice, save
 
 import specks
 from specks.core import geometry
 from specks.core.geometry import bounds
 from specks.core.measure import Shape, part_percents
-from specks.metrics.outlines import dice
 from specks.model.folder import open_model
 from specks.results.folder import open_results
 from specks.simulate.smear import smear

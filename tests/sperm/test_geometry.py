@@ -17,7 +17,7 @@ from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
 from specks.metrics.classification import ClassMetrics, count_answers
-from specks.metrics.outlines import axis_error, dice, hausdorff, square_iou
+from specks.metrics.outlines import axis_error, hausdorff, square_iou
 from specks.simulate.smear import smear
 
 angles = st.floats(0, 2 * math.pi)
@@ -92,7 +92,7 @@ def test_a_shape_unlike_those_of_training_is_unfamiliar():
 
 def test_outline_metrics():
     a, b = square(0, 0, 10, 10), square(5, 0, 15, 10)
-    assert (dice(a, a), dice(a, b), hausdorff(a, b)) == (1, 0.5, 5)
+    assert hausdorff(a, b) == 5
     assert square_iou(np.array([5, 5, 5]), np.array([10, 5, 5])) == pytest.approx(1 / 3)
     assert axis_error(unit(0.1), unit(math.pi - 0.1)) == pytest.approx(math.degrees(0.2))
 

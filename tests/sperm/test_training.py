@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from fakes import save
+from fakes import dice, save
 
 import specks
 from specks import SpecksError
@@ -17,7 +17,6 @@ from specks.core.output import checkpoint_path
 from specks.inference.sperm.analyser import open_analyser
 from specks.inference.sperm.card import WEIGHTS, SpermCard, read_sperm_card
 from specks.labels import sperm_names as names
-from specks.metrics.outlines import dice
 from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.pose import moments
 from specks.training import checkpoint

@@ -4,7 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from fakes import fake_card, save
+from fakes import dice, fake_card, save
 
 from specks.core import geometry
 from specks.core.dataset import Sample
@@ -12,7 +12,6 @@ from specks.core.objects import Objects
 from specks.core.progress import SILENT
 from specks.images import ImageReader
 from specks.inference.outliner import OUTLINER_GRAPH, OutlinerStage
-from specks.metrics.outlines import dice
 from specks.model.folder import Model
 from specks.training.distributed import Distributed
 from specks.training.fit import Length

@@ -4,6 +4,8 @@ import numpy as np
 
 EDGE_SHARE = 0.04
 """A box this close to the frame, as a share of its own size, counts as cut by it."""
+SAME_OBJECT = 0.3
+"""The least IoU at which two boxes are taken for one object."""
 
 
 def extents(boxes: np.ndarray) -> np.ndarray:

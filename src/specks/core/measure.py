@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-import cv2
 import numpy as np
 
 from specks.core.geometry import centres, extents
 from specks.core.objects import Objects
-from specks.core.raster import Window
+from specks.core.raster import Rings, Window
 
 _CELL = 1024
 """Objects whose centres share a square of this side are read together, which bounds the memory."""
@@ -36,19 +35,8 @@ class Shape:
     @classmethod
     def of(cls, outline: np.ndarray, towards: np.ndarray | None = None) -> Self:
         """Measure a (K, 2) polygon. The axis takes the sign that agrees with `towards`."""
-        x, y = origin = outline[0]
-        ring = (outline - origin).astype(np.float32)
-        m = cv2.moments(ring)
-        angle, area = math.atan2(2 * m["mu11"], m["mu20"] - m["mu02"]) / 2, m["m00"]
-        cos, sin = math.cos(angle), math.sin(angle)
-        if towards is not None and cos * towards[0] + sin * towards[1] < 0:
-            cos, sin = -cos, -sin
-        frame = np.array([[cos, sin], [-sin, cos]])
-        (back, front, *_), (left, right, *_) = map(cv2.minMaxLoc, frame @ ring.T)
-        along, across = (back + front) / 2, (left + right) / 2
-        centre = np.array([x + along * cos - across * sin, y + along * sin + across * cos])
-        centroid = np.array([x + m["m10"] / area, y + m["m01"] / area]) if area else centre
-        return cls(centroid, centre, frame[0], front - back, right - left, area, cv2.arcLength(ring, True))
+        centroid, centre, axis, sizes = (table[:, 0] for table in _shapes(Rings([[outline]])))
+        return cls(centroid, centre, -axis if towards is not None and axis @ towards < 0 else axis, *sizes.tolist())
 
     @property
     def square(self) -> np.ndarray:
@@ -76,31 +64,23 @@ class Measures:
         return self.length / self.width
 
 
-class _Rings:
-    """Every polygon of some objects, end to end, so that all are measured at once."""
-
-    def __init__(self, objects: Objects) -> None:
-        pieces = [piece for outline in objects.outlines for piece in outline]
-        self.owners = np.repeat(np.arange(len(objects)), [len(outline) for outline in objects.outlines])
-        lengths = np.array([len(piece) for piece in pieces], int)
-        self.starts = lengths.cumsum() - lengths
-        self.ring = np.repeat(np.arange(len(pieces)), lengths)
-        """Of each vertex."""
-        self.x, self.y = np.concatenate([np.zeros((0, 2)), *pieces]).T
-        self.next = np.arange(1, len(self.ring) + 1)
-        self.next[self.starts + lengths - 1] = self.starts
-
-
 def measure(objects: Objects) -> Measures:
-    """Measure each object's outline as `Shape` does.
-
-    Area and perimeter sum its pieces; length and width are the largest piece's.
-    """
+    """Measure each object's outline. Area and perimeter sum its pieces; length and width are the largest piece's."""
     table = np.full((4, len(objects)), np.nan)
     if not any(map(len, objects.outlines)):
         return Measures(*table)
-    rings = _Rings(objects)
-    x, y = (values - values[rings.starts][rings.ring] for values in (rings.x, rings.y))
+    rings = Rings(objects.outlines)
+    sizes = _shapes(rings)[-1]
+    smallest_first = np.argsort(sizes[2])
+    table[:2, rings.owners[smallest_first]] = sizes[:2, smallest_first]
+    table[2:] = [np.bincount(rings.owners, values, len(objects)) for values in sizes[2:]]
+    return Measures(*np.where(table[2] > 0, table, np.nan))
+
+
+def _shapes(rings: Rings) -> tuple[np.ndarray, ...]:
+    """Return the fields of `Shape`, with a column for each polygon: centroids, centres, axes, and the four sizes."""
+    origins = np.array([rings.x[rings.starts], rings.y[rings.starts]])
+    x, y = rings.x - origins[0, rings.ring], rings.y - origins[1, rings.ring]
     u, v = x[rings.next], y[rings.next]
     # Green's theorem gives a polygon's moments from its edges.
     terms = [np.full_like(x, 1 / 2), (x + u) / 6, (y + v) / 6, (x * x + x * u + u * u - y * y - y * v - v * v) / 12]
@@ -109,14 +89,14 @@ def measure(objects: Objects) -> Measures:
     area = np.abs(moments[0])
     mean_x, mean_y, stretch, shear = moments[1:] / np.where(area > 0, moments[0], 1)
     angle = np.arctan2(2 * (shear - mean_x * mean_y), stretch - mean_x**2 + mean_y**2) / 2
-    cos, sin = np.cos(angle)[rings.ring], np.sin(angle)[rings.ring]
-    turned = np.array([x * cos + y * sin, y * cos - x * sin])
-    spans = np.maximum.reduceat(turned, rings.starts, 1) - np.minimum.reduceat(turned, rings.starts, 1)
+    cos, sin = axes = np.array([np.cos(angle), np.sin(angle)])
+    turned = np.array([x * cos[rings.ring] + y * sin[rings.ring], y * cos[rings.ring] - x * sin[rings.ring]])
+    low, high = np.minimum.reduceat(turned, rings.starts, 1), np.maximum.reduceat(turned, rings.starts, 1)
+    along, across = (low + high) / 2
+    middles = np.array([along * cos - across * sin, along * sin + across * cos])
     perimeter = np.add.reduceat(np.hypot(u - x, v - y), rings.starts) * (area > 0)
-    smallest_first = np.argsort(area)
-    table[:2, rings.owners[smallest_first]] = spans[:, smallest_first]
-    table[2:] = [np.bincount(rings.owners, values, len(objects)) for values in (area, perimeter)]
-    return Measures(*np.where(table[2] > 0, table, np.nan))
+    centroids = np.where(area > 0, [mean_x, mean_y], middles)
+    return origins + centroids, origins + middles, axes, np.array([*(high - low), area, perimeter])
 
 
 def diameters(objects: Objects) -> np.ndarray:
@@ -135,7 +115,7 @@ def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Wi
     cells = centres(objects.boxes[outlined]) // _CELL @ (1, size[0])
     for cell in np.unique(cells):
         members = outlined[cells == cell]
-        owners, rows, first, last = _spans(_Rings(objects[members]), size)
+        owners, rows, first, last = Rings(objects.outlines[members]).spans((0, 0, *size))
         if len(rows):
             left, top = int(first.min()), int(rows.min())
             values = read((left, top, int(last.max()), int(rows.max()) + 1))
@@ -153,18 +133,3 @@ def part_percents(objects: Objects, name: str) -> np.ndarray:
     """Return the percentage of each object's area that one kind of part covers, or NaN where it was not sought."""
     areas = [sum(Shape.of(ring).area for ring in own[name]) if name in own else np.nan for own in objects.parts]
     return 100 * np.array(areas) / measure(objects).area
-
-
-def _spans(rings: _Rings, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
-    """Return the object, row, first column and exclusive last column of each run of pixels centred in a polygon."""
-    x, y = rings.x - 0.5, rings.y - 0.5
-    below = np.ceil(y).astype(int)
-    lows, crossed = np.minimum(below, below[rings.next]), np.abs(below - below[rings.next])
-    edges = np.repeat(np.arange(len(x)), crossed)
-    rows, ends = (lows - crossed.cumsum() + crossed)[edges] + np.arange(len(edges)), rings.next[edges]
-    places = x[edges] + (rows - y[edges]) * (x[ends] - x[edges]) / (y[ends] - y[edges])
-    columns = np.ceil(places).clip(0, size[0]).astype(int)
-    order = np.lexsort((columns, rows, rings.ring[edges]))
-    enter, leave = order[::2], order[1::2]
-    spans = np.array([rings.owners[rings.ring[edges[enter]]], rows[enter], columns[enter], columns[leave]])
-    return tuple(spans[:, (spans[1] >= 0) & (spans[1] < size[1]) & (spans[3] > spans[2])])

@@ -2,31 +2,60 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
-from specks.core.geometry import bounds
+from specks.core.geometry import areas, bounds
 from specks.core.objects import Objects
 
 Window = tuple[int, int, int, int]
 """(x_min, y_min, x_max, y_max) in whole pixels, with exclusive maxima."""
 
 
+class Rings:
+    """The (K, 2) polygons of some outlines, end to end, so that all are measured or drawn at once."""
+
+    def __init__(self, outlines: Sequence[Sequence[np.ndarray]] | np.ndarray) -> None:
+        pieces = [piece for outline in outlines for piece in outline]
+        self.owners = np.repeat(np.arange(len(outlines)), [len(outline) for outline in outlines])
+        """The outline that each polygon belongs to."""
+        lengths = np.array([len(piece) for piece in pieces], int)
+        self.starts = lengths.cumsum() - lengths
+        self.ring = np.repeat(np.arange(len(pieces)), lengths)
+        """The polygon that each vertex belongs to."""
+        self.x, self.y = np.concatenate([np.zeros((0, 2)), *pieces]).T
+        self.next = np.arange(1, len(self.ring) + 1)
+        self.next[self.starts + lengths - 1] = self.starts
+
+    def spans(self, region: Window) -> tuple[np.ndarray, ...]:
+        """Return the outline, row, first column and exclusive last column of each run of inside pixels in a region."""
+        left, top, right, bottom = region
+        x, y = self.x - 0.5, self.y - 0.5
+        below = np.ceil(y).clip(top, bottom).astype(int)
+        lows, crossed = np.minimum(below, below[self.next]), np.abs(below - below[self.next])
+        edges = np.repeat(np.arange(len(x)), crossed)
+        rows, ends = (lows - crossed.cumsum() + crossed)[edges] + np.arange(len(edges)), self.next[edges]
+        places = x[edges] + (rows - y[edges]) * (x[ends] - x[edges]) / (y[ends] - y[edges])
+        columns = np.ceil(places).clip(left, right).astype(int)
+        order = np.lexsort((columns, rows, self.ring[edges]))
+        enter, leave = order[::2], order[1::2]
+        spans = np.array([self.owners[self.ring[edges[enter]]], rows[enter], columns[enter], columns[leave]])
+        return tuple(spans[:, spans[3] > spans[2]])
+
+
 def outline_mask(outline: Sequence[np.ndarray], region: Window) -> np.ndarray:
     """Return the boolean (H, W) mask of the pixels of `region` that lie in any of an outline's (K, 2) polygons."""
     left, top, right, bottom = region
     mask = np.zeros((bottom - top, right - left), bool)
-    for ring in outline:
-        starts = np.asarray(ring, np.float64) - (left + 0.5, top + 0.5)
-        ends = np.concatenate([starts[1:], starts[:1]])
-        centres = np.arange(len(mask))[:, None]
-        rows, edges = np.nonzero((starts[:, 1] <= centres) != (ends[:, 1] <= centres))
-        (x0, y0), (x1, y1) = starts[edges].T, ends[edges].T
-        columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(0, right - left).astype(int)
-        # A pixel is inside if an odd number of edges cross its row to its left.
-        crossings = np.zeros((len(mask), right - left + 1), bool)
-        np.logical_xor.at(crossings, (rows, columns), True)
-        mask |= np.logical_xor.accumulate(crossings[:, :-1], axis=1)
+    for _, row, first, last in np.transpose(Rings([outline]).spans(region)).tolist():
+        mask[row - top, first - left : last - left] = True
     return mask
+
+
+def coverage(ring: np.ndarray, side: int) -> np.ndarray:
+    """Return the share of each pixel of a square that a polygon covers. Its places run from -1 to 1 across it."""
+    fine = outline_mask([(ring + 1) * 2 * side], (0, 0, 4 * side, 4 * side))
+    return cv2.resize(fine.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
 
 
 def label_dtype(count: int) -> type[np.unsignedinteger]:
@@ -49,7 +78,7 @@ def label_image(objects: Objects, size: tuple[int, int], region: Window | None =
     left, top, right, bottom = region or (0, 0, *size)
     labels = np.zeros((bottom - top, right - left), label_dtype(len(objects)))
     windows = np.ceil(drawn_bounds(objects) - 0.5).clip((left, top) * 2, (right, bottom) * 2).astype(int)
-    order = np.lexsort((-np.prod(objects.boxes[:, 2:] - objects.boxes[:, :2], axis=1), objects.scores))
+    order = np.lexsort((-areas(objects.boxes), objects.scores))
     for index in order[(windows[order, 2:] > windows[order, :2]).all(1)]:
         x0, y0, x1, y1 = windows[index].tolist()
         inside = outline_mask(objects.outlines[index], (x0, y0, x1, y1)) if len(objects.outlines[index]) else ...

@@ -10,7 +10,7 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
-from specks.metrics.matching import FALSE, IOUS, match_image, neighbours
+from specks.metrics.matching import FALSE, HIT_IOU, match_image, neighbours
 
 BACKGROUND = -1
 _ALONE = np.zeros(0, int), np.zeros(0)
@@ -80,7 +80,7 @@ def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -
         label, score = int(found.classes[index]), float(found.scores[index])
         if outcome == FALSE:
             near, ious = labels_near.get(index, _ALONE)
-            if (overlap := (ious * free[near]).max(initial=0)) < IOUS[0]:
+            if (overlap := (ious * free[near]).max(initial=0)) < HIT_IOU:
                 nearest = float(ious.max(initial=0))
                 result.append(Case(image, BACKGROUND, label, found.boxes[index], score, nearest, (-1, index)))
                 continue
@@ -93,7 +93,7 @@ def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -
     for missed in np.flatnonzero(free).tolist():
         truth, box = int(labels.classes[missed]), labels.boxes[missed]
         near, ious = found_near.get(missed, _ALONE)
-        best = float(found.scores[near[ious >= IOUS[0] / 2]].max(initial=0))
+        best = float(found.scores[near[ious >= HIT_IOU / 2]].max(initial=0))
         result.append(
             Case(image, truth, BACKGROUND, box, best, float(ious[counted[near]].max(initial=0)), (missed, -1))
         )

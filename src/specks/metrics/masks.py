@@ -9,11 +9,9 @@ import shapely
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.metrics.bootstrap import Figures, Metrics
-from specks.metrics.matching import excused
+from specks.metrics.matching import HIT_IOU, excused
 from specks.metrics.outlines import outline_shapes, shape_ious
 from specks.metrics.scores import ratio
-
-MASK_IOU = 0.5
 
 
 class MaskMatches(NamedTuple):
@@ -67,7 +65,7 @@ def match_masks(sample: Sample, found: Objects) -> MaskMatches:
     labels, rows = shapely.STRtree(own).query(true)
     ious, pairs = shape_ious(true[labels], own[rows]), []
     missed, false = np.ones(len(true), bool), np.ones(len(own), bool)
-    for pair in np.argsort(-ious, kind="stable")[: (ious >= MASK_IOU).sum()]:
+    for pair in np.argsort(-ious, kind="stable")[: (ious >= HIT_IOU).sum()]:
         if missed[labels[pair]] and false[rows[pair]]:
             missed[labels[pair]] = false[rows[pair]] = False
             pairs.append(pair)

@@ -13,7 +13,9 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 
-IOUS = np.linspace(0.5, 0.95, 10)
+HIT_IOU = 0.5
+"""The least IoU at which a detection hits a label."""
+IOUS = np.linspace(HIT_IOU, 0.95, 10)
 AREAS = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 HIT, FALSE, UNSCORED = 1, 0, -1
 _LOW, _HIGH = np.array(list(AREAS.values())).T
@@ -107,7 +109,7 @@ def match_image(sample: Sample, found: Objects) -> tuple[np.ndarray, np.ndarray,
     counted, taken = _in_range(labels.boxes)[..., None], np.zeros((len(labels), len(AREAS), len(IOUS)), bool)
     rows, columns, ious = overlapping(found.boxes, labels.boxes)
     order = np.lexsort((columns, ious, rows))  # a detection's best label comes last; COCO gives a tie to the later
-    waiting = order[((ious >= IOUS[0]) & (found.classes[rows] == labels.classes[columns]))[order]]
+    waiting = order[((ious >= HIT_IOU) & (found.classes[rows] == labels.classes[columns]))[order]]
     while len(waiting):
         # Detections choose in order of score. All that have no earlier rival for any label can choose at once.
         earliest = np.full(len(labels), len(found))

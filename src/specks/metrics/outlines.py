@@ -77,12 +77,6 @@ def shape_ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / (shapely.area(a) + shapely.area(b) - shared).clip(1e-12)
 
 
-def dice(a: np.ndarray, b: np.ndarray) -> float:
-    """Return the Dice coefficient of two polygons."""
-    first, second = polygon(a), polygon(b)
-    return 2 * first.intersection(second).area / max(first.area + second.area, 1e-12)
-
-
 def hausdorff(a: np.ndarray, b: np.ndarray) -> float:
     """Return the furthest that a point of either edge lies from the other edge."""
     return float(shapely.hausdorff_distance(shapely.LinearRing(a), shapely.LinearRing(b), densify=0.25))

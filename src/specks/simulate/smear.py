@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
+from specks.core.raster import coverage
 from specks.simulate.drawing import clouds, rotation
 
 TOUCHING = 0.12
@@ -94,12 +95,6 @@ def _grid(length: float) -> np.ndarray:
     return np.array(np.meshgrid(steps, steps))
 
 
-def _filled(outline: np.ndarray, side: int) -> np.ndarray:
-    fine = np.zeros((4 * side, 4 * side), np.uint8)
-    cv2.fillPoly(fine, [(((outline + 1) * 2 * side - 0.5) * 8).round().astype(np.int32)], 255, shift=3)
-    return cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
-
-
 def _bumps(rng: np.random.Generator, height: float) -> np.ndarray:
     waves = np.arange(2, 7)[:, None]
     return 1 + height * (rng.normal(0, 2 / waves) * np.cos(waves * _AROUND + rng.uniform(0, 7, waves.shape))).sum(0)
@@ -114,7 +109,7 @@ def _head(rng: np.random.Generator, length: float, strength: float) -> Stamp:
     y = y / np.abs(y).max() / np.clip(rng.lognormal(0.5, 0.22), 1.05, 3) + rng.normal(0, 0.06) * x**2
     outline = np.column_stack([x, y]) / 2 * _bumps(rng, rng.choice([0.008, 0.02, 0.06]))[:, None].clip(0.6, 1.4)
     along, across = _grid(length)
-    inside = _filled(outline, len(along))
+    inside = coverage(outline, len(along))
     capped = bool(rng.random() < 0.9)
     border = along - rng.uniform(-0.12, 0.3) + rng.uniform(-0.8, 1.2) * across**2 + rng.normal(0, 0.15) * across
     cap = capped * expit(border / rng.uniform(0.02, 0.12))
@@ -168,7 +163,7 @@ def _tail(layer: np.ndarray, rng: np.random.Generator, root: np.ndarray, way: np
 
 def _haze(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     side = grid.shape[1]
-    blob = _filled(np.column_stack([np.cos(_AROUND), np.sin(_AROUND)]) * 0.4 * _bumps(rng, 0.12)[:, None], side)
+    blob = coverage(np.column_stack([np.cos(_AROUND), np.sin(_AROUND)]) * 0.4 * _bumps(rng, 0.12)[:, None], side)
     return rng.uniform(0, 0.25) * cv2.GaussianBlur(blob, (0, 0), side * rng.uniform(0.01, 0.06))
 
 
@@ -190,7 +185,7 @@ def _bacteria(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
 
 def _round_cell(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     side, circle = grid.shape[1], np.column_stack([np.cos(_AROUND), np.sin(_AROUND)])
-    nucleus = _filled(circle * rng.uniform(0.25, 0.45) * _bumps(rng, rng.uniform(0.01, 0.12))[:, None], side)
+    nucleus = coverage(circle * rng.uniform(0.25, 0.45) * _bumps(rng, rng.uniform(0.01, 0.12))[:, None], side)
     grain = 1 + 0.2 * clouds(rng, side, side, max(2, side / 20))
     return rng.uniform(0.3, 1) * nucleus * grain + _haze(rng, grid * 0.8)
 

@@ -11,6 +11,7 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
+from specks.core.raster import coverage
 from specks.images import ImageReader
 from specks.inference.outliner_crops import (
     BOX_MARGIN,
@@ -29,8 +30,6 @@ BOX_JITTER = 0.09
 """The greatest deviation of a box's side, as a share of the box. Most boxes get far less."""
 SIZE_JITTER = 0.35
 """The deviation of the logarithm of the size that comes with a click."""
-_FINE = 4
-"""Masks are drawn at this many times their resolution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +95,10 @@ def draw_crops(
         centres[index] += 1.1 * extents[index] * rng.permutation([rng.choice([-1, 1]), rng.uniform(-1, 1)])
 
     matrices = crop_matrices((turns @ centres[..., None])[..., 0], turns * extents[:, None])
-    masks = np.zeros((count, _FINE * SIDE, _FINE * SIDE), np.uint8)
-    for mask, ring, centre, extent in zip(masks, rings, centres, extents, strict=True):
-        corners = [(((ring - centre) / extent + 0.5) * (16 * _FINE * SIDE) - 7.5).astype(np.int32)]
-        cv2.fillPoly(mask, corners, 255, shift=4)
-        cv2.polylines(mask, corners, True, 128, shift=4)  # the pixels on the edge are half inside
-    small = cv2.resize(masks.reshape(-1, _FINE * SIDE), (SIDE, count * SIDE), interpolation=cv2.INTER_AREA)
-    crops = cut_crops([one.pixels for one in objects], matrices, clicked)
-    return crops, small.reshape(count, SIDE, SIDE) / np.float32(255)
+    masks = [
+        coverage(2 * (r - centre) / extent, SIDE) for r, centre, extent in zip(rings, centres, extents, strict=True)
+    ]
+    return cut_crops([one.pixels for one in objects], matrices, clicked), np.array(masks)
 
 
 def recolour(crops: np.ndarray, rng: np.random.Generator, strength: float) -> None:

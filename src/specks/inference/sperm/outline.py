@@ -28,10 +28,3 @@ def resampled(ring: np.ndarray, count: int) -> np.ndarray:
     travelled = np.concatenate([[0], np.hypot(*np.diff(closed, axis=0).T).cumsum()])
     stops = np.linspace(0, travelled[-1], count, endpoint=False)
     return np.column_stack([np.interp(stops, travelled, column) for column in closed.T])
-
-
-def painted(ring: np.ndarray, side: int) -> np.ndarray:
-    """Return the uint8 coverage of a square by a polygon whose places run from -1 to 1."""
-    fine = np.zeros((4 * side, 4 * side), np.uint8)
-    cv2.fillPoly(fine, [(((ring + 1) * 2 * side - 0.5) * 8).round().astype(np.int32)], 255, shift=3)
-    return cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA)

@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 from specks.core.measure import Shape
-from specks.inference.sperm.outline import outline_near, painted
+from specks.core.raster import coverage
+from specks.inference.sperm.outline import outline_near
 from specks.inference.sperm.spots import Window
 from specks.metrics.outlines import polygon
 from specks.model.card import ACROSOME, VACUOLE
@@ -41,7 +42,7 @@ def outline_parts(pixels: np.ndarray, outline: np.ndarray, direction: np.ndarray
     window = Window.on(Shape.of(outline, direction), SHARE)
     ring, colours = window.inward(outline), window.cut(pixels, SIDE).astype(np.float32)
     grey = colours.mean(2)
-    head = (painted(ring, SIDE) > 127).astype(np.uint8)
+    head = (coverage(ring, SIDE) >= 0.5).astype(np.uint8)
     inner = cv2.erode(head, _RIM) > 0  # blur makes the rim pale all round
     if not inner.any() or (dark := np.quantile(grey[inner], 0.25)) >= (light := np.median(grey[head == 0])):
         return {}

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
+from specks.core.raster import coverage
 from specks.inference.sperm.card import Windowing
-from specks.inference.sperm.outline import painted
 from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.nets.sperm.network import standardise
 from specks.nets.sperm.pose import places
@@ -52,7 +52,7 @@ class CropDataset:
         for patch, acrosome, entry in zip(patches, acrosomes, entries, strict=True):
             window = Window.on(Shape.of(entry.outline, entry.acrosome), PATCH_SHARE)
             patch[..., :3] = window.cut(entry.pixels, side, windowing.padding)
-            patch[..., 3] = painted(window.inward(entry.outline), side)
+            patch[..., 3] = 255 * coverage(window.inward(entry.outline), side)
             acrosome[:] = 0 if entry.acrosome is None else axis_frame(window.axis) @ entry.acrosome
         weights = np.cumsum([entry.weight for entry in entries])
         allowed = np.array([entry.allowed for entry in entries], np.float32)

@@ -15,8 +15,8 @@ from specks.core.geometry import bounds
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.progress import Progress
+from specks.core.raster import coverage
 from specks.evaluation.sperm_labels import head_boxes
-from specks.inference.sperm.outline import painted
 from specks.inference.sperm.spots import Window
 from specks.labels import sperm_names as names
 from specks.simulate.smear import Stamp, smear
@@ -54,6 +54,6 @@ def simulated_fields(folder: Path, heads: Sequence[SpermExample], count: int, se
 def _stamp(pixels: np.ndarray, outline: np.ndarray, acrosome: np.ndarray | None) -> Stamp:
     window = Window.on(Shape.of(outline, acrosome), 0.5)
     light, ring = window.cut(pixels, STAMP_SIDE) + 10.0, window.inward(outline)
-    inside = painted(ring, STAMP_SIDE)
-    near = cv2.GaussianBlur(cv2.dilate(inside, np.ones((7, 7), np.uint8)), (0, 0), 2) / 255
+    inside = coverage(ring, STAMP_SIDE)
+    near = cv2.GaussianBlur(cv2.dilate(inside, np.ones((7, 7), np.uint8)), (0, 0), 2)
     return Stamp((near[..., None] * np.log(np.median(light[inside == 0], 0) / light)).astype(np.float32), ring)

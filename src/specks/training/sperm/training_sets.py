@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from specks.core.measure import Shape
+from specks.core.raster import coverage
 from specks.inference.probe import fit_probe
 from specks.inference.sperm.analyser import Analyser
-from specks.inference.sperm.outline import painted
 from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.labels import sperm_names as names
@@ -34,7 +34,7 @@ def some(examples: Sequence[SpermExample], most: int) -> list[SpermExample]:
 def paler_end(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray | None:
     """The way to the acrosome, which every usual stain leaves paler than the nucleus. None where that is unclear."""
     window = Window.on(Shape.of(outline))
-    grey, inside = cv2.cvtColor(window.cut(pixels, 48), cv2.COLOR_RGB2GRAY), painted(window.inward(outline), 48) > 200
+    grey, inside = cv2.cvtColor(window.cut(pixels, 48), cv2.COLOR_RGB2GRAY), coverage(window.inward(outline), 48) > 0.75
     if not (inside[:, :22].any() and inside[:, 26:].any()):
         return None
     lead = grey[:, 26:][inside[:, 26:]].mean() - grey[:, :22][inside[:, :22]].mean()

@@ -31,9 +31,9 @@ TRANSPORT = httpx.HTTPTransport()  # Making one takes long enough to show in the
 
 # Pans in a circle, one step a frame, and gives the milliseconds between frames.
 PAN = """async (zoom) => {
-    const {stage} = await import(document.querySelector("script").src.replace("main", "viewer"));
+    const {stage} = await import(document.querySelector("[type=module]").src.replace("main", "viewer"));
     stage.fit();
-    stage.look(stage.toImage(stage.middle), stage.zoom * zoom);
+    stage.look(stage.middle, stage.zoom * zoom);
     await new Promise((resume) => setTimeout(resume, 700));
     const times = [];
     for (let frame = 0; frame <= 150; frame++) {

@@ -10,6 +10,7 @@ class Tab:
         self.page, self.client, self.faults, self.addresses = page, client, [], []
         page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
         page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.accept()))
         page.on("request", lambda request: self.addresses.append(request.url))
         page.goto(client.link)
@@ -23,8 +24,8 @@ class Tab:
 
     def on_screen(self, *place):
         script = """async (place) => {
-            const {stage} = await import(document.querySelector("script").src.replace("main", "viewer"));
-            const {left, top} = stage.canvas.getBoundingClientRect(), [x, y] = stage.toScreen(place);
+            const {stage} = await import(document.querySelector("[type=module]").src.replace("main", "viewer"));
+            const {left, top} = stage.surface.getBoundingClientRect(), [x, y] = stage.toScreen(place);
             return [left + x, top + y];
         }"""
         return self.page.evaluate(script, list(map(float, place)))
@@ -84,4 +85,4 @@ def open_tab(browser):
         yield open_tab
     for tab, origin in tabs:
         assert not tab.faults
-        assert all(address.startswith((origin, "data:")) for address in tab.addresses)
+        assert all(address.startswith((origin, f"blob:{origin}", "data:")) for address in tab.addresses)

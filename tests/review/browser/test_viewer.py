@@ -309,7 +309,7 @@ def test_a_micrometer_sets_the_scale(bare, serve, open_tab, tmp_path):
     assert client.read("state")["pixel_size"] is None
     page.set_input_files("#photograph", save(tmp_path / "micrometer.tif", squares([], (400, 200))))
     expect(page.locator("#micrometer-fault")).to_contain_text("400 pixels wide")
-    area = page.locator("#micrometer canvas").bounding_box()
+    area = page.locator("#micrometer .surface").bounding_box()
     zoom = min((area["width"] - 24) / 400, (area["height"] - 24) / 200)
     page.mouse.move(area["x"] + 100, area["y"] + 100)
     page.mouse.down()

@@ -139,8 +139,7 @@ export async function split(line) {
 }
 
 /** A shift of all four sides stops at the image's edge, so that no box is cut. */
-export function limited(shift, isMove) {
-  if (!isMove) return shift;
+export function limited(shift) {
   const whole = bounds(selected().flatMap((item) => item.box));
   const room = frame().map((side, at) => side - whole[at]);
   return shift.map((by, at) => clamp(by, room[at % 2], room[2 + (at % 2)]));

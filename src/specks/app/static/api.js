@@ -1,29 +1,30 @@
-// Requests to the server, which wants the link's token with each.
+// Requests to the server, which wants the link's token with each. Their types come from its OpenAPI schema.
 
 const token = new URLSearchParams(location.search).get("token");
 
 /** The server said no, as opposed to saying nothing. One that was started again does not know this page. */
 export class Refusal extends Error {}
 
-export function address(path, query = {}) {
+/** @type {Api.Address} */
+export const address = (path, query) => {
   const given = Object.entries({ ...query, token }).filter(([, value]) => value != null && value !== "");
   return `/api/${path}?${new URLSearchParams(given)}`;
-}
+};
 
-export async function request(method, path, { query, body, signal } = {}) {
-  const isJson = body !== undefined && !(body instanceof FormData);
-  const headers = isJson ? { "Content-Type": "application/json" } : {};
-  const response = await fetch(address(path, query), {
-    method,
-    headers,
-    signal,
-    body: isJson ? JSON.stringify(body) : body,
-  });
+export async function request(url, options = {}) {
+  const response = await fetch(url, options).catch(() => null);
+  if (!response) throw new Error("The server does not answer. See whether it still runs in its terminal.");
   if (response.ok) return response;
   if (response.status === 401) throw new Error("The server was started again. Open its new link.");
   const answer = await response.json().catch(() => ({}));
   throw new Refusal(answer.detail ?? `The server failed (${response.status}). Its terminal says why.`);
 }
 
-export const get = async (path, query) => (await request("GET", path, { query })).json();
-export const send = async (method, path, body, query) => (await request(method, path, { body, query })).json();
+/** @type {Api.Send} */
+export const send = async (method, path, body, query, signal) => {
+  const options = { method, signal, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  return (await request(address(path, query), options)).json();
+};
+
+/** @type {Api.Get} */
+export const get = async (path, query) => (await request(address(path, query))).json();

@@ -34,18 +34,13 @@ const toggle = (title, keys, field) => ({
 function arrow({ key, shiftKey }) {
   const [x, y] = ARROWS[key];
   const pace = Math.max(1, Math.round(1 / stage.zoom));
-  if (state.selection.size)
-    actions.reshape(
-      actions.limited(
-        (shiftKey ? [0, 0, x, y] : [x, y, x, y]).map((side) => side * pace),
-        !shiftKey,
-      ),
-    );
+  const shift = (shiftKey ? [0, 0, x, y] : [x, y, x, y]).map((side) => side * pace);
+  if (state.selection.size) actions.reshape(shiftKey ? shift : actions.limited(shift));
   else if (shiftKey) stage.panBy([-x * PAN, -y * PAN]);
   else move(x + y);
 }
 
-function escape() {
+function cancel() {
   if (stage.cancelDrag) return stage.cancelDrag();
   $("#contrast").hidden = $("#alarm").hidden = true;
   update({ selection: new Set() });
@@ -64,7 +59,7 @@ export const GROUPS = [
         title: "Place a box at the pointer",
         keys: ["p"],
         once: true,
-        run: () => actions.place(gesture.place ?? stage.toImage(stage.middle)),
+        run: () => actions.place(gesture.place ?? stage.middle),
       },
       rightClick: { title: "Delete one object", shown: ["Right", "click"] },
       inside: { title: "Mark on top of another", shown: ["Alt", "click"] },
@@ -75,7 +70,7 @@ export const GROUPS = [
         keys: ["Ctrl+a"],
         run: () => update({ selection: new Set(standing().map((item) => item.id)) }),
       },
-      escape: { title: "End a drag, or select nothing", keys: ["Escape"], run: escape },
+      escape: { title: "End a drag, or select nothing", keys: ["Escape"], run: cancel },
       nudge: { title: "Move the selection", keys: arrows(""), shown: ["Arrows"], run: arrow },
       resize: { title: "Resize it; with none, pan", keys: arrows("Shift+"), shown: ["Shift", "Arrows"], run: arrow },
       accept: { title: "Accept the selection", keys: ["a"], run: actions.accept },

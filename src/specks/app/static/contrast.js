@@ -10,6 +10,8 @@ const sliders = [$("#low"), $("#high")];
 let levels = null;
 let stack = null;
 
+const ends = () => (state.contrast ? [state.contrast.low, state.contrast.high] : levels.usual);
+
 async function measure() {
   const { key } = state;
   const found = await get("levels", whichOf(state.rows.get(key)));
@@ -29,11 +31,10 @@ export async function stretch() {
 
 function show() {
   if (!levels) return;
-  const ends = state.contrast ? [state.contrast.low, state.contrast.high] : levels.usual;
   const { least, most, histogram } = levels;
   sliders.forEach((slider, at) => {
-    Object.assign(slider, { min: least, max: most, value: ends[at] });
-    slider.nextElementSibling.value = most - least > 50 ? Math.round(ends[at]) : +ends[at].toPrecision(3);
+    Object.assign(slider, { min: least, max: most, value: ends()[at] });
+    slider.nextElementSibling.value = most - least > 50 ? Math.round(ends()[at]) : +ends()[at].toPrecision(3);
   });
   const context = $("canvas", panel).getContext("2d");
   const { width, height } = context.canvas;
@@ -41,7 +42,7 @@ function show() {
   context.clearRect(0, 0, width, height);
   histogram.forEach((count, bin) => {
     const value = least + ((bin + 0.5) / histogram.length) * (most - least);
-    context.fillStyle = ends[0] <= value && value <= ends[1] ? "#0b5c8a" : "#b8c2cc";
+    context.fillStyle = ends()[0] <= value && value <= ends()[1] ? "#0b5c8a" : "#b8c2cc";
     context.fillRect(
       (bin * width) / histogram.length,
       height,
@@ -51,13 +52,17 @@ function show() {
   });
 }
 
-for (const slider of sliders) {
-  slider.addEventListener("input", () => {
-    const [low, high] = sliders.map((one) => one.valueAsNumber);
-    if (low < high) update({ contrast: { low, high } });
-    else show();
-  });
+/** Take one end from a slider or from the number beside it. */
+function setEnd(at, input) {
+  const [low, high] = ends().with(at, input.valueAsNumber);
+  if (low < high) update({ contrast: { low, high } });
+  else show();
 }
+
+sliders.forEach((slider, at) => {
+  slider.addEventListener("input", () => setEnd(at, slider));
+  slider.nextElementSibling.addEventListener("change", ({ target }) => setEnd(at, target));
+});
 
 watch(["contrast"], show);
 // Values mean something else in another file, so the contrast lasts only through the slices of one stack or series.

@@ -1,6 +1,8 @@
 // Building the page. Text only ever enters it as text nodes, so no name can become markup.
 
+/** @type {(selector: string, within?: ParentNode) => any} */
 export const $ = (selector, within = document) => within.querySelector(selector);
+/** @type {(selector: string, within?: ParentNode) => any[]} */
 export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 /** An element, such as make("span.soft", {title}, "text"). */
@@ -39,6 +41,9 @@ export function refill(element, shown, children) {
   drawn.set(element, mark);
   element.replaceChildren(...children().filter(Boolean));
 }
+
+/** Give the keys back to the page. */
+export const blur = () => $(":focus")?.blur();
 
 export const number = (value) => value.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

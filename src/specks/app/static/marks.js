@@ -26,7 +26,7 @@ export function handles([x0, y0, x1, y1]) {
   return all.filter(({ sides }) => sides.includes(1));
 }
 
-/** `gesture` is what the pointer is doing: {shift, draft, line, ghost, hovered}. */
+/** `gesture` is what the pointer is doing: {ghost, hovered}, and during a drag {shift}, {kind, box} or {line}. */
 export function paintMarks(context, stage, items, gesture) {
   const [left, top, right, bottom] = stage.toImage([0, 0, ...stage.size]);
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
@@ -69,12 +69,12 @@ export function paintMarks(context, stage, items, gesture) {
   const named =
     state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
   for (const item of named) caption(context, boxOf(item), item, colours.get(item.label));
-  if (gesture.draft?.kind === "ignore") region(context, stage.toScreen(gesture.draft.box));
-  else if (gesture.draft)
+  if (gesture.kind === "ignore") region(context, stage.toScreen(gesture.box));
+  else if (gesture.box)
     frame(
       context,
-      stage.toScreen(gesture.draft.box),
-      gesture.draft.kind === "object" ? colours.get(state.label) : EDGES[gesture.draft.kind],
+      stage.toScreen(gesture.box),
+      gesture.kind === "object" ? colours.get(state.label) : EDGES[gesture.kind],
     );
   if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
   if (gesture.ghost) {
@@ -92,7 +92,7 @@ function pen(context, colour, width, dashes = []) {
   context.setLineDash(dashes);
 }
 
-function stroke(context, path, colour = "#fff", isDashed = false, weight = 1) {
+export function stroke(context, path, colour = "#fff", isDashed = false, weight = 1) {
   const dashes = isDashed ? [5 * weight, 4 * weight] : [];
   context.lineJoin = "round";
   pen(context, "#00000059", 3.5 * weight, dashes);

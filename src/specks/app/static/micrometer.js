@@ -1,19 +1,19 @@
 // The pixel size, from a line drawn on a photograph of a stage micrometer.
 
-import { request, send } from "./api.js";
+import { address, request, send } from "./api.js";
 import { $, tell } from "./dom.js";
-import { Stage } from "./stage.js";
+import { stroke } from "./marks.js";
+import { asPath } from "./shapes.js";
+import { Stage, tilesOf } from "./stage.js";
 import { state } from "./state.js";
 import { sync } from "./sync.js";
-import { Tiles } from "./tiles.js";
 
 const SHORTEST = 10; // Pixels of the screen. Less is a slip of the mouse.
 
 const dialog = $("#micrometer");
-const stage = new Stage($("canvas", dialog), paint);
+const stage = new Stage($(".surface", dialog), paint);
 const warn = (text) => tell($("#micrometer-fault"), text);
 
-let backdrop = null; // the open image's tiles, or a photograph
 let line = null;
 let previous = null;
 
@@ -24,51 +24,37 @@ export function openMicrometer() {
   $("#forget-pixel-size").hidden = previous === null;
   warn(null);
   dialog.showModal();
-  use(picture?.width ? new Tiles(picture, () => stage.redraw()) : null);
+  use(picture?.width && tilesOf(picture, state.contrast));
 }
 
-function use(next) {
-  backdrop?.close();
-  [backdrop, line] = [next, null];
+function use(tiles, extent) {
+  line = null;
   workOut();
-  stage.open(next?.extent ?? [1, 1]);
+  stage.close();
+  if (tiles) stage.open(tiles, extent);
   stage.fit();
 }
 
 async function openPhotograph(file) {
   const body = new FormData();
   body.append("file", file);
-  const response = await request("POST", "preview", { body });
-  const bitmap = await createImageBitmap(await response.blob());
-  const width = Number(response.headers.get("X-Width"));
-  const extent = [width, (width * bitmap.height) / bitmap.width];
+  const response = await request(address("preview"), { method: "POST", body });
+  const [blob, full] = [await response.blob(), Number(response.headers.get("X-Width"))];
+  const [{ width, height }, url] = [await createImageBitmap(blob), URL.createObjectURL(blob)];
+  const tiles = { width, height, tileSize: Math.max(width, height), maxLevel: 0, getTileUrl: () => url };
+  use(tiles, [full, (full * height) / width]);
   const sides = [state.picture?.width, state.picture?.height];
-  use({
-    extent,
-    close: () => bitmap.close(),
-    paint: (context) => context.drawImage(bitmap, ...stage.origin, ...extent.map((side) => side * stage.zoom)),
-  });
-  warn(
-    sides[0] &&
-      !sides.includes(width) &&
-      `The photograph is ${width} pixels wide and the open image ${sides[0]}. If one was resized, their pixels differ.`,
-  );
+  const sizes = `The photograph is ${full} pixels wide and the open image ${sides[0]}.`;
+  warn(sides[0] && !sides.includes(full) && `${sizes} If one was resized, their pixels differ.`);
 }
 
 function paint(context) {
-  backdrop?.paint(context, stage, state.contrast);
   if (!line) return;
   const [x0, y0, x1, y1] = stage.toScreen(line);
   const across = Math.atan2(y1 - y0, x1 - x0) + Math.PI / 2;
   const [dx, dy] = [12 * Math.cos(across), 12 * Math.sin(across)];
-  const path = new Path2D(
-    `M${x0} ${y0}L${x1} ${y1}M${x0 - dx} ${y0 - dy}l${2 * dx} ${2 * dy}M${x1 - dx} ${y1 - dy}l${2 * dx} ${2 * dy}`,
-  );
-  for (const [strokeStyle, lineWidth] of [
-    ["#0008", 4],
-    ["#ffb81f", 2],
-  ])
-    Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
+  const tick = (x, y) => [x - dx, y - dy, x + dx, y + dy];
+  stroke(context, asPath([[x0, y0, x1, y1], tick(x0, y0), tick(x1, y1)], false), "#ffb81f");
 }
 
 /** The pixel size that the line and its length give, or null. */
@@ -92,19 +78,17 @@ async function store(pixelSize) {
   sync();
 }
 
-stage.canvas.addEventListener("pointerdown", (event) => {
-  if (event.button !== 0) return stage.dragToPan(event);
-  const from = stage.toImage(stage.at(event));
-  stage.drag(
-    event,
-    (now) => {
-      line = [...from, ...stage.toImage(now)];
-      workOut();
-      stage.redraw();
-    },
-    () => $("#distance").focus(),
-  );
-});
+function stretchLine(drawn) {
+  line = [...drawn.slice(0, 2), ...drawn.slice(-2)];
+  workOut();
+}
+
+function endLine(drawn) {
+  if (drawn) stretchLine(drawn);
+  setTimeout(() => $("#distance").focus()); // OpenSeadragon takes the focus at the end of a press.
+}
+
+stage.surface.addEventListener("pointerdown", (event) => stage.drag(event, endLine, event.button ? null : stretchLine));
 $("#distance").addEventListener("input", workOut);
 $("#photograph").addEventListener(
   "change",

@@ -1,6 +1,6 @@
 // Which image and which view are open. Both are kept in the address, so that a reload comes back to them.
 
-import { get, request } from "./api.js";
+import { get, send } from "./api.js";
 import { clearAlarm } from "./dom.js";
 import { isOutdated, onRefused, onSaved, withQueued } from "./saving.js";
 import { isFinished, isLearning, keyOf, state, update, watch, whichOf } from "./state.js";
@@ -43,10 +43,8 @@ export async function reload() {
 export async function renew() {
   renewing?.abort();
   if (!isLearning() || !state.folder.ready || !state.picture || state.view !== "viewer") return;
-  const { signal } = (renewing = new AbortController());
-  const picture = await request("POST", "proposals", { query: whichOf(state.picture), signal })
-    .then((answer) => answer.json())
-    .catch(() => null);
+  renewing = new AbortController();
+  const picture = await send("POST", "proposals", undefined, whichOf(state.picture), renewing.signal).catch(() => null);
   const isNews =
     picture && keyOf(picture) === state.key && picture.version > state.picture?.version && !isOutdated(picture);
   if (isNews) update({ picture: withQueued(picture) });

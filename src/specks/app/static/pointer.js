@@ -1,36 +1,36 @@
-// The mouse or pen on the viewer's canvas: choosing, drawing, moving, resizing and panning.
+// The mouse, a pen or a finger on the image: choosing, drawing, moving, resizing and panning.
 
 import { draw, limited, reject, reshape, usualSize } from "./actions.js";
+import { blur } from "./dom.js";
 import { HANDLE, handles } from "./marks.js";
-import { area, centre, encloses, grown, holds } from "./shapes.js";
+import { area, bounds, centre, encloses, grown, holds } from "./shapes.js";
+import { STILL } from "./stage.js";
 import { isEditable, selected, standing, state, update } from "./state.js";
 import { TOOLS } from "./tools.js";
 
-const STILL = 4; // A press that moves fewer pixels than this is a click.
 const REACH = 3;
 const AREAS = ["ignore", "region", "part"];
 
-export const gesture = { shift: null, draft: null, line: null, ghost: null, hovered: null, place: null };
+/** The box that a click would place, the id of the mark under the pointer, and where the pointer is in the image. */
+export const gesture = { ghost: null, hovered: null, place: null };
 
 let spaceHeld = false;
 
-const isFar = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) >= STILL;
-const between = ([ax, ay], [bx, by]) => [Math.min(ax, bx), Math.min(ay, by), Math.max(ax, bx), Math.max(ay, by)];
+const shiftOf = (line) => [line.at(-2) - line[0], line.at(-1) - line[1]];
+const boxOf = (line) => bounds([...line.slice(0, 2), ...line.slice(-2)]);
 const choose = (ids) => update({ selection: new Set(ids) });
 
 export function followPointer(stage) {
-  const { canvas } = stage;
-  canvas.addEventListener("pointerdown", (event) => press(stage, event));
-  canvas.addEventListener("pointermove", (event) => event.buttons || hover(stage, event));
-  canvas.addEventListener("pointerleave", () => {
+  const { surface } = stage;
+  surface.addEventListener("pointerdown", (event) => press(stage, event));
+  surface.addEventListener("pointermove", (event) => event.buttons || hover(stage, event));
+  surface.addEventListener("pointerleave", () => {
     Object.assign(gesture, { ghost: null, hovered: null, place: null });
     stage.redraw();
   });
-  for (const name of ["keydown", "keyup", "blur"]) {
-    addEventListener(name, (event) => {
-      if (event.code === "Space" || name === "blur") spaceHeld = name === "keydown";
-    });
-  }
+  addEventListener("keydown", ({ code }) => (spaceHeld ||= code === "Space"));
+  addEventListener("keyup", ({ code }) => (spaceHeld &&= code !== "Space"));
+  addEventListener("blur", () => (spaceHeld = false));
 }
 
 /** The `item` that a click here would choose, and the `sides` of the selection that a drag would move.
@@ -65,7 +65,7 @@ function under(stage, event) {
   return { item, sides: moves ? [1, 1, 1, 1] : null };
 }
 
-function cursor({ sides }) {
+function cursor(sides) {
   if (spaceHeld) return "grab";
   if (!sides) return state.tool === "select" ? "grab" : "crosshair";
   if (sides.every(Boolean)) return "move";
@@ -76,106 +76,61 @@ function cursor({ sides }) {
 function hover(stage, event) {
   const target = under(stage, event);
   const [[x, y], [width, height]] = [stage.toImage(stage.at(event)), state.folder ? usualSize() : [0, 0]];
-  const wouldPlace =
-    state.tool === "box" && !target.item && !state.selection.size && state.label !== null && isEditable();
+  const wouldPlace = state.tool === "box" && !target.item && !state.selection.size && isEditable();
   const ghost = wouldPlace ? [x - width / 2, y - height / 2, x + width / 2, y + height / 2] : null;
   if (ghost || gesture.ghost || gesture.hovered !== target.item?.id) stage.redraw();
   Object.assign(gesture, { ghost, hovered: target.item?.id, place: [x, y] });
-  stage.canvas.style.cursor = cursor(target);
+  stage.surface.style.cursor = cursor(target.sides);
 }
 
 function press(stage, event) {
-  const [start, { item, sides }] = [stage.at(event), under(stage, event)];
-  event.preventDefault();
-  document.activeElement.blur();
+  if (!event.isPrimary) return;
+  const [start, { item, sides }] = [stage.toImage(stage.at(event)), under(stage, event)];
+  const pan = (clicked = () => {}) => stage.drag(event, (line) => line || clicked());
+  /** `ended` gets the box that was dragged out. */
+  const sweep = (kind, ended, clicked) => {
+    const isLong = (line) => Math.hypot(...shiftOf(line)) * stage.zoom >= STILL;
+    const end = (line) => (line ? isLong(line) && ended(boxOf(line)) : clicked());
+    stage.drag(event, end, (line) => ({ kind, box: boxOf(line) }));
+  };
+  blur();
   gesture.ghost = null;
-  if (event.button === 2 && item?.kind === "object")
-    return stage.dragToPan(event, (end) => end && !isFar(start, end) && reject([item]));
-  if (event.button !== 0 || spaceHeld || !isEditable()) return stage.dragToPan(event);
-  if (event.shiftKey) return sweep(stage, event, "selection", (box) => extend(box, item));
+  if (event.button === 2 && item?.kind === "object") return pan(() => reject([item]));
+  if (event.button !== 0 || spaceHeld || !isEditable()) return pan();
+  if (event.shiftKey) return sweep("selection", extend, () => item && toggle(item));
   if (sides) return pull(stage, event, item, sides);
-  if (state.tool === "select") return stage.dragToPan(event, (end) => end && !isFar(start, end) && choose([]));
+  if (state.tool === "select") return pan(() => choose([]));
   const [{ kind, traced, clicked, takes }, hadSelection] = [TOOLS[state.tool], state.selection.size > 0];
   const click = () => {
     const selects = item ? !takes?.(item) : hadSelection;
     choose(selects && item ? [item.id] : []);
-    if (!selects) clicked?.(stage.toImage(start), item);
+    if (!selects) clicked?.(start, item);
   };
-  if (traced) return trace(stage, event, (line) => (line ? traced(line) : click()));
-  sweep(stage, event, kind, (box) => {
-    if (!box) return click();
+  const drawBox = (box) => {
     choose([]);
     draw(box, kind);
-  });
+  };
+  const endTrace = (line) => (line ? traced(line) : click());
+  if (traced) stage.drag(event, endTrace, (line) => ({ line }));
+  else sweep(kind, drawBox, click);
 }
 
-function extend(box, clicked) {
-  const ids = new Set(state.selection);
-  if (box) for (const item of standing()) holds(box, centre(item.box)) && ids.add(item.id);
-  else if (clicked && !ids.delete(clicked.id)) ids.add(clicked.id);
-  choose(ids);
+function extend(box) {
+  const inside = standing().filter((item) => holds(box, centre(item.box)));
+  choose([...state.selection, ...inside.map((item) => item.id)]);
 }
 
-/** Drag out a box. `ended` gets it, or null after a click. */
-function sweep(stage, event, kind, ended) {
-  const [start, from, key] = [stage.at(event), stage.toImage(stage.at(event)), state.key];
-  stage.drag(
-    event,
-    (now) => {
-      gesture.draft = isFar(start, now) ? { kind, box: between(from, stage.toImage(now)) } : null;
-      stage.redraw();
-    },
-    (end) => {
-      gesture.draft = null;
-      if (end && key === state.key) ended(isFar(start, end) ? between(from, stage.toImage(end)) : null);
-      stage.redraw();
-    },
-  );
-}
-
-/** Follow a free line. `ended` gets its corners, or null after a click. */
-function trace(stage, event, ended) {
-  const { key } = state;
-  const cornerAt = (place) => stage.toImage(place).map((value) => +value.toFixed(2));
-  let last = stage.at(event);
-  const line = cornerAt(last);
-  stage.drag(
-    event,
-    (now) => {
-      if (!isFar(last, now)) return;
-      line.push(...cornerAt((last = now)));
-      gesture.line = line;
-      stage.redraw();
-    },
-    (end) => {
-      gesture.line = null;
-      if (end && key === state.key) ended(line.length > 2 ? [...line, ...cornerAt(end)] : null);
-      stage.redraw();
-    },
-  );
+function toggle({ id }) {
+  choose(state.selection.has(id) ? [...state.selection].filter((one) => one !== id) : [...state.selection, id]);
 }
 
 /** Move some `sides` of the selection with the pointer: all four move it, and fewer resize it. */
 function pull(stage, event, item, sides) {
-  const [start, from] = [stage.at(event), stage.toImage(stage.at(event))];
+  const shifted = (line) => {
+    const shift = sides.map((moves, at) => moves * shiftOf(line)[at % 2]);
+    return sides.every(Boolean) ? limited(shift) : shift;
+  };
+  const end = (line) => (line ? reshape(shifted(line)) : choose([item.id]));
   if (!state.selection.has(item.id)) choose([item.id]);
-  stage.drag(
-    event,
-    (now) => {
-      const to = stage.toImage(now);
-      if (gesture.shift || isFar(start, now))
-        gesture.shift = limited(
-          sides.map((moves, at) => moves * (to[at % 2] - from[at % 2])),
-          sides.every(Boolean),
-        );
-      stage.redraw();
-    },
-    (end) => {
-      const { shift } = gesture;
-      gesture.shift = null;
-      if (end && shift) reshape(shift);
-      else if (end) choose([item.id]);
-      stage.redraw();
-    },
-  );
+  stage.drag(event, end, (line) => ({ shift: shifted(line) }));
 }

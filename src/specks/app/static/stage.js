@@ -1,148 +1,187 @@
-// A canvas that looks at an image: zoom, pan, and one redraw a frame. Places are [x, y]; on the screen in CSS pixels.
+// An image in OpenSeadragon, which does the tiles, zoom and touch, with marks painted on top. Places are [x, y].
 
+import { address, request } from "./api.js";
 import { clamp } from "./dom.js";
+import { whichOf } from "./state.js";
 
-const MOST_ZOOM = 48;
-const EASE_MS = 55;
+const TILE = 1024;
+const MARGIN = 12; // Pixels of the screen round a fitted image.
+export const STILL = 4; // A press that moves fewer pixels than this is a click.
+
+const NO_CLICKS = { clickToZoom: false, dblClickToZoom: false, dblClickDragToZoom: false };
+
+/** @type {OpenSeadragon.Options} */
+const OPTIONS = {
+  drawer: "canvas",
+  showNavigationControl: false,
+  keyboardNavEnabled: false,
+  preserveViewport: true,
+  preserveImageSizeOnResize: true,
+  animationTime: 0.2,
+  maxZoomPixelRatio: 48,
+  minZoomImageRatio: 0.5,
+  minPixelRatio: 0.6,
+  imageLoaderLimit: 3, // A browser has six connections, and edits must not wait for one.
+  maxImageCacheCount: 80,
+  gestureSettingsMouse: NO_CLICKS,
+  gestureSettingsPen: NO_CLICKS,
+  gestureSettingsTouch: NO_CLICKS,
+};
+
+/** The server's pyramid of an image. The server counts levels from the full size, and OpenSeadragon towards it. */
+export function tilesOf({ width, height, ...picture }, contrast) {
+  const maxLevel = Math.max(0, Math.ceil(Math.log2(Math.max(width, height) / TILE)));
+  const query = { ...whichOf(picture), ...contrast };
+  const getTileUrl = (level, column, row) => address("tile", { ...query, level: maxLevel - level, column, row });
+  return { width, height, tileSize: TILE, maxLevel, getTileUrl };
+}
 
 export class Stage {
   zoom = 1;
   origin = [0, 0]; // where the image's corner is on the screen
   size = [0, 0];
   extent = [1, 1]; // of the image
-  isFitted = true;
+  isShown = false; // whether any of its pixels have been drawn
+  failure = null; // why a tile did not come
+  preview = null; // what the drag that is going on would make
   cancelDrag = null; // a function while a drag goes on
-  #glide = null;
-  #scheduled = false;
+  #isDrawing = false; // whether the last press was for a tool, and not to pan
+  #isFitted = true;
+  #tiles = null;
 
-  /** `paint(context)` draws in screen pixels. */
-  constructor(canvas, paint) {
-    Object.assign(this, { canvas, paint, context: canvas.getContext("2d", { alpha: false }) });
-    new ResizeObserver(() => this.#resize()).observe(canvas);
-    canvas.addEventListener("contextmenu", (event) => event.preventDefault());
-    canvas.addEventListener(
-      "wheel",
-      (event) => {
-        event.preventDefault();
-        // A pinch on a touchpad comes as small steps with Ctrl held; Firefox counts a wheel in lines.
-        const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 6 : 1);
-        this.zoomBy(2 ** (-clamp(pixels, -150, 150) / 280), this.at(event));
-      },
-      { passive: false },
-    );
+  /** `paint(context)` draws in screen pixels, and `changed()` is told of `isShown` and `failure`. */
+  constructor(element, paint, changed = () => {}) {
+    this.viewer = OpenSeadragon({ ...OPTIONS, element });
+    this.surface = this.viewer.canvas;
+    this.surface.addEventListener("contextmenu", (event) => event.preventDefault());
+    this.viewer.addHandler("viewport-change", () => this.#measure());
+    this.viewer.addHandler("canvas-scroll", () => (this.#isFitted = false));
+    this.viewer.addHandler("canvas-pinch", () => (this.#isFitted = false));
+    this.viewer.addHandler("update-viewport", () => {
+      const context = this.surface.querySelector("canvas").getContext("2d");
+      context.save();
+      context.scale(OpenSeadragon.pixelDensityRatio, OpenSeadragon.pixelDensityRatio);
+      paint(context);
+      context.restore();
+    });
+    this.viewer.addHandler("canvas-drag", (event) => {
+      event.preventDefaultAction = this.#isDrawing;
+      this.#isFitted &&= this.#isDrawing;
+    });
+    this.viewer.addHandler("tile-drawn", () => {
+      if (this.isShown) return;
+      this.isShown = true;
+      changed();
+    });
+    this.viewer.addHandler("tile-load-failed", async ({ tile, tiledImage }) => {
+      // An image element does not say why it failed, so the server is asked again.
+      const failure = await request(tile.getUrl()).then(
+        () => "A part of the image did not arrive.",
+        (error) => error.message,
+      );
+      if (this.viewer.world.getIndexOfItem(tiledImage) >= 0) this.failure = failure;
+      changed();
+    });
+    this.#measure();
   }
 
   at(event) {
-    const { left, top } = this.canvas.getBoundingClientRect();
+    const { left, top } = this.surface.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
   }
 
   toImage = (place) => place.map((value, at) => (value - this.origin[at % 2]) / this.zoom);
   toScreen = (place) => place.map((value, at) => value * this.zoom + this.origin[at % 2]);
+  redraw = () => this.viewer.forceRedraw();
 
   get middle() {
-    return this.size.map((side) => side / 2);
+    return this.toImage(this.size.map((side) => side / 2));
   }
 
-  get #fittingZoom() {
-    return Math.max(1e-6, Math.min(...this.size.map((side, at) => (side - 24) / this.extent[at]), 8));
+  close() {
+    this.cancelDrag?.();
+    this.viewer.close();
+    [this.isShown, this.failure, this.#tiles] = [false, null, null];
+    this.redraw();
   }
 
-  /** An image of the same size keeps the view, so that slices can be paged through. */
-  open(extent) {
-    const isSame = String(extent) === String(this.extent);
-    this.extent = extent;
-    if (!isSame) this.fit();
+  /** Show `tiles`. Those that are open, such as the same image at another contrast, stay until these have come. */
+  open(tiles, extent = [tiles.width, tiles.height]) {
+    const { world } = this.viewer;
+    const isResized = String(extent) !== String(this.extent);
+    [this.#tiles, this.extent, this.failure] = [tiles, extent, null];
+    const success = ({ item }) => {
+      if (tiles !== this.#tiles) return world.removeItem(item);
+      while (world.getItemCount() > 2) world.removeItem(world.getItemAt(1));
+      item.whenFullyLoaded(() => world.getIndexOfItem(item) > 0 && world.removeItem(world.getItemAt(0)));
+    };
+    this.viewer.addTiledImage({ tileSource: tiles, width: extent[0], success });
+    if (isResized) this.fit();
   }
 
   fit() {
-    this.look(
-      this.extent.map((side) => side / 2),
-      this.#fittingZoom,
-    );
-    this.isFitted = true;
+    const zoom = Math.min(...this.size.map((side, at) => (side - 2 * MARGIN) / this.extent[at]));
+    if (zoom > 0) this.look([this.extent[0] / 2, this.extent[1] / 2], zoom);
+    this.#isFitted = true;
   }
 
-  look(place, zoom = this.zoom) {
-    this.#glide = null;
-    this.#hold(place, this.middle, zoom);
+  look([x, y], zoom = this.zoom) {
+    const { viewport } = this.viewer;
+    viewport.zoomTo(zoom / this.size[0], null, true).panTo(new OpenSeadragon.Point(x, y), true);
+    this.#isFitted = false;
+    this.#measure();
   }
 
-  zoomBy(factor, anchor = this.middle) {
-    const zoom = clamp((this.#glide?.zoom ?? this.zoom) * factor, this.#fittingZoom / 2, MOST_ZOOM);
-    this.#glide = { zoom, anchor, place: this.toImage(anchor), time: this.#glide?.time ?? performance.now() };
-    this.redraw();
+  zoomBy(factor) {
+    this.viewer.viewport.zoomBy(factor).applyConstraints();
+    this.#isFitted = false;
   }
 
   panBy(shift) {
-    this.look(
-      this.toImage(this.middle.map((value, at) => value - shift[at])).map((value, at) =>
-        clamp(value, 0, this.extent[at]),
-      ),
-    );
+    this.look(this.middle.map((value, at) => clamp(value - shift[at] / this.zoom, 0, this.extent[at])));
   }
 
-  /** Follow a drag from its `pointerdown` to its end. Both callbacks get the place on the screen, or null if it is cancelled. */
-  drag(event, moved, ended = () => {}) {
+  /** Follow a press. `ended` gets the line that it drew in the image, or null after a click, unless it is cancelled.
+   *
+   * `previewed` turns the line so far into `preview`. Without it the drag pans.
+   */
+  drag(press, ended, previewed = null) {
     const over = new AbortController();
-    const on = (name, react) => this.canvas.addEventListener(name, react, { signal: over.signal });
-    const end = (place) => {
+    const on = (name, react) => addEventListener(name, react, { signal: over.signal, capture: true });
+    const cornerAt = (event) => this.toImage(this.at(event)).map((value) => +value.toFixed(2));
+    const line = cornerAt(press);
+    let last = press;
+    this.#isDrawing = Boolean(previewed);
+    this.cancelDrag = () => {
       over.abort();
-      this.cancelDrag = null;
-      ended(place);
+      this.cancelDrag = this.preview = null;
+      this.redraw();
     };
-    this.cancelDrag?.();
-    this.cancelDrag = () => end(null);
-    this.canvas.setPointerCapture(event.pointerId);
-    on("pointermove", (next) => moved(this.at(next)));
-    on("pointerup", (last) => end(this.at(last)));
-    on("pointercancel", this.cancelDrag);
-  }
-
-  dragToPan(event, ended) {
-    let last = this.at(event);
-    this.drag(
-      event,
-      (now) => {
-        this.panBy(now.map((value, at) => value - last[at]));
+    on("pointermove", (now) => {
+      const shift = [now.clientX - last.clientX, now.clientY - last.clientY];
+      if (Math.hypot(...shift) >= STILL) {
+        line.push(...cornerAt(now));
         last = now;
-      },
-      ended,
-    );
-  }
-
-  redraw() {
-    if (this.#scheduled) return;
-    this.#scheduled = true;
-    requestAnimationFrame(() => {
-      this.#scheduled = false;
-      this.#frame();
+        if (press.button) this.panBy(shift); // OpenSeadragon pans only with the first button.
+      }
+      if (previewed && line.length > 2) this.preview = previewed([...line, ...cornerAt(now)]);
+      this.redraw();
     });
+    on("pointerup", (end) => {
+      this.cancelDrag();
+      ended(line.length > 2 ? [...line, ...cornerAt(end)] : null);
+    });
+    on("pointercancel", this.cancelDrag);
+    on("pointerdown", this.cancelDrag); // A second finger begins a pinch.
   }
 
-  #hold(place, anchor, zoom) {
-    Object.assign(this, { zoom, isFitted: false, origin: anchor.map((value, at) => value - place[at] * zoom) });
-    this.redraw();
-  }
-
-  #frame() {
-    if (this.#glide) {
-      const { zoom, anchor, place, time } = this.#glide;
-      const left = Math.log(zoom / this.zoom) * Math.exp(-(performance.now() - time) / EASE_MS);
-      this.#glide = Math.abs(left) < 0.002 ? null : { ...this.#glide, time: performance.now() };
-      this.#hold(place, anchor, this.#glide ? zoom / Math.exp(left) : zoom);
-    }
-    this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    this.context.fillStyle = "#141a21";
-    this.context.fillRect(0, 0, ...this.size);
-    this.paint(this.context);
-  }
-
-  #resize() {
-    if (!this.canvas.clientWidth) return;
-    this.size = [this.canvas.clientWidth, this.canvas.clientHeight];
-    [this.canvas.width, this.canvas.height] = this.size.map((side) => Math.round(side * devicePixelRatio));
-    if (this.isFitted) this.fit();
-    this.#frame();
+  #measure() {
+    const { viewport, drawer } = this.viewer;
+    const [size, { x, y, width }] = [viewport.getContainerSize(), viewport.getBounds(true)];
+    const isResized = size.x !== this.size[0] || size.y !== this.size[1];
+    [this.size, this.zoom] = [[size.x, size.y], size.x / width];
+    this.origin = [-x * this.zoom, -y * this.zoom];
+    drawer.setImageSmoothingEnabled(this.zoom < 8); // From so close, square pixels are more honest than a blur.
+    if (isResized && this.#isFitted) this.fit();
   }
 }

@@ -1,12 +1,15 @@
 // What the page knows, in one place. Parts watch the fields that they show.
 
 export const state = {
-  folder: null, // as /api/state gives it
-  rows: new Map(), // of /api/images, by key, in the server's order
+  /** @type {Schema["SessionState"]} */
+  folder: null,
+  /** @type {Map<string, Schema["ImageRow"]>} */
+  rows: new Map(), // by key, in the server's order
   listed: [], // the keys that the list shows, in its order
   order: sessionStorage.order ?? "name",
   key: null, // of the image asked for
-  picture: null, // as /api/image gives it, with the edits that are still on their way
+  /** @type {Schema["ImageDetail"]} */
+  picture: null, // with the edits that are still on their way
   selection: new Set(), // ids
   label: null, // the class of new boxes
   examined: [], // rings round what the open image shows of the specimen; none is all of it
@@ -24,10 +27,12 @@ export const state = {
 
 const watchers = [];
 
+/** @type {(fields: (keyof typeof state)[], react: () => unknown) => void} */
 export function watch(fields, react) {
   watchers.push({ fields, react });
 }
 
+/** @param {Partial<typeof state>} changes */
 export function update(changes) {
   Object.assign(state, changes);
   for (const { fields, react } of watchers) if (fields.some((field) => field in changes)) react();

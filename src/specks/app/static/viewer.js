@@ -6,34 +6,29 @@ import { $, alarm, make, number, plural, refill } from "./dom.js";
 import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
 import { centre } from "./shapes.js";
-import { Stage } from "./stage.js";
+import { Stage, tilesOf } from "./stage.js";
 import { classOf, isEditable, isLearning, keyOf, selected, standing, state, update, watch, whichOf } from "./state.js";
 import { sync } from "./sync.js";
-import { Tiles } from "./tiles.js";
 import { TOOLS } from "./tools.js";
 
 const LONGEST_BAR = 130;
 const GLANCE_MS = 600; // A key that comes sooner than this after an image has appeared was meant for the one before.
 const SOURCES = { person: "by a person", model: "by the model", file: "from the label file" };
 
-let tiles = null;
-let opened = null;
+let opened = null; // the key of the image on the stage
 let glance = null;
 
-export const stage = new Stage($("#canvas"), paint);
+export const stage = new Stage($("#canvas"), paint, describe);
 
 /** Whether the pixels have been on the screen, as they must be before anyone calls the image done. */
-export const isSeen = () => opened === state.key && Boolean(tiles?.isShown) && !tiles.failure && !state.isArriving;
+export const isSeen = () => opened === state.key && stage.isShown && !stage.failure && !state.isArriving;
 
 function paint(context) {
-  if (!tiles || !state.picture) return;
-  tiles.paint(context, stage, state.contrast);
-  if (!state.marksHidden) paintMarks(context, stage, standing(), gesture);
+  if (!opened) return;
+  if (!state.marksHidden) paintMarks(context, stage, standing(), { ...gesture, ...stage.preview });
   $("#zoom span").textContent = `${stage.zoom < 0.1 ? (100 * stage.zoom).toFixed(1) : Math.round(100 * stage.zoom)}%`;
   showScale();
-  if (!tiles.isShown) return;
-  stage.canvas.dataset.shown = state.picture.image;
-  glance ??= setTimeout(() => update({ isArriving: false }), GLANCE_MS);
+  if (stage.isShown) glance ??= setTimeout(() => update({ isArriving: false }), GLANCE_MS);
 }
 
 function showScale() {
@@ -50,15 +45,14 @@ function open() {
   const { picture } = state;
   const now = picture?.width && !picture.failure ? keyOf(picture) : null;
   if (now === opened) return;
-  tiles?.close();
+  stage.close();
   clearTimeout(glance);
-  glance = null;
-  stage.cancelDrag?.();
-  [opened, tiles] = [now, now && new Tiles(picture, () => (stage.redraw(), describe()))];
-  if (!tiles) return;
-  stage.open([picture.width, picture.height]);
-  if (!picture.stacked) stage.fit();
+  [opened, glance] = [now, null];
+  askForTiles();
+  if (opened && !picture.stacked) stage.fit(); // The slices of a stack keep the view, so that they can be paged through.
 }
+
+const askForTiles = () => opened && stage.open(tilesOf(state.picture, state.contrast));
 
 function describe() {
   const { picture, folder } = state;
@@ -71,12 +65,12 @@ function describe() {
   $("#reopen").hidden = !picture?.done;
   $("#empty").hidden = Boolean(picture?.done);
   $("#done").disabled = $("#empty").disabled = !isEditable() || !isSeen();
-  $("#scale").hidden = !tiles;
+  $("#scale").hidden = !opened;
   $("#hint span").textContent = hint();
   $("#share-region").hidden =
     state.tool !== "region" || !standing().some((item) => item.kind === "region") || state.saving !== "saved";
   $("#unshare-region").hidden = state.tool !== "region" || !picture?.shared_region?.length;
-  const failure = folder?.failure ?? picture?.failure ?? tiles?.failure;
+  const failure = folder?.failure ?? picture?.failure ?? stage.failure;
   const offline =
     state.saving === "offline" &&
     "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
@@ -147,6 +141,8 @@ for (const [button, method] of [
 }
 followPointer(stage);
 watch(["picture"], open);
+watch(["contrast"], askForTiles);
+watch(["saving"], () => stage.failure && state.saving === "saved" && askForTiles());
 watch(["picture", "folder", "tool", "label", "saving", "isArriving", "marksHidden"], describe);
 watch(["picture", "selection"], describeSelection);
-watch(["picture", "examined", "selection", "contrast", "marksHidden", "namesShown", "folder"], () => stage.redraw());
+watch(["picture", "examined", "selection", "marksHidden", "namesShown", "folder"], () => stage.redraw());

@@ -55,8 +55,9 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     state = client.settled()
     assert state["model"] == "round-1", state["training"]
     assert "Left out as unlabelled: 4." in "".join(state["training"]["log"])
-    expect(page.locator("#order")).to_have_value("useful")
     page.click("#training .close")
+    expect(page.locator("#train")).to_have_text("Train")
+    page.select_option("#order", "useful")
     rest = sorted(
         (r for r in client.read("images")["images"] if r["image"] not in by_hand), key=lambda r: -r["usefulness"]
     )
@@ -249,14 +250,24 @@ def test_the_gallery_settles_many_at_once_also_across_a_change_of_model(results,
     assert client.read("gallery", shelf="accepted")["counts"] == {"red": 2, "green": 4}
 
 
-def test_enter_after_a_new_model_opens_the_most_useful_image(tmp_path, serve, open_tab):
+def test_a_new_model_changes_neither_the_order_nor_the_open_image_until_asked(tmp_path, serve, open_tab):
     for name, red in zip("abcd", (230, 240, 255, 190), strict=True):
         save(tmp_path / "in" / f"{name}.png", squares([(30, 30)], colour=(red, 0, 0)))
     client = serve(tmp_path / "in")
     fake_model(tmp_path / "in" / ".specks" / "review-models" / "round-1")
     tab = open_tab(client)
+    tab.press("e")
+    tab.ready("b.png")
+    tab.press("PageUp")
+    tab.ready("a.png")
     client.put("model", json={"name": "round-1"})
-    expect(tab.page.locator("#order")).to_have_value("useful")
+    client.settled()
+    expect(tab.page.locator(".row small")).to_have_text(["empty", *["1 proposed"] * 3])
+    tab.page.wait_for_timeout(1500)
+    expect(tab.page.locator(".row .name")).to_have_text(["a.png", "b.png", "c.png", "d.png"])
+    expect(tab.page.locator("#name")).to_have_text("a.png")
+
+    tab.page.select_option("#order", "useful")
     ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
     tab.page.locator(".row", has_text=ranked[1]).click()
     tab.ready(ranked[1])

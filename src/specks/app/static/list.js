@@ -100,5 +100,6 @@ watch(["order"], () => {
   arrange();
   if (state.order === "useful") list.scrollTop = 0;
 });
-watch(["rows"], () => (state.rows === arranged ? render() : arrange(), summarise()));
+watch(["rows"], () => (state.rows === arranged ? render() : arrange()));
+watch(["rows"], summarise);
 watch(["key", "listed", "view"], reveal);

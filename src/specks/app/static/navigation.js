@@ -5,7 +5,7 @@ import { clearAlarm } from "./dom.js";
 import { isOutdated, onRefused, onSaved, withQueued } from "./saving.js";
 import { isFinished, isLearning, keyOf, state, update, watch, whichOf } from "./state.js";
 
-const opened = new Set(); // since the model last changed
+const opened = new Set();
 let asked = 0;
 let renewing = null;
 
@@ -54,8 +54,6 @@ export function move(by) {
   const at = state.listed.indexOf(state.key);
   show(state.listed[at < 0 ? 0 : at + by]);
 }
-
-export const forgetOpened = () => opened.clear();
 
 /** By name it goes on from here. Else it takes the most useful image as they now stand, and those passed over last. */
 export function showNextUnfinished() {

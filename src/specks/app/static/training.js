@@ -2,15 +2,13 @@
 
 import { send } from "./api.js";
 import { $, alarm, number, plural, refill, tell } from "./dom.js";
-import { forgetOpened, showNextUnfinished } from "./navigation.js";
-import { isFinished, isLearning, state, update, watch } from "./state.js";
+import { isFinished, state, watch } from "./state.js";
 import { sync } from "./sync.js";
 
 const dialog = $("#training");
 
 let refusal = null;
 let seenFault = null;
-let orderedBy = null; // the model whose doubts last set the order
 
 function startName(start) {
   const names = {
@@ -83,19 +81,6 @@ function render() {
   $("#start-training").disabled = Boolean(cannot_train);
 }
 
-/** Once a new model has seen every image, its doubts set the order. */
-function reorder() {
-  const { model, proposing } = state.folder;
-  const proposer = (proposing.total && model) || orderedBy;
-  if (!state.folder.ready) return;
-  orderedBy ??= isLearning() ? "" : (model ?? "");
-  if (proposing.running || !proposer || proposer === orderedBy) return;
-  orderedBy = proposer;
-  forgetOpened();
-  update({ order: "useful" });
-  if (state.picture?.done && !state.selection.size) showNextUnfinished();
-}
-
 async function ask(method, body) {
   refusal = await send(method, "training", body).then(
     () => null,
@@ -113,4 +98,4 @@ $("#use-round").addEventListener("click", () =>
   send("PUT", "model", { name: state.folder.training.model }).then(sync, alarm),
 );
 $("#stop-training").addEventListener("click", () => ask("DELETE"));
-watch(["folder"], () => (render(), reorder()));
+watch(["folder"], render);

@@ -86,3 +86,23 @@ def test_a_mark_drawn_before_any_class_is_kept(bare, serve, open_tab):
     tab.press("b")
     tab.drag(10, 90, 30, 110)
     assert [mark["label"] for mark in tab.marks()] == ["object"] * 4
+
+
+def test_a_second_class_key_is_for_the_next_box(bare, serve, open_tab):
+    tab = open_tab(serve(bare))
+    tab.press("b")
+    tab.add_class("cyst")
+    tab.add_class("egg")
+    tab.drag(20, 20, 35, 35)
+    tab.click(27, 27)
+    tab.press("1", "2")
+    tab.drag(60, 40, 75, 55)
+    assert [mark["label"] for mark in tab.marks()] == ["cyst", "egg"]
+
+
+def test_a_server_that_does_not_answer_is_named_in_words(bare, serve, open_tab):
+    tab = open_tab(serve(bare))
+    tab.page.route("**/api/outline*", lambda route: route.abort())
+    tab.press("j")
+    tab.click(27, 27)
+    expect(tab.page.locator("#alarm")).to_contain_text("The server does not answer")

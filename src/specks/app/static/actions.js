@@ -13,7 +13,7 @@ const FIRST_CLASS = "object";
 const SAME_OBJECT = 0.5;
 
 let clicks = Promise.resolve();
-let adjusted = null; // the selection, once it has been moved or accepted
+let adjusted = null; // the selection, once it has been moved, accepted or given a class
 
 const as = (changes) => (item) => [item, { ...item, ...changes }];
 const proposals = () => standing().filter((item) => item.state === "proposed");
@@ -163,6 +163,7 @@ export function reshape(shift) {
 export const isAdjusted = () => adjusted === state.selection;
 
 export function reclassify(label) {
+  adjusted = state.selection;
   edit(
     selected()
       .filter((item) => item.kind === "object")

@@ -12,7 +12,7 @@ const dialog = $("#class");
 let lastSlot = 0; // of the class of new boxes, by which it is found again after a change of name
 let edited = null;
 
-/** Choose the class of the next box. A selection takes it too, unless it was made to move or accept a box. */
+/** Choose the class of the next box. A selection takes it too, unless something has been done to it already. */
 export function chooseClass(slot) {
   const chosen = state.folder.classes.find((one) => one.slot === slot);
   if (!chosen) return;

@@ -1,12 +1,13 @@
 // Crops of the whole folder's objects, by class and the least certain first, to be settled many at a time.
 
 import { address, get } from "./api.js";
-import { $, $$, alarm, clamp, coloured, make, number, refill, svg, tell } from "./dom.js";
+import { cropFigure, onBrush } from "./crops.js";
+import { $, $$, alarm, clamp, coloured, make, number, percent, refill, tell } from "./dom.js";
 import { perform, step } from "./history.js";
 import { show } from "./navigation.js";
 import { isSaving } from "./saving.js";
 import { classOf, keyOf, state, update, watch, whichOf } from "./state.js";
-import { lookAt } from "./viewer.js";
+import { lookAt, stage } from "./viewer.js";
 
 const PAGE = 120;
 const NOTHING = {
@@ -17,15 +18,18 @@ const NOTHING = {
 };
 
 const grid = $("#crops");
+/** @type {{shelf: any, label?: string, offset: number}} */
 const wanted = { shelf: "unchecked", label: undefined, offset: 0 }; // no label yet is the first class; null is all
 const picked = new Set();
+let wantedSlot = null;
 let isAnswered = false; // since the crops were last ranked
 let [crops, counts, cursor, figures, asked, loadedVersion] = [[], {}, -1, new Map(), 0, null];
 
 const idOf = (crop) => `${crop.id}:${keyOf(crop)}`;
 
 async function load() {
-  const [turn, { version }] = [++asked, state.folder];
+  const [turn, { version, classes }] = [++asked, state.folder];
+  if (wanted.label) wanted.label = classes.find((one) => one.slot === wantedSlot)?.name; // It may have been renamed.
   const answer = await get("gallery", { ...wanted, limit: wanted.label === undefined ? 0 : PAGE }).catch(alarm);
   if (!answer || turn !== asked || isSaving()) return;
   if (wanted.label === undefined)
@@ -37,6 +41,7 @@ async function load() {
 
 function want(changes) {
   Object.assign(wanted, { offset: 0 }, changes);
+  wantedSlot = classOf(wanted.label)?.slot;
   picked.clear();
   cursor = -1;
   $(".sheet").scrollTop = 0;
@@ -56,64 +61,36 @@ function keepUp() {
 }
 
 function figure(crop) {
-  const { x, y, side, turn, label, certainty } = crop;
-  const image = make("img", { alt: "", loading: "lazy", src: address("crop", { ...whichOf(crop), x, y, side, turn }) });
-  const shapes = svg(
-    "svg",
-    { viewBox: "0 0 1 1" },
-    ...crop.shapes.map((points) => svg("polygon", { points: points.join(" ") })),
-  );
-  const caption = make(
-    "figcaption",
-    {},
-    make("span.grow", {}, crop.counted ? label : `${label}?`),
-    certainty !== null && make("b", {}, `${Math.round(100 * certainty)}%`),
-  );
-  return coloured(
-    make(
-      crop.counted ? "figure" : "figure.faint",
-      {
-        role: "option",
-        title: `${label} in ${crop.image}${crop.counted ? "" : ". Not counted unless you accept it."}`,
-      },
-      image,
-      shapes,
-      caption,
-    ),
-    classOf(label)?.colour,
-  );
+  const { x, y, side, turn, label, certainty, counted } = crop;
+  const caption = [counted ? label : `${label}?`, certainty !== null && percent(certainty)];
+  const made = cropFigure(address("crop", { ...whichOf(crop), x, y, side, turn }), crop.shapes, caption);
+  made.title = `${label} in ${crop.image}${counted ? "" : ". Not counted unless you accept it."}`;
+  made.classList.toggle("faint", !counted);
+  return coloured(made, classOf(label)?.colour);
+}
+
+function choice(label, count) {
+  const swatch = coloured(make("i.swatch"), classOf(label)?.colour ?? "#c9d1d9");
+  const parts = [swatch, make("span.grow", {}, label ?? "All classes"), make("span.soft", {}, number(count))];
+  return make("button", { ariaPressed: label === wanted.label, onclick: () => want({ label }) }, ...parts);
 }
 
 function render() {
-  const looks = crops.map((crop) =>
-    JSON.stringify([idOf(crop), crop.label, crop.box, crop.shapes, crop.counted, crop.certainty?.toFixed(2)]),
+  const looks = crops.map((one) =>
+    JSON.stringify([idOf(one), one.label, one.shapes, one.counted, one.certainty?.toFixed(2)]),
   );
   figures = new Map(looks.map((look, at) => [look, figures.get(look) ?? figure(crops[at])]));
   refill(grid, looks, () => [...figures.values()]);
   const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const total = wanted.label === null ? all : (counts[wanted.label] ?? 0);
-  const choice = (label, name, count) =>
-    make(
-      "button",
-      { ariaPressed: label === wanted.label, onclick: () => want({ label }) },
-      coloured(make("i.swatch"), classOf(label)?.colour ?? "#c9d1d9"),
-      make("span.grow", { title: name }, name),
-      make("span.soft", {}, number(count)),
-    );
-  refill($("#gallery-classes"), [counts, wanted.label], () => [
-    choice(null, "All classes", all),
-    ...state.folder.classes.map(({ name }) => choice(name, name, counts[name] ?? 0)),
-  ]);
   const names = state.folder.classes.map((one) => one.name);
-  refill($("#reclassify"), names, () => [
-    new Option("Change class", ""),
-    ...names.map((name) => new Option(name, name)),
-  ]);
+  const choices = () => [choice(null, all), ...names.map((name) => choice(name, counts[name] ?? 0))];
+  refill($("#gallery-classes"), [counts, wanted.label], choices);
+  refill($("#reclassify"), names, () => [new Option("Change class", ""), ...names.map((one) => new Option(one, one))]);
   for (const button of $$("#shelves button")) button.ariaPressed = button.value === wanted.shelf;
   tell($("#no-crops"), !total && (all ? "There is none of this class here." : NOTHING[wanted.shelf]));
-  $("#page").textContent = crops.length
-    ? `${number(wanted.offset + 1)} to ${number(wanted.offset + crops.length)} of ${number(total)}`
-    : "";
+  const [first, last] = [wanted.offset + 1, wanted.offset + crops.length];
+  tell($("#page"), crops.length && `${number(first)} to ${number(last)} of ${number(total)}`);
   [$("#earlier").disabled, $("#later").disabled] = [!wanted.offset, wanted.offset + PAGE >= total];
   showPicked();
 }
@@ -123,11 +100,8 @@ function showPicked() {
     element.ariaSelected = picked.has(idOf(crops[at]));
     element.classList.toggle("cursor", at === cursor);
   });
-  $("#picked").textContent = picked.size
-    ? `${number(picked.size)} selected`
-    : crops.length
-      ? `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}`
-      : "";
+  const order = `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}`;
+  $("#picked").textContent = picked.size ? `${number(picked.size)} selected` : crops.length ? order : "";
   for (const control of $$("#reclassify, [data-command$=Crops]")) control.disabled = !picked.size;
 }
 
@@ -173,24 +147,17 @@ export async function openAtCursor() {
   const crop = crops[cursor];
   if (!crop) return;
   update({ view: "viewer" });
-  await show(keyOf(crop));
-  lookAt(crop.id, true);
+  await Promise.all([show(keyOf(crop)), stage.laidOut()]);
+  lookAt(crop, true);
 }
 
-const indexAt = (event) => [...grid.children].indexOf(event.target.closest("figure"));
-let brush = true;
+let brush = true; // whether a drag selects, or takes out of the selection
 
-grid.addEventListener("pointerdown", (event) => {
-  const at = indexAt(event);
-  if (at < 0 || event.button !== 0) return;
-  const from = event.shiftKey && cursor >= 0 ? cursor : at;
-  [brush, cursor] = [event.shiftKey || !picked.has(idOf(crops[at])), at];
+onBrush(grid, (at, press) => {
+  const from = press?.shiftKey && cursor >= 0 ? cursor : at;
+  if (press) [brush, cursor] = [press.shiftKey || !picked.has(idOf(crops[at])), at];
   pick(from, at, brush);
 });
-grid.addEventListener(
-  "pointerover",
-  (event) => event.buttons === 1 && indexAt(event) >= 0 && pick(indexAt(event), indexAt(event), brush),
-);
 grid.addEventListener("dblclick", openAtCursor);
 $("#shelves").addEventListener("click", ({ target }) => target.value && want({ shelf: target.value }));
 $("#reclassify").addEventListener("change", ({ target }) => {

@@ -1,6 +1,7 @@
 // Boxes, outlines and regions on the canvas. Solid is a label, and dashed is a proposal.
 
 import { regions } from "./actions.js";
+import { percent } from "./dom.js";
 import { asPath, piecesOf } from "./shapes.js";
 import { state } from "./state.js";
 
@@ -26,7 +27,7 @@ export function handles([x0, y0, x1, y1]) {
   return all.filter(({ sides }) => sides.includes(1));
 }
 
-/** `gesture` is what the pointer is doing: {ghost, hovered}, and during a drag {shift}, {kind, box} or {line}. */
+/** `gesture` is what the pointer is doing: {ghost, hovered, pointedAt}, and in a drag {shift}, {kind, box} or {line}. */
 export function paintMarks(context, stage, items, gesture) {
   const [left, top, right, bottom] = stage.toImage([0, 0, ...stage.size]);
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
@@ -76,6 +77,7 @@ export function paintMarks(context, stage, items, gesture) {
       stage.toScreen(gesture.box),
       gesture.kind === "object" ? colours.get(state.label) : EDGES[gesture.kind],
     );
+  if (gesture.pointedAt) highlight(context, stage.toScreen(gesture.pointedAt), false);
   if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
   if (gesture.ghost) {
     context.globalAlpha = 0.45;
@@ -159,7 +161,7 @@ function highlight(context, box, hasHandles) {
 }
 
 function caption(context, [x, y], item, colour = "#fff") {
-  const score = item.state === "proposed" ? ` ${Math.round(100 * item.score)}%` : "";
+  const score = item.state === "proposed" ? ` ${percent(item.score)}` : "";
   const text = AREA_NAMES[item.kind] ?? item.label + score;
   context.font = "500 11px system-ui, sans-serif";
   context.fillStyle = "#141a21d9";

@@ -12,7 +12,7 @@ const REACH = 3;
 const AREAS = ["ignore", "region", "part"];
 
 /** The box that a click would place, the id of the mark under the pointer, and where the pointer is in the image. */
-export const gesture = { ghost: null, hovered: null, place: null };
+export const gesture = { ghost: null, hovered: null, place: null, pointedAt: null };
 
 let spaceHeld = false;
 

@@ -1,26 +1,23 @@
 // The report of the whole folder, made by `specks report` and shown in place.
 
 import { address, send } from "./api.js";
-import { $, alarm } from "./dom.js";
+import { $, percent, tell } from "./dom.js";
 import { isSaving } from "./saving.js";
 import { storeQuantities } from "./specimen.js";
 import { state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
-let [making, shown] = [false, null];
+let [making, shown, fault] = [false, null, null];
 
 /** Every tab shows the latest report, and asks for its page and its table by the same id. */
 function render() {
   const { report, reporting } = state.folder ?? {};
   const isStale = report && (report.outdated || report.assay !== (state.assay || "count"));
-  const age = report?.assay
-    ? "There have been changes since this report was made."
-    : "This report is from an earlier review.";
-  const isMaking = making || reporting?.phase === "running";
-  const progress =
-    reporting?.fraction && reporting.phase === "running"
-      ? ` ${reporting.task}, ${Math.round(100 * reporting.fraction)}%`
-      : "";
+  const age = report?.assay ? "There have been changes since this report." : "This report is from an earlier review.";
+  const isRunning = reporting?.phase === "running";
+  const isMaking = making || isRunning;
+  const progress = isRunning && reporting.fraction ? ` ${reporting.task}, ${percent(reporting.fraction)}` : "";
+  tell($("#report-fault"), fault);
   $("#make-report").disabled = $("#count-all").disabled = isMaking || isSaving();
   $("#report-state").textContent = isMaking ? `Making the report…${progress}` : isStale ? age : "";
   for (const element of ["#report iframe", "#report-page", "#report-table"]) $(element).hidden = !report;
@@ -32,13 +29,16 @@ function render() {
 }
 
 async function makeReport() {
-  making = true;
+  [making, fault] = [true, null];
   update({ view: "report" });
   await storeQuantities();
-  await send("POST", "report", undefined, { assay: state.assay || "count" }).then(sync, alarm);
+  await send("POST", "report", undefined, { assay: state.assay || "count" }).catch((error) => (fault = error.message));
+  await sync();
   making = false;
   render();
 }
 
 for (const button of ["#make-report", "#count-all"]) $(button).addEventListener("click", makeReport);
+// A report fails for a reason that a change of assay or of a quantity may have mended.
+watch(["assay", "saving"], () => (fault = null));
 watch(["folder", "assay", "saving", "view"], render);

@@ -132,6 +132,11 @@ export class Stage {
     this.#measure();
   }
 
+  /** Wait until a stage that was hidden knows its size again. */
+  async laidOut() {
+    while (this.size[0] < this.surface.clientWidth) await new Promise(requestAnimationFrame);
+  }
+
   zoomBy(factor) {
     this.viewer.viewport.zoomBy(factor).applyConstraints();
     this.#isFitted = false;

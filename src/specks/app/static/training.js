@@ -1,7 +1,7 @@
 // The Train button and its dialog.
 
 import { send } from "./api.js";
-import { $, alarm, number, plural, refill, tell } from "./dom.js";
+import { $, alarm, number, percent, plural, refill, tell } from "./dom.js";
 import { isFinished, state, watch } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -47,7 +47,7 @@ function render() {
   const news = training.phase === "failed" ? training.detail : (unused() ?? proposing.error);
   if (dialog.open || now) seenFault = dialog.open ? news : null;
   const remark = news && news !== seenFault && (unused() ? "Trained, not in use" : "Train: see why not");
-  $("#train span").textContent = now ? `${now[0]} ${Math.round(100 * now[2])}%` : remark || "Train";
+  $("#train span").textContent = now ? `${now[0]} ${percent(now[2])}` : remark || "Train";
   $("#train").style.setProperty("--part", `${now ? 100 * now[2] : 0}%`);
   if (!dialog.open) return;
 

@@ -2,7 +2,7 @@
 
 import { vouchedFor } from "./actions.js";
 import { send } from "./api.js";
-import { $, alarm, make, number, plural, refill } from "./dom.js";
+import { $, alarm, make, number, percent, plural, refill } from "./dom.js";
 import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
 import { centre } from "./shapes.js";
@@ -107,28 +107,26 @@ function inWords({ kind, label, box, state: verdict, source, score }) {
   const size =
     kind !== "point" &&
     `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
-  const whose = verdict === "proposed" ? `proposed at ${Math.round(100 * score)}%` : SOURCES[source];
+  const whose = verdict === "proposed" ? `proposed at ${percent(score)}` : SOURCES[source];
   return [AREA_NAMES[kind] ?? label, [size, whose].filter(Boolean).join(" · ")];
 }
 
-export function lookAt(id, closely) {
-  const item = standing().find((one) => one.id === id);
-  if (!item) return;
-  update({ selection: new Set([id]) });
-  const [x0, y0, x1, y1] = stage.toScreen(item.box);
-  const near = Math.min(
-    4,
-    Math.min(...stage.size) / 3 / Math.max(item.box[2] - item.box[0], item.box[3] - item.box[1]),
-  );
-  if (closely) stage.look(centre(item.box), near);
-  else if (x0 < 0 || y0 < 0 || x1 > stage.size[0] || y1 > stage.size[1]) stage.look(centre(item.box));
+/** Select an object and bring it into view. One that the model has left out is no mark, and is only pointed at. */
+export function lookAt({ id, box }, closely) {
+  const isMarked = standing().some((one) => one.id === id);
+  update({ selection: new Set(isMarked ? [id] : []) });
+  gesture.pointedAt = isMarked ? null : box;
+  const [x0, y0, x1, y1] = stage.toScreen(box);
+  const near = Math.min(4, Math.min(...stage.size) / 3 / Math.max(box[2] - box[0], box[3] - box[1]));
+  if (closely) stage.look(centre(box), near);
+  else if (x0 < 0 || y0 < 0 || x1 > stage.size[0] || y1 > stage.size[1]) stage.look(centre(box));
 }
 
 /** Walk through the objects, the least certain first. */
 export function stepThrough(by) {
   const items = standing().sort((a, b) => (a.score ?? 2) - (b.score ?? 2));
   const at = items.findIndex((item) => state.selection.has(item.id));
-  lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length)?.id, false);
+  if (items.length) lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length), false);
 }
 
 for (const [button, method] of [
@@ -141,6 +139,7 @@ for (const [button, method] of [
 }
 followPointer(stage);
 watch(["picture"], open);
+watch(["selection"], () => (gesture.pointedAt = null));
 watch(["contrast"], askForTiles);
 watch(["saving"], () => stage.failure && state.saving === "saved" && askForTiles());
 watch(["picture", "folder", "tool", "label", "saving", "isArriving", "marksHidden"], describe);

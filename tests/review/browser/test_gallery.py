@@ -50,6 +50,6 @@ def test_a_double_click_shows_a_crop_in_its_image(tmp_path, square_model, serve,
         tab.page.route("**/api/gallery*", left_out)
     tab.press("g")
     tab.page.dblclick("#crops figure")
-    tab.ready("b.png")
+    expect(tab.page.locator("#name")).to_have_text("b.png")
     expect(tab.page.locator("#zoom")).to_have_text("400%")
     assert tab.on_screen(507.5, 67.5) == pytest.approx(middle(tab.page.locator("#canvas")), abs=3)

@@ -15,9 +15,8 @@ COLOUR_AT = """([x, y]) => {
 
 def shows(tab, place, grey):
     """Wait until the screen has this grey at a place of the image."""
-    script = f"async () => Math.abs(({COLOUR_AT})({tab.on_screen(*place)})[0] - {grey}) < 12"
     for _ in range(200):
-        if tab.page.evaluate(script):
+        if abs(tab.page.evaluate(COLOUR_AT, tab.on_screen(*place))[0] - grey) < 12:
             return True
         tab.page.wait_for_timeout(50)
     return False

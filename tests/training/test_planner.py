@@ -6,6 +6,7 @@ from fakes import save
 from hypothesis import given
 from hypothesis import strategies as st
 
+import specks
 from specks import Overrides, SpecksError, Start
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
@@ -151,3 +152,8 @@ def test_paper_recipes_give_the_papers_settings(plan):
     assert plan("yolo-ga", set=("network.nam=false",)).network["nam"] is False
     with pytest.raises(SpecksError, match="no paper"):
         plan("lite", "paper")
+
+
+def test_a_recipe_that_does_not_exist_is_refused(tmp_path):
+    with pytest.raises(SpecksError, match="planner or paper"):
+        specks.train(tmp_path / "data", tmp_path / "model", recipe="best")

@@ -1,4 +1,4 @@
-"""Read the labels and choose how to train. Nothing here depends on anything but the labels and the images."""
+"""Compute the scale, crop and batch from the labels and their images, and choose among the presets."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.dataset import Sample
-from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader, Intensity, choose_intensity
 from specks.model.card import Framing
@@ -18,7 +17,7 @@ from specks.nets.trunk import LESION_TRUNK
 from specks.training.appearance import Appearance
 from specks.training.hard_negatives import rare_classes
 from specks.training.plan import Augment, Optimiser, Plan, assign
-from specks.training.recipes import paper_recipe
+from specks.training.presets import AUGMENTATIONS, BACKGROUNDS, NETWORKS, SCARCE, paper_recipe
 from specks.training.settings import Overrides, Start
 
 USUAL_SIZE = 24
@@ -31,26 +30,12 @@ LARGE_SIZE = 256
 MOST_ENLARGEMENT = 1.6
 TINY_SHARE = 0.85
 """Under this share of the size aimed at, an object has no top or bottom, and its box is alike at any angle."""
-FOR_TINY: dict[str, Any] = {"rotation": 180, "zoom": 0.25, "stretch": 0.15}
 ROUND_RATIO = 1.5
 """Where nine boxes in ten are no longer than this, the ellipse in a box can stand for its object at any angle."""
-FOR_ROUND: dict[str, Any] = {"rotation": 180, "rotated": 0.5}
 FEW_IMAGES = 20
-FOR_FEW: dict[str, Any] = {
-    "zoom": 0.3,
-    "stretch": 0.1,
-    "brightness": 0.3,
-    "contrast": 0.4,
-    "saturation": 0.4,
-    "hue": 0.04,
-}
 FEW_RATE_SHARE = 0.5
-"""Few images show little of how fields vary, so augmentation must, and the start is worth keeping."""
-FOR_ANATOMY: dict[str, Any] = {"rotation": 15, "zoom": 0.35, "stretch": 0.2, "brightness": 0.3, "contrast": 0.35}
-"""Bodies, probes and gains differ more than a microscope's fields do."""
-FOR_LESIONS: dict[str, Any] = {"trunk": LESION_TRUNK, "width": 64}
+"""The share of the learning rate for few images, where the starting weights are worth keeping."""
 FINE_SIZE, FINE_RANGE = 12, 5
-FOR_FINE: dict[str, Any] = {"strides": (4, 8, 16), "heads": 3, "width": 48, "favour_rare": 0.3}
 """Where the median object is under `FINE_SIZE` in the file and others are `FINE_RANGE` times as large, enlarging would
 serve only the former. A head at stride 4 serves them at the file's own scale."""
 DOTS_NMS_IOU = 0.35
@@ -59,11 +44,8 @@ SPARSE_OBJECTS = 0.1
 """With fewer objects in a random crop, most of the background would hardly be seen."""
 VAST_CROPS = 32
 """With more crops in an image, some of its parts would hardly be seen."""
-FOR_SPARSE = {"on_objects": 0.5, "on_decoys": 0.25, "wide_every": 8}
-FOR_VAST = {"on_decoys": 0.05}
-FOR_RARE = {"on_decoys": 0.15}
-"""What only looks like a rare class, such as an unlabelled white cell among parasites, is as seldom seen."""
-FOR_LARGE = {"wide_every": 8, "on_large": 0.6}
+WIDE_EVERY, ON_LARGE = 8, 0.6
+"""The steps between two of wide crops, and the share of those crops that lie on large objects, if there are any."""
 OVERSIZE_SHARE, FEWEST_OVERSIZE = 0.05, 5
 """A class needs wide crops where this share of it, and this many objects, hardly fit in the usual crop."""
 SETTLED_SHARE = 0.3
@@ -93,9 +75,7 @@ def make_plan(
 
     `dotted` says that the boxes are squares round dots.
     """
-    if recipe not in ("planner", "paper"):
-        raise SpecksError(f"--recipe is planner or paper, not {recipe!r}.")
-    family, pretrained = architecture(arch), not start.no_pretrained
+    family, pretrained, planned = architecture(arch), not start.no_pretrained, recipe == "planner"
     known = [sample.pixel_size for sample in samples if sample.pixel_size]
     framing = Framing(scale=1, pixel_size=float(np.median(known)) if known else None)
     look, unscaled = Appearance.of(samples, reader), working_objects(samples, framing)
@@ -105,66 +85,56 @@ def make_plan(
     else:
         fine = free and _needs_fine_head(unscaled) and not any("strides" in one for one in overrides.assignments())
     aim = CAREFUL_SIZE if few or look.lesions or arch != "lite" else USUAL_SIZE
-    scale = choose_scale(unscaled, aim)
-    fields: dict[str, Any] = {
+    fixed: dict[str, Any] = {
         "arch": arch,
-        "scale": min(scale, 1) if fine else scale,
+        "scale": min(choose_scale(unscaled, aim), 1 if fine else math.inf),
         "pixel_size": framing.pixel_size,
-        "intensity": parent.intensity if parent else _choose_intensity(samples, look.faint and recipe == "planner"),
+        "intensity": parent.intensity if parent else _choose_intensity(samples, look.faint and planned),
         "nms_iou": DOTS_NMS_IOU if dotted else family.nms_iou,
+        **({} if planned else paper_recipe(arch)),
     }
-    fields |= paper_recipe(arch) if recipe == "paper" else {}
 
-    def complete(choices: dict[str, Any]) -> Plan:
-        return assign(Plan(**(choices | fields)), overrides.assignments())
+    def complete(**choices: Any) -> Plan:
+        return assign(Plan(**({"crop": 128, "batch": 16} | choices | fixed)), overrides.assignments())
 
     # The crop and the network follow from the scale, and the rest from the crop, whoever chose those.
-    draft = complete({"network": asdict(family.settings), "crop": 128, "batch": 16})
+    draft = complete(network=asdict(family.settings))
     objects = working_objects(samples, draft)
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
-    if free and pretrained and look.lesions and not (few or start.trunk_file or start.imagenet):
-        network |= FOR_LESIONS
-    if free and fine:
-        network |= FOR_FINE
+    if free:
+        lesions = pretrained and look.lesions and not (few or start.trunk_file or start.imagenet)
+        network |= NETWORKS["fine" if fine else "lesions" if lesions else "usual"]
+        network["trunk"] = LESION_TRUNK if lesions else network["trunk"]
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
-    sized = complete({"network": network, "crop": max(choose_crop(objects), least), "batch": 16})
-    crop = sized.crop
-
-    tiny = np.median(geometry.sizes(objects.boxes)) < TINY_SHARE * aim
-    rare = recipe == "planner" and rare_classes(objects.counts(class_count)).any()
-    upright = look.upright and not tiny
-    sides = geometry.extents(objects.boxes)
-    may_turn = not (upright or tiny)
-    # A few square boxes may hold long objects that happen to lie askew, and few labels gain most from turning.
-    traced = may_turn and few and not dotted
-    turns = traced or (may_turn and np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO)
-    frozen = (family.frozen_for_tiny if tiny else family.frozen_stride) * pretrained
-    frozen = parent.optimiser.frozen_stride if parent else frozen
+    sized = complete(network=network, crop=max(choose_crop(objects), least))
+    crop, rare = sized.crop, planned and rare_classes(objects.counts(class_count)).any()
+    augmentation = choose_augmentation(objects, look, aim, traceable=few and not dotted)
+    background = choose_background(samples, draft, crop, rare) if planned else "usual"
+    oversize = planned and _has_oversize(objects, crop * aim / CAREFUL_SIZE)
+    frozen = (family.frozen_for_tiny if augmentation == "tiny" else family.frozen_stride) * pretrained
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
-    background = choose_background(samples, draft, crop) if recipe == "planner" else {}
-    further = (turns, FOR_ROUND), (few or rare, FOR_FEW), (look.anatomy and upright, FOR_ANATOMY), (tiny, FOR_TINY)
-    choices = {
-        "network": network,
-        "crop": crop,
-        "batch": int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
-        "optimiser": Optimiser(
+    plan = complete(
+        network=network,
+        crop=crop,
+        batch=int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
+        optimiser=Optimiser(
             rate=family.rate * (FEW_RATE_SHARE if few else 1),
             trunk_share=OTHER_TRUNK_SHARE if other_trunk else 1,
-            frozen_stride=frozen,
-            settled=SETTLED_SHARE * bool(background),
+            frozen_stride=parent.optimiser.frozen_stride if parent else frozen,
+            settled=SETTLED_SHARE if background in ("vast", "sparse") else 0,
         ),
-        "augment": Augment(
-            flip=not upright,
-            transpose=not upright,
-            traced=traced,
+        augment=dict(
+            SCARCE if few or rare else Augment(),
+            traced=augmentation == "round" and few and not dotted,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),
-            **{key: value for applies, more in further for key, value in more.items() if applies},
+            **AUGMENTATIONS[augmentation],
         ),
-    }
-    oversize = recipe == "planner" and _has_oversize(objects, crop * aim / CAREFUL_SIZE)
-    plan = complete(choices | (FOR_LARGE if oversize else {}) | (FOR_RARE if rare else {}) | background)
+        wide_every=WIDE_EVERY if oversize or background == "sparse" else 0,
+        on_large=ON_LARGE if oversize else 0,
+        **BACKGROUNDS[background],
+    )
     return plan.model_copy(update={"network": asdict(family.parse(plan.network))})
 
 
@@ -221,12 +191,22 @@ def choose_mosaic(objects: Objects, crop: int) -> float:
     )
 
 
-def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) -> dict[str, float]:
-    """Choose settings that show more of the background, where crops on objects would leave it unknown."""
+def choose_augmentation(objects: Objects, look: Appearance, aim: float, *, traceable: bool) -> str:
+    """Name the preset that says how crops may be turned. `traceable` objects get a shape to fit turned boxes to."""
+    if np.median(geometry.sizes(objects.boxes)) < TINY_SHARE * aim:
+        return "tiny"
+    if look.upright:
+        return "anatomy" if look.anatomy else "upright"
+    sides = geometry.extents(objects.boxes)
+    return "round" if traceable or np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO else "usual"
+
+
+def choose_background(samples: Sequence[Sample], framing: Framing, crop: int, rare: bool) -> str:
+    """Name the preset that shows more of the background, where crops on objects would leave it unknown."""
     crops = sum(s.width * s.height * (framing.factor(s.width, s.height, s.pixel_size) / crop) ** 2 for s in samples)
     if sum(len(sample.objects) for sample in samples) < SPARSE_OBJECTS * crops:
-        return FOR_SPARSE
-    return FOR_VAST if crops > VAST_CROPS * len(samples) else {}
+        return "sparse"
+    return "vast" if crops > VAST_CROPS * len(samples) else "rare" if rare else "usual"
 
 
 def describe(plan: Plan, objects: Objects) -> list[str]:

@@ -46,6 +46,8 @@ def open_request(request: Request, parent: Model | None, out: Path, *, resume: b
         return stored
     elif not overwrite:
         raise SpecksError(f"{work} holds an unfinished run. Go on with --resume, or drop it with --overwrite.")
+    if request.recipe not in ("planner", "paper"):
+        raise SpecksError(f"--recipe is planner or paper, not {request.recipe!r}.")
     arch = request.arch or (parent.card.arch if parent else "lite")
     if parent and arch != parent.card.arch:
         raise SpecksError(f"--from names a {parent.card.arch} model, which cannot become {arch}.")

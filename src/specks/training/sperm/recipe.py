@@ -76,8 +76,6 @@ PAPER = Recipe(
 
 def choose_recipe(name: str, overrides: Overrides, parent: Recipe | None = None) -> tuple[Recipe, Overrides]:
     """The recipe, and the overrides that are the detector's: --scale, --crop, --intensity and --set detector.KEY."""
-    if name not in ("planner", "paper"):
-        raise SpecksError(f"--recipe is planner or paper, not {name!r}.")
     theirs = tuple(item.removeprefix("detector.") for item in overrides.set if item.startswith("detector."))
     ours = tuple(item for item in overrides.set if not item.startswith("detector."))
     own = Overrides(batch=overrides.batch, strides=overrides.strides, trunk=overrides.trunk, set=ours)

@@ -1,9 +1,41 @@
-"""Each paper's own training settings, for `--recipe paper`."""
+"""Named departures from the one recipe, which is the defaults of `Plan`.
+
+The planner takes one preset from each table. No two tables set the same field, so their order decides nothing.
+"""
 
 from typing import Any
 
 from specks.core.errors import SpecksError
 from specks.training.plan import PLAIN, Augment, Optimiser
+
+_UPRIGHT = {"flip": False, "transpose": False}
+
+AUGMENTATIONS: dict[str, dict[str, Any]] = {
+    "usual": {},
+    "round": {"rotation": 180, "rotated": 0.5},
+    "tiny": {"rotation": 180, "zoom": 0.25, "stretch": 0.15},
+    "upright": _UPRIGHT,
+    # Bodies, probes and gains differ more than a microscope's fields do.
+    "anatomy": _UPRIGHT | {"rotation": 15, "zoom": 0.35, "stretch": 0.2, "brightness": 0.3, "contrast": 0.35},
+}
+SCARCE = Augment(zoom=0.3, stretch=0.1, brightness=0.3, contrast=0.4, saturation=0.4, hue=0.04)
+"""The recipe's augmentation for few images or a rare class, whose labels show little of how objects vary."""
+
+NETWORKS: dict[str, dict[str, Any]] = {
+    "usual": {},
+    "lesions": {"width": 64},
+    "fine": {"strides": (4, 8, 16), "heads": 3, "favour_rare": 0.3},
+}
+"""The settings of `lite`."""
+
+BACKGROUNDS: dict[str, dict[str, Any]] = {
+    "usual": {},
+    # What only looks like a rare class, such as an unlabelled white cell among parasites, is seen as seldom.
+    "rare": {"on_decoys": 0.15},
+    "vast": {"on_decoys": 0.05},
+    "sparse": {"on_decoys": 0.25, "on_objects": 0.5},
+}
+"""Where crops are placed."""
 
 _PLAIN = PLAIN.model_copy(update={"mirror": True})
 
@@ -39,7 +71,7 @@ _PAPERS = {"yolov5s": _YOLOV5, "dp-yolo": _YOLOV5, "yolo-ga": _YOLO_GA, "ecnn": 
 
 
 def paper_recipe(arch: str) -> dict[str, Any]:
-    """Return the fields of a plan that the paper fixes."""
+    """Return the fields of a plan that an architecture's paper fixes, for `--recipe paper`."""
     if arch not in _PAPERS:
         raise SpecksError(f"{arch} comes from no paper. --recipe paper is for {', '.join(_PAPERS)}.")
     return dict(_PAPERS[arch])

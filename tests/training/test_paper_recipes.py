@@ -3,7 +3,7 @@ import math
 import pytest
 
 import specks
-from specks.training.recipes import paper_recipe
+from specks.training.presets import paper_recipe
 
 
 @pytest.mark.slow

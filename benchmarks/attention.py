@@ -15,7 +15,7 @@ from ledger import Ledger, publish, resample
 from torch import nn
 
 from specks import LabelOptions
-from specks.inference.pipeline import Pipeline
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.tiling import pad
 from specks.labels import load
 from specks.labels.splits import with_splits
@@ -52,7 +52,7 @@ def mean_with_interval(values):
 
 def measure(model, data, options, count):
     card, trained = model.card, load_network(model)
-    pipeline = Pipeline(model)
+    pipeline = Pipeline(model, PipelineOptions(scale=1))
     dataset = with_splits(load(data, options), test=True)
     samples = [sample for sample in dataset.labelled("test") if len(sample.objects)]
     reader, rows, explained = options.reader(dataset), [], 0
@@ -60,10 +60,11 @@ def measure(model, data, options, count):
         size = sample.width, sample.height
         factor = card.factor(*size, sample.pixel_size)
         with reader.under(card.intensity).view_sample(sample) as view:
-            found = pipeline.run(view).objects
+            prediction = pipeline.run(view)
+            found = prediction.objects
             if not len(found):
                 continue
-            scene = Scene(card, view, factor, found[:: -(-len(found) // DETECTIONS)])
+            scene = Scene(card, view, prediction.field_of_view, factor, found[:: -(-len(found) // DETECTIONS)])
             networks = trained, randomised(model, seed, next(scene.parts()).pixels)
             shares = [attend(network, scene, sample).in_labels for network in networks]
         # A map with no heat points nowhere, which is as good as chance.

@@ -6,7 +6,6 @@ It rewrites its table in docs/benchmarks.md. With --tuning it uses training imag
 """
 
 import argparse
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,6 @@ from ledger import Ledger, publish
 
 from recipes.generalist import FOLDER, SIZE, one_class, usual_size
 from specks.images import ImageReader
-from specks.images.field_of_view import FieldOfView
-from specks.inference import object_size
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.matching import match
 from specks.metrics.scores import score
@@ -34,25 +31,20 @@ def scored_images(data, name, tuning):
     return train[:: max(1, len(train) // HELD_OUT[name])] if tuning else test, size
 
 
-def estimated_size(model, samples):
-    with ExitStack() as files:
-        chosen = samples[:: max(1, len(samples) // object_size.MOST_IMAGES)][: object_size.MOST_IMAGES]
-        views = [FieldOfView.of(files.enter_context(READER.view_sample(sample))).view for sample in chosen]
-        return object_size.size_in(Pipeline(model).detector, views) or SIZE
-
-
 def scores_at(model, samples, size):
-    pipeline = Pipeline(model.detector, PipelineOptions(scale=model.card.object_sizes["object"] / size))
-    found = [prediction.ranked for prediction in pipeline.run_samples(samples, READER, floor=RANKING_FLOOR)]
-    return score(match(samples, found, 1), pipeline.cutoffs)[0]
+    """Return the scores at a given size or, with None, at the estimated one, and the median size that was used."""
+    pipeline = Pipeline(model.detector, PipelineOptions(size=size))
+    predictions = pipeline.run_samples(samples, READER, RANKING_FLOOR)
+    found = [(one.ranked, one.setup.object_size or SIZE) for one in predictions]
+    ranked, sizes = zip(*found, strict=True)
+    return score(match(samples, ranked, 1), pipeline.cutoffs)[0], float(np.median(sizes))
 
 
 def benchmark(data, tuning):
     model, ledger, rows = open_model(FOLDER), Ledger("generalist"), []
     for name in HELD_OUT:
         samples, size = scored_images(data, name, tuning)
-        estimate = estimated_size(model, samples)
-        given, estimated = scores_at(model, samples, size), scores_at(model, samples, estimate)
+        (given, _), (estimated, estimate) = scores_at(model, samples, size), scores_at(model, samples, None)
         result = {"ap50": given.ap50, "precision": given.precision, "recall": given.recall}
         result |= {"ap50_estimated": estimated.ap50}
         rows.append([name, len(samples), f"{size:.0f}", f"{estimate:.0f}", *result.values()])

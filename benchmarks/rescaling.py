@@ -1,58 +1,54 @@
-"""How often `predict` finds the right scale for resized images, and how often it changes a right one.
+"""What `predict` makes of the scale of resized images, and of images that are at the model's own.
 
-    python benchmarks/rescaling.py MODEL IMAGES [--folders 20] [--images 3]
+    python benchmarks/rescaling.py MODEL IMAGES [--folders 10] [--images 3] [--factors 0.4 0.6 1.7 3]
 
-IMAGES are at the model's own scale. They are dealt into small folders, and each is resized by several factors.
-Last, the first 40 are counted before and after a shift of 3 px.
+Each folder of IMAGES is first counted as it is. Then some images are dealt into small folders, and resized.
 """
 
 import argparse
+from collections import Counter, defaultdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
-import numpy as np
 
-from specks.images import ImageReader, View, find_images, open_image
-from specks.inference.loaded import open_model
-from specks.inference.pipeline import Pipeline
-from specks.inference.scale_check import FAR_OFF, better_zoom
+import specks
+from specks.images import find_images
+from specks.inference.scale import SAME_SCALE
 
-FACTORS = (1, 0.4, 0.6, 1.7, 3)
+
+def outcomes(model, images, out, factor):
+    """Count the folders by their worst image: rescaled wrongly, with no value, left at a wrong scale, or right."""
+    found = defaultdict(set)
+    for field in specks.predict(model, images, out, outlines=False).fields():
+        setup = field.setup
+        is_right = 1 / SAME_SCALE < setup.scale * factor < SAME_SCALE
+        outcome = "right" if is_right else "left" if setup.scale == 1 else "wrongly rescaled"
+        found[Path(field.name).parent].add("no value" if setup.doubts else outcome)
+    order = ["wrongly rescaled", "no value", "left", "right"]
+    return dict(Counter(min(own, key=order.index) for own in found.values()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--folders", type=int, default=20)
+    parser.add_argument("--folders", type=int, default=10)
     parser.add_argument("--images", type=int, default=3)
-    parser.add_argument("--factors", type=float, nargs="+", default=FACTORS)
+    parser.add_argument("--factors", type=float, nargs="*", default=(0.4, 0.6, 1.7, 3))
     arguments = parser.parse_args()
-    pipeline, files = Pipeline(open_model(arguments.model)), find_images([arguments.data])
-
-    def resized(file, factor):
-        with ImageReader().view(file.path) as view:
-            pixels = view.read()
-        method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
-        pixels = cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method)
-        return View(open_image(pixels), pipeline.card.intensity)
-
-    starts = range(0, len(files), arguments.images)[: arguments.folders]
-    for factor in arguments.factors:
-        folders = ([resized(file, factor) for file in files[at : at + arguments.images]] for at in starts)
-        zooms = [better_zoom(pipeline, views, 1.0) for views in folders]
-        wrong = [zoom for zoom in zooms if zoom and not 1 / FAR_OFF < zoom * factor < FAR_OFF]
-        kept = zooms.count(None)
-        print(
-            f"x{factor}: {len(zooms) - kept - len(wrong)} corrected, {kept} left, {len(wrong)} changed wrongly {wrong}"
-        )
-    pictures = [resized(file, 1).read() for file in files[:40]]
-    first, second = (
-        np.array([len(pipeline.model.predict(one[part, part], scale=1, outlines=False)) for one in pictures])
-        for part in (np.s_[:-3], np.s_[3:])
-    )
-    moves = np.abs(first - second)
-    print(f"Shifted: {np.count_nonzero(moves)} counts move, by {moves.mean():.1f}; {first.sum()} become {second.sum()}")
+    files, wanted = find_images([arguments.data]), arguments.folders * arguments.images
+    starts = range(0, len(files), max(len(files) // arguments.folders, arguments.images))
+    chosen = [file for start in starts for file in files[start : start + arguments.images]][:wanted]
+    with TemporaryDirectory() as scratch:
+        print("As they are:", outcomes(arguments.model, arguments.data, Path(scratch, "own"), 1))
+        for factor in arguments.factors:
+            for at, file in enumerate(chosen):
+                (folder := Path(scratch, f"x{factor}", str(at // arguments.images))).mkdir(parents=True, exist_ok=True)
+                method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
+                pixels = cv2.resize(cv2.imread(file.path), None, fx=factor, fy=factor, interpolation=method)
+                cv2.imwrite(folder / f"{at}.jpg", pixels)
+            print(f"x{factor}:", outcomes(arguments.model, folder.parent, Path(scratch, f"out{factor}"), factor))
 
 
 if __name__ == "__main__":

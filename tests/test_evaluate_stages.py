@@ -80,7 +80,7 @@ def test_a_sperm_model_is_compared_with_another(heads, tmp_path):
 
 def test_a_sperm_model_honours_the_runtime(heads):
     with pytest.raises(SpecksError, match="no 8-bit graph"):
-        specks.evaluate("sperm-heads", heads / "fields", runtime="openvino-int8")
+        specks.evaluate("sperm-heads", heads / "fields", runtime="onnx-int8")
 
 
 @pytest.mark.parametrize("split", ["train", "val"])

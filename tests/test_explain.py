@@ -17,6 +17,7 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
+from specks.images.field_of_view import FieldOfView
 from specks.model.folder import CARD, GRAPH, open_model
 from specks.nets.architectures import ARCHITECTURES
 from specks.nets.detector import cell_centres
@@ -138,7 +139,9 @@ def test_the_share_on_labels_by_hand(tmp_path):
     def share(objects, ignore=()):
         with ImageReader().view(image) as view:
             labels = Sample("a", image, 160, 120, objects, ignore=np.reshape(ignore, (-1, 4)))
-            result = attend(Patches(), Scene(fake_card(), view, 1, Objects.of(one)), labels).in_labels
+            result = attend(
+                Patches(), Scene(fake_card(), view, FieldOfView(view), 1, Objects.of(one)), labels
+            ).in_labels
         return result.attention, result.chance
 
     assert share(Objects.of(one)) == pytest.approx((1 / 3, 256 / 19200), abs=1e-4)

@@ -7,8 +7,7 @@ from recipes.scenes import scene
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.images import ImageReader
-from specks.inference.object_size import size_in
-from specks.inference.pipeline import Pipeline
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.matching import match
 from specks.metrics.scores import score
 from specks.model.folder import open_model
@@ -26,7 +25,9 @@ def test_it_finds_and_outlines_objects_of_kinds_that_it_never_saw(pipeline, tmp_
         pixels, objects = scene([9, number], (160, 160), object_size=28)
         path = save(tmp_path / f"{number}.png", pixels)
         samples.append(Sample(path.name, path, 160, 160, objects.with_columns(classes=None)))
-    found = list(pipeline.run_samples(samples, ImageReader(), floor=0.1))
+    found = list(
+        Pipeline(pipeline.model, PipelineOptions(scale=1), threads=1).run_samples(samples, ImageReader(), floor=0.1)
+    )
     assert score(match(samples, [one.ranked for one in found], 1), pipeline.cutoffs)[0].ap50 > 0.7
     assert all(outline for one in found for outline in one.objects.outlines)
     assert sum(file.stat().st_size for file in pipeline.model.folder.iterdir()) < 15e6
@@ -36,14 +37,14 @@ def test_it_finds_and_outlines_objects_of_kinds_that_it_never_saw(pipeline, tmp_
 def test_the_objects_size_is_estimated_at_any_magnification(pipeline, tmp_path, zoom):
     pixels, objects = field(5, (320, 256), 8)
     with ImageReader().view(save(tmp_path / "a.png", cv2.resize(pixels, None, fx=zoom, fy=zoom))) as view:
-        size = size_in(pipeline.detector, [view])
+        size = pipeline.run(view).setup.object_size
     assert size == pytest.approx(zoom * np.median(geometry.sizes(objects.boxes)), rel=0.25)
 
 
 @pytest.mark.parametrize("side", [3, 64])
 def test_a_blank_or_tiny_image_gives_no_size(pipeline, side):
     with ImageReader().view(np.full((side, side, 3), 200, np.uint8)) as view:
-        assert size_in(pipeline.detector, [view]) is None
+        assert pipeline.run(view).setup.object_size is None
 
 
 def test_a_training_batch_mixes_its_sources_by_their_shares():

@@ -71,8 +71,7 @@ def slide(tmp_path, monkeypatch):
 def test_a_slide_is_counted_once_across_seams_and_its_glass_is_skipped(slide, tmp_path, monkeypatch):
     calls, call = [], OnnxNetwork.__call__
     monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, pixels: calls.append(pixels.any()) or call(self, pixels))
-    monkeypatch.setattr("specks.inference.survey.better_zoom", lambda *_: None)
-    results = specks.predict(fake_model(tmp_path / "model", blank_tile_limit=10), slide, tmp_path / "out")
+    results = specks.predict(fake_model(tmp_path / "model", blank_tile_limit=10), slide, tmp_path / "out", scale=1)
     assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
     assert [row["count"] for row in results.images()] == ["5"]
     assert len(calls) < 9

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from specks.images import ImageReader, Intensity
-from specks.model.ood import BLANK, OUT_OF_FOCUS, UNFAMILIAR, ImageStatistics, OodCheck
+from specks.model.ood import OUT_OF_FOCUS, UNFAMILIAR, ImageStatistics, OodCheck
 from specks.simulate import field
 
 
@@ -23,9 +23,14 @@ def test_new_fields_pass_also_with_no_objects(flags):
     assert not any(flags(picture(seed, count)) for seed in range(50, 55) for count in (0, 4))
 
 
+def test_a_rightly_lit_field_without_even_debris_passes(flags):
+    usual = np.median(picture(50), (0, 1))
+    assert flags((usual + np.random.default_rng(0).normal(0, 2, (256, 320, 1))).astype(np.uint8)) == ()
+
+
 def test_useless_images_are_flagged_by_cause(flags):
     noise = np.random.default_rng(0).normal(210, 2, (256, 320, 3)).astype(np.uint8)
-    assert flags(noise) == (BLANK,)
+    assert flags(noise * np.array([1, 1, 0], np.uint8)) == (UNFAMILIAR,)
     assert OUT_OF_FOCUS in flags(cv2.GaussianBlur(picture(50), (0, 0), 6))
     assert flags(picture(50)[..., ::-1]) == (UNFAMILIAR,)
 
@@ -56,8 +61,8 @@ def test_a_clean_negative_passes_though_training_had_none_and_a_dark_or_blurred_
     assert [familiar.flags(ImageStatistics().add(pixels)) for pixels in shown] == [
         (),
         (),
-        (BLANK,),
-        (BLANK,),
+        (UNFAMILIAR,),
+        (UNFAMILIAR,),
         (OUT_OF_FOCUS,),
     ]
 
@@ -74,4 +79,4 @@ def test_a_model_with_no_ranges_flags_nothing():
 
 
 def test_a_single_pixel_has_traits(flags):
-    assert flags(np.zeros((1, 1, 3), np.uint8)) == (BLANK,)
+    assert flags(np.zeros((1, 1, 3), np.uint8)) == (UNFAMILIAR,)

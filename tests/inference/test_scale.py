@@ -1,6 +1,4 @@
-"""Each folder and image size is counted at the scale that its objects call for, unless something states it."""
-
-from dataclasses import replace
+"""The scale changes only on decisive evidence, and two readings of it give no value."""
 
 import cv2
 import numpy as np
@@ -8,61 +6,102 @@ import pytest
 from fakes import save, squares
 
 import specks
-from specks.model.ood import ImageStatistics, OodCheck
 from specks.simulate import field
 
 GRID = [(x, y) for x in (10, 50, 90, 130) for y in (10, 50, 90)]
+MODEL = "simulated-oocysts"
 
 
-def test_one_folder_at_another_magnification_is_rescaled_alone(square_model, tmp_path):
-    for name, zoom in {"usual/a": 1, "high/a": 2, "usual/export": 4}.items():
-        save(tmp_path / f"in/{name}.png", squares(GRID, zoom=zoom))
-    save(tmp_path / "in/none/a.png", squares([]))
-    results = specks.predict(square_model, tmp_path / "in", tmp_path / "out")
-    rows = [(row["count"], row["scale"], row["flags"]) for row in results.images()]
-    assert rows == [("12", "0.5", ""), ("0", "1", ""), ("12", "1", ""), ("12", "0.25", "")]
-    assert any("high/a.png" in warning and "--scale 0.5 was used" in warning for warning in results.run.warnings)
+def resized(pixels, factor):
+    return cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC)
 
 
-def test_a_stated_scale_is_kept_and_flagged_if_it_looks_wrong(square_model, tmp_path):
+def setups(results):
+    return {one.name: (len(one.objects), one.setup.scale, one.setup.other_scale) for one in results.fields()}
+
+
+def with_eggs(seed, factor):
+    """A field at the model's magnification, whose objects look like oocysts of another size."""
+    pixels, (donor, found) = field(seed, (640, 480), 0)[0].copy(), field(seed + 100, (640, 480), 6)
+    whole = [box for box in found.boxes.round().astype(int) if box.min() > 0 and box[2] < 640 and box[3] < 480]
+    for at, (x0, y0, x1, y1) in enumerate(whole):
+        egg = resized(donor[y0:y1, x0:x1], factor)
+        height, width = egg.shape[:2]
+        inside = cv2.ellipse(np.zeros((height, width)), ((width / 2, height / 2), (width, height), 0), 1, -1) > 0
+        left, top = 40 + at % 3 * 200, 50 + at // 3 * 220
+        pixels[top : top + height, left : left + width][inside] = egg[inside]
+    return pixels
+
+
+@pytest.mark.parametrize("factor", [0.4, 2, 3.2, pytest.param(6.3, marks=pytest.mark.slow)])
+def test_another_magnification_is_taken_where_objects_and_background_show_it(factor, tmp_path):
+    save(tmp_path / "in/a.jpg", resized(field(1, (640, 480), 6)[0], factor))
+    results = specks.predict(MODEL, tmp_path / "in", tmp_path / "out")
+    assert setups(results) == {"a.jpg": (6, pytest.approx(1 / factor, rel=0.15), None)}
+    assert "was used" in results.run.warnings[0] and "resized by" in results.page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("seed", "factor"), [(1, 2.3), (2, 2.8), (3, 2), (4, 0.45)])
+def test_objects_of_another_size_at_the_usual_magnification_are_never_rescaled(seed, factor, tmp_path):
+    for number in range(3):
+        save(tmp_path / f"in/{number}.jpg", with_eggs(10 * seed + number, factor))
+    found = setups(specks.predict(MODEL, tmp_path / "in", tmp_path / "out")).values()
+    assert {scale for _, scale, _ in found} == {1}
+
+
+def test_with_no_background_to_go_by_both_readings_are_named_and_an_option_settles_them(square_model, tmp_path):
     image = save(tmp_path / "a.png", squares(GRID, zoom=2))
-    wrong = specks.predict(square_model, image, tmp_path / "wrong", scale=1)
-    assert [(row["scale"], row["flags"]) for row in wrong.images()] == [("1", "scale")]
-    assert "Try --scale 0.5" in wrong.run.warnings[0]
-    for name, option in {"scale": 0.5, "size": 30}.items():
-        right = specks.predict(square_model, image, tmp_path / name, **{name: option})
-        assert right.counts["red"] == len(GRID) and not right.run.warnings
+    results = specks.predict(square_model, image, tmp_path / "out")
+    assert setups(results) == {"a.png": (0, 1, 0.5)} and next(results.images())["flags"] == "scale"
+    assert "--scale 0.5" in results.run.warnings[0] and "--scale 1 " in results.run.warnings[0]
+    for name, option, count in (("scale", 0.5, 12), ("size", 30, 12), ("scale", 1, 0)):
+        stated = specks.predict(square_model, image, tmp_path / f"{name}{option}", **{name: option})
+        assert stated.counts["red"] == count and not stated.run.warnings
+        assert stated.image().field.setup.scale_source == "stated"
 
 
-def test_a_damaged_file_does_not_cost_the_others_their_scale(square_model, tmp_path):
-    save(tmp_path / "in/a.png", squares(GRID, zoom=2))
-    whole = save(tmp_path / "in/b.png", cv2.randu(squares([], zoom=2), 0, 255))
+@pytest.mark.parametrize("odd", [1, 4, 7])
+def test_low_power_fields_among_usual_ones_are_counted_as_they_are_alone(odd, tmp_path):
+    for number in range(8):
+        low = cv2.resize(field(number, (800, 600), 9)[0], (320, 240), interpolation=cv2.INTER_LINEAR)
+        save(tmp_path / f"in/{number}.png", low if number < odd else field(number, (320, 240), 2)[0])
+    results, model = specks.predict(MODEL, tmp_path / "in", tmp_path / "out"), specks.open_model(MODEL)
+    for number, (count, scale, other) in enumerate(setups(results).values()):
+        assert other or count == pytest.approx(len(model.predict(tmp_path / f"in/{number}.png")), abs=number < odd)
+        assert (other or scale) == pytest.approx(2.5 if number < odd else 1, rel=0.2)
+
+
+def test_sparse_fields_share_their_votes_and_a_damaged_file_costs_them_nothing(tmp_path):
+    for number in range(4):
+        save(tmp_path / f"in/{number}.png", resized(field(number, (320, 240), 2 * bool(number))[0], 2.5))
+    whole = save(tmp_path / "in/cut.png", cv2.randu(np.zeros((600, 800, 3), np.uint8), 0, 255))
     whole.write_bytes(whole.read_bytes()[:20000])
-    results = specks.predict(square_model, tmp_path / "in", tmp_path / "out")
-    assert results.counts["red"] == len(GRID) and list(results.failed) == ["b.png"]
+    results = specks.predict(MODEL, tmp_path / "in", tmp_path / "out")
+    assert results.counts == {"oocyst": 6} and list(results.failed) == ["cut.png"]
 
 
-@pytest.mark.parametrize(
-    ("usual", "seen", "flagged"), [(1, 1.1, False), (1.2, 1.1, False), (0.6, 1.1, True), (0.6, 1.7, False)]
-)
-def test_an_image_whose_objects_have_a_size_that_training_never_saw_is_flagged(square_model, usual, seen, flagged):
-    model, pixels = specks.open_model(square_model), squares(GRID)
-    sizes = {name: usual * size for name, size in model.card.object_sizes.items()}
-    check = OodCheck.of([ImageStatistics().add(pixels)], [np.ones(4), np.full(4, seen), np.full(3, 9)])
-    model = replace(model, card=model.card.model_copy(update={"ood_check": check, "object_sizes": sizes}))
-    assert ("unlike-training" in model.predict(pixels, scale=1).flags) == flagged
+def test_a_known_pixel_size_wins(tmp_path):
+    from fakes import fake_model
 
-
-@pytest.mark.slow
-def test_a_trained_model_counts_low_power_fields_and_camera_files(tmp_path):
-    pixels = field(1, (640, 480), 6)[0]
-    for name, factor in {"low": 0.4, "camera": 6.3}.items():
-        save(tmp_path / f"in/{name}.jpg", cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC))
-    results = specks.predict("simulated-oocysts", tmp_path / "in", tmp_path / "out")
-    assert [row["count"] for row in results.images()] == ["6", "6"]
+    model = specks.open_model(fake_model(tmp_path / "model", pixel_size=1))
+    found = model.predict(squares(GRID, zoom=2), pixel_size=1)
+    assert (len(found), found.flags, found.field.setup.scale_source) == (0, (), "stated")
 
 
 def test_the_generalist_takes_the_size_that_it_sees_or_is_given():
     model, pixels = specks.open_model("generalist"), cv2.resize(field(1, (256, 192), 4)[0], None, fx=2, fy=2)
     given = model.predict(pixels, size=72)
     assert len(given) >= 4 and model.predict(pixels).scale == pytest.approx(given.scale, rel=0.3)
+
+
+def test_the_generalist_counts_a_plate_alike_alone_and_among_plates_of_another_size(tmp_path):
+    def plate(seed, radius):
+        pixels, random = np.full((400, 400, 3), 90, np.uint8), np.random.default_rng(seed)
+        for x, y in np.mgrid[50:400:100, 50:400:100].reshape(2, -1).T + random.integers(-12, 12, (16, 2)):
+            cv2.circle(pixels, (int(x), int(y)), radius, (200, 190, 150), -1, cv2.LINE_AA)
+        return cv2.GaussianBlur(pixels, (0, 0), 1)
+
+    for number, radius in enumerate((5, 5, 5, 32)):
+        save(tmp_path / f"in/{number}.png", plate(number, radius))
+    found = setups(specks.predict("generalist", tmp_path / "in", tmp_path / "out", outlines=False))
+    assert [count for count, _, _ in found.values()] == [16] * 4

@@ -1,10 +1,6 @@
 import platform
-import shutil
-import subprocess
-import sys
 
 import pytest
-from fakes import save, squares
 
 import specks
 from specks import Overrides, SpecksError
@@ -25,14 +21,10 @@ def model(fields, tmp_path_factory):
 
 
 def test_every_runtime_gives_the_same_counts_and_is_recorded(model, fields, tmp_path):
-    runs = {
-        name: specks.predict(model, fields, tmp_path / name, runtime=name)
-        for name in ("onnx", "openvino", "openvino-int8", "onnx-int8")
-    }
-    assert runs["onnx"].counts == runs["openvino"].counts and runs["onnx"].counts["oocyst"] > 20
-    for name in ("openvino-int8", "onnx-int8"):
-        assert runs[name].counts["oocyst"] == pytest.approx(runs["onnx"].counts["oocyst"], abs=1)
-    assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "float32", "int8", "int8"]
+    runs = {name: specks.predict(model, fields, tmp_path / name, runtime=name) for name in ("onnx", "onnx-int8")}
+    assert runs["onnx"].counts["oocyst"] > 20
+    assert runs["onnx-int8"].counts["oocyst"] == pytest.approx(runs["onnx"].counts["oocyst"], abs=1)
+    assert [run.run.runtime.split(", ")[-1] for run in runs.values()] == ["float32", "int8"]
 
 
 @pytest.mark.parametrize(("limit", "value"), [("FEWEST_CELLS", 10**6), ("MOST_DEVIATION", 0)])
@@ -41,26 +33,12 @@ def test_a_copy_that_is_not_shown_to_give_the_same_scores_is_not_kept(fields, tm
     worse = retrained(fields, tmp_path / "worse")
     assert "float32" in specks.predict(worse, fields, tmp_path / "out").run.runtime
     with pytest.raises(SpecksError, match="no 8-bit graph"):
-        specks.predict(worse, fields, tmp_path / "asked", runtime="openvino-int8")
+        specks.predict(worse, fields, tmp_path / "asked", runtime="onnx-int8")
 
 
-def test_without_openvino_the_same_model_runs_on_onnx_runtime(model, fields, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openvino", None)
-    runtime = specks.predict(model, fields, tmp_path / "out").run.runtime
-    assert runtime.startswith("ONNX Runtime") and runtime.endswith("int8")
-    with pytest.raises(SpecksError, match=r"\[fast\]"):
+def test_an_unknown_runtime_is_refused_with_those_that_exist(model, fields, tmp_path):
+    with pytest.raises(SpecksError, match="onnx or onnx-int8"):
         specks.predict(model, fields, tmp_path / "asked", runtime="openvino")
-
-
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_openvino_opens_no_network_connection_and_loads_no_telemetry(model, tmp_path):
-    script = (
-        "import sys, specks; specks.predict(*sys.argv[1:], runtime='openvino-int8');"
-        "sys.exit('openvino_telemetry' in sys.modules)"
-    )
-    command = [sys.executable, "-c", script, model.folder, save(tmp_path / "a.png", squares([])), tmp_path / "out"]
-    subprocess.run(["strace", "-f", "-e", "trace=network,execve", "-o", tmp_path / "trace", *command], check=True)
-    assert "AF_INET" not in (tmp_path / "trace").read_text()
 
 
 def test_explain_shows_the_detections_that_predict_gives(model, fields, tmp_path):

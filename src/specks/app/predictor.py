@@ -84,7 +84,7 @@ class ModelPredictor(Predictor):
     def offer(self, original: Original, quick: bool) -> Offer:
         card, stamp = self._model.card, self.stamp(original)
         with self.workspace.reader.under(card.intensity).view_sample(self.workspace.sample(original)) as view:
-            found = self.pipeline.run(view, FLOOR)
+            found = self.pipeline.run(view, floor=FLOOR)
         return Offer(
             stamp, self.items(found.objects, card.classes), self.usefulness(original, found.ranked, card.classes)
         )

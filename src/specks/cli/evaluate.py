@@ -40,7 +40,7 @@ def run(
     defaults = inspect.signature(specks.cross_validate).parameters
     with TerminalProgress() as progress:
         if folds is not None:
-            if against or options.pop("runtime") or options.pop("scale") != 1:
+            if against or options.pop("runtime") or options.pop("scale"):
                 raise SpecksError("--folds takes no --against, --runtime or --scale. Leave them out.")
             training |= {"folds": folds, "overrides": Overrides(set=set)}
             result = specks.cross_validate(model, **options, **training, progress=progress)

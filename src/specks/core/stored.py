@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from specks.core.errors import SpecksError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
-"""Maps the content of a version 1 file to today's."""
+"""Maps the content of a file to that of the next format version."""
 
 
 class Stored(BaseModel):
@@ -22,8 +22,11 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def read_stored(file: Path, schema: type[Schema], migrate: Migration = dict) -> Schema:
-    """Read and validate a JSON file. One of format version 1 passes through `migrate`, in memory only."""
+def read_stored(file: Path, schema: type[Schema], *migrations: Migration) -> Schema:
+    """Read and validate a JSON file. An older one passes through `migrations`, in memory only.
+
+    The first migration starts from version 1. There need be none for the last versions, if they only added keys.
+    """
     try:
         content = json.loads(file.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
@@ -32,8 +35,10 @@ def read_stored(file: Path, schema: type[Schema], migrate: Migration = dict) -> 
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise SpecksError(f"{file} has format version {version}, from a later specks. Upgrade specks to open it.")
     try:
-        if version == 1:
-            content = migrate(content) | {"format_version": FORMAT_VERSION}
+        if isinstance(version, int) and version > 0:
+            for migrate in migrations[version - 1 :]:
+                content = migrate(content)
+            content |= {"format_version": FORMAT_VERSION}
         return schema.model_validate(content)
     except ValidationError as error:
         raise SpecksError(f"{file} is damaged: {first_fault(error)}") from error

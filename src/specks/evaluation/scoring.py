@@ -23,8 +23,8 @@ from specks.evaluation.sperm_scoring import SpermScorer
 from specks.evaluation.stages import StageScorer
 from specks.images import ImageReader
 from specks.inference.detection import RANKING_FLOOR
-from specks.inference.engines import choose_engine
 from specks.inference.pipeline import Pipeline, PipelineOptions
+from specks.inference.runtime import choose_runtime
 from specks.labels import LabelOptions
 from specks.labels.names import split_named
 from specks.metrics.boxes import BoxMetrics
@@ -253,14 +253,14 @@ def _facts(source: PredictionSource, data: Sequence[Path] | Dataset, options: Ev
             "Training": f"{record.steps:,} steps in {record.seconds:,.0f} s on {record.device}" if record else "",
             "Training data": card.credit,
             "Images seen in training": "looked for" if record else "not known, as the model has no training.json",
-            "Runtime": choose_engine(source.model, options.runtime),
+            "Runtime": choose_runtime(source.model, options.runtime),
             "Thresholds": "stored in the model",
         }
     facts |= {"Thresholds": f"{options.min_score:g}, set by --min-score"} if options.min_score is not None else {}
     facts |= {
         "Scored against": ", ".join(path.resolve().name for path in paths),
         "Label options": " ".join(_spelt(options.labels)),
-        "Scale factor": f"{options.scale:g}" if options.scale != 1 else "",
+        "Scale factor": f"{options.scale:g}" if options.scale else "",
     }
     return {name: value for name, value in facts.items() if value}
 

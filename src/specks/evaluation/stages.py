@@ -71,7 +71,7 @@ class StageScorer:
 
         def work(item: tuple[int, Sample]) -> ImageTerms | SpecksError:
             try:
-                with reader.under(self.pipeline.card.intensity).view_sample(item[1]) as view:
+                with self.pipeline.card.reader(reader).view_sample(item[1]) as view:
                     return self._terms(view, item[1], seed=item[0])
             except SpecksError as error:
                 return error

@@ -21,6 +21,8 @@ class ImageReader:
 
     intensity: Intensity = field(default_factory=Intensity)
     channel: int | None = None
+    usual_channel: int | None = None
+    """The channel to take from a file that has several, where `channel` is not given."""
     plane: int | None = None
     pixel_size: float | None = None
     """Micrometres per pixel, in place of what the files say."""
@@ -39,7 +41,11 @@ class ImageReader:
 
     def open(self, image: ImageLike) -> Source:
         """Open a file and read its header, or wrap an array or a Pillow image. Use it in a `with` block."""
-        return open_image(image, channel=self.channel, plane=self.plane)
+        source = open_image(image, channel=self.channel, plane=self.plane)
+        if source.channels > 1 and self.usual_channel is not None:
+            source.close()
+            return open_image(image, channel=self.usual_channel, plane=self.plane)
+        return source
 
     def view_of(self, source: Source, frame: int = 0, pixel_size: float | None = None) -> View:
         """Return a view of one frame of an open file. `pixel_size` is what the labels say of it, if anything."""

@@ -110,6 +110,11 @@ class Source:
             self._file.close()
 
     @property
+    def channel(self) -> int | None:
+        """The one channel that was selected, if any was."""
+        return self._channel
+
+    @property
     def pixel_size(self) -> float | None:
         """Micrometres per pixel in the first frame, where known."""
         return self.pixel_size_of(0)

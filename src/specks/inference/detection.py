@@ -37,6 +37,8 @@ class TiledDetector:
     card: Card
     network: Network
     tile_side: int = tiling.SIDE
+    faint_limit: tuple[float, int] | None = None
+    """A score, and the most objects under it that a tile gives."""
 
     def find(
         self,
@@ -73,8 +75,12 @@ class TiledDetector:
     def find_in_tile(self, tile: tiling.Tile, pixels: np.ndarray, lowest: float) -> Objects:
         """Find one tile's objects, with raw scores down to the one whose calibrated score is `lowest`."""
         boxes, scores = self.network(tiling.pad(pixels, self.card.stride))
-        floor = self.card.calibration.raw(lowest - 10**-SCORE_DECIMALS)
-        joint = self.card.class_calibration is None
-        found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor, joint=joint)
+        floor, joint = self._raw(lowest), self.card.class_calibration is None
+        limit = self.faint_limit and (self._raw(self.faint_limit[0]), self.faint_limit[1])
+        found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor, joint, limit)
         found = found[tile.owns(found.boxes)]
         return replace(found, boxes=tile.to_image(found.boxes))
+
+    def _raw(self, score: float) -> float:
+        """Return the lowest raw score that may be calibrated and rounded to `score`."""
+        return self.card.calibration.raw(score - 10**-SCORE_DECIMALS)

@@ -24,9 +24,9 @@ from specks.core.version import __version__
 from specks.images import ImageFile, Position
 from specks.inference.jobs import Job
 from specks.inference.scanning import Search
-from specks.inference.survey import Stated
 from specks.model.folder import model_digest
 from specks.results.fields import Field
+from specks.results.setup import Setup
 
 _OPENING = b"specks predict "
 _DIFFERENT = (
@@ -51,8 +51,8 @@ def check_journal(file: Path, out: Path, *, resume: bool, overwrite: bool) -> No
 class Journal:
     """Records finished jobs, and replays them. A job that failed, or whose file has changed, is done again."""
 
-    def __init__(self, file: Path, search: Search, stated: Stated, files: Sequence[ImageFile], resume: bool) -> None:
-        settings = f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}{stated}"
+    def __init__(self, file: Path, search: Search, files: Sequence[ImageFile], resume: bool) -> None:
+        settings = f"{__version__}{model_digest(search.model)}{replace(search, model=Path())}"
         self._file, self._heading = file, _OPENING + _digest(settings).encode() + b"\n"
         self._offsets: dict[str, int] = {}
         self._length = 0
@@ -129,24 +129,35 @@ def _unpacked(packed: list[Any]) -> np.ndarray:
     return np.frombuffer(b64decode(packed[1])).reshape(packed[0])
 
 
+def _objects_entry(objects: Objects) -> dict[str, Any]:
+    floats = {name: _packed(column) for name, column in vars(objects).items() if column.dtype == float}
+    lists = objects.with_columns(outlines=None).to_lists()
+    lists["outlines"] = [list(map(_packed, outline)) for outline in objects.outlines]
+    return {"floats": floats, "lists": {name: column for name, column in lists.items() if name not in floats}}
+
+
+def _objects(entry: dict[str, Any]) -> Objects:
+    columns = entry["lists"] | {name: _unpacked(column) for name, column in entry["floats"].items()}
+    return Objects.of(**columns | {"outlines": [list(map(_unpacked, outline)) for outline in columns["outlines"]]})
+
+
 def _entry(field: Field) -> dict[str, Any]:
-    floats = {name: _packed(column) for name, column in vars(field.objects).items() if column.dtype == float}
-    lists = field.objects.with_columns(outlines=None).to_lists()
-    lists["outlines"] = [list(map(_packed, outline)) for outline in field.objects.outlines]
     return {name: value for name, value in vars(field).items() if name not in ("edits", "findings")} | {
         "sample": {name: getattr(field.sample, name) for name in ("width", "height", "frame", "pixel_size")},
-        "floats": floats,
-        "objects": {name: column for name, column in lists.items() if name not in floats},
+        "objects": _objects_entry(field.objects),
+        "faint": [_packed(field.faint.boxes), field.faint.classes.tolist(), field.faint.scores.tolist()],
+        "setup": field.setup.model_dump(exclude_defaults=True),
         "affine": None if field.affine is None else field.affine.tolist(),
         "thumbnail_jpeg": b64encode(cast(bytes, field.thumbnail_jpeg)).decode(),
     }
 
 
 def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
-    columns = entry.pop("objects") | {name: _unpacked(column) for name, column in entry.pop("floats").items()}
-    columns["outlines"] = [list(map(_unpacked, outline)) for outline in columns["outlines"]]
+    boxes, classes, scores = entry["faint"]
     typed: dict[str, Any] = {
-        "sample": Sample(file.name, file.path, objects=Objects.of(**columns), **entry["sample"]),
+        "sample": Sample(file.name, file.path, objects=_objects(entry.pop("objects")), **entry["sample"]),
+        "faint": Objects.of(_unpacked(boxes), classes, scores),
+        "setup": Setup(**entry["setup"]),
         "flags": tuple(entry["flags"]),
         "affine": entry["affine"] and np.array(entry["affine"]),
         "position": entry["position"] and Position(*entry["position"]),

@@ -1,21 +1,22 @@
 """A model that finds the objects of one image in memory, for scripts and notebooks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from specks.core.errors import SpecksError
-from specks.images import ImageLike, ImageReader
+from specks.images import ImageLike, ImageReader, View
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.scanning import scan
-from specks.inference.survey import Setup, Stated, with_overlays, with_scale
 from specks.model import folder as model_folder
 from specks.model.card import Card
 from specks.model.folder import Model
 from specks.results.detections import Detections, plotted
 from specks.results.regions import parse_regions
 from specks.results.reviewed import ImageReview, reviews_of
+from specks.results.setup import Setup
 
 
 class LoadedModel(Model):
@@ -50,8 +51,19 @@ class LoadedModel(Model):
             >>> print(len(found), found.boxes, found.classes)
         """
         reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
-        options = PipelineOptions(runtime=runtime, min_score=min_score, centred=centred, outlines=outlines)
-        return detect(self, image, reader, options, Stated(scale=scale, size=size, regions=parse_regions(region)))
+        options = PipelineOptions(
+            runtime=runtime,
+            min_score=min_score,
+            scale=scale,
+            size=size,
+            regions=parse_regions(region),
+            centred=centred,
+            outlines=outlines,
+        )
+        pipeline = _pipeline(self.folder.resolve(), self.card.model_dump_json(), options)
+        with open_alone(image, self.card.reader(reader)) as (view, setup):
+            field, pixels = scan(pipeline, view, view.source.path.name, setup), plotted(view)
+        return Detections(field, self.card.classes, lambda: pixels)
 
 
 def open_model(model: str | Path | Model) -> LoadedModel:
@@ -70,19 +82,14 @@ def open_model(model: str | Path | Model) -> LoadedModel:
     return LoadedModel(opened.folder, opened.card)
 
 
-def detect(model: Model, image: ImageLike, reader: ImageReader, options: PipelineOptions, stated: Stated) -> Detections:
-    """Do for one image what `predict` does for a folder that holds only it."""
-    pipeline = _pipeline(model.folder.resolve(), model.card.model_dump_json(), options)
+@contextmanager
+def open_alone(image: ImageLike, reader: ImageReader) -> Iterator[tuple[View, Setup]]:
+    """Yield one image, with the pixel size and the regions that a review of its folder has given it."""
     review = reviews_of([Path(image)])[Path(image)] if isinstance(image, str | Path) else ImageReview()
-    with reader.under(model.card.intensity).view(image, 0, review.pixel_size) as view:
+    with reader.view(image, 0, review.pixel_size) as view:
         if (frames := view.source.frames) > 1:
-            raise SpecksError(f"{image} has {frames} planes. Choose one with plane=, or count all with specks.predict.")
-        setup = Setup(regions=stated.regions or review.regions(view.size))
-        if not options.centred:
-            setup = with_overlays([view], with_scale(pipeline, stated, [view], setup))
-        field = scan(pipeline, view, view.source.path.name, setup)
-        pixels = plotted(view)
-    return Detections(field, model.card.classes, lambda: pixels)
+            raise SpecksError(f"{image} has {frames} planes. Choose one with --plane, or plane= in Python, from 0.")
+        yield view, Setup(regions=review.regions(view.size))
 
 
 @lru_cache(maxsize=4)

@@ -33,18 +33,31 @@ def nms_clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float
         yield order[best], order[members]
 
 
-def nms_with_voting(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float, *, joint: bool = False) -> Objects:
+def nms_with_voting(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    iou: float,
+    floor: float,
+    joint: bool = False,
+    limit: tuple[float, int] | None = None,
+) -> Objects:
     """Reduce a network's candidates to the objects that reach `floor`. Each is the same whatever the floor.
 
     An object's score is the sum of its class scores, so that doubt between classes cannot make it vanish, and its class
     probabilities are their shares. With `joint`, it has the score of its best class, and no probabilities.
+    `limit` is a score, and the most objects under it to give.
     """
     by_class = np.ascontiguousarray(scores.T)
     top = by_class.max(0) if joint else by_class.sum(0).clip(max=1)
     chosen = np.flatnonzero(top >= VOTE_SHARE * floor)
     chosen = chosen[(boxes[chosen, 2:] > boxes[chosen, :2]).all(1)]
     boxes, scores, top = boxes[chosen].astype(np.float64), scores[chosen], top[chosen].astype(np.float64)
-    if not (clusters := dict(nms_clusters(boxes, top, iou, floor))):
+    clusters, (faint, spare) = {}, limit or (0, 0)
+    for index, cluster in nms_clusters(boxes, top, iou, floor):
+        if top[index] < faint and (spare := spare - 1) < 0:
+            break
+        clusters[index] = cluster
+    if not clusters:
         return Objects.of()
     kept, members = np.array(list(clusters)), np.concatenate(list(clusters.values()))
     sizes = np.array([len(cluster) for cluster in clusters.values()])

@@ -5,7 +5,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -18,12 +17,12 @@ from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.images import ImageReader, find_images, group_series
 from specks.inference.cluster import spread
-from specks.inference.engines import choose_engine
-from specks.inference.jobs import REGION_TILES, Job, plan_jobs, read_headers
+from specks.inference.jobs import REGION_TILES, Job, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.pipeline import PipelineOptions
+from specks.inference.runtime import choose_runtime
 from specks.inference.scanning import Scanner, Search, by_file
-from specks.inference.survey import Stated
+from specks.inference.survey import read_headers
 from specks.inference.tiling import SIDE
 from specks.model.card import Card
 from specks.model.folder import Model
@@ -50,7 +49,6 @@ def run_model(
     options: PipelineOptions,
     execution: Execution,
     progress: Progress,
-    stated: Stated = Stated(),
 ) -> Results:
     """Write the tables and their record into `folder`. Each field is dropped once it is written."""
     began, card = time.monotonic(), model.card
@@ -58,17 +56,14 @@ def run_model(
         model.check_detects()
     if not (present := find_images(paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reader = reader.under(card.intensity)
-    search = Search(model.folder, reader, replace(options, runtime=choose_engine(model, options.runtime)))
-    journal = Journal(execution.journal, search, stated, present, execution.resume)
-    few = read_headers(present, reader).values() if len(present) < 2 * MOST_STREAMS else ()
+    reader = card.reader(reader)
+    search = Search(model.folder, reader, replace(options, runtime=choose_runtime(model, options.runtime)))
+    journal = Journal(execution.journal, search, present, execution.resume)
+    few = read_headers((file.path for file in present), reader, {}).values() if len(present) < 2 * MOST_STREAMS else ()
     has_slide = any(header.tiled and math.prod(header.size) > REGION_TILES * SIDE**2 for header in few)
     streams, threads = share_cores(math.inf if has_slide else len(present))
-    with ThreadPoolExecutor(1) as pool:  # Loading a network leaves Python idle.
-        loading = pool.submit(Scanner, search, streams, threads)
-        files = group_series(journal.files)
-        headers, scanner = read_headers(files, reader), loading.result()
-    jobs = plan_jobs(files, headers, scanner.pipeline, reader, stated)
+    scanner, files = Scanner(search, streams, threads), group_series(journal.files)
+    jobs = plan_jobs(files, scanner.pipeline, reader)
 
     def work(due: Sequence[Job]) -> Iterable[list[Field]]:
         if execution.cluster or execution.workers:
@@ -94,8 +89,8 @@ def run_model(
         model=card,
         inputs=tuple(os.path.abspath(path) for path in paths),  # noqa: PTH100 (images are named after a link, not its target)
         reader=reader,
-        scale=stated.scale or 1,
-        regions=stated.regions,
+        scale=options.scale or 1,
+        regions=options.regions,
         min_score=options.min_score,
         centred=options.centred,
         runtime=scanner.pipeline.network.name,
@@ -106,7 +101,7 @@ def run_model(
         counts=dict(zip(card.classes, tables.counts.tolist(), strict=True)),
         findings=tables.findings,
         checksums=tables.checksums,
-        warnings=(*_warnings(model.detector.card, tables, unreachable), *_survey_notes(jobs)),
+        warnings=(*_warnings(model.detector.card, tables, unreachable), *_setup_notes(tables)),
     )
     write_stored(folder / RUN, run)
     return Results(folder, run)
@@ -127,11 +122,18 @@ def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]
         yield f"Counts are of boxes, slice by slice. They make {made}: see findings.csv."
 
 
-def _survey_notes(jobs: Sequence[Job]) -> Iterable[str]:
-    """Say where the scale was chosen or is in doubt, and where overlays were left out."""
+def _setup_notes(tables: Tables) -> Iterable[str]:
+    """Say where the scale was inferred or is in doubt, and where overlays were left out."""
     places = defaultdict(set)
-    for job in jobs:
-        for note in job.setup.notes():
-            places[note].add(job.file.name)
-    for note, names in places.items():
-        yield f"In {min(names)}{f' and {len(names) - 1} more' if len(names) > 1 else ''}, {note}"
+    for setup, names in tables.setups.items():
+        notes = list(setup.doubts)
+        if setup.scale_source == "inferred" and setup.object_size:
+            notes.append(f"The objects look about {setup.object_size:g} px across. Give --size to change that.")
+        elif setup.scale_source == "inferred" and setup.scale != 1:
+            notes.append(f"The images are at another magnification, so --scale {setup.scale:g} was used.")
+        if setup.overlays:
+            notes.append("A stamp or a scale bar is left out of the examined area.")
+        for note in notes:
+            places[note].update(names)
+    for note, found in places.items():
+        yield f"{min(found)}{f' and {len(found) - 1} more' if len(found) > 1 else ''}: {note}"

@@ -1,8 +1,6 @@
-"""Run an exported graph on ONNX Runtime or OpenVINO, with their telemetry off."""
+"""Run an exported graph on ONNX Runtime, with its telemetry off."""
 
 import os
-import sys
-import threading
 from collections.abc import Callable
 from importlib.metadata import distributions
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from specks.core.errors import SpecksError
+from specks.model.folder import GRAPH, INT8_GRAPH, Model
 
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """(H, W, 3) uint8 RGB to candidate boxes (N, 4) and their raw scores (N, classes)."""
@@ -64,44 +63,21 @@ class OnnxNetwork:
         return boxes[0], scores[0]
 
 
-def _import_openvino() -> Any:
-    """Import OpenVINO without its model converter, which sends a telemetry event as it loads."""
-    converter = "openvino.tools.ovc"
-    sys.modules.setdefault(converter, None)  # type: ignore[arg-type]
-    try:
-        import openvino
-    finally:
-        if sys.modules[converter] is None:
-            del sys.modules[converter]
-    return openvino
+def choose_runtime(model: Model, asked: str | None = None) -> str:
+    """Return `asked` or the faster. The choice never depends on the images, so an image gives the same rows alone."""
+    has_int8 = (model.folder / INT8_GRAPH).is_file()
+    if asked is None:
+        return "onnx-int8" if has_int8 and not (offers_cuda() or model.card.prefers_float32) else "onnx"
+    if asked not in ("onnx", "onnx-int8"):
+        raise SpecksError(f"--runtime is onnx or onnx-int8, not {asked!r}. Leave it out to get the faster.")
+    if asked == "onnx-int8" and not has_int8:
+        raise SpecksError(
+            f"{model.name} has no 8-bit graph, as training could not show that one gives the same scores."
+        )
+    return asked
 
 
-class OpenVinoNetwork:
-    """A `Network` on OpenVINO. `streams` threads may call it at once."""
-
-    def __init__(self, graph: Path, class_count: int, streams: int, threads: int, precision: str) -> None:
-        openvino = _import_openvino()
-        settings = {
-            "NUM_STREAMS": streams,
-            "INFERENCE_NUM_THREADS": streams + threads - 1,
-            "INFERENCE_PRECISION_HINT": "f32",  # left alone it takes bfloat16, which moves boxes by whole pixels
-            "ENABLE_CPU_PINNING": False,
-        }
-        self._own = threading.local()
-        try:
-            core = openvino.Core()
-            # From memory, so that a stranger's graph cannot name a file to take its weights from.
-            self._compiled = core.compile_model(core.read_model(graph.read_bytes()), "CPU", settings)
-            # OpenVINO's bindings set themselves up in their first call, and deadlock if two threads make it at once.
-            width = self(np.zeros((128, 128, 3), np.uint8))[1].shape[1]
-        except (OSError, RuntimeError) as error:
-            raise SpecksError(f"{graph} cannot be loaded by OpenVINO. Try --runtime onnx. {error}") from error
-        if width != class_count:
-            raise SpecksError(f"{graph} is not the detector of {class_count} classes that its model.json describes.")
-        self.name = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {precision}"
-
-    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not hasattr(self._own, "request"):
-            self._own.request = self._compiled.create_infer_request()
-        outputs = self._own.request.infer([pixels[None]], share_inputs=True)
-        return outputs["boxes"][0], outputs["scores"][0]
+def open_network(model: Model, runtime: str | None, threads: int) -> OnnxNetwork:
+    """Load a model's detector."""
+    graph, precision = (GRAPH, "float32") if choose_runtime(model, runtime) == "onnx" else (INT8_GRAPH, "int8")
+    return OnnxNetwork(model.file(graph), len(model.card.detector_classes), threads, precision)

@@ -16,17 +16,20 @@ from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.core.progress import Progress
 from specks.images import ImageReader, Source, View
-from specks.images.field_of_view import FieldOfView
 from specks.images.source import naming
 from specks.inference.jobs import REGION_TILES, Job
 from specks.inference.nms import nms
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.survey import Setup
 from specks.model.folder import open_model
-from specks.model.ood import BLANK, OFF_SCALE
 from specks.results.fields import Field
 from specks.results.findings import placed
+from specks.results.setup import Setup
 from specks.results.thumbnails import encode_thumbnail
+
+CANDIDATE_FLOOR = 0.03
+"""The lowest score of a stored candidate. Few real objects score less, so a spot check finds most misses here."""
+MOST_CANDIDATES = 100
+"""In each tile. A model that is not calibrated can give thousands."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,10 @@ def scan(
     pipeline: Pipeline, view: View, name: str, setup: Setup, tiles: slice = slice(None), *, thumbnail: bool = False
 ) -> Field:
     """Run a model on one frame, and keep the objects in its examined area."""
-    found = pipeline.run(view, tiles=tiles, zoom=setup.zoom)
-    lit, jpeg = FieldOfView.inside(view, found.lit), b""
+    found = pipeline.run(view, setup, CANDIDATE_FLOOR, tiles, MOST_CANDIDATES)
+    lit, setup, jpeg = found.field_of_view, found.setup, b""
     if thumbnail and not pipeline.options.centred:
-        jpeg = encode_thumbnail(lit.view, setup.zoom * pipeline.scale_of(lit.view))
+        jpeg = encode_thumbnail(lit.view, pipeline.scale_of(lit.view, setup))
     objects = found.objects
     if any(objects.outlines):
         # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
@@ -85,9 +88,10 @@ def scan(
         objects = replace(objects, intensities=mean_intensities(objects, view.size, read))
     field = Field(
         Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
-        flags=(*found.flags, OFF_SCALE) if setup.is_off_scale else found.flags,
+        flags=found.flags,
         lit_wkt=lit.wkt,
-        scale=setup.zoom,
+        setup=setup,
+        faint=found.faint,
         thumbnail_jpeg=jpeg,
     )
     field = field.within(setup.regions, outside=setup.overlays)
@@ -117,9 +121,11 @@ def by_file(
 
 
 def _join_regions(regions: Sequence[Field], nms_iou: float) -> Field:
-    """Join a slide's regions. It takes the flags that most of them have, blank ones aside."""
+    """Join a slide's regions. It takes the flags that most of them have, empty ones aside."""
     objects = Objects.join([part.objects for part in regions])
-    judged = [part for part in regions if BLANK not in part.flags or len(part.objects)] or regions
+    judged = [part for part in regions if len(part.objects)] or regions
     votes = Counter(flag for part in judged for flag in part.flags)
     flags = tuple(flag for flag, count in votes.items() if 2 * count > len(judged))
-    return replace(regions[0].with_sample(objects=objects[nms(objects, nms_iou)]), flags=flags)
+    faint = Objects.join([part.faint for part in regions])
+    joined = regions[0].with_sample(objects=objects[nms(objects, nms_iou)])
+    return replace(joined, flags=flags, faint=faint[nms(faint, nms_iou)])

@@ -1,95 +1,73 @@
-"""What is judged from a few images and holds for all of their folder and size: the scale, and burnt-in overlays."""
+"""Choose the few images from which a folder's setup is judged, and give every image that of its group."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from statistics import median
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 from specks.core.errors import SpecksError
-from specks.images import View, find_overlays
-from specks.images.field_of_view import FieldOfView
-from specks.inference.object_size import MOST_IMAGES, size_in
-from specks.inference.pipeline import Pipeline
-from specks.inference.scale_check import SCREENED_IMAGES, better_zoom
-from specks.results.regions import Polygon
+from specks.core.parallel import in_order
+from specks.images import ImageReader, View
+from specks.results.setup import Setup
 
-SURVEYED_IMAGES = 8
+SURVEYED_IMAGES = 6
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stated:
-    """What the user says of the images. specks never overrides it."""
+class Header(NamedTuple):
+    """What planning needs of a file."""
 
-    scale: float | None = None
-    size: float | None = None
-    """The usual size of an object, in the images' pixels."""
-    regions: tuple[Polygon, ...] = ()
-    """Objects count only inside these, if there are any."""
-
-    def __post_init__(self) -> None:
-        for name, value in {"--scale": self.scale, "--size": self.size}.items():
-            if value is not None and not 0 < value < math.inf:
-                raise SpecksError(f"{name} must be a number above 0, not {value}.")
-        if self.scale and self.size:
-            raise SpecksError("--scale and --size each set the scale. Keep one.")
+    size: tuple[int, int]
+    pixel_size: float | None
+    frames: int
+    tiled: bool
+    detail: tuple[int, int]
+    """Sorts files by how much they show, and otherwise by content, so that no choice depends on a name."""
 
 
-@dataclass(frozen=True)
-class Setup:
-    """How one file is read and counted."""
-
-    pixel_size: float | None = None
-    """As measured in a review, in place of the file's own."""
-    regions: tuple[Polygon, ...] = ()
-    zoom: float = 1.0
-    advised: float | None = None
-    """The zoom that the objects' size calls for, where that is not the one in use at first. It replaces that one
-    unless the user or the files stated it."""
-    estimated_size: float | None = None
-    """In pixels, where the zoom follows from it."""
-    overlays: tuple[tuple[float, ...], ...] = ()
-    """Boxes in the frame's pixels."""
-
-    @property
-    def is_off_scale(self) -> bool:
-        return self.advised not in (None, self.zoom)
-
-    def notes(self) -> Iterator[str]:
-        """Yield what a user should know of it, as the ends of sentences."""
-        if self.advised == self.zoom:
-            yield f"the objects are not of the size that the model knows, so --scale {self.zoom:g} was used."
-        elif self.advised:
-            ratio = self.zoom / self.advised
-            yield f"the objects look {ratio:.2g} times the size that the model knows. Try --scale {self.advised:g}."
-        if self.estimated_size:
-            yield f"the objects look about {self.estimated_size:g} px across. Give --size to change that."
-        if self.overlays:
-            yield "burnt-in text or a scale bar is left out of the examined area."
+def read_headers(
+    paths: Iterable[Path], reader: ImageReader, measured: Mapping[Path, float | None]
+) -> dict[Path, Header]:
+    """Return the header of each file that can be opened. A `measured` pixel size replaces the file's own."""
+    headers = {}
+    for path in dict.fromkeys(paths):
+        with suppress(SpecksError, OSError), reader.open(path) as source, path.open("rb") as content:
+            length = content.seek(0, 2)
+            content.seek(length // 2)
+            size, detail = (source.width, source.height), (length, crc32(content.read(4096)))
+            pixel_size = reader.pixel_size or measured.get(path) or source.pixel_size
+            headers[path] = Header(size, pixel_size, source.frames, source.tiled, detail)
+    return headers
 
 
-def with_scale(pipeline: Pipeline, stated: Stated, views: Sequence[View], setup: Setup) -> Setup:
-    """Settle the scale of images of one magnification."""
-    card, lit = pipeline.card, [FieldOfView.of(view).view for view in views]
-    estimated = (
-        size_in(pipeline.detector, lit[:MOST_IMAGES]) if card.any_size and not (stated.size or stated.scale) else None
-    )
-    if size := stated.size or estimated:
-        zoom = median(card.object_sizes.values()) / size / pipeline.scale_of(lit[0])
-        return replace(setup, zoom=zoom, estimated_size=estimated)
-    # A model from examples scores with its first stage, so its detector alone says nothing of the scale.
-    if (card.pixel_size and lit[0].pixel_size) or card.stage_floor or card.any_size:
-        return replace(setup, zoom=stated.scale or 1.0)
-    advised = better_zoom(pipeline, lit, stated.scale or 1.0)
-    return replace(setup, zoom=stated.scale or advised or 1.0, advised=advised)
+def survey(
+    headers: Mapping[Path, Header], reader: ImageReader, judge: Callable[[Sequence[View]], Setup], streams: int
+) -> dict[Path, Setup]:
+    """Return each file's setup. Files share one if they share their folder, their size and their pixel size.
 
+    A slide has its own.
+    """
+    groups: dict[Hashable, list[Path]] = defaultdict(list)
+    for path, header in sorted(headers.items(), key=lambda item: item[1].detail, reverse=True):
+        groups[path if header.tiled else path.parent, header.size, f"{header.pixel_size or 0:.2g}"].append(path)
 
-def with_overlays(views: Sequence[View], setup: Setup) -> Setup:
-    """Find the overlays in images of one size."""
-    # A black border would move an overlay away from the frame's margin, where it is looked for.
-    lit = [FieldOfView(view) if (one := FieldOfView.of(view)).is_round else one for view in views[:SCREENED_IMAGES]]
-    if not len(find_overlays(one.view for one in lit)):
-        return setup
-    boxes = find_overlays(views if lit[0].polygon is None else (FieldOfView.of(view).view for view in views))
-    return replace(setup, overlays=tuple(map(tuple, (boxes + np.tile(lit[0].corner, 2)).tolist())))
+    def view_of(path: Path, stack: ExitStack) -> View:
+        return stack.enter_context(reader.view(path, headers[path].frames // 2, headers[path].pixel_size))
+
+    def decodes(path: Path) -> bool:
+        with suppress(SpecksError), reader.open(path) as source:
+            return source.overview(source.frames // 2) is not None
+        return False
+
+    def work(group: list[Path]) -> Setup:
+        chosen = [group[at] for at in np.linspace(0, len(group) - 1, min(len(group), SURVEYED_IMAGES), dtype=int)]
+        for paths in (chosen, filter(decodes, chosen)):  # A damaged file must not cost the others their survey.
+            with suppress(SpecksError), ExitStack() as stack:
+                return judge([view_of(path, stack) for path in paths])
+        return Setup()
+
+    setups = in_order(work, groups.values(), streams)
+    return {path: setup for group, setup in zip(groups.values(), setups, strict=True) for path in group}

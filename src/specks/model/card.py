@@ -1,15 +1,16 @@
 """`model.json`: everything but the weights that prediction needs, and where the model came from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION, Stored
-from specks.images import Intensity
+from specks.images import ImageReader, Intensity
 from specks.metrics.calibration import Calibration, ClassCalibration
 from specks.metrics.errors import ModelErrors
 from specks.metrics.scores import Scores
@@ -69,7 +70,11 @@ class Card(Framing):
     stage_floor: Annotated[float, Field(gt=0, le=1)] | None = None
     """Where the first stage scores objects anew, the detector's lowest score that it sees."""
     checksums: dict[str, str] = Field(default_factory=dict)
-    """The SHA-256 of the folder's other files, by name. Version 1 has none."""
+    """The SHA-256 of the folder's other files, by name. A file that is not listed is not checked."""
+    channel: NonNegativeInt | None = None
+    """The one channel that it was trained on, and takes from any image that has several."""
+    prefers_float32: bool = False
+    """Whether its 8-bit graph runs only when it is asked for."""
     parameters: int
     stride: Annotated[int, Field(ge=1, le=128)]
     """The sides of the network's input are multiples of this."""
@@ -84,7 +89,7 @@ class Card(Framing):
     """A tile with no edge this steep, in grey levels, is blank glass and is not searched."""
     calibration: Calibration = Calibration()
     class_calibration: ClassCalibration | None = None
-    """None in version 1, whose score is that of the object's best class, and not the chance that it exists."""
+    """Without one, a score is that of the object's best class, and not the chance that it exists."""
     thresholds: dict[str, Threshold]
     ood_check: OodCheck = OodCheck({})
     validation: Scores | None = None
@@ -121,6 +126,10 @@ class Card(Framing):
     def limits(self) -> dict[str, Any]:
         """The low and the high limit of each measure of a normal sperm head, where a stage applies them."""
         return next((stage.settings for stage in self.stages if stage.kind == MORPHOMETRY), {})
+
+    def reader(self, reader: ImageReader) -> ImageReader:
+        """Return a reader that shows images as the model saw them in training: its intensity rule and its channel."""
+        return replace(reader, intensity=self.intensity, usual_channel=self.channel)
 
     def with_classes(self, classes: Sequence[str]) -> Self:
         """Return the card with other classes, each of which takes the first class's threshold."""

@@ -1,4 +1,7 @@
-"""The one migration of stored files, from format version 1. It works in memory, and changes no file."""
+"""The migration of a model's files from format version 1. Later versions only add keys.
+
+It works in memory, and changes no file.
+"""
 
 import json
 from pathlib import Path
@@ -10,8 +13,11 @@ Content = dict[str, Any]
 
 
 def card(old: Content) -> Content:
-    """Migrate model.json. Version 1 told a sperm model's stages by its `arch` alone, and had no outliner."""
-    new = _renamed(old, glass_limit="blank_tile_limit", familiar="ood_check")
+    """Migrate model.json. Version 1 told a sperm model's stages by its `arch` alone, and had no outliner.
+
+    Its 8-bit graphs were made for another runtime, and ONNX Runtime runs them slower than float32.
+    """
+    new = _renamed(old, glass_limit="blank_tile_limit", familiar="ood_check") | {"prefers_float32": True}
     if old["arch"] != SPERM_HEAD:
         return new | {"detector_classes": old["classes"], "stages": [{"kind": "outliner"}]}
     stages = [{"kind": kind} for kind in ("sperm-pose", "sperm-classifier", "sperm-overlaps")]
@@ -32,15 +38,6 @@ def sperm_card(old: Content) -> Content:
     recipe = old["recipe"] | {"network": old["recipe"]["network"] | {"cells": 1}}
     new = {key: value for key, value in old.items() if key not in ("trained_on", "seconds", "device")}
     return new | {"recipe": recipe}
-
-
-def run(old: Content) -> Content:
-    """Migrate run.json, which holds a copy of the model's card."""
-    new, reader = _renamed(old, reading="reader"), dict(old["reading"])
-    scale, model = reader.pop("zoom"), card(old["model"])
-    model["stages"] = [stage for stage in model["stages"] if stage["kind"] != "outliner"]
-    del model["format_version"], reader["depth"]
-    return new | {"model": model, "scale": scale, "reader": reader | {"intensity": model["intensity"]}}
 
 
 def _renamed(content: Content, **names: str) -> Content:

@@ -16,13 +16,15 @@ from specks.images.field_of_view import FieldOfView
 
 BLANK, OUT_OF_FOCUS, UNFAMILIAR = "blank", "out-of-focus", "unlike-training"
 OFF_SCALE = "scale"
-"""The flag of an image whose objects call for another scale than the one that was stated."""
+"""The flag of an image whose objects have two readings of the scale."""
 
 BLOCK = 32
 """In working pixels: about one object."""
 _RIM = 12
 """Left out on each side, as cameras burn frames and numbers into it."""
-_MOST_BLOCKS = 1 << 16
+LONGEST_SIDE = 8192
+"""In working pixels. A larger image is known by a sample of as many blocks."""
+_MOST_BLOCKS = (LONGEST_SIDE // BLOCK) ** 2
 
 _LEAST_MARGINS = {
     "brightness": (35, 35),
@@ -41,15 +43,16 @@ _FEATURELESS = 0.5
 """A `texture` under this is little more than noise."""
 _ONLY_SMUDGES = 0.7
 """How far below its range `sharpness` must be in a featureless image, where it is measured on very little."""
-_FEWEST_SIZED, _SIZE_MARGIN, _LEAST_SIZE_FACTOR = 4, 1.05, 1.3
-"""An image with this many objects is unfamiliar if their median size lies this far outside that of every training
-image, and this far from the usual size."""
+_FEWEST_SIZED = 4
+"""The median size of fewer objects than this says nothing of an image's scale."""
 
 
 class ImageStatistics:
     """The features of an image at the working scale, gathered tile by tile."""
 
     def __init__(self) -> None:
+        self.side: float | None = None
+        """The longer side of the whole field of view in working pixels, where it is known."""
         self._blocks = np.zeros((5, 0), np.float32)
         self._every = 1
 
@@ -62,8 +65,10 @@ class ImageStatistics:
 
     @classmethod
     def inside(cls, field: FieldOfView, scale: float) -> "ImageStatistics":
-        """Gather the statistics of a round field of view, without its surround."""
-        x0, y0, x1, y1 = box = field.inner_box()
+        """Gather the statistics of the middle of a field of view, without its surround."""
+        x0, y0, x1, y1 = field.inner_box()
+        across, down = (max(0, int(side - LONGEST_SIDE / scale) // 2) for side in (x1 - x0, y1 - y0))
+        x0, y0, x1, y1 = box = x0 + across, y0 + down, x1 - across, y1 - down
         return cls().add(field.view.read(box, working_size(x1 - x0, y1 - y0, scale)), field.view.tint)
 
     def features(self) -> dict[str, float]:
@@ -114,7 +119,10 @@ def _measure(pixels: np.ndarray, tint: np.ndarray | float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class OodCheck:
-    """The 1st and 99th percentile of each feature over the training images. Without them nothing is flagged."""
+    """The 1st and 99th percentile of each feature over the training images. Without them nothing is flagged.
+
+    `size` and `side` are the whole ranges of the objects' median size and of the frames, by which a scale is judged.
+    """
 
     ranges: dict[str, tuple[float, float]]
 
@@ -128,15 +136,9 @@ class OodCheck:
             ranges[name] = low, high
         if medians := [round(float(np.median(own)), 4) for own in sizes if len(own) >= _FEWEST_SIZED]:
             ranges["size"] = min(medians), max(medians)
+        if sides := [image.side for image in images if image.side]:
+            ranges["side"] = min(sides), max(sides)
         return cls(ranges)
-
-    def is_off_size(self, sizes: np.ndarray) -> bool:
-        """Tell whether an image's objects, with sizes as `of` takes them, point to another magnification."""
-        if "size" not in self.ranges or len(sizes) < _FEWEST_SIZED:
-            return False
-        low, high = self.ranges["size"]
-        least, most = min(low / _SIZE_MARGIN, 1 / _LEAST_SIZE_FACTOR), max(high * _SIZE_MARGIN, _LEAST_SIZE_FACTOR)
-        return not least <= np.median(sizes) <= most
 
     def flags(self, image: ImageStatistics) -> tuple[str, ...]:
         if not self.ranges.keys() >= _LEAST_MARGINS.keys():
@@ -150,9 +152,9 @@ class OodCheck:
             elif features[name] > high + max(up, _MARGIN_SHARE * (high - low)):
                 above.add(name)
         if features["texture"] < _FEATURELESS and features["detail"] < features["texture"] + _STANDS_OUT:
-            # It passes if it is the background that training knew. Dust alone, which is never sharp, is no fault.
-            if (below | above) - {"sharpness"}:
-                return (BLANK,)
+            # A clean field passes if it is lit as those of training. Dust alone, which is never sharp, is no fault.
+            if (below | above) - {"sharpness", "grain", "texture"}:
+                return (UNFAMILIAR,)
             return (OUT_OF_FOCUS,) if features["sharpness"] < self.ranges["sharpness"][0] - _ONLY_SMUDGES else ()
         blurred = below & {"grain", "sharpness"}
         return tuple(flag for flag, why in ((OUT_OF_FOCUS, blurred), (UNFAMILIAR, (below | above) - blurred)) if why)

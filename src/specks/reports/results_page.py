@@ -13,6 +13,7 @@ from specks.reports.page import write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, overlay, turned_crop
 from specks.results.fields import Field
 from specks.results.folder import Results, RunRecord
+from specks.results.setup import Setup, in_words
 
 ROWS = 500
 FAILURES = 200
@@ -30,11 +31,12 @@ def write_results_page(
     """Write a run's report.html. `notice` is a banner, and `true_counts`, by image, stand beside the found counts."""
     run, classes = results.run, results.run.model.classes
     errors = run.model.errors if run.min_score is None else None  # They were measured at the model's own thresholds.
-    keys, table, flags, blank = [], [], [], 0
+    keys, table, flags, blank, setups = [], [], [], 0, Counter[str]()
     for row in results.images():
         if row["status"] == "ok":
             keys.append((row["image"], int(row["frame"])))
             table.append([int(row[f"count_{name}"]) for name in classes])
+            setups[row["setup"]] += 1
             blank += row["examined_px2"] == "0"
             flags.append(row["flags"].split(";") if row["flags"] else [])
     counts, pages = np.array(table, int).reshape(-1, len(classes)), Counter(name for name, _ in keys)
@@ -44,7 +46,7 @@ def write_results_page(
         "results.html",
         title=Path(run.inputs[0]).name + (f" and {len(run.inputs) - 1} more" if len(run.inputs) > 1 else ""),
         notice=notice,
-        facts=_facts(run),
+        facts=_facts(run) | in_words({Setup.model_validate_json(one): n for one, n in setups.items()}),
         thresholds=run.thresholds(run.min_score),
         errors=errors and [errors.of([index]) for index in range(len(classes))],
         warnings=run.warnings,
@@ -124,7 +126,7 @@ def _confidence(objects: Objects, index: int) -> float:
 
 
 def _facts(run: RunRecord) -> dict[str, str]:
-    card, reader = run.model, run.reader
+    card = run.model
     facts = {
         "Model": f"{run.model_name} ({card.arch})",
         "Training data": card.credit,
@@ -132,8 +134,6 @@ def _facts(run: RunRecord) -> dict[str, str]:
         "False positives in validation": f"{card.validation.false_per_image:.2f} per image at the stored thresholds"
         if card.validation
         else "",
-        "Pixel size": f"{reader.pixel_size:g} um, as given" if reader.pixel_size else "",
-        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
         "Limits for a normal head": "; ".join(
             f"{name} {low:g} to {high:g}" for name, (low, high) in card.limits.items()
         ),

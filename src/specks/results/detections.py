@@ -94,7 +94,7 @@ class Detections(ObjectArrays):
     @property
     def scale(self) -> float:
         """The factor on the model's own scale that was given or chosen."""
-        return self.field.scale
+        return self.field.setup.scale
 
     def label_image(self) -> np.ndarray:
         """Return (H, W) integers: 0 for background, and i + 1 for object i. An object with no outline fills its box."""

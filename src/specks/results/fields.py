@@ -17,6 +17,8 @@ from specks.core.output import checksum
 from specks.images import ImageReader, Position, View
 from specks.images.field_of_view import FieldOfView
 from specks.model.ood import BLANK
+from specks.results.regions import allowed_area, centred_in
+from specks.results.setup import Setup, shape_of
 from specks.results.thumbnails import THUMBNAIL_SIDE, decode_thumbnail, encode_thumbnail
 
 if TYPE_CHECKING:
@@ -56,10 +58,12 @@ class Field:
     """The lit field in pixels, as well-known text. Empty for the whole frame."""
     examined_wkt: str = ""
     """The lit field less overlays and all outside the chosen regions. Empty for the whole lit field."""
-    scale: float = 1.0
-    """The further factor on the model's scale at which it was counted."""
+    setup: Setup = Setup()
+    """How it was read and counted."""
+    faint: Objects = field(default_factory=Objects.of)
+    """The model's candidates under their thresholds, which are not counted. A spot check samples them."""
     sha256: str = ""
-    """Of its file when it was counted. Labels and version 1 results have none."""
+    """Of its file when it was counted, or empty where that is not known."""
     thumbnail_jpeg: bytes | Callable[[], bytes] = b""
     """The thumbnail, or what reads it."""
     replicate: str = ""
@@ -69,6 +73,8 @@ class Field:
     @classmethod
     def of(cls, sample: Sample, classes: Sequence[str], *, failure: str | None = None, **facts: Any) -> Self:
         """Build a field from labels. A point is an object with no extent, and a class folder's image is one object."""
+        setup = Setup(pixel_size=sample.pixel_size, pixel_size_source="file" if sample.pixel_size else None)
+        facts = {"setup": setup, **facts}
         if failure or not sample.labelled:
             return cls(replace(sample, objects=Objects.of()), failure or "It has no labels.", **facts)
         parts = [sample.objects]
@@ -86,8 +92,11 @@ class Field:
         return cls(Sample(name, path or Path(name), 0, 0, labelled=False), reason, volume=volume)
 
     def with_sample(self, **changes: Any) -> Self:
-        """Return a copy with some attributes of its sample replaced, such as `objects`."""
-        return replace(self, sample=replace(self.sample, **changes))
+        """Return a copy with some attributes of its sample replaced. A new `pixel_size` counts as stated."""
+        setup = self.setup
+        if changes.get("pixel_size") not in (None, self.sample.pixel_size):
+            setup = setup.model_copy(update={"pixel_size": changes["pixel_size"], "pixel_size_source": "stated"})
+        return replace(self, sample=replace(self.sample, **changes), setup=setup)
 
     @property
     def name(self) -> str:
@@ -135,7 +144,7 @@ class Field:
         if self.is_blank:
             return shapely.Polygon()
         area = self._chosen_area
-        return area.difference(_union_of_boxes(self.sample.ignore)) if len(self.sample.ignore) else area
+        return area & allowed_area(self.size, (), self.sample.ignore) if len(self.sample.ignore) else area
 
     @property
     def examined_px2(self) -> float:
@@ -155,22 +164,19 @@ class Field:
         return ~shapely.contains_xy(self.lit, x, y).all(1)
 
     def within(self, regions: Sequence[ArrayLike] | np.ndarray = (), outside: ArrayLike = ()) -> Self:
-        """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes of `outside`.
-
-        An object goes if its centre does, which favours no size and so needs no edge rule.
-        """
+        """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes `outside`."""
         if not len(regions) and not np.size(outside):
             return self
         import shapely
 
-        width, height = self.size
-        allowed = shapely.box(-1, -1, width + 1, height + 1)
-        if len(regions):
-            allowed = shapely.union_all([shapely.make_valid(shapely.Polygon(region)) for region in regions])
-        allowed = allowed.difference(_union_of_boxes(outside))
-        kept = self.objects[shapely.intersects_xy(allowed, geometry.centres(self.objects.boxes))]
-        area = shapely.to_wkt(self._chosen_area.intersection(allowed), rounding_precision=2)
-        return replace(self.with_sample(objects=kept), examined_wkt=area)
+        allowed = allowed_area(self.size, regions, outside)
+        stated = tuple(tuple(map(tuple, np.asarray(region, float).tolist())) for region in regions)
+        return replace(
+            self.with_sample(objects=centred_in(self.objects, allowed)),
+            faint=centred_in(self.faint, allowed),
+            examined_wkt=shapely.to_wkt(self._chosen_area.intersection(allowed), rounding_precision=2),
+            setup=self.setup.model_copy(update={"regions": stated or self.setup.regions}),
+        )
 
     @property
     def _chosen_area(self) -> "shapely.Geometry":
@@ -194,7 +200,7 @@ class Field:
             yield view
 
     def inspected(self, reader: ImageReader) -> Self:
-        """Return a field of labels or of version 1 with the lit field and thumbnail that `predict` stores.
+        """Return a field that lacks a thumbnail, as one of labels does, with that and its field of view.
 
         Any other field, and one whose image cannot be read, is returned as it is.
         """
@@ -203,7 +209,8 @@ class Field:
         try:
             with self.view(reader) as view:
                 lit = FieldOfView.of(view, scale=THUMBNAIL_SIDE / max(view.size))
-                seen = replace(self, lit_wkt=lit.wkt, thumbnail_jpeg=encode_thumbnail(lit.view))
+                setup = self.setup.model_copy(update={"field_of_view": shape_of(lit)})
+                seen = replace(self, lit_wkt=lit.wkt, setup=setup, thumbnail_jpeg=encode_thumbnail(lit.view))
         except SpecksError:
             return self
         return replace(seen, examined_wkt=self._chosen_area.intersection(seen.lit).wkt) if self.examined_wkt else seen
@@ -217,12 +224,6 @@ class Field:
     def is_crop(self) -> bool:
         """Whether the image is its one object, whose place in it is unknown."""
         return self.sample.tag is not None
-
-
-def _union_of_boxes(boxes: ArrayLike) -> "shapely.Geometry":
-    import shapely
-
-    return shapely.union_all(shapely.box(*np.reshape(boxes, (-1, 4)).T))
 
 
 @dataclass(frozen=True, eq=False)

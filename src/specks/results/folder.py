@@ -19,26 +19,27 @@ from specks.core.objects import Objects
 from specks.core.output import cell_text, checksum
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
-from specks.model import migration
 from specks.model.card import Card
+from specks.results import migration
 from specks.results.detections import Detections, ObjectArrays, data_frame, plotted
 from specks.results.fields import Field, FieldSet
-from specks.results.findings import with_volumes
 from specks.results.reviewed import reviews_of
-from specks.results.tables import FINDINGS, IMAGES, OBJECTS, Row, read_field, read_objects
+from specks.results.tables import CANDIDATES, FINDINGS, IMAGES, OBJECTS, Row, read_candidates, read_field, read_objects
 from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
 
-RUN, PAGE = "run.json", "report.html"
+RUN, PAGE, REVIEW = "run.json", "report.html", ".specks"
 
 
 class RunRecord(Stored):
     """The content of `run.json`."""
 
     format_version: int = FORMAT_VERSION
+    tables_version: int = FORMAT_VERSION
+    """The format version that its tables are in. Only `migration` reads this."""
     specks_version: str
     created: str
     model_name: str
@@ -62,10 +63,10 @@ class RunRecord(Stored):
     findings: int | None
     """None where no input was a volume."""
     checksums: dict[str, str] = pydantic.Field(default_factory=dict)
-    """The SHA-256 of each table, and of the thumbnails. Version 1 has none."""
+    """The SHA-256 of each table, and of the thumbnails. A file that is not listed is not checked by it."""
     warnings: tuple[str, ...]
     scale_advice: str | None = None
-    """In version 1, the warning that objects are far from the size that the model knows. Now each image is flagged."""
+    """A warning that every image is at a wrong scale. Only `migration` reads this."""
 
     def root(self, images: Container[str]) -> str:
         """Return the name of the folder that the names of its `images` start from."""
@@ -90,7 +91,10 @@ class Results(ObjectArrays):
 
     @property
     def counts(self) -> dict[str, int]:
-        return self.run.counts
+        """The number of objects of each class, after any review."""
+        if not (self.folder / REVIEW).exists():  # The record has them, so the tables need not be read.
+            return self.run.counts
+        return dict(zip(self.class_names, self._objects.counts(len(self.class_names)).tolist(), strict=True))
 
     @property
     def failed(self) -> dict[str, str]:
@@ -192,12 +196,7 @@ class Results(ObjectArrays):
         from specks.results.edits import apply_review  # A prediction starts sooner without the labels package.
 
         cutoffs = self.run.model.cutoffs(min_score).round(5)  # as scores are written
-        fields = [
-            one.with_sample(objects=one.objects[one.objects.scores >= cutoffs[one.objects.classes]])
-            for one in self.as_written()
-        ]
-        if self.run.findings is not None and not self.run.checksums:  # Version 1 stored no volumes.
-            fields = with_volumes(fields, self.run.reader)
+        fields = [_counted_at(one, cutoffs) for one in migration.fields(self.run, self.as_written())]
         if edits is True and not self.run.reader.pixel_size:  # A pixel may have been measured since.
             reviews = reviews_of(field.sample.path for field in fields)
             sizes = (reviews[field.sample.path].pixel_size for field in fields)
@@ -208,7 +207,7 @@ class Results(ObjectArrays):
 
     def objects(self) -> Iterator[Row]:
         """Yield the rows of objects.csv as text, as the model found them."""
-        return self._rows(OBJECTS, "id", sum(self.counts.values()))
+        return self._rows(OBJECTS, "id", sum(self.run.counts.values()))
 
     def images(self) -> Iterator[Row]:
         """Yield the rows of images.csv as text."""
@@ -219,34 +218,45 @@ class Results(ObjectArrays):
         return iter(()) if self.run.findings is None else self._rows(FINDINGS, "finding", self.run.findings)
 
     def as_written(self, only: Container[str] | None = None) -> list[Field]:
-        """Read the fields of every image, or of `only` some by name, with all their rows and no edits."""
+        """Read the fields of every image, or of `only` some by name, with all their rows and no edits.
+
+        Only the former have their faint candidates.
+        """
         parts, fields = defaultdict(list), []
-        rows = list(self._rows(IMAGES, "image", self.run.images, only))
+        rows = [migration.image_row(self.run, row) for row in self._rows(IMAGES, "image", self.run.images, only)]
         pages, paths = Counter(row["image"] for row in rows), self.paths()
         thumbnails = ThumbnailFile(self.folder, self.run.checksums.get(THUMBNAILS))
         try:
             if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
                 raise self._damaged(IMAGES, "it lists an image twice")
-            objects = self._rows(OBJECTS, "id", sum(self.counts.values()), only)
+            objects = self._rows(OBJECTS, "id", sum(self.run.counts.values()), only)
             for key, own in groupby(objects, lambda row: (row["image"], row["frame"])):
                 parts[key].append(read_objects(list(own), self.run.model.classes))
+            faint = self._candidates() if only is None else {}
             for row in rows:
                 name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))
                 if len(found) != int(row["count"] or 0):
                     raise self._damaged(OBJECTS, f"it has {len(found)} rows for {name}, not {row['count']}")
                 path = paths.get(name) or Path(self.run.inputs[0], name)
-                fields.append(read_field(row, found, path, pages[name] > 1, thumbnails))
+                field = read_field(row, found, path, pages[name] > 1, thumbnails)
+                fields.append(replace(field, faint=faint.get((name, row["frame"]), field.faint)))
         except (KeyError, ValueError) as error:
             raise self._damaged(f"{OBJECTS} or {IMAGES}", repr(error)) from error
         if parts:
             raise self._damaged(IMAGES, f"it lacks a row for {next(iter(parts))[0]}")
         return fields
 
-    def _rows(self, table: str, key: str, expected: int, only: Container[str] | None = None) -> Iterator[Row]:
-        """Yield a table's rows, or those of `only` some images.
+    def _candidates(self) -> dict[tuple[str, str], Objects]:
+        """Read the faint candidates by image and frame. Their ids go on from those of objects.csv."""
+        rows = self._rows(CANDIDATES, "image", None) if CANDIDATES in self.run.checksums else ()
+        faint, first_id = {}, sum(self.run.counts.values()) + 1
+        for key, own in groupby(rows, lambda row: (row["image"], row["frame"])):
+            faint[key] = read_candidates(list(own), self.run.model.classes, first_id)
+            first_id += len(faint[key])
+        return faint
 
-        Version 1 has no checksums, so `key` must also take `expected` values in turn.
-        """
+    def _rows(self, table: str, key: str, expected: int | None, only: Container[str] | None = None) -> Iterator[Row]:
+        """Yield a table's rows, or those of `only` some images. The column `key` takes `expected` values in turn."""
         file, seen, last = self.folder / table, 0, None
         try:
             if table in self.run.checksums and checksum(file) != self.run.checksums[table]:
@@ -263,7 +273,7 @@ class Results(ObjectArrays):
                         yield _unescaped(dict(zip(header, cells, strict=True)))
         except (OSError, ValueError, csv.Error) as error:
             raise self._damaged(table, repr(error)) from error
-        if seen != expected:
+        if expected not in (None, seen):
             raise self._damaged(table, f"it has {seen} entries, and {RUN} says {expected}")
 
     def _damaged(self, table: str, why: str) -> SpecksError:
@@ -271,6 +281,14 @@ class Results(ObjectArrays):
             f"{table} in {self.folder} is not as specks wrote it: {why}. Restore it or predict again, and make "
             "corrections with 'specks review'."
         )
+
+
+def _counted_at(field: Field, cutoffs: np.ndarray) -> Field:
+    """Return a field in which the objects under their class's cutoff are faint candidates."""
+    if (counted := field.objects.scores >= cutoffs[field.objects.classes]).all():
+        return field
+    faint = Objects.join([field.objects[~counted], field.faint])
+    return replace(field.with_sample(objects=field.objects[counted]), faint=faint)
 
 
 def _unescaped(row: Row) -> Row:
@@ -296,4 +314,4 @@ def open_results(folder: str | Path) -> Results:
     folder = Path(folder)
     if not (folder / RUN).is_file():
         raise SpecksError(f"{folder} has no {RUN}, so it is not a folder that 'specks predict' wrote.")
-    return Results(folder, read_stored(folder / RUN, RunRecord, migration.run))
+    return Results(folder, read_stored(folder / RUN, RunRecord, migration.run_from_1, migration.run_from_2))

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
+from specks.core.objects import Objects
+
+if TYPE_CHECKING:
+    import shapely
 
 Polygon = tuple[tuple[float, float], ...]
 
@@ -17,6 +22,25 @@ def parse_regions(regions: str | Sequence[Any]) -> tuple[Polygon, ...]:
     """Read one region or several, as text or numbers: X0,Y0,X1,Y1 is a box, and more X,Y pairs are a polygon."""
     is_one = isinstance(regions, str) or any(isinstance(region, Real) for region in regions)
     return tuple(map(_polygon, [regions] if is_one else regions))
+
+
+def allowed_area(
+    size: tuple[int, int], regions: Sequence[ArrayLike] | np.ndarray, boxes: ArrayLike
+) -> "shapely.Geometry":
+    """Return the part of a frame that lies in any of `regions`, or all of it if there is none, less (M, 4) boxes."""
+    import shapely
+
+    allowed = shapely.box(-1, -1, size[0] + 1, size[1] + 1)
+    if len(regions):
+        allowed = shapely.union_all([shapely.make_valid(shapely.Polygon(region)) for region in regions])
+    return allowed.difference(shapely.union_all(shapely.box(*np.reshape(boxes, (-1, 4)).T)))
+
+
+def centred_in(objects: Objects, area: "shapely.Geometry") -> Objects:
+    """Return the objects whose centres lie in an area. That favours no size, and so needs no rule for the edge."""
+    import shapely
+
+    return objects[shapely.intersects_xy(area, geometry.centres(objects.boxes))]
 
 
 def _polygon(region: Any) -> Polygon:

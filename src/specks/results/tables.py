@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,18 +20,21 @@ from specks.images import Position
 from specks.model.ood import OFF_SCALE
 from specks.results.fields import Field
 from specks.results.findings import join_slices
+from specks.results.setup import Setup
 from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
-OBJECTS, IMAGES, FINDINGS = "objects.csv", "images.csv", "findings.csv"
+OBJECTS, CANDIDATES, IMAGES, FINDINGS = "objects.csv", "candidates.csv", "images.csv", "findings.csv"
 _HEADERS = {
     OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
     "perimeter_um,mean_intensity,outline_score,p_*",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
-    "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail",
+    "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup",
+    CANDIDATES: "image,frame,class,score,x_min,y_min,x_max,y_max",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
 """`*` stands for each class in turn."""
+IMAGE_COLUMNS = _HEADERS[IMAGES].split(",")
 _STYLES = {"score": "%.5f", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
 _ROWS_AT_ONCE = 4096
 
@@ -51,6 +54,8 @@ class Tables:
         self.counts = np.zeros(len(classes), int)
         self.failed: dict[str, str] = {}
         self.flagged = 0
+        self.setups: dict[Setup, list[str]] = {}
+        """The names of the images that have each setup."""
         self.findings: int | None = None
         """None until there is a volume."""
         self.checksums: dict[str, str] = {}
@@ -58,6 +63,7 @@ class Tables:
 
     def __enter__(self) -> Self:
         self._writer(OBJECTS)
+        self._writer(CANDIDATES)
         self._writer(IMAGES)
         self._thumbnails = self._files.enter_context((self._folder / THUMBNAILS).open("wb"))
         return self
@@ -85,14 +91,23 @@ class Tables:
             self.findings = 0
             if len(field.objects):
                 self._slices.append(field)
+        self._write_candidates(field)
         if isinstance(jpeg := field.thumbnail_jpeg, bytes) and jpeg:
             row["thumbnail"] = f"{self._thumbnails.tell()} {len(jpeg)}"
             self._thumbnails.write(jpeg)
         counts = field.objects.counts(len(self._classes))
         self.counts += counts
         self.flagged += bool(set(field.flags) - {OFF_SCALE})
+        self.setups.setdefault(field.setup, []).append(field.name)
         by_class = {f"count_{name}": count for name, count in zip(self._classes, counts.tolist(), strict=True)}
         self._writer(IMAGES).writerow(row | _image_cells(field) | by_class)
+
+    def _write_candidates(self, field: Field) -> None:
+        faint, image = field.faint, (path_cell(field.name), field.number or 0)
+        rows = zip(faint.classes.tolist(), faint.scores.tolist(), faint.boxes.round(2).tolist(), strict=True)
+        self._writer(CANDIDATES).writer.writerows(
+            (*image, text_cell(self._classes[label]), score, *box) for label, score, box in rows
+        )
 
     def _write_findings(self) -> None:
         findings = join_slices(self._slices)
@@ -150,7 +165,8 @@ def _image_cells(field: Field) -> dict[str, Any]:
         "examined_px2": round(field.examined_px2),
         "examined_area": field.examined_wkt or field.lit_wkt,
         "lit_area": field.lit_wkt,
-        "scale": f"{field.scale:.6g}",
+        "scale": f"{field.setup.scale:.6g}",
+        "setup": field.setup.model_dump_json(exclude_defaults=True),
         "study": field.study,
         "frame_of_reference": field.frame_of_reference,
         "sha256": field.sha256,
@@ -240,13 +256,20 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
     )
 
 
+def read_candidates(rows: Sequence[Row], classes: Sequence[str], first_id: int) -> Objects:
+    """Parse rows of candidates.csv, and number them from `first_id`."""
+    table = np.array([[row[name] for name in ("x_min", "y_min", "x_max", "y_max", "score")] for row in rows], float)
+    labels = [classes.index(row["class"]) for row in rows]
+    return Objects.of(table[:, :4], labels, table[:, 4], ids=first_id + np.arange(len(rows)))
+
+
 def _read_outline(cell: str) -> list[np.ndarray]:
     return [np.array(piece.split(), float).reshape(-1, 2) for piece in cell.split(";") if piece]
 
 
 def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails: ThumbnailFile) -> Field:
     """Parse a row of images.csv. `stacked` says whether its file has other rows."""
-    volume = row.get("volume") or None
+    volume = row["volume"] or None
     if row["status"] != "ok":
         return Field.failed(row["image"], row["reason"] or "It failed.", path, volume)
     number, size = int(row["frame"]), (int(row["width"]), int(row["height"]))
@@ -256,13 +279,16 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails
         flags=tuple(filter(None, row["flags"].split(";"))),
         number=number if number or stacked or volume else None,
         volume=volume,
-        affine=np.array(json.loads(row["affine"])) if row.get("affine") else None,
-        position=Position(*(int(row[axis]) for axis in Position._fields)) if row.get("scene") else None,
-        study=row.get("study") or None,
-        frame_of_reference=row.get("frame_of_reference") or None,
-        lit_wkt=row.get("lit_area", ""),
-        examined_wkt=row.get("examined_area", ""),
-        scale=float(row.get("scale") or 1),
-        sha256=row.get("sha256", ""),
-        thumbnail_jpeg=partial(thumbnails.read, *map(int, row["thumbnail"].split())) if row.get("thumbnail") else b"",
+        affine=np.array(json.loads(row["affine"])) if row["affine"] else None,
+        position=Position(*(int(row[axis]) for axis in Position._fields)) if row["scene"] else None,
+        study=row["study"] or None,
+        frame_of_reference=row["frame_of_reference"] or None,
+        lit_wkt=row["lit_area"],
+        examined_wkt=row["examined_area"],
+        setup=_read_setup(row["setup"]),
+        sha256=row["sha256"],
+        thumbnail_jpeg=partial(thumbnails.read, *map(int, row["thumbnail"].split())) if row["thumbnail"] else b"",
     )
+
+
+_read_setup = lru_cache(Setup.model_validate_json)

@@ -174,7 +174,7 @@ def train_detector(
         round_frozen_weights(network.trunk, plan.optimiser.frozen_stride)
     card = _draft_card(task, plan, dataset.classes, objects, images, held_out).model_copy(update=asdict(request.about))
     hashes = {
-        split: perceptual_hashes(one.pixels for one in own) for split, own in (("train", images), ("val", held_out))
+        split: perceptual_hashes(one.whole for one in own) for split, own in (("train", images), ("val", held_out))
     }
     if outliner:
         share = Length(steps and min(steps // 2 + 1, MOST_OUTLINER_STEPS), OUTLINER_SHARE * seconds)

@@ -16,17 +16,15 @@ from specks.core.errors import SpecksError
 from specks.core.geometry import working_size
 from specks.core.parallel import core_count, in_order
 from specks.core.progress import Progress
-from specks.images import ImageReader
+from specks.images import ImageReader, View
 from specks.images.field_of_view import FieldOfView
 from specks.inference.outliner import OutlinerStage
 from specks.model.card import Framing
-from specks.model.ood import ImageStatistics
+from specks.model.ood import LONGEST_SIDE, ImageStatistics
 
 MEMORY_BYTES = 1_500_000_000
 """A larger set is kept in a scratch file, which the system pages in as crops need it."""
-SURVEYED_SIDE = 8192
-"""The out-of-distribution check learns from a corner of at most this side."""
-_BLOCK = 4096
+_BLOCK, _FRAME_SIDE = 4096, 256
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CIRCLE = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -43,6 +41,13 @@ class TrainingImage:
     """Of the lit field, for the out-of-distribution check."""
     hulls: np.ndarray | None = None
     """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
+    frame: np.ndarray | None = None
+    """A small copy of the whole frame, where `pixels` show only its field of view."""
+
+    @property
+    def whole(self) -> np.ndarray:
+        """The whole frame, by which a copy of the image is known."""
+        return self.pixels if self.frame is None else self.frame
 
     def hulls_of(self, which: np.ndarray) -> np.ndarray:
         """Return points (n, 2, K) round the chosen objects, in pixels."""
@@ -68,10 +73,12 @@ def load_images(
     progress: Progress,
     outliner: OutlinerStage | None = None,
 ) -> list[TrainingImage | SpecksError]:
-    """Decode each sample, or give its error. Points become ignore regions of `point_size`.
+    """Decode each sample's field of view, as a `Pipeline` would see it, or give its error.
 
+    Points become ignore regions of `point_size`.
     An `outliner` gives the hulls of the objects in images that have only boxes.
     """
+    reader = reader.under(framing.intensity)
     sizes = [working_size(s.width, s.height, framing.factor(s.width, s.height, s.pixel_size)) for s in samples]
     offsets = np.cumsum([0, *(3 * width * height for width, height in sizes)])
     store: np.ndarray
@@ -84,31 +91,49 @@ def load_images(
             store = np.memmap(file, np.uint8, "w+", shape=int(offsets[-1]))
 
     def load(index: int) -> TrainingImage | SpecksError:
-        sample, (width, height) = samples[index], sizes[index]
-        pixels = store[offsets[index] : offsets[index + 1]].reshape(height, width, 3)
-        objects, stretch = sample.objects, np.array([width / sample.width, height / sample.height] * 2)
+        sample, objects = samples[index], samples[index].objects
+        scale = framing.factor(sample.width, sample.height, sample.pixel_size)
         try:
-            with reader.under(framing.intensity).view_sample(sample) as view:
-                for top in range(0, height, _BLOCK):
-                    for left in range(0, width, _BLOCK):
-                        right, bottom = min(left + _BLOCK, width), min(top + _BLOCK, height)
-                        x0, y0, x1, y1 = (np.array([left, top, right, bottom]) / stretch).round().astype(int).tolist()
-                        region = min(x0, x1 - 1), min(y0, y1 - 1), x1, y1
-                        pixels[top:bottom, left:right] = view.read(region, (right - left, bottom - top))
-                if (lit := FieldOfView.of(view, stretch[0])).polygon is None:
-                    statistics = ImageStatistics().add(pixels[:SURVEYED_SIDE, :SURVEYED_SIDE], view.tint)
+            with reader.view_sample(sample) as view:
+                lit = FieldOfView.of(view, scale)
+                scale = framing.factor(*lit.view.size, sample.pixel_size)
+                width, height = np.minimum(working_size(*lit.view.size, scale), sizes[index]).tolist()
+                pixels = store[offsets[index] :][: 3 * width * height].reshape(height, width, 3)
+                _read_into(pixels, lit.view)
+                if lit.is_round:
+                    statistics = ImageStatistics.inside(lit, scale)
                 else:
-                    statistics = ImageStatistics.inside(lit, stretch[0])
+                    statistics = ImageStatistics().add(pixels[:LONGEST_SIDE, :LONGEST_SIDE], lit.view.tint)
+                frame = None if lit.view is view else view.read(size=(_FRAME_SIDE, _FRAME_SIDE))
+                statistics.side = max(width, height)
                 if outliner and not any(objects.outlines):
                     objects = outliner(view, objects)
         except SpecksError as error:
             return error
-        ignore = np.concatenate([sample.ignore * stretch, geometry.squares(sample.points * stretch[:2], point_size)])
+
+        def placed(boxes: np.ndarray) -> np.ndarray:
+            return (boxes - np.tile(lit.corner, 2)) * np.tile(np.divide((width, height), lit.view.size), 2)
+
+        objects = objects[geometry.areas(geometry.clip(placed(objects.boxes), width, height)) > 0]
+        points = geometry.centres(placed(geometry.squares(sample.points, 0)))
+        ignore = np.concatenate([placed(sample.ignore), geometry.squares(points, point_size)])
         hulls = np.array([hull_points(outline) for outline in objects.outlines]) if any(objects.outlines) else None
-        return TrainingImage(pixels, objects.boxes * stretch, objects.classes, ignore, statistics, hulls)
+        return TrainingImage(pixels, placed(objects.boxes), objects.classes, ignore, statistics, hulls, frame)
 
     images = []
     for image in in_order(load, range(len(samples)), core_count()):
         images.append(image)
         progress.update("Reading images", len(images) / len(samples))
     return images
+
+
+def _read_into(pixels: np.ndarray, view: View) -> None:
+    """Resize a whole view into an array, a block at a time, so that a slide needs little memory."""
+    height, width = pixels.shape[:2]
+    shrink = np.tile(np.divide(view.size, (width, height)), 2)
+    for top in range(0, height, _BLOCK):
+        for left in range(0, width, _BLOCK):
+            right, bottom = min(left + _BLOCK, width), min(top + _BLOCK, height)
+            x0, y0, x1, y1 = (shrink * [left, top, right, bottom]).round().astype(int).tolist()
+            region = min(x0, x1 - 1), min(y0, y1 - 1), x1, y1
+            pixels[top:bottom, left:right] = view.read(region, (right - left, bottom - top))

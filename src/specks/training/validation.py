@@ -45,6 +45,7 @@ class Validation:
         `prior_offsets` are the log of each class's true share over its share in training.
         The classifier may take `seconds`.
         """
+        model = Model(model.folder, model.card.model_copy(update={"channel": self.reader.channel}))
         samples, raw = self._predict(model)
         card = _with_calibration(model.card, samples, raw, prior_offsets)
         found = [calibrated(objects, card) for objects in raw]
@@ -68,7 +69,7 @@ class Validation:
         samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
         runtime = "onnx-int8" if (model.folder / INT8_GRAPH).exists() else "onnx"
         pipeline = Pipeline(
-            model, PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR), *share_cores(len(every))
+            model, PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR, scale=1), *share_cores(len(every))
         )
         found = []
         for prediction in pipeline.run_samples(samples, self.reader):

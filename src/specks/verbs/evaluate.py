@@ -24,7 +24,7 @@ def evaluate(
     split: str | None = None,
     out: str | Path | None = None,
     min_score: float | None = None,
-    scale: float = 1.0,
+    scale: float | None = None,
     runtime: str | None = None,
     overwrite: bool = False,
     labels: LabelOptions = LabelOptions(),
@@ -38,7 +38,7 @@ def evaluate(
         split: train, val, test or all. The default is test, or val where there is no test.
         out: A folder for report.html and evaluation.json.
         min_score: Use this in place of every stored threshold.
-        scale: Resize the images by this as well.
+        scale: Resize the images by this as well. The default is inferred, as in 'specks predict'.
         runtime: What runs the detector: one of those of 'specks predict', with the same default.
         overwrite: Replace an earlier evaluation in that folder.
         labels: How to read the labels.
@@ -65,7 +65,7 @@ def compare(
     split: str | None = None,
     out: str | Path | None = None,
     min_score: float | None = None,
-    scale: float = 1.0,
+    scale: float | None = None,
     runtime: str | None = None,
     overwrite: bool = False,
     labels: LabelOptions = LabelOptions(),
@@ -80,7 +80,7 @@ def compare(
         split: train, val, test or all. The default is test, or val where there is no test.
         out: A folder for report.html, evaluation.json and each one's own page.
         min_score: Use this in place of every stored threshold.
-        scale: Resize the images by this as well.
+        scale: Resize the images by this as well. The default is inferred, as in 'specks predict'.
         runtime: What runs the detectors: one of those of 'specks predict', with the same default.
         overwrite: Replace an earlier evaluation in that folder.
         labels: How to read the labels.

@@ -25,13 +25,13 @@ def explain(
     data: str | Path | None = None,
     min_score: float | None = None,
     limit: int = 60,
-    scale: float = 1.0,
+    scale: float | None = None,
     runtime: str | None = None,
     overwrite: bool = False,
     labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
 ) -> "Explanation":
-    """Show where a model looked, and how sure it is, for the objects that its detector finds in one image.
+    """Show where a model looked, and how sure it is, for the objects that it finds in one image.
 
     Args:
         model: A model's folder, or the name of a bundled model.
@@ -40,7 +40,7 @@ def explain(
         data: A labelled set that holds the image, to measure the share of attention on its labels.
         min_score: Use this in place of every stored threshold.
         limit: Explain at most this many detections, at even steps from the highest score to the lowest.
-        scale: Resize the image by this as well.
+        scale: Resize the image by this as well. The default is inferred, as in 'specks predict'.
         runtime: One of those of 'specks predict', with the same default.
         overwrite: Replace an earlier explanation in that folder.
         labels: How to read the labels. Their pixel size, channel and plane apply to the image in any case.
@@ -54,13 +54,14 @@ def explain(
     """
     require_training("Explaining")
     from specks.images import ImageReader
+    from specks.inference.loaded import open_alone
     from specks.inference.pipeline import Pipeline, PipelineOptions
     from specks.model.folder import open_model
     from specks.reports.explain_page import write_explanation
     from specks.results.explanation import DATA, PAGE
 
-    model, image, out = open_model(model).detector, Path(image), Path(out)
-    options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale)
+    model, image, out = open_model(model), Path(image), Path(out)
+    options = PipelineOptions(runtime=runtime, min_score=min_score, scale=scale, outlines=False)
     if not 1 <= limit <= MOST_EXPLAINED:
         raise SpecksError(f"--limit must be from 1 to {MOST_EXPLAINED}, not {limit}.")
     if not image.is_file():
@@ -68,13 +69,11 @@ def explain(
     inputs = [image, model.folder, *([Path(data)] if data else [])]
     check_destination(out, "explanation", overwrite=overwrite, inputs=inputs)
     reader = ImageReader(channel=labels.channel, plane=labels.plane, pixel_size=labels.pixel_size)
-    with reader.suited_to([image], model.card.intensity).view(image) as view:
-        if view.source.frames > 1:
-            raise SpecksError(f"{image} has {view.source.frames} planes. Choose one with --plane, counted from 0.")
+    with open_alone(image, model.card.reader(reader)) as (view, setup):
         sample = None if data is None else _labels_of(image, Path(data), labels, progress)
         from specks.training.explain import explain_view
 
-        explanation = explain_view(Pipeline(model, options), view, labels.plane, sample, limit, progress)
+        explanation = explain_view(Pipeline(model, options), view, setup, labels.plane, sample, limit, progress)
         with staged(out, "explanation", overwrite=overwrite) as folder:
             (folder / DATA).write_text(json.dumps(explanation.to_json(), indent=1) + "\n", encoding="utf-8")
             write_explanation(folder / PAGE, explanation, view, sample)

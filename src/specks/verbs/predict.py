@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from specks.core.output import check_destination, check_unreserved, checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
@@ -23,6 +23,7 @@ def predict(
     scale: float | None = None,
     size: float | None = None,
     region: Sequence[str] = (),
+    layout: Literal["fields", "tiles", "focus", "time"] | None = None,
     channel: int | None = None,
     plane: int | None = None,
     outlines: bool = True,
@@ -48,16 +49,18 @@ def predict(
         min_score: Use this in place of every stored threshold.
         pixel_size: Micrometres per pixel, in place of what the files say.
         scale: Resize the images by this as well: 0.5 where objects are twice as large as in training. By default it is
-            1, unless the objects of a folder are plainly of another size.
+            1, unless the images are plainly at another magnification.
         size: The usual size of an object in pixels, from which the scale follows.
         region: Count only inside this: X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon. Several add up.
-        channel: The channel of multi-channel images to use, from 0.
+        layout: How a specimen's images relate: separate fields, overlapping tiles, planes of focus or time points.
+            It is stored for the report, which otherwise infers it.
+        channel: The channel of multi-channel images to use, from 0. The default is the one that the model knows.
         plane: The plane of image stacks to use, from 0. The default is all.
         outlines: Outline and measure the objects. --no-outlines gives boxes only, and is faster.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
         export: Also write any of masks, imagej, coco, yolo, geojson (for QuPath) and dicom-sr.
         limit: NAME=LOW,HIGH: your own limits for a normal sperm head, such as ratio=1.3,1.8. May be repeated.
-        runtime: onnx, onnx-int8, openvino or openvino-int8. The default is the fastest that is installed.
+        runtime: onnx or onnx-int8. The default is the faster.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
         resume: Go on with a run that was killed, or that could not reach some of its images.
@@ -78,7 +81,6 @@ def predict(
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
     from specks.inference.stages import with_limits
-    from specks.inference.survey import Stated
     from specks.model.folder import open_model
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
@@ -89,9 +91,16 @@ def predict(
     model, paths, out = with_limits(open_model(model), limit), as_paths(inputs), Path(out)
     reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
     options = PipelineOptions(
-        runtime=runtime, min_score=min_score, centred=centred, outlines=outlines, limits=tuple(limit)
+        runtime=runtime,
+        min_score=min_score,
+        scale=scale,
+        size=size,
+        regions=parse_regions(region),
+        layout=layout,
+        centred=centred,
+        outlines=outlines,
+        limits=tuple(limit),
     )
-    stated = Stated(scale=scale, size=size, regions=parse_regions(region))
     check_cluster(cluster, workers)
     if export:
         from specks.reports.exports import check_exports, write_exports
@@ -105,7 +114,7 @@ def predict(
     Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
         execution = Execution(journal, resume, cluster, workers)
-        results = run_model(model, paths, folder, reader, options, execution, progress, stated)
+        results = run_model(model, paths, folder, reader, options, execution, progress)
         run = results.run
         if export:
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(results, export))})

@@ -20,7 +20,7 @@ from specks.images import ImageReader, View
 from specks.inference.crop_classifier import CROP_CLASSIFIER, CropClassifier
 from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder
 from specks.inference.outliner import OUTLINER, OutlinerStage
-from specks.inference.pipeline import Pipeline, Prediction
+from specks.inference.pipeline import Found, Pipeline, PipelineOptions
 from specks.inference.probe import LinearProbe
 from specks.inference.stages import Stage
 from specks.metrics.errors import measure_errors
@@ -127,7 +127,7 @@ class Learner:
         self._fitted = self._fit_to(tuple(classes), marked, pool, evidence, candidates)
 
     @one_blas_thread
-    def propose(self, sample: Sample, *, quick: bool = False) -> Prediction:
+    def propose(self, sample: Sample, *, quick: bool = False) -> Found:
         """Find the objects of an image, marked ones too, as the saved model would.
 
         With `quick` they have no outlines, and the candidates of the image's last search are only scored anew,
@@ -140,9 +140,7 @@ class Learner:
         boxes, scores, features, _ = kept
         found = fit.classifier.rename(Objects.of(boxes, scores=scores), features.astype(np.float32))
         found = found[np.argsort(-found.scores, kind="stable")]
-        return Prediction(
-            found[found.scores >= THRESHOLD], found[(found.scores >= FAINTEST) & (found.scores < THRESHOLD)]
-        )
+        return Found(found[found.scores >= THRESHOLD], found[(found.scores >= FAINTEST) & (found.scores < THRESHOLD)])
 
     def save(self, out: str | Path, *, overwrite: bool = False, about: About = About()) -> Model:
         """Write an ordinary model's folder. It is validated if enough images are finished."""
@@ -196,7 +194,7 @@ class Learner:
         }
         return _Fit(self._base.card.model_copy(update=changes), head, classifier, evidence, candidates, marked, pool)
 
-    def _search(self, fit: _Fit, sample: Sample, quick: bool) -> Prediction:
+    def _search(self, fit: _Fit, sample: Sample, quick: bool) -> Found:
         seen: list[tuple[np.ndarray, np.ndarray]] = []
 
         def classify(view: View, objects: Objects, scale: float) -> Objects:
@@ -209,7 +207,9 @@ class Learner:
         stages: list[Stage] = [classify] if quick else [classify, self._networks[2]]
         parts = fit.evidence.network(fit.head, keep=not quick), stages
         with self._reader.view_sample(sample) as view:
-            found = Pipeline(Model(self._base.folder, fit.card), parts=parts).run(view, FAINTEST)
+            found = Pipeline(Model(self._base.folder, fit.card), PipelineOptions(scale=1), parts=parts).run(
+                view, floor=FAINTEST
+            )
         ranked, (scores, features) = found.ranked, seen[0]
         kept = ranked.boxes, scores[ranked.ids], features[ranked.ids].astype(np.float16)
         fit.candidates.put(image_key(sample), *kept, np.array(fit.answers))

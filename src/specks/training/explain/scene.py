@@ -10,6 +10,7 @@ import numpy as np
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import View
+from specks.images.field_of_view import FieldOfView
 from specks.inference import tiling
 from specks.model.card import Card
 
@@ -45,18 +46,21 @@ class TileDetections:
 class Scene:
     card: Card
     view: View
+    field_of_view: FieldOfView
     factor: float
     objects: Objects
 
     def parts(self) -> Iterator[TileDetections]:
         """Yield the tiles with their objects, each object once. Tiles that hold none are not read."""
         waiting = np.ones(len(self.objects), bool)
-        for tile in tiling.tiles(*self.view.size, self.factor, self.card.longest_object, self.card.stride):
+        view, corner = self.field_of_view.view, np.tile(self.field_of_view.corner, 2).astype(int)
+        for own in tiling.tiles(*view.size, self.factor, self.card.longest_object, self.card.stride):
+            tile = replace(own, region=tuple((own.region + corner).tolist()))
             boxes = in_tile(tile, self.objects.boxes)
             indices = np.flatnonzero(waiting & tile.owns(boxes))
             if len(indices):
                 waiting[indices] = False
-                pixels = self.view.read(tile.region, tile.size)
+                pixels = view.read(own.region, own.size)
                 yield TileDetections(tile, pixels, indices, boxes[indices], self.objects.classes[indices])
 
 

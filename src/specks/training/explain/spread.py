@@ -55,7 +55,7 @@ def spreads(
             boxes, raw = geometry.clip(boxes[heard], *part.tile.size), raw[heard]
             for slot, (box, label) in enumerate(zip(part.boxes, part.classes, strict=True)):
                 near = geometry.ious(box[None], boxes)[0] >= card.nms_iou
-                # Since version 2 a score is the chance that the object exists, whatever its class.
+                # With a class calibration a score is the chance that the object exists, whatever its class.
                 own = raw[near].sum(1, keepdims=True) if card.class_calibration else raw[near, label, None]
                 best = nms_with_voting(boxes[near], own, card.nms_iou, FLOOR)[:1]
                 scores[slot].append(round(float(card.calibration(best.scores).sum()), SCORE_DECIMALS))

@@ -1,0 +1,156 @@
+"""The one estimate of the scale: a vote on the logarithm of the objects' size.
+
+At a wrong scale a detector finds little, so it is tried at several. Each object that it finds surely votes for the
+scale that would give it the usual size. Objects of another size may also be of another kind, so a model that knows its
+objects' size takes another scale only if the images' background, or their own size, points to it too.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from specks.core import geometry
+from specks.core.objects import Objects
+from specks.images import View
+from specks.images.field_of_view import FieldOfView
+from specks.inference.tiling import Tile
+from specks.model.card import MOST_ENLARGEMENT, Card
+from specks.model.ood import ImageStatistics
+from specks.results.setup import Setup
+
+TRIED_SCALES = (1, 1 / 8, 1 / 4, 1 / 2, 2, 4)
+TRIED_SIDE = 448
+"""In working pixels. Only the middle of an image is tried, which bounds the cost."""
+SURE = 0.5
+"""The score above which an object votes."""
+SAME_SCALE = 1.35
+"""Sizes within this factor of each other are taken for one scale."""
+USUAL_SIZE = 1.25
+"""A detector sees sizes as nearer to the usual than they are, so they confirm a scale only within this factor."""
+FEWEST_VOTES = 4
+"""It takes this many objects, with this many times the weight of those of the usual size, to dispute a scale."""
+SAME_BACKGROUND = 0.05
+"""A background whose grain and texture lie this close to the range of training is like that of training."""
+
+Finder = Callable[[View, Tile, float], Objects]
+"""Gives the objects in one tile of a view, which is resized by a factor. Classes are the detector's."""
+
+
+@dataclass(frozen=True)
+class ScaleEstimator:
+    card: Card
+    find: Finder
+
+    def settle(self, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
+        """Return `setup` with the scale of some images, of which the busiest comes first.
+
+        If they are of several magnifications the scale is left open, and each image is then judged alone.
+        """
+        votes: list[np.ndarray] = []
+        for field in fields:
+            own = self._votes(field, setup, TRIED_SCALES[:1])
+            if not (votes or self.card.any_size) and _are_usual(2 ** -own[0]):
+                break
+            votes.append(np.hstack([own, self._votes(field, setup, TRIED_SCALES[1:])]))
+        pooled = np.hstack([np.zeros((2, 0)), *votes])
+        if len(votes) > 1 and any(self._disputes(own, _mode(pooled) or 1) for own in votes):
+            return setup
+        return self._decided(pooled, fields, setup)
+
+    def reconsider(self, field: FieldOfView, setup: Setup, found: Objects) -> Setup:
+        """Return an image's own setup, given what the pipeline `found` in it under `setup`.
+
+        That stands if the objects have their usual size. Otherwise the image has its own vote. To spare the empty
+        fields of a folder that cost, they must first show objects at half or twice its scale.
+        """
+        sure, kept = found[found.scores >= SURE], setup.model_copy(update={"scale_source": "inferred"})
+        if _are_usual(self.card.size_ratios(sure.boxes * self._factor(field.view, setup.scale), sure.classes)):
+            return kept
+        nearby = setup.scale / 2, setup.scale * 2
+        if setup.scale_source and len(sure) + self._votes(field, setup, nearby).shape[1] < FEWEST_VOTES:
+            return kept
+        votes = self._votes(field, setup, TRIED_SCALES)
+        return self._decided(votes, [field], setup) if self._disputes(votes, setup.scale) else kept
+
+    def _factor(self, view: View, scale: float) -> float:
+        return self.card.factor(*view.size, view.pixel_size) * scale
+
+    def _votes(self, field: FieldOfView, setup: Setup, scales: Sequence[float]) -> np.ndarray:
+        """Return (2, N): the base 2 logarithm of the scale that each object asks for, and the weight of its vote."""
+        return np.hstack([self._votes_at(field, setup, scale) for scale in scales])
+
+    def _votes_at(self, field: FieldOfView, setup: Setup, scale: float) -> np.ndarray:
+        view, factor = field.view, self._factor(field.view, scale)
+        if field.is_blank or factor > MOST_ENLARGEMENT or factor * min(view.size) < self.card.stride:
+            return np.zeros((2, 0))
+        width, height = (min(side, round(TRIED_SIDE / factor)) for side in view.size)
+        left, top = (view.size[0] - width) // 2, (view.size[1] - height) // 2
+        region, everything = (left, top, left + width, top + height), (-np.inf, -np.inf, np.inf, np.inf)
+        found = self.find(view, Tile(region, geometry.working_size(width, height, factor), everything), factor)
+        found = field.to_frame(found[found.scores >= SURE])
+        if setup.overlays:
+            found = found[geometry.contains(np.array(setup.overlays), geometry.centres(found.boxes)).sum(0) == 0]
+        octaves = np.log2(self.card.size_ratios(found.boxes * factor, found.classes))
+        # A detector measures best near the usual size. Among objects of any size, dust would win by number.
+        weights = (found.scores - SURE) ** 2 * (1 - np.abs(octaves))
+        weights *= geometry.sizes(found.boxes) if self.card.any_size else 1
+        return np.array([np.log2(scale) - octaves, weights])[:, weights > 0]
+
+    def _disputes(self, votes: np.ndarray, scale: float) -> bool:
+        """Tell whether the votes are clearly for a size that training never saw at this scale."""
+        if not (best := _mode(votes)):
+            return False
+        smallest, largest = self.card.ood_check.ranges.get("size", (1, 1))
+        sizes, weights = scale / 2 ** votes[0], votes[1]
+        usual = (sizes >= min(smallest, 1 / SAME_SCALE)) & (sizes <= max(largest, SAME_SCALE))
+        other = ~usual & (np.abs(votes[0] - np.log2(best)) < np.log2(SAME_SCALE))
+        return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > FEWEST_VOTES * weights[usual].sum())
+
+    def _decided(self, votes: np.ndarray, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
+        """Take the scale that the objects ask for, keep the model's own, or leave both readings standing."""
+        setup = setup.model_copy(update={"scale": 1, "scale_source": "inferred", "other_scale": None})
+        if not (scale := _mode(votes)) or not (self.card.any_size or self._disputes(votes, 1)):
+            return setup
+        if self.card.any_size:
+            usual = float(np.median(list(self.card.object_sizes.values())))
+            size = usual / self._factor(fields[0].view, scale)
+            return setup.model_copy(update={"scale": scale, "object_size": float(f"{size:.2g}")})
+        # A resized copy of a field like those of training has their size again at the scale that its objects ask for.
+        side = max(fields[0].view.size) * self._factor(fields[0].view, 1)
+        low, high = np.divide(self.card.ood_check.ranges.get("side", (0, np.inf)), side)
+        if not low / USUAL_SIZE < 1 < high * USUAL_SIZE and low / USUAL_SIZE < scale < high * USUAL_SIZE:
+            return setup.model_copy(update={"scale": float(f"{np.clip(scale, low, high):.2g}")})
+        own, other = (
+            np.median([self._strangeness(ImageStatistics.inside(f, self._factor(f.view, at))) for f in fields])
+            for at in (1, scale)
+        )
+        if own > SAME_BACKGROUND + 2 * other:
+            return setup.model_copy(update={"scale": scale})
+        # Enlarging cannot bring detail back, so only a background that shrinking makes strange speaks against it.
+        if scale < 1 and not own and other > SAME_BACKGROUND:
+            return setup
+        return setup.model_copy(update={"other_scale": scale})
+
+    def _strangeness(self, seen: ImageStatistics) -> float:
+        """Return how far a background's grain and texture, which change with the scale, lie outside their range."""
+        ranges = {name: ends for name, ends in self.card.ood_check.ranges.items() if name in ("grain", "texture")}
+        features = seen.features() if ranges else {}
+        return sum(max(low - features[name], features[name] - high, 0) for name, (low, high) in ranges.items())
+
+
+def _are_usual(sizes: np.ndarray) -> bool:
+    """Tell whether some objects, each given as its size over the usual one, show that a scale is right."""
+    sizes = sizes[np.isfinite(sizes)]
+    return bool(len(sizes)) and 1 / USUAL_SIZE < np.median(sizes) < USUAL_SIZE
+
+
+def _mode(votes: np.ndarray) -> float | None:
+    """Return the scale that has the most weight round it, to two significant figures."""
+    octaves, weights = votes
+    if not len(octaves):
+        return None
+    reach = np.log2(SAME_SCALE)
+    grid = np.arange(octaves.min(), octaves.max() + reach, reach / 4)
+    peak = grid[(np.exp(-(((grid[:, None] - octaves) / reach) ** 2)) @ weights).argmax()]
+    return float(f"{2 ** np.average(octaves, weights=weights * (np.abs(octaves - peak) < reach) + 1e-12):.2g}")

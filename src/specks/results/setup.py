@@ -1,0 +1,103 @@
+"""The few facts about an image on which its count rests, and where each came from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from pydantic import NonNegativeInt, PositiveFloat
+
+from specks.core.stored import Stored
+from specks.images.field_of_view import FieldOfView
+from specks.results.regions import Polygon
+
+Source = Literal["stated", "file", "inferred"]
+Layout = Literal["fields", "tiles", "focus", "time"]
+"""How a specimen's images relate: separate fields, overlapping tiles, planes of focus, or time points."""
+Shape = Literal["frame", "border", "round"]
+"""Whether the specimen fills the frame, or lies inside a border or a rim."""
+
+
+def shape_of(field: FieldOfView) -> Shape:
+    return "round" if field.is_round else "frame" if field.polygon is None else "border"
+
+
+class Fact(NamedTuple):
+    """One part of a setup, as a report names it."""
+
+    name: str
+    value: str
+    source: Source
+
+
+class Setup(Stored):
+    """How one image is read and counted. A fact that has no source is unknown, or is not settled yet."""
+
+    pixel_size: PositiveFloat | None = None
+    """In micrometres."""
+    pixel_size_source: Source | None = None
+    scale: PositiveFloat = 1.0
+    """The factor by which the image is resized, beyond what the model and the pixel sizes call for."""
+    scale_source: Source | None = None
+    object_size: PositiveFloat | None = None
+    """The usual size of an object in pixels, where the scale follows from that."""
+    other_scale: PositiveFloat | None = None
+    """A second reading of the scale, which the image alone cannot rule out."""
+    field_of_view: Shape = "frame"
+    overlays: tuple[tuple[float, ...], ...] = ()
+    """The boxes of stamps and scale bars, in which nothing counts."""
+    regions: tuple[Polygon, ...] = ()
+    """Objects count only inside these, if there are any."""
+    channel: NonNegativeInt | None = None
+    """The one channel in which objects were sought. None is all of them together."""
+    channel_source: Source | None = None
+    layout: Layout | None = None
+    """As it was stated to `predict`. Otherwise a report settles it, since only that knows the specimens."""
+
+    def facts(self) -> list[Fact]:
+        """Return what is known of the pixel size, the scale, the examined area and the channels, in words."""
+        return list(self._facts())
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """A message for each fact that has two readings. It names both, and what settles it."""
+        if not self.other_scale:
+            return ()
+        return (
+            f"The objects look {self.scale / self.other_scale:.2g} times the size that the model knows. Either the "
+            "magnification is another, or they are objects of another kind. Predict again with "
+            f"--scale {self.other_scale:g} if it is the magnification, and with --scale {self.scale:g} if it is not.",
+        )
+
+    def _facts(self) -> Iterator[Fact]:
+        if self.pixel_size and self.pixel_size_source:
+            yield Fact("Pixel size", f"{self.pixel_size:.4g} um", self.pixel_size_source)
+        if self.scale_source:
+            yield Fact("Scale", self._scale_in_words(), self.scale_source)
+        areas = {"frame": "the whole frame", "border": "inside a border", "round": "inside a round rim"}
+        overlays = ", without a stamp or a scale bar" if self.overlays else ""
+        yield Fact("Examined area", areas[self.field_of_view] + overlays, "inferred")
+        if self.regions:
+            yield Fact("Region", "only a chosen part of the image", "stated")
+        if self.channel_source:
+            yield Fact("Channels", "all" if self.channel is None else f"channel {self.channel}", self.channel_source)
+
+    def _scale_in_words(self) -> str:
+        if self.object_size:
+            return f"objects about {self.object_size:g} px across"
+        if self.other_scale:
+            return "in doubt"
+        return "the model's own" if self.scale == 1 else f"resized by {self.scale:.3g}"
+
+
+def in_words(setups: Mapping[Setup, int]) -> dict[str, str]:
+    """Name each fact of some images, given how many have each setup. Where they differ, the commonest are named."""
+    values: dict[str, Counter[str]] = defaultdict(Counter)
+    for setup, images in setups.items():
+        for name, value, source in setup.facts():
+            values[name][f"{value} ({'from the file' if source == 'file' else source})"] += images
+    total = sum(setups.values())
+
+    def listed(counts: Counter[str]) -> str:
+        return "; ".join(text if n == total else f"{text} in {n} of {total}" for text, n in counts.most_common(3))
+
+    return {name: listed(counts) for name, counts in values.items()}

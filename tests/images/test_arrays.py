@@ -37,6 +37,30 @@ def test_a_pillow_image_gives_the_pixels_of_its_file(tmp_path, field, grey, show
     assert np.array_equal(shown(image), shown(path))
 
 
+@pytest.mark.parametrize("saved", [None, {}, {"tile": (32, 32)}, {"planarconfig": "separate"}, {"metadata": None}])
+@pytest.mark.parametrize("dtype", ["u2", "i4", "f4"])
+def test_a_fourth_stain_is_a_channel_and_not_opacity(tmp_path, dtype, saved):
+    stains = image = np.random.default_rng(0).integers(90, 2000, (64, 96, 4)).astype(dtype)
+    stains[5, 5, 3] = 65535
+    if saved is not None:
+        planes = stains.transpose(2, 0, 1) if "planarconfig" in saved else stains
+        tifffile.imwrite(image := tmp_path / "x.tif", planes, photometric="rgb", **saved)
+    with ImageReader().open(image) as source:
+        assert source.channels == 4
+        assert np.array_equal(source.read(), stains)
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 4095), ("u2", 65535), ("i8", 255), ("f4", 1)])
+def test_opacity_is_known_at_any_depth(tmp_path, field, dtype, white):
+    pixels = np.dstack([field / 255 * white, np.full(field.shape[:2], white)]).astype(dtype)
+    pixels[:10, :, 3] = 0
+    tifffile.imwrite(tmp_path / "x.tif", pixels, photometric="rgb")
+    for image in (pixels, tmp_path / "x.tif"):
+        with ImageReader().open(image) as source:
+            assert (source.read()[:10] == white).all()
+            assert np.array_equal(source.read()[10:], pixels[10:, :, :3])
+
+
 def test_an_opened_photograph_is_turned_as_its_file_is(tmp_path, field, shown):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -59,7 +83,6 @@ def test_the_readers_channel_and_pixel_size_apply(field):
         (np.zeros(9), r"\(9,\)"),
         (np.zeros((0, 9)), "no pixels"),
         (np.zeros((9, 9), complex), "complex128"),
-        (np.zeros((9, 9, 4), int), "RGBA"),
         ([[1, 2]], "list.*asarray"),
         (None, "NoneType"),
     ],

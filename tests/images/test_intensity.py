@@ -44,8 +44,20 @@ def test_a_faint_field_in_the_middle_of_sixteen_bits_is_not_taken_as_offset(tmp_
 @pytest.mark.parametrize(("top", "depth"), [(90, 12), (255, 8), (600, 12), (1023, 10), (4095, 12), (4096, 14)])
 def test_depth_comes_from_the_files_brightest_pixel(tmp_path, shown, top, depth):
     pages = np.full((5, 8, 8), 80, np.uint16)
-    pages[0, 0, 0] = top
+    pages[0, :3, :3] = top
     assert shown(write(tmp_path / "x.tif", pages), frame=4).max() == 80 >> depth - 8
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+@pytest.mark.parametrize(
+    ("hot", "value"),
+    [(np.s_[40, 70], 65535), (np.s_[30::9, 50::7], 40000), (np.s_[:, 80], 16383), (np.s_[50:52, 60:62], 65535)],
+)
+def test_hot_pixels_do_not_darken_the_rest(tmp_path, grey, shown, hot, value, dtype):
+    dim, rest = grey.astype(dtype) * 6, np.ones(grey.shape, bool)
+    clean = shown(write(tmp_path / "clean.tif", dim))
+    dim[hot], rest[hot] = value, False
+    assert np.array_equal(shown(write(tmp_path / "hot.tif", dim))[rest], clean[rest])
 
 
 def test_depth_in_metadata_outranks_the_pixels(tmp_path, grey, shown):

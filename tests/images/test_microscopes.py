@@ -119,6 +119,22 @@ def test_lif(tmp_path):
     check_stack(write_lif(tmp_path / "x.lif", STACK))
 
 
+@pytest.mark.parametrize("share", [0.01, 0.2, 0.45, 0.7])
+def test_a_lif_that_ends_in_zeros_fails_by_name(tmp_path, share):
+    pytest.importorskip("liffile")
+    data = (path := write_lif(tmp_path / "x.lif", STACK)).read_bytes()
+    path.write_bytes(data[: round(len(data) * (1 - share))].ljust(len(data), b"\0"))
+    with pytest.raises(SpecksError, match=r"x\.lif.*damaged"), open_image(path) as source:
+        frames(source)
+
+
+def test_a_dark_lif_of_photon_counts_is_whole(tmp_path):
+    pytest.importorskip("liffile")
+    counts = np.zeros_like(STACK)
+    counts[..., :9, 5:15] = 7
+    check_stack(write_lif(tmp_path / "x.lif", counts), counts)
+
+
 def write_nd2(path, planes, calibrated=True, planned=None, points=()):
     """`planes` are (Z, rows, columns, components). Three components are one colour channel."""
 
@@ -357,6 +373,15 @@ def test_jpeg_xl(tmp_path, field, shown, kind, container):
     path.write_bytes(data[: len(data) // 2])
     with pytest.raises(SpecksError, match=r"x\.jxl"):
         shown(path)
+
+
+@pytest.mark.parametrize(("bits", "channels"), [(12, 4), (12, 2), (10, 4), (14, 4), (16, 4)])
+def test_deep_jpeg_xl_with_alpha_keeps_its_values(tmp_path, bits, channels):
+    pixels = np.full((16, 16, channels), 500, np.uint16)
+    pixels[..., -1], pixels[0, :, -1] = 2**bits - 1, 0
+    (path := tmp_path / "x.jxl").write_bytes(imagecodecs.jpegxl_encode(pixels, lossless=True, bitspersample=bits))
+    with open_image(path) as source:
+        assert (set(source.read()[1:].ravel()), set(source.read()[0].ravel())) == ({500}, {2**bits - 1})
 
 
 def test_avif_is_turned_upright(tmp_path, field, shown):

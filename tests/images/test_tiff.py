@@ -149,3 +149,30 @@ def test_aperio_jpeg2000_is_converted_to_rgb_once(tmp_path, shown, step):
     layout = {"shape": glass.shape, "dtype": "u1", "tile": (32, 32), "photometric": "rgb", "compression": 33003}
     tifffile.imwrite(tmp_path / "x.svs", iter([bytes(stream)]), **layout)
     assert (shown(tmp_path / "x.svs") == 240).all()
+
+
+RAMP = np.arange(256)
+TABLES = {
+    "green": [0 * RAMP, RAMP, 0 * RAMP],
+    "inverted": [RAMP[::-1]] * 3,
+    "fire": [(3 * RAMP - start).clip(0, 255) for start in (0, 255, 510)],
+    "marked ends": [np.r_[0, RAMP[1:]], np.r_[RAMP[:-1], 0], np.r_[255, RAMP[1:-1], 0]],
+}
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+@pytest.mark.parametrize("table", TABLES)
+def test_a_lookup_table_leaves_the_stored_values(tmp_path, grey, table, kind):
+    colours = np.uint16(TABLES[table]) * 256
+    tifffile.imwrite(path := tmp_path / "x.tif", grey, photometric="palette", colormap=colours, **{kind: True})
+    with open_image(path) as source:
+        assert np.array_equal(source.read(), grey)
+        assert source.inverted == (table == "inverted")
+
+
+@pytest.mark.parametrize("count", [6, 256])
+def test_a_picture_in_indexed_colour_keeps_its_colours(tmp_path, grey, shown, count):
+    colours, numbers = np.zeros((3, 256), np.uint16), (grey.astype(int) % count).astype(np.uint8)
+    colours[:, :count] = np.random.default_rng(0).integers(0, 256, (3, count))
+    tifffile.imwrite(tmp_path / "x.tif", numbers, photometric="palette", colormap=colours * 256, imagej=True)
+    assert np.array_equal(shown(tmp_path / "x.tif"), colours.T[numbers])

@@ -62,5 +62,5 @@ def test_regions_share_one_decode_and_belong_to_the_caller(tmp_path, field, monk
 def test_a_slide_is_shrunk_block_by_block(tmp_path, field, shown, monkeypatch):
     tifffile.imwrite(path := tmp_path / "x.tif", field, tile=(16, 16))
     at_once = shown(path, size=(24, 16))
-    monkeypatch.setattr(view, "_BLOCK_PIXELS", 200)
+    monkeypatch.setattr(view, "PIXELS_AT_ONCE", 200)
     assert np.array_equal(shown(path, size=(24, 16)), at_once)

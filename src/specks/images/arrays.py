@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from specks.images.colour import on_white
+from specks.images.colour import ends_in_alpha, on_white
 from specks.images.limits import Unreadable, check_pixels
 from specks.images.raster import pillow_pixels
 from specks.images.source import Source
@@ -15,7 +15,7 @@ _MOST_CHANNELS = 8
 
 
 class ArraySource(Source):
-    """One frame, with the pixels that it would have as a file. Four channels are RGBA. The input is never changed."""
+    """One frame, with the pixels that it would have as a file. The input is never changed."""
 
     def __init__(self, path: Path, image: object) -> None:
         super().__init__(path)
@@ -48,8 +48,4 @@ def _checked(image: object) -> np.ndarray:
         )
     if pixels.dtype.kind == "b":
         pixels = np.where(pixels, np.uint8(255), np.uint8(0))
-    if pixels.shape[2:] != (4,):
-        return pixels
-    if pixels.dtype.kind == "i" or (pixels.dtype.kind == "u" and pixels.itemsize > 2):
-        raise Unreadable(f"it is RGBA of type {pixels.dtype}, so what is opaque is unknown. Give array[..., :3].")
-    return on_white(pixels)
+    return on_white(pixels) if pixels.shape[2:] == (4,) and ends_in_alpha(pixels) else pixels

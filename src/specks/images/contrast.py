@@ -10,7 +10,6 @@ from specks.images.source import thinned
 _NOISE_WIDTHS = 40
 """Standard deviations of noise across the grey scale, which keeps noise to about 6 levels of 255."""
 _FEWEST_LEVELS = 64
-_BLOCK = 2048
 _BACKGROUND_SIDE, _BACKGROUND_WINDOW = 128, 9
 """The background is the median over 9 / 128 of the frame's longer side."""
 
@@ -61,20 +60,13 @@ class Flattener:
         self._background = cv2.medianBlur(small, _BACKGROUND_WINDOW).astype(np.float32)
         self.tint = np.median(self._background, (0, 1)) - 128
 
-    def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
-        """Transform 8-bit grey or RGB `pixels`. `place` is their box, in fractions of the frame."""
-        start, end = np.reshape(place, (2, 2)) * self._background.shape[1::-1]
-        step = (end - start) / pixels.shape[1::-1]
-        result = np.empty_like(pixels)
-        for y in range(0, pixels.shape[0], _BLOCK):
-            for x in range(0, pixels.shape[1], _BLOCK):
-                part = pixels[y : y + _BLOCK, x : x + _BLOCK]
-                matrix = np.column_stack([np.diag(step), start + step * (x + 0.5, y + 0.5) - 0.5])
-                flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-                under = cv2.warpAffine(self._background, matrix, part.shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
-                flat = cv2.addWeighted(part, self._gain, under, -self._gain, 128, dtype=cv2.CV_8U)
-                result[y : y + _BLOCK, x : x + _BLOCK] = flat
-        return result
+    def apply(self, pixels: np.ndarray, first: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Transform 8-bit grey or RGB, whose `first` pixel's centre and `step` are in fractions of the frame."""
+        size = self._background.shape[1::-1]
+        matrix = np.column_stack([np.diag(step * size), first * size - 0.5])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        under = cv2.warpAffine(self._background, matrix, pixels.shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
+        return cv2.addWeighted(pixels, self._gain, under, -self._gain, 128, dtype=cv2.CV_8U)
 
 
 class Equaliser:
@@ -91,28 +83,18 @@ class Equaliser:
         # Laid out as (cell row, level and cell column), so that one bilinear look-up blends four cells' tables.
         self._tables = np.array(tables, np.uint8).transpose(0, 2, 1).reshape(cells, -1)
 
-    def apply(self, pixels: np.ndarray, place: tuple[float, float, float, float]) -> np.ndarray:
-        """Transform 8-bit grey or RGB `pixels`. `place` is their box, in fractions of the frame."""
+    def apply(self, pixels: np.ndarray, first: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Transform 8-bit grey or RGB, whose `first` pixel's centre and `step` are in fractions of the frame."""
         if pixels.ndim == 3:
             grey = _grey(pixels)
-            change = self.apply(grey, place).astype(np.int16) - grey
+            change = self.apply(grey, first, step).astype(np.int16) - grey
             return (pixels + change[..., None]).clip(0, 255).astype(np.uint8)
         if self._cells == 1:
             return cv2.LUT(pixels, self._tables)
-        height, width = pixels.shape
-        across, down = self._in_cells(place[0], place[2], width), self._in_cells(place[1], place[3], height)
-        result = np.empty_like(pixels)
-        for y in range(0, height, _BLOCK):
-            for x in range(0, width, _BLOCK):
-                block = np.s_[y : y + _BLOCK, x : x + _BLOCK]
-                columns = pixels[block] * np.float32(self._cells) + across[block[1]]
-                rows = np.repeat(down[block[0], None], columns.shape[1], 1)
-                result[block] = cv2.remap(self._tables, columns, rows, cv2.INTER_LINEAR)
-        return result
-
-    def _in_cells(self, start: float, end: float, count: int) -> np.ndarray:
-        centres = start + (np.arange(count) + 0.5) * (end - start) / count
-        return (centres * self._cells - 0.5).clip(0, self._cells - 1).astype(np.float32)
+        centres = (first[axis] + step[axis] * np.arange(pixels.shape[1 - axis]) for axis in range(2))
+        cells = ((own * self._cells - 0.5).clip(0, self._cells - 1).astype(np.float32) for own in centres)
+        across, down = np.meshgrid(*cells)
+        return cv2.remap(self._tables, pixels * np.float32(self._cells) + across, down, cv2.INTER_LINEAR)
 
 
 def _table(grey: np.ndarray, gain: float) -> np.ndarray:

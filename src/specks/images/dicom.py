@@ -22,6 +22,8 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 
 class Dicom(Source):
+    length_unit = 1e3
+
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
         header = self._header = self._dataset(stop_before_pixels=True)
@@ -47,7 +49,6 @@ class Dicom(Source):
         self.modality = str(header.get("Modality") or "") or None
         self.series = str(header.get("SeriesInstanceUID") or "") or None
         self.patient = str(header.get("PatientID") or "") or None
-        self.spacing = spacing(header)
         if reference := header.get("FrameOfReferenceUID") or self.series:
             # Some anonymisers give every patient the same UID.
             self.frame_of_reference = hashlib.sha256(f"{reference} {self.patient}".encode()).hexdigest()[:16]

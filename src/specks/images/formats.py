@@ -26,15 +26,15 @@ _HEIC_SIGNATURE = rb"....ftyp(?:he[iv][cxms]|m[is]f1)"
 _READERS = (
     # First, because a DICOM's preamble may hold another format's signature.
     (DICOM_SIGNATURE, "dicom.Dicom", ("medical", "pydicom")),
-    (rb"\xff\xd8\xff", "raster.Jpeg", ()),
-    (rb"\x89PNG", "raster.Png", ()),
+    (rb"\xff\xd8\xff", "raster.Jpeg:Jpeg", ()),
+    (rb"\x89PNG", "raster.Png:Png", ()),
     (rb"II[*+]\x00|MM\x00[*+]", "tiff.Tiff", ()),
-    (rb"P[1-6f]\s", "raster.Netpbm", ()),
-    (rb"BM", "raster.Bmp", ()),
-    (rb"GIF8", "raster.Gif", ()),
-    (rb"RIFF....WEBP", "raster.WebP", ()),
-    (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", "raster.Jpeg2000", ()),
-    (rb"....ftyp.{0,24}avi[fs]", "raster.Avif", ()),
+    (rb"P[1-6f]\s", "raster.Netpbm:Ppm", ()),
+    (rb"BM", "raster.Raster:Bmp", ()),
+    (rb"GIF8", "raster.Raster:Gif", ()),
+    (rb"RIFF....WEBP", "raster.Raster:WebP", ()),
+    (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", "raster.Raster:Jpeg2K", ()),
+    (rb"....ftyp.{0,24}avi[fs]", "raster.Raster:Avif", ()),
     (rb"\xff\x0a|\x00\x00\x00\x0cJXL ", "jpegxl.JpegXl", ()),
     (rb"ZISRAWFILE", "czi.Czi", ("microscopy", "czifile")),
     (rb"\xda\xce\xbe\x0a", "nd2.Nd2", ("microscopy", "nd2")),
@@ -43,18 +43,14 @@ _READERS = (
     (rb"NRRD", "itk.Nrrd", ("medical", "SimpleITK")),
     (rb"(?:.*\n)?\s*(?:ObjectType|NDims)\s*=", "itk.MetaImage", ("medical", "SimpleITK")),
 )
-"""A file's first bytes, its reader, and any extra and module that the reader needs."""
+"""A file's first bytes, its reader with any plugin of Pillow's, and any extra and module that the reader needs."""
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk")
 _READ_IN_PARTS = ("tiff", "czi", "nd2", "lif")
 RASTER_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm")
+_VIDEO_SUFFIXES = (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".mpg", ".wmv", ".webm")
 _EXPORT = "Export it as TIFF, OME-TIFF or PNG, or move it out of the input if it is not an image."
-_REMEDIES = {
-    (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".mpg", ".wmv", ".webm"): "Export the video's frames as images.",
-    (".mrxs", ".zarr"): _EXPORT,
-}
-"""Suffixes that are refused whatever the content."""
 
 
 def stated_suffix(path: Path) -> str:
@@ -80,20 +76,21 @@ def open_image(image: ImageLike, channel: int | None = None, plane: int | None =
 def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
     with naming(path), ExitStack() as undo:
         suffix = stated_suffix(path)
-        for suffixes, remedy in _REMEDIES.items():
-            if suffix in suffixes:
-                raise Unreadable(f"specks does not read {suffix} files. {remedy}")
+        if suffix in (*_VIDEO_SUFFIXES, ".mrxs", ".zarr"):
+            remedy = "Export the video's frames as images." if suffix in _VIDEO_SUFFIXES else _EXPORT
+            raise Unreadable(f"specks does not read {suffix} files. {remedy}")
         file = undo.enter_context(path.open("rb"))
-        module, name = _reader(file.read(_HEAD)).split(".")
+        module, name, *plugin = re.split("[.:]", _reader(file.read(_HEAD)))
         # Raw photographs and several scanners' formats are TIFFs that show a preview, or tiles yet to be stitched.
         if module == "tiff" and suffix not in ("", *TIFF_SUFFIXES, *RASTER_SUFFIXES, *DICOM_SUFFIXES):
             raise Unreadable(f"specks does not read {suffix} files. {_EXPORT}")
-        if suffix == ".nd2" and name == "Jpeg2000":
+        if suffix == ".nd2" and module == "raster":
             raise Unreadable(f"specks does not read the old ND2 format, which is based on JPEG 2000. {_EXPORT}")
         if module not in _READ_IN_PARTS:
             check_count(os.fstat(file.fileno()).st_size, MAX_BYTES, "bytes")
         file.seek(0)
-        source: Source = undo.enter_context(getattr(import_module(f"specks.images.{module}"), name)(path, file))
+        reader = getattr(import_module(f"specks.images.{module}"), name)
+        source: Source = undo.enter_context(reader(path, file, *plugin))
         source.select(channel, plane)
         undo.pop_all()
         return source

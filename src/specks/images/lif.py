@@ -16,6 +16,20 @@ class Lif(StackedSource):
         # Raw photon counts are not images. The images that were made from them are series of their own.
         self._images: list[Any] = [image for image in liffile.LifFile(file).images if not image.is_flim]
         self._stacks = [_describe(image) for image in self._images]
+        self._check_end()
+
+    def _check_end(self) -> None:
+        """Refuse a file that ends in zeros, as an interrupted copy does. LIF has no checksum, and ends in pixels."""
+        if not all(image.memory_block.offset > 0 for image in self._images):
+            raise ValueError("the pixels of a series are missing")
+        if last := max(self._images, key=lambda image: image.memory_block.offset, default=None):
+            row, start = last.sizes.get("X", 1) * last.dtype.itemsize, last.memory_block.offset
+            self._file.seek(start)
+            first_row = np.frombuffer(self._file.read(row), last.dtype)
+            self._file.seek(start + last.memory_block.size - row)
+            # A camera's pixels are hardly ever zero. A photon counter's often are, and then nothing can be told.
+            if not any(self._file.read(row)) and np.count_nonzero(first_row) > first_row.size / 2:
+                raise ValueError("its last pixels are all zero")
 
     def _read_header(self, number: int) -> None:
         image = self._images[number]

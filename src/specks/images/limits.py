@@ -10,6 +10,10 @@ MAX_CHANNELS = 128
 MAX_BYTES = 4 * 2**30
 """Of a file that is read in one piece, and of a decoded frame or volume."""
 MAX_NESTING = 64
+LARGEST_WHOLE = 2**26
+"""Pixels up to which a TIFF is an ordinary image. A larger one is read and written in pieces."""
+PIXELS_AT_ONCE = 2**24
+"""The most of a slide that is held on the way to a smaller picture."""
 
 
 class Unreadable(SpecksError):

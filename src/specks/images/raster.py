@@ -24,12 +24,10 @@ _GREY_MODES = {"1": np.uint8, "L": np.uint8, "LA": np.uint8, "I": np.uint16, "I;
 class Raster(Source):
     """Pillow reads the header, and the pixels too unless a subclass knows better."""
 
-    plugin: str
-    """Pillow's name for the format. Going straight to it spares `Image.open`'s search and its own pixel limit."""
-
-    def __init__(self, path: Path, file: BinaryIO) -> None:
+    def __init__(self, path: Path, file: BinaryIO, plugin: str) -> None:
         super().__init__(path, file)
-        self._image: Any = getattr(import_module(f"PIL.{self.plugin}ImagePlugin"), f"{self.plugin}ImageFile")(file)
+        # Going straight to Pillow's plugin spares `Image.open`'s search and its own pixel limit.
+        self._image: Any = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
         check_pixels(*self._image.size)
         self.channels = 1 if self._image.mode in _GREY_MODES else 3
         self.dtype = np.dtype(_GREY_MODES.get(self._image.mode, np.uint8))
@@ -66,7 +64,6 @@ class Raster(Source):
 
 
 class Jpeg(Raster):
-    plugin = "Jpeg"
     shrinks: tuple[tuple[float, float], ...] = ((1, 1), (2, 2), (4, 4), (8, 8))
     _REDUCED = (0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8)
 
@@ -99,8 +96,6 @@ class Jpeg(Raster):
 
 
 class Png(Raster):
-    plugin = "Png"
-
     def _read_header(self) -> None:
         super()._read_header()
         self._file.seek(24)
@@ -118,8 +113,6 @@ class Png(Raster):
 
 
 class Netpbm(Raster):
-    plugin = "Ppm"
-
     def _read_header(self) -> None:
         decoder, _, _, arguments = self._image.tile[0]
         top = arguments[-1] if decoder.startswith("ppm") and self._image.mode != "1" else 255
@@ -133,26 +126,6 @@ class Netpbm(Raster):
             return super()._stored(frame, level)
         pixels = _opencv(self._bytes(), cv2.IMREAD_UNCHANGED)  # Pillow would rescale the values.
         return pixels[..., ::-1] if pixels.ndim == 3 else pixels
-
-
-class Bmp(Raster):
-    plugin = "Bmp"
-
-
-class Gif(Raster):
-    plugin = "Gif"
-
-
-class WebP(Raster):
-    plugin = "WebP"
-
-
-class Avif(Raster):
-    plugin = "Avif"
-
-
-class Jpeg2000(Raster):
-    plugin = "Jpeg2K"
 
 
 def pillow_pixels(image: Any) -> np.ndarray:

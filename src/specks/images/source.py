@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+import cv2
 import numpy as np
 
 from specks.core.errors import SpecksError
@@ -50,6 +51,13 @@ def thinned(pixels: np.ndarray, count: int = 2**18) -> np.ndarray:
     return pixels[::step, ::step]
 
 
+def brightest(pixels: np.ndarray) -> float:
+    """Return the highest value, apart from hot pixels: those over four times as bright as any patch of 3 x 3."""
+    values = pixels if pixels.dtype == np.uint16 else np.nan_to_num(pixels.astype(np.float64), posinf=0)
+    top, limit = float(values.max()), 4 * float(cv2.erode(values, np.ones((3, 3), np.uint8)).max())
+    return float(values[values <= limit].max()) if 0 < limit < top else top
+
+
 class Source:
     """An open image file. One thread uses it at a time. A reader sets the attributes and supplies `_decode`."""
 
@@ -67,8 +75,8 @@ class Source:
     """Of the values that `read` gives."""
     bits: int | None = None
     """How many bits of a 16-bit value are used, where the file says that it is fewer than all."""
-    spacing: tuple[float, float] | None = None
-    """A pixel's width and height in micrometres, as the file states them for its first frame."""
+    length_unit: float = 1.0
+    """The micrometres in the unit in which ImageJ measures the file, if it has a pixel size."""
     modality: str | None = None
     orientation: int = 1
     series: str | None = None
@@ -188,13 +196,15 @@ class Source:
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
-        """The lowest and highest finite value, from frames spread through the file."""
-        low, high = math.inf, -math.inf
-        for values in map(self.overview, self._sampled_frames()):
-            if values.dtype.kind == "f":
-                values = values[np.isfinite(values)]
+        """The lowest and highest finite value, from frames spread through the file. Hot pixels do not count."""
+        low, high, count = math.inf, -math.inf, min(self.frames, _SAMPLED_FRAMES)
+        for index in range(count):
+            pixels = self.overview(int((index + 0.5) * self.frames / count))
+            values = pixels[np.isfinite(pixels)] if pixels.dtype.kind == "f" else pixels
             if values.size:
-                low, high = min(low, float(values.min())), max(high, float(values.max()))
+                top = float(values.max())
+                low = min(low, float(values.min()))
+                high = max(high, top if self.from_scanner else min(top, brightest(pixels)))
         return (low, high) if low <= high else (0.0, 0.0)
 
     @cached_property
@@ -208,10 +218,6 @@ class Source:
             return False
         bulk = np.nan_to_num(thinned(self.overview(self.frames // 2)))
         return -3100 <= self.extremes[0] <= -20 and bool(np.percentile(bulk, 98) < 2000) and self.extremes[1] > -900
-
-    def _sampled_frames(self) -> list[int]:
-        count = min(self.frames, _SAMPLED_FRAMES)
-        return [int((index + 0.5) * self.frames / count) for index in range(count)]
 
     def _in_file(self, frame: int) -> int:
         _check_index("frame", frame, self.frames)
@@ -239,7 +245,8 @@ class Source:
         raise NotImplementedError
 
     def _spacing(self, frame: int) -> tuple[float, float] | None:
-        return self.spacing
+        """Return a pixel's width and height in micrometres, as the file states them."""
+        return None
 
     def _position(self, frame: int) -> Position:
         return Position(frame)

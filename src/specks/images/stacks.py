@@ -8,13 +8,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from specks.images.limits import MAX_FRAMES, Unreadable, check_count
+from specks.images.limits import MAX_FRAMES, PIXELS_AT_ONCE, Unreadable, check_count
 from specks.images.positions import Position
 from specks.images.source import Region, Source
 
-_OVERVIEW_PIXELS = 2**24
 _OVERVIEW_SIDE = 1024
-_MOSAIC_PATCHES = 16
 _PATCH_SIDE = 64
 _SCENE_AXES = set("IMPQRU")
 """Plain pages, mosaic tiles, stage positions and unknown axes. Along any other but Z, frames repeat one view."""
@@ -68,7 +66,6 @@ class StackedSource(Source):
         used = self._stacks if plane is None else [own]
         self.is_volume = any(name == "Z" and length > 1 for stack in used for name, length in stack.axes)
         self._read_header(number)
-        self.spacing = own.spacing
         self.bits = own.bits if self.dtype == np.uint16 and own.bits in range(8, 16) else None
         if len(own.channel_names) == self.channels and all(own.channel_names):
             self.channel_names = tuple(own.channel_names)
@@ -88,7 +85,7 @@ class StackedSource(Source):
         if frame not in self._overviews:
             sizes = [self.level_size(level) for level in range(len(self.shrinks))]
             level = max((level for level, size in enumerate(sizes) if max(size) >= _OVERVIEW_SIDE), default=0)
-            if math.prod(sizes[level]) <= _OVERVIEW_PIXELS:
+            if math.prod(sizes[level]) <= PIXELS_AT_ONCE:
                 pixels = self.read(frame, level=level)
             else:
                 pixels = _sampled_mosaic(lambda region: self.read(frame, region, level), *sizes[level])
@@ -127,10 +124,8 @@ class StackedSource(Source):
 
 def _sampled_mosaic(read: Callable[[Region], np.ndarray], width: int, height: int) -> np.ndarray:
     """Return patches from an even grid, side by side, as the overview of a slide that has no small level."""
-
-    def starts(length: int) -> list[int]:
-        return [max(0, int((index + 0.5) * length / _MOSAIC_PATCHES) - _PATCH_SIDE) for index in range(_MOSAIC_PATCHES)]
-
-    return np.vstack(
-        [np.hstack([read((x, y, x + _PATCH_SIDE, y + _PATCH_SIDE)) for x in starts(width)]) for y in starts(height)]
+    count = _OVERVIEW_SIDE // _PATCH_SIDE
+    lefts, tops = (
+        [max(0, int((n + 0.5) * side / count) - _PATCH_SIDE) for n in range(count)] for side in (width, height)
     )
+    return np.vstack([np.hstack([read((x, y, x + _PATCH_SIDE, y + _PATCH_SIDE)) for x in lefts]) for y in tops])

@@ -13,24 +13,15 @@ import tifffile
 from defusedxml.ElementTree import fromstring
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from specks.images.colour import from_cmyk, on_white
-from specks.images.limits import (
-    MAX_BYTES,
-    MAX_CHANNELS,
-    MAX_FRAMES,
-    MAX_SLIDE_SIDE,
-    Unreadable,
-    check_count,
-    check_pixels,
-)
+from specks.images import limits
+from specks.images.colour import ends_in_alpha, on_white
+from specks.images.limits import Unreadable, check_count, check_pixels
 from specks.images.orientation import STEPS, upright, viewer_size
 from specks.images.source import Region
 from specks.images.stacks import Hyperstack, StackedSource
-from specks.images.tiff_metadata import describe, describe_ome, is_scn_overview
+from specks.images.tiff_metadata import describe, describe_ome, imagej_unit, is_scn_overview
 from specks.images.tiles import decode_tile, read_region
 
-_WHOLE_STRIPS = 2**26
-"""Pixels up to which a page in strips is decoded in one piece."""
 _CACHE_BYTES = 64 * 2**20
 _CHROMA_STEP = 46
 """Where a JPEG 2000 stream gives the horizontal subsampling of its second component."""
@@ -52,7 +43,7 @@ class Tiff(StackedSource):
         ome = fromstring(self._tiff.ome_metadata).findall("{*}Image/{*}Pixels") if self._tiff.is_ome else []
         self._stacks = []
         for series in self._series:
-            stack = describe(self._tiff, series, Hyperstack(_frame_axes(series), _layout(series)))
+            stack = describe(self._tiff, series, Hyperstack(_pages(series)[0], _layout(series)))
             if ome:
                 stack = describe_ome(ome[min(self._tiff.series.index(series), len(ome) - 1)], stack)
             self._stacks.append(stack)
@@ -72,7 +63,7 @@ class Tiff(StackedSource):
     def _check_pages(self) -> None:
         """Refuse a broken chain of pages, which tifffile takes for a shorter one."""
         tiff = self._tiff
-        check_count(len(tiff.pages), MAX_FRAMES * 4, "pages")
+        check_count(len(tiff.pages), limits.MAX_FRAMES * 4, "pages")
         if not len(tiff.pages):
             raise ValueError("it has no pages")
         tiff.filehandle.seek(tiff.pages.next_page_offset)
@@ -93,7 +84,7 @@ class Tiff(StackedSource):
         is_tiny = math.prod(stack.keyframe.shaped[2:4]) * 16 <= math.prod(first.keyframe.shaped[2:4])
         return (
             stack.keyframe.is_reduced
-            or (is_tiny and _frame_count(stack) == 1)
+            or (is_tiny and len(_pages(stack)[1]) == 1)
             or (is_slide and _layout(stack) != _layout(first))
         )
 
@@ -109,122 +100,122 @@ class Tiff(StackedSource):
         self.orientation = int(tag) if tag in STEPS else 1
         self.width, self.height = viewer_size(self.orientation, width, height)
         piece = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
-        in_pieces = page.is_tiled or (width * height > _WHOLE_STRIPS >= math.prod(piece))
+        in_pieces = page.is_tiled or (width * height > limits.LARGEST_WHOLE >= math.prod(piece))
         self.tiled = in_pieces and self.orientation == 1
-        if self.tiled and max(width, height) > MAX_SLIDE_SIDE:
-            raise Unreadable(f"{width} x {height} pixels is over the limit of {MAX_SLIDE_SIDE:,} a side. Split it.")
+        if self.tiled and max(width, height) > limits.MAX_SLIDE_SIDE:
+            raise Unreadable(
+                f"{width} x {height} pixels is over the limit of {limits.MAX_SLIDE_SIDE:,} a side. Split it."
+            )
         check_pixels(*(piece if self.tiled else (width, height)))
         if self.tiled:
             sizes = [(level.keyframe.imagewidth, level.keyframe.imagelength) for level in stack.levels]
             self.shrinks = tuple((width / across, height / down) for across, down in sizes)
-        alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
-        self._has_alpha = alpha and page.samplesperpixel == (4 if page.photometric in _COLOUR else 2)
-        # On a channel of several, or on 16-bit values, a palette is only the tint in which they were last shown.
-        is_palette = page.photometric == PHOTOMETRIC.PALETTE
-        self._is_indexed = is_palette and _channel_pages(stack) == 1 and page.bitspersample <= 8
-        is_colour = self._is_indexed if is_palette else page.photometric in _COLOUR
-        if stack.kind == "lsm":  # It calls any two or more channels RGB.
-            self._is_indexed = is_colour = self._has_alpha = False
-        samples = 3 if is_colour else page.samplesperpixel - self._has_alpha
-        self.channels = samples * _channel_pages(stack)
-        check_count(page.samplesperpixel * _channel_pages(stack), MAX_CHANNELS, "channels")
-        held = math.prod(piece) if self.tiled else width * height
-        check_count(held * self.channels * page.dtype.itemsize, MAX_BYTES, "bytes of pixels")
         # Neighbouring regions overlap, so the latest tiles are kept.
         tile_bytes = math.prod(piece) * page.samplesperpixel * page.dtype.itemsize
         self._tile = lru_cache(max(1, _CACHE_BYTES // max(1, tile_bytes)))(decode_tile)
-        narrow = self._is_indexed or page.dtype.kind == "b"
-        self.dtype = np.dtype(np.uint8) if narrow else page.dtype.newbyteorder("=")
-        self.channel_pages = _channel_pages(stack) if is_colour and self.dtype == np.uint8 else self.channels
-        self.inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+        pages = _pages(stack)[1].shape[1]
+        check_count(page.samplesperpixel * pages, limits.MAX_CHANNELS, "channels")
+        frame_bytes = tile_bytes if self.tiled else page.nbytes
+        check_count(frame_bytes * pages, limits.MAX_BYTES, "bytes of pixels")
+        self._photometric = self._meaning(stack, pages)
+        pixel = np.atleast_3d(self._coloured(np.zeros((1, 1, page.samplesperpixel), page.dtype), page))
+        self.channels, self.dtype = pixel.shape[2] * pages, pixel.dtype.newbyteorder("=")
+        self.channel_pages = pages if self._photometric in _COLOUR and self.dtype == np.uint8 else self.channels
+        self.inverted = self._photometric == PHOTOMETRIC.MINISWHITE
+        self.length_unit = imagej_unit(self._tiff) or 1.0
 
-    def _page_numbers(self, stack: Any, frame: int) -> list[int]:
-        """Return the index in the stack of each channel of a frame."""
-        axes, shape = _outer(stack)
-        numbers = np.arange(math.prod(shape)).reshape(shape)
-        if "C" in axes:
-            numbers = np.moveaxis(numbers, axes.index("C"), -1)
-        return numbers.reshape(_frame_count(stack), -1)[frame].tolist()
+    def _meaning(self, stack: Any, channel_pages: int) -> int | None:
+        """Return the photometric interpretation that fits a series' samples, or None if each is a plain channel."""
+        page = stack.keyframe
+        if stack.kind == "lsm":  # It calls any two or more channels RGB.
+            return None
+        if page.photometric == PHOTOMETRIC.PALETTE:
+            if channel_pages > 1 or page.bitspersample > 8:
+                return None
+            if (self._tiff.is_imagej or self._tiff.is_ome or self._tiff.is_stk) and _is_lookup_table(page.colormap):
+                is_inverted = page.colormap[:, 0].sum() > page.colormap[:, -1].sum()
+                return PHOTOMETRIC.MINISWHITE if is_inverted else None
+        # tifffile calls any array of four channels RGBA, and so do other writers of deep ones.
+        is_doubtful = self._tiff.is_shaped or page.bitspersample > 8
+        if page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and is_doubtful:
+            middle = 0, page.imagelength // 2, page.imagewidth, page.imagelength // 2 + 1  # A slide's middle row.
+            pixels = read_region(page, middle, self._tile) if self.tiled else self._whole(stack, 0)
+            return page.photometric if ends_in_alpha(pixels) else None
+        return page.photometric
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
-        number, frame = self._locate(frame)
-        stack = self._series[number]
-        planes = [self._whole(stack, number) for number in self._page_numbers(stack, frame)]
-        return upright(_joined(planes), self.orientation)
+        return upright(self._joined(frame, level, None), self.orientation)
 
     def _read(self, frame: int, region: Region, level: int) -> np.ndarray:
         if not self.tiled:
             return super()._read(frame, region, level)
         check_pixels(region[2] - region[0], region[3] - region[1])
-        number, frame = self._locate(frame)
-        stack = self._series[number].levels[level]
-        pages = [_present(stack[number]) for number in self._page_numbers(stack, frame)]
-        planes = [self._coloured(read_region(page, region, self._tile), page) for page in pages]
-        return self._select_channel(_joined(planes))
+        return self._select_channel(self._joined(frame, level, region))
 
-    def _whole(self, stack: Any, number: int) -> np.ndarray:
+    def _joined(self, frame: int, level: int, region: Region | None) -> np.ndarray:
+        """Return all the channels of a frame, or of a region of a tiled one."""
+        number, frame = self._locate(frame)
+        stack, planes = self._series[number].levels[level], []
+        for index in _pages(stack)[1][frame].tolist():
+            page = stack.keyframe if stack.is_truncated else stack[index]
+            if page is None:
+                raise ValueError("a plane that its metadata lists is missing")
+            pixels = read_region(page, region, self._tile) if region else self._whole(stack, index)
+            planes.append(self._coloured(pixels, page))
+        return planes[0] if len(planes) == 1 else np.dstack(planes)
+
+    def _whole(self, stack: Any, index: int) -> np.ndarray:
         """Decode one page as (H, W, samples)."""
-        page = own = stack.keyframe
+        page = stack.keyframe
         if stack.is_truncated:  # STK, and ImageJ for a large stack, describe only the first page.
-            self._tiff.filehandle.seek(stack.dataoffset + number * page.nbytes)
+            self._tiff.filehandle.seek(stack.dataoffset + index * page.nbytes)
             pixels = self._tiff.filehandle.read_array(self._tiff.byteorder + page.dtype.char, page.size)
         else:
-            own = _present(stack[number])
+            own = stack[index]
             if max(map(sum, zip(own.dataoffsets, own.databytecounts, strict=True))) > self._tiff.filehandle.size:
                 raise ValueError("its pixels run past its end")
             pixels = own.asarray(maxworkers=1)
         planes, _, height, width, samples = page.shaped
-        pixels = np.moveaxis(pixels.reshape(planes, height, width, samples), 0, 2).reshape(height, width, -1)
-        return self._coloured(pixels, own)
+        return np.moveaxis(pixels.reshape(planes, height, width, samples), 0, 2).reshape(height, width, -1)
 
     def _coloured(self, pixels: np.ndarray, own: Any) -> np.ndarray:
-        page = own.keyframe
-        if self._is_indexed:
+        """Turn the samples of a page into grey, RGB or channels."""
+        page, photometric = own.keyframe, self._photometric
+        if photometric == PHOTOMETRIC.PALETTE:
             palette = own.aspage().colormap
             colours = palette.T >> (8 if palette.max() > 255 else 0)
             return colours.astype(np.uint8)[pixels[..., 0].astype(np.uint16)]
         if page.bitspersample in (1, 2, 4):
             return pixels.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
-        if page.photometric == PHOTOMETRIC.SEPARATED:
-            return from_cmyk(pixels)
+        if photometric == PHOTOMETRIC.SEPARATED:
+            white = np.float32(np.iinfo(pixels.dtype).max)
+            return np.rint((white - pixels[..., :3]) * (1 - pixels[..., 3:4] / white)).astype(pixels.dtype)
         is_aperio = page.compression == COMPRESSION.APERIO_JP2000_YCBC
-        as_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG and not is_aperio
+        as_ycbcr = photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG and not is_aperio
         if as_ycbcr or (is_aperio and not self._is_subsampled):
             return cv2.cvtColor(np.ascontiguousarray(pixels[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
-        if self._has_alpha:
+        has_alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+        if has_alpha and photometric is not None and page.samplesperpixel == (4 if photometric in _COLOUR else 2):
             return on_white(pixels, premultiplied=page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA)
-        return pixels[..., :3] if page.photometric == PHOTOMETRIC.RGB and not self._tiff.is_lsm else pixels
+        return pixels[..., :3] if photometric == PHOTOMETRIC.RGB else pixels
 
 
-def _outer(stack: Any) -> tuple[str, tuple[int, ...]]:
-    """Return the axes along which a stack's pages are arranged, and their lengths."""
+def _is_lookup_table(palette: np.ndarray) -> bool:
+    """Return whether a palette tints values, running in a few straight lines, and is no list of a picture's colours."""
+    colours = palette.astype(int) >> 8
+    bends = np.abs(np.diff(colours, 2)).max(0) > 1
+    return bool(bends.mean() < 1 / 4 and np.diff(colours[:, len(bends) // 2 :]).any())
+
+
+def _pages(stack: Any) -> tuple[list[tuple[str, int]], np.ndarray]:
+    """Return the axes along which a series' frames run, and the index of the page of each frame and channel."""
     pages = stack.size // stack.keyframe.size
     count = next(count for count in range(stack.ndim + 1) if math.prod(stack.shape[:count]) == pages)
-    return stack.axes[:count], stack.shape[:count]
-
-
-def _channel_pages(stack: Any) -> int:
-    axes, shape = _outer(stack)
-    return shape[axes.index("C")] if "C" in axes else 1
-
-
-def _frame_axes(stack: Any) -> list[tuple[str, int]]:
-    return [(name, length) for name, length in zip(*_outer(stack), strict=True) if name != "C"]
-
-
-def _frame_count(stack: Any) -> int:
-    return math.prod(_outer(stack)[1]) // _channel_pages(stack)
+    names, numbers = stack.axes[:count], np.arange(pages).reshape(stack.shape[:count])
+    numbers = np.moveaxis(numbers, names.index("C"), -1) if "C" in names else numbers[..., None]
+    axes = list(zip(names.replace("C", "", 1), numbers.shape, strict=False))
+    return axes, numbers.reshape(-1, numbers.shape[-1])
 
 
 def _layout(stack: Any) -> tuple[object, ...]:
-    return stack.keyframe.shaped, stack.keyframe.dtype, stack.keyframe.photometric, _channel_pages(stack)
-
-
-def _joined(planes: list[np.ndarray]) -> np.ndarray:
-    return planes[0] if len(planes) == 1 else np.dstack(planes)
-
-
-def _present(page: Any) -> Any:
-    if page is None:
-        raise ValueError("a plane that its metadata lists is missing")
-    return page
+    return stack.keyframe.shaped, stack.keyframe.dtype, stack.keyframe.photometric, _pages(stack)[1].shape[1]

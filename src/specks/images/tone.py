@@ -1,6 +1,7 @@
 """Tone mapping: an intensity rule fitted to one frame, to apply to any part of it."""
 
 from functools import cached_property
+from itertools import product
 
 import cv2
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from specks.images.colour import to_rgb
 from specks.images.contrast import Equaliser, Flattener, narrowest_span, span_for_noise
 from specks.images.intensity import CHEST_WINDOW, Intensity, depth_holding
-from specks.images.source import Curve, Source, thinned
+from specks.images.source import Curve, Source, brightest, thinned
 
 Span = tuple[float, float]
 """The values shown as black and as white."""
 
+_BLOCK = 2048
 _AIR = -1024
 _SIGNED_ZERO = 2**15
 """ImageJ and some cameras add this to signed values, to store them unsigned."""
@@ -42,7 +44,14 @@ class Tone:
     def apply(self, values: np.ndarray, place: tuple[float, float, float, float] = (0, 0, 1, 1)) -> np.ndarray:
         """Map values to 8-bit grey or RGB. `place` is their box, in fractions of the frame."""
         pixels = self._eight_bit(values)
-        return self._contrast.apply(pixels, place) if self._contrast else pixels
+        if not self._contrast:
+            return pixels
+        # OpenCV's warps take only so many pixels a side.
+        result, step = np.empty_like(pixels), np.subtract(place[2:], place[:2]) / pixels.shape[1::-1]
+        for y, x in product(range(0, pixels.shape[0], _BLOCK), range(0, pixels.shape[1], _BLOCK)):
+            block = np.s_[y : y + _BLOCK, x : x + _BLOCK]
+            result[block] = self._contrast.apply(pixels[block], place[:2] + step * (x + 0.5, y + 0.5), step)
+        return result
 
     @cached_property
     def _contrast(self) -> Equaliser | Flattener | None:
@@ -117,7 +126,7 @@ class Tone:
         if source.bits and frame.max() < 2**source.bits:
             return _depth_span(source.bits)
         low, high = source.extremes
-        high = max(high, float(frame.max()))
+        high = max(high, brightest(frame)) if source.frames > 1 else high
         if _SIGNED_ZERO <= low <= high < _SIGNED_ZERO + 2**12 and narrowest_span(frame) < 2**13:
             black, white = _depth_span(12)
             return black + _SIGNED_ZERO, white + _SIGNED_ZERO

@@ -7,14 +7,11 @@ import numpy as np
 
 from specks.images.colour import to_rgb
 from specks.images.intensity import Intensity
-from specks.images.limits import check_pixels
+from specks.images.limits import PIXELS_AT_ONCE, check_pixels
 from specks.images.source import Region, Source, naming
 from specks.images.tone import Span, Tone
 
-Box = tuple[float, float, float, float]
-
-_BLOCK_PIXELS = 2**23
-"""The most of a slide that is held at once on the way to a smaller picture."""
+Box = tuple[float, ...]
 
 
 class View:
@@ -72,16 +69,14 @@ class View:
 
     def _render(self, level: int, box: Box, width: int, height: int) -> np.ndarray:
         x0, y0, x1, y1 = box
-        if self.source.tiled and (x1 - x0) * (y1 - y0) > _BLOCK_PIXELS and width * height > 1:
-            if height == 1 or (width > 1 and x1 - x0 > y1 - y0):
-                half = width // 2
-                x = x0 + (x1 - x0) * half / width
-                left = self._render(level, (x0, y0, x, y1), half, height)
-                return np.hstack([left, self._render(level, (x, y0, x1, y1), width - half, height)])
-            half = height // 2
-            y = y0 + (y1 - y0) * half / height
-            top = self._render(level, (x0, y0, x1, y), width, half)
-            return np.vstack([top, self._render(level, (x0, y, x1, y1), width, height - half)])
+        if self.source.tiled and (x1 - x0) * (y1 - y0) > PIXELS_AT_ONCE and width * height > 1:
+            axis = int(width == 1 or (height > 1 and y1 - y0 >= x1 - x0))  # Halve the longer side.
+            length, halves = (width, height)[axis], []
+            for span in ((0, length // 2), (length // 2, length)):
+                part, size = list(box), [width, height]
+                part[axis::2], size[axis] = np.interp(span, (0, length), box[axis::2]), span[1] - span[0]
+                halves.append(self._render(level, tuple(part), *size))
+            return np.concatenate(halves, 1 - axis)
         x, y = math.floor(x0 + 1e-6), math.floor(y0 + 1e-6)
         pixels = self._padded(level, (x, y, max(math.ceil(x1 - 1e-6), x + 1), max(math.ceil(y1 - 1e-6), y + 1)))
         return _resample(pixels, (x0 - x, y0 - y, x1 - x, y1 - y), width, height)

@@ -16,7 +16,7 @@ _SCREEN_AXES = (((0, 1, 0), (0, 0, -1)), ((1, 0, 0), (0, 0, -1)), ((1, 0, 0), (0
 class Volume(Source):
     """Frames run along the third stored axis, and then through time. A reader supplies `_slice`."""
 
-    from_scanner = True
+    length_unit = 1e3
 
     def _set_geometry(
         self, shape: tuple[int, ...], voxel: tuple[float, float] | None, to_patient: np.ndarray | None
@@ -37,9 +37,10 @@ class Volume(Source):
         self._to_patient = to_patient
         self._turn = 1 if to_patient is None or len(shape) == 2 else _turn(to_patient)
         self.width, self.height = viewer_size(self._turn, *self._stored_size)
-        if voxel is not None:
-            across, down = voxel[::-1] if STEPS[self._turn][0] else voxel
-            self.spacing = float(across) * 1e3, float(down) * 1e3
+        self._voxel = voxel[::-1] if voxel and STEPS[self._turn][0] else voxel
+
+    def _spacing(self, frame: int) -> tuple[float, float] | None:
+        return self._voxel and (float(self._voxel[0]) * 1e3, float(self._voxel[1]) * 1e3)
 
     def _slice(self, frame: int) -> np.ndarray:
         """Return a slice with the first stored axis running across."""

@@ -29,7 +29,7 @@ SAME_SCALE = 1.35
 USUAL_SIZE = 1.25
 """A detector sees sizes as nearer to the usual than they are, so they confirm a scale only within this factor."""
 FEWEST_VOTES = 4
-"""It takes this many objects, with this many times the weight of those of the usual size, to dispute a scale."""
+"""It takes this many objects, with twice the weight of those of the usual size, to dispute a scale."""
 SAME_BACKGROUND = 0.05
 """A background whose grain and texture lie this close to the range of training is like that of training."""
 
@@ -105,7 +105,7 @@ class ScaleEstimator:
         sizes, weights = scale / 2 ** votes[0], votes[1]
         usual = (sizes >= min(smallest, 1 / SAME_SCALE)) & (sizes <= max(largest, SAME_SCALE))
         other = ~usual & (np.abs(votes[0] - np.log2(best)) < np.log2(SAME_SCALE))
-        return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > FEWEST_VOTES * weights[usual].sum())
+        return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > 2 * weights[usual].sum())
 
     def _decided(self, votes: np.ndarray, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
         """Take the scale that the objects ask for, keep the model's own, or leave both readings standing."""

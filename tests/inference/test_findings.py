@@ -3,9 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
+from fakes import squares
 from hypothesis import given
 from hypothesis import strategies as st
 
+import specks
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import Position
@@ -77,3 +80,12 @@ def test_a_diameter_comes_from_the_outline():
     sliver = np.array([(40, 42), (42, 40), (60, 58), (58, 60)], float)
     (finding,) = join_slices([frame.with_sample(objects=Objects.of([LARGE], outlines=[[sliver]]))])
     assert finding.diameter == pytest.approx((18 + 2) * 2**0.5 / 2 * 0.5)
+
+
+def test_results_keep_each_frames_stage_position(tmp_path, square_model):
+    places = [(0.0, 0.0), (80.5, -20.0)]
+    with tifffile.TiffWriter(tmp_path / "scan.ome.tif") as writer:
+        for x, y in places:
+            writer.write(squares([(40, 40)]), metadata={"Plane": {"PositionX": [x], "PositionY": [y]}})
+    results = specks.predict(square_model, tmp_path / "scan.ome.tif", tmp_path / "results")
+    assert [field.stage for field in results.as_written()] == places

@@ -161,6 +161,7 @@ def _field(file: ImageFile, entry: dict[str, Any]) -> Field:
         "flags": tuple(entry["flags"]),
         "affine": entry["affine"] and np.array(entry["affine"]),
         "position": entry["position"] and Position(*entry["position"]),
+        "stage": entry["stage"] and tuple(entry["stage"]),
         "thumbnail_jpeg": b64decode(entry["thumbnail_jpeg"]),
     }
     return Field(**entry | typed)

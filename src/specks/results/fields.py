@@ -50,6 +50,8 @@ class Field:
     """(3, 3) from (x, y, 1) to patient coordinates (LPS) in mm."""
     position: Position | None = None
     """Its scene, depth and time, in a stack or a series."""
+    stage: tuple[float, float] | None = None
+    """The x and y at which it was taken, in micrometres, where its file states them."""
     study: str | None = None
     """A digest of a DICOM file's patient and study."""
     frame_of_reference: str | None = None

@@ -157,6 +157,7 @@ def placed(field: Field, file: ImageFile, source: Source) -> Field:
         volume=volume,
         affine=source.affine(page) if volume else None,
         position=file.position or (source.position(page) if source.frames > 1 else None),
+        stage=source.stage_position(page),
         study=source.study,
         frame_of_reference=source.frame_of_reference,
     )

@@ -29,7 +29,7 @@ _HEADERS = {
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
     "perimeter_um,mean_intensity,outline_score,p_*",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
-    "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup",
+    "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup,stage_um",
     CANDIDATES: "image,frame,class,score,x_min,y_min,x_max,y_max",
     FINDINGS: "finding,volume,class,score,first_frame,last_frame,boxes,x_mm,y_mm,z_mm,diameter_mm",
 }
@@ -167,6 +167,7 @@ def _image_cells(field: Field) -> dict[str, Any]:
         "lit_area": field.lit_wkt,
         "scale": f"{field.setup.scale:.6g}",
         "setup": field.setup.model_dump_json(exclude_defaults=True),
+        "stage_um": " ".join(f"{value:.3f}" for value in field.stage or ()),
         "study": field.study,
         "frame_of_reference": field.frame_of_reference,
         "sha256": field.sha256,
@@ -281,6 +282,7 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails
         volume=volume,
         affine=np.array(json.loads(row["affine"])) if row["affine"] else None,
         position=Position(*(int(row[axis]) for axis in Position._fields)) if row["scene"] else None,
+        stage=(float(stage[0]), float(stage[1])) if (stage := row["stage_um"].split()) else None,
         study=row["study"] or None,
         frame_of_reference=row["frame_of_reference"] or None,
         lit_wkt=row["lit_area"],

@@ -61,7 +61,7 @@ class Person:
         """Accept, rename or reject the least certain proposals. No box is ever adjusted."""
         questions = []
         for sample in self.asked:
-            found, marks = self.learner.propose(self.marks[sample], quick=True).ranked, self.marks[sample]
+            found, marks = self.learner.propose(self.marks[sample], outlines=False).ranked, self.marks[sample]
             found = found[
                 geometry.ious(found.boxes, np.r_[marks.objects.boxes, marks.rejected]).max(1, initial=0) < SAME
             ]

@@ -22,7 +22,8 @@ from specks.assays.sources import AssayInput, read_counts
 from specks.core.objects import Objects
 from specks.core.stored import write_stored
 from specks.images import ImageReader
-from specks.labels.edits.records import ImageState, Item, digest
+from specks.labels.edits.digests import digest
+from specks.labels.edits.records import ImageState, Item
 from specks.labels.edits.store import Store
 from specks.metrics.thresholds import Threshold
 from specks.results.fields import Field
@@ -218,7 +219,7 @@ def test_a_sperm_models_results_give_shares_sizes_and_replicates(predicted, tmp_
 def reviewed(file, image, name, size, items):
     before = ImageState(name, 0, 0, *size, digest=digest(image))
     with Store(file, create=True) as store, store.transaction():
-        store.write(before, replace(before, items=tuple(items), done=True, revision=1, edited=1))
+        store.write(before, replace(before, items=tuple(items), done=True, revision=1, edited=True))
     return file
 
 

@@ -136,6 +136,6 @@ def test_a_size_and_a_region_from_a_review_of_the_images_hold_in_predictions(squ
     (row,) = specks.predict(square_model, image.parent, tmp_path / "after").images()
     assert (row["pixel_size_um"], row["count"], row["examined_px2"]) == ("0.25", "1", "9600")
     assert specks.open_model(square_model).predict(image).to_pandas().box_width_um.tolist() == pytest.approx([3.75])
-    assert [one.sample.pixel_size for one in before.fields()] == [0.25]
+    assert [one.sample.pixel_size for one in before.fields()] == [None]
     review(before.folder, region=((80, 0, 160, 120),), region_size=(160, 120))
     assert [(len(one.objects), one.examined_px2) for one in before.fields()] == [(1, 9600)]

@@ -23,9 +23,14 @@ class Client(httpx.Client):
     def read(self, path, **query):
         return self.get(path, params=query).raise_for_status().json()
 
-    def change(self, image, *items, revision=None, **fields):
+    def change(self, image, *items, revision=None, request=None, **fields):
         revision = self.read("image", image=image)["revision"] if revision is None else revision
-        return self.post("edits", json={"changes": [{"image": image, "revision": revision, "items": items, **fields}]})
+        change = {"image": image, "revision": revision, "items": items, **fields}
+        return self.post("edits", json={"changes": [change], "request": request})
+
+    def enter(self, image, assay, name, value, previous=None):
+        body = {"name": name, "value": value, "previous": previous}
+        return self.patch("quantities", params={"image": image, "assay": assay}, json=body)
 
     def until(self, condition, seconds=900):
         deadline = time.monotonic() + seconds
@@ -35,9 +40,7 @@ class Client(httpx.Client):
         return state
 
     def settled(self):
-        return self.until(
-            lambda s: s["ready"] and s["training"]["phase"] != "running" and not s["proposing"]["running"]
-        )
+        return self.until(lambda s: s["training"]["phase"] != "running" and not s["proposing"]["running"])
 
 
 @pytest.fixture

@@ -177,12 +177,12 @@ def test_results_train_offline_and_a_round_replaces_their_counts_only_once_it_is
     training = client.settled()["training"]
     assert training["phase"] == "finished", training
     assert "round-1 is not in use" in training["unused"] and "AP50" not in training["detail"]
-    assert serve(results).read("state")["model"] is None and "round-1" not in open_results(results).fields().review
+    assert serve(results).read("state")["model"] is None
     client.put("model", json={"name": "round-1"}).raise_for_status()
     client.settled()
-    assert "In 7 unfinished images the objects are those of round-1" in open_results(results).fields().review
+    assert client.read("specimen", image="field-001.jpg")["uncounted"]
     again = serve(results).read("state")
-    assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 0, "current")
+    assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 7, "current")
 
 
 def test_bad_values_and_lost_files_are_named_in_the_pages_words(labelled, serve):
@@ -193,7 +193,7 @@ def test_bad_values_and_lost_files_are_named_in_the_pages_words(labelled, serve)
 
     assert refusal("POST", "training", json={"minutes": 0}) == "The number of minutes must be above 0."
     assert refusal("POST", "training", json={"steps": 1.5}) == "The number of steps must be a whole number."
-    mass = refusal("PUT", "quantities", params={"image": "a.png"}, json={"faeces_g": -1})
+    mass = client.enter("a.png", "faecal", "faeces_g", -1).json()["detail"]
     assert mass.startswith("The mass of faeces must be a number above 0")
     missing = client.read("specimen", image="a.png", assay="urine")["missing"]
     assert "field number" in missing and "_" not in missing and "--" not in missing

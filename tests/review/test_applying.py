@@ -1,5 +1,8 @@
 import shutil
+from contextlib import contextmanager
 
+import pytest
+import tifffile
 from fakes import save, squares
 
 import specks
@@ -91,7 +94,8 @@ def test_label_files_still_hold_where_only_a_model_has_written(labelled, square_
     serve(labelled, square_model)
     (labelled / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max\nb.png,red,1,1,9,9\n")
     assert counts(labelled) == {"b.png": 1}
-    assert [item["box"] for item in serve(labelled).read("image", image="b.png")["items"]] == [[1, 1, 9, 9]]
+    shown = serve(labelled).read("image", image="b.png")["items"]
+    assert [item["box"] for item in shown if item["state"] == "given"] == [[1, 1, 9, 9]]
 
 
 def test_corrections_of_results_keep_who_made_each_object(results, serve):
@@ -115,20 +119,46 @@ def test_the_edits_of_one_specimen_do_not_pass_to_another(results, square_model,
     assert "1 images were made on other files" in fields.review and len(fields.fields[0].objects) == 1
 
 
-def test_edits_are_used_from_a_folder_above_and_a_folder_below(serve, tmp_path):
+def test_one_review_at_a_time_owns_an_image_and_takes_up_the_edits_of_those_above_and_below(connect, tmp_path):
     for at, name in enumerate(("train/a.png", "train/b.png", "val/a.png")):
         save(tmp_path / "set" / name, squares([(5 + 20 * at, 5)]))
-    inner = serve(tmp_path / "set" / "train")
-    inner.post("classes", json={"name": "red"})
-    inner.change("a.png", BOX, done=True)
-    inner.put("pixel-size", json={"pixel_size": 0.5})
-    assert counts(tmp_path / "set") == {"train/a.png": 1}
-    assert [sample.pixel_size for sample in load(tmp_path / "set").samples] == [0.5, 0.5, None]
-    outer = serve(tmp_path / "set")
-    outer.change("train/a.png", BOX | {"id": "p2"}).raise_for_status()
-    outer.change("val/a.png", done=True)
-    assert counts(tmp_path / "set" / "train") == {"a.png": 2} and counts(tmp_path / "set" / "val") == {"a.png": 0}
-    assert len(items(serve(tmp_path / "set" / "train"), "a.png")) == 2
+    whole, train = tmp_path / "set", tmp_path / "set" / "train"
+
+    @contextmanager
+    def reviewing(folder, not_beside):
+        with specks.review(folder, browser=False) as review:
+            with pytest.raises(specks.SpecksError, match="is being reviewed"):
+                specks.review(not_beside, browser=False)
+            (client := connect(review.url)).put("model", json={"name": ""})
+            yield client
+
+    with reviewing(train, whole) as inner:
+        inner.post("classes", json={"name": "red"})
+        inner.change("a.png", BOX, done=True)
+        inner.put("pixel-size", json={"pixel_size": 0.5})
+        specks.review(whole / "val", browser=False).close()
+    assert counts(whole) == {"train/a.png": 1}
+    assert [sample.pixel_size for sample in load(whole).samples] == [0.5, 0.5, None]
+    with reviewing(whole, train) as outer:
+        outer.change("train/a.png", BOX | {"id": "p2"}).raise_for_status()
+        outer.change("val/a.png", done=True)
+    assert counts(train) == {"a.png": 2} and counts(whole / "val") == {"a.png": 0}
+    with reviewing(train, whole) as inner:
+        inner.change("a.png", BOX | {"id": "p3"}).raise_for_status()
+    assert counts(whole)["train/a.png"] == 3
+
+
+@pytest.mark.parametrize("row", [150, 300, 599])
+def test_edits_do_not_pass_to_a_file_that_begins_alike(row, serve, tmp_path):
+    pixels = squares([], (800, 600))
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in" / "a.tif", pixels)
+    client = serve(tmp_path / "in")
+    client.post("classes", json={"name": "red"})
+    client.change("a.tif", BOX, done=True).raise_for_status()
+    pixels[row] = 200
+    tifffile.imwrite(tmp_path / "in" / "a.tif", pixels)
+    assert counts(tmp_path / "in") == {}
 
 
 def test_edits_follow_images_that_are_renamed(bare, serve):

@@ -17,13 +17,13 @@ def test_a_class_needs_a_name_of_its_own_and_goes_only_when_unused(labelled, ser
     client.post("classes", json={"name": "cyst"})
     client.change("a.png", BOX).raise_for_status()
     assert client.delete("classes", params={"name": "cyst"}).status_code == 422
-    client.change("a.png", BOX | {"state": "rejected"})
+    client.change("a.png", BOX | {"state": "rejected"}, request="deleted")
     assert len(client.delete("classes", params={"name": "cyst"}).json()["classes"]) == 1
-    client.change("a.png", BOX).raise_for_status()  # as Undo does
+    client.post("undo", json={"of": "deleted"}).raise_for_status()
     assert list(keys(client)) == ["red", "cyst"]
 
 
-def test_number_keys_and_colours_never_change(bare, square_model, serve, tmp_path):
+def test_a_class_keeps_its_number_key_and_a_removed_one_frees_it(bare, square_model, serve, tmp_path):
     client = serve(bare, square_model)
     for name in ("cyst", "egg"):
         client.post("classes", json={"name": name})
@@ -31,7 +31,7 @@ def test_number_keys_and_colours_never_change(bare, square_model, serve, tmp_pat
     assert [slot for slot, _ in before.values()] == [0, 1, 2, 3] and list(before) == ["red", "green", "cyst", "egg"]
     client.delete("classes", params={"name": "cyst"})
     later = keys(serve(bare, fake_model(tmp_path / "other", classes=("blue", "red"))))
-    assert (later["red"], later["egg"], later["blue"][0]) == (before["red"], before["egg"], 4)
+    assert (later["red"], later["egg"], later["blue"][0]) == (before["red"], before["egg"], 2)
 
 
 def test_a_renamed_class_is_renamed_in_edits_label_files_and_proposals(labelled, square_model, serve):

@@ -49,11 +49,11 @@ def test_quantities_belong_to_one_specimen_and_are_stored(square_model, serve, t
         save(tmp_path / "flock" / name / "1.png", squares([(20 + 30 * at, 20)]))
     results = specks.predict(square_model, tmp_path / "flock", tmp_path / "results").folder
     client = serve(results)
-    client.put("quantities", params={"image": "ewe/1.png"}, json={"factor": 50}).raise_for_status()
-    client.put("quantities", params={"image": "ram/1.png"}, json={"factor": 20})
+    client.enter("ewe/1.png", "faecal", "factor", "50").raise_for_status()
+    client.enter("ram/1.png", "faecal", "factor", 20)
     assert client.read("specimen", image="lamb/1.png", assay="faecal")["missing"]
-    client.post("quantities/copy", params={"image": "ewe/1.png"})
-    assert serve(results).read("specimen", image="ram/1.png")["quantities"] == {"factor": 20}
+    client.post("quantities/copy", params={"image": "ewe/1.png", "assay": "faecal"})
+    assert serve(results).read("specimen", image="ram/1.png")["quantities"] == {"faecal": {"factor": 20}}
     report = specks.report(results, "faecal", tmp_path / "report")
     assert {one.specimen.name: one.rows[0].value for one in report.results} == {"ewe": 50, "lamb": 50, "ram": 20}
 
@@ -102,3 +102,59 @@ def test_the_examined_area_is_drawn_and_a_region_cuts_the_count(bare, square_mod
     client.put("region", params={"image": "a.png"}).raise_for_status()
     fields = agreed(client, folder, tmp_path / "report", "count").specimen.fields
     assert [(len(one.objects), one.examined_px2) for one in fields] == [(1, 2500)] * 3
+
+
+def test_a_quantity_is_saved_or_refused_on_its_own_and_holds_for_its_assay(results, serve, tmp_path):
+    first, second = serve(results), serve(results)
+    first.enter("a.png", "faecal", "factor", 50).raise_for_status()
+    assert second.enter("a.png", "faecal", "factor", 20).status_code == 409
+    for name, value in (("faeces_g", -1), ("faeces_g", "four"), ("chamber", "none"), ("colour", 1)):
+        assert second.enter("a.png", "faecal", name, value).status_code == 422
+    second.enter("a.png", "count", "dilution", 10).raise_for_status()
+    stored = first.enter("a.png", "count", "volume_ul", 2).json()["quantities"]
+    assert stored == {"faecal": {"factor": 50}, "count": {"dilution": 10, "volume_ul": 2}}
+    assert agreed(first, results, tmp_path / "report").rows[0].value == 300
+    assert first.enter("a.png", "faecal", "factor", None, 50).json()["quantities"].keys() == {"count"}
+
+
+@pytest.mark.parametrize("source", ["results", "labelled"])
+def test_an_ignore_region_takes_objects_and_area_alike(source, serve, tmp_path, request):
+    client = serve(folder := request.getfixturevalue(source))
+    before = client.read("specimen", image="a.png")["counts"]["red"]
+    client.change("a.png", BOX | {"kind": "ignore", "label": "", "box": [0, 0, 50, 120]}).raise_for_status()
+    assert client.read("specimen", image="a.png")["counts"]["red"] == before - 1
+    fields = agreed(client, folder, tmp_path / "report", "count").specimen.read
+    assert sum(len(one.objects) for one in fields) == before - 1 and fields[0].examined_px2 == 110 * 120
+    assert not client.read("gallery", shelf="rejected")["crops"]
+
+
+def test_a_result_does_not_change_with_anything_outside_its_folder(bare, square_model, serve, connect, tmp_path):
+    results = specks.predict(square_model, bare, tmp_path / "results")
+    serve(results.folder).change("a.png", BOX).raise_for_status()
+
+    def seen():
+        return [(one.objects.boxes.tolist(), one.examined_px2, one.sample.pixel_size) for one in results.fields()]
+
+    before = seen()
+    for folder, image in ((bare, "a.png"), (tmp_path, "bare/a.png")):
+        with specks.review(folder, model=square_model, browser=False) as review:
+            client = connect(review.url)
+            client.put("pixel-size", json={"pixel_size": 4}).raise_for_status()
+            client.change(image, BOX | {"id": "p2", "kind": "region", "box": [0, 0, 50, 50]}).raise_for_status()
+            client.put("region", params={"image": image}).raise_for_status()
+        assert seen() == before
+    save(bare / "a.png", squares([]))
+    assert seen() == before
+
+
+def test_a_pixel_size_that_was_withdrawn_is_not_used_in_a_folder_below(bare, square_model, connect, tmp_path):
+    for folder, sizes in ((tmp_path, {"pixel_size": 4}), (bare, None), (tmp_path, {"previous": 4})):
+        with specks.review(folder, browser=False) as review:
+            client = connect(review.url)
+            if sizes:
+                client.put("pixel-size", json=sizes).raise_for_status()
+            else:
+                assert client.read("image", image="a.png")["pixel_size"] == 4
+    assert {one.sample.pixel_size for one in specks.predict(square_model, bare, tmp_path / "results").fields()} == {
+        None
+    }

@@ -74,3 +74,15 @@ def test_ignore_regions_are_written_as_crowds_with_a_segmentation(labelled, serv
     (crowd,) = (mark for mark in marks if mark["iscrowd"])
     assert crowd["segmentation"] == [[100, 0, 160, 0, 160, 50, 100, 50]] and crowd["area"] == 3000
     assert load(tmp_path / "coco").samples[0].ignore.tolist() == [[100, 0, 160, 50]]
+
+
+@pytest.mark.parametrize("target", ["coco", "yolo", "geojson"])
+def test_convert_keeps_the_labels_outside_a_region_and_the_count_stays_that_of_the_region(
+    target, labelled, serve, tmp_path
+):
+    serve(labelled).change("a.png", LEFT | {"kind": "region", "box": [0, 0, 50, 120]}).raise_for_status()
+    specks.convert(labelled, target, tmp_path / "converted")
+    assert [len(one.objects) for one in load(tmp_path / "converted").labelled()] == [2, 2]
+    for folder in (labelled, tmp_path / "converted"):
+        field = specks.report(folder, "count", tmp_path / "report", overwrite=True).results[0].specimen.read[0]
+        assert (len(field.objects), field.examined_px2) == (1, 50 * 120)

@@ -84,7 +84,7 @@ def test_boxes_are_as_loose_as_the_examples(learner, samples):
 def test_the_saved_model_finds_what_the_learner_proposed(samples, tmp_path):
     learner, marked = Learner(ImageReader()), shown(samples[0], 4)
     learner.fit(["a", "b"], [replace(marked, objects=Objects.of(marked.objects.boxes, [0, 1, 0, 1]))], samples[:2])
-    live, quick = learner.propose(samples[1]).objects, learner.propose(samples[1], quick=True).objects
+    live, quick = learner.propose(samples[1]).objects, learner.propose(samples[1], outlines=False).objects
     model = learner.save(tmp_path / "model")
     saved = next(Pipeline(model).run_samples(samples[1:2], ImageReader())).objects
     for other in (quick, saved):
@@ -135,4 +135,4 @@ def test_one_real_cell_finds_most_of_a_crowded_smear(shared_data):
     smears = load(shared_data / "malaria/train", LabelOptions(one_class="cell")).labelled()[:3]
     learner = Learner(ImageReader())
     learner.fit(["cell"], [shown(smears[0], 1)], smears)
-    assert recall(learner.propose(smears[1], quick=True).objects, smears[1]) > 0.6
+    assert recall(learner.propose(smears[1], outlines=False).objects, smears[1]) > 0.6

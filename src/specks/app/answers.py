@@ -1,13 +1,14 @@
 """What the API says of the folder, of its images and of their objects."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Literal
 
 from specks.app.workspace import Workspace
+from specks.core.measure import measure
 from specks.core.palette import class_colour
-from specks.labels.edits.areas import counted_items
+from specks.labels.edits.patches import Proposals, to_objects
 from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, Outline, State
 
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
@@ -32,8 +33,6 @@ class ImageRow:
 @dataclass(frozen=True)
 class ImageList:
     version: int
-    ready: bool
-    """False while labels are being read, when the list has one row for each file and no counts."""
     images: list[ImageRow]
 
 
@@ -50,11 +49,10 @@ class Annotation:
     direction: float | None
     drawn: Outline
     """The outline, if a person made it."""
-
-    @classmethod
-    def of(cls, item: Item) -> "Annotation":
-        shape = item.current_outline, item.current_direction, item.drawn
-        return cls(item.id, item.kind, item.label, item.box, item.state, item.source, item.score, *shape)
+    size: tuple[float, float] | None
+    """The length and width of its outline in pixels."""
+    reason: str | None
+    """Why the model left it unclassified or found it abnormal."""
 
 
 @dataclass(frozen=True)
@@ -70,23 +68,19 @@ class ImageDetail:
     done: bool
     revision: int
     """Send it back with an edit."""
-    edited: int
-    """The revision that a person last made, or 0."""
     version: int
     items: list[Annotation]
     shared_region: tuple[Box, ...]
     """Where objects count, unless it has a `region` item."""
     notices: list[str]
     failure: str | None
-    ready: bool
-    """False while its labels are being read, when it has no items yet."""
 
 
 @dataclass(frozen=True)
 class ClassRow:
     name: str
     slot: int
-    """Its place among the number keys, from 0. It never changes."""
+    """Its place among the number keys, from 0. It stays while the class does."""
     colour: str
     labels: int
     proposals: int
@@ -94,24 +88,19 @@ class ClassRow:
     removable: bool
 
 
-def image_list(workspace: Workspace, since: int | None, limit: int | None) -> ImageList:
+def image_list(workspace: Workspace, since: int | None) -> ImageList:
     with workspace.lock:
-        version, ready = workspace.version, workspace.loaded.is_set()
-        chosen = (
-            p for key, p in workspace.pictures.items() if since is None or workspace.changed_at.get(key, 0) > since
-        )
-        return ImageList(version, ready, [_row(workspace, picture) for picture in islice(chosen, limit)])
+        chosen = (one for key, one in workspace.pictures.items() if since is None or workspace.changed_at[key] > since)
+        return ImageList(workspace.version, [_row(workspace, picture) for picture in chosen])
 
 
-def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> ImageDetail:
-    original = workspace.original(picture.key)
-    notices = [*original.notices, *(f"Flagged {flag}: a low count here is no negative." for flag in original.flags)]
-    if picture.key in workspace.outdated:
+def image(workspace: Workspace, picture: ImageState) -> ImageDetail:
+    original, key = workspace.original(picture.key), picture.key
+    notices = list(original.notices)
+    if key in workspace.outdated:
         notices.insert(0, "The file has changed since these marks were made. Check them, and mark it as done again.")
-    if picture.key in workspace.reread:
-        notices.insert(0, "Its labels were read again with the whole folder's. What you drew is kept. Check the rest.")
     return ImageDetail(
-        *picture.key,
+        *key,
         picture.width,
         picture.height,
         workspace.pixel_size(original),
@@ -119,14 +108,24 @@ def image(workspace: Workspace, picture: ImageState, ready: bool = True) -> Imag
         original.stack is not None,
         picture.is_finished,
         picture.revision,
-        picture.edited,
-        workspace.changed_at.get(picture.key, 0) if workspace.pictures.get(picture.key) == picture else 0,
-        list(map(Annotation.of, picture.items)),
-        workspace.settings.regions((picture.width, picture.height)),
+        workspace.changed_at[key] if workspace.pictures[key] is picture else 0,
+        annotations(picture.items, workspace.detection(key).proposals),
+        workspace.settings_of(picture.image).regions((picture.width, picture.height)),
         notices,
         original.failure,
-        ready,
     )
+
+
+def annotations(items: Sequence[Item], proposals: Proposals) -> list[Annotation]:
+    """Describe items, with what the model says of those that are its `proposals`."""
+    sizes, described = measure(to_objects(items, [*{item.label for item in items}])), []
+    for item, length, width in zip(items, sizes.length.round(2).tolist(), sizes.width.round(2).tolist(), strict=True):
+        at = proposals.rows.get(item.id) if item.source == "model" else None
+        reason = None if at is None else proposals.objects.reasons[at] or None
+        what = item.id, item.kind, item.label, item.box, item.state, item.source, item.score
+        shape = item.current_outline, item.current_direction, item.drawn
+        described.append(Annotation(*what, *shape, (length, width) if math.isfinite(length) else None, reason))
+    return described
 
 
 def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[ClassRow]:
@@ -146,16 +145,17 @@ def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[Clas
 
 
 def _row(workspace: Workspace, picture: ImageState) -> ImageRow:
-    counted = [item.is_label for item in counted_items(picture, workspace.settings)]
+    counted = [item.is_label for item in workspace.counted[picture.key]]
     count, proposals = len(counted), counted.count(False)
+    found = workspace.detection(picture.key)
     status: Status
-    if (original := workspace.originals.by_key[picture.key]).failure:
+    if (original := workspace.opened.originals[picture.key]).failure:
         status = "failed"
     elif picture.is_finished:
         status = "done" if count else "empty"
     elif picture.labelled:
         status = "labelled"
     else:
-        status = "begun" if picture.edited else "proposed" if picture.model or workspace.run else "new"
-    ages = picture.revision, workspace.changed_at.get(picture.key, 0)
-    return ImageRow(*picture.key, status, count, proposals, picture.usefulness, *ages, original.stack)
+        status = "begun" if picture.edited else "proposed" if found.stamp or workspace.run else "new"
+    ages = picture.revision, workspace.changed_at[picture.key]
+    return ImageRow(*picture.key, status, count, proposals, found.usefulness, *ages, original.stack)

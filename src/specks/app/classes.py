@@ -4,59 +4,47 @@ from dataclasses import replace
 
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import Item
+from specks.labels.edits.records import Settings
 from specks.labels.placing import IGNORE_NAMES
 
 LONGEST_NAME = 80
 
 
 def add_class(workspace: Workspace, name: str) -> None:
-    with workspace.writing():
+    def added(old: Settings) -> Settings:
         _check_name(workspace, name)
-        workspace.write_settings(replace(workspace.settings, classes=(*workspace.settings.classes, name)))
+        return replace(old, classes=(*old.classes, name))
+
+    workspace.change_settings(added)
 
 
 def remove_class(workspace: Workspace, name: str) -> None:
-    workspace.wait()
-    with workspace.writing():
+    def removed(old: Settings) -> Settings:
         if name in workspace.needed_classes():
             raise SpecksError(f"The class {name} is in use. Only an empty class that was added here can go.")
-        kept = tuple(known for known in workspace.settings.classes if known != name)
-        workspace.write_settings(replace(workspace.settings, classes=kept))
+        slots = tuple("" if slot == name else slot for slot in old.slots)
+        return replace(old, classes=tuple(known for known in old.classes if known != name), slots=slots)
+
+    workspace.change_settings(removed)
 
 
 def rename_class(workspace: Workspace, old: str, new: str) -> None:
-    """Rename a class in every stored object. Label files and models keep its old name, which is read as the new."""
+    """Rename a class. Edits, label files and models keep its old name, which is read as the new."""
 
     def name(label: str) -> str:
         return new if label == old else label
 
-    def renamed(item: Item) -> Item:
-        return replace(item, label=name(item.label), first=item.first and (name(item.first[0]), item.first[1]))
+    def renamed(was: Settings) -> Settings:
+        _check_name(workspace, new, old)
+        names = {first: name(last) for first, last in (was.renamed | {old: old}).items() if first != new}
+        slots = tuple("" if slot == new != old else name(slot) for slot in workspace.slots)
+        return replace(was, classes=tuple(map(name, was.classes)), slots=slots, renamed=names)
 
-    workspace.wait()
     if old not in workspace.classes:
         raise NotFound(f"There is no class {old}.")
-    if workspace.run and old in workspace.originals.classes:
-        raise SpecksError(f"{old} is a class of the counts. To rename it in a report, pass --rename '{old}={new}'.")
-    if new == old:
-        return
-    with workspace.lock:
-        with workspace.writing():
-            _check_name(workspace, new, old)
-            for state in workspace.store.pictures():
-                if (items := tuple(map(renamed, state.items))) != state.items:
-                    workspace.store.write(state, replace(state, items=items))
-            was = workspace.settings
-            names = {first: name(last) for first, last in (was.renamed | {old: old}).items() if first != new}
-            slots = tuple(name(slot) for slot in workspace.slots if slot != new)
-            workspace.write_settings(replace(was, classes=tuple(map(name, was.classes)), slots=slots, renamed=names))
-        workspace.originals = workspace.originals.renamed({old: new})
-        workspace.live.clear()
-        workspace.answers += 1
-        for key, picture in list(workspace.pictures.items()):
-            if any(item.label == old for item in picture.items):
-                workspace.fresh(key)
+    if workspace.run and old in workspace.opened.classes:
+        raise SpecksError(f"{old} is a class of the model that made these counts, so it cannot be renamed here.")
+    workspace.change_settings(renamed)
 
 
 def _check_name(workspace: Workspace, name: str, old: str | None = None) -> None:

@@ -1,25 +1,21 @@
-"""Proposals from a model that is fitted again to the examples after every answer."""
+"""Active learning: proposals from a few-shot model that is fitted again after every answer."""
 
-import secrets
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from specks.app.originals import Original
-from specks.app.predictor import Predictor, place_ids
-from specks.app.workspace import Offer, Workspace
+from specks.app.predictor import Predictor
+from specks.app.workspace import Detection, Workspace
 from specks.core.dataset import Sample
+from specks.core.parallel import one_blas_thread
 from specks.labels.edits.areas import outside
-from specks.labels.edits.items import to_objects
+from specks.labels.edits.patches import Proposals, to_objects
 from specks.labels.edits.records import ImageState
 from specks.model.folder import Model
-
-if TYPE_CHECKING:
-    from specks.training.examples.learner import Learner
+from specks.training.examples.learner import FAINTEST, Learner, uncertainty
 
 EXAMPLES = "examples"
 
@@ -30,69 +26,68 @@ _MOST_FAINT = 10
 
 
 class ExamplesPredictor(Predictor):
-    name, is_live = EXAMPLES, True
+    """A model that is a function of the answers, whatever their order."""
 
     def __init__(self, workspace: Workspace, folder: Path) -> None:
-        super().__init__(workspace)
-        self._folder, self._lock = folder, Lock()
-        self._answers: int | None = None
-        self._fit: tuple[str | None, list[str]] = None, []
-        """A mark of the latest fit, and its classes. With no example there are none."""
+        super().__init__(workspace, EXAMPLES)
+        self._folder, self._learner, self._fitting, self._saving = folder, Learner(workspace.reader), Lock(), Lock()
+        self._fitted: object = None
+        self._saved: object = None
+        self._has_fit = False
 
-    @cached_property
-    def _learner(self) -> "Learner":
-        from specks.training.examples.learner import Learner  # The first view must not wait for its libraries.
-
-        return Learner(self.workspace.reader)
-
-    def load(self) -> None:
-        with self._lock:
-            self._learner.load()  # A person looks at the first image for longer than this takes.
-
-    def prepare(self) -> None:
-        """Fit to the answers, if there are new ones."""
-        workspace = self.workspace
-        with self._lock:
-            with workspace.lock:
-                if (answers := workspace.answers) == self._answers:
-                    return
-                known, usable = workspace.classes, workspace.originals.by_key
-                pictures = [
-                    p for key, p in workspace.pictures.items() if usable[key].path and usable[key].split != "test"
-                ]
-            pictures = [picture for picture in pictures if picture.key not in workspace.outdated]
-            marked = [picture for picture in pictures if picture.edited]
-            marked += [picture for picture in pictures if picture.labelled and not picture.edited][:_MOST_LABELLED]
-            shown = {item.label for picture in marked for item in picture.items if item.is_counted and item.is_label}
-            if classes := [name for name in known if name in shown]:
-                pool = [workspace.sample(usable[picture.key]) for picture in pictures[:: 1 + len(pictures) // 50]]
-                self._learner.fit(classes, [self._marked(picture, classes) for picture in marked], pool=pool)
-            self._answers, self._fit = answers, (f"{EXAMPLES} ({secrets.token_hex(4)})" if classes else None, classes)
+    @property
+    def folder(self) -> Path | None:
+        return super().folder if self._saved == self.stamp() else None
 
     def model(self) -> Model | None:
-        self.prepare()
-        with self._lock:
-            return self._learner.save(self._folder, overwrite=True) if self._fit[0] else None
+        with self._saving:
+            if (stamp := self.stamp()) != self._saved:
+                self._model = self._learner.save(self._folder, overwrite=True) if self._fit() else None
+                self._saved = stamp
+            return self._model
 
-    def stamp(self, original: Original | None = None) -> str | None:
-        return self._fit[0]
+    def stamp(self) -> object:
+        with self.workspace.lock:
+            has_examples = any(sums["labels"] for sums in self.workspace.totals.values())
+            return (self, self.workspace.answers) if has_examples else None
 
-    def offer(self, original: Original, quick: bool) -> Offer:
-        from specks.training.examples.learner import uncertainty
+    @one_blas_thread
+    def detect(self, original: Original) -> Detection:
+        stamp = self.stamp()
+        if not self._fit():
+            return Detection(stamp)
+        pipeline = self._learner.pipeline()
+        found, classes = self._run(pipeline, stamp, original, FAINTEST), pipeline.card.classes
+        counted = Proposals(found.objects, classes)
+        faint = Proposals(found.faint[np.argsort(-uncertainty(found.faint))[:_MOST_FAINT]], classes)
+        doubts = {
+            name: doubt
+            for one in (faint, counted)
+            for name, doubt in zip(one.rows, uncertainty(one.objects).tolist(), strict=True)
+        }
+        return Detection(stamp, counted, self.usefulness(original, found.ranked, classes), faint, doubts)
 
-        with self._lock:  # which waits for a fit in hand
-            stamp, classes = self._fit
-        if stamp is None:
-            return Offer(None)
-        found = self._learner.propose(self.workspace.sample(original), quick=quick)
-        with self._lock:
-            if stamp != self._fit[0]:
-                return Offer(stamp)  # Its classes may be the newer fit's, and nobody takes up an outdated offer.
-        faint = found.faint[np.argsort(-uncertainty(found.faint))[:_MOST_FAINT]]
-        counted, asked = self.items(found.objects, classes), self.items(faint, classes)
-        doubts = dict(zip(place_ids(faint), uncertainty(faint).tolist(), strict=True))
-        doubts |= zip(place_ids(found.objects), uncertainty(found.objects).tolist(), strict=True)
-        return Offer(stamp, counted, self.usefulness(original, found.ranked, classes), asked, doubts)
+    def _fit(self) -> bool:
+        """Fit to the answers, if there are new ones, and return whether there is a model."""
+        workspace, originals = self.workspace, self.workspace.opened.originals
+        with self._fitting:
+            with workspace.lock:
+                if (stamp := self.stamp()) == self._fitted:
+                    return self._has_fit
+                known, usable = workspace.classes, workspace.pictures.keys() - workspace.outdated
+                pictures = [
+                    p
+                    for key, p in workspace.pictures.items()
+                    if key in usable and originals[key].sample and originals[key].split != "test"
+                ]
+            given = {picture.key for picture in [p for p in pictures if p.labelled and not p.edited][:_MOST_LABELLED]}
+            marked = [picture for picture in pictures if picture.edited or picture.key in given]
+            shown = {item.label for picture in marked for item in picture.items if item.is_counted and item.is_label}
+            if classes := [name for name in known if name in shown]:
+                pool = [workspace.sample(originals[picture.key]) for picture in pictures]
+                self._learner.fit(classes, [self._marked(picture, classes) for picture in marked], pool=pool)
+            self._fitted, self._has_fit = stamp, bool(classes)
+            return self._has_fit
 
     def _marked(self, picture: ImageState, classes: list[str]) -> Sample:
         workspace, objects = self.workspace, [item for item in picture.items if item.kind == "object"]
@@ -102,7 +97,7 @@ class ExamplesPredictor(Predictor):
             *(b for area in areas for b in outside(area, picture.width, picture.height)),
         ]
         return replace(
-            workspace.sample(workspace.originals.by_key[picture.key]),
+            workspace.sample(workspace.opened.originals[picture.key]),
             objects=to_objects([item for item in objects if item.is_label], classes),
             labelled=picture.is_finished,
             ignore=np.reshape(ignore, (-1, 4)),

@@ -7,10 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from specks.app.workspace import Workspace
+from specks.app.workspace import Detection, Workspace
 from specks.labels.edits.areas import is_within
-from specks.labels.edits.changes import unsettled
-from specks.labels.edits.items import polygons
+from specks.labels.edits.patches import polygons
 from specks.labels.edits.records import Box, ImageState, Item, Outline, State
 
 CropStatus = Literal["unchecked", "given", "accepted", "rejected"]
@@ -27,7 +26,6 @@ class Crop:
     image: str
     frame: int
     revision: int
-    edited: int
     id: str
     label: str
     box: Box
@@ -55,13 +53,12 @@ class Gallery:
 
 
 def gallery(workspace: Workspace, shelf: CropStatus, label: str | None, offset: int, limit: int) -> Gallery:
-    workspace.wait()
     with workspace.lock:
         pictures, counts = list(workspace.pictures.values()), dict.fromkeys(workspace.classes, 0)
     chosen = []
     for picture in pictures:
-        offer, regions = workspace.live.get(picture.key), workspace.regions(picture)
-        faint = unsettled(picture, offer.faint) if offer and not picture.done and shelf == "unchecked" else []
+        found, regions = workspace.detection(picture.key), workspace.regions(picture)
+        faint = found.faint.waiting(picture) if shelf == "unchecked" else []
         for at, item in enumerate((*picture.items, *faint)):
             if (
                 item.kind == "object"
@@ -70,9 +67,9 @@ def gallery(workspace: Workspace, shelf: CropStatus, label: str | None, offset: 
             ):
                 counts[item.label] = counts.get(item.label, 0) + 1
                 if label in (None, item.label):
-                    doubt = offer.doubts.get(item.id) if offer else None
-                    rank = item.score is None, _certainty(item) or 0 if doubt is None else 1 - doubt
-                    chosen.append((rank, picture, item, at < len(picture.items)))
+                    certainty = _certainty(item, found)
+                    rank = 1 - found.doubts[item.id] if found.doubts and item.id in found.doubts else certainty
+                    chosen.append(((rank is None, rank or 0), picture, item, certainty, at < len(picture.items)))
     first = heapq.nsmallest(offset + limit, chosen, key=lambda entry: entry[0])
     return Gallery(counts, [_crop(*entry[1:]) for entry in first[offset:]])
 
@@ -83,11 +80,14 @@ def _shelf(picture: ImageState, item: Item) -> CropStatus:
     return "accepted" if item.state == "given" and picture.done else item.state
 
 
-def _certainty(item: Item) -> float | None:
-    return None if item.score is None else item.score * item.class_score
+def _certainty(item: Item, found: Detection) -> float | None:
+    """Return an object's score, times the chance of its class where a classifier chose that."""
+    if item.score is None or (at := found.proposals.rows.get(item.id)) is None:
+        return item.score
+    return item.score * float(np.nan_to_num(found.proposals.objects.probabilities[at]).max(initial=0) or 1)
 
 
-def _crop(picture: ImageState, item: Item, counted: bool = True) -> Crop:
+def _crop(picture: ImageState, item: Item, certainty: float | None = None, counted: bool = True) -> Crop:
     x0, y0, x1, y1 = item.box
     x, y, extent, turn = (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0, 8), 0.0
     pieces = item.current_outline or ((x0, y0, x1, y0, x1, y1, x0, y1),)
@@ -97,7 +97,7 @@ def _crop(picture: ImageState, item: Item, counted: bool = True) -> Crop:
     turned = [(piece - (x, y)) @ np.array([[cos, sin], [-sin, cos]]) for piece in polygons(pieces)]
     side = _MARGIN * max(extent, *(2 * float(np.abs(piece).max()) for piece in turned))
     shapes = [(piece / side + 0.5).ravel().round(3).tolist() for piece in turned]
-    where = picture.image, picture.frame, picture.revision, picture.edited
-    what = item.id, item.label, item.box, item.state, _certainty(item), counted, item.score
+    where = picture.image, picture.frame, picture.revision
+    what = item.id, item.label, item.box, item.state, certainty, counted, item.score
     facts = *where, *what, item.current_outline, item.drawn, x, y, side, turn, shapes
     return Crop(*facts)

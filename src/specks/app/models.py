@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from specks.app.examples import EXAMPLES, ExamplesPredictor
-from specks.app.predictor import ModelPredictor, Predictor
+from specks.app.predictor import Predictor
 from specks.app.proposer import Proposer
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
@@ -35,6 +35,11 @@ class ModelChoice:
             known = tuple(dict.fromkeys([*workspace.settings.models, str(given.folder.resolve())]))
             workspace.change_settings(lambda old: replace(old, models=known), by_model=True)
             self._use(next(name for name, folder in self.folders().items() if folder.samefile(given.folder)), given)
+        elif (name := self._last_used()) in self.names():
+            try:
+                self._use(name)
+            except SpecksError as error:
+                self.notices = (printable(str(error)),)
 
     @property
     def name(self) -> str:
@@ -51,38 +56,27 @@ class ModelChoice:
     def names(self) -> list[str]:
         return [*(() if self._workspace.run else (EXAMPLES,)), *self.folders()]
 
-    def begin(self) -> None:
-        """Take up the model that was last chosen, unless one was given. Bare images begin with examples."""
-        workspace = self._workspace
-        if self.name or workspace.failure:
-            return
-        name = workspace.settings.model
-        if name is None and (trained := rounds(workspace.store.file)):
-            name = trained[max(trained)].name
-        elif name is None:
-            others = (p.labelled or not (p.model or EXAMPLES).startswith(EXAMPLES) for p in workspace.pictures.values())
-            name = "" if any(others) else EXAMPLES
-        try:
-            if name in self.names():
-                self._use(name)
-        except SpecksError as error:
-            self.notices = (printable(str(error)),)
-
     def choose(self, name: str) -> None:
         """Propose with another model from now on, also after a restart. An empty name is none."""
-        self._workspace.wait()
         if name and name not in self.names():
             raise NotFound(f"There is no model {name}. Choose from: {', '.join(self.names())}.")
         self._use(name)
         self._workspace.change_settings(lambda old: replace(old, model=name))
 
+    def _last_used(self) -> str:
+        """Return the model that was last chosen, or else trained or given. Bare images begin with examples."""
+        workspace = self._workspace
+        if workspace.settings.model is not None:
+            return workspace.settings.model
+        first = "" if any(picture.labelled for picture in workspace.pictures.values()) else EXAMPLES
+        return [first, *self.folders(), *(folder.name for folder in rounds(workspace.store.file).values())][-1]
+
     def _use(self, name: str, model: Model | None = None) -> None:
         workspace = self._workspace
         self.trained = model = model or (open_model(self.folders()[name]) if name not in ("", EXAMPLES) else None)
         workspace.model_classes = model.card.classes if model else ()
-        if model:
-            self._proposer.use(ModelPredictor(workspace, name, model))
-        elif name:
+        workspace.change_settings(lambda settings: settings, by_model=True)  # which fixes its classes' number keys
+        if name == EXAMPLES:
             self._proposer.use(ExamplesPredictor(workspace, models_folder(workspace.store.file) / EXAMPLES))
         else:
-            self._proposer.use(Predictor(workspace))
+            self._proposer.use(Predictor(workspace, name, model))

@@ -11,7 +11,7 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.labels.edits.items import as_box, as_outline, polygons
+from specks.labels.edits.patches import as_box, as_outline, polygons
 from specks.labels.edits.records import Box, Outline
 from specks.model.folder import open_model
 

@@ -52,8 +52,9 @@ class Pixels:
     @contextmanager
     def view(self, key: Key, span: Span | None = None) -> Iterator[View]:
         workspace, original = self._workspace, self._workspace.original(key)
-        if (path := original.path) is None:
+        if original.sample is None:
             raise NotFound(f"{key[0]}: {original.failure}")
+        path = original.sample.path
         file, settings = (path, path.stat().st_mtime_ns), (original.picture.page, span)
         self.close(keep=_OPEN_FILES)
         with self._lock:

@@ -1,103 +1,94 @@
 """Where proposals come from: a trained model, or the counts that the folder came with."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from hashlib import blake2b
+from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
 from specks.app.originals import Original
-from specks.app.workspace import Offer, Workspace
+from specks.app.workspace import Detection, Workspace
+from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.parallel import core_count
-from specks.inference.pipeline import Pipeline
-from specks.labels.edits.items import to_items
-from specks.labels.edits.records import Item
-from specks.model.folder import Model, model_digest
+from specks.images import ImageReader
+from specks.inference.pipeline import Pipeline, PipelineOptions, Prediction
+from specks.inference.survey import Header, read_headers
+from specks.labels.edits.patches import Proposals
+from specks.model.folder import Model
+from specks.results.setup import Setup
 
 FLOOR = 0.1
 """Detections from this score up count as doubt, also those too weak to be proposed."""
 
 
 class Predictor:
-    """No model: it gives back the counts of a results folder, or else nothing. Its subclasses run one."""
+    """A trained model, run as `specks predict` runs it, or none. Its graphs load at the first image."""
 
-    name = ""
-    is_live = False
-    """Whether its proposals change with every answer."""
+    def __init__(self, workspace: Workspace, name: str = "", model: Model | None = None) -> None:
+        self.workspace, self.name, self._model = workspace, name, model
+        self._surveying = Lock()
+        self._headers: dict[tuple[Path, float | None], dict[Path, Header]] = {}
+        self._setups: tuple[object, dict[Path, Setup]] = None, {}
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-
-    def load(self) -> None:
-        """Load its libraries ahead of need."""
-
-    def prepare(self) -> None:
-        """Do what must precede `stamp` and `offer`."""
+    @property
+    def folder(self) -> Path | None:
+        """Where the model is, if it is saved as it now stands."""
+        return self._model.folder if self._model else None
 
     def model(self) -> Model | None:
         """Return the model as a folder that `predict` can run."""
-        return None
+        return self._model
 
-    def stamp(self, original: Original | None = None) -> str | None:
-        """Return the model's name, with a mark of all that its proposals for an image depend on."""
-        return None
+    def stamp(self) -> object:
+        """Return all that its proposals depend on, or None if it adds nothing to what the folder holds."""
+        results, model = self.workspace.opened.results, self._model
+        if model is None or (results and results.run.model == model.card):
+            return None
+        return self, self.workspace.settings.pixel_size
 
-    def offer(self, original: Original, quick: bool) -> Offer:
-        """Propose an image's objects. With `quick`, outlines may be left out."""
-        return Offer(None, [item for item in original.picture.items if item.state == "proposed"])
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        assert self._model
+        results = self.workspace.opened.results
+        options = PipelineOptions(regions=results.run.regions if results else ())
+        return Pipeline(self._model, options, threads=max(1, core_count() - 1))  # One core is left to the viewer.
 
-    def items(self, objects: Objects, classes: Sequence[str]) -> list[Item]:
-        """Return objects as proposals."""
-        return to_items(objects, list(map(self.workspace.class_name, classes)), place_ids(objects), "model")
+    def detect(self, original: Original) -> Detection:
+        """Find an image's objects."""
+        stamp, classes = self.stamp(), self.pipeline.card.classes
+        found = self._run(self.pipeline, stamp, original, FLOOR)
+        return Detection(stamp, Proposals(found.objects, classes), self.usefulness(original, found.ranked, classes))
+
+    def _run(self, pipeline: Pipeline, stamp: object, original: Original, floor: float) -> Prediction:
+        """Run a pipeline under the setup that `predict` would give this image in its folder."""
+        sample, reader = self.workspace.sample(original), pipeline.card.reader(self.workspace.reader)
+        with self._surveying:
+            if stamp != self._setups[0]:
+                self._setups = stamp, {}
+            if sample.path not in (setups := self._setups[1]):
+                setups |= self._survey(pipeline, sample, replace(reader, plane=self.workspace.opened.options.plane))
+        with reader.view_sample(sample) as view:
+            return pipeline.run(view, setups.get(sample.path, Setup()), floor)
+
+    def _survey(self, pipeline: Pipeline, sample: Sample, reader: ImageReader) -> dict[Path, Setup]:
+        """Survey the files that can share a setup with this one: those of its folder and its size."""
+        workspace, folder = self.workspace, sample.path.parent
+        if (key := (folder, workspace.settings.pixel_size)) not in self._headers:
+            originals = workspace.opened.originals.values()
+            sizes = {
+                o.sample.path: workspace.pixel_size(o) for o in originals if o.sample and o.sample.path.parent == folder
+            }
+            self._headers[key] = read_headers(sizes, reader, sizes)
+        alike = {path: one for path, one in self._headers[key].items() if one.size == (sample.width, sample.height)}
+        return pipeline.survey_headers(alike, reader)
 
     def usefulness(self, original: Original, found: Objects, classes: Sequence[str]) -> float:
         with self.workspace.lock:
             labels = [self.workspace.totals[self.workspace.class_name(name)]["labels"] for name in classes]
         return 0 if original.split == "test" else usefulness(found, labels)  # Nothing is learnt from a test image.
-
-
-class ModelPredictor(Predictor):
-    """A trained model, run as `specks predict` runs it. Its graphs load at the first image."""
-
-    def __init__(self, workspace: Workspace, name: str, model: Model) -> None:
-        super().__init__(workspace)
-        self.name, self._model = name, model
-
-    @cached_property
-    def pipeline(self) -> Pipeline:
-        return Pipeline(self._model, threads=max(1, core_count() - 1))  # One core is left to the viewer.
-
-    @cached_property
-    def _content(self) -> bytes:
-        return model_digest(self._model.folder).encode()
-
-    def model(self) -> Model:
-        return self._model
-
-    def stamp(self, original: Original | None = None) -> str:
-        pixel_size = self.workspace.pixel_size(original) if original else self.workspace.settings.pixel_size
-        content = self._content + str(self._model.card.pixel_size and pixel_size).encode()
-        return f"{self._model.name} ({blake2b(content, digest_size=4).hexdigest()})"
-
-    def offer(self, original: Original, quick: bool) -> Offer:
-        card, stamp = self._model.card, self.stamp(original)
-        with self.workspace.reader.under(card.intensity).view_sample(self.workspace.sample(original)) as view:
-            found = self.pipeline.run(view, floor=FLOOR)
-        return Offer(
-            stamp, self.items(found.objects, card.classes), self.usefulness(original, found.ranked, card.classes)
-        )
-
-
-def place_ids(objects: Objects) -> list[str]:
-    """Name objects by their place, so that one keeps its id when a model finds it again."""
-    ids, seen = [], Counter[str]()
-    for box in objects.boxes.round().astype(int).tolist():
-        name = "m{}_{}_{}_{}".format(*box)
-        ids.append(name + "+" * seen[name])
-        seen[name] += 1
-    return ids
 
 
 def usefulness(found: Objects, labels: Sequence[float]) -> float:

@@ -1,17 +1,15 @@
 """A model's proposals for every unfinished image, made in the background, and first for the one on the screen."""
 
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from threading import Event, Lock, Thread
+from dataclasses import dataclass
+from threading import Event, Thread
 
-from specks.app.originals import Original
 from specks.app.predictor import Predictor
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError
-from specks.labels.edits.records import ImageState, Key
+from specks.labels.edits.records import Key
 
 _PATIENCE = 5
 """Seconds to wait for the image in hand when the server stops. A slide can take minutes."""
@@ -33,32 +31,27 @@ class Proposing:
 
 class Proposer:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._lock = workspace, Lock()
-        self._threads: list[Thread] = []
-        self._ended = Event()
+        self._workspace, self._due, self._stopped = workspace, Event(), False
         self._busy_until, self._pauses = 0.0, set[object]()
-        self._searched: dict[Key, str | None] = {}
-        """The stamp of each image's last full search by a live model."""
-        self.predictor = Predictor(workspace)
-        self.state = Proposing()
+        self.predictor, self.state = Predictor(workspace), Proposing()
         self.wanted: Key | None = None
+        self._thread = Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def use(self, predictor: Predictor) -> None:
-        """Start proposing, or start again. Images that already hold these proposals are skipped."""
-        with self._lock, self._workspace.lock:
-            self._ended.set()
-            if predictor is not self.predictor:
-                self._workspace.live.clear()
-            self.predictor, self.state, self._ended = predictor, Proposing(running=True), Event()
-            thread = Thread(target=self._run, args=(predictor, self.state, self._ended), daemon=True)
-            self._threads = [*filter(Thread.is_alive, self._threads), thread]
-            thread.start()
+        with self._workspace.lock:
+            self.predictor = predictor
+            self._workspace.forget_proposals()
+            self.renew()
 
-    def answered(self) -> None:
-        """Let a model that learns from answers take in the latest."""
-        if self.predictor.is_live:
-            self.give_way()
-            self.use(self.predictor)
+    def renew(self) -> None:
+        """Go over the images whose proposals a change has outdated."""
+        with self._workspace.lock:
+            if self.predictor.stamp() is None:
+                self._workspace.forget_proposals()
+            else:
+                self.state = Proposing(running=True)
+                self._due.set()
 
     def give_way(self) -> None:
         """Hold back the other images for a moment, as a person is waiting for the open one."""
@@ -73,71 +66,52 @@ class Proposer:
         finally:
             self._pauses.remove(pause)
 
-    def catch_up(self, key: Key, store: bool = False) -> None:
-        """Bring one image's proposals up to date now, outlines too. With `store`, live ones are stored as well."""
-        predictor, workspace = self.predictor, self._workspace
-        workspace.wait()
-        original, picture = workspace.original(key), workspace.pictures[key]
-        if not predictor.name or original.path is None or picture.done:
-            return
-        with self.paused():
-            predictor.load()
-            predictor.prepare()
-            stamp = predictor.stamp(original)
-            if picture.model != stamp or (predictor.is_live and self._searched.get(key) != stamp):
-                self._propose(original, predictor, quick=False)
-        if store and (offer := workspace.live.get(key)):
-            workspace.propose(key, replace(offer, model=predictor.name), live=False)
+    def catch_up(self, key: Key) -> None:
+        """Bring one image's proposals up to date now."""
+        workspace, predictor, original = self._workspace, self.predictor, self._workspace.original(key)
+        if self._is_outdated(key):
+            found = predictor.detect(original)
+            with workspace.lock:
+                if found.stamp == self.predictor.stamp():
+                    workspace.propose(key, found)
 
     def stop(self) -> None:
-        self._ended.set()
-        for thread in self._threads:
-            thread.join(_PATIENCE)
+        self._stopped = True
+        self._due.set()
+        self._thread.join(_PATIENCE)
 
-    def _run(self, predictor: Predictor, state: Proposing, ended: Event) -> None:
-        workspace = self._workspace
-        try:
-            while not workspace.loaded.wait(0.1):
-                if ended.is_set():
-                    return
-            workspace.wait()
-            predictor.prepare()
-            if self._has_ended(ended):
-                return
-            due = [picture for picture in list(workspace.pictures.values()) if self._is_due(picture, predictor)]
-            # Images that a live model has searched before take it a moment each.
-            due.sort(key=lambda picture: (picture.key not in workspace.live, picture.labelled))
-            queue, waiting = deque(picture.key for picture in due), {picture.key for picture in due}
-            state.total = len(queue)
-            while waiting and not self._has_ended(ended):
-                key = self.wanted if self.wanted in waiting else queue.popleft()
-                if key in waiting:
-                    waiting.remove(key)
-                    try:
-                        if self._is_due(workspace.pictures[key], predictor):
-                            self._propose(workspace.original(key), predictor, quick=key != self.wanted)
-                    except (SpecksError, OSError) as error:
-                        state.failed, state.error = state.failed + 1, state.error or str(error)
-                    state.done += 1
-        except SpecksError as error:
-            state.error = str(error)
-        finally:
+    def _is_outdated(self, key: Key) -> bool:
+        workspace, stamp = self._workspace, self.predictor.stamp()
+        is_open = workspace.opened.originals[key].sample and not workspace.pictures[key].done
+        return bool(is_open and stamp and stamp != workspace.detection(key).stamp)
+
+    def _run(self) -> None:
+        while self._due.wait() and not self._stopped:
+            with self._workspace.lock:
+                self._due.clear()
+                state, pictures = self.state, sorted(self._workspace.pictures.values(), key=lambda one: one.labelled)
+                waiting = dict.fromkeys(one.key for one in reversed(pictures) if self._is_outdated(one.key))
+            state.total = len(waiting)
+            while waiting and self._may_go_on():
+                key = self.wanted if self.wanted in waiting else next(reversed(waiting))
+                del waiting[key]
+                with _noting_failure(state):
+                    self.catch_up(key)
+                state.done += 1
+            if self._may_go_on():
+                with _noting_failure(state):
+                    self.predictor.model()  # which saves one from examples
             state.running = False
 
-    def _has_ended(self, ended: Event) -> bool:
-        while (self._pauses or time.monotonic() < self._busy_until) and not ended.wait(0.05):
+    def _may_go_on(self) -> bool:
+        while (self._pauses or time.monotonic() < self._busy_until) and not self._due.wait(0.05):
             pass
-        return ended.is_set()
+        return not self._due.is_set()
 
-    def _is_due(self, picture: ImageState, predictor: Predictor) -> bool:
-        original = self._workspace.originals.by_key[picture.key]
-        return original.path is not None and not picture.done and picture.model != predictor.stamp(original)
 
-    def _propose(self, original: Original, predictor: Predictor, quick: bool) -> None:
-        key, offer = original.picture.key, predictor.offer(original, quick)
-        with self._workspace.lock:
-            is_searched = quick and predictor.is_live and self._searched.get(key, "") == offer.model
-            if predictor is self.predictor and offer.model == predictor.stamp(original) and not is_searched:
-                self._workspace.propose(key, offer, live=predictor.is_live)
-                if not quick:
-                    self._searched[key] = offer.model
+@contextmanager
+def _noting_failure(state: Proposing) -> Iterator[None]:
+    try:
+        yield
+    except (SpecksError, OSError) as error:
+        state.failed, state.error = state.failed + 1, state.error or str(error)

@@ -43,20 +43,17 @@ class Reporter:
     def source(self) -> tuple[Path, LabelOptions] | None:
         """Return what a report reads, and how. None means that the model must first count the unfinished images."""
         workspace, labels = self._workspace, self._workspace.label_options
-        if workspace.run:  # A run's own record says how its files were read.
-            return workspace.opened.folder, replace(labels, channel=None, plane=None)
-        if not self._needs_model():
-            return workspace.opened.folder, labels
-        return (self._counts, self._count_options()) if self._counted[0] == self._model_stamp() else None
+        if self._needs_model():
+            return (self._counts, self._count_options()) if self._counted[0] == self._model_stamp() else None
+        # A run's own record says how its files were read.
+        return workspace.opened.folder, replace(labels, channel=None, plane=None) if workspace.run else labels
 
     def make(self, assay: AssayName, quantities: Quantities) -> None:
         """Replace the last report. `quantities` hold for specimens that have none of their own."""
-        self._workspace.wait()
         with self._lock:
             state = self.state = TaskState("running", "Starting")
             try:
                 before = self._basis()
-                self._proposer.predictor.prepare()
                 source, labels = self.source() or self._count(state)
                 options = asdict(quantities) | {"labels": labels, "overwrite": True}
                 self.worker.call(partial(_report, source, assay, self.folder, **options), state)
@@ -83,40 +80,33 @@ class Reporter:
     def _basis(self) -> object:
         """Return all that a report depends on."""
         own = self._workspace.settings
-        return self._workspace.answers, own.pixel_size, own.quantities, own.classes, self._proposer.predictor.name
+        return self._workspace.answers, own.quantities, own.classes, self._proposer.predictor.name
 
     def _model_stamp(self) -> object:
         """Return all that the model's counts depend on. `predict` leaves out what lies outside a region."""
-        predictor, workspace = self._proposer.predictor, self._workspace
+        workspace = self._workspace
         with workspace.lock:
-            regions = {
-                key: own for key, one in workspace.pictures.items() if one.edited and (own := one.boxes("region"))
-            }
-        return predictor.stamp(), predictor.is_live and workspace.answers, regions, workspace.settings.region
+            regions = {key: own for key, one in workspace.pictures.items() if (own := workspace.regions(one))}
+        return self._proposer.predictor.stamp(), regions, workspace.settings.pixel_size
 
     def _needs_model(self) -> bool:
         workspace = self._workspace
         with workspace.lock:
-            is_open = any(
-                not p.is_complete and workspace.originals.by_key[key].path for key, p in workspace.pictures.items()
-            )
-        return is_open and self._proposer.predictor.stamp() is not None
+            readable = (one for key, one in workspace.pictures.items() if workspace.opened.originals[key].sample)
+            return self._proposer.predictor.stamp() is not None and not all(one.is_complete for one in readable)
 
     def _count(self, progress: Progress) -> tuple[Path, LabelOptions]:
         """Run the model in use over the folder. The edits then hold for their images, as in any results."""
-        workspace, stamp = self._workspace, self._model_stamp()
-        model = self._proposer.predictor.model()
-        if model is None:
-            raise SpecksError("There is no example left to count by.")
-        stored = {picture.key for picture in workspace.store.pictures()}
-        for key, picture in list(workspace.pictures.items()):
-            if key in stored or picture.labelled:
-                self._proposer.catch_up(key, store=True)
-        given = {name: getattr(workspace.opened.options, name) for name in ("channel", "plane")}
-        given["pixel_size"] = workspace.opened.options.pixel_size or workspace.settings.pixel_size
-        predict = partial(specks.predict, model.folder, workspace.opened.folder, self._counts, overwrite=True, **given)
+        workspace, opened, stamp = self._workspace, self._workspace.opened, self._model_stamp()
+        workspace.store_labels()
+        given: dict[str, Any] = {"channel": opened.options.channel, "plane": opened.options.plane, "overwrite": True}
+        given["pixel_size"] = opened.options.pixel_size or workspace.settings.pixel_size
+        if run := opened.results and opened.results.run:
+            given |= {"pixel_size": given["pixel_size"] or run.reader.pixel_size, "region": run.regions}
         with self._proposer.paused():
-            self.worker.call(predict, progress)
+            if (model := self._proposer.predictor.model()) is None:
+                raise SpecksError("There is no example left to count by.")
+            self.worker.call(partial(specks.predict, model.folder, opened.inputs, self._counts, **given), progress)
         self._counted = stamp, model.card.classes
         return self._counts, self._count_options()
 

@@ -1,26 +1,20 @@
 """All that lives while one folder is being reviewed."""
 
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from threading import Event, Thread
 
 from specks.app import answers, trainer
 from specks.app.models import ModelChoice
-from specks.app.originals import Originals, read_folder
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
 from specks.app.reporter import Reporter, ReportState
 from specks.app.specimen import SpecimenPanel
 from specks.app.trainer import TaskState, Trainer
-from specks.app.worker import Worker
 from specks.app.workspace import Workspace
 from specks.assays.quantities import CHAMBERS
+from specks.core.errors import SpecksError
 from specks.labels.edits.records import Box, printable
 from specks.model.folder import Model
-
-_HEAD_START = 3
-"""The most seconds for which reading a large folder's labels waits for the page to show its first image."""
-_MANY_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -29,8 +23,7 @@ class SessionState:
     edits: str
     is_results: bool
     ready: bool
-    failure: str | None
-    """Why the labels could not be read. Nothing can be edited then."""
+    """Always true, as the folder is read before the server starts."""
     version: int
     classes: list[answers.ClassRow]
     pixel_size: float | None
@@ -39,6 +32,8 @@ class SessionState:
     shared_region: tuple[Box, ...]
     model: str | None
     """The one that proposes objects."""
+    model_folder: str | None
+    """Where it is saved. One from examples is saved whenever it has gone over the folder."""
     models: list[str]
     proposing: Proposing
     training: TaskState
@@ -50,35 +45,34 @@ class SessionState:
 
 
 class Session:
-    def __init__(self, workspace: Workspace, model: Model | None) -> None:
+    def __init__(self, workspace: Workspace, model: Model | None, held: ExitStack) -> None:
+        """`held` is released when the session closes."""
         self.workspace, self.pixels, self.proposer = workspace, Pixels(workspace), Proposer(workspace)
         self.models = ModelChoice(workspace, self.proposer, model)
         self.trainer, self.reporter = Trainer(workspace, self.models), Reporter(workspace, self.proposer)
         self.specimens = SpecimenPanel(workspace, self.reporter)
-        self.reading_may_begin, self._reader = Event(), Worker()
-        self._cannot_train, self._is_ready = trainer.missing_extra(), False
-        Thread(target=self._load, daemon=True).start()
+        self._cannot_train, self._held = trainer.missing_extra(), held
 
     def state(self) -> SessionState:
         # Read before the rest, so that a finished task is never shown beside the state from before it.
-        training, reporting, is_ready = replace(self.trainer.state), replace(self.reporter.state), self._is_ready
-        proposing = replace(self.proposer.state)
+        training, reporting = replace(self.trainer.state), replace(self.reporter.state)
+        proposing, saved = replace(self.proposer.state), self.proposer.predictor.folder
         workspace, model = self.workspace, self.models.trained
         sizes = model.card.object_sizes if model else {}
         return SessionState(
             folder=printable(workspace.opened.folder.resolve().name),
             edits=printable(str(workspace.store.file.absolute())),
             is_results=workspace.run is not None,
-            ready=is_ready,
-            failure=workspace.failure,
+            ready=True,
             version=workspace.version,
             classes=answers.class_rows(
                 workspace, {n: round(size / model.card.scale, 1) for n, size in sizes.items() if model}
             ),
             pixel_size=workspace.settings.pixel_size,
-            notices=workspace.originals.notices + self.models.notices,
+            notices=workspace.opened.notices + self.models.notices,
             shared_region=workspace.settings.region,
             model=self.models.name or None,
+            model_folder=printable(str(saved.absolute())) if saved else None,
             models=self.models.names(),
             proposing=proposing,
             training=training,
@@ -90,25 +84,10 @@ class Session:
         )
 
     def close(self) -> None:
-        self._reader.stop()
         self.trainer.stop()
         self.reporter.worker.stop()
         self.proposer.stop()
+        with suppress(SpecksError, OSError):  # The answers are safe, and the next start saves their model.
+            self.proposer.predictor.model()
         self.pixels.close()
-        self.workspace.store.close()
-
-    def _load(self) -> None:
-        try:
-            self.workspace.load(self._read)
-            self.models.begin()
-        finally:
-            self._is_ready = True
-
-    def _read(self) -> Originals:
-        workspace, opened = self.workspace, self.workspace.opened
-        if len(workspace.pictures) <= _MANY_IMAGES:
-            return opened.read()
-        workspace.can_edit(next(iter(workspace.pictures)))
-        self.reading_may_begin.wait(_HEAD_START)
-        # In a thread, reading would keep the interpreter from every request for seconds.
-        return opened.read() if opened.results else self._reader.call(partial(read_folder, opened))
+        self._held.close()

@@ -1,25 +1,19 @@
 """The side panel: one specimen's quantities, and its result by the same functions as `specks report`."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import Any, get_args
 
 from specks.app.messages import plain_words
 from specks.app.reporter import Reporter
 from specks.app.workspace import Workspace
 from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
-from specks.labels import LabelOptions
-from specks.labels.edits.areas import counted_items
-from specks.labels.edits.records import Key, printable
+from specks.labels.edits.changes import Conflict
+from specks.labels.edits.records import Key, Settings, printable
 from specks.results.fields import Field
-
-if TYPE_CHECKING:
-    from specks.assays.results import Result
-    from specks.assays.specimens import Specimen
 
 
 @dataclass(frozen=True)
@@ -37,10 +31,10 @@ class SpecimenResult:
     counts: dict[str, int]
     """The marks of each class, with the proposals among them. The result is in `lines`."""
     proposals: int
-    quantities: dict[str, float | str] = field(default_factory=dict)
-    """Those that are stored for it."""
-    others_without: int = 0
-    """How many other specimens have no quantities."""
+    quantities: dict[str, dict[str, float | str]]
+    """Those that are stored for it, by assay."""
+    others_without: dict[str, int]
+    """For each assay that it has quantities for, how many other specimens have none."""
     uncounted: bool = False
     """Whether the model must count the folder, by making a report, before there is a result."""
     lines: tuple[ResultLine, ...] = ()
@@ -56,34 +50,37 @@ class SpecimenResult:
 class SpecimenPanel:
     def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
         self._workspace, self._reporter, self._lock = workspace, reporter, Lock()
-        self._searched: dict[str, tuple[object, Specimen]] = {}
+        self._registered: dict[Any, Any] = {}
 
     def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
         """Count the marks of an image's specimen, and with `assay` assess it. Its own quantities come first."""
         workspace, name = self._workspace, self._name_of(key)
         with workspace.lock:
             pictures = [one for one in workspace.pictures.values() if self._names.get(one.image) == name]
-        items = [item for picture in pictures for item in counted_items(picture, workspace.settings)]
+            items = [item for picture in pictures for item in workspace.counted[picture.key]]
+        stored = {assay: own[name] for assay, own in workspace.settings.quantities.items() if own.get(name)}
         marks = SpecimenResult(
             name,
             len(pictures),
             sum(picture.is_finished for picture in pictures),
             dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items),
             sum(not item.is_label for item in items),
-            workspace.settings.quantities.get(name, {}),
-            len(self._without_quantities() - {name}),
+            stored,
+            {assay: len(self._without_quantities(assay)) for assay in stored},
         )
         if (source := self._reporter.source()) is None or assay is None:
             return replace(marks, uncounted=source is None)
-        if not workspace.run and not any(picture.is_complete or picture.model for picture in pictures):
+        if source[0] == workspace.opened.folder and not (workspace.run or any(one.is_complete for one in pictures)):
             return marks  # Nothing has been counted yet.
-        try:
-            with self._lock:
-                result = self._assess(key, assay, quantities, *source)
-        except SpecksError as error:
-            return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
+        from specks.assays import analysis, sources  # The first view must not wait for the assays.
         from specks.assays.status import DOUBTS
 
+        try:
+            with self._lock:
+                counts, options = sources.read_counts(*source, None, None), analysis.AssayOptions(assay, quantities)
+                result = analysis.assess_specimen(counts, options, source[1], key[0], self._registered)
+        except SpecksError as error:
+            return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
         notes = (*result.notes, *result.class_notes)
         return replace(
             marks,
@@ -94,24 +91,41 @@ class SpecimenPanel:
             notes=tuple(plain_words(note.text) for note in notes if note.flag not in DOUBTS),
         )
 
-    def set_quantities(self, key: Key, quantities: Quantities) -> None:
-        """Store the quantities of an image's specimen."""
-        own = {self._name_of(key): quantities.given()}
-        self._workspace.change_settings(
-            lambda old: replace(old, quantities={n: given for n, given in (old.quantities | own).items() if given})
-        )
+    def set_quantity(
+        self, key: Key, assay: AssayName, name: str, value: float | str | None, previous: float | str | None
+    ) -> None:
+        """Store one quantity of an image's specimen, unless someone else has changed it from `previous`."""
+        specimen = self._name_of(key)
+        if name not in (known.name for known in fields(Quantities)):
+            raise SpecksError(f"There is no quantity called {name}.")
+        value = getattr(Quantities(**{name: value}), name)  # type: ignore[arg-type]
 
-    def copy_quantities(self, key: Key) -> None:
-        """Give the quantities of an image's specimen to every specimen that has none."""
-        if own := self._workspace.settings.quantities.get(self._name_of(key)):
-            copies = dict.fromkeys(self._without_quantities(), own)
-            self._workspace.change_settings(lambda old: replace(old, quantities=copies | old.quantities))
+        def entered(old: Settings) -> Settings:
+            if old.quantities.get(assay, {}).get(specimen, {}).get(name) not in (previous, value):
+                raise Conflict("This was changed in another tab or program, so your value was not saved.")
+            new = dict(old.quantities)
+            for one in get_args(AssayName) if name == "layout" else [assay]:  # The layout is a fact of the images.
+                own = new.get(one, {}).get(specimen, {}) | {name: value}
+                new[one] = new.get(one, {}) | {specimen: {n: given for n, given in own.items() if given is not None}}
+            return replace(old, quantities=new)
 
-    def _without_quantities(self) -> set[str]:
-        return set(self._names.values()) - self._workspace.settings.quantities.keys()
+        self._workspace.change_settings(entered)
+
+    def copy_quantities(self, key: Key, assay: AssayName) -> None:
+        """Give the quantities of an image's specimen to every specimen that has none for this assay."""
+
+        def copied(old: Settings) -> Settings:
+            entered = old.quantities.get(assay, {})
+            copies = dict.fromkeys(self._without_quantities(assay), entered.get(self._name_of(key), {}))
+            return replace(old, quantities=old.quantities | {assay: entered | copies})
+
+        self._workspace.change_settings(copied)
+
+    def _without_quantities(self, assay: str) -> set[str]:
+        entered = self._workspace.settings.quantities.get(assay, {})
+        return {name for name in self._names.values() if not entered.get(name)}
 
     def _name_of(self, key: Key) -> str:
-        self._workspace.wait()
         self._workspace.original(key)
         if key[0] not in self._names:
             raise SpecksError("This image is in no specimen.")
@@ -129,13 +143,3 @@ class SpecimenPanel:
         namer = grouping.by_pattern(pattern) if pattern else grouping.by_place("folder", printable(root))
         fields = {image: Field.failed(image, "") for image, _ in workspace.pictures}
         return {image: name for image, one in fields.items() if (name := namer(one))}
-
-    def _assess(
-        self, key: Key, assay: AssayName, quantities: Quantities, folder: Path, labels: LabelOptions
-    ) -> "Result":
-        from specks.assays import analysis, sources
-
-        source = sources.read_counts(folder, labels, None, None)
-        return analysis.assess_specimen(
-            source, analysis.AssayOptions(assay, quantities), labels, key[0], self._searched
-        )

@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from specks.app.models import ModelChoice, models_folder, rounds
 from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError, require_training
-from specks.core.output import rename
+from specks.core.output import check_unreserved, rename
 from specks.core.progress import Progress
 from specks.labels import LabelOptions, load
 from specks.labels.edits.changes import Conflict
@@ -100,9 +101,12 @@ class Trainer:
         self._worker = Worker()
         self._thread: Thread | None = None
         self.state = TaskState()
+        for scratch in models_folder(workspace.store.file).glob(".training-*"):  # which a killed review left
+            with suppress(SpecksError):
+                check_unreserved(scratch / "model")
+                shutil.rmtree(scratch, ignore_errors=True)
 
     def start(self, minutes: float | None, steps: int | None, start: str | None) -> None:
-        self._workspace.wait()
         if missing := missing_extra():
             raise SpecksError(missing)
         offered = starts(current := self._models.trained)
@@ -174,8 +178,8 @@ class Trainer:
         roles = {mark: split for split in ("test", "val", "train") for mark in record.get(split, ())}
         splits, free, given = {}, [], set()
         for picture in list(workspace.pictures.values()):
-            original = workspace.originals.by_key[picture.key]
-            if picture.is_complete and original.path:
+            original = workspace.opened.originals[picture.key]
+            if picture.is_complete and original.sample:
                 frame = picture.page if workspace.opened.options.plane is None else 0
                 role = roles.get(fingerprint(replace(workspace.sample(original), frame=frame)))
                 given.add(role or original.split)

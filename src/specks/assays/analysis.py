@@ -105,7 +105,9 @@ def _group(
     bands = read_bands(options.bands, classes, method.units) if options.bands else ()
     fields = source.fields if method.in_fields or source.run else with_volumes(source.fields, source.reader)
     namer = specimen_namer(source, options, labels)
-    specimens, warnings = grouping.group(fields, source.root, namer, sheet, options.quantities, source.quantities)
+    specimens, warnings = grouping.group(
+        fields, source.root, namer, sheet, options.quantities, source.quantities.get(options.assay)
+    )
     if not method.in_fields:
         specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())

@@ -17,8 +17,6 @@ def count_of(result: Result, labels: Sequence[int], classes: Sequence[str], coun
     if not counting.by_model:
         return Count(total, total, 0, 0, 0, len(read), 0)
     members = [member for label in chosen for member in counting.members.get(classes[label], ())]
-    # A review may have had a later model go over some images, and its errors are not those of the card.
-    same_model = not any(one.edits and one.edits.model for one in read if not one.reviewed)
     return Count(
         total,
         int(counted.reviewed[chosen].sum()),
@@ -27,7 +25,7 @@ def count_of(result: Result, labels: Sequence[int], classes: Sequence[str], coun
         int(counted.unchecked.sum()),
         len(read),
         sum(not one.reviewed for one in read),
-        counting.errors.of(members) if counting.errors and members and same_model else None,
+        counting.errors.of(members) if counting.errors and members else None,
     )
 
 

@@ -86,7 +86,11 @@ class Field:
         tag = sample.tag if sample.tag in classes and not any(map(len, parts)) else None
         if tag is not None:
             parts.append(Objects.of([0, 0, sample.width, sample.height], [classes.index(tag)]))
-        return cls(replace(sample, objects=Objects.join(parts), tag=tag), **facts)
+        objects = Objects.join(
+            parts
+        )  # An ignore region is not in the examined area, so what lies in it does not count.
+        objects = objects[~geometry.contains(sample.ignore, geometry.centres(objects.boxes)).any(0)]
+        return cls(replace(sample, objects=objects, tag=tag), **facts)
 
     @classmethod
     def failed(cls, name: str, reason: str, path: Path | None = None, volume: str | None = None) -> Self:
@@ -236,8 +240,8 @@ class FieldSet:
     classes: tuple[str, ...]
     review: str | None = None
     """Which review's edits are applied, and how much they cover."""
-    quantities: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """What a person entered in the review for each specimen, such as its `faeces_g`."""
+    quantities: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """What a person entered in the review, by assay and then by specimen, such as its `faeces_g`."""
 
     def __iter__(self) -> Iterator[Field]:
         return iter(self.fields)

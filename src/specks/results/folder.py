@@ -23,7 +23,6 @@ from specks.model.card import Card
 from specks.results import migration
 from specks.results.detections import Detections, ObjectArrays, data_frame, plotted
 from specks.results.fields import Field, FieldSet
-from specks.results.reviewed import reviews_of
 from specks.results.tables import CANDIDATES, FINDINGS, IMAGES, OBJECTS, Row, read_candidates, read_field, read_objects
 from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
@@ -195,15 +194,12 @@ class Results(ObjectArrays):
         from specks.labels.edits import find_edits
         from specks.results.edits import apply_review  # A prediction starts sooner without the labels package.
 
+        found = FieldSet(tuple(migration.fields(self.run, self.as_written())), self.run.model.classes)
+        if edits and (review := find_edits(self.folder, None if edits is True else Path(edits))):
+            found = apply_review(found, review, self.stamp)
         cutoffs = self.run.model.cutoffs(min_score).round(5)  # as scores are written
-        fields = [_counted_at(one, cutoffs) for one in migration.fields(self.run, self.as_written())]
-        if edits is True and not self.run.reader.pixel_size:  # A pixel may have been measured since.
-            reviews = reviews_of(field.sample.path for field in fields)
-            sizes = (reviews[field.sample.path].pixel_size for field in fields)
-            fields = [one.with_sample(pixel_size=um) if um else one for one, um in zip(fields, sizes, strict=True)]
-        predicted = FieldSet(tuple(fields), self.run.model.classes)
-        review = find_edits(self.folder, None if edits is True else Path(edits)) if edits else None
-        return apply_review(predicted, review, self.stamp, self.run.thresholds(), min_score) if review else predicted
+        cutoffs = np.pad(cutoffs, (0, len(found.classes) - len(cutoffs)))  # A review may have added classes.
+        return replace(found, fields=tuple(_counted_at(one, cutoffs) for one in found))
 
     def objects(self) -> Iterator[Row]:
         """Yield the rows of objects.csv as text, as the model found them."""

@@ -1,4 +1,4 @@
-"""What a person measured or drew in a review of the images' own folder, which holds for predictions too."""
+"""What a person measured or drew in a review of the images' own folder, which `predict` takes when it runs."""
 
 import os
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ def reviews_of(paths: Iterable[Path]) -> dict[Path, ImageReview]:
         if os.path.isdir(folder / ".specks") and not (folder / "run.json").is_file():  # noqa: PTH112 (may be unreadable)
             from specks.labels.edits import find_edits  # A prediction starts sooner without the labels package.
 
-            if edits := find_edits(folder):
+            if edits := find_edits(folder, follow_renames=False):
                 return edits, folder
         return (None, folder) if folder == folder.parent else nearest(folder.parent)
 

@@ -50,6 +50,7 @@ def review(
     from specks.app.server import Review, listen
     from specks.app.session import Session
     from specks.app.workspace import Workspace
+    from specks.labels.edits.finding import owning
     from specks.labels.edits.store import DEFAULT_PLACE, Store
     from specks.model.folder import open_model
 
@@ -59,9 +60,10 @@ def review(
     proposing = open_model(model) if model else None
     opened = ReviewFolder(Path(folder), labels, follow_links)
     with ExitStack() as undo:
-        listener = undo.enter_context(listen(port))
-        store = undo.enter_context(Store(edits, create=True))
-        running = Review(Session(Workspace(opened, store), proposing), listener)
+        listener, held = undo.enter_context(listen(port)), undo.enter_context(ExitStack())
+        held.enter_context(owning(Path(folder), edits))
+        store = held.enter_context(Store(edits, create=True))
+        running = Review(Session(Workspace(opened, store), proposing, held), listener)
         undo.pop_all()
     if browser:
         # Some browsers hold their caller until they are closed.

@@ -1,6 +1,5 @@
 """Reading and editing what is marked."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
@@ -16,6 +15,12 @@ from specks.labels.edits.records import Box, Outline
 router = APIRouter(tags=["labels"])
 
 PixelSize = Annotated[float | None, Body(gt=0, allow_inf_nan=False)]
+_REQUEST = "Any unique text, by which /api/undo knows this request. A request that is sent twice is saved once."
+RequestInBody = Annotated[str | None, Body(description=_REQUEST)]
+RequestInQuery = Annotated[str | None, Query(description=_REQUEST)]
+_CONFLICT: dict[int | str, dict[str, str]] = {
+    409: {"description": "Someone else has changed it since. Nothing is saved."}
+}
 
 
 @router.get("/state")
@@ -25,55 +30,44 @@ def get_state(session: Current) -> SessionState:
 
 
 @router.get("/images")
-def list_images(
-    session: Current, since: int | None = None, wait: bool = True, limit: Annotated[int | None, Query(gt=0)] = None
-) -> answers.ImageList:
-    """Every image, page and slice, or those that changed after the version `since`.
-
-    With `wait=false` the answer comes at once, also while the labels are still being read.
-    """
-    if wait:
-        session.reading_may_begin.set()
-        session.workspace.wait()
-    return answers.image_list(session.workspace, since, limit)
+def list_images(session: Current, since: int | None = None) -> answers.ImageList:
+    """Every image, page and slice, or those that changed after the version `since`."""
+    return answers.image_list(session.workspace, since)
 
 
 @router.get("/image")
-def get_image(session: Current, key: Which, wait: bool = True, shown: bool = False) -> answers.ImageDetail:
+def get_image(session: Current, key: Which, shown: bool = False) -> answers.ImageDetail:
     """One image with all its objects. With `shown`, the model turns to it next."""
-    workspace = session.workspace
     if shown:
         session.proposer.wanted = key
-    if workspace.can_edit(key):
-        return answers.image(workspace, workspace.fresh(key))
-    if wait or workspace.loaded.is_set() or workspace.original(key).path is None:
-        session.reading_may_begin.set()
-        workspace.wait()
-        return answers.image(workspace, workspace.fresh(key))
-    with session.pixels.view(key) as view:
-        bare = replace(workspace.original(key).picture, width=view.source.width, height=view.source.height, items=())
-    return answers.image(workspace, bare, ready=False)
+    return answers.image(session.workspace, session.workspace.fresh(key))
 
 
-@router.post("/edits", responses={409: {"description": "Someone else has edited one of the images. Nothing is saved."}})
+@router.post("/edits", responses=_CONFLICT)
 def edit(
-    session: Current,
-    changes: Annotated[list[Change], Body(embed=True)],
-    request: Annotated[
-        str | None, Body(description="Any unique text. A request that is sent twice is saved once.")
-    ] = None,
+    session: Current, changes: Annotated[list[Change], Body(embed=True)], request: RequestInBody = None
 ) -> list[answers.ImageDetail]:
     """Save a person's changes to one image or several, all or none. They are on the disk when the answer comes."""
     session.proposer.give_way()
     pictures = session.workspace.edit(changes, request)
-    session.proposer.answered()
+    session.proposer.renew()
+    return [answers.image(session.workspace, picture) for picture in pictures]
+
+
+@router.post("/undo", responses=_CONFLICT)
+def undo(session: Current, of: Annotated[str, Body()], request: RequestInBody = None) -> list[answers.ImageDetail]:
+    """Put back all that the request `of` changed, and return those images. To redo it, undo this request."""
+    session.proposer.give_way()
+    pictures = session.workspace.undo(of, request)
+    session.proposer.renew()
     return [answers.image(session.workspace, picture) for picture in pictures]
 
 
 @router.post("/proposals")
 def renew_proposals(session: Current, key: Which) -> answers.ImageDetail:
     """One image, once the model in use has taken in every answer and proposed its objects."""
-    session.proposer.catch_up(key)
+    with session.proposer.paused():
+        session.proposer.catch_up(key)
     return answers.image(session.workspace, session.workspace.pictures[key])
 
 
@@ -105,19 +99,17 @@ def split(
 
 
 @router.put("/region")
-def share_region(session: Current, key: Which) -> SessionState:
+def share_region(session: Current, key: Which, request: RequestInQuery = None) -> SessionState:
     """Count within this image's regions in every image of its size that has none of its own."""
-    session.workspace.wait()
-    session.workspace.share_region(session.workspace.fresh(key))
-    session.proposer.answered()
+    session.workspace.share_region(key, request)
+    session.proposer.renew()
     return session.state()
 
 
 @router.delete("/region")
-def unshare_region(session: Current) -> SessionState:
-    session.workspace.wait()
-    session.workspace.share_region(None)
-    session.proposer.answered()
+def unshare_region(session: Current, request: RequestInQuery = None) -> SessionState:
+    session.workspace.share_region(None, request)
+    session.proposer.renew()
     return session.state()
 
 
@@ -142,7 +134,7 @@ def add_class(session: Current, name: Annotated[str, Body(embed=True)]) -> Sessi
 @router.patch("/classes")
 def rename_class(session: Current, name: str, new_name: Annotated[str, Body(embed=True)]) -> SessionState:
     classes.rename_class(session.workspace, name, new_name.strip())
-    session.proposer.answered()
+    session.proposer.renew()
     return session.state()
 
 
@@ -157,6 +149,5 @@ def remove_class(session: Current, name: str) -> SessionState:
 def set_pixel_size(session: Current, pixel_size: PixelSize = None, previous: PixelSize = None) -> SessionState:
     """Micrometres per pixel for the whole folder, or null for what the files say. `previous` is the value in force."""
     session.workspace.set_pixel_size(pixel_size, previous)
-    if session.models.name:
-        session.proposer.use(session.proposer.predictor)
+    session.proposer.renew()
     return session.state()

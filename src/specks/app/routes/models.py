@@ -6,14 +6,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, UploadFile
 
-from specks.app.answers import Annotation
-from specks.app.predictor import ModelPredictor
+from specks.app.answers import Annotation, annotations
 from specks.app.routes import Current
 from specks.app.session import SessionState
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.inference.pipeline import Pipeline
+from specks.labels.edits.patches import Proposals, to_items
 
 router = APIRouter(tags=["models"])
 
@@ -43,17 +43,17 @@ def predict(
     predictor = session.proposer.predictor
     if (model := predictor.model()) is None:
         raise SpecksError("There is no model to predict with. Click some examples, or start with --model.")
-    pipeline = predictor.pipeline if isinstance(predictor, ModelPredictor) else Pipeline(model)
-    reader = ImageReader(
-        intensity=model.card.intensity, channel=session.workspace.opened.options.channel, pixel_size=pixel_size
-    )
+    pipeline = predictor.pipeline if session.models.trained and not session.workspace.run else Pipeline(model)
+    reader = model.card.reader(ImageReader(channel=session.workspace.opened.options.channel, pixel_size=pixel_size))
     frames = []
     with uploaded(file.file, file.filename) as source:
+        setup = pipeline.survey([source.path], reader)[source.path]
         for page in range(source.frames):
             with reader.view(source.path, page) as view:
-                found = pipeline.run(view)
-            items = predictor.items(found.objects, model.card.classes)
-            frames.append(UploadedFrame(page, found.flags, list(map(Annotation.of, items))))
+                found = pipeline.run(view, setup)
+            own = session.workspace.named(Proposals(found.objects, model.card.classes))
+            items = to_items(own.objects, own.classes, own.rows, "model")
+            frames.append(UploadedFrame(page, found.flags, annotations(items, own)))
     counts = Counter(item.label for frame in frames for item in frame.objects)
     every = dict.fromkeys(map(session.workspace.class_name, model.card.classes), 0) | counts
     return UploadResult(model.name, source.width, source.height, every, frames)

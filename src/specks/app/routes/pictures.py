@@ -10,7 +10,7 @@ from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
 from specks.images import Intensity, View, lit_field
 from specks.images.tone import Span
-from specks.labels.edits.items import as_outline
+from specks.labels.edits.patches import as_outline
 from specks.labels.edits.records import Outline
 
 router = APIRouter(tags=["pictures"])
@@ -44,9 +44,7 @@ def get_tile(
     session: Current, key: Which, span: Contrast, level: Annotated[int, Query(ge=0, le=12)], column: Index, row: Index
 ) -> JpegResponse:
     """Up to 1,024 pixels a side. Level 0 is full size, and each further one halves it."""
-    tile = JpegResponse(jpeg(session.pixels.tile(key, level, column, row, span)))
-    session.reading_may_begin.set()
-    return tile
+    return JpegResponse(jpeg(session.pixels.tile(key, level, column, row, span)))
 
 
 @router.get("/crop", response_class=JpegResponse)

@@ -34,7 +34,7 @@ class Reviewed:
             accepted=sum(item.source != "person" for item in accepted),
             added=sum(item.origin == "person" for item in accepted),
             changed=sum(item.first is not None for item in accepted),
-            removed=sum(item.state == "rejected" for item in objects),
+            removed=sum(item.state == "rejected" and item.origin != "person" for item in objects),
         )
 
     def __str__(self) -> str:
@@ -52,23 +52,29 @@ class Edits:
     file: Path
     pictures: dict[Key, ImageState]
     settings: Settings
-    nested: dict[str, Settings] = field(default_factory=dict)
-    """The settings of subfolders that have a review of their own, by their path with a final slash."""
+    others: dict[str, Settings] = field(default_factory=dict)
+    """The settings of the reviews of subfolders, by their path with a final slash, and under "" of folders above."""
 
     def settings_of(self, image: str) -> Settings:
-        """Return the settings with the pixel size and the region of the review that is nearest to an image."""
-        settings = self.settings
-        for prefix in sorted(filter(image.startswith, self.nested)):
-            settings = with_nearer(settings, self.nested[prefix])
-        return settings
+        """Return the settings with the pixel size and the region of the nearest review of an image that has them."""
+        below = [self.others[prefix] for prefix in sorted(self.others) if prefix and image.startswith(prefix)]
+        return with_nearest(self.settings, [self.others.get("", self.settings), self.settings, *below])
 
     def regions(self, key: Key, size: tuple[int, int]) -> tuple[Box, ...]:
         """Return the boxes in which the objects of an image of `size` count. With none, all of it counts."""
         return self.settings_of(key[0]).regions(size, self.pictures.get(key))
 
 
-def with_nearer(settings: Settings, nearer: Settings) -> Settings:
-    """Return the settings with the pixel size and the region of `nearer`, where that has them."""
-    region = nearer if nearer.region else settings
-    size = nearer.pixel_size or settings.pixel_size
-    return replace(settings, pixel_size=size, region=region.region, region_size=region.region_size)
+def with_nearest(settings: Settings, reviews: Iterable[Settings]) -> Settings:
+    """Return the settings with the pixel size and the region of the last of `reviews` that has each."""
+    for one in reviews:
+        if one.pixel_size:
+            settings = replace(settings, pixel_size=one.pixel_size)
+        if one.region:
+            settings = with_region_of(settings, one)
+    return settings
+
+
+def with_region_of(settings: Settings, other: Settings) -> Settings:
+    """Return the settings with another's shared region, or with none if that has none."""
+    return replace(settings, region=other.region, region_names=other.region_names, region_size=other.region_size)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from specks.labels.edits.records import Box, ImageState, Item, Settings
+from specks.labels.edits.records import Box, ImageState, Item
 
 
 def is_within(box: Sequence[float], *areas: Sequence[Box]) -> bool:
@@ -24,7 +24,14 @@ def outside(area: Sequence[Box], width: int, height: int) -> list[Box]:
     return rest
 
 
-def counted_items(state: ImageState, settings: Settings) -> list[Item]:
-    """Return an image's labels and proposals, less those outside its regions."""
-    regions = settings.regions((state.width, state.height), state)
-    return [item for item in state.items if item.is_counted and (not regions or is_within(item.box, regions))]
+def unignored(state: ImageState) -> list[Item]:
+    """Return an image's items, less the objects and points in an ignore region that a person drew."""
+    ignored = [item.box for item in state.items if item.kind == "ignore" and item.state == "accepted"]
+    return [i for i in state.items if not (ignored and i.kind in ("object", "point") and is_within(i.box, ignored))]
+
+
+def counted_items(state: ImageState, regions: Sequence[Box]) -> list[Item]:
+    """Return an image's labels and proposals, less those in an ignore region or outside its `regions`."""
+    ignored = state.boxes("ignore")
+    inside = (item for item in state.items if item.is_counted and (not regions or is_within(item.box, regions)))
+    return [item for item in inside if not (ignored and is_within(item.box, ignored))]

@@ -1,7 +1,6 @@
-"""How a person's edit, or a model's proposals, turn one state of a picture into the next."""
+"""How a person's edit turns one state of a picture into the next."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +8,8 @@ import numpy as np
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.labels.edits.areas import is_within
-from specks.labels.edits.items import as_box, as_outline, polygons
+from specks.labels.edits.patches import Proposals, as_box, as_outline, polygons
 from specks.labels.edits.records import Box, ImageState, Item, Key, Kind, Outline, Settings, State
-
-SAME_OBJECT = 0.4
-"""A proposal that overlaps a settled object by this much (IoU) is that object."""
 
 
 class Conflict(SpecksError):
@@ -59,54 +55,45 @@ class Change:
         return self.image, self.frame
 
 
-def changed(picture: ImageState, change: Change, settings: Settings = Settings(), live: bool = False) -> ImageState:
-    """Apply a person's change. Proposals that arrived meanwhile are no conflict, but another person's edit is.
+def changed(
+    state: ImageState,
+    change: Change,
+    proposals: Proposals = Proposals(),
+    settings: Settings = Settings(),
+    live: bool = False,
+) -> ImageState:
+    """Apply a person's change to an image's marks and `proposals`.
 
-    `live` proposals come and go with no new revision, so the person may not have seen them.
+    `live` proposals are made anew after every answer, so the person may not have seen them.
     """
-    if not picture.edited <= change.revision <= picture.revision:
-        raise Conflict(f"{picture.image} was changed in another tab or program, so this edit was not saved.")
-    items = {item.id: item for item in picture.items}
+    if change.revision != state.revision:
+        raise Conflict(f"{state.image} was changed in another tab or program, so this edit was not saved.")
+    items, shown = {item.id: item for item in state.items}, {item.id: item for item in proposals.waiting(state)}
     for put in change.items:
-        items[put.id] = _put(picture, items.get(put.id), put)
-    kept = [item for item in items.values() if item.origin != "person" or item.state != "rejected"]
-    if unseen := live or change.revision < picture.revision:
-        answered = [items[put.id] for put in change.items if put.state != "proposed"]
-        proposals = [item for item in kept if item.state == "proposed"]
-        kept = [item for item in kept if item.state != "proposed"] + _apart(proposals, answered)
-    new = replace(picture, items=tuple(kept), revision=picture.revision + 1, edited=picture.revision + 1)
-    size = picture.width, picture.height
-    areas, earlier = ((one.boxes("part"), settings.regions(size, one)) for one in (new, picture))
-    # Nobody has vouched for what another part or region takes in.
-    finished = picture.is_finished and areas == earlier if change.done is None else change.done
-    waiting = {item.id for item in kept if finished and item.state == "proposed" and is_within(item.box, *areas)}
-    if waiting and change.done and not unseen:
-        raise SpecksError(
-            f"{picture.image} has {len(waiting)} unreviewed proposals. Accept or reject them to finish it."
-        )
-    if change.done:
-        new = replace(new, items=tuple(item for item in kept if item.id not in waiting))
-    elif waiting:
-        finished = False
+        items[put.id] = _put(state, items.get(put.id) or shown.get(put.id), put)
+    kept = tuple(item for item in items.values() if _says_something(item))
+    new = replace(state, items=kept, revision=state.revision + 1, edited=True, done=False, parts_done=False)
+    # Where the answered proposal has been replaced, the person saw others than these.
+    if shown and not live and all(put.id in shown or not put.offered for put in change.items):
+        repeats = proposals.repeats(new)
+        beside = [name for name in shown.keys() - items.keys() if repeats[proposals.rows[name]]]
+        new = replace(new, distinct=tuple(sorted({*state.distinct, *beside})))
+    size = state.width, state.height
+    areas, earlier = ((one.boxes("part"), settings.regions(size, one)) for one in (new, state))
+    if change.done is None:
+        # Nobody has vouched for what another part or region takes in, or for what an ignore region hid.
+        finished = state.is_finished and areas == earlier and {*state.boxes("ignore")} <= {*new.boxes("ignore")}
+    else:
+        finished = change.done
+        if finished and not live and (count := sum(is_within(item.box, *areas) for item in proposals.waiting(new))):
+            raise SpecksError(f"{state.image} has {count} unreviewed proposals. Accept or reject them to finish it.")
     return replace(new, done=finished and not areas[0], parts_done=finished and bool(areas[0]))
 
 
-def proposed(picture: ImageState, found: Sequence[Item], model: str | None, usefulness: float) -> ImageState:
-    """Replace the proposals with `found`, less those that a person or a label file has settled."""
-    if picture.done:
-        return picture
-    settled = [item for item in picture.items if item.state != "proposed"]
-    return replace(picture, items=(*settled, *unsettled(picture, found)), model=model, usefulness=usefulness)
-
-
-def unsettled(picture: ImageState, found: Sequence[Item]) -> list[Item]:
-    """Return those of a model's objects about which neither a person nor a label file has said anything."""
-    settled = {item.id: item for item in picture.items if item.state != "proposed"}
-    if not settled:
-        return list(found)
-    parts = picture.boxes("part") if picture.parts_done else ()
-    fresh = [item for item in found if item.id not in settled and not (parts and is_within(item.box, parts))]
-    return _apart(fresh, list(settled.values()))
+def _says_something(item: Item) -> bool:
+    """Return whether an item is stored. A proposal is not, nor is an area that a person drew and deleted."""
+    is_deleted_area = item.origin == "person" and item.state == "rejected" and item.kind != "object"
+    return item.state != "proposed" and not is_deleted_area
 
 
 def _put(picture: ImageState, old: Item | None, put: Put) -> Item:
@@ -132,6 +119,8 @@ def _put(picture: ImageState, old: Item | None, put: Put) -> Item:
 
 def _inside(picture: ImageState, put: Put) -> tuple[Box, Outline]:
     """Return the box and the drawn outline, checked and clipped to the image."""
+    import shapely
+
     if not all(map(math.isfinite, put.box)):
         raise SpecksError("A box needs four finite numbers: x_min, y_min, x_max and y_max.")
     if not all(len(piece) >= 6 and len(piece) % 2 == 0 and all(map(math.isfinite, piece)) for piece in put.drawn or ()):
@@ -141,23 +130,6 @@ def _inside(picture: ImageState, put: Put) -> tuple[Box, Outline]:
     x0, y0, x1, y1 = box = as_box(geometry.clip(corners, picture.width, picture.height))
     if put.kind != "point" and not (x0 < x1 and y0 < y1):
         raise SpecksError(f"The box {list(put.box)} has no area inside {picture.image}.")
+    if pieces and sum(shapely.make_valid(shapely.Polygon(piece)).area for piece in pieces) < 1:
+        raise SpecksError("That outline encloses nothing. Trace all the way round the object.")
     return box, as_outline(pieces)
-
-
-def _apart(found: Sequence[Item], settled: Sequence[Item]) -> list[Item]:
-    """Drop those of `found` that match a settled object, lie in an ignore region or hold a marked point."""
-
-    def boxes(kind: Kind) -> np.ndarray:
-        chosen = [item for item in settled if item.kind == kind and (kind == "object" or item.is_label)]
-        return np.reshape([item.box for item in chosen], (-1, 4))
-
-    objects, regions, points = boxes("object"), boxes("ignore"), boxes("point")[:, :2]
-    kept = []
-    # In pieces, since a slide's proposals against all its labels would not fit in memory.
-    for start in range(0, len(found), 256):
-        piece = found[start : start + 256]
-        own = np.array([item.box for item in piece])
-        taken = (geometry.ious(own, objects) >= SAME_OBJECT).any(1) | geometry.contains(own, points).any(1)
-        taken |= geometry.contains(regions, geometry.centres(own)).any(0)
-        kept += [item for item, gone in zip(piece, np.ravel(taken), strict=True) if not gone]
-    return kept

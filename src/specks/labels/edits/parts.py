@@ -11,10 +11,11 @@ from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
 from specks.labels.edits.applied import Edits, Reviewed
-from specks.labels.edits.areas import is_within, outside
+from specks.labels.edits.areas import outside, unignored
+from specks.labels.edits.digests import matches
 from specks.labels.edits.finding import RUN_RECORD, find_edits
-from specks.labels.edits.items import Box, polygons
-from specks.labels.edits.records import ImageState, digest, printable
+from specks.labels.edits.patches import polygons
+from specks.labels.edits.records import Box, ImageState, printable
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
 from specks.labels.names import listed
@@ -72,7 +73,7 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
         own, size = edits.settings_of(place[0]), (sample.width, sample.height)
         parts: tuple[Box, ...] = ()
         regions = own.regions(size)
-        if (picture := waiting.pop(place, None)) and picture.digest != digest(sample.path):
+        if (picture := waiting.pop(place, None)) and not matches(picture.digest, sample.path):
             message = "The file has changed since it was reviewed, so its edits were not used. Review it again."
             folder.note("warning", "changed-image", sample.path, message)
         elif picture:
@@ -84,7 +85,6 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
                 rejected = [item.box for item in picture.items if item.kind == "object" and item.state == "rejected"]
                 sample = replace(sample, rejected=np.reshape(rejected, (-1, 4)))
         if sample.labelled and not sample.tag and (parts or regions):
-            draft.marks = [mark for mark in draft.marks if mark.kind == "ignore" or is_within(mark.box, parts, regions)]
             draft.marks += [Mark("", box, "ignore") for area in (parts, regions) for box in outside(area, *size)]
         split = splits.get(place, sample.split) if sample.split in (None, "train") else sample.split
         pixel_size = options.pixel_size or own.pixel_size or sample.pixel_size
@@ -92,7 +92,7 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
     if lost := sorted({image for image, page in waiting if options.plane in (None, page)}):
         message = f"Edits of {len(lost)} images that are not here were passed over: {listed(lost)}."
         folder.note("warning", "missing-image", edits.file, message)
-    if used or splits or edits.nested or settings.pixel_size or settings.renamed or settings.region:
+    if used or splits or edits.others or settings.pixel_size or settings.renamed or settings.region:
         folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts), examples))
     if not any(map(is_usable, used)):
         return part
@@ -114,7 +114,7 @@ def _renamed(part: Part, names: dict[str, str]) -> Part:
 def _marks(picture: ImageState) -> list[Mark]:
     return [
         Mark(item.label, item.box, item.kind, polygons(item.current_outline), group=item.group)
-        for item in picture.items
+        for item in unignored(picture)
         if item.is_label and item.kind in ("object", "point", "ignore")
     ]
 

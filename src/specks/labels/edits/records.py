@@ -1,10 +1,9 @@
 """The state of a review. Coordinates are pixels of the full-size image as a viewer shows it."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
-from hashlib import blake2b
-from pathlib import Path
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 Box = tuple[float, float, float, float]
 Outline = tuple[tuple[float, ...], ...]
@@ -17,12 +16,14 @@ Maker = Literal["person", "model", "file"]
 State = Literal["proposed", "given", "accepted", "rejected"]
 """`proposed` is from a model and `given` from a label file, and nobody has checked either."""
 
-_DIGESTED_BYTES = 1 << 18
-
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One annotation. A rejected one is kept, so that undo restores it and no model proposes it again."""
+    """One mark: a label, an area, or a patch on the model's object that has this `id`.
+
+    A patch has the object's shape too, so that it serves as a label without the model. A rejected object is kept, so
+    that no model proposes it again. A region's `label` is its name.
+    """
 
     id: str
     label: str
@@ -33,8 +34,6 @@ class Item:
     first: tuple[str, Box] | None = None
     """The class and box that a model or a file gave it, where a person has changed it since."""
     score: float | None = None
-    class_score: float = 1.0
-    """The probability of its class, where a classifier chose that."""
     outline: Outline = ()
     """As a model or a file gave it. See `current_outline`."""
     drawn: Outline = ()
@@ -72,7 +71,7 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class ImageState:
-    """An image, a page or a slice, with its annotations."""
+    """An image, a page or a slice, with its marks. Proposals are among them only on the screen."""
 
     image: str
     frame: int
@@ -88,16 +87,13 @@ class ImageState:
     parts_done: bool = False
     """Whether a person said so of its `part` items only."""
     revision: int = 0
-    edited: int = 0
-    """The revision that a person last made, or 0."""
-    model: str | None = None
-    """The model whose proposals it holds, unless they are those of a results folder."""
-    usefulness: float = 0
-    """How much that model stands to learn from it."""
+    """Rises with each edit, and with each undo."""
+    edited: bool = False
+    """Whether a person has changed it. If not, its label files still hold."""
+    distinct: tuple[str, ...] = ()
+    """The ids of proposals that a person left standing beside a mark that overlaps them, and so are other objects."""
     digest: str = ""
     """Of the image's file, so that edits never pass to another image that takes its name."""
-    middle_digest: str = ""
-    """Of the middle of the file. With `digest`, it tells a renamed file from others that begin alike."""
     run: str | None = None
     """The stamp of the results that it was reviewed in, for which its edits hold whatever becomes of the file."""
 
@@ -118,6 +114,15 @@ class ImageState:
         """Return the boxes of its labels of one kind."""
         return tuple(item.box for item in self.items if item.kind == kind and item.is_label)
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return it with the present names of its classes."""
+
+        def rename(item: Item) -> Item:
+            first = item.first and (names.get(item.first[0], item.first[0]), item.first[1])
+            return replace(item, label=names.get(item.label, item.label), first=first)
+
+        return replace(self, items=tuple(map(rename, self.items))) if names else self
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -131,14 +136,15 @@ class Settings:
     """Where the images of a results folder are."""
     splits: tuple[tuple[str, int, str], ...] = ()
     """Image, page and split, for images that a model was trained or validated on. Later rounds keep them."""
-    quantities: dict[str, dict[str, float | str]] = field(default_factory=dict)
-    """For each specimen by name, the assay's quantities that a person entered, such as `faeces_g`."""
+    quantities: dict[str, dict[str, dict[str, float | str]]] = field(default_factory=dict)
+    """By assay and then by specimen, the quantities that a person entered, such as `faeces_g`."""
     slots: tuple[str, ...] = ()
-    """Every class that the review has shown, in the order that gives each its number key and colour."""
+    """The classes in the order that gives each its number key and colour. A free place is empty."""
     renamed: dict[str, str] = field(default_factory=dict)
-    """The present name of each renamed class, by the name that label files and earlier models give it."""
+    """The present name of each renamed class, by each name that it has had."""
     region: tuple[Box, ...] = ()
     """Where objects count in every image of `region_size` that has no `region` item."""
+    region_names: tuple[str, ...] = ()
     region_size: tuple[int, int] | None = None
     model: str | None = None
     """The name of the model that was chosen to propose objects. Empty for none, and None before any choice."""
@@ -155,19 +161,11 @@ def printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def digest(image: Path, *, middle: bool = False) -> str:
-    """Return a hash of a file's start or middle, with its length, or an empty string if it cannot be read."""
-    try:
-        status = image.stat()
-        return _digest(
-            image, status.st_size // 2 if middle else 0, status.st_size, status.st_ctime_ns, status.st_mtime_ns
-        )
-    except OSError:
-        return ""
-
-
-@lru_cache(2**16)
-def _digest(image: Path, start: int, length: int, *_times: int) -> str:
-    with image.open("rb") as file:
-        file.seek(start)
-        return f"{blake2b(file.read(_DIGESTED_BYTES), digest_size=8).hexdigest()}-{length}"
+def place_ids(boxes: Iterable[Sequence[float]]) -> list[str]:
+    """Name a model's objects by their boxes, so that each keeps its id in a table, on the screen and in a later run."""
+    ids, seen = [], Counter[str]()
+    for box in boxes:
+        name = "m" + "_".join(str(round(round(float(side), 2))) for side in box)
+        ids.append(name + "+" * seen[name])
+        seen[name] += 1
+    return ids

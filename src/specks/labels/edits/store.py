@@ -1,20 +1,19 @@
-"""The SQLite file of a review. What a transaction wrote is on the disk when it returns.
+"""The SQLite file of a review. What a transaction wrote is on the disk when it returns."""
 
-Version 2 only adds keys to the records, so a version 1 file is read as it is, and becomes version 2 at its first edit.
-"""
-
+import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import RLock
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION
+from specks.labels.edits import migration
 from specks.labels.edits.records import ImageState, Item, Key, Settings
 
 DEFAULT_PLACE = Path(".specks", "review.sqlite")
@@ -78,37 +77,31 @@ class Store:
                 self._sql.rollback()
 
     def picture(self, key: Key) -> ImageState | None:
-        rows = self._run("SELECT content FROM pictures WHERE image = ? AND frame = ?", *key)
-        return self._parsed(_PICTURE, rows[0][0]) if rows else None
+        rows = self._read(_PICTURE, migration.picture, "pictures WHERE image = ? AND frame = ?", *key)
+        return rows[0] if rows else None
 
     def pictures(self) -> list[ImageState]:
-        return [self._parsed(_PICTURE, content) for (content,) in self._run("SELECT content FROM pictures")]
+        return self._read(_PICTURE, migration.picture, "pictures")
 
     def settings(self) -> Settings:
-        rows = self._run("SELECT content FROM settings")
-        return self._parsed(_SETTINGS, rows[0][0]) if rows else Settings()
+        return (self._read(_SETTINGS, migration.settings, "settings") or [Settings()])[0]
 
     def write(self, old: ImageState, new: ImageState) -> None:
-        """Save an image's new state, and log what changed and who changed it. Call it in a transaction."""
-        content = _PICTURE.dump_json(new, exclude_defaults=True).decode()
-        self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *new.key, content)
-        if new.edited < new.revision:
-            # Each round replaces every proposal. One that a person takes up is recorded then.
-            count = sum(item.state == "proposed" for item in new.items)
-            self._log("model", new.model, *new.key, new.revision, f'{{"proposed":{count}}}')
-            return
-        before = {item.id: item for item in old.items}
-        items = [item for item in new.items if before.pop(item.id, None) != item]
-        step = _STEP.dump_json(
-            {"done": new.is_finished, "items": items, "removed": list(before)}, exclude_defaults=True
-        )
-        self._log("person", None, *new.key, new.revision, step.decode())
+        """Save an image's new state, and log what a person changed. Call it in a transaction."""
+        self._upgrade()
+        self._put_picture(new)
+        if new.revision != old.revision:
+            before = {item.id: item for item in old.items}
+            items = [item for item in new.items if before.pop(item.id, None) != item]
+            step = _STEP.dump_json(
+                {"done": new.is_finished, "items": items, "removed": list(before)}, exclude_defaults=True
+            )
+            self._log("person", *new.key, new.revision, step.decode())
 
     def write_settings(self, settings: Settings, author: Literal["person", "model"] = "person") -> None:
         """Save the settings. Call it in a transaction."""
-        content = _SETTINGS.dump_json(settings).decode()
-        self._run("REPLACE INTO settings (rowid, content) VALUES (1, ?)", content)
-        self._log(author, None, None, None, None, content)
+        self._upgrade()
+        self._log(author, None, None, None, self._put_settings(settings))
 
     def checks(self) -> dict[str, str]:
         """Return the answers of spot checks as JSON texts, by their keys."""
@@ -120,10 +113,26 @@ class Store:
         self._run("CREATE TABLE IF NOT EXISTS checks (key TEXT PRIMARY KEY, content TEXT NOT NULL)")
         self._run("REPLACE INTO checks VALUES (?, ?)", key, content)
 
+    def _put_picture(self, state: ImageState) -> None:
+        content = _PICTURE.dump_json(state, exclude_defaults=True).decode()
+        self._run("REPLACE INTO pictures VALUES (?, ?, ?)", *state.key, content)
+
+    def _put_settings(self, settings: Settings) -> str:
+        content = _SETTINGS.dump_json(settings).decode()
+        self._run("REPLACE INTO settings (rowid, content) VALUES (1, ?)", content)
+        return content
+
     def _log(self, *cells: object) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        self._run("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", now, *cells)
-        self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._run("INSERT INTO history VALUES (?, ?, NULL, ?, ?, ?, ?)", now, *cells)
+
+    def _upgrade(self) -> None:
+        """Bring an older file to today's format, as part of the first transaction that writes to it."""
+        if self._run("PRAGMA user_version") != [(FORMAT_VERSION,)]:
+            for state in self.pictures():
+                self._put_picture(state)
+            self._put_settings(self.settings())
+            self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _lay_out(self) -> None:
         with self.transaction():
@@ -143,11 +152,17 @@ class Store:
         with self._lock, self._naming():
             return self._sql.execute(statement, values).fetchall()
 
-    def _parsed(self, schema: TypeAdapter[Record], content: str) -> Record:
+    def _read(
+        self, schema: TypeAdapter[Record], migrate: Callable[[Any], Any], rows: str, *key: object
+    ) -> list[Record]:
+        found = self._run(f"SELECT content, user_version FROM pragma_user_version, {rows}", *key)
         try:
-            return schema.validate_json(content)
-        except ValidationError as error:
-            raise SpecksError(f"{self.file} is damaged: {error.errors()[0]['msg']}. Restore a copy of it.") from error
+            return [
+                schema.validate_json(text if version == FORMAT_VERSION else json.dumps(migrate(json.loads(text))))
+                for text, version in found
+            ]
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise SpecksError(f"{self.file} is damaged. Restore a copy of it.") from error
 
     @contextmanager
     def _naming(self) -> Iterator[None]:

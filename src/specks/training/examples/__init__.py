@@ -1,1 +1,1 @@
-"""Learn to find and name objects from a few examples, by refitting linear layers. No torch."""
+"""Few-shot learning: find and name objects from a few examples, by refitting linear layers. No torch."""

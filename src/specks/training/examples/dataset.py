@@ -16,8 +16,8 @@ from specks.images import ImageReader
 from specks.inference.outliner import OutlinerStage
 from specks.labels.dot_size import with_squares
 from specks.model.folder import Model
+from specks.training.examples.layers import MOST_EXAMPLES
 from specks.training.examples.learner import CHECKING_IMAGES, CHECKING_OBJECTS, Learner
-from specks.training.examples.lesson import MOST_EXAMPLES
 from specks.training.settings import About
 
 MOST_DOTS, DOT_MARGIN = 30, 1.25

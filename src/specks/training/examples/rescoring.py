@@ -1,7 +1,8 @@
 """Fit the score of a proposal: the chance that it is an object like the examples.
 
-A fixed mix of three cues ranks the proposals, and the detector's own scores say how many of them count. Answers then
-correct both. The constants were chosen once, on the training images of six sets.
+This is positive-unlabelled learning. A fixed mix of three cues ranks the proposals, and the detector's own scores say
+how many of them count. Answers then correct both.
+The constants were chosen once, on the training images of six sets.
 """
 
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class Boxes:
         return (np.c_[ones * right, ones - right] * (ones * weight)[:, None] / views).repeat(views, 0)
 
 
-def fit_existence(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabelled: Boxes) -> Existence:
+def fit_rescorer(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabelled: Boxes) -> Existence:
     """Fit to examples of `classes`, to boxes that hold no object, and to proposals of which nothing is known."""
     groups = examples, rejected, unlabelled
     rows = np.concatenate([group.rows for group in groups])

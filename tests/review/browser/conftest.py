@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -65,7 +66,8 @@ class Tab:
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    program = os.environ.get("SPECKS_TEST_BROWSER") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:

@@ -106,3 +106,49 @@ def test_a_server_that_does_not_answer_is_named_in_words(bare, serve, open_tab):
     tab.press("j")
     tab.click(27, 27)
     expect(tab.page.locator("#alarm")).to_contain_text("The server does not answer")
+
+
+def test_a_box_that_is_split_on_a_slant_gives_a_mark_for_each_part(labelled, serve, open_tab):
+    tab = open_tab(serve(labelled))
+    tab.press("k")
+    tab.drag(18, 18, 37, 37)
+    expect(tab.page.locator("#classes .number").first).to_have_text("3")
+    tab.press("j")
+    tab.click(32, 23, button="right")  # The two parts have one box, and are told apart by their outlines.
+    (part,) = [mark for mark in tab.marks() if mark["outline"]]
+    x, y = np.reshape(part["outline"][0], (-1, 2)).mean(0)
+    assert x < 27 < y
+
+
+def test_undo_puts_back_all_that_a_region_or_a_part_changed(results, serve, open_tab):
+    client = serve(results)
+    tab = open_tab(client)
+
+    def state():
+        tab.saved()
+        rows = client.read("images")["images"]
+        return [(row["status"], row["count"], tab.marks(row["image"])) for row in rows], client.read("state")[
+            "shared_region"
+        ]
+
+    for name in ("a.png", "b.png", "c.png"):
+        tab.ready(name)
+        tab.press("Enter")
+    tab.page.click(".row >> nth=0")
+    tab.ready("a.png")
+    states = [state()]
+    assert [status for status, *_ in states[0][0]] == ["done"] * 3
+    for act in (
+        lambda: (tab.press("z"), tab.drag(2, 2, 90, 70)),
+        lambda: tab.page.click("#share-region"),
+        lambda: (tab.press("u"), tab.drag(8, 8, 50, 50)),
+        lambda: (tab.press("i"), tab.drag(55, 35, 80, 60)),
+        lambda: (tab.press("z"), tab.page.click("#unshare-region")),
+    ):
+        act()
+        states.append(state())
+        assert states[-1] != states[-2]
+    for keys, expected in (("Control+z", states[-2::-1]), ("Control+Shift+z", states[1:])):
+        for earlier in expected:
+            tab.press(keys)
+            assert state() == earlier

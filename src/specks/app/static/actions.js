@@ -2,9 +2,9 @@
 
 import { send } from "./api.js";
 import { alarm, clamp, plural } from "./dom.js";
-import { perform, step } from "./history.js";
+import { change, changed, perform } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
-import { area, bounds, centre, encloses, goesRound, holds, refitted, shapeOverlap } from "./shapes.js";
+import { area, bounds, centre, encloses, goesRound, holds, moved, refitted, shapeOverlap } from "./shapes.js";
 import { classOf, isEditable, selected, standing, state, update, whichOf } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -15,54 +15,47 @@ const SAME_OBJECT = 0.5;
 let clicks = Promise.resolve();
 let adjusted = null; // the selection, once it has been moved, accepted or given a class
 
-const as = (changes) => (item) => [item, { ...item, ...changes }];
-const proposals = () => standing().filter((item) => item.state === "proposed");
+const isObject = (item) => item.kind === "object";
+const isProposal = (item) => item.state === "proposed";
+const ofKind = (kind) => standing().filter((item) => item.kind === kind);
 const frame = () => [0, 0, state.picture.width, state.picture.height];
-const newId = () => `p${crypto.randomUUID().slice(0, 13)}`;
-const added = (item) => [
-  { ...item, state: "rejected" },
-  { ...item, state: "accepted" },
-];
+const accepted = (item, changes = {}) => changed(item, { ...changes, state: "accepted" });
+const added = (item) => accepted({ id: `p${crypto.randomUUID().slice(0, 13)}`, ...item });
+const selectNone = () => update({ selection: new Set() });
 
-function edit(pairs, done) {
-  if (isEditable() && (pairs.length || done !== undefined)) perform([step(state.picture, pairs, done)]);
+function edit(items, done) {
+  if (isEditable() && (items.length || done !== undefined)) perform([change(state.picture, items, done)]);
 }
+
+const acceptEach = (items, changes = {}, done = undefined) =>
+  edit(
+    items.map((one) => accepted(one, changes)),
+    done,
+  );
 
 /** With its corners in order and inside the image, or null if nothing is left of it. */
-function tidy([ax, ay, bx, by], kind) {
-  const { width, height } = state.picture;
-  const [x0, x1] = [ax, bx].map((x) => +clamp(x, 0, width).toFixed(2)).sort((a, b) => a - b);
-  const [y0, y1] = [ay, by].map((y) => +clamp(y, 0, height).toFixed(2)).sort((a, b) => a - b);
-  return kind === "point" || (x1 - x0 >= 1 && y1 - y0 >= 1) ? [x0, y0, x1, y1] : null;
+function tidy(corners, kind) {
+  const box = bounds(corners).map((side, at) => +clamp(side, 0, frame()[2 + (at % 2)]).toFixed(2));
+  return kind === "point" || (box[2] - box[0] >= 1 && box[3] - box[1] >= 1) ? box : null;
 }
 
-export function usualSize() {
-  return (
-    classOf(state.label)?.usual_size ?? state.folder.classes.find((one) => one.usual_size)?.usual_size ?? FIRST_SIZE
-  );
+/** A box of the chosen class's usual size round a place. */
+export function usualBox([x, y]) {
+  const known = [classOf(state.label), ...state.folder.classes].find((one) => one?.usual_size);
+  const [width, height] = known?.usual_size ?? FIRST_SIZE;
+  return [x - width / 2, y - height / 2, x + width / 2, y + height / 2];
 }
 
 export function draw(corners, kind, drawn = [], label = state.label) {
-  if (!isEditable()) return;
-  const [box, { picture }] = [tidy(corners), state];
+  const [box, { picture }] = [isEditable() && tidy(corners), state];
   if (!box) return;
-  if (kind === "object" && label === null) {
-    const keep = () => perform([step(picture, [added({ id: newId(), kind, label: state.label, box, drawn })])]);
-    clicks = clicks.then(needClass).then(keep).catch(alarm);
-    return;
-  }
-  const covered = kind === "ignore" ? proposals().filter((one) => holds(box, centre(one.box))) : [];
-  edit([
-    added({ id: newId(), kind, label: kind === "object" ? label : "", box, drawn }),
-    ...covered.map(as({ state: "rejected" })),
-  ]);
+  const keep = (name) => perform([change(picture, [added({ kind, label: name, box, drawn })])]);
+  if (kind !== "object") keep("");
+  else if (label !== null) keep(label);
+  else clicks = clicks.then(needClass).then(keep).catch(alarm);
 }
 
-export function place([x, y]) {
-  const [width, height] = usualSize();
-  if (isEditable() && holds(frame(), [x, y]))
-    draw([x - width / 2, y - height / 2, x + width / 2, y + height / 2], "object");
-}
+export const place = (point) => isEditable() && holds(frame(), point) && draw(usualBox(point), "object");
 
 /** Ask the outliner, and use its answer if the image is still open. Clicks are taken in turn. */
 function outlined(question, use) {
@@ -74,68 +67,62 @@ function outlined(question, use) {
   if (isEditable()) clicks = clicks.then(ask).catch(alarm);
 }
 
-/** The very first mark needs no class to be named. */
+/** Return the chosen class. The very first mark needs none to be named. */
 async function needClass() {
-  if (state.folder.classes.length) return;
-  await send("POST", "classes", { name: FIRST_CLASS });
-  await sync();
-  update({ label: FIRST_CLASS });
+  if (!state.folder.classes.length) await send("POST", "classes", { name: FIRST_CLASS }).then(sync);
+  return state.label;
+}
+
+/** The object that has much the same shape as `mark`, if there is one. */
+function twinOf(mark) {
+  const alike = ofKind("object").filter((item) => shapeOverlap(item, mark) > SAME_OBJECT);
+  return alike.sort((a, b) => shapeOverlap(b, mark) - shapeOverlap(a, mark))[0];
 }
 
 /** Say that the thing here is an object of the chosen class, also if it is a `proposal` of another. */
 export function pick(point, proposal) {
   const chosen = state.label;
-  if (proposal) return edit([as({ label: chosen ?? proposal.label, state: "accepted" })(proposal)]);
+  if (proposal) return edit([accepted(proposal, { label: chosen ?? proposal.label })]);
   if (!isEditable() || !holds(frame(), point)) return;
   const usual = classOf(chosen)?.usual_size;
   outlined({ point, size: usual && Math.sqrt(usual[0] * usual[1]) }, ({ box, drawn }) => {
-    const twins = standing().filter(
-      (item) => item.kind === "object" && shapeOverlap(item, { box, outline: drawn }) > SAME_OBJECT,
-    );
-    if (twins.length && twins[0].state === "proposed") pick(point, twins[0]);
-    else if (!twins.length) draw(box, "object", drawn, chosen ?? state.label);
+    const twin = twinOf({ box, outline: drawn });
+    if (!twin) draw(box, "object", drawn, chosen ?? state.label);
+    else if (isProposal(twin)) pick(point, twin);
   });
 }
 
 export function outlineAt(point, item) {
   if (!item) return pick(point);
-  outlined({ box: item.box }, (found) => {
-    const now = standing().find((one) => one.id === item.id);
-    if (now) edit([as({ ...found, state: "accepted" })(now)]);
-  });
+  const asItIsNow = () => standing().filter((one) => one.id === item.id);
+  outlined({ box: item.box }, (found) => acceptEach(asItIsNow(), found));
 }
 
-/** Give a traced outline to the object that it goes round, and else to a new one. */
+/** Give a traced outline to the selected object that it lies in or to one of its shape, and else to a new one. */
 export function outline(line) {
   if (!goesRound(line)) return alarm("Trace all the way round the object.");
-  const [pieces, box] = [[line], isEditable() && tidy(bounds(line))];
+  const [drawn, box] = [[line], isEditable() && tidy(line)];
   if (!box) return;
-  const fit = (item) =>
-    state.selection.has(item.id) && holds(item.box, centre(box)) ? 1 : shapeOverlap(item, { box, outline: pieces });
-  const [item] = standing()
-    .filter((one) => one.kind === "object" && fit(one) > SAME_OBJECT)
-    .sort((a, b) => fit(b) - fit(a));
-  if (item) edit([as({ box, drawn: pieces, state: "accepted" })(item)]);
-  else draw(box, "object", pieces);
-  update({ selection: new Set() });
+  const item =
+    selected().find((one) => isObject(one) && holds(one.box, centre(box))) ?? twinOf({ box, outline: drawn });
+  if (item) edit([accepted(item, { box, drawn })]);
+  else draw(box, "object", drawn);
+  selectNone();
 }
 
 /** Cut one object in two along a line: the selected one, or else the smallest under the line's middle. */
 export async function split(line) {
   const [{ key }, middle] = [state, centre(bounds(line))];
-  const objects = (state.selection.size ? selected() : standing()).filter(
-    (one) => one.kind === "object" && holds(one.box, middle),
+  const under = (state.selection.size ? selected() : standing()).filter(
+    (one) => isObject(one) && holds(one.box, middle),
   );
-  const [item] = objects.sort((a, b) => encloses(b, middle) - encloses(a, middle) || area(a.box) - area(b.box));
+  const [item] = under.sort((a, b) => +encloses(b, middle) - +encloses(a, middle) || area(a.box) - area(b.box));
   if (!item) return alarm("Draw the line across the object that is to be split.");
   const parts = await send("POST", "split", { box: item.box, outline: item.outline, line }).catch(alarm);
   if (!parts || key !== state.key) return;
   const [first, ...rest] = parts;
-  edit([
-    as({ ...first, state: "accepted" })(item),
-    ...rest.map((part) => added({ id: newId(), kind: "object", label: item.label, ...part })),
-  ]);
-  update({ selection: new Set() });
+  edit([accepted(item, first), ...rest.map((part) => added({ kind: "object", label: item.label, ...part }))]);
+  selectNone();
 }
 
 /** A shift of all four sides stops at the image's edge, so that no box is cut. */
@@ -147,16 +134,13 @@ export function limited(shift) {
 
 /** Add `shift` to the four sides of each selected box. An outline that a person drew goes along. */
 export function reshape(shift) {
-  const moved = selected().map((item) => [
-    item,
-    tidy(
-      item.box.map((side, at) => side + shift[at]),
-      item.kind,
-    ),
-  ]);
-  const changed = moved.filter(([item, box]) => box && String(box) !== String(item.box));
+  const reshaped = (item) => {
+    const box = tidy(moved(item.box, shift), item.kind);
+    if (!box || String(box) === String(item.box)) return [];
+    return accepted(item, { box, drawn: refitted(item.drawn, item.box, box) });
+  };
   adjusted = state.selection;
-  edit(changed.map(([item, box]) => as({ box, drawn: refitted(item.drawn, item.box, box), state: "accepted" })(item)));
+  edit(selected().flatMap(reshaped));
 }
 
 /** Whether the selection was made for something else, so that choosing a class is not meant for it. */
@@ -164,65 +148,52 @@ export const isAdjusted = () => adjusted === state.selection;
 
 export function reclassify(label) {
   adjusted = state.selection;
-  edit(
-    selected()
-      .filter((item) => item.kind === "object")
-      .map(as({ label, state: "accepted" })),
-  );
+  acceptEach(selected().filter(isObject), { label });
 }
 
 export function accept() {
   adjusted = state.selection;
-  edit(
-    selected()
-      .filter((item) => item.state !== "accepted")
-      .map(as({ state: "accepted" })),
-  );
+  acceptEach(selected().filter((item) => item.state !== "accepted"));
 }
-
-export const acceptAll = () => edit(proposals().map(as({ state: "accepted" })));
-export const rejectAll = () => edit(proposals().map(as({ state: "rejected" })));
 
 export function reject(items = selected()) {
-  edit(items.map(as({ state: "rejected" })));
-  update({ selection: new Set() });
+  edit(items.map((item) => changed(item, { state: "rejected" })));
+  selectNone();
 }
+
+export const acceptAll = () => acceptEach(standing().filter(isProposal));
+export const rejectAll = () => reject(standing().filter(isProposal));
 
 /** The image's regions to count in: its own, or else those of the whole folder. */
 export function regions() {
-  const own = standing().filter((item) => item.kind === "region");
+  const own = ofKind("region");
   return own.length ? own : (state.picture?.shared_region ?? []).map((box) => ({ kind: "region", box, outline: [] }));
 }
 
-const within = (areas) => (item) => !areas.length || areas.some(({ box }) => holds(box, centre(item.box)));
+/** The `items` that lie in one of the `areas`, if there are any, and in no ignore region. */
+function within(items, areas) {
+  const ignored = ofKind("ignore");
+  const isIn = (some, item) => some.some(({ box }) => holds(box, centre(item.box)));
+  return items.filter((item) => (!areas.length || isIn(areas, item)) && !isIn(ignored, item));
+}
 
-export const counted = () =>
-  standing()
-    .filter((item) => item.kind === "object")
-    .filter(within(regions()));
+export const counted = () => within(ofKind("object"), regions());
 
 /** The objects that finishing the image vouches for. */
-export function vouchedFor() {
-  const objects = standing().filter((item) => item.kind === "object" || item.kind === "point");
-  return objects.filter(within(standing().filter((item) => item.kind === "part"))).filter(within(regions()));
-}
+export const vouchedFor = () => within([...counted(), ...within(ofKind("point"), regions())], ofKind("part"));
 
 export function finish() {
   if (!isEditable()) return;
-  const waiting = vouchedFor().filter((item) => item.state === "proposed");
-  if (!state.picture.done) edit(waiting.map(as({ state: "accepted" })), true);
+  if (!state.picture.done) acceptEach(vouchedFor().filter(isProposal), {}, true);
   showNextUnfinished();
 }
 
 /** It never deletes a label, and it stays on the image to show which proposals went. */
 export function finishAsEmpty() {
   const objects = vouchedFor();
-  const labels = objects.filter((item) => item.state !== "proposed");
-  if (labels.length)
-    return alarm(
-      `This image has ${plural(labels.length, "object")}. If it is empty, delete ${labels.length > 1 ? "them" : "it"} first.`,
-    );
-  if (objects.length) edit(objects.map(as({ state: "rejected" })));
+  const labels = objects.filter((item) => !isProposal(item)).length;
+  if (labels) alarm(`This image has ${plural(labels, "object")}. Delete what is marked before you call it empty.`);
+  else if (objects.length) reject(objects);
   else finish();
 }
 

@@ -5,11 +5,13 @@ const token = new URLSearchParams(location.search).get("token");
 /** The server said no, as opposed to saying nothing. One that was started again does not know this page. */
 export class Refusal extends Error {}
 
-/** @type {Api.Address} */
-export const address = (path, query) => {
+function link(path, query) {
   const given = Object.entries({ ...query, token }).filter(([, value]) => value != null && value !== "");
-  return `/api/${path}?${new URLSearchParams(given)}`;
-};
+  return `/api/${path}?${new URLSearchParams(Object.fromEntries(given))}`;
+}
+
+/** @type {Api.Address} */
+export const address = link;
 
 export async function request(url, options = {}) {
   const response = await fetch(url, options).catch(() => null);
@@ -23,8 +25,8 @@ export async function request(url, options = {}) {
 /** @type {Api.Send} */
 export const send = async (method, path, body, query, signal) => {
   const options = { method, signal, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  return (await request(address(path, query), options)).json();
+  return (await request(link(path, query), options)).json();
 };
 
 /** @type {Api.Get} */
-export const get = async (path, query) => (await request(address(path, query))).json();
+export const get = async (path, query) => (await request(link(path, query))).json();

@@ -2,7 +2,7 @@
 
 import { counted, isAdjusted, reclassify } from "./actions.js";
 import { send } from "./api.js";
-import { $, alarm, coloured, make, number, refill, tell } from "./dom.js";
+import { $, alarm, blur, coloured, make, number, refill, tell } from "./dom.js";
 import { reclassifyCrops } from "./gallery.js";
 import { classOf, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
@@ -44,11 +44,8 @@ function element(one, here) {
     make("span.number", {}, number(here)),
     make("span.number", {}, number(one.labels + one.proposals)),
   );
-  const more = {
-    title: `Rename or remove ${one.name}`,
-    ariaLabel: `Rename or remove ${one.name}`,
-    onclick: () => open(one.name),
-  };
+  const about = `Rename or remove ${one.name}`;
+  const more = { title: about, ariaLabel: about, onclick: () => open(one.name) };
   return make("div", {}, button, make("button.more", more, "⋯"));
 }
 
@@ -60,9 +57,9 @@ function open(name) {
   $("input", dialog).select();
 }
 
-async function change(method, body) {
+async function change(request) {
   try {
-    await send(method, "classes", body, { name: edited });
+    await request;
     dialog.close();
     sync();
   } catch (error) {
@@ -91,7 +88,7 @@ $("#add-class").addEventListener("submit", async (event) => {
     await sync();
     update({ label: name });
     input.value = "";
-    document.activeElement.blur();
+    blur();
   } catch (error) {
     alarm(error);
   }
@@ -99,7 +96,7 @@ $("#add-class").addEventListener("submit", async (event) => {
 
 $("form", dialog).addEventListener("submit", (event) => {
   event.preventDefault();
-  change("PATCH", { new_name: $("input", dialog).value });
+  change(send("PATCH", "classes", { new_name: $("input", dialog).value }, { name: edited }));
 });
-$("#remove-class").addEventListener("click", () => change("DELETE"));
+$("#remove-class").addEventListener("click", () => change(send("DELETE", "classes", undefined, { name: edited })));
 watch(["folder", "picture", "label"], render);

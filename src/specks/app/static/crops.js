@@ -5,7 +5,7 @@ import { make, svg } from "./dom.js";
 const STRIDE = 8; // Pixels between the places of a drag at which a crop is looked for.
 
 /** A crop with its `shapes`, which are polygons in fractions of it, and a caption of two parts. */
-export function cropFigure(src, shapes, [left, right]) {
+export function cropFigure(src, shapes, left, right) {
   const polygons = shapes.map((points) => svg("polygon", { points: points.join(" ") }));
   const caption = make("figcaption", {}, make("span.grow", {}, left), right && make("b", {}, right));
   const image = make("img", { alt: "", loading: "lazy", src });

@@ -3,7 +3,7 @@
 import { address, get } from "./api.js";
 import { cropFigure, onBrush } from "./crops.js";
 import { $, $$, alarm, clamp, coloured, make, number, percent, refill, tell } from "./dom.js";
-import { perform, step } from "./history.js";
+import { change, changed, perform } from "./history.js";
 import { show } from "./navigation.js";
 import { isSaving } from "./saving.js";
 import { classOf, keyOf, state, update, watch, whichOf } from "./state.js";
@@ -57,13 +57,13 @@ function keepUp() {
   const { running, done } = state.folder?.proposing ?? {};
   const isSettled = !picked.size && !isSaving() && (!running || !crops.length || (isAnswered && done >= PAGE));
   if (isSettled) isAnswered = false;
-  if (state.view === "gallery" && state.folder?.ready && isSettled && loadedVersion !== state.folder.version) load();
+  if (state.view === "gallery" && state.folder && isSettled && loadedVersion !== state.folder.version) load();
 }
 
 function figure(crop) {
   const { x, y, side, turn, label, certainty, counted } = crop;
   const caption = [counted ? label : `${label}?`, certainty !== null && percent(certainty)];
-  const made = cropFigure(address("crop", { ...whichOf(crop), x, y, side, turn }), crop.shapes, caption);
+  const made = cropFigure(address("crop", { ...whichOf(crop), x, y, side, turn }), crop.shapes, ...caption);
   made.title = `${label} in ${crop.image}${counted ? "" : ". Not counted unless you accept it."}`;
   made.classList.toggle("faint", !counted);
   return coloured(made, classOf(label)?.colour);
@@ -114,14 +114,8 @@ function pick(from, to, isPicked) {
 function settle(changes) {
   const chosen = crops.filter((crop) => picked.has(idOf(crop)));
   if (!chosen.length || state.saving === "offline") return;
-  perform(
-    [...Map.groupBy(chosen, keyOf).values()].map((own) =>
-      step(
-        own[0],
-        own.map((crop) => [crop, { ...crop, ...changes }]),
-      ),
-    ),
-  );
+  const settled = chosen.map((crop) => changed(crop, changes));
+  perform([...Map.groupBy(settled, (crop) => keyOf(crop)).values()].map((own) => change(own[0], own)));
   crops = crops.filter((crop) => !picked.has(idOf(crop)));
   cursor = Math.min(cursor, crops.length - 1);
   picked.clear();

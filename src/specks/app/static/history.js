@@ -1,64 +1,71 @@
-// Undo and redo. Each is an edit like any other, and is saved like one.
+// Undo and redo. The server puts back all that a request changed, so the page keeps only the requests' ids.
 
+import { send } from "./api.js";
 import { clearAlarm } from "./dom.js";
-import { show } from "./navigation.js";
-import { onRefused, save } from "./saving.js";
+import { reload, show } from "./navigation.js";
+import { arrived, notSaved, revisionOf, save } from "./saving.js";
 import { keyOf, state, update } from "./state.js";
 
 const past = [];
 const future = [];
 
-/** A proposal goes along as it was seen, as a newer model may have replaced it by the time that the answer arrives. */
-function asPut({ id, kind = "object", label, box, drawn, state }, seen) {
-  const offered =
-    seen.state === "proposed"
-      ? { label: seen.label, box: seen.box, score: seen.score, outline: seen.outline }
-      : undefined;
-  return { id, kind, label, box, drawn, state, offered };
-}
-
-/** A step from what a person saw of an image: `pairs` are its items as they were and as they are to be. */
-export function step(seen, pairs, done) {
-  const { image, frame, revision, edited } = seen;
-  const way = (side, isDone) => ({
-    image,
-    frame,
-    revision,
-    edited,
-    items: pairs.map((pair) => asPut(pair[side], pair[0])),
-    done: isDone,
+/** A change of an image as a person saw it. Each of the `items` is as it is to be.
+ *
+ * @returns {Schema["Change"]}
+ */
+export function change({ image, frame, revision }, items, done) {
+  const put = ({ id, kind = "object", label, box, drawn, state, offered }) => ({
+    id,
+    kind,
+    label,
+    box,
+    drawn,
+    state,
+    offered,
   });
-  return { back: way(0, done === undefined ? undefined : seen.done), forth: way(1, done) };
+  return { image, frame, revision, items: items.map(put), done };
 }
 
-export function perform(steps) {
+/** An item with `changes`. A proposal goes along as it was seen, as a newer model may replace it meanwhile. */
+export function changed(item, changes) {
+  const { label, box, score, outline } = item;
+  return { ...item, ...changes, offered: item.state === "proposed" ? { label, box, score, outline } : undefined };
+}
+
+/** Save changes of one image or several, as one action. */
+export function perform(changes) {
+  const latest = () => changes.map((one) => ({ ...one, revision: revisionOf(one) }));
+  act((request) => send("POST", "edits", { changes: latest(), request }).then(arrived), changes);
+}
+
+/** Do what can be undone. `post` sends it under the id that it is given. */
+export function act(post, changes = []) {
   clearAlarm();
-  past.push(steps);
   future.length = 0;
-  save(steps.map((one) => one.forth));
-  announce();
+  record(past, changes.length ? changes.map(keyOf) : [state.key], post, changes);
 }
 
-export const undo = () => travel(past, future, "back");
-export const redo = () => travel(future, past, "forth");
+export const undo = () => travel(past, future);
+export const redo = () => travel(future, past);
 
-function travel(from, to, way) {
-  const steps = state.saving !== "offline" && from.pop();
-  if (!steps) return;
-  to.push(steps);
+function travel(from, to) {
+  const last = state.saving !== "offline" && from.pop();
+  if (!last) return;
+  record(to, last.keys, (request) => send("POST", "undo", { request, of: last.request }).then(arrived));
   update({ marksHidden: false });
-  save(steps.map((one) => one[way]));
-  if (state.view === "viewer" && !steps.some((one) => keyOf(one[way]) === state.key)) show(keyOf(steps[0][way]));
-  announce();
+  if (state.view === "viewer" && !last.keys.includes(state.key)) show(last.keys[0]);
 }
 
-function announce() {
-  update({ undoable: past.length > 0, redoable: future.length > 0 });
-}
-
-// What was done to the images of a refused edit no longer fits them. The rest can still be undone.
-onRefused((touches) => {
-  for (const stack of [past, future])
-    stack.splice(0, stack.length, ...stack.filter((steps) => !touches(steps.map((one) => one.forth))));
+function record(stack, keys, post, changes = []) {
+  const action = { request: crypto.randomUUID(), keys }; // It keeps its id if it is sent again, and so is saved once.
+  const announce = () => update({ undoable: past.length > 0, redoable: future.length > 0 });
+  const refused = (error) => {
+    if (stack.includes(action)) stack.splice(stack.indexOf(action), 1);
+    announce();
+    notSaved(error);
+    reload();
+  };
+  stack.push(action);
   announce();
-});
+  save(() => post(action.request), refused, changes);
+}

@@ -1,7 +1,7 @@
 // Join the commands to the keyboard and to their buttons, and list them.
 
 import { GROUPS } from "./commands.js";
-import { $, $$, make } from "./dom.js";
+import { $, $$, blur, make } from "./dom.js";
 import { icon } from "./icons.js";
 import { state, watch } from "./state.js";
 
@@ -19,32 +19,24 @@ function caps({ keys, shown }) {
   return parts.map((part) => (part === "Ctrl" && navigator.platform.startsWith("Mac") ? "⌘" : part));
 }
 
-addEventListener("keydown", (event) => {
-  const { target, key } = event;
+document.body.addEventListener("keydown", (event) => {
+  const { key } = event;
   if (!state.folder || !key || event.altKey || $("dialog[open]")) return;
-  if (target.matches("input:not([type=range]), select")) return void (key === "Escape" && target.blur());
-  if (target.matches("button, a, summary, input") && /^(Enter| |Arrow.*)$/.test(key)) return;
-  const commands = GROUPS.filter(({ view }) => !view || view === state.view).flatMap((group) =>
-    Object.values(group.commands),
-  );
-  const command = commands.find(({ keys }) => keys?.includes(nameOf(event)));
+  if ($(":is(input:not([type=range]), select):focus")) return key === "Escape" && blur();
+  if ($(":is(button, a, summary, input):focus") && /^(Enter| |Arrow.*)$/.test(key)) return;
+  const groups = GROUPS.filter(({ view }) => !view || view === state.view);
+  const command = groups.flatMap((one) => Object.values(one.commands)).find((one) => one.keys?.includes(nameOf(event)));
   if (!command) return;
   event.preventDefault();
   if (!(command.once && event.repeat)) command.run(event);
 });
 
 // A control that was used with the mouse gives the keys back, or Enter would press it again.
-addEventListener(
-  "click",
-  ({ target, detail }) => detail && !$("dialog[open]") && target.closest("button, a, summary")?.blur(),
-);
-addEventListener(
-  "change",
-  ({ target }) => target.matches("main select:hover, #order, #filter, #reclassify") && target.blur(),
-);
+addEventListener("click", ({ detail }) => detail && !$("dialog[open]") && $(":is(button, a, summary):focus")?.blur());
+addEventListener("change", () => $(":is(main select:hover, #order, #filter, #reclassify):focus")?.blur());
 for (const dialog of $$("dialog")) {
   $(".close", dialog).addEventListener("click", () => dialog.close());
-  dialog.addEventListener("close", () => document.activeElement.blur());
+  dialog.addEventListener("close", blur);
 }
 
 for (const button of buttons) {
@@ -63,15 +55,7 @@ watch(["tool", "view", "contrast", "marksHidden", "namesShown", "undoable"], () 
   }
 });
 
-$("#keys").append(
-  ...GROUPS.map(({ title, commands }) =>
-    make(
-      "section",
-      {},
-      make("h2", {}, title),
-      ...Object.values(commands).map((one) =>
-        make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap))),
-      ),
-    ),
-  ),
-);
+for (const { title, commands } of GROUPS) {
+  const row = (one) => make("p", {}, make("span.grow", {}, one.title), ...caps(one).map((cap) => make("kbd", {}, cap)));
+  $("#keys").append(make("section", {}, make("h2", {}, title), ...Object.values(commands).map(row)));
+}

@@ -10,8 +10,7 @@ const list = $("#list");
 const FILTERS = { all: () => true, open: (row) => !isFinished(row), done: isFinished };
 const LATER = { labelled: 1, done: 2, empty: 2, failed: 3 };
 
-let arranged = null;
-let shared = 0;
+let shared = null; // how many letters all the names begin with
 
 /** Not on every edit: rows must stay put while a person works down them. */
 function arrange() {
@@ -20,8 +19,7 @@ function arrange() {
   if (state.order === "useful")
     rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
   $("#order").value = sessionStorage.order = state.order;
-  if (arranged !== state.rows) shared = sharedStart([...state.rows.values()].map(fileOf));
-  arranged = state.rows;
+  shared ??= sharedStart([...state.rows.values()].map(fileOf));
   update({ listed: rows.map(([key]) => key) });
 }
 
@@ -84,12 +82,9 @@ function reveal() {
 }
 
 function summarise() {
-  let finished = 0;
-  for (const row of state.rows.values()) finished += isFinished(row);
+  const finished = [...state.rows.values()].filter(isFinished).length;
   Object.assign($("#finished"), { max: state.rows.size, value: finished });
-  $("#finished-text").textContent = !state.folder.ready
-    ? "Reading the folder…"
-    : `${number(finished)} of ${plural(state.rows.size, "image")} done`;
+  $("#finished-text").textContent = `${number(finished)} of ${plural(state.rows.size, "image")} done`;
 }
 
 list.addEventListener("scroll", render);
@@ -100,6 +95,6 @@ watch(["order"], () => {
   arrange();
   if (state.order === "useful") list.scrollTop = 0;
 });
-watch(["rows"], () => (state.rows === arranged ? render() : arrange()));
+watch(["rows"], () => (shared === null ? arrange() : render()));
 watch(["rows"], summarise);
 watch(["key", "listed", "view"], reveal);

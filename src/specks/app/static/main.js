@@ -16,22 +16,21 @@ const SAVING = { saved: "Saved", saving: "Saving…", refused: "Not saved" };
 let isGreeted = false;
 
 function greet() {
-  const { folder, edits, ready, notices, is_results } = state.folder;
-  $("#folder").textContent = folder;
-  document.title = `${folder} · specks`;
-  $("#saved").title = edits;
-  if (!ready || isGreeted) return;
+  const { folder, edits, notices, is_results } = state.folder;
+  if (isGreeted) return;
   isGreeted = true;
-  if (state.tool === "box" && !state.undoable) update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
-  if (notices.length)
-    alarm(notices[0] + (notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : ""));
+  [$("#folder").textContent, document.title, $("#saved").title] = [folder, `${folder} · specks`, edits];
+  update({ tool: is_results ? "select" : isLearning() ? "pick" : "box" });
+  const more = notices.length > 1 ? ` (And ${plural(notices.length - 1, "more warning")}.)` : "";
+  if (notices.length) alarm(notices[0] + more);
 }
 
 watch(["folder"], greet);
-watch(["saving"], () => {
-  $("#saved").dataset.state = state.saving;
+watch(["saving", "typed"], () => {
+  const now = (state.saving !== "offline" && state.typed) || state.saving;
+  $("#saved").dataset.state = now;
   $("#saved").textContent =
-    SAVING[state.saving] ?? (isSaving() ? "Not saved: the server has stopped" : "The server has stopped");
+    SAVING[now] ?? (isSaving() ? "Not saved: the server has stopped" : "The server has stopped");
 });
 $("#alarm button").addEventListener("click", () => ($("#alarm").hidden = true));
 

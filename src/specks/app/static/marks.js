@@ -2,7 +2,7 @@
 
 import { regions } from "./actions.js";
 import { percent } from "./dom.js";
-import { asPath, piecesOf } from "./shapes.js";
+import { asPath, grown, moved, piecesOf } from "./shapes.js";
 import { state } from "./state.js";
 
 const CROWD = 400; // With more boxes than this in view, dashes, halos and outlines cost more than they show.
@@ -33,8 +33,7 @@ export function paintMarks(context, stage, items, gesture) {
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
   const [colours, isCrowd] = [colourTable(), inView.length > CROWD];
   const isChosen = (item) => state.selection.has(item.id);
-  const boxOf = (item) =>
-    stage.toScreen(gesture.shift && isChosen(item) ? item.box.map((side, at) => side + gesture.shift[at]) : item.box);
+  const boxOf = (item) => stage.toScreen(gesture.shift && isChosen(item) ? moved(item.box, gesture.shift) : item.box);
 
   if (state.examined.length) dimOutside(context, stage, [state.examined.map(stage.toScreen)], EDGES.region);
   for (const [kind, areas] of [
@@ -151,7 +150,7 @@ function highlight(context, box, hasHandles) {
   context.fillStyle = "#ffffff47";
   context.fillRect(...asRectangle(box));
   pen(context, "#fff", 1);
-  context.strokeRect(...asRectangle(box.map((side, at) => side + (at < 2 ? -2 : 2))));
+  context.strokeRect(...asRectangle(grown(box, 2)));
   pen(context, "#17212b", 1);
   context.fillStyle = "#fff";
   for (const { x, y } of hasHandles ? handles(box) : []) {

@@ -2,7 +2,7 @@
 
 import { get, send } from "./api.js";
 import { clearAlarm } from "./dom.js";
-import { isOutdated, onRefused, onSaved, withQueued } from "./saving.js";
+import { onSaved, revisionOf, withQueued } from "./saving.js";
 import { isFinished, isLearning, keyOf, state, update, watch, whichOf } from "./state.js";
 
 const opened = new Set();
@@ -17,37 +17,30 @@ export async function show(key, isArriving = false) {
   await reload();
   if (key !== state.key || state.picture?.failure) return;
   renew();
-  get("examined", whichOf(state.rows.get(key))).then(
-    (examined) => key === state.key && update({ examined }),
-    () => {},
-  );
+  const examined = await get("examined", whichOf(state.rows.get(key))).catch(() => []);
+  if (key === state.key) update({ examined });
 }
 
 export async function reload() {
   const [turn, row] = [++asked, state.rows.get(state.key)];
   if (!row) return;
-  const picture = await get("image", { ...whichOf(row), wait: false, shown: true }).catch((error) => ({
-    ...row,
-    width: 0,
-    height: 0,
-    items: [],
-    notices: [],
-    failure: error.message,
-  }));
+  const failed = (error) => ({ ...row, width: 0, height: 0, items: [], notices: [], failure: error.message });
+  const picture = await get("image", { ...whichOf(row), shown: true }).catch(failed);
   if (turn !== asked) return;
   if (!picture.failure && isOutdated(picture)) return reload();
   update({ picture: withQueued(picture) });
 }
 
+const isOutdated = (picture) => picture.revision < revisionOf(picture);
+
 /** Ask for the open image's proposals as the latest answers make them. The Train dialog tells of any failure. */
 export async function renew() {
   renewing?.abort();
-  if (!isLearning() || !state.folder.ready || !state.picture || state.view !== "viewer") return;
+  if (!isLearning() || !state.picture || state.view !== "viewer") return;
   renewing = new AbortController();
   const picture = await send("POST", "proposals", undefined, whichOf(state.picture), renewing.signal).catch(() => null);
-  const isNews =
-    picture && keyOf(picture) === state.key && picture.version > state.picture?.version && !isOutdated(picture);
-  if (isNews) update({ picture: withQueued(picture) });
+  if (!picture || keyOf(picture) !== state.key || isOutdated(picture)) return;
+  if (picture.version > state.picture?.version) update({ picture: withQueued(picture) });
 }
 
 export function move(by) {
@@ -61,14 +54,14 @@ export function showNextUnfinished() {
   const isOpen = (key) =>
     key !== state.key && !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
   const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))].filter(isOpen);
-  const rank = (key) => 2 * opened.has(key) + (state.rows.get(key).status === "labelled");
+  const rank = (key) => (opened.has(key) ? 2 : state.rows.get(key).status === "labelled" ? 1 : 0);
   if (state.order === "useful")
     others.sort((a, b) => rank(a) - rank(b) || state.rows.get(b).usefulness - state.rows.get(a).usefulness);
   show(others[0], true);
 }
 
 const opening = new URLSearchParams(location.hash.slice(1));
-export const openingKey = keyOf({ image: opening.get("image"), frame: opening.get("frame") ?? 0 });
+export const openingKey = keyOf({ image: opening.get("image"), frame: Number(opening.get("frame")) });
 export const openingView = ["gallery", "report"].includes(opening.get("view")) ? opening.get("view") : "viewer";
 
 watch(["key", "view"], () => {
@@ -78,5 +71,4 @@ watch(["key", "view"], () => {
 });
 
 watch(["view"], renew);
-onRefused(reload);
 onSaved(renew);

@@ -1,6 +1,6 @@
 // The mouse, a pen or a finger on the image: choosing, drawing, moving, resizing and panning.
 
-import { draw, limited, reject, reshape, usualSize } from "./actions.js";
+import { draw, limited, reject, reshape, usualBox } from "./actions.js";
 import { blur } from "./dom.js";
 import { HANDLE, handles } from "./marks.js";
 import { area, bounds, centre, encloses, grown, holds } from "./shapes.js";
@@ -75,11 +75,10 @@ function cursor(sides) {
 
 function hover(stage, event) {
   const target = under(stage, event);
-  const [[x, y], [width, height]] = [stage.toImage(stage.at(event)), state.folder ? usualSize() : [0, 0]];
-  const wouldPlace = state.tool === "box" && !target.item && !state.selection.size && isEditable();
-  const ghost = wouldPlace ? [x - width / 2, y - height / 2, x + width / 2, y + height / 2] : null;
+  const place = stage.toImage(stage.at(event));
+  const ghost = state.tool === "box" && !target.item && !state.selection.size && isEditable() ? usualBox(place) : null;
   if (ghost || gesture.ghost || gesture.hovered !== target.item?.id) stage.redraw();
-  Object.assign(gesture, { ghost, hovered: target.item?.id, place: [x, y] });
+  Object.assign(gesture, { ghost, hovered: target.item?.id, place });
   stage.surface.style.cursor = cursor(target.sides);
 }
 

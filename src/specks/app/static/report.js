@@ -2,8 +2,8 @@
 
 import { address, send } from "./api.js";
 import { $, percent, tell } from "./dom.js";
-import { isSaving } from "./saving.js";
-import { storeQuantities } from "./specimen.js";
+import { storeQuantities } from "./quantities.js";
+import { isSaving, onSaved } from "./saving.js";
 import { state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -31,7 +31,8 @@ function render() {
 async function makeReport() {
   [making, fault] = [true, null];
   update({ view: "report" });
-  await storeQuantities();
+  storeQuantities();
+  if (isSaving()) await new Promise(onSaved);
   await send("POST", "report", undefined, { assay: state.assay || "count" }).catch((error) => (fault = error.message));
   await sync();
   making = false;

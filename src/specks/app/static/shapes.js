@@ -2,9 +2,11 @@
 
 const GRID = 64;
 
-export const centre = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
+export const centre = (box) => [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
+/** @type {(box: number[], place: number[]) => boolean} */
 export const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
-export const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
+export const area = (box) => Math.max(0, box[2] - box[0]) * Math.max(0, box[3] - box[1]);
+export const moved = (box, shift) => box.map((side, at) => side + shift[at]);
 export const grown = (box, by) => box.map((side, at) => side + (at < 2 ? -by : by));
 
 /** Intersection over union. */
@@ -50,14 +52,15 @@ export function asPath(pieces, isClosed = true) {
 }
 
 /** An item's outline, or its box as one. */
-export function piecesOf({ outline, box: [x0, y0, x1, y1] }) {
+export function piecesOf({ outline, box }) {
+  const [x0, y0, x1, y1] = box;
   return outline.length ? outline : [[x0, y0, x1, y0, x1, y1, x0, y1]];
 }
 
 const probe = document.createElement("canvas").getContext("2d");
 
 export const encloses = (item, place) =>
-  holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), ...place));
+  holds(item.box, place) && (!item.outline.length || probe.isPointInPath(asPath(item.outline), place[0], place[1]));
 
 /** Intersection over union of two outlines, sampled on a grid. Where one mark is only a box, that of the boxes. */
 export function shapeOverlap(a, b) {

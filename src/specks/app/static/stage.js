@@ -29,7 +29,8 @@ const OPTIONS = {
 };
 
 /** The server's pyramid of an image. The server counts levels from the full size, and OpenSeadragon towards it. */
-export function tilesOf({ width, height, ...picture }, contrast) {
+export function tilesOf(picture, contrast) {
+  const { width, height } = picture;
   const maxLevel = Math.max(0, Math.ceil(Math.log2(Math.max(width, height) / TILE)));
   const query = { ...whichOf(picture), ...contrast };
   const getTileUrl = (level, column, row) => address("tile", { ...query, level: maxLevel - level, column, row });
@@ -110,7 +111,7 @@ export class Stage {
     const { world } = this.viewer;
     const isResized = String(extent) !== String(this.extent);
     [this.#tiles, this.extent, this.failure] = [tiles, extent, null];
-    const success = ({ item }) => {
+    const success = (/** @type {any} */ { item }) => {
       if (tiles !== this.#tiles) return world.removeItem(item);
       while (world.getItemCount() > 2) world.removeItem(world.getItemAt(1));
       item.whenFullyLoaded(() => world.getIndexOfItem(item) > 0 && world.removeItem(world.getItemAt(0)));
@@ -125,9 +126,9 @@ export class Stage {
     this.#isFitted = true;
   }
 
-  look([x, y], zoom = this.zoom) {
+  look(place, zoom = this.zoom) {
     const { viewport } = this.viewer;
-    viewport.zoomTo(zoom / this.size[0], null, true).panTo(new OpenSeadragon.Point(x, y), true);
+    viewport.zoomTo(zoom / this.size[0], null, true).panTo(new OpenSeadragon.Point(...place), true);
     this.#isFitted = false;
     this.#measure();
   }

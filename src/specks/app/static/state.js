@@ -19,6 +19,7 @@ export const state = {
   marksHidden: false,
   namesShown: false,
   saving: "saved", // or saving, refused, offline
+  typed: null, // saving or refused, while a quantity in the form is not saved
   undoable: false,
   redoable: false,
   assay: sessionStorage.assay ?? null,
@@ -38,7 +39,7 @@ export function update(changes) {
   for (const { fields, react } of watchers) if (fields.some((field) => field in changes)) react();
 }
 
-export const keyOf = ({ image, frame }) => `${frame}:${image}`;
+export const keyOf = ({ image, frame = 0 }) => `${frame}:${image}`;
 export const whichOf = ({ image, frame }) => ({ image, frame });
 export const classOf = (name) => state.folder.classes.find((one) => one.name === name);
 export const isFinished = (row) => row.status === "done" || row.status === "empty";
@@ -49,4 +50,4 @@ export const selected = () => standing().filter((item) => state.selection.has(it
 export const isLearning = () => state.folder?.model === "examples";
 /** Only what a person can see, and the server can save, is edited. */
 export const isEditable = () =>
-  Boolean(state.picture?.ready && !state.picture.failure && !state.marksHidden && state.saving !== "offline");
+  Boolean(state.picture && !state.picture.failure && !state.marksHidden && state.saving !== "offline");

@@ -1,4 +1,4 @@
-// Keep up with what the server knows: labels as they are read, a model's proposals, and other tabs' edits.
+// Keep up with what the server knows: a model's proposals, and other tabs' edits.
 
 import { get } from "./api.js";
 import { openingKey, reload, renew, show } from "./navigation.js";
@@ -6,20 +6,18 @@ import { isSaving, onSaved } from "./saving.js";
 import { keyOf, state, update } from "./state.js";
 
 const POLL_MS = 700;
-const FIRST_ROWS = 50;
 
-let list = { version: -1, ready: false };
+let version = null; // of the list of images
 let running = Promise.resolve();
-let stoodIn = null;
 
-/** What shows in the open image although its marks stay the same. */
-const settingsOf = ({ pixel_size, shared_region, model }) => JSON.stringify([pixel_size, shared_region, model]);
+/** What shows in the open image although its marks stay the same. @param {Schema["SessionState"]} folder */
+const settingsOf = (folder) => JSON.stringify([folder.pixel_size, folder.shared_region, folder.model]);
 
 export const sync = () => (running = running.then(catchUp).catch(lost));
 
 export async function keepInSync() {
   await sync();
-  setTimeout(keepInSync, state.folder?.ready === false && !state.picture?.ready ? POLL_MS / 4 : POLL_MS);
+  setTimeout(keepInSync, POLL_MS);
 }
 
 function lost(error) {
@@ -32,37 +30,17 @@ async function catchUp() {
   const isBack = state.saving === "offline" && !isSaving();
   const isResettled = state.folder && settingsOf(state.folder) !== settingsOf(folder);
   if (isBack) update({ saving: "saved" });
-  const isWhole = list.version < 0 || list.ready !== folder.ready || state.folder.ready !== folder.ready;
-  const isFirst = !state.folder && !folder.ready && !location.hash; // A large folder's first image does not wait for the whole list.
-  const changes = JSON.stringify(folder) === JSON.stringify(state.folder) ? {} : { folder };
-  if (isWhole || folder.version !== list.version) {
-    const answer = await get("images", {
-      wait: false,
-      since: isWhole ? null : list.version,
-      limit: isFirst ? FIRST_ROWS : null,
-    });
-    // A part of the list is of no use if the whole was replaced meanwhile. The next turn asks for all of it.
-    if (isWhole || answer.ready === list.ready) {
-      list = isFirst && answer.images.length === FIRST_ROWS ? { ...answer, version: -1 } : answer;
-      changes.rows = isWhole ? new Map() : state.rows;
-      for (const row of list.images) changes.rows.set(keyOf(row), row);
-    }
+  if (JSON.stringify(folder) !== JSON.stringify(state.folder)) update({ folder });
+  if (folder.version !== version) {
+    const list = await get("images", { since: version });
+    for (const row of list.images) state.rows.set(keyOf(row), row);
+    version = list.version;
+    update({ rows: state.rows });
   }
-  update(changes);
-  const row = state.rows.get(state.key);
-  // A slice that the address names may be listed only once the headers are read.
-  if (!row || (isWhole && state.key === stoodIn && state.rows.has(openingKey))) {
-    stoodIn = state.rows.has(openingKey) ? null : state.listed[0];
-    await show(stoodIn ?? openingKey);
-  } else if (
-    isWhole ||
-    isResettled ||
-    isBack ||
-    (state.picture && row.version > state.picture.version && !isSaving())
-  ) {
-    await reload();
-    if (isWhole || isResettled) renew();
-  }
+  if (!state.key) return show(state.rows.has(openingKey) ? openingKey : state.listed[0]);
+  const isBehind = state.rows.get(state.key).version > state.picture?.version && !isSaving();
+  if (isResettled || isBack || isBehind) await reload();
+  if (isResettled) renew();
 }
 
 onSaved(sync);

@@ -2,17 +2,18 @@
 
 import { vouchedFor } from "./actions.js";
 import { send } from "./api.js";
-import { $, alarm, make, number, percent, plural, refill } from "./dom.js";
+import { $, make, number, percent, plural, refill } from "./dom.js";
+import { act } from "./history.js";
 import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
 import { centre } from "./shapes.js";
 import { Stage, tilesOf } from "./stage.js";
 import { classOf, isEditable, isLearning, keyOf, selected, standing, state, update, watch, whichOf } from "./state.js";
-import { sync } from "./sync.js";
 import { TOOLS } from "./tools.js";
 
 const LONGEST_BAR = 130;
 const GLANCE_MS = 600; // A key that comes sooner than this after an image has appeared was meant for the one before.
+const OFFLINE = "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
 const SOURCES = { person: "by a person", model: "by the model", file: "from the label file" };
 
 let opened = null; // the key of the image on the stage
@@ -55,7 +56,7 @@ function open() {
 const askForTiles = () => opened && stage.open(tilesOf(state.picture, state.contrast));
 
 function describe() {
-  const { picture, folder } = state;
+  const { picture } = state;
   const [row, waiting] = [state.rows.get(state.key), vouchedFor().filter((item) => item.state === "proposed").length];
   $("#name").textContent = $("#name").title = row ? row.image + (row.frame ? `, frame ${row.frame}` : "") : "";
   const size = picture?.width && `${number(picture.width)} × ${number(picture.height)} px`;
@@ -67,18 +68,10 @@ function describe() {
   $("#done").disabled = $("#empty").disabled = !isEditable() || !isSeen();
   $("#scale").hidden = !opened;
   $("#hint span").textContent = hint();
-  $("#share-region").hidden =
-    state.tool !== "region" || !standing().some((item) => item.kind === "region") || state.saving !== "saved";
+  $("#share-region").hidden = state.tool !== "region" || !standing().some((item) => item.kind === "region");
   $("#unshare-region").hidden = state.tool !== "region" || !picture?.shared_region?.length;
-  const failure = folder?.failure ?? picture?.failure ?? stage.failure;
-  const offline =
-    state.saving === "offline" &&
-    "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
-  const notices = [
-    offline || failure,
-    picture?.ready === false && "Reading the folder's labels…",
-    ...(picture?.notices ?? []),
-  ];
+  const failure = state.saving === "offline" ? OFFLINE : (picture?.failure ?? stage.failure);
+  const notices = [failure, ...(picture?.notices ?? [])];
   refill($("#notices"), notices, () => notices.map((text) => text && make("p.warning", {}, text)));
 }
 
@@ -94,21 +87,20 @@ function hint() {
 
 function describeSelection() {
   const items = selected();
+  const several = [plural(items.length, "object"), "Press W to give them the chosen class"];
   $("#selected").hidden = !items.length;
   $("#selected [data-command=accept]").hidden = items.every((item) => item.state === "accepted");
-  const [title, detail] =
-    items.length === 1 ? inWords(items[0]) : [plural(items.length, "object"), "Press W to give them the chosen class"];
-  [$("#selected b").textContent, $("#selected span").textContent] = [title, detail];
+  [$("#selected b").textContent, $("#selected span").textContent] = items.length === 1 ? inWords(items[0]) : several;
 }
 
-function inWords({ kind, label, box, state: verdict, source, score }) {
+/** @param {Schema["Annotation"]} item */
+function inWords({ kind, label, box, size, reason, state: verdict, source, score }) {
   const pixelSize = state.picture.pixel_size;
   const [scale, unit] = !pixelSize ? [1, "px"] : pixelSize > 50 ? [pixelSize / 1000, "mm"] : [pixelSize, "µm"];
-  const size =
-    kind !== "point" &&
-    `${[box[2] - box[0], box[3] - box[1]].map((side) => +(side * scale).toPrecision(3)).join(" × ")} ${unit}`;
+  const sides = (size ?? [box[2] - box[0], box[3] - box[1]]).map((side) => +(side * scale).toPrecision(3));
   const whose = verdict === "proposed" ? `proposed at ${percent(score)}` : SOURCES[source];
-  return [AREA_NAMES[kind] ?? label, [size, whose].filter(Boolean).join(" · ")];
+  const title = AREA_NAMES[kind] ?? (reason ? `${label}: ${reason}` : label);
+  return [title, kind === "point" ? whose : `${sides.join(" × ")} ${unit} · ${whose}`];
 }
 
 /** Select an object and bring it into view. One that the model has left out is no mark, and is only pointed at. */
@@ -129,14 +121,13 @@ export function stepThrough(by) {
   if (items.length) lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length), false);
 }
 
-for (const [button, method] of [
-  ["#share-region", "PUT"],
-  ["#unshare-region", "DELETE"],
-]) {
-  $(button).addEventListener("click", () =>
-    send(method, "region", undefined, whichOf(state.picture)).then(sync, alarm),
-  );
-}
+$("#share-region").addEventListener("click", () => {
+  const which = whichOf(state.picture);
+  act((request) => send("PUT", "region", undefined, { ...which, request }));
+});
+$("#unshare-region").addEventListener("click", () =>
+  act((request) => send("DELETE", "region", undefined, { request })),
+);
 followPointer(stage);
 watch(["picture"], open);
 watch(["selection"], () => (gesture.pointedAt = null));

@@ -1,4 +1,4 @@
-"""What is asked of the released files. Release 8a443c1 gave the answers in expected.json by these same functions.
+"""What is asked of the released files. Each release gave the answers in its expected.json by these same functions.
 
 Each takes a copy of the files, and a new folder to write into. Only documented names are used.
 """
@@ -12,6 +12,8 @@ import httpx
 
 import specks
 
+RELEASES = {1: "8a443c1", 2: "89f87e7"}
+"""The commit that wrote each format version."""
 MADE_IN = "/tmp/specks-released"
 """Where the files lay when they were written. Results and reviews record the place of their images."""
 
@@ -131,6 +133,16 @@ def review_results(root, out):
     return counts
 
 
+def report_drawn_results(root, out):
+    counts = reported(root / "drawn-results", "faecal", out)
+    return {"counts": counts, "sizes": [numbers_of(out / "specimens.csv", name) for name in ("value", "area_mm2")]}
+
+
+def open_drawn_results(root, out):
+    results = specks.open_results(root / "drawn-results")
+    return sorted(zip(results.classes.tolist(), results.boxes.tolist(), map(len, results.outlines), strict=True))
+
+
 def numbers_of(file, column):
     return [float(cell) if cell else None for (cell,) in table(file, column)]
 
@@ -154,3 +166,8 @@ FIGURES = {
         review_results,
     )
 }
+
+
+def figures_of(version):
+    later = (report_drawn_results, open_drawn_results) if version > 1 else ()
+    return FIGURES | {figure.__name__: figure for figure in later}

@@ -1,9 +1,9 @@
-"""Write files/ and expected.json with the released specks, from simulated fields.
+"""Write files/VERSION with a released specks, from simulated fields. `RELEASES` has the commit of each version.
 
-    git worktree add ../released 8a443c1
+    git worktree add ../released 89f87e7
     PYTHONPATH=../released/src python tests/released/make.py
 
-A sperm model holds SAM's decoder, 16 MB whatever its settings. So files/sperm has only the JSON files of that
+A sperm model holds SAM's decoder, 16 MB whatever its settings. So its folder has only the JSON files of that
 release's `sperm-heads`, and the checksums of its other files, which the tests take from the package or from git.
 """
 
@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 import nibabel
 import numpy as np
-from figures import FIGURES, MADE_IN, listed, reviewing
+from figures import MADE_IN, figures_of, listed, reviewing
 from PIL import Image
 
 import specks
@@ -98,18 +98,41 @@ def write_reviews():
             settle(client)
 
 
-def keep(scratch):
+def write_drawn():
+    """What version 2 added: a field of view, a region, a drawn outline, a pixel size and stored quantities."""
+    (ROOT / "eyepiece").mkdir()
+    x, y = np.meshgrid(np.arange(SIZE[0]) - SIZE[0] / 2, np.arange(SIZE[1]) - SIZE[1] / 2)
+    for seed in (1, 2):
+        pixels = field(seed, SIZE, 6)[0] * (np.hypot(x, y) < 155)[..., None].astype(np.uint8)
+        Image.fromarray(pixels).save(ROOT / f"eyepiece/{seed}.jpg", quality=90)
+    specks.predict(ROOT / "detector", ROOT / "eyepiece", ROOT / "drawn-results", runtime="onnx")
+    with reviewing(ROOT / "drawn-results") as client:
+        settle(client)
+        ring = [[150, 100, 180, 104, 176, 130, 152, 126]]
+        items = [{"id": "p1", "label": "oocyst", "box": [150, 100, 180, 130], "drawn": ring}]
+        items.append({"id": "p2", "label": "", "kind": "region", "box": [0, 0, 260, 320]})
+        revision = client.get("image", params={"image": "1.jpg"}).json()["revision"]
+        change = {"image": "1.jpg", "revision": revision, "items": items}
+        quantities = {"faeces_g": 4, "suspension_ml": 60, "depth_mm": 1.5}
+        client.post("edits", json={"changes": [change]}).raise_for_status()
+        client.put("pixel-size", json={"pixel_size": 0.7}).raise_for_status()
+        client.put("quantities", params={"image": "1.jpg"}, json=quantities).raise_for_status()
+
+
+def keep(scratch, version):
+    folder = HERE / f"files/{version}"
     weights = {}
     for file in sorted((ROOT / "sperm").iterdir()):
         if file.suffix != ".json":
             weights[file.name] = hashlib.sha256(file.read_bytes()).hexdigest()
-    shutil.rmtree(HERE / "files", ignore_errors=True)
-    shutil.copytree(ROOT, HERE / "files")
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(ROOT, folder)
     for name in weights:
-        (HERE / "files/sperm" / name).unlink()
-    expected = {name: figure(ROOT, scratch / name) for name, figure in FIGURES.items()} | {"sperm weights": weights}
+        (folder / "sperm" / name).unlink()
+    expected = {name: figure(ROOT, scratch / name) for name, figure in figures_of(version).items()}
+    expected["sperm weights"] = weights
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in expected.items())
-    (HERE / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
@@ -117,8 +140,10 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         write_images()
         write_models(Path(folder))
-        assert json.loads((ROOT / "detector/model.json").read_bytes())["format_version"] == 1, "Not the released specks"
+        version = json.loads((ROOT / "detector/model.json").read_bytes())["format_version"]
         write_results()
         write_reviews()
-        keep(Path(folder))
+        if version > 1:
+            write_drawn()
+        keep(Path(folder), version)
     shutil.rmtree(ROOT)

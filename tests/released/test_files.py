@@ -1,4 +1,4 @@
-"""Models, results and reviews that release 8a443c1 wrote open whole, and give the figures that it gave."""
+"""Models, results and reviews that each release wrote open whole, and give the figures that it gave."""
 
 import hashlib
 import json
@@ -9,19 +9,27 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from released.figures import FIGURES, MADE_IN, listed, reviewing
+from released.figures import MADE_IN, RELEASES, figures_of, listed, reviewing
 
 import specks
 
 HERE = Path(__file__).parent
-EXPECTED = json.loads((HERE / "expected.json").read_bytes())
 SLOW = {"predict_sperm", "explain_detector", "explain_sperm", "review_results"}
 
 
+@pytest.fixture(params=RELEASES)
+def version(request):
+    return request.param
+
+
+def expected(root):
+    return json.loads((root / "expected.json").read_bytes())
+
+
 @pytest.fixture
-def root(tmp_path):
+def root(version, tmp_path):
     """A copy of the files, as if they had been written where it lies."""
-    root = shutil.copytree(HERE / "files", tmp_path / "released")
+    root = shutil.copytree(HERE / f"files/{version}", tmp_path / "released")
     for record in root.glob("*/run.json"):
         record.write_text(record.read_text("utf-8").replace(MADE_IN, root.as_posix()), "utf-8")
     for edits in root.glob("*/.specks/review.sqlite"):
@@ -30,13 +38,13 @@ def root(tmp_path):
     return root
 
 
-def add_sperm_weights(root):
+def add_sperm_weights(root, version):
     """Complete the sperm model with the release's own files: the package's while they are unchanged, or else git's."""
-    for name, checksum in EXPECTED["sperm weights"].items():
+    for name, checksum in expected(root)["sperm weights"].items():
         bundled = Path(specks.__file__).parent / "bundled/sperm-heads" / name
         content = bundled.read_bytes() if bundled.exists() else b""
         if hashlib.sha256(content).hexdigest() != checksum:
-            command = ["git", "-C", HERE, "show", f"8a443c1:src/specks/bundled/sperm-heads/{name}"]
+            command = ["git", "-C", HERE, "show", f"{RELEASES[version]}:src/specks/bundled/sperm-heads/{name}"]
             content = subprocess.run(command, capture_output=True).stdout if shutil.which("git") else b""
         if hashlib.sha256(content).hexdigest() != checksum:
             pytest.skip("The released sperm model's weights are neither in the package nor in git's history")
@@ -52,18 +60,25 @@ def nearly(value):
     return pytest.approx(value, rel=0.005, abs=0.011) if isinstance(value, float) else value
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] if n in SLOW else []) for n in FIGURES])
-def test_the_figures_are_those_of_the_release(name, root, tmp_path):
+CASES = [
+    pytest.param(version, name, marks=[pytest.mark.slow] if name in SLOW else [])
+    for version in RELEASES
+    for name in figures_of(version)
+]
+
+
+@pytest.mark.parametrize(("version", "name"), CASES)
+def test_the_figures_are_those_of_the_release(version, name, root, tmp_path):
     if name in ("predict_sperm", "explain_sperm"):
-        add_sperm_weights(root)
+        add_sperm_weights(root, version)
     before = {file: file.read_bytes() for file in root.rglob("*") if file.is_file() and file.suffix != ".sqlite"}
-    assert json.loads(json.dumps(FIGURES[name](root, tmp_path / "out"))) == nearly(EXPECTED[name])
+    assert json.loads(json.dumps(figures_of(version)[name](root, tmp_path / "out"))) == nearly(expected(root)[name])
     assert [file for file, content in before.items() if file.read_bytes() != content] == []
 
 
 def test_the_default_runtime_gives_the_same_count(root, tmp_path):
     results = specks.predict(root / "detector", root / "fields/images", tmp_path / "out")
-    assert results.counts == EXPECTED["predict_detector"]["counts"]
+    assert results.counts == expected(root)["predict_detector"]["counts"]
 
 
 def test_a_released_review_takes_further_edits(root):
@@ -85,12 +100,12 @@ def test_training_goes_on_from_a_released_detector(parent, root, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_released_sperm_model_is_scored_and_trained_further(root, tmp_path):
-    add_sperm_weights(root)
+def test_a_released_sperm_model_is_scored_and_trained_further(version, root, tmp_path):
+    add_sperm_weights(root, version)
     specks.evaluate(root / "sperm", root / "smears", split="all", out=tmp_path / "scores")
     assert (tmp_path / "scores/evaluation.json").is_file()
     settings = ("steps.classes=1", "simulated=2", "detector_fields=4", "detector.batch=2")
     options = {"overrides": specks.Overrides(batch=4, set=settings), "start": specks.Start(no_pretrained=True)}
     model = specks.train(root / "smears", tmp_path / "model", steps=4, from_model=root / "sperm", **options)
     heads = sum(specks.predict(model, root / "smears", tmp_path / "out").counts.values())
-    assert heads >= len(EXPECTED["predict_sperm"]["classes"]) / 2
+    assert heads >= len(expected(root)["predict_sperm"]["classes"]) / 2

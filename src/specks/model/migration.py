@@ -40,5 +40,14 @@ def sperm_card(old: Content) -> Content:
     return new | {"recipe": recipe}
 
 
+def weights(old: Content) -> Content:
+    """Migrate a network's tensors. Version 1 named ECNN's SE layers otherwise, and gave sperm heads a linear probe."""
+    return {
+        name.replace("refine.1.gate.0.", "refine.1.fc1.").replace("refine.1.gate.2.", "refine.1.fc2."): tensor
+        for name, tensor in old.items()
+        if not name.startswith("classifier.readout.")
+    }
+
+
 def _renamed(content: Content, **names: str) -> Content:
     return {names.get(key, key): value for key, value in content.items()}

@@ -198,7 +198,7 @@ def train_crop_classifier(
     right = sum(found.classes[0] == sample.objects.classes[0] for sample, found in zip(val, named, strict=True))
     progress.say(f"The classifier names {right} of {len(val)} validation crops rightly.")
     errors = measure_errors(val, named, classes, card.cutoffs()) if val and not finder else None
-    write_model(folder, card.model_copy(update={"errors": errors} | asdict(about)), record)
+    write_model(folder, card.model_copy(update={"errors": errors} | asdict(about.built_on(card))), record)
 
 
 def _card_of_crops(classes: tuple[str, ...], reader: ImageReader, probe: LinearProbe) -> Card:

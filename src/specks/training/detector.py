@@ -130,7 +130,7 @@ def train_detector(
 
     A preset that outlines objects in its own way passes `outliner=False`.
     """
-    request, progress = training.request, training.progress
+    request, parent, progress = training.request, training.parent, training.progress
     if request.arch == "dp-yolo" and tuple(map(int, import_onnxruntime().__version__.split(".")[:2])) < (1, 25):
         raise SpecksError("dp-yolo needs ONNX Runtime 1.25 or later. Upgrade it, or choose another --arch.")
     if dotted := dataset.is_points:
@@ -145,7 +145,7 @@ def train_detector(
         arch=request.arch or "lite",
         recipe=request.recipe,
         overrides=request.overrides,
-        parent=stored_plan(training.parent) if training.parent else None,
+        parent=stored_plan(parent) if parent else None,
         start=request.start,
         dotted=dotted,
     )
@@ -166,13 +166,11 @@ def train_detector(
     val, held_out = _readable(val, loaded[len(train) :], progress)
     train, images = _readable(train, loaded[: len(train)], progress)
     task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out or images)
-    if training.parent:
-        inherit(network, dataset.classes, training.parent)
-    else:
-        load_pretrained(network, request.start, progress)
+    start = inherit(network, dataset.classes, parent) if parent else load_pretrained(network, request.start, progress)
     if isinstance(network, Lite):
         round_frozen_weights(network.trunk, plan.optimiser.frozen_stride)
-    card = _draft_card(task, plan, dataset.classes, objects, images, held_out).model_copy(update=asdict(request.about))
+    card = _draft_card(task, plan, dataset.classes, objects, images, held_out)
+    card = card.model_copy(update=asdict(request.about.built_on(start)))
     hashes = {
         split: perceptual_hashes(one.whole for one in own) for split, own in (("train", images), ("val", held_out))
     }

@@ -1,6 +1,12 @@
 """What the planner decides, and how a user overrides it. No torch."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from specks.model.card import Card
+
+_BUILT_ON = "Built on weights that credit "
 
 
 @dataclass(frozen=True)
@@ -58,3 +64,10 @@ class About:
     """Who made the training data."""
     licence: str = ""
     """The terms under which the model may be used."""
+
+    def built_on(self, start: "About | Card") -> "About":
+        """Add the credit and the terms of the weights that a model starts from. Neither is said twice."""
+        own, *older = (part.strip(" .") for text in (self.credit, start.credit) for part in text.split(_BUILT_ON))
+        credits = [own, *(_BUILT_ON + part for part in dict.fromkeys(older) if part not in ("", own))]
+        terms = dict.fromkeys(term for text in (self.licence, start.licence) for term in text.split(" AND ") if term)
+        return About(self.description, ". ".join(filter(None, credits)), " AND ".join(terms))

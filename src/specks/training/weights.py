@@ -9,6 +9,8 @@ from torch import nn
 
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
+from specks.model import migration
+from specks.model.card import Card
 from specks.model.folder import BUNDLED, RECORD, WEIGHTS, Model, open_model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
@@ -16,7 +18,7 @@ from specks.nets.lite import Lite
 from specks.nets.trunk import LESION_TRUNK, Trunk
 from specks.training.checkpoint import load_tensors
 from specks.training.plan import Plan
-from specks.training.settings import Start
+from specks.training.settings import About, Start
 
 GENERALIST = "generalist"
 BUNDLED_TRUNK = BUNDLED / "trunks" / f"{LESION_TRUNK}.safetensors"
@@ -41,31 +43,37 @@ def load_network(model: Model) -> Detector:
 def load_weights(network: Module, model: Model, name: str) -> Module:
     """Load one of a model's files of weights, and return the network in evaluation mode."""
     try:
-        network.load_state_dict(load_tensors(model.file(name)))
+        network.load_state_dict(migration.weights(load_tensors(model.file(name))))
     except RuntimeError as error:
         raise SpecksError(f"{model.folder / name} does not fit the network that the model describes.") from error
     return network.eval()
 
 
-def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> None:
-    """Give the network the first weights that `start` asks for: by default the generalist's, or else ImageNet's."""
+def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> About | Card:
+    """Give the network the first weights that `start` asks for: by default the generalist's, or else ImageNet's.
+
+    Return what holds the credit and the licence of those weights.
+    """
     trunk = getattr(network, "trunk", None)
     if not isinstance(trunk, Trunk):
         if start.trunk_file:
             raise SpecksError("This architecture has no pretrained trunk, so --trunk-file does not apply.")
     elif start.trunk_file:
         trunk.load(Path(start.trunk_file))
-    elif not start.no_pretrained and (start.imagenet or not _start_from_generalist(network)):
+    elif not start.no_pretrained:
+        if isinstance(network, Lite) and not start.imagenet and _start_from(model := open_model(GENERALIST), network):
+            return model.card
         bundled = trunk.name == LESION_TRUNK and trunk.stride <= 16
         trunk.load(BUNDLED_TRUNK if bundled else trunk.fetch(offline=start.offline, progress=progress))
+        terms = (trunk.body.pretrained_cfg.get("license") or "").replace("apache", "Apache")
+        return About(credit=f"timm's {trunk.name}", licence=terms)
+    return About()
 
 
 @torch.no_grad()
-def _start_from_generalist(network: nn.Module) -> bool:
-    """Give `lite` the bundled generalist's weights, as far as its settings allow. Return whether the trunk got them."""
-    if not isinstance(network, Lite):
-        return False
-    old: Any = load_network(open_model(GENERALIST))
+def _start_from(generalist: Model, network: Lite) -> bool:
+    """Give `lite` the generalist's weights, as far as its settings allow. Return whether the trunk got them."""
+    old: Any = load_network(generalist)
     if network.settings.trunk != old.settings.trunk or network.stride > old.stride:
         return False
     network.trunk.load_state_dict(old.trunk.state_dict(), strict=False)
@@ -79,9 +87,10 @@ def _start_from_generalist(network: nn.Module) -> bool:
     return True
 
 
-def inherit(network: Detector, classes: Sequence[str], parent: Model) -> None:
-    """Give a detector its parent's weights."""
+def inherit(network: Detector, classes: Sequence[str], parent: Model) -> Card:
+    """Give a detector its parent's weights, and return the card that holds their credit and licence."""
     copy_weights(network, classes, load_network(parent), parent.card.detector_classes, parent.name)
+    return parent.card
 
 
 @torch.no_grad()

@@ -130,8 +130,7 @@ class Learner:
     def save(self, out: str | Path, *, overwrite: bool = False, about: About = About()) -> Model:
         """Write an ordinary model's folder. It is validated if enough images are finished."""
         fit, base = self._fit, self._base
-        words = {"credit": base.card.credit, "licence": base.card.licence}
-        words |= {key: text for key, text in asdict(about).items() if text}
+        words = {key: text for key, text in asdict(about.built_on(base.card)).items() if text}
         record = base.read_record()
         plan = record.plan | fit.store.framing.model_dump(mode="json")
         images = {"train": fingerprints(fit.marked)}

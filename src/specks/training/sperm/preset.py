@@ -22,7 +22,7 @@ from specks.training.detector import train_detector
 from specks.training.fit import Length
 from specks.training.hardware import Hardware, choose_hardware
 from specks.training.run import Training, with_request
-from specks.training.settings import Overrides, Start
+from specks.training.settings import About, Overrides, Start
 from specks.training.sperm import fields, training_sets
 from specks.training.sperm.crops import CropDataset
 from specks.training.sperm.examples import SpermExample, read_examples, simulated_examples
@@ -58,8 +58,7 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
         keys, old_keys = ([names.key(name) for name in own] for own in (classes, read_sperm_card(parent).classes))
         copy_weights(network, keys, read_network(parent, first_phase=True), old_keys, parent.name)
     else:
-        _load_front(network, request.start, progress)
-        load_pretrained(network.classifier, replace(request.start, trunk_file=None), progress)
+        training = with_request(training, about=_load_start(network, request.start, request.about, progress))
 
     def fit(task: SpermTask) -> None:
         steps[task.name] = training.fit(task, _length(training, recipe, task.name, task.epoch_steps)).step
@@ -104,12 +103,14 @@ def train_sperm(training: Training, dataset: Dataset, reader: ImageReader) -> tu
     )
 
 
-def _load_front(network: SpermNetwork, start: Start, progress: Progress) -> None:
-    """Give the segmenter its ImageNet trunk, and SAM's prompt encoder and decoder."""
-    load_pretrained(network.segmenter, start, progress)
+def _load_start(network: SpermNetwork, start: Start, about: About, progress: Progress) -> About:
+    """Load the ImageNet trunks, and SAM's prompt encoder and decoder. Return `about` with their credits."""
+    about = about.built_on(load_pretrained(network.segmenter, start, progress))
     if not start.no_pretrained:
         with safe_open(fetch_sam(start.offline, progress), "pt") as file:
             network.segmenter.load_sam(file.get_tensor)
+        about = about.built_on(About(credit="Meta's SAM", licence="Apache-2.0"))
+    return about.built_on(load_pretrained(network.classifier, replace(start, trunk_file=None), progress))
 
 
 def _outline_crops(

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core.errors import SpecksError
+from specks.model import migration
 from specks.nets.architectures import architecture
 from specks.nets.boxes import corners
 from specks.nets.ecnn import DilatedContext, Ecnn, EcnnSettings, Fusion
@@ -48,7 +49,8 @@ def test_dilated_context_reaches_2_4_and_6_cells():
 
 def test_the_se_weights_of_a_version_1_model_load():
     stored, network = small().state_dict(), small()
-    network.load_state_dict({key.replace("fc1", "gate.0").replace("fc2", "gate.2"): stored[key] for key in stored})
+    old = {key.replace("fc1", "gate.0").replace("fc2", "gate.2"): stored[key] for key in stored}
+    network.load_state_dict(migration.weights(old))
     assert torch.equal(network.refine[1].fc2.weight, stored["refine.1.fc2.weight"])
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -134,7 +134,6 @@ class Ecnn(Detector):
         # Not saved with the weights: the settings own these, also when training goes on from another model.
         self.register_buffer("anchors", torch.tensor(settings.anchors, dtype=torch.float32), persistent=False)
         self.register_buffer("class_weights", settings.weights(class_count), persistent=False)
-        self.register_load_state_dict_pre_hook(_rename_version_1_weights)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.pyramid(self.trunk(images))
@@ -179,10 +178,3 @@ class Ecnn(Detector):
         rows = level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, len(self.settings.anchors), 4)
         centre = cell_centres(level, stride)[:, None] + rows[..., :2] * self.anchors
         return corners(centre, rows[..., 2:].clamp(max=LARGEST_LOG_SCALE).exp() * self.anchors).flatten(1, 2)
-
-
-def _rename_version_1_weights(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
-    """Give the SE block's weights in a version 1 model the names that torchvision's layer has."""
-    for old, new in (("gate.0", "fc1"), ("gate.2", "fc2")):
-        for key in [key for key in weights if key.startswith(f"{prefix}refine.1.{old}.")]:
-            weights[key.replace(old, new)] = weights.pop(key)

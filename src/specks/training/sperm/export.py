@@ -84,17 +84,10 @@ def write_front(network: SpermNetwork, folder: Path) -> None:
 def read_network(model: Model, *, first_phase: bool = False) -> SpermNetwork:
     """Load a stored model's sperm network in torch. With `first_phase`, only its classifier has seen class labels."""
     network = SpermNetwork(stored_recipe(model).settings, len(read_sperm_card(model).classes))
-    network.register_load_state_dict_pre_hook(_drop_readout)
     load_weights(network, model, WEIGHTS)
     if first_phase and (FRONT_WEIGHTS in model.card.checksums or model.file(FRONT_WEIGHTS).is_file()):
         network.load_state_dict(load_tensors(model.file(FRONT_WEIGHTS)), strict=False)
     return network
-
-
-def _drop_readout(network: nn.Module, weights: dict[str, Tensor], *_: object) -> None:
-    """Version 1 also held a linear probe, which only its graph still uses."""
-    for name in ("weight", "bias"):
-        weights.pop(f"classifier.readout.{name}", None)
 
 
 def stored_recipe(model: Model) -> Recipe:

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import deform_conv2d
 
-from specks.nets.deformable import OFFSET_GAIN, OPSET, DCNv2, DCNv3, deform_conv, deform_sum
-from specks.nets.sampling import by_grid, by_sparse_product
+from specks.nets.deformable import OFFSET_GAIN, OPSET, DCNv2, DCNv3, deform_conv, deform_sum, sample_taps
 
 
 def inputs(batch, groups, per_group, height, width, spread):
@@ -80,17 +79,11 @@ def test_positions_stay_exact_under_autocast():
     assert (output - wanted).norm() < 0.02 * wanted.norm()
 
 
-@given(shapes)
-def test_the_gpus_way_equals_the_cpus(shape):
-    tensors = inputs(*shape)[:3]
-    assert_same_with_gradients(by_grid(*tensors), by_sparse_product(*tensors), tensors)
-
-
 @pytest.mark.parametrize("offset", [math.nan, math.inf, -1e30])
 def test_a_diverged_offset_spoils_only_its_own_tap(offset):
     x, offsets, mask = inputs(1, 1, 2, 3, 3, 1)[:3]
     offsets.data[0, :2, 1, 1] = offset
-    taps = by_sparse_product(x, offsets, mask)
+    taps = sample_taps(x, offsets, mask)
     taps.sum().backward()
     assert (~taps.isfinite()).sum() <= 2
 

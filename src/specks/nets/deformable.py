@@ -5,12 +5,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from specks.nets.sampling import TAPS, sample_taps
-
+TAPS = 9
 OPSET = 19
 """The first of ONNX that has DeformConv."""
 OFFSET_GAIN = 0.25
 """An offset or a mask sums up to a thousand weights. At the other layers' rate it would leave the map, or saturate."""
+
+
+def sample_taps(x: Tensor, offsets: Tensor, mask: Tensor) -> Tensor:
+    """Return each tap's bilinear sample times its mask, (B, H, W, groups, 9, channels of a group). Outside, it is 0.
+
+    `offsets` is (B, groups * 9 * 2, H, W) in cells, y before x, and `mask` is (B, groups * 9, H, W), as in
+    torchvision and ONNX. A group is a run of neighbouring channels that are sampled at the same points.
+    """
+    # Half precision cannot tell the positions inside a cell apart, a hundred cells from the origin.
+    x, offsets, mask = x.float(), offsets.float(), mask.float()
+    batch, _, height, width = x.shape
+    groups = mask.shape[1] // TAPS
+    row, column, tap = (torch.arange(count, device=x.device) for count in (height, width, TAPS))
+    row, column = row[:, None] + (tap // 3)[:, None, None] - 0.5, column + (tap % 3)[:, None, None] - 0.5
+    dy, dx = offsets.reshape(-1, TAPS, 2, height, width).unbind(2)
+    grid = torch.stack([(dx + column) / width, (dy + row) / height], -1) * 2 - 1
+    planes = x.reshape(batch * groups, -1, height, width)
+    taps = nn.functional.grid_sample(planes, grid.flatten(2, 3), align_corners=False)
+    taps = taps * mask.reshape(batch * groups, 1, TAPS, -1)
+    return taps.view(batch, groups, -1, TAPS, height, width).permute(0, 4, 5, 1, 3, 2)
 
 
 def deform_conv(x: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision import ops
 
-from specks.core.errors import SpecksError
 from specks.nets.anchors import fit_anchors
 from specks.nets.boxes import iou
 
@@ -25,7 +24,7 @@ def test_anchors_find_the_clusters():
     clusters = np.array([[8, 8], [40, 12], [90, 200]])
     extents = np.repeat(clusters[::-1], 50, axis=0)
     np.testing.assert_allclose(fit_anchors(extents, 3), clusters, rtol=0.02)
-    assert fit_anchors(extents, 9, seed=3) == fit_anchors(extents, 9, seed=3)
+    assert fit_anchors(extents, 9) == fit_anchors(extents, 9)
 
 
 @pytest.mark.parametrize("extents", [[[20, 30]], [[5, 5]] * 40, [[0, 0], [400, 1]]])
@@ -34,8 +33,3 @@ def test_few_or_identical_boxes_give_distinct_anchors(extents):
     areas = [math.prod(anchor) for anchor in anchors]
     assert len(set(anchors)) == 9
     assert areas == sorted(areas) and areas[0] > 0
-
-
-def test_no_boxes_give_no_anchors():
-    with pytest.raises(SpecksError, match="without boxes"):
-        fit_anchors(np.zeros((0, 2)), 9)

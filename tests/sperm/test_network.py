@@ -7,10 +7,11 @@ from transformers.models.sam.configuration_sam import SamConfig
 from transformers.models.sam.modeling_sam import SamModel
 
 from specks import SpecksError
+from specks.nets.outliner import mask_loss
 from specks.nets.sperm.classifier import FlipFusion, class_loss, stain_free
 from specks.nets.sperm.network import SpermSettings, standardise
 from specks.nets.sperm.pose import DNet, PNet, moments, places, rotated_roi_align
-from specks.nets.sperm.segmenter import Segmenter, outline_loss
+from specks.nets.sperm.segmenter import Segmenter
 from specks.training.sperm import sam
 
 
@@ -108,7 +109,7 @@ def test_a_coarse_label_is_content_with_any_class_that_it_allows():
 
 def test_the_outline_loss_is_least_for_the_true_mask():
     mask = ellipse(0)
-    assert outline_loss(20 * mask - 10, mask) < 0.01 < 0.3 < outline_loss(20 * ellipse(60) - 10, mask)
+    assert mask_loss(20 * mask[0] - 10, mask[0]) < 0.01 < 0.3 < mask_loss(20 * ellipse(60)[0] - 10, mask[0])
 
 
 @pytest.mark.parametrize("fields", [{"strides": (8, 32)}, {"size": 100}, {"rank": 0}, {"class_trunk": "vgg16"}])

@@ -1,13 +1,12 @@
 """`specks convert`."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import specks
 from specks.cli.options import command
 from specks.cli.terminal import TerminalProgress, say, show
-
-_NOTES_OF_A_KIND = 5
+from specks.core.progress import first_few
 
 
 @command(specks.convert)
@@ -15,13 +14,11 @@ def run(**options: Any) -> int:
     with TerminalProgress() as progress:
         result = specks.convert(**options, progress=progress)
     dataset = result.dataset
-    seen: Counter[str] = Counter()
+    kinds = defaultdict(list)
     for note in dataset.notes:
-        seen[note.kind] += 1
-        if note.level == "error" or seen[note.kind] <= _NOTES_OF_A_KIND:
-            say(": ".join(filter(None, (note.level, note.file, note.message))))
-        elif seen[note.kind] == _NOTES_OF_A_KIND + 1:
-            say(f"{note.level}: there are more like this; 'specks inspect' lists them.")
+        kinds[note.level, note.kind].append(": ".join(filter(None, (note.level, note.file, note.message))))
+    for (level, _), lines in kinds.items():
+        say("\n".join(lines if level == "error" else first_few(lines, "'specks inspect' lists them all.")))
     for sentence in result.lost:
         say(sentence)
     labelled = dataset.labelled()

@@ -3,12 +3,11 @@ from typing import TYPE_CHECKING, Any
 import specks
 from specks.cli.options import command
 from specks.cli.terminal import TerminalProgress, say, show, show_json, show_table
+from specks.core.progress import first_few
 from specks.verbs.inspect import PAGE
 
 if TYPE_CHECKING:
     from specks.labels.audit.inspection import Inspection
-
-LISTED = 5
 
 
 @command(specks.inspect)
@@ -67,7 +66,5 @@ def _show_findings(inspection: "Inspection") -> None:
 
 
 def _show_some(lines: list[str]) -> None:
-    for line in lines[:LISTED]:
+    for line in first_few(lines):
         show(f"  {line}")
-    if len(lines) > LISTED:
-        show(f"  and {len(lines) - LISTED} more")

@@ -1,6 +1,11 @@
 """Arithmetic on boxes. A box is (x_min, y_min, x_max, y_max) in pixels, with exclusive maxima."""
 
+from typing import Any, TypeVar
+
 import numpy as np
+
+Array = TypeVar("Array", bound=Any)
+"""A NumPy array or a torch tensor."""
 
 EDGE_SHARE = 0.04
 """A box this close to the frame, as a share of its own size, counts as cut by it."""
@@ -8,7 +13,7 @@ SAME_OBJECT = 0.3
 """The least IoU at which two boxes are taken for one object."""
 
 
-def extents(boxes: np.ndarray) -> np.ndarray:
+def extents(boxes: Array) -> Array:
     """Width and height, (N, 2)."""
     return boxes[..., 2:] - boxes[..., :2]
 
@@ -22,7 +27,7 @@ def sizes(boxes: np.ndarray) -> np.ndarray:
     return np.sqrt(areas(boxes))
 
 
-def centres(boxes: np.ndarray) -> np.ndarray:
+def centres(boxes: Array) -> Array:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 

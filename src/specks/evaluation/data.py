@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
-from specks.core.progress import Progress
+from specks.core.progress import Progress, first_few
 from specks.labels import LabelOptions, load
 from specks.labels.audit import Duplicate, find_duplicates, quick_checks
 from specks.labels.splits import join_groups, with_splits
+from specks.model.record import fingerprint
 
 FEWEST_FOR_TEST = 50
 """A smaller set with no split of its own needs all its images for training and validation."""
 FEWEST_FOR_VAL, FEWEST_OBJECTS_FOR_VAL = 10, 1000
 """With fewer images and fewer objects than these, training needs them all."""
-NOTES_OF_A_KIND = 3
 
 
 def prepare_data(
@@ -69,13 +71,29 @@ def say_notes(notes: Iterable[Note], progress: Progress) -> None:
         if note.kind == "edits":
             progress.say(note.message)
         elif note.level != "info":
-            kinds[note.kind].append(note)
-    for alike in kinds.values():
-        for note in alike[:NOTES_OF_A_KIND]:
             where = "" if not note.file or note.file in note.message else f"{note.file}: "
-            progress.say(f"{note.level.capitalize()}: {where}{note.message}")
-        if len(alike) > NOTES_OF_A_KIND:
-            progress.say(f"  and {len(alike) - NOTES_OF_A_KIND} more like it. 'specks inspect' lists them all.")
+            kinds[note.kind].append(f"{note.level.capitalize()}: {where}{note.message}")
+    for alike in kinds.values():
+        for line in first_few(alike, "'specks inspect' lists them all."):
+            progress.say(line)
+
+
+def digest_of(datasets: Sequence[Dataset], settings: object = None) -> str:
+    """Hash the images, labels and splits of some data sets, and the `repr` of settings, to know a run again."""
+    digest = blake2b(ascii((settings, [dataset.classes for dataset in datasets])).encode(), digest_size=16)
+    for one in (sample for dataset in datasets for sample in dataset.labelled()):
+        objects = one.objects
+        digest.update(ascii((fingerprint(one), one.split, one.tag, one.pixel_size, one.point_classes)).encode())
+        for table in (
+            objects.boxes,
+            objects.classes,
+            objects.groups,
+            one.ignore,
+            one.points,
+            *chain(*objects.outlines),
+        ):
+            digest.update(table.tobytes())
+    return digest.hexdigest()
 
 
 def _spares_none(dataset: Dataset) -> bool:

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,10 +11,10 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.output import rename
 from specks.core.progress import Progress
+from specks.evaluation.data import digest_of
 from specks.evaluation.results import Evaluation
 from specks.metrics.boxes import BoxMetrics
 from specks.model.folder import Model, open_model
-from specks.model.record import fingerprint
 
 DIGEST = "folds.digest"
 """In the folder of an unfinished run: the digest of its data and options."""
@@ -52,7 +51,7 @@ def folds_folder(out: Path | None, parts: Sequence[Dataset], settings: object, o
         with TemporaryDirectory() as temporary:
             yield Path(temporary)
         return
-    folder, digest = out.resolve().with_name(f"{out.resolve().name}.folds"), _digest(parts, settings)
+    folder, digest = out.resolve().with_name(f"{out.resolve().name}.folds"), digest_of(parts, settings).encode()
     if folder.exists() and not (folder / DIGEST).is_file():
         raise SpecksError(f"{folder} is needed for the unfinished folds. Move it, or choose another --out.")
     if folder.exists() and (folder / DIGEST).read_bytes() != digest:
@@ -92,12 +91,3 @@ def pool(folds: Sequence[Evaluation], name: str, facts: dict[str, str]) -> Evalu
         curve=(),
         folds=tuple(folds),
     )
-
-
-def _digest(parts: Sequence[Dataset], settings: object) -> bytes:
-    splits = [[sample.split for sample in part.labelled()] for part in parts]
-    digest = blake2b(ascii((settings, splits, parts[0].classes)).encode())
-    for one in parts[0].labelled():
-        labels = one.objects.to_lists(), one.ignore.tolist(), one.points.tolist(), one.point_classes, one.tag
-        digest.update(ascii((fingerprint(one), one.pixel_size, labels)).encode())
-    return digest.hexdigest().encode()

@@ -13,6 +13,7 @@ from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.labels import sperm_names as names
 from specks.labels.splits import linked
+from specks.metrics.outlines import outline_shapes
 
 SEAM = 0.04
 """Gaps between a head's parts are closed up to about twice this share of its size."""
@@ -66,7 +67,8 @@ def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
     objects = sample.objects
     objects = objects[np.array([not names.is_other_part(classes[label]) for label in objects.classes], bool)]
     called = [classes[label] for label in objects.classes]
-    shapes = [_shape(box, pieces) for box, pieces in zip(objects.boxes, objects.outlines, strict=True)]
+    shapes = outline_shapes(objects)
+    shapes = np.where(shapely.area(shapes) > 0, shapes, shapely.box(*objects.boxes.T))
     caps = [index for index, name in enumerate(called) if names.key(name) == "acrosome"]
     bodies = [index for index in range(len(objects)) if index not in caps]
     ties: list[list[object]] = [[i, *[("group", group)] * bool(group >= 0)] for i, group in enumerate(objects.groups)]
@@ -90,11 +92,6 @@ def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
             acrosome = np.array(near[0].coords[0]) if len(near) == 1 else None
             labels.append(SpermLabel(bounds(ring), ring if outlined else None, acrosome, name))
     return labels
-
-
-def _shape(box: np.ndarray, pieces: Sequence[np.ndarray]) -> shapely.Geometry:
-    drawn = shapely.union_all([shapely.make_valid(shapely.Polygon(ring)) for ring in pieces if len(ring) > 2])
-    return drawn if drawn.area else shapely.box(*box)
 
 
 def _joined(parts: list[shapely.Geometry]) -> Iterator[shapely.Polygon]:

@@ -10,7 +10,8 @@ from specks.metrics.scores import outcome_counts
 FEWEST_OBJECTS = 20
 PULL = 10
 """A threshold must save one error for each tenth that it lies from 0.5, so that a few objects cannot move it far."""
-CANDIDATES = np.arange(25, 81) / 100
+LOWEST_SCORE = 0.25
+CANDIDATES = np.arange(100 * LOWEST_SCORE, 81) / 100
 """Scores are calibrated. Under 0.25 a detection is wrong three times in four, and over 0.8 it surely is an object."""
 EMPTY_FIELD_COST = 2
 """What a false alarm on an empty field costs beyond an ordinary one: it turns a negative sample positive."""

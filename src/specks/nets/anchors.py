@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 from scipy.cluster.vq import kmeans2
 
-from specks.core.errors import SpecksError
 from specks.nets.detector import Positive
 
 Anchors = Annotated[tuple[tuple[Positive, Positive], ...], Field(min_length=1)]
@@ -18,14 +17,12 @@ JITTER = 0.1
 """The deviation of each side's logarithm: about what scale augmentation adds."""
 
 
-def fit_anchors(extents: np.ndarray, count: int, seed: int = 0) -> Anchors:
+def fit_anchors(extents: np.ndarray, count: int) -> Anchors:
     """Fit anchors by k-means on the logarithms of (N, 2) widths and heights. The smallest area comes first.
 
     The boxes are resampled with jitter, so that few or identical boxes still give `count` different anchors.
     """
-    if not len(extents):
-        raise SpecksError("Anchors cannot be fitted without boxes. Label at least one object.")
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     points = random.choice(np.log(np.maximum(extents, 1.0)), SAMPLES) + random.normal(0, JITTER, (SAMPLES, 2))
     means, _ = kmeans2(points, count, iter=30, minit="++", seed=random)
     anchors = ((round(math.exp(width), 2), round(math.exp(height), 2)) for width, height in means)

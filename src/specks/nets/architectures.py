@@ -19,6 +19,14 @@ from specks.nets.lite import Lite, LiteSettings, fit_strides
 from specks.nets.yolo import Yolo, YoloSettings
 
 
+def parse_settings(kind: type, fields: Mapping[str, Any]) -> Any:
+    """Check a network's settings, and return them as the dataclass `kind`."""
+    try:
+        return TypeAdapter(kind).validate_python(fields)
+    except ValidationError as error:
+        raise SpecksError(f"Bad setting, network.{first_fault(error)}") from error
+
+
 def _fit_anchors(settings: Any, objects: Objects) -> Any:
     return replace(settings, anchors=fit_anchors(geometry.extents(objects.boxes), len(settings.anchors)))
 
@@ -47,10 +55,7 @@ class Architecture:
         return replace(settings, class_counts=tuple(counts.tolist()), class_weights=())
 
     def parse(self, fields: Mapping[str, Any]) -> Any:
-        try:
-            return TypeAdapter(type(self.settings)).validate_python(fields)
-        except ValidationError as error:
-            raise SpecksError(f"Bad setting, network.{first_fault(error)}") from error
+        return parse_settings(type(self.settings), fields)
 
     def build(self, fields: Mapping[str, Any], class_count: int) -> Detector:
         return self.network(self.parse(fields), class_count)

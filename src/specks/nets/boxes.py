@@ -3,20 +3,13 @@
 import torch
 from torch import Tensor
 
+from specks.core.geometry import extents
+
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
     """Return the IoU of each pair. torchvision's `box_iou` would compare every box with every other."""
     shared = area((torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0))
     return shared / (area(extents(a)) + area(extents(b)) - shared + 1e-7)
-
-
-def centres(boxes: Tensor) -> Tensor:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2
-
-
-def extents(boxes: Tensor) -> Tensor:
-    """Return width and height."""
-    return boxes[..., 2:] - boxes[..., :2]
 
 
 def corners(centre: Tensor, extent: Tensor) -> Tensor:

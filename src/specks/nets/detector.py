@@ -8,6 +8,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+OBJECT_PRIOR = 0.01
+"""The score with which every cell starts."""
+
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 """For a network's settings, whose limits `Architecture.parse` checks."""
 

@@ -15,14 +15,13 @@ from specks.nets.attention import SpatialAttention
 from specks.nets.blocks import upsample
 from specks.nets.boxes import corners
 from specks.nets.class_weights import ClassWeighting
-from specks.nets.detector import Detector, Positive, Targets, cell_centres
+from specks.nets.detector import OBJECT_PRIOR, Detector, Positive, Targets, cell_centres
 from specks.nets.ecnn_assigner import BACKGROUND, assign
 from specks.nets.trunk import Trunk
 
 STRIDES = (4, 8, 16, 32)
 RATES = (2, 4, 6)
 HEAD_WIDTHS = (256, 128, 64)
-OBJECT_PRIOR = 0.01
 SE_REDUCTION = 16
 LARGEST_LOG_SCALE = 5.0
 

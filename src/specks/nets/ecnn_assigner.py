@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from specks.nets.boxes import area, centres, extents
+from specks.core.geometry import centres, extents
+from specks.nets.boxes import area
 from specks.nets.detector import Targets
 
 BACKGROUND = -1

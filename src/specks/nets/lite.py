@@ -12,12 +12,13 @@ from torchvision.ops import Conv2dNormActivation, generalized_box_iou_loss
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
+from specks.core.geometry import centres, extents
 from specks.core.objects import Objects
 from specks.nets.blocks import upsample
-from specks.nets.boxes import area, centres, extents, iou
+from specks.nets.boxes import area, iou
 from specks.nets.class_weights import ClassWeighting
-from specks.nets.detector import Detector, Targets, cell_centres
-from specks.nets.trunk import Trunk
+from specks.nets.detector import OBJECT_PRIOR, Detector, Targets, cell_centres
+from specks.nets.trunk import Trunk, check_strides
 
 CELLS_ACROSS = 8
 """An object wider than this many cells belongs to the next head, if there is one."""
@@ -38,8 +39,7 @@ class LiteSettings(ClassWeighting):
     """Residual layers on the coarsest map, dilated by 1, 2, 4 and so on, after ECNN's context block."""
 
     def __post_init__(self) -> None:
-        if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
-            raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {self.strides}.")
+        check_strides(self.strides)
         if not 1 <= self.heads <= len(self.strides) or not 8 <= self.width <= 1024 or not 0 <= self.context <= 5:
             raise SpecksError(f"heads must be from 1 to {len(self.strides)}, width 8 to 1024, and context 0 to 5.")
 
@@ -71,7 +71,7 @@ class Lite(Detector):
     def _output(self) -> nn.Conv2d:
         layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
         nn.init.normal_(layer.weight, std=0.01)
-        layer.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, -math.log(99)] + [0] * self.class_count))
+        layer.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, -math.log(1 / OBJECT_PRIOR - 1)] + [0] * self.class_count))
         return layer
 
     def forward(self, images: Tensor) -> list[Tensor]:

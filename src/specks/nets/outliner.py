@@ -62,13 +62,17 @@ def outliner_loss(logits: Tensor, iou_logits: Tensor, masks: Tensor) -> Tensor:
 
     An empty mask teaches only the IoU, so that a faint object still gets an outline.
     """
-    entropy, drawn = functional.binary_cross_entropy_with_logits, masks.amax((1, 2)) > 0
+    drawn, ious = masks.amax((1, 2)) > 0, mask_ious(logits.detach(), masks)
+    return mask_loss(logits[drawn], masks[drawn]) + 0.2 * functional.binary_cross_entropy_with_logits(iou_logits, ious)
+
+
+def mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Return the binary cross-entropy plus the Dice loss of (B, s, s) logits against (B, S, S) masks."""
     fine = _resized(logits, masks)
-    iou_loss = entropy(iou_logits, mask_ious(fine.detach(), masks))
-    fine, masks = fine[drawn], masks[drawn]
     found = fine.sigmoid()
+    # Masks are soft at their edges, where only the squared form of Dice is at its best for the right answer.
     dice = 2 * (found * masks).sum((1, 2)) / ((found.square() + masks.square()).sum((1, 2)) + 1)
-    return entropy(fine, masks) + 1 - dice.mean() + 0.2 * iou_loss
+    return functional.binary_cross_entropy_with_logits(fine, masks) + 1 - dice.mean()
 
 
 def mask_ious(logits: Tensor, masks: Tensor) -> Tensor:

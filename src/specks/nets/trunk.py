@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,12 @@ def fetch_weights(repository: str, name: str, announced: str, remedy: str, offli
         return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # the client raises its own errors, and those of its HTTP library
         raise SpecksError(f"{name} could not be downloaded. {remedy}") from error
+
+
+def check_strides(strides: Sequence[int]) -> None:
+    """Refuse strides whose maps a top-down neck cannot join."""
+    if not strides or any(b != 2 * a for a, b in pairwise(strides)):
+        raise SpecksError(f"strides must double from one to the next, such as 8,16,32, not {strides}.")
 
 
 def _path_in(body: nn.Module, path: str) -> str:

@@ -10,12 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torchvision.ops import complete_box_iou_loss
 
 from specks.core.errors import SpecksError
+from specks.core.geometry import centres, extents
 from specks.nets.anchors import GENERIC_ANCHORS, Anchors
 from specks.nets.attention import NAM, CoT
 from specks.nets.blocks import C3, SPPF, ConvUnit, Mixer, plain_mixer, upsample
-from specks.nets.boxes import centres, corners, extents
+from specks.nets.boxes import corners
 from specks.nets.deformable import DCNv2, DCNv3
-from specks.nets.detector import Detector, Positive, Targets, cell_centres
+from specks.nets.detector import OBJECT_PRIOR, Detector, Positive, Targets, cell_centres
 from specks.nets.yolo_assigner import assign
 
 WIDTHS = (64, 128, 256, 512)
@@ -23,7 +24,6 @@ DEPTHS = (1, 2, 3, 1)
 STRIDES = (8, 16, 32)
 LEVEL_GAINS = (4.0, 1.0, 0.4)
 ANCHORS_PER_LEVEL = 3
-OBJECT_PRIOR = 0.01
 MID_GREY = 0.45
 """Taken from the input, so that the stem's padding is grey and bfloat16 keeps the faint detail of a bright field."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from specks.nets.boxes import centres, extents
+from specks.core.geometry import centres, extents
 from specks.nets.detector import Targets
 
 RATIO_LIMIT = 4.0

@@ -21,13 +21,12 @@ from specks.metrics.calibration import LOWEST_JUDGED, reliability
 from specks.metrics.confusion import BACKGROUND, Case
 from specks.metrics.matching import is_dot
 from specks.reports import evaluation_plots as plots
-from specks.reports.page import write_page
+from specks.reports.page import MOST_ROWS, write_page
 from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay
 from specks.reports.plots import embed_plot, page_style
 
 PAGE, FIGURES = "report.html", "evaluation.json"
 WORST_IMAGES = 4
-MOST_ROWS = 500
 _TITLES: dict[str, Any] = {"titles": TITLES, "kinds": SECTIONS, "section_titles": SECTION_TITLES}
 
 

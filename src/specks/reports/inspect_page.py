@@ -14,15 +14,11 @@ from specks.labels.audit.census import PERCENTILES
 from specks.labels.audit.inspection import Inspection
 from specks.labels.audit.variation import EXAMPLES, Example
 from specks.reports.label_plots import label_plots
-from specks.reports.page import write_page
+from specks.reports.page import MOST_CLASSES, MOST_ROWS, write_page
 from specks.reports.pictures import MOST_DRAWN, Overlay, crop, overlay, thumbnail
 
 SAMPLES = 12
-DOUBTFUL = 4
-PAIRS = 12
-PAIR_ROWS = 500
-NOTES_OF_A_KIND = 200
-CLASSES_SHOWN = 20
+"""The images that are drawn, and the pairs of duplicates. Up to a third are those whose labels were moved."""
 EXAMPLES_SHOWN = 5
 """Of the most typical, and as many of the most unusual."""
 
@@ -34,7 +30,7 @@ def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
     samples = {(sample.name, sample.frame): sample for sample in dataset.samples}
     pictured = [
         (pair, *(_drawn(inspection, samples[key], 380) for key in zip((pair.a, pair.b), pair.frames, strict=True)))
-        for pair in ranked[:PAIRS]
+        for pair in ranked[:SAMPLES]
     ]
     write_page(
         path,
@@ -51,8 +47,8 @@ def write_inspection(path: Path, inspection: Inspection, title: str) -> None:
         examples=dict(_examples(inspection)),
         example_count=EXAMPLES,
         pictured=list(filter(all, pictured)),
-        pairs=ranked[:PAIR_ROWS],
-        note_limit=NOTES_OF_A_KIND,
+        pairs=ranked[:MOST_ROWS],
+        note_limit=MOST_ROWS,
     )
 
 
@@ -70,7 +66,7 @@ def _spread(inspection: Inspection) -> list[Sample]:
     # One negative says all that negatives can, and so does one unlabelled image.
     negatives = kinds.pop("negative", [])
     bare = [*negatives[:1], *[sample for sample in everything if not sample.labelled][:1]]
-    doubtful = [sample for sample in samples if sample.name in moved][:DOUBTFUL]
+    doubtful = [sample for sample in samples if sample.name in moved][: SAMPLES // 3]
     turns = filter(None, chain(*zip_longest(*sorted(kinds.values(), key=len))))
     marked = list(dict.fromkeys([*doubtful, *turns]))[: SAMPLES - len(bare)]
     return list(dict.fromkeys([*marked, *bare, *negatives]))[:SAMPLES]
@@ -96,7 +92,7 @@ def _examples(inspection: Inspection) -> Iterator[tuple[str, list[list[tuple[Sam
                 return sample, crop(view, size, np.array(box), inspection.dataset.classes.index(name))
             return sample, Overlay(thumbnail(view, size, 96))
 
-    for name, variation in list(inspection.variation.items())[:CLASSES_SHOWN]:
+    for name, variation in list(inspection.variation.items())[:MOST_CLASSES]:
         count = min(EXAMPLES_SHOWN, len(variation.examples) // 2)
         ends = (variation.examples[:count], variation.examples[-count:])
         yield name, [[shown(example, name) for example in end] for end in ends]

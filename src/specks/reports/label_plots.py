@@ -13,12 +13,12 @@ from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.palette import class_colour
+from specks.reports.page import MOST_CLASSES
 from specks.reports.pictures import EmbeddedImage
 from specks.reports.plots import ACCENT, DENSITY, embed_plot, new_plot, page_style
 
 BINS = 36
 OUTLINED_BOXES = 400
-STACKED_CLASSES = 20
 MEASURES = ("centre x", "centre y", "width", "height")
 
 
@@ -45,7 +45,7 @@ def label_plots(samples: Sequence[Sample]) -> tuple[dict[str, EmbeddedImage], Em
 def _by_class(values: np.ndarray, classes: np.ndarray, label: str) -> Axes:
     axes = new_plot(label, "objects")
     edges = np.geomspace(values.min() / 1.1, values.max() * 1.1, BINS + 1)
-    commonest = np.argsort(-np.bincount(classes), kind="stable")[:STACKED_CLASSES]
+    commonest = np.argsort(-np.bincount(classes), kind="stable")[:MOST_CLASSES]
     axes.hist(values, edges.tolist(), histtype="stepfilled", color="#c3cbd3")
     stacks, colours = [values[classes == index] for index in commonest], list(map(class_colour, commonest))
     axes.hist(stacks, edges.tolist(), histtype="stepfilled", stacked=True, color=colours)

@@ -12,6 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from specks.core.palette import class_colour, class_dashes
 from specks.core.version import __version__
 
+MOST_ROWS = 500
+"""The length at which a page cuts a table or a list. Its JSON file holds every row."""
+MOST_CLASSES = 20
+"""The classes that get pictures or a colour in a histogram."""
+
 
 def write_page(path: Path, template: str, *, title: str, notice: str | None = None, **values: object) -> None:
     """Render a template with `values`. `notice` is a banner under the title."""

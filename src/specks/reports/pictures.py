@@ -11,6 +11,7 @@ import numpy as np
 
 from specks.core import geometry
 from specks.core.objects import Objects
+from specks.inference.sperm.spots import Window, spot_at
 
 if TYPE_CHECKING:
     import shapely
@@ -60,8 +61,7 @@ def embed(pixels: np.ndarray) -> EmbeddedImage:
 
 def fitted(size: tuple[int, int], side: int) -> tuple[int, int]:
     """Scale `size` so that its longer side is `side`."""
-    scale = side / max(size)
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    return geometry.working_size(*size, side / max(size))
 
 
 def thumbnail(view: "View", size: tuple[int, int], side: int) -> EmbeddedImage:
@@ -131,19 +131,11 @@ def turned_crop(view: "View", size: tuple[int, int], one: Objects, side: int = 9
     box, index, outline = one.boxes[0], int(one.classes[0]), one.outlines[0]
     if np.isnan(one.directions[0]):
         return crop(view, size, box, index, side, outline)
-    centre, reach = geometry.centres(box), max(1.25 * np.hypot(*geometry.extents(box)), 24)
-    region = geometry.clip(geometry.squares(centre, 1.5 * reach), *size).round().astype(int)
-    shown = np.maximum(geometry.extents(region) * side / reach, 1).round().astype(int)
-    pixels, step = view.read(tuple(region.tolist()), tuple(shown.tolist())), geometry.extents(region) / shown
-    angle = np.radians(one.directions[0])
-    turn = geometry.axis_frame(np.array([np.cos(angle), np.sin(angle)])) * side / reach
-    shift = turn @ (region[:2] + step / 2 - centre) + (side - 1) / 2  # OpenCV counts from a pixel's centre
-    background = np.median(pixels.reshape(-1, 3), 0).tolist()
-    turned = cv2.warpAffine(pixels, np.column_stack([turn * step, shift]), (side, side), borderValue=background)
-    path = _outline_path(
-        [(piece - centre) @ turn.T + side / 2 for piece in chain(outline, *one.parts[0].values())], np.ones(2)
-    )
-    return Overlay(embed(turned), ((index, path),))
+    spot, angle = spot_at(view, box, side), np.radians(one.directions[0])
+    reach = max(1.25 * np.hypot(*geometry.extents(box)), 24) / spot.step.mean()
+    window = Window(spot.window.centre, reach, np.array([np.cos(angle), np.sin(angle)]))
+    rings = [window.inward(spot.from_image(piece)) + 1 for piece in chain(outline, *one.parts[0].values())]
+    return Overlay(embed(window.cut(spot.pixels, side)), ((index, _outline_path(rings, np.full(2, side / 2))),))
 
 
 def _name_place(box: np.ndarray, picture: EmbeddedImage) -> tuple[int, int, str]:

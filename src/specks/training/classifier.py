@@ -27,7 +27,7 @@ from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncod
 from specks.inference.probe import LinearProbe, log_softmax
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match_image
-from specks.metrics.thresholds import Threshold
+from specks.metrics.thresholds import LOWEST_SCORE, Threshold
 from specks.model.card import Card
 from specks.model.folder import Model, write_model
 from specks.model.record import Record, fingerprints
@@ -44,8 +44,6 @@ PRICE = 0.05
 """A crop takes about a tenth of a field's time, so on average it must lower the log loss by this much."""
 LEAST_GAIN, LEAST_NATS = 0.1, 2
 """The stage must lower validation's log loss by this share, and by this much in all."""
-LOWEST_SCORE = 0.25
-"""No threshold is lower, so the stage never sees fainter detections."""
 RARE_VIEWS, RARE_DETECTOR_WEIGHT = 4, 0.5
 """Validation holds too few rare objects to weigh the probe by, and they are few enough to be seen several ways."""
 _WEIGHTS = np.arange(1, 13) / 10

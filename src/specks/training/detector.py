@@ -30,7 +30,6 @@ from specks.model.record import Record, perceptual_hashes
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite
-from specks.nets.trunk import Trunk
 from specks.training.checkpoint import save_tensors
 from specks.training.export import export
 from specks.training.fit import Length
@@ -76,12 +75,6 @@ class DetectorTask(Task):
         self._held_out = [plain.batch(number) for number in range(count)]
         if sampler.hard_negatives:
             self.buffers["hard_negatives"] = torch.from_numpy(sampler.hard_negatives.table)
-
-    def modules(self) -> Sequence[nn.Module]:
-        self.network.train()
-        if isinstance(trunk := getattr(self.network, "trunk", None), Trunk):
-            trunk.freeze(self.optimiser.frozen_stride)
-        return [self.network]
 
     def batch(self, number: int) -> Batch:
         return self._sampler.batch(number)

@@ -95,7 +95,7 @@ def make_plan(
     }
 
     def complete(**choices: Any) -> Plan:
-        return assign(Plan(**({"crop": 128, "batch": 16} | choices | fixed)), overrides.assignments())
+        return assign(Plan.model_validate({"crop": 128, "batch": 16} | choices | fixed), overrides.assignments())
 
     # The crop and the network follow from the scale, and the rest from the crop, whoever chose those.
     draft = complete(network=asdict(family.settings))
@@ -108,7 +108,7 @@ def make_plan(
         network["trunk"] = LESION_TRUNK if lesions else network["trunk"]
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     sized = complete(network=network, crop=max(choose_crop(objects), least))
-    crop, rare = sized.crop, planned and rare_classes(objects.counts(class_count)).any()
+    crop, rare = sized.crop, planned and bool(rare_classes(objects.counts(class_count)).any())
     augmentation = choose_augmentation(objects, look, aim, traceable=few and not dotted)
     background = choose_background(samples, draft, crop, rare) if planned else "usual"
     oversize = planned and _has_oversize(objects, crop * aim / CAREFUL_SIZE)

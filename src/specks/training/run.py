@@ -8,7 +8,6 @@ import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -18,10 +17,11 @@ from specks.core.errors import SpecksError
 from specks.core.output import checkpoint_path, rename, staged
 from specks.core.progress import SILENT, Progress
 from specks.core.stored import write_stored
+from specks.evaluation.data import digest_of
 from specks.images import ImageReader
 from specks.model.card import SPERM_HEAD, Card
 from specks.model.folder import Model, open_model, write_model
-from specks.model.record import Record, fingerprint, fingerprints
+from specks.model.record import Record, fingerprints
 from specks.training.checkpoint import Checkpoint, FitState
 from specks.training.distributed import Distributed, process_group
 from specks.training.fit import Length, fit
@@ -81,7 +81,7 @@ def train_model(
     progress: Progress,
 ) -> Model:
     """Carry out a request from `open_request`. `began` is `time.monotonic()` at the start of the command."""
-    work, digest = checkpoint_path(out), _digest(dataset)
+    work, digest = checkpoint_path(out), digest_of([dataset])
     if resumed := bool(request.data):
         if request.data != digest:
             raise SpecksError(
@@ -130,16 +130,3 @@ def _completed(record: Record, training: Training, dataset: Dataset) -> Record:
     images = {split: fingerprints(dataset.labelled(split)) for split in SPLITS}
     record = record.model_copy(update={"images": images, "seconds": round(training.spent(), 1)})
     return record.after(training.parent.read_record()) if training.parent else record
-
-
-def _digest(dataset: Dataset) -> str:
-    """Hash all that training reads of the images and their labels."""
-    digest = blake2b(ascii(dataset.classes).encode(), digest_size=16)
-    for sample in [*dataset.labelled("train"), *dataset.labelled("val")]:
-        objects = sample.objects
-        facts = fingerprint(sample), sample.split, sample.tag, sample.pixel_size, sample.point_classes
-        digest.update(ascii(facts).encode())
-        rings = (ring for outline in objects.outlines for ring in outline)
-        for table in (objects.boxes, objects.classes, objects.groups, sample.ignore, sample.points, *rings):
-            digest.update(table.tobytes())
-    return digest.hexdigest()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from specks.nets.trunk import Trunk
 from specks.training.hardware import Hardware
 from specks.training.optimisers import rate_at
 from specks.training.plan import Optimiser
@@ -46,7 +47,14 @@ class Task(ABC):
 
     def modules(self) -> Sequence[nn.Module]:
         """Put the modules that learn into training mode, and return them. The rest stay in evaluation mode."""
-        return [self.network.train()]
+        return self.unfreeze(self.network)
+
+    def unfreeze(self, *parts: nn.Module) -> Sequence[nn.Module]:
+        """Put modules into training mode, except for their trunks up to the frozen stride, and return them."""
+        for part in parts:
+            if isinstance(trunk := getattr(part.train(), "trunk", None), Trunk):
+                trunk.freeze(self.optimiser.frozen_stride)
+        return parts
 
     def rate(self, done: float) -> float:
         """Return the learning rate when the share `done` of the run has passed."""

@@ -67,7 +67,7 @@ class Analyser:
     def locate(self, spots: Sequence[Spot]) -> list[SpermHead | None]:
         """Outline the head in each spot's window, and find its direction."""
         heads = []
-        for batch in self._batches(len(spots)):
+        for batch in self.batches(len(spots)):
             windows = [spot.window for spot in spots[batch]]
             outputs = self.pose_graph(self._cut(spots[batch], windows))
             heads += [_head(window, *output) for window, *output in zip(windows, *outputs, strict=True)]
@@ -77,7 +77,7 @@ class Analyser:
         """Outline and classify each head in a window aligned to its pose, averaged with the mirror image."""
         aligned = [Window.on(pose) if pose else spot.window for spot, pose in zip(spots, poses, strict=True)]
         heads = []
-        for batch in self._batches(len(spots)):
+        for batch in self.batches(len(spots)):
             pixels = self._cut(spots[batch], aligned[batch])
             outputs = (self.class_graph or self.pose_graph)(np.concatenate([pixels, pixels[:, ::-1]]))
             straight, mirrored = zip(*(np.split(output, 2) for output in outputs), strict=True)
@@ -86,7 +86,8 @@ class Analyser:
             heads += [_head(window, *output) for window, *output in zip(aligned[batch], *means, strict=True)]
         return [head and self._judged(head) for head in heads]
 
-    def _batches(self, count: int) -> list[slice]:
+    def batches(self, count: int) -> list[slice]:
+        """Divide some heads into batches of about `batch_pixels`."""
         size = max(1, self.batch_pixels // self.windowing.window**2)
         return [slice(start, start + size) for start in range(0, count, size)]
 

@@ -1,7 +1,7 @@
 """The pixels around one head, and square windows cut from them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import cv2
@@ -85,11 +85,8 @@ class Spot:
 
 def whole_spot(view: View) -> Spot:
     """An image that is one head at its centre."""
-    size = view.size
-    shrink = max(1, max(size) / LARGEST_CROP)
-    width, height = (max(1, round(side / shrink)) for side in size)
-    spot = Spot.centred(view.read(size=(width, height)))
-    return Spot(spot.pixels, spot.window, step=np.divide(size, (width, height)))
+    size = geometry.working_size(*view.size, min(1, LARGEST_CROP / max(view.size)))
+    return replace(Spot.centred(view.read(size=size)), step=np.divide(view.size, size))
 
 
 def spot_at(view: View, box: np.ndarray, window_pixels: int) -> Spot:

@@ -26,7 +26,6 @@ TOUCHING = 0.08
 """Heads closer than this share of their size overlap: where one lies on another, their outlines only meet."""
 STRAYED = 0.25
 """An outline whose box has less IoU than this with the detector's is of something else."""
-SPOTS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,7 @@ def _is_whole(view: View, box: np.ndarray) -> bool:
 def _with_spots(view: View, objects: Objects, analyser: Analyser) -> Iterator[tuple[Objects, list[Spot]]]:
     """Yield the objects a few at a time, with the pixels round each."""
     window = analyser.windowing.window
-    for start in range(0, len(objects), SPOTS_AT_ONCE):
-        part = objects[start : start + SPOTS_AT_ONCE]
+    for part in (objects[batch] for batch in analyser.batches(len(objects))):
         yield part, [whole_spot(view) if _is_whole(view, box) else spot_at(view, box, window) for box in part.boxes]
 
 

@@ -11,6 +11,7 @@ from specks.core.errors import SpecksError
 from specks.nets.sperm.classifier import Classifier, stain_free
 from specks.nets.sperm.pose import DNet, PNet, rotated_roi_align
 from specks.nets.sperm.segmenter import Segmenter
+from specks.nets.trunk import check_strides
 
 CLASS_CONTEXT = 1.3
 """The classifier sees this many head lengths."""
@@ -41,8 +42,7 @@ class SpermSettings:
     """Stage 4 is pooled to this many cells a side. In an aligned head each cell is always the same part."""
 
     def __post_init__(self) -> None:
-        if not self.strides or any(b != 2 * a for a, b in zip(self.strides, self.strides[1:], strict=False)):
-            raise SpecksError(f"strides must double from one to the next, such as 16,32, not {self.strides}.")
+        check_strides(self.strides)
         if not 0 < self.size <= 2048 or self.size % self.strides[-1]:
             raise SpecksError(f"size must be a multiple of {self.strides[-1]} up to 2048, not {self.size}.")
         if min(self.rank, self.pose_width, self.last_width, self.last_blocks, self.pose_side // 8) < 1:

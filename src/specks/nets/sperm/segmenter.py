@@ -110,12 +110,3 @@ class Segmenter(nn.Module):
             },
             strict=False,
         )
-
-
-def outline_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Return the binary cross-entropy plus the Dice loss."""
-    logits = functional.interpolate(logits, size=masks.shape[2:], mode="bilinear")
-    found = logits.sigmoid()
-    # Masks are soft at their edges, where only the squared form of Dice is at its best for the right answer.
-    dice = 2 * (found * masks).sum((1, 2, 3)) / ((found**2 + masks**2).sum((1, 2, 3)) + 1)
-    return functional.binary_cross_entropy_with_logits(logits, masks) + 1 - dice.mean()

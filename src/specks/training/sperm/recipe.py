@@ -3,12 +3,11 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import Field, PositiveInt
 
-from specks.core.errors import SpecksError
-from specks.core.stored import first_fault
 from specks.inference.sperm.card import Windowing
 from specks.model.card import SPERM_HEAD
+from specks.nets.architectures import parse_settings
 from specks.nets.sperm.network import SpermSettings
 from specks.training.plan import Optimiser, Share, assign
 from specks.training.settings import Overrides
@@ -41,10 +40,7 @@ class Recipe(Windowing):
 
     @property
     def settings(self) -> SpermSettings:
-        try:
-            return TypeAdapter(SpermSettings).validate_python(self.network)
-        except ValidationError as error:
-            raise SpecksError(f"Bad setting, network.{first_fault(error)}") from error
+        return parse_settings(SpermSettings, self.network)
 
 
 _PAPER_NETWORK = SpermSettings(

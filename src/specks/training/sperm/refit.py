@@ -29,9 +29,6 @@ from specks.training.sperm.recipe import Recipe
 from specks.training.sperm.tasks import ClassTask, JointTask, PoseTask
 from specks.training.weights import load_network, load_pretrained
 
-FILLER_FIELDS = 40
-"""Simulated fields enough for `training_sets.fillers`."""
-
 
 def refit_classifier(
     model: Model,
@@ -69,7 +66,7 @@ def refit_classifier(
     network.settings, network.classifier = recipe.settings, build_classifier(recipe.settings, len(classes))
     load_pretrained(network.classifier, replace(start, trunk_file=None), progress)
     analyser = torch_analyser(network.to(hardware.device), recipe)
-    simulated = simulated_examples(min(recipe.simulated, FILLER_FIELDS), card.seed, recipe.window)
+    simulated = simulated_examples(recipe.simulated, card.seed, recipe.window)
     filling = training_sets.posed(training_sets.fillers([], simulated), analyser)
     named = [training_sets.posed(training_sets.named(part), analyser) for part in examples]
     crops = CropDataset(training_sets.class_entries(named, filling, classes), recipe, hardware.device)

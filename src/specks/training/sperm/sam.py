@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
 from safetensors.torch import load_file
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch.nn import functional
 from transformers.models.sam.configuration_sam import SamConfig
 from transformers.models.sam.modeling_sam import SamModel
@@ -29,7 +30,6 @@ SHEET, ACROSS = 1024, 8
 TILE = SHEET // ACROSS
 TILE_SHARE = 0.85
 """Of a spot's first window."""
-_MEAN, _DEVIATION = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 
 
 def fetch_sam(offline: bool, progress: Progress) -> Path:
@@ -87,7 +87,7 @@ def ask(sam: SamModel, tiles: Sequence[np.ndarray]) -> list[tuple[np.ndarray, np
     corners = [(TILE * (index % ACROSS), TILE * (index // ACROSS)) for index in range(len(tiles))]
     sheet = np.zeros((SHEET, SHEET, 3), np.float32)
     for (x, y), pixels in zip(corners, tiles, strict=True):
-        sheet[y : y + TILE, x : x + TILE] = (pixels - _MEAN) / _DEVIATION
+        sheet[y : y + TILE, x : x + TILE] = (pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
     embedding = sam.get_image_embeddings(torch.from_numpy(sheet).permute(2, 0, 1)[None].to(sam.device))
     answers = []
     for x, y in corners:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from specks.nets.outliner import mask_loss
 from specks.nets.sperm.classifier import class_loss
 from specks.nets.sperm.network import SpermNetwork
 from specks.nets.sperm.pose import polarity_loss, square_loss
-from specks.nets.sperm.segmenter import outline_loss
-from specks.nets.trunk import Trunk
 from specks.training.hardware import Hardware
 from specks.training.sperm.crops import CropBatch, CropDataset
 from specks.training.sperm.recipe import Recipe
@@ -38,13 +37,6 @@ class SpermTask(Task):
         # The shared schedule of steps falls every 30% of a run, and this paper's every third.
         return super().rate(done * (0.9 if self.optimiser.schedule == "steps" else 1))
 
-    def _trained(self, *parts: nn.Module) -> Sequence[nn.Module]:
-        for part in parts:
-            part.train()
-            if self.optimiser.frozen_stride and isinstance(trunk := getattr(part, "trunk", None), Trunk):
-                trunk.freeze(self.optimiser.frozen_stride)
-        return parts
-
     def _class_loss(self, aligned: Tensor, allowed: Tensor) -> Tensor:
         with self.hardware.autocast():
             return class_loss(self.network.classifier(aligned), allowed, self.recipe.smoothing).mean()
@@ -54,7 +46,7 @@ class PoseTask(SpermTask):
     """The segmenter, DNet and PNet, each from the true labels and not from another's output."""
 
     def modules(self) -> Sequence[nn.Module]:
-        return self._trained(*self.front)
+        return self.unfreeze(*self.front)
 
     def batch(self, number: int) -> CropBatch:
         return self.crops.draw(self.recipe.batch, LOOSE, self.recipe.centre_prompts)
@@ -74,7 +66,7 @@ class ClassTask(SpermTask):
     averaged = True
 
     def modules(self) -> Sequence[nn.Module]:
-        return self._trained(self.network.classifier)
+        return self.unfreeze(self.network.classifier)
 
     def batch(self, number: int) -> CropBatch:
         return self.crops.draw(self.recipe.batch)
@@ -97,7 +89,7 @@ class JointTask(SpermTask):
 
     def modules(self) -> Sequence[nn.Module]:
         self.network.segmenter.trunk.requires_grad_(True)
-        return (*self.front, *self._trained(self.network.classifier))
+        return (*self.front, *self.unfreeze(self.network.classifier))
 
     def batch(self, number: int) -> tuple[CropBatch, CropBatch]:
         return self._pose.batch(number), self._classes.batch(number)
@@ -114,7 +106,7 @@ class JointTask(SpermTask):
 
 def _pose_loss(batch: CropBatch, logits: Tensor, squares: Tensor, axes: Tensor, polarity: Tensor) -> Tensor:
     pose = square_loss(squares, batch.squares) + 0.2 * polarity_loss(polarity, axes, batch.acrosomes)
-    return outline_loss(logits, batch.masks) + pose
+    return mask_loss(logits[:, 0], batch.masks[:, 0]) + pose
 
 
 def _mixed(aligned: Tensor, allowed: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from specks.core.measure import Shape
 from specks.core.raster import coverage
 from specks.inference.probe import fit_probe
 from specks.inference.sperm.analyser import Analyser
+from specks.inference.sperm.parts import CLEAR_STAIN
 from specks.inference.sperm.shape import KnownShapes, shape_features
 from specks.inference.sperm.spots import HEAD_SHARE, Window
 from specks.labels import sperm_names as names
@@ -22,8 +23,6 @@ MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
 FILLERS, FILLER_SHARE = 100, 0.05
 """The most heads of no class, and the most pieces of debris, that the classifier sees; and the weight of each kind."""
 SHAPE_PENALTY = 3
-CLEAR_STAIN = 0.1
-"""An end is taken for the acrosome if it is paler than the other by this share of the head's contrast."""
 
 
 def some(examples: Sequence[SpermExample], most: int) -> list[SpermExample]:

@@ -183,3 +183,24 @@ def test_as_examples_every_answer_counts_and_only_finished_images_are_labelled(l
         (True, 2, 0),
         (False, 1, 1),
     ]
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_the_corrections_of_unchanged_images_carry_over_to_a_new_run(
+    is_new, bare, results, square_model, tmp_path, connect
+):
+    with specks.review(results, browser=False) as review:
+        client = connect(review.url)
+        kept, changed, removed = items(client, "a.png")
+        client.change("a.png", changed | {"label": "green"}, removed | {"state": "rejected"}, BOX).raise_for_status()
+        client.change("b.png", *items(client, "b.png", state="rejected"), done=True).raise_for_status()
+    save(bare / "b.png", squares([(90, 90)]))
+    save(bare / "0.png", squares([(40, 40)]))  # which gives every other object another id in the table
+    out, options = (tmp_path / "new", {"corrections": results}) if is_new else (results, {})
+    for _ in range(2):
+        again = specks.predict(square_model, bare, out, overwrite=True, **options)
+        assert [one.objects.counts(2).tolist() for one in again.fields()] == [[1, 0], [2, 1], [1, 0], [1, 0]]
+        assert again.fields().fields[1].objects.boxes[0].tolist() == kept["box"]
+        options = {}
+    with pytest.raises(specks.SpecksError, match="--corrections"):
+        specks.predict(square_model, bare, out, overwrite=True, corrections=results if is_new else bare)

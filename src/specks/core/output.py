@@ -21,6 +21,8 @@ from specks.core.errors import SpecksError
 
 MANIFEST = ".specks-output.json"
 """The checksum of each file that specks wrote into a folder, so that replacing the folder loses nothing else."""
+REVIEW = ".specks"
+"""The folder of a review. `predict` carries it over to the results that replace reviewed ones."""
 Kind = Literal["demo", "model", "prediction", "report", "evaluation", "inspection", "explanation", "data set"]
 _MARKERS: dict[str, Kind] = {
     "faecal/report.json": "demo",
@@ -82,6 +84,8 @@ def check_destination(out: Path, kind: Kind, *, overwrite: bool = False, inputs:
         ) from None
     if (found := next((found for name, found in _MARKERS.items() if name in written), "data set")) != kind:
         raise SpecksError(f"--out {out} holds an earlier {found}, which no {kind} replaces. Choose another folder.")
+    if kind == "prediction":
+        present = {name for name in present if not name.startswith(f"{REVIEW}/")}
     if foreign := sorted(present.difference(written)):
         raise SpecksError(f"{out} holds {foreign[0]}, which specks did not write. Move it, or choose another --out.")
     if not overwrite:
@@ -139,7 +143,7 @@ def _hidden_folder(out: Path, kind: Kind, overwrite: bool) -> Iterator[Path]:
     try:
         new.mkdir(parents=True)
         yield new
-        checksums = {name: checksum(new / name) for name in sorted(_files(new))}
+        checksums = {name: checksum(new / name) for name in sorted(_files(new)) if not name.startswith(f"{REVIEW}/")}
         (new / MANIFEST).write_text(json.dumps(checksums), encoding="utf-8")
     except BaseException:
         shutil.rmtree(holder, ignore_errors=True)

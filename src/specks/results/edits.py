@@ -1,15 +1,19 @@
-"""Apply a review's edits to fields."""
+"""Apply a review's edits to fields, and carry them over to a new run."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from specks.core import geometry
+from specks.core.output import REVIEW
 from specks.labels.edits import Edits, Reviewed
-from specks.labels.edits.digests import matches
+from specks.labels.edits.digests import digest, matches
 from specks.labels.edits.patches import Proposals
 from specks.labels.edits.records import ImageState
+from specks.labels.edits.store import DEFAULT_PLACE, Store
 from specks.results.fields import Field, FieldSet
 
 
@@ -57,3 +61,17 @@ def apply_review(predicted: FieldSet, edits: Edits, stamp: str) -> FieldSet:
         fields = [field.with_sample(pixel_size=pixel_size) for field in fields]
         notice.append(f"A pixel was measured there as {pixel_size:.4g} um.")
     return FieldSet(tuple(fields), classes, " ".join(notice), edits.settings.quantities)
+
+
+def carry_review(old: Path, fields: Sequence[Field], inputs: tuple[str, ...], new: Path) -> str:
+    """Copy the review of the results in `old` to those in `new`, and say how many images' corrections hold there."""
+    shutil.copytree(old / REVIEW, new / REVIEW)
+    with Store(new / DEFAULT_PLACE, create=True) as store, store.transaction():
+        store.write_settings(replace(store.settings(), inputs=inputs), "model")
+        edited, held = {state.key: state for state in store.pictures() if state.edited}, 0
+        for field in fields:
+            if (state := edited.get(field.key)) and matches(state.digest, field.sample.path, field.sha256):
+                store.write(state, replace(state, digest=digest(field.sample.path)))
+                held += 1
+    rest = " The others have changed, or are not among these images under the same name." if held < len(edited) else ""
+    return f"The corrections of {held} of {len(edited)} reviewed images carry over.{rest}"

@@ -16,7 +16,7 @@ import pydantic
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.core.output import cell_text, checksum
+from specks.core.output import REVIEW, cell_text, checksum
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
 from specks.model.card import Card
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
 
-RUN, PAGE, REVIEW = "run.json", "report.html", ".specks"
+RUN, PAGE = "run.json", "report.html"
 
 
 class RunRecord(Stored):

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from specks.core.output import REVIEW
 from specks.results.regions import Polygon, parse_regions
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def reviews_of(paths: Iterable[Path]) -> dict[Path, ImageReview]:
 
     @cache
     def nearest(folder: Path) -> "tuple[Edits | None, Path]":
-        if os.path.isdir(folder / ".specks") and not (folder / "run.json").is_file():  # noqa: PTH112 (may be unreadable)
+        if os.path.isdir(folder / REVIEW) and not (folder / "run.json").is_file():  # noqa: PTH112 (may be unreadable)
             from specks.labels.edits import find_edits  # A prediction starts sooner without the labels package.
 
             if edits := find_edits(folder, follow_renames=False):

@@ -5,7 +5,8 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Literal
 
-from specks.core.output import check_destination, check_unreserved, checkpoint_path, staged
+from specks.core.errors import SpecksError
+from specks.core.output import REVIEW, check_destination, check_unreserved, checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def predict(
     runtime: str | None = None,
     cluster: str | None = None,
     workers: int | None = None,
+    corrections: str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -63,8 +65,9 @@ def predict(
         runtime: onnx or onnx-int8. The default is the faster.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Start a cluster of this many processes on this machine.
+        corrections: Earlier results that were reviewed. Their corrections carry over to the images that are unchanged.
         resume: Go on with a run that was killed, or that could not reach some of its images.
-        overwrite: Replace earlier results, or an unfinished run, in the output folder.
+        overwrite: Replace earlier results, or an unfinished run, in the output folder. Their corrections carry over.
         progress: Receives messages and the share that is done.
 
     Returns:
@@ -111,6 +114,11 @@ def predict(
     check_journal(journal, out, resume=resume, overwrite=overwrite)
     overwrite = overwrite or resume  # A run that could not reach some images has left results beside its journal.
     check_destination(out, "prediction", overwrite=overwrite, inputs=[*paths, model.folder])
+    reviewed = Path(corrections or out)
+    if corrections and not ((reviewed / RUN).is_file() and (reviewed / REVIEW).is_dir()):
+        raise SpecksError(f"--corrections {reviewed} is not a folder of results that were reviewed.")
+    if (out / REVIEW).is_dir() and not out.samefile(reviewed):
+        raise SpecksError(f"{out} has a review of its own, which --corrections would replace. Choose another --out.")
     Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
         execution = Execution(journal, resume, cluster, workers)
@@ -120,6 +128,10 @@ def predict(
             run = run.model_copy(update={"warnings": (*run.warnings, *write_exports(results, export))})
             write_stored(folder / RUN, run)
         write_results_page(Results(folder, run))
+        if (reviewed / REVIEW).is_dir():
+            from specks.results.edits import carry_review
+
+            progress.say(carry_review(reviewed, results.as_written(), run.inputs, folder))
     if not run.unreachable:
         journal.unlink(missing_ok=True)
     return Results(out, run)

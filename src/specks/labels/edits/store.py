@@ -12,11 +12,12 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import TypeAdapter
 
 from specks.core.errors import SpecksError
+from specks.core.output import REVIEW
 from specks.core.stored import FORMAT_VERSION
 from specks.labels.edits import migration
 from specks.labels.edits.records import ImageState, Item, Key, Settings
 
-DEFAULT_PLACE = Path(".specks", "review.sqlite")
+DEFAULT_PLACE = Path(REVIEW, "review.sqlite")
 
 Record = TypeVar("Record")
 

@@ -22,7 +22,6 @@ FIELDS, PEER_FIELDS, COLD_STARTS = 1000, 300, 3
 RUNS = {
     "specks --no-outlines": ["--no-outlines"],
     "specks": [],
-    "specks --no-outlines, `fast` extra": ["--no-outlines", "--runtime", "openvino-int8"],
     "specks --no-outlines, float32": ["--no-outlines", "--runtime", "onnx"],
 }
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from specks.core.errors import SpecksError
 from specks.images import open_image
+from specks.labels import load
 
 STACK = np.random.default_rng(0).integers(0, 4096, (2, 3, 2, 24, 32), np.uint16)
 """Scenes, planes, channels, rows and columns."""
@@ -30,6 +31,11 @@ def check_stack(path, stack=STACK, pixel_size=0.25):
         assert len({position.scene for position in positions}) == len(stack)
     with open_image(path, channel=1, plane=2) as source:
         assert np.array_equal(source.read(), stack[0, 2, 1])
+    # Cell Counter numbers every channel of every plane.
+    marker = f"<Marker><MarkerX>5</MarkerX><MarkerY>5</MarkerY><MarkerZ>{2 * stack.shape[2]}</MarkerZ></Marker>"
+    counted = f"<CellCounter_Marker_File><Marker_Type>{marker}</Marker_Type></CellCounter_Marker_File>"
+    path.with_name("CellCounter_x.xml").write_text(counted)
+    assert [sample.frame for sample in load(path.parent).labelled()] == [1]
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(SpecksError, match=path.name), open_image(path) as source:
         frames(source)

@@ -222,3 +222,19 @@ def test_files_of_other_kinds_are_named_and_litter_is_not(lab):
     assert [(note.file, note.message) for note in lab.dataset.notes] == [
         ("a.ndpa", "Passed over, as specks reads no .ndpa files. So were b.ndpa.")
     ]
+
+
+@pytest.mark.parametrize(
+    ("row", "box"),
+    [
+        ("0 .5 .5 .2 .2 .45 .45 .55 .55 .5 .58", (40, 32, 60, 48)),
+        ("0 .5 .5 .3 .5 .45 .4 .55 .6", (35, 20, 65, 60)),
+        ("0 .3 .6 .4 .3 .2 .5 0 0 .4 .7", (10, 36, 50, 60)),
+        ("0 .5 .5 .6 .5 .6 .6 .5 .6", (50, 40, 60, 48)),  # The rest are polygons.
+        ("0 .1 .1 .8 .1 .8 .9 .1 .9", (10, 8, 80, 72)),
+    ],
+)
+def test_pose_rows_of_two_values_are_told_from_polygons(lab, row, box):
+    lab.images("a.jpg")
+    lab.text("a.txt", row)
+    assert lab.found() == {"a.jpg": [("0", *box)]}

@@ -23,10 +23,10 @@ def boxed(kind, name, **more):
     return ImagejRoi(roitype=kind, name=name, left=50, top=20, right=70, bottom=30, **more)
 
 
-def stack(lab, axes, shape, **options):
+def stack(lab, axes, shape, unit="um", **options):
     lab.root.mkdir(exist_ok=True)
     pixels = np.random.default_rng(0).integers(0, 255, (*shape, 80, 100), np.uint8)
-    tifffile.imwrite(lab.root / "a.tif", pixels, imagej=True, metadata={"axes": f"{axes}YX", "unit": "um"}, **options)
+    tifffile.imwrite(lab.root / "a.tif", pixels, imagej=True, metadata={"axes": f"{axes}YX", "unit": unit}, **options)
 
 
 def counter(image, *markers):
@@ -127,6 +127,63 @@ def test_results_in_an_unknown_unit_are_refused(lab):
     assert lab.found() == {"a.tif": None}
     assert "--pixel-size" in lab.notes("broken-labels")[0]
     assert lab.found(pixel_size=0.33) == {"a.tif": [("object", 10, 10, 30, 30)]}
+
+
+POINTS = " ,Area,X,Y\n1,0,{}\n2,0,{}\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "pixel_size"),
+    [(("10,5", "45,35"), 0.5), (("40,20", "180,140"), 2), (("20,10", "90,70"), 0.5), (("20,10", "90,70"), 2)],
+)
+def test_points_are_in_the_stated_micrometres_or_in_pixels_as_they_fit(lab, rows, pixel_size):
+    lab.images("a.png")
+    lab.text("a.csv", POINTS.format(*rows))
+    assert lab.load(pixel_size=pixel_size).samples[0].points.tolist() == [[20, 10], [90, 70]]
+
+
+@pytest.mark.parametrize("unit", ["nm", "mm", "cm", "inch"])
+def test_points_are_in_the_unit_of_their_file(lab, unit):
+    stack(lab, "", (), unit, resolution=(20, 20))
+    lab.text("a.csv", POINTS.format("1,0.5", "1.5,1"))
+    assert lab.load().samples[0].points.round(3).tolist() == [[20, 10], [30, 20]]
+
+
+@pytest.mark.parametrize(
+    ("label", "shape", "frame"),
+    [
+        ("a.tif:0003-0015:3", (4, 1), 2),
+        ("a.tif:3", (4, 1), 2),
+        ("a.tif:0003-0015-0015:day 7", (4, 1), 2),
+        ("a.tif:cell:6", (4, 2), 2),
+        ("a.tif:0015-0015:c:2/2 z:3/4 - a.czi #1", (4, 2), 2),
+        ("a.tif:3", (1, 1), 0),
+    ],
+)
+def test_results_may_name_their_slice_in_the_label(lab, label, shape, frame):
+    stack(lab, "ZC", shape)
+    lab.text("Results.csv", f" ,Label,BX,BY,Width,Height\n1,{label},10,10,10,10\n")
+    assert [(sample.frame, len(sample.objects)) for sample in lab.load().labelled()] == [(frame, 1)]
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "position"),
+    [("ZC", (6, 2), (0, 3, 1)), ("TC", (6, 2), (0, 1, 3)), ("TZ", (3, 2), (0, 1, 2)), ("Z", (6,), (3, 0, 0))],
+)
+def test_a_written_roi_lies_on_its_plane_in_imagej(lab, tmp_path, axes, shape, position):
+    stack(lab, axes, shape)
+    lab.text("labels.csv", "image,frame,x_min,y_min,x_max,y_max\na.tif,2,10,10,20,20\n")
+    specks.convert(lab.root, "imagej", tmp_path / "out")
+    (roi,) = roiread(tmp_path / "out/rois/a.zip")
+    assert (roi.position, roi.z_position, roi.t_position) == position
+    assert [sample.frame for sample in lab.load(tmp_path / "out").labelled()] == [2]
+
+
+def test_cell_counter_counts_depth_before_time_however_the_file_stores_them(lab):
+    lab.root.mkdir()
+    tifffile.imwrite(lab.root / "a.ome.tif", np.ones((3, 2, 2, 80, 100), np.uint8), metadata={"axes": "ZTCYX"})
+    lab.text("CellCounter_a.xml", counter("a.ome.tif", ("", 5, 6, 4)))  # The second channel of z = 1, t = 0.
+    assert [sample.frame for sample in lab.load().labelled()] == [2]
 
 
 def test_written_sets_and_label_images_open_in_other_libraries(lab, tmp_path):

@@ -151,10 +151,18 @@ def test_pieces_are_the_connected_regions_and_outlines_follow_their_edges(new_la
     assert sorted((piece.box, shapely.Polygon(piece.outline).area) for piece in pieces) == sorted(expected)
 
 
-def test_instance_numbers_may_have_a_gap(lab):
+@pytest.mark.parametrize("values", [(1, 2, 4, 5), (1, 2, 5, 9, 10, 14), (3, 7, 12), (301, 304, 310, 322)])
+def test_instance_numbers_may_have_gaps(lab, values):
     lab.images("a.jpg")
-    lab.mask("a_masks.png", *[(15 * value, 10, 15 * value + 15, 30, value) for value in (1, 2, 4, 5)])
-    assert (lab.load().classes, len(lab.samples["a.jpg"].objects)) == (("object",), 4)
+    lab.mask("a_masks.png", *[(15 * at, 10, 15 * at + 15, 30, n) for at, n in enumerate(values)], dtype=np.uint16)
+    assert (lab.load().classes, len(lab.samples["a.jpg"].objects)) == (("object",), len(values))
+
+
+@pytest.mark.parametrize("values", [(85, 170, 255), (128, 255), (12, 15)])
+def test_shades_and_a_few_codes_are_classes(lab, values):
+    lab.images("a.jpg")
+    lab.mask("a_masks.png", *[(15 * at, 10, 15 * at + 15, 30, n) for at, n in enumerate(values)])
+    assert lab.load().classes == tuple(map(str, values))
 
 
 def test_a_void_rim_is_no_object_and_a_solid_void_is_ignored(lab):

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import tifffile
 from openpyxl import Workbook
 
 from specks import SpecksError
@@ -189,3 +191,27 @@ def test_a_cell_reads_as_excel_shows_it(tmp_path):
     assert sheet.rows[0].text(0) == "007"
     with pytest.raises(ValueError, match="no saved value"):
         sheet.number(sheet.rows[0], 1)
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["index,axis-0,axis-1\n0,10.0,70.0", "axis-0;axis-1\n10;70", "index,axis-0,axis-1,axis-2\n0.0,0.0,10.0,70.0"],
+)
+def test_naparis_axes_are_y_and_x(lab, table):
+    lab.images("a.jpg")
+    lab.text("a.csv", table)
+    assert lab.load().samples[0].points.tolist() == [[70.5, 10.5]]
+
+
+def test_the_corners_of_naparis_shapes_are_not_taken_for_points(lab):
+    lab.images("a.jpg")
+    lab.text("a.csv", "index,shape-type,vertex-index,axis-0,axis-1\n0,rectangle,0,10,70")
+    assert lab.found() == {"a.jpg": None}
+    assert "label image" in lab.notes("broken-labels")[0]
+
+
+def test_a_table_named_after_a_stack_labels_its_frames(lab):
+    lab.root.mkdir()
+    tifffile.imwrite(lab.root / "a.tif", np.ones((5, 80, 100), np.uint8))
+    lab.text("a.csv", "index,axis-0,axis-1,axis-2\n0,3.0,10,70")
+    assert [sample.frame for sample in lab.load().labelled()] == [3]

@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 import shapely
+import yaml
 from fakes import save, squares
 
 import specks
@@ -93,6 +94,18 @@ def test_labels_read_back_as_they_were_found(exported, target):
     )
     assert read == found and len(found) >= 8
     assert "clear.dcm" in {sample.name for sample in dataset.labelled()}
+
+
+def test_yolo_is_what_its_loader_takes_and_keeps_the_scores(exported):
+    results, _ = exported
+    folder = results.folder / "exports/yolo"
+    assert yaml.safe_load((folder / "data.yaml").read_text()).keys() >= {"train", "val", "names"}
+    rows = [line.split()[1:] for path in folder.rglob("*.txt") for line in path.read_text().splitlines()]
+    assert rows and all(len(row) % 2 == 0 and all(0 <= float(value) <= 1 for value in row) for row in rows)
+    dataset = load(results.run.inputs[0], LabelOptions(labels_from=folder))
+    found = sorted(float(row["score"]) for row in results.objects() if row["image"] != "cine.dcm")
+    assert sorted(score for sample in dataset.samples for score in sample.objects.scores) == pytest.approx(found)
+    assert not [note for note in dataset.notes if note.kind in ("two-splits", "unread-file")]
 
 
 def test_geojson_is_what_qupath_takes(exported):

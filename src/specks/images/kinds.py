@@ -12,7 +12,8 @@ _NOT_IMAGES = re.compile(
         txt|text|md|rst|rtf|pdf|docx?|odt|pptx?|odp|key|pages|tex|bib|cff|html?|css|svg|eml|msg|log|out|err  # documents
         |[ct]sv|tab|xls[xmb]?|ods|numbers|parquet|feather|rds|rdata|pzfx|sav|dta  # tables
         |db|sqlite3?|\w+-(wal|shm|journal)  # databases
-        |(geo|nd)?json|jsonl|xml|ya?ml|toml|names|data|list|lst|labels?|roi|annotations|ndpa|qpdata|qpproj  # labels
+        |(geo|nd)?json|jsonl|xml|ya?ml|toml|names|data|list|lst|labels?|scores|roi|annotations  # labels
+        |ndpa|qpdata|qpproj  # slide viewers' projects
         |xmp|aae|thm|identifier|lut|icc|icm|lifext|xl[eic]f|nd|ome|meta|metadata|properties  # sidecars
         |md5|sha\d+|dvc|license
         |py|pyc|ipynb|r|rmd|m|ijm|groovy|js|sh|bat|cmd|ps1|exe|dll|jar|inf|ini|cfg|conf|config|cppipe|cpproj  # programs

@@ -61,7 +61,7 @@ def known_headings(options: LabelOptions) -> list[str]:
         # A table that is mapped by number may have no headings, and a cell such as `R` must not pass for one.
         return [*IMAGE]
     roles = [name + unit for names in ROLES.values() for name in names for unit in ("", " px")]
-    return [*roles, *GROUP, *SPLIT, *PIXEL_SIZE, *filter(None, named)]
+    return [*roles, *GROUP, *SPLIT, *PIXEL_SIZE, "axis-0", "axis-1", *filter(None, named)]
 
 
 def roles_in(sheet: Sheet, options: LabelOptions) -> dict[str, int]:

@@ -22,8 +22,8 @@ from specks.labels.sheets import SHEET_SUFFIXES
 LABEL_SUFFIXES = {*SHEET_SUFFIXES, ".txt", ".names", ".json", ".geojson", ".xml", ".zip", ".roi", *YAML}
 _LABEL_FOLDER = re.compile(r"(?i)ann|label|gt|truth|box|train|val|test|coco|json|xml|csv|table|meta|export")
 """A label file in such a folder has its images further up. From any other, that could be a search of the whole disk."""
-_NO_DATA = ("", ".md", ".raw", ".zraw", ".cache")
-"""Notes and licences, the pixels of a detached header, and other tools' caches."""
+_NO_DATA = ("", ".md", ".raw", ".zraw", ".scores", ".cache")
+"""Notes and licences, the pixels of a detached header, the scores beside YOLO labels, and other tools' caches."""
 
 
 def discover(data: Path, options: LabelOptions) -> Folder:

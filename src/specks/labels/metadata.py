@@ -179,7 +179,9 @@ def _configured(folder: Folder) -> _Splits:
     """Read splits from the folders or lists that a YOLO configuration gives, as far as they exist here."""
     splits: _Splits = defaultdict(set)
     for path, _, config, _ in chain(*folder.class_lists.values()):
-        for key in filter(split_named, config):
+        # YOLO needs both train and val, so a data set with no split gives one place for both.
+        repeated = ("train", "val") if config.get("train") == config.get("val") else ()
+        for key in (key for key in config if split_named(key) and key not in repeated):
             for place in config[key] if isinstance(config[key], list) else [config[key]]:
                 for image in _images_at(folder, path, str(place)):
                     splits[image].add(str(split_named(key)))

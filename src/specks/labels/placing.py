@@ -76,12 +76,13 @@ def _outside(regions: list[Mark], width: int, height: int) -> Iterator[Mark]:
 def _units_per_pixel(entry: ImageLabels, header: Source, pixel_size: float | None) -> float:
     """Return the size of a pixel in the unit of ImageJ's Results, whose bounding boxes are always whole pixels.
 
-    ImageJ measures in the image's own unit, which may be micrometres, millimetres or nanometres.
+    ImageJ measures in the file's own unit. If it has none, the table is in pixels or in the micrometres that were
+    stated, and of two that fit, that which spreads the objects further over the image is the likelier.
     """
-    own = [header.pixel_size * factor for factor in (1, 1e-3, 1e3)] if header.pixel_size else []
+    own = [header.pixel_size / header.length_unit] if header.pixel_size else []
     corners = np.reshape([mark.box for mark in entry.marks], (-1, 2))
     boxed = any(mark.kind == "object" for mark in entry.marks)
-    for size in (*own, 1.0, pixel_size or 1.0):
+    for size in (*own, *sorted([1.0, pixel_size or 1.0])):
         pixels = corners / size
         whole = np.abs(pixels - pixels.round()) <= 0.02 + 0.001 / size  # ImageJ rounds to three decimals.
         # In too large a unit, such as a scanner's inches, everything lies in the image's corner.
@@ -99,19 +100,24 @@ def number_frames(entries: Sequence[ImageLabels], image: Path) -> None:
     if not (entries := [entry for entry in entries if entry.page is not None or entry.plane is not None]):
         return
     with open_image(image) as source:
-        positions = [source.position(frame) for frame in reversed(range(source.frames))]
-    frames = {(place.z, place.time): len(positions) - count for count, place in enumerate(positions, 1)}
+        positions = [source.position(frame) for frame in range(source.frames)]
+    # ImageJ's pages run through channels, then depth, then time, in whatever order a microscope stored them.
+    pages = sorted(range(source.frames), key=lambda at: (positions[at].scene, positions[at].time))
+    frames = {(positions[at].z, positions[at].time): at for at in reversed(range(source.frames))}
     has_both = all(len(set(axis)) > 1 for axis in zip(*frames, strict=True))
     for entry in entries:
         z, t = entry.plane or (0, 0)
         if entry.page is not None:
-            entry.frame = entry.page // source.channel_pages
+            index = entry.page // source.channel_pages
+            entry.frame = pages[index] if index < len(pages) and not source.from_scanner else index
         elif has_both and (z, t) in frames:
             entry.frame = frames[z, t]
         elif has_both or (z and t):
             entry.error = f"The labels are for z = {z} and t = {t}, counted from 0, and the image has no such plane."
         else:
             entry.frame = z + t  # Tools disagree on whether a plain stack runs in depth or in time.
+        if entry.calibrated and entry.page and source.frames == 1:
+            entry.frame = 0  # What looked like a slice in the Label of ImageJ's Results was the name of a ROI.
 
 
 def _matrix(entry: ImageLabels, header: Source, exif: str | None) -> np.ndarray:

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
 import shapely
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from specks.core.dataset import Dataset
+from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.images import open_image
 from specks.labels import marks
@@ -122,20 +123,27 @@ def write(dataset: Dataset, out: Path) -> None:
     scored, framed = has_scores(dataset), stacks(dataset)
     sets: dict[Path, list[ImagejRoi]] = defaultdict(list)
     for sample, path in sidecars(dataset, out, "images", ".zip"):
-        rois, position = sets[path], 0
-        if sample.name in framed:
-            with open_image(sample.path) as source:
-                position = sample.frame * source.channel_pages + 1
+        rois = sets[path]
+        position = _position(sample) if sample.name in framed else {}
         for mark in marks_of(sample, dataset.classes):
-            roi = _roi(mark)
+            roi = replace(_roi(mark), **position)
             roi.name = re.sub(r"[^\w ]|[^\0-\uffff]", "_", mark.name) + f"-{len(rois) + 1}"
             roi.props = f"class: {json.dumps(mark.name)}\n" + (f"score: {mark.score:.6g}\n" if scored else "")
-            roi.position = position
             rois.append(roi)
     for path, rois in sets.items():
         with ZipFile(path, "w", ZIP_DEFLATED) as archive:
             for roi in rois:
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
+
+
+def _position(sample: Sample) -> dict[str, Any]:
+    """Return a ROI's place in a stack. In a hyperstack, ImageJ would take a plain position for a depth."""
+    with open_image(sample.path) as source:
+        places = [source.position(frame) for frame in range(source.frames)]
+    scenes, depths, times = (len(set(axis)) for axis in zip(*places, strict=True))
+    if scenes > 1 or sorted([source.channel_pages, depths, times])[1] == 1:
+        return {"position": sample.frame * source.channel_pages + 1}
+    return {"z_position": places[sample.frame].z + 1, "t_position": places[sample.frame].time + 1}
 
 
 def _roi(mark: Mark) -> ImagejRoi:

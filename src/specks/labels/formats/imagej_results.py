@@ -22,16 +22,19 @@ def read(sheet: Sheet, folder: Folder) -> list[ImageLabels]:
     """Read a table whose `Label` column names the images, as `a.tif:0110-0110`, or that is named after its image."""
     at = {heading: index for index, heading in enumerate(sheet.headings)}
     own = re.sub(r"(?i)^results( of|[_ -])\s*|[_ -]results$", "", sheet.path.stem)
-    entries: dict[tuple[str, str, str], ImageLabels] = {}
+    entries: dict[tuple[object, ...], ImageLabels] = {}
     for row in sheet.rows:
         label = row.text(at.get("Label"))
         if label in ("Mean", "SD", "Min", "Max"):  # The rows that Summarize adds.
             continue
         names_image = bool(folder.called(label) or re.search(r":|\.[A-Za-z]{3,4}$", label))
         image = label.partition(":")[0] if names_image and not folder.called(own) else own
-        z, t = row.text(at.get("Slice")), row.text(at.get("Frame"))
-        blank = ImageLabels(sheet.path, image, calibrated=True, sidecar=not names_image)
-        entry = entries.setdefault((image, z, t), blank)
+        z, t = (
+            row.text(at.get(heading)) or _in_label(label, axis) for heading, axis in (("Slice", "z"), ("Frame", "t"))
+        )
+        number = None if z or t or not names_image else _page(label)
+        blank = ImageLabels(sheet.path, image, page=number, calibrated=True, sidecar=not names_image)
+        entry = entries.setdefault((image, z, t, number), blank)
         with entry.reading(f"Line {row.line}"):
             entry.plane = (int(z or 1) - 1, int(t or 1) - 1) if z or t else None
             name = row.text(sheet.column(["class", "type", "counter"])) or ("" if names_image else label)
@@ -41,3 +44,14 @@ def read(sheet: Sheet, folder: Folder) -> list[ImageLabels]:
             else:
                 entry.marks.append(point(tidy(name) or UNNAMED, *(sheet.number(row, at[axis]) for axis in "XY")))
     return list(entries.values()) or [ImageLabels(sheet.path, own, sidecar=True)]
+
+
+def _in_label(label: str, axis: str) -> str:
+    """Return the place on an axis that Bio-Formats writes into a slice's name, as in `c:1/2 z:3/6`."""
+    return found[1] if (found := re.search(rf"\b{axis}:(\d+)/", label)) else ""
+
+
+def _page(label: str) -> int | None:
+    """Return the page of a stack, from 0. A Label ends in its number, or else the ROI's name starts with that."""
+    found = re.search(r":(\d+)$", label) or re.search(r":(\d+)-\d+-\d+:", label)
+    return max(int(found[1]) - 1, 0) if found else None

@@ -116,9 +116,10 @@ def _meaning(planes: list[list[Component]], named: bool) -> str | None:
         return "instances"
     if 5 * sum(number > 1 for number in regions) > len(regions):
         return "classes"
-    # Deleting or merging an object leaves a gap in the numbers.
-    filled = sum(map(len, counts)) / sum(map(max, counts))
-    return "instances" if filled == 1 or (filled >= 0.7 and max(values) > 3) else "classes"
+    # Each value makes one region. Deleting objects leaves gaps in their numbers, but not the wide ones between shades.
+    has_no_gaps = all(max(count) == len(count) for count in counts)
+    are_numbers = len(regions) > 2 * len(counts) and max(values) - min(values) < 10 * len(values)
+    return "instances" if has_no_gaps or are_numbers else "classes"
 
 
 def _marks(components: list[Component], name: str | None, meaning: str | None) -> list[Mark]:

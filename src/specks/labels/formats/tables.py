@@ -1,11 +1,13 @@
 """Tables of boxes, circles or points, a row an object."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError
 from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.labels.class_lists import is_class_list
 from specks.labels.columns import roles_in
@@ -51,6 +53,11 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     roles = roles_in(sheet, folder.options)
     if "image" not in roles and not folder.options.columns and imagej_results.is_results(sheet):
         return imagej_results.read(sheet, folder)
+    axes = [at for at, heading in enumerate(sheet.headings) if re.fullmatch(r"axis\d", heading_key(heading))]
+    if is_napari := len(axes) > 1 and not folder.options.columns:
+        if len(axes) > 3 or sheet.column(["shape-type"]) is not None:
+            raise SpecksError("Of napari's tables, specks reads points in 2 or 3 axes. Save shapes as a label image.")
+        roles |= dict(zip(("x", "y", "frame"), reversed(axes), strict=False))
     shape = next((shape for shape in _SHAPES if roles.keys() >= set(shape)), None)
     sidecar = "image" not in roles
     if shape is None or (sidecar and not folder.called(path.stem)):
@@ -61,7 +68,9 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     if not sheet.rows and not sidecar and not is_extra(path):
         message = "It has headings and no rows. If no image holds an object, pass --missing-labels negative."
         folder.note("warning", "empty-table", path, message)
-    entries: dict[tuple[str, str], ImageLabels] = {(path.stem, ""): ImageLabels(path, path.stem)} if sidecar else {}
+    entries: dict[tuple[str, str], ImageLabels] = {}
+    if sidecar and not sheet.rows:
+        entries[path.stem, ""] = ImageLabels(path, path.stem)
     for row in sheet.rows:
         image, frame = path.stem if sidecar else row.text(roles["image"]), row.text(roles.get("frame"))
         if not image:
@@ -70,7 +79,11 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
         entry = entries.setdefault((image, frame), ImageLabels(path, image))
         with entry.reading(f"Line {row.line}"):
             entry.frame = int(sheet.number(row, roles["frame"])) if frame else None
-            entry.marks += (marks := _marks(sheet, row, roles, shape, folder.options.columns is not None))
+            marks = _marks(sheet, row, roles, shape, folder.options.columns is not None)
+            # napari puts whole numbers at the centres of pixels.
+            entry.marks += (
+                [m._replace(box=tuple(value + 0.5 for value in m.box)) for m in marks] if is_napari else marks
+            )
             # Beside four corners, a width and height are the image's, unless they are the box's own.
             size = recorded_size(row.text(roles.get("width")), row.text(roles.get("height")))
             widths = [abs(mark.box[2] - mark.box[0]) for mark in marks if mark.kind != "unplaced"]

@@ -14,6 +14,8 @@ from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, has_scores, marks_of, sidecars, write_lines
 from specks.labels.marks import ImageLabels, Mark, area, number, rectangle
 
+SCORES = ".scores"
+"""Beside a label file, the score of each of its rows. YOLO's own loader refuses a row that ends in one."""
 _LINE = re.compile(r"\d+([ \t,;]+[-+.\deE]+){4,}")
 _MOST_OVERHANG = 2.0
 """No fraction of an image is this large, and nearly every coordinate in pixels is."""
@@ -37,6 +39,10 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     for line, fields in rows.items():
         with entry.reading(f"Line {line}"):
             entry.marks.append(_mark(fields[:5] if pose else fields, listed, folder))
+    # Scores that no longer match the rows are those of labels that somebody has corrected since.
+    if (beside := path.with_suffix(SCORES)).is_file() and len(scores := Document(beside).lines) == len(entry.marks):
+        with entry.reading(beside.name):
+            entry.marks = [m._replace(score=number(text)) for m, (_, text) in zip(entry.marks, scores, strict=True)]
     return [entry]
 
 
@@ -50,8 +56,8 @@ def _fields(line: str) -> list[str]:
 def _is_pose(rows: list[list[str]]) -> bool:
     """Return whether rows are boxes followed by key points, where no configuration says so.
 
-    Such rows are all as long. Their key points have a visibility of 0, 1 or 2, or lie in a box that does not hold
-    its own (width, height), as it would if those were a polygon's second vertex.
+    Such rows are all as long. Their key points have a visibility of 0, 1 or 2, or all lie in the box while its own
+    (width, height) does not, as it would if that were a polygon's second vertex.
     """
     if len(set(map(len, rows))) != 1 or len(rows[0]) < 7:
         return False
@@ -67,7 +73,8 @@ def _is_pose(rows: list[list[str]]) -> bool:
         return False
     points = rest.reshape(len(rest), -1, 3 if flagged else 2)[..., :2]
     inside = (np.abs(points - centres) <= 0.6 * extents).all(2) | (points == 0).all(2)
-    return bool(inside.all() and (np.abs(extents - centres) > 2 * extents).any(2).mean() > 0.5)
+    apart = (np.abs(extents - centres) > (0.6 if points.shape[1] > 1 else 2) * extents).any()  # Triangles are spiky.
+    return bool(inside.all() and apart and (np.abs(centres - 0.5) + extents / 2 <= 0.51).all())
 
 
 def _mark(fields: list[str], listed: ClassList | None, folder: Folder) -> Mark:
@@ -103,11 +110,17 @@ def write(dataset: Dataset, out: Path) -> None:
                 pairs = _one_ring(mark.outline or (rectangle(*mark.box),))
             else:
                 pairs = np.stack([corners.mean(0), corners[1] - corners[0]])
-            values = [*(pairs / (sample.width, sample.height)).ravel(), *[mark.score] * scored]
+            values = (pairs / (sample.width, sample.height)).clip(0, 1).ravel()
             lines.append(" ".join([str(index), *(decimal(value, 8) for value in values)]))
         write_lines(path, lines)
-    present = [split for split in SPLITS if any(s.name.startswith(f"images/{split}/") for s in dataset.samples)]
-    config = {**{split: f"images/{split}" for split in present}, "names": dict(enumerate(dataset.classes))}
+        if scored:
+            write_lines(path.with_suffix(SCORES), [decimal(score, 8) for score in sample.objects.scores])
+    folders = {split: f"images/{split}" for split in SPLITS}
+    folders = {
+        split: own for split, own in folders.items() if any(s.name.startswith(f"{own}/") for s in dataset.samples)
+    }
+    train = next(iter(folders.values()), "images")  # The loader needs both train and val.
+    config = {"train": train, "val": train, **folders, "names": dict(enumerate(dataset.classes))}
     (out / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
 
 

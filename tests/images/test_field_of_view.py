@@ -43,3 +43,15 @@ NOT_BLANK = {
 @pytest.mark.parametrize("name", [*BLANK, *NOT_BLANK])
 def test_only_black_and_white_frames_are_blank(name, rule):
     assert field_of((BLANK | NOT_BLANK)[name], rule).is_blank == (name in BLANK)
+
+
+@pytest.mark.parametrize("rule", ["as-is", "percentile", "flatten", "clahe"])
+def test_the_surround_changes_no_pixel_that_a_model_sees(rule):
+    disc = cv2.circle(np.zeros(SIZE, np.uint8), (200, 150), 140, 1, -1) > 0
+    polygon = field_of(noise(200, 5) * disc).polygon
+    beyond = cv2.dilate(disc.view(np.uint8), np.ones((7, 7))) == 0
+    black, *others = (
+        FieldOfView.inside(View(open_image(pixels), Intensity.parse(rule)), polygon).view.read()
+        for pixels in (np.where(beyond, surround, noise(200, 5)) for surround in (0, 255, noise(85, 30)))
+    )
+    assert all(np.array_equal(black, other) for other in others)

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from specks.images import ImageReader, Intensity, find_images, find_lit_field, lit_field
+from specks.images import ImageReader, Intensity, find_field_of_view, find_images
+from specks.images.field_of_view import FieldOfView
 
 SIZE = 300, 400
 
@@ -38,7 +39,74 @@ def test_an_eyepiece_field_is_found_whole_or_cut(shape, black):
     mask = ellipse(*shape)
     soft = cv2.GaussianBlur(mask, (0, 0), 1.5)
     pixels = noisy(spotted(200, 40) * soft + black * (1 - soft))
-    assert area(find_lit_field(pixels)) == pytest.approx(mask.sum(), rel=0.02)
+    assert area(find_field_of_view(pixels)) == pytest.approx(mask.sum(), rel=0.02)
+
+
+def through(mask, surround, softness=1.0, background=200):
+    soft = cv2.GaussianBlur(mask, (0, 0), softness)
+    return spotted(background, 40, radius=5) * soft + surround * (1 - soft)
+
+
+def with_glints(pixels):
+    for centre in (15, 15), (380, 280), (385, 30):
+        cv2.circle(pixels, centre, 12, 255, -1)
+    return pixels
+
+
+IMPERFECT = {
+    "flare": lambda mask: through(mask, 85),
+    "uneven flare": lambda mask: through(mask, np.linspace(0, 110, SIZE[1])),
+    "soft": lambda mask: through(mask, 5, softness=6),
+    "glints": lambda mask: through(mask, with_glints(np.zeros(SIZE, np.float32))),
+    "white": lambda mask: through(mask, 255, background=225),
+    "soft, with flare and glints": lambda mask: through(mask, with_glints(np.full(SIZE, 60, np.float32)), 4),
+    "dim": lambda mask: through(mask, 4, background=50),
+}
+
+
+@pytest.mark.parametrize("kind", IMPERFECT)
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(150, 250), st.integers(120, 180), st.integers(125, 180), st.floats(0.9, 1), st.integers(0, 180))
+def test_an_imperfect_hand_held_eyepiece_is_found(kind, x, y, radius, aspect, degrees):
+    mask = ellipse((x, y), (radius, round(radius * aspect)), degrees)
+    assert area(find_field_of_view(noisy(IMPERFECT[kind](mask)))) == pytest.approx(mask.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("kind", ["flare", "dim"])
+@pytest.mark.parametrize("radius", [200, 208, 215])
+def test_a_surround_that_shows_only_in_the_corners_is_found(kind, radius):
+    mask = ellipse((205, 145), (radius, radius))
+    assert area(find_field_of_view(noisy(IMPERFECT[kind](mask)))) == pytest.approx(mask.sum(), rel=0.01)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(1, 12), st.integers(200, 260), st.integers(200, 900))
+def test_blocks_of_any_values_hold_no_disc(seed, blocks, height, width):
+    values = np.random.default_rng(seed).choice(np.uint8([0, 0, 90, 255]), (blocks, blocks))
+    polygon = find_field_of_view(cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST))
+    assert polygon is None or len(polygon) == 4
+
+
+@pytest.mark.parametrize("depth", [lambda p: p.astype(np.uint16) * 16, lambda p: p / 255, lambda p: np.dstack([p] * 5)])
+def test_the_type_of_the_values_does_not_matter(depth):
+    pixels = noisy(through(mask := ellipse((200, 150), (140, 140)), 30))
+    assert area(find_field_of_view(depth(pixels))) == pytest.approx(mask.sum(), rel=0.02)
+
+
+def test_a_transparent_surround_is_left_out(tmp_path):
+    mask = ellipse((200, 150), (140, 140))
+    Image.fromarray(np.dstack([noisy(spotted(215, 40))] * 3 + [np.uint8(255 * mask)])).save(tmp_path / "x.png")
+    with ImageReader().view(tmp_path / "x.png") as view:
+        assert area(FieldOfView.of(view).polygon) == pytest.approx(mask.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize(("table", "agar", "wall"), [(10, 170, 230), (235, 200, 120), (8, 50, 160)])
+def test_a_dish_ends_inside_its_wall(table, agar, wall):
+    pixels = cv2.circle(np.full((600, 700), table, np.float32), (340, 300), 280, agar, -1)
+    for radius in 279, 270, 245:
+        cv2.circle(pixels, (340, 300), radius, wall, 2, cv2.LINE_AA)
+    radii = np.hypot(*(find_field_of_view(noisy(pixels)) - (340.5, 300.5)).T)
+    assert radii.min() > 265 and radii.max() < 273
 
 
 def test_rulings_and_a_caption_do_not_hide_the_field():
@@ -46,20 +114,30 @@ def test_rulings_and_a_caption_do_not_hide_the_field():
     pixels = noisy(spotted(200, 40) * mask)
     pixels[:, 60::70] = pixels[60::70] = 0
     cv2.putText(pixels, "10:42", (2, 295), cv2.FONT_HERSHEY_SIMPLEX, 0.5, 255)
-    assert area(find_lit_field(pixels)) == pytest.approx(mask.sum(), rel=0.02)
+    assert area(find_field_of_view(pixels)) == pytest.approx(mask.sum(), rel=0.02)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.tuples(*[st.sampled_from([0, 12, 37, 150])] * 4).filter(any), st.sampled_from([(200, 40), (12, 220)]))
 def test_a_border_is_found_exactly_round_a_bright_or_dark_field(borders, levels):
     top, bottom, left, right = borders
-    polygon = find_lit_field(np.pad(noisy(spotted(*levels)), ((top, bottom), (left, right))))
+    polygon = find_field_of_view(np.pad(noisy(spotted(*levels)), ((top, bottom), (left, right))))
     assert polygon[[0, 2]].tolist() == [[left, top], [left + 400, top + 300]]
 
 
 def test_a_border_moves_a_disc_and_no_more():
     pixels = noisy(spotted(200, 40)) * ellipse((200, 150), (190, 190)).astype(np.uint8)
-    assert np.array_equal(find_lit_field(np.pad(pixels, 30)), find_lit_field(pixels) + 30)
+    assert np.array_equal(find_field_of_view(np.pad(pixels, 30)), find_field_of_view(pixels) + 30)
+
+
+def lobed(lobes, depth):
+    y, x = np.mgrid[-150:150, -200:200]
+    return np.hypot(x, y) < 125 * (1 + depth * np.sin(lobes * np.arctan2(y, x)))
+
+
+def breast():
+    y, x = np.mgrid[-150:150, -80:320]
+    return 200 * (1 - np.hypot(x / (190 - y / 3), y / 170)).clip(0) ** 0.4 * (x > 0)
 
 
 @pytest.mark.parametrize(
@@ -75,18 +153,41 @@ def test_a_border_moves_a_disc_and_no_more():
         np.zeros(SIZE),
         np.full(SIZE, np.nan),
         np.ones((1, 1)),
+        noisy(200 * lobed(5, 0.04) + 5),
+        noisy(220 - 130 * lobed(3, 0.05)),
+        noisy(220 - 130 * ellipse((200, 150), (85, 85))),
+        noisy(cv2.circle(spotted(200, 40), (200, 150), 130, 30, 6)),
+        noisy(220 - 150 * (np.hypot(*np.ogrid[-150:150, -200:200]) / 250) ** 4),
+        noisy(breast()),
     ],
-    ids=["bright", "dark", "clipped", "dense", "one large", "vignetted", "shadow", "black", "nan", "tiny"],
+    ids=[
+        "bright",
+        "dark",
+        "clipped",
+        "dense",
+        "one large",
+        "vignetted",
+        "shadow",
+        "black",
+        "nan",
+        "tiny",
+        "a bright cell",
+        "a dark cell",
+        "a round cell",
+        "bubble",
+        "dark corners",
+        "breast",
+    ],
 )
 def test_other_images_have_no_surround(pixels):
-    assert find_lit_field(pixels) is None
+    assert find_field_of_view(pixels) is None
 
 
 @pytest.mark.parametrize("scale", [1, 0.25])
 def test_a_jpeg_gives_full_size_pixels_under_any_rule(tmp_path, rule, scale):
     Image.fromarray(np.pad(noisy(spotted(200, 40)), 43)).convert("RGB").save(tmp_path / "x.jpg")
     with ImageReader(intensity=Intensity.parse(rule)).view(tmp_path / "x.jpg") as view:
-        assert lit_field(view, scale)[[0, 2]].tolist() == [[43, 43], [443, 343]]
+        assert FieldOfView.of(view, scale).polygon[[0, 2]].tolist() == [[43, 43], [443, 343]]
 
 
 @pytest.mark.parametrize("name", ["yeast", "urine", "bccd", "corpus/nuclei"])
@@ -94,7 +195,7 @@ def test_real_fields_lose_their_surround_and_nothing_else(shared_data, name):
     files = find_images([shared_data / name])
     for file in files[:: len(files) // 4]:
         with ImageReader().view(file.path) as view:
-            polygon = lit_field(view)
+            polygon = FieldOfView.of(view).polygon
             if name == "yeast":
                 assert area(polygon) == pytest.approx((view.read().max(2) > 80).sum(), rel=0.03)
             else:

@@ -48,7 +48,7 @@ def test_only_the_lit_disc_counts_and_it_is_not_flagged(counted):
     assert disc.examined_px2 == pytest.approx(np.pi * RADIUS**2, rel=0.015) and not disc.flags
     distances = np.hypot(*((plain.objects.boxes[:, :2] + plain.objects.boxes[:, 2:]) / 2 - (200, 160)).T)
     assert 0 < (distances < RADIUS - 25).sum() == (~disc.at_edge).sum() <= len(disc.objects) < len(plain.objects)
-    assert disc.thumbnail(results.run.reader).shape == (301, 301)
+    assert disc.thumbnail(results.run.reader).shape == pytest.approx((2 * RADIUS, 2 * RADIUS), abs=1)
     assert 'class="unexamined"' in results.page.read_text(encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ from specks.images.positions import Position
 from specks.images.reader import ImageReader
 from specks.images.series import group_series
 from specks.images.source import Region, Source
-from specks.images.surround import find_lit_field, lit_field
+from specks.images.surround import find_field_of_view
 from specks.images.view import View
 
 __all__ = [
@@ -22,11 +22,10 @@ __all__ = [
     "Source",
     "View",
     "choose_intensity",
+    "find_field_of_view",
     "find_images",
-    "find_lit_field",
     "find_overlays",
     "group_series",
     "is_image",
-    "lit_field",
     "open_image",
 ]

@@ -1,5 +1,6 @@
-"""The lit field of a frame: what is left of it without an eyepiece's surround or a black border."""
+"""The field of view of a frame: what shows specimen, without a surround, a border or a mosaic's unscanned parts."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,38 +10,54 @@ import numpy as np
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images.source import Region, Source
-from specks.images.surround import lit_field
+from specks.images.surround import find_field_of_view, may_have_surround
 from specks.images.view import View
 
+_LARGEST_TILED = 2**25
+"""In pixels. A larger tiled image is a slide."""
 _CLIPPED = 5
 """A value within this many levels of black, or of white in 8 bits, says nothing about the specimen."""
 
 
+def is_slide(view: View) -> bool:
+    """Return whether a frame is too large to be read whole."""
+    return view.source.tiled and math.prod(view.size) > _LARGEST_TILED
+
+
 @dataclass(frozen=True, eq=False)
 class FieldOfView:
-    """A frame cut to the box round its lit field, so that neither tiles nor intensity rules depend on the surround."""
+    """A frame cut to its field of view, so that neither tiles nor intensity rules depend on the surround."""
 
     view: View
-    """Of that box alone."""
+    """Of the box round `polygon`, and black outside the polygon."""
     polygon: np.ndarray | None = None
-    """(K, 2) and convex, in the frame's pixels. None where the whole frame is lit."""
+    """(K, 2) and convex, in the frame's pixels. None where the frame has no surround."""
     is_blank: bool = False
     """Whether the frame is all black or all white, and so shows no specimen and has no area."""
 
     @classmethod
     def of(cls, view: View, scale: float = 1.0) -> Self:
-        """Find the lit field. `scale` is the factor at which the view will be read, which spares a second decoding."""
-        if not view.source.tiled and _is_blank(view.source.read(view.frame, level=view.level_for(1 / scale))):
+        """Find the field of view. `scale` is the factor at which it will be read, which spares a second decoding.
+
+        The result depends on neither that factor nor the view's intensity rule. Scans and slides have no surround.
+        """
+        source = view.source
+        if is_slide(view):
+            return cls(view)
+        level = view.level_for(1 / scale)
+        pixels = source.read(view.frame, level=level)
+        if _is_blank(pixels):
             return cls(view, is_blank=True)
-        return cls.inside(view, lit_field(view, scale))
+        if source.from_scanner or source.inverted or (level and not may_have_surround(pixels)):
+            return cls(view)
+        return cls.inside(view, find_field_of_view(source.read(view.frame)))
 
     @classmethod
     def inside(cls, view: View, polygon: np.ndarray | None) -> Self:
-        """Cut a frame to a lit field that is already known."""
+        """Cut a frame to a polygon that is already known."""
         if polygon is None:
             return cls(view)
-        x0, y0, x1, y1 = geometry.bounds(polygon).astype(int).tolist()
-        return cls(View(_Crop(view, (x0, y0, x1, y1)), view.intensity, pixel_size=view.pixel_size), polygon)
+        return cls(View(_Crop(view, polygon), view.intensity, pixel_size=view.pixel_size), polygon)
 
     @property
     def corner(self) -> np.ndarray:
@@ -49,7 +66,7 @@ class FieldOfView:
 
     @property
     def is_round(self) -> bool:
-        """Whether the corners of `view` are still black."""
+        """Whether the corners of `view` are black."""
         return self.polygon is not None and len(self.polygon) > 4
 
     @property
@@ -104,14 +121,18 @@ def _is_blank(pixels: np.ndarray) -> bool:
 
 
 class _Crop(Source):
-    """A region of one frame, with the file's own values."""
+    """The file's own values inside a polygon. The rest is black, so that no surround or glint changes what is found."""
 
-    def __init__(self, view: View, region: Region) -> None:
+    def __init__(self, view: View, polygon: np.ndarray) -> None:
         whole = view.source
         super().__init__(whole.path)
-        self._pixels = whole.read(view.frame, region)
-        self.height, self.width = self._pixels.shape[:2]
+        x0, y0, x1, y1 = geometry.bounds(polygon).astype(int).tolist()
+        pixels = whole.read(view.frame, (x0, y0, x1, y1))
+        self.height, self.width = pixels.shape[:2]
         self.channels, self.dtype, self.bits = whole.channels, whole.dtype, whole.bits
+        inside = cv2.fillConvexPoly(np.zeros(pixels.shape[:2], np.uint8), (polygon - (x0, y0)).astype(np.int32), (1,))
+        self._pixels = pixels.copy()
+        self._pixels[inside == 0] = 0
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         return self._pixels

@@ -1,163 +1,233 @@
-"""Find the lit field of an image that has a black surround: an eyepiece's field stop, or an added border."""
+"""Find where the specimen ends and its surround begins: at an eyepiece's field stop, a dish's rim or a black border.
+
+A rim is found by fitting an ellipse to edge points, with RANSAC. It is told from a cell, a breast or a shadow by being
+machined: a sharp edge follows the ellipse nearly all the way round. An ellipse is held as the (2, 3) affine map that
+takes the unit circle to it.
+"""
 
 import math
+from functools import reduce
 
 import cv2
 import numpy as np
 
-from specks.images.view import View
+from specks.images.source import Region
 
-_SMALLEST_SIDE = 128
-"""A smaller image with a bright disc on black is a crop of one object."""
-_LARGEST_TILED = 2**25
-_GRID = 32
-_HAIRLINE = 2
-"""Many cameras leave a black line this wide along an edge, which is not worth a search."""
-_SMALLEST_FIELD = 0.1
-"""As a fraction of the frame."""
-_EDGE_LEVEL = 0.35
-"""Where between black and the field's brightness its edge lies."""
-_RIM = 0.03
-"""How far a field's edge may stray from an ellipse, as a fraction of its radius."""
+_SMALLEST_SIDE = 200
+"""In pixels. A smaller disc is one object, and a smaller image is a crop."""
+_FAINTEST = 0.01
+"""The least step that is an edge, as a share of the brightest value."""
+_CLEAR = 3
+"""A difference is clear if it is this many times the usual one."""
+_DECISIVE = 0.75
+"""The share of an outline that must follow an edge, where it lies in the frame."""
+_ON_DARK, _ON_LIGHT = (1 / 3, 0.75), (2 / 3, 0.88)
+"""A rim's least width, as a share of the frame's shorter side, and the least ratio of its axes. A large egg or cell
+has a light surround too, so on one the rim must be rounder and nearly fill the frame."""
+_WALL = 0.04
+"""The share of a Petri dish's radius that its lid and wall take up."""
 
 
-def lit_field(view: View, scale: float = 1.0) -> np.ndarray | None:
-    """Return the (N, 2) convex polygon of a frame's lit field, or None if the whole frame shows specimen.
+class _Rays:
+    """Evenly spaced places along rays from the centre of the unit circle."""
 
-    The polygon is in full-size pixels, and does not depend on the view's intensity rule. `scale` is the factor at which
-    the caller reads the whole frame, so that an ordinary field is decoded only once. Scans and slides give None.
-    """
-    source = view.source
-    if source.from_scanner or source.inverted or (source.tiled and math.prod(view.size) > _LARGEST_TILED):
+    def __init__(self, count: int, first: float, last: float, places: int) -> None:
+        angles, radii = (np.arange(count) + 0.5) * 2 * np.pi / count, np.linspace(first, last, places)
+        x, y = np.outer(np.cos(angles), radii), np.outer(np.sin(angles), radii)
+        self._places = np.array([x, y, np.ones_like(x)], np.float32)
+        x, y = ((axis[:, 1:] + axis[:, :-1]).ravel() / 2 for axis in (x, y))
+        # At the steps that lie on an ellipse, the last term is a weighted sum of the others. They are scaled so that
+        # what is left over elsewhere is the distance from the ellipse, in steps.
+        terms = np.array([x, y, np.ones_like(x), x * x - y * y, 2 * x * y, x * x + y * y])
+        self._terms = (terms / (2 * np.hypot(x, y) * (radii[1] - radii[0]))).T.copy()
+        # RANSAC's draws of five points are spread round the circle, and fixed so that an image always gives one result.
+        draws = np.random.default_rng(0).random((count**2 // 40, 6))
+        self._draws = ((draws[:, :5] + np.arange(5)) / 5 + draws[:, 5:]) % 1
+
+    def sample(self, pixels: np.ndarray, ellipse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (rays, places, channels) values along an ellipse's rays, and which places lie in the frame."""
+        x, y = (ellipse.astype(np.float32) @ self._places.reshape(3, -1) - 0.5).reshape(2, *self._places.shape[1:])
+        values = cv2.remap(pixels, x, y, cv2.INTER_LINEAR).astype(np.float32).reshape(*x.shape, -1)
+        return values, (np.minimum(x, y) > 1) & (x < pixels.shape[1] - 2) & (y < pixels.shape[0] - 2)
+
+    def fit(self, pixels: np.ndarray, start: np.ndarray, support: float, refits: int = 1) -> np.ndarray | None:
+        """Return the ellipse that best follows the edges on the rays of `start`, if a share `support` of it does."""
+        values, seen = self.sample(pixels, start)
+        seen = seen[:, 1:] & seen[:, :-1]
+        every_channel = np.ones(values.shape[2], np.float32)
+        steps = np.abs(values[:, 1:] - values[:, :-1]) @ every_channel * seen
+        usual = np.sort(steps[seen])[seen.sum() // 6] if seen.any() else 0
+        faintest = _FAINTEST * values.max() * values.shape[2]
+        is_edge = steps > _CLEAR * usual + faintest
+        is_peak = is_edge & (steps == cv2.dilate(steps, np.ones((1, 5), np.uint8)))
+        if np.count_nonzero(is_peak) < len(seen) / 6:
+            return None
+        # A surround is plain, so an edge counts for less the more edges lie further out on its ray.
+        outer = (steps * is_peak)[:, ::-1].cumsum(1)[:, ::-1]
+        # It is also unlike the field, so a ray that leaves the frame without crossing the rim counts for little.
+        ends = values[np.arange(len(seen)), seen.sum(1)]
+        unlike = np.abs(ends - np.sort(values[:, 0], 0)[len(seen) // 2]) @ every_channel
+        terms, unlike = self._terms[is_peak.ravel()], unlike.clip(faintest / 2, 10 * faintest)
+        weights = steps[is_peak] ** 2.5 / outer[is_peak] ** 2 * unlike[is_peak.nonzero()[0]]
+        drawn = terms[np.searchsorted(total := weights.cumsum(), self._draws * total[-1])]
+        drawn[::2, 1::2] = 0  # Half of the guesses are circles, which need only three true points.
+        conics = _conics(drawn.transpose(0, 2, 1) @ drawn)
+        inliers = np.abs(conics @ terms[:, :5].T - terms[:, 5]) < 1
+        near = inliers[(inliers @ weights * (np.hypot(*conics.T[3:]) < 1 / 3)).argmax()]
+        for _ in range(refits):
+            conic = _conics((terms.T * (weights / total[-1] * near)) @ terms)
+            on_it = (np.abs(self._terms @ np.append(conic, -1)) < 1).reshape(seen.shape) & seen
+            near = on_it[is_peak]
+        followed = (on_it & is_edge & (_CLEAR * steps > outer - steps)).any(1).sum()
+        # A short arc is less evidence than a whole circle, so more of it must follow an edge.
+        needed = max(support * on_it.any(1).sum() + len(seen) / 32, len(seen) / 6)
+        if followed < needed or math.hypot(*conic[3:]) > 1 / 3:
+            return None
+        form = np.array([[1 - conic[3], -conic[4]], [-conic[4], 1 + conic[3]]])
+        centre = np.linalg.solve(form, conic[:2] / 2)
+        squares, axes = np.linalg.eigh(form / max(conic[2] + centre @ form @ centre, 1e-9))
+        return start @ np.vstack([np.column_stack([axes / np.sqrt(squares) @ axes.T, centre]), (0, 0, 1)])
+
+
+def _conics(sums: np.ndarray) -> np.ndarray:
+    """Return the least-squares weights of the first five terms, from the (..., 6, 6) sums of the terms' products."""
+    # A slight pull towards a circle steadies the fit to short arcs, and gives a draw that repeats a point a solution.
+    pull = np.diag([1e-9, 1e-9, 1e-9, 1e-4, 1e-4]) * (sums[..., 2:3, 2:3] + 1)
+    return np.linalg.solve(sums[..., :5, :5] + pull, sums[..., :5, 5:])[..., 0]
+
+
+_ACROSS_FRAME, _NEAR_RIM, _ACROSS_RIM = _Rays(48, 0.1, 1, 36), _Rays(96, 0.7, 1.3, 41), _Rays(128, 0.75, 1.2, 91)
+_INSIDE, _AT_WALL, _OUTSIDE = _Rays(64, 0.62, 0.78, 33), _Rays(64, 0.8, 1 - _WALL, 33), _Rays(128, 1.08, 1.1, 2)
+
+
+def may_have_surround(pixels: np.ndarray) -> bool:
+    """Return whether a frame is worth searching at full size. A reduced picture of it will do."""
+    pixels = _as_numbers(pixels)
+    return _black_and_lit(pixels) is not None or _rough_rim(pixels) is not None
+
+
+def find_field_of_view(pixels: np.ndarray) -> np.ndarray | None:
+    """Return the (N, 2) convex polygon round the specimen in (H, W) or (H, W, channels) pixels, or None for all."""
+    if min(pixels.shape[:2]) < _SMALLEST_SIDE:
         return None
-    level = view.level_for(1 / scale)
-    if level and not _thresholds(source.read(view.frame, level=level)):
-        return None
-    return find_lit_field(source.read(view.frame))
+    pixels = _as_numbers(pixels)
+    box, border = (0, 0, *pixels.shape[1::-1]), None
+    if levels := _black_and_lit(pixels):
+        # The rim is sought in what is not black, so that an added border changes nothing.
+        brightness = _brightness(pixels)
+        x, y, width, height = cv2.boundingRect((brightness > 2 * levels[0]).view(np.uint8))
+        box, border = (x, y, x + width, y + height), _inside_border(brightness, *levels)
+    x0, y0, x1, y1 = box
+    if min(x1 - x0, y1 - y0) < _SMALLEST_SIDE or (rim := _rim(pixels[y0:y1, x0:x1])) is None:
+        return None if border is None else _corners(border)
+    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
+    outline = (rim @ [np.cos(angles), np.sin(angles), np.ones_like(angles)]).T.astype(np.float32)
+    cut = cv2.intersectConvexConvex(outline, _corners((0, 0, x1 - x0, y1 - y0)).astype(np.float32))[1]
+    return cv2.convexHull(cut.round())[:, 0].astype(np.float64) + np.array([x0, y0])
 
 
-def find_lit_field(pixels: np.ndarray) -> np.ndarray | None:
-    """Return the (N, 2) convex polygon of the lit field in (H, W) or (H, W, channels) pixels, or None.
-
-    A lit field is an ellipse, which the frame may cut, or an upright rectangle. It is lit right up to a sharp edge, and
-    is near black beyond it. Bright objects on a dark background are neither.
-    """
-    if min(pixels.shape[:2]) < _SMALLEST_SIDE or not (thresholds := _thresholds(pixels)):
-        return None
-    brightness = _brightness(pixels)
-    for threshold in thresholds:
-        if (polygon := _outline(brightness, threshold)) is not None:
-            return polygon
-    return None
+def _as_numbers(pixels: np.ndarray) -> np.ndarray:
+    """Return finite values of a type that OpenCV takes, in at most three channels."""
+    if pixels.ndim == 3 and pixels.shape[2] > 3:
+        pixels = _brightness(pixels)
+    return pixels if pixels.dtype in (np.uint8, np.uint16) else np.nan_to_num(pixels.astype(np.float32), False, 0, 0, 0)
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:
     """Return the brightest channel of each pixel."""
-    if pixels.ndim == 2:
-        return pixels
-    brightest = pixels[..., 0]
-    for channel in range(1, pixels.shape[2]):
-        brightest = np.maximum(brightest, pixels[..., channel])
-    return brightest
+    return pixels if pixels.ndim == 2 else reduce(np.maximum, np.moveaxis(pixels, 2, 0))
 
 
-def _thresholds(pixels: np.ndarray) -> list[float]:
-    """Return the levels that could part a field from a surround, highest first, from a coarse grid of pixels.
-
-    There are none unless a corner is far darker than one solid region. This quick test settles ordinary images.
-    """
-    if min(pixels.shape[:2]) < _GRID:
-        return []
-    pixels = pixels[_HAIRLINE:-_HAIRLINE, _HAIRLINE:-_HAIRLINE]
-    height, width = pixels.shape[:2]
-    black = min(
-        max(float(pixels[row, columns].max()), float(pixels[rows, column].max()))
-        for row, rows in ((0, np.s_[:8]), (-1, np.s_[-8:]))
-        for column, columns in ((0, np.s_[:8]), (-1, np.s_[-8:]))
-    )
-    down, across = max(1, height // _GRID), max(1, width // _GRID)
-    grid = _brightness(pixels[down // 2 :: down, across // 2 :: across])
-    lit = np.sort(grid[grid > 3 * black])
-    if not black >= 0 or lit.size < _SMALLEST_FIELD * grid.size:
-        return []
-    # The field is as bright as the brightest part of the image, or is the dim background of brighter objects.
-    levels = float(lit[-1 - grid.size // 20]), float(lit[lit.size // 2]), black
-    thresholds = dict.fromkeys(black + _EDGE_LEVEL * (level - black) for level in levels)
-    sides = pixels[0, ::across], pixels[-1, ::across], pixels[::down, 0], pixels[::down, -1]
-    darkest_side = min(float(side.max()) for side in sides)
-    return [threshold for threshold in thresholds if _is_solid(grid, threshold, darkest_side <= threshold)]
-
-
-def _is_solid(grid: np.ndarray, threshold: float, has_dark_side: bool) -> bool:
-    """Return whether the bright part of a grid is one region, which does not just fade into a shadow."""
-    lit = (grid > threshold).astype(np.uint8)
-    points = cv2.findNonZero(lit)
-    if points is None or len(points) < 0.75 * cv2.contourArea(cv2.convexHull(points)):
-        return False
-    edge = grid[lit > cv2.erode(lit, np.ones((3, 3), np.uint8))]
-    return bool(2 * np.count_nonzero(edge > 1.6 * threshold) > edge.size) if edge.size else has_dark_side
-
-
-def _outline(brightness: np.ndarray, threshold: float) -> np.ndarray | None:
-    """Return the polygon round what is brighter than `threshold`, if it has the shape of a lit field."""
-    lit = (brightness > threshold).view(np.uint8)
-    contours = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    # Dark rulings may cut a field into parts. What is smaller than those is noise, or text on the surround.
-    parts = [contour for contour in contours if cv2.contourArea(contour) > 0.003 * lit.size]
-    if not parts:
-        return None
-    centres = cv2.convexHull(np.concatenate(parts)).reshape(-1, 1, 2)
-    hull = cv2.convexHull((centres + np.array([(0, 0), (1, 0), (0, 1), (1, 1)], np.int32)).reshape(-1, 2))[:, 0]
-    (x0, y0), (x1, y1) = hull.min(0), hull.max(0)
-    area = cv2.contourArea(hull)
-    stray = cv2.countNonZero(cv2.fillConvexPoly(lit.copy(), hull, 0))
-    if area < _SMALLEST_FIELD * lit.size or stray > 0.01 * lit.size:
-        return None
-    if area < 0.995 * (x1 - x0) * (y1 - y0) and _is_ellipse(brightness[y0:y1, x0:x1], threshold, hull - (x0, y0)):
-        return cv2.approxPolyDP(hull, math.sqrt(area) / 2000, True)[:, 0].astype(np.float64)
-    return _rectangle(lit, x0, y0, x1, y1)
-
-
-def _is_ellipse(brightness: np.ndarray, threshold: float, hull: np.ndarray) -> bool:
-    """Return whether a hull follows a sharp elliptical edge wherever it leaves the sides of `brightness`, its box."""
-    size = np.array(brightness.shape[::-1])
-    closed = np.vstack([hull, hull[:1]])
-    along = np.append(0, np.hypot(*np.diff(closed, axis=0).T).cumsum())
-    points = np.column_stack([np.interp(np.linspace(0, along[-1], 720), along, axis) for axis in closed.T])
-    points = points[((points > 2) & (points < size - 2)).all(1)]
-    if len(points) < 20:
-        return False
-    centre, axes, degrees = cv2.fitEllipseDirect(points.astype(np.float32))
-    if not min(axes) > 0.5 * max(axes) or min(axes) < 0.8 * size.min():
-        return False
-    angles = np.linspace(0, 2 * np.pi, 720)
-    rim = (axes[0] * np.cos(angles) + 1j * axes[1] * np.sin(angles)) / 2 * np.exp(1j * np.radians(degrees))
-
-    def ring(radius: float) -> np.ndarray:
-        places = np.floor(np.column_stack([rim.real, rim.imag]) * radius + centre).astype(int)
-        x, y = places[((places >= 0) & (places < size)).all(1)].T
-        return brightness[y, x]
-
-    inner, outer = ring(1 - _RIM), ring(1 + _RIM)
-    if not (inner.size and outer.size):
-        return False
-    is_sharp = np.median(outer) < 0.3 * np.median(inner)  # What merely fades, as under vignetting, is still specimen.
-    return bool(is_sharp and (inner > threshold).mean() > 0.8 and (outer > threshold).mean() < 0.05)
-
-
-def _rectangle(lit: np.ndarray, x0: int, y0: int, x1: int, y1: int) -> np.ndarray | None:
-    """Return a box's corners if it is smaller than the frame, and is lit along each side that borders on black."""
-    height, width = lit.shape
-    inside = lit[y0:y1, x0:x1]
-    sides = (inside.T, x0), (inside, y0), (inside.T[::-1], width - x1), (inside[::-1], height - y1)
-    insets = []
-    for lines, border in sides:
-        # JPEG's ringing can light a few pixels of the border.
-        is_edge = lines[:3].mean(1) > 0.6
-        if border and not is_edge.any():
-            return None
-        insets.append(int(is_edge.argmax()) if border else 0)
-    if inside.size == lit.size:
-        return None
-    x0, y0, x1, y1 = x0 + insets[0], y0 + insets[1], x1 - insets[2], y1 - insets[3]
+def _corners(box: Region) -> np.ndarray:
+    x0, y0, x1, y1 = box
     return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], np.float64)
+
+
+def _rough_rim(pixels: np.ndarray) -> np.ndarray | None:
+    """Return an ellipse that is near the rim, from a few rays across the frame. This settles ordinary fields."""
+    height, width = pixels.shape[:2]
+    reach = math.hypot(width, height) / 2
+    rim = _ACROSS_FRAME.fit(pixels, np.array([(reach, 0, width / 2), (0, reach, height / 2)]), _DECISIVE / 2)
+    return rim if rim is not None and _has_surround(pixels, rim, slack=1.15) else None
+
+
+def _radius(ellipse: np.ndarray) -> float:
+    return math.sqrt(np.linalg.det(ellipse[:, :2]))
+
+
+def _has_surround(pixels: np.ndarray, rim: np.ndarray, slack: float = 1.0) -> bool:
+    """Return whether what lies outside an ellipse is plain, and unlike what lies inside. Round a bubble it is not.
+
+    `slack` is the factor by which a rough ellipse's size and shape may be off.
+    """
+    field, texture = _level_and_variation(*_INSIDE.sample(pixels, rim))
+    surround, variation = _level_and_variation(*_OUTSIDE.sample(pixels, rim))
+    is_dark = 2 * surround.max() < field.max()
+    # On a light surround the field must be plain as well, as agar is and an egg is not.
+    usual = (variation if is_dark else max(variation, texture)) + _FAINTEST * field.max()
+    if np.abs(field - surround).max() < _CLEAR * usual:
+        return False
+    least_width, least_aspect = _ON_DARK if is_dark else _ON_LIGHT
+    longer, shorter = np.linalg.svd(rim[:, :2], compute_uv=False)
+    return bool(2 * longer * slack > least_width * min(pixels.shape[:2]) and shorter * slack > least_aspect * longer)
+
+
+def _level_and_variation(values: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the median colour at the middle of the rays, and the median difference from one ray to the next."""
+    middle = (seen.shape[1] - 1) // 2
+    ring = values[seen[:, middle], middle]
+    if len(ring) < 2:
+        return np.zeros(1), math.inf
+    return np.sort(ring, 0)[len(ring) // 2], np.sort(np.abs(ring[1:] - ring[:-1]).max(1))[len(ring) // 2 - 1]
+
+
+def _rim(pixels: np.ndarray) -> np.ndarray | None:
+    """Return the ellipse round an eyepiece's field, or round the inside of a dish."""
+    if (rim := _rough_rim(pixels)) is None or 2 * _radius(rim) < _SMALLEST_SIDE:
+        return None
+    # A step along a ray is then a pixel or two, and the blur evens out noise over one step.
+    shrink = max(1, int(_radius(rim) / _SMALLEST_SIDE))
+    small = cv2.resize(pixels, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    rim = rim / shrink
+    small = cv2.GaussianBlur(small.astype(np.float32), (0, 0), max(1, _radius(rim) / _SMALLEST_SIDE))
+    for rays, support in (_NEAR_RIM, _DECISIVE / 2), (_ACROSS_RIM, _DECISIVE / 2), (_ACROSS_RIM, _DECISIVE):
+        if (rim := rays.fit(small, rim, support, refits=4)) is None:
+            return None
+    if not _has_surround(small, rim):
+        return None
+    # A dish's wall shows as rings, so that the brightness swings to and fro along a ray.
+    inside, at_wall = (_swing(*rays.sample(small, rim)) for rays in (_INSIDE, _AT_WALL))
+    return rim * shrink * ([1 - _WALL, 1 - _WALL, 1] if at_wall > _CLEAR * (inside + _FAINTEST * small.max()) else 1)
+
+
+def _swing(values: np.ndarray, seen: np.ndarray) -> float:
+    """Return how much the brightness rises and falls along the usual ray, beyond what it gains or loses overall."""
+    steps = np.diff(values[seen.all(1)].mean(2))
+    return float(np.quantile(np.abs(steps).sum(1) - np.abs(steps.sum(1)), 0.25)) if len(steps) else 0.0
+
+
+def _black_and_lit(pixels: np.ndarray) -> tuple[float, float] | None:
+    """Return the levels of the frame's darkest side and of what is lit, if that side is black by comparison."""
+    height, width = pixels.shape[:2]
+    # Many cameras leave a black line of two pixels along a side, which is not worth a search.
+    grid = _brightness(
+        pixels[np.linspace(2, height - 3, 16, dtype=int)[:, None], np.linspace(2, width - 3, 16, dtype=int)]
+    )
+    black = float(np.array([grid[0], grid[-1], grid[:, 0], grid[:, -1]]).mean(1).min())
+    lit = grid[grid > 2 * _CLEAR * black]
+    return (black, float(np.median(lit))) if black >= 0 and lit.size > grid.size / 10 else None
+
+
+def _inside_border(brightness: np.ndarray, black: float, lit: float) -> Region | None:
+    """Return the box that a black border leaves, if it is lit all the way round and ends sharply."""
+    is_lit = brightness > black + (lit - black) / _CLEAR
+    # Half of the fullest line passes over captions and JPEG's ringing.
+    columns, rows = (np.flatnonzero(counts > counts.max() / 2) for counts in (is_lit.sum(0), is_lit.sum(1)))
+    x0, y0, x1, y1 = int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
+    inside = is_lit[y0:y1, x0:x1]
+    if inside.size == is_lit.size or min(side.mean() for side in (*inside[[0, -1]], *inside.T[[0, -1]])) < _DECISIVE:
+        return None
+    across, down = brightness[y0:y1].T, brightness[:, x0:x1]
+    beyond = across[:x0][-3:], across[x1:][:3], down[:y0][-3:], down[y1:][:3]
+    is_sharp = all(np.median(lines) < black + (lit - black) / _CLEAR / 2 for lines in beyond if lines.size)
+    return (x0, y0, x1, y1) if is_sharp else None

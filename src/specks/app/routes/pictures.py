@@ -8,7 +8,8 @@ from specks.app.pixels import Levels, jpeg
 from specks.app.routes import Current, Which
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
-from specks.images import Intensity, View, lit_field
+from specks.images import Intensity, View
+from specks.images.field_of_view import FieldOfView
 from specks.images.tone import Span
 from specks.labels.edits.patches import as_outline
 from specks.labels.edits.records import Outline
@@ -76,7 +77,7 @@ def get_examined(session: Current, key: Which) -> Outline:
         rings = shapely.get_rings(shapely.get_parts(field.examined))
         return as_outline(shapely.get_coordinates(ring) for ring in rings)
     with session.pixels.view(key) as view:
-        lit = None if field else lit_field(view)
+        lit = None if field else FieldOfView.of(view).polygon
     return () if lit is None else as_outline([lit])
 
 

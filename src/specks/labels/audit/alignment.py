@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from specks.images.surround import find_lit_field
+from specks.images.surround import find_field_of_view
 from specks.labels.audit.fingerprint import Fingerprint
 
 LEAST_MATCHES = 6
@@ -99,7 +99,7 @@ def compare(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> Similarity:
 
 def _lit(grey: np.ndarray) -> np.ndarray:
     """Return the mask of what shows specimen. An eyepiece's rim is the same in every photograph, so it is left out."""
-    if (field := find_lit_field(grey)) is None:
+    if (field := find_field_of_view(grey)) is None:
         return np.ones_like(grey)
     lit = cv2.fillConvexPoly(np.zeros_like(grey), field.round().astype(np.int32), (1,))
     return cv2.erode(lit, np.ones((11, 11), np.uint8))

@@ -152,6 +152,10 @@ class Source:
         """
         return None
 
+    def scanned(self, frame: int = 0) -> list[Region]:
+        """Return the tiles that a mosaic's frame was put together from. Any other frame has none, and no gaps."""
+        return []
+
     def select(self, channel: int | None, plane: int | None) -> None:
         """Narrow the file to one channel or one plane, each counted from 0."""
         check_count(self.frames, MAX_FRAMES, "frames")

@@ -16,7 +16,6 @@ from specks.labels import LabelOptions, load
 from specks.labels.classes import ClassMap
 from specks.labels.edits import find_edits
 from specks.labels.names import listed
-from specks.metrics.errors import ModelErrors
 from specks.results.fields import Field, FieldSet
 from specks.results.folder import RUN, Results, RunRecord, open_results
 from specks.results.tables import IMAGES, OBJECTS
@@ -151,8 +150,6 @@ def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[
             members[names[name]] += (label,)
     stored = [card.thresholds[name] for name in card.classes]
     errors = card.errors
-    if not errors and card.validation and len(card.classes) == 1:
-        errors = ModelErrors.from_scores(card.validation)
     as_validated = not run.centred and all(min_score in (None, one.score) for one in stored)
     # Without errors, a classifier's classes each carry the detector's rate, which says nothing of any one of them.
     rated = members if as_validated and (errors or not card.renames) else {}

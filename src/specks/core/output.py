@@ -17,6 +17,7 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
+from specks.core import migration
 from specks.core.errors import SpecksError
 
 MANIFEST = ".specks-output.json"
@@ -90,13 +91,10 @@ def check_destination(out: Path, kind: Kind, *, overwrite: bool = False, inputs:
         raise SpecksError(f"{out} holds {foreign[0]}, which specks did not write. Move it, or choose another --out.")
     if not overwrite:
         raise SpecksError(f"{out} already exists. Choose another --out, or pass --overwrite to replace it.")
-    for name in sorted(present):
-        if isinstance(written, list):  # version 1 has only names, and its manifest was written last
-            changed = (out / name).stat().st_mtime > (out / MANIFEST).stat().st_mtime
-        else:
-            changed = checksum(out / name) != written[name]
-        if changed:
-            raise SpecksError(f"{out / name} has changed since specks wrote it. Move it, or choose another --out.")
+    if (changed := migration.changed_files(out / MANIFEST, written, sorted(present))) is None:
+        changed = [name for name in sorted(present) if checksum(out / name) != written[name]]
+    if changed:
+        raise SpecksError(f"{out / changed[0]} has changed since specks wrote it. Move it, or choose another --out.")
 
 
 @contextmanager

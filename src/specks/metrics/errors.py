@@ -11,7 +11,6 @@ from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import Stored
 from specks.metrics.confusion import cases
-from specks.metrics.scores import Scores
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,6 @@ class ModelErrors(Stored):
         if sides != {len(self.recall_variation) + 1} or sides != {len(self.false_variation) + 1}:
             raise ValueError("errors must have one entry for each class")
         return self
-
-    @classmethod
-    def from_scores(cls, scores: Scores) -> Self:
-        """Recover the errors of a one-class model from pooled scores, which are all that version 1 stored.
-
-        The variation between images was not stored, so it is taken to be large. With no false alarm the number of
-        images is lost too, and is taken to be the fewest that validation stopped at.
-        """
-        hits = round((scores.recall or 0) * scores.objects)
-        false = max(scores.found - hits, 0)
-        images = max(round(false / scores.false_per_image), 1) if scores.false_per_image else 10
-        confusion = (hits, scores.objects - hits), (false, 0)
-        return cls(images=images, confusion=confusion, recall_variation=(0.1,), false_variation=(1,))
 
     def of(self, labels: Sequence[int]) -> ClassErrors:
         """Return the errors of some classes taken as one, so that confusing them with each other is no error."""

@@ -72,7 +72,7 @@ def open_model(model: str | Path | Model) -> Model:
                 f"({', '.join(bundled_names())})."
             )
         folder = BUNDLED / model
-    return Model(folder, read_stored(folder / CARD, Card, migration.card))
+    return Model(folder, read_stored(folder / CARD, Card, migration.card, migration.card_from_2))
 
 
 def write_model(folder: Path, card: Card, record: Record) -> None:

@@ -1,4 +1,4 @@
-"""The migration of a model's files from format version 1. Later versions only add keys.
+"""The migration of a model's files from earlier format versions.
 
 It works in memory, and changes no file.
 """
@@ -22,6 +22,21 @@ def card(old: Content) -> Content:
         return new | {"detector_classes": old["classes"], "stages": [{"kind": "outliner"}]}
     stages = [{"kind": kind} for kind in ("sperm-pose", "sperm-classifier", "sperm-overlaps")]
     return new | {"detector_classes": list(old["object_sizes"]), "stages": stages}
+
+
+def card_from_2(old: Content) -> Content:
+    """Recover the errors of a one-class model from its pooled scores, which are all that version 1 measured.
+
+    The variation between images was not stored, so it is taken to be large. With no false alarm the number of
+    images is lost too, and is taken to be the fewest that validation stopped at.
+    """
+    if old.get("errors") or not (scores := old.get("validation")) or len(old["classes"]) > 1:
+        return old
+    hits = round((scores["recall"] or 0) * scores["objects"])
+    false = max(scores["found"] - hits, 0)
+    images = max(round(false / scores["false_per_image"]), 1) if scores["false_per_image"] else 10
+    errors = {"images": images, "confusion": [[hits, scores["objects"] - hits], [false, 0]]}
+    return old | {"errors": errors | {"recall_variation": [0.1], "false_variation": [1]}}
 
 
 def record(folder: Path, old: Content) -> Content:

@@ -76,7 +76,3 @@ class Checkpoint:
                 return FitState.model_validate_json((content.metadata() or {}).get("state", ""))
         except (OSError, SafetensorError, ValidationError) as error:
             raise SpecksError(f"{self.file} is damaged. Start afresh with --overwrite.") from error
-
-    def read_tensors(self) -> dict[str, Tensor]:
-        """Read the weights and the optimisers' state."""
-        return load_tensors(self.file)

@@ -16,7 +16,7 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import in_order
 from specks.core.progress import SILENT, Progress
 from specks.model.record import CurvePoint
-from specks.training.checkpoint import Checkpoint, FitState
+from specks.training.checkpoint import Checkpoint, FitState, load_tensors
 from specks.training.distributed import Distributed
 from specks.training.hardware import keep_freed_memory
 from specks.training.optimisers import build_optimisers
@@ -52,7 +52,7 @@ def fit(
     state = first = FitState()
     if checkpoint and checkpoint.file.exists():
         state = first = checkpoint.read_state()
-        learner.restore(checkpoint.read_tensors())
+        learner.restore(load_tensors(checkpoint.file))
         progress.say(f"{title} goes on from step {state.step}.")
     numbers = count(state.step * distributed.size + distributed.rank, distributed.size)
     batches = in_order(task.batch, numbers, task.prefetch) if task.prefetch else map(task.batch, numbers)

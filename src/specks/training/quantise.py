@@ -108,10 +108,7 @@ def _reading_bytes(model: onnx.ModelProto, trunk: Trunk) -> onnx.ModelProto:
     steps = [
         make_node("Reshape", ["images", "runs"], ["rows"]),
         make_node("Transpose", ["rows"], ["planes"], perm=[0, 3, 1, 2]),
-        # The round trip changes no value. OpenVINO runs a layer in 8 bits only after a QuantizeLinear.
-        make_node("DequantizeLinear", ["planes", "one", "fill"], ["widened"]),
-        make_node("QuantizeLinear", ["widened", "one", "fill"], ["narrowed"]),
-        make_node("DequantizeLinear", ["narrowed", "one", "fill"], [_CENTRED]),
+        make_node("DequantizeLinear", ["planes", "one", "fill"], [_CENTRED]),
     ]
     runs = np.array([0, 0, -1, 3 * widen_stem(graph, stem)], np.int64)
     new = {"one": np.float32(1), "fill": np.uint8(FILL), "runs": runs}

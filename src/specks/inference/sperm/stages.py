@@ -24,8 +24,6 @@ SAME_HEAD = 0.6
 """Two outlines are of one head if they share this much of the smaller."""
 TOUCHING = 0.08
 """Heads closer than this share of their size overlap: where one lies on another, their outlines only meet."""
-STRAYED = 0.25
-"""An outline whose box has less IoU than this with the detector's is of something else."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class ClassifierStage:
             if head is None:
                 continue
             box = geometry.bounds(spot.to_image(head.outline))
-            if _is_whole(view, boxes[index]) or geometry.ious(box[None], boxes[[index]]) >= STRAYED:
+            if _is_whole(view, boxes[index]) or geometry.ious(box[None], boxes[[index]]) >= geometry.SAME_OBJECT:
                 boxes[index], probabilities[index] = box, head.probabilities
             else:
                 heads[index] = None

@@ -10,11 +10,9 @@ from torch import Tensor, nn
 
 from specks.core import geometry
 from specks.inference.tiling import pad
+from specks.metrics.matching import HIT_IOU
 from specks.nets.detector import Detector
 from specks.training.task import network_input
-
-SAME_OBJECT = 0.5
-"""The IoU from which a candidate box counts towards a detection's score."""
 
 
 def grad_cams(network: Detector, pixels: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> Iterator[np.ndarray]:
@@ -30,7 +28,7 @@ def grad_cams(network: Detector, pixels: np.ndarray, boxes: np.ndarray, classes:
     candidates = geometry.clip(candidates, width, height)
     for box, label in zip(boxes, classes.tolist(), strict=True):
         overlap = geometry.ious(box[None], candidates)[0]
-        voters = torch.from_numpy(overlap >= min(SAME_OBJECT, overlap.max()))
+        voters = torch.from_numpy(overlap >= min(HIT_IOU, overlap.max()))
         with torch.enable_grad():
             gradients = torch.autograd.grad(scores[voters, label].sum(), features, retain_graph=True)
         heat = np.zeros((height, width), np.float32)

@@ -18,8 +18,8 @@ from specks.labels import sperm_names as names
 from specks.training.sperm.crops import LabelledCrop
 from specks.training.sperm.examples import SpermExample
 
-MARKED, DRAWN, SIMULATED = 0.7, 0.15, 0.15
-"""The weights, in the first phase, of heads outlined in the data, by SAM and by the simulator."""
+MARKED = 0.7
+"""The weight, in the first phase, of heads outlined in the data. SAM's and the simulator's share the rest."""
 FILLERS, FILLER_SHARE = 100, 0.05
 """The most heads of no class, and the most pieces of debris, that the classifier sees; and the weight of each kind."""
 SHAPE_PENALTY = 3
@@ -55,7 +55,7 @@ def outline_entries(
         ]
 
     marked = [example for examples in sets for example in pointed(examples)]
-    groups = (marked, MARKED), (pointed(drawn), DRAWN), (simulated, SIMULATED)
+    groups = (marked, MARKED), (pointed(drawn), (1 - MARKED) / 2), (simulated, (1 - MARKED) / 2)
     return [entry for examples, share in groups for entry in _entries([e for e in examples if e.is_head], share)]
 
 

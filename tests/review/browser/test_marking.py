@@ -51,7 +51,7 @@ def test_the_selected_box_takes_the_action_and_not_a_proposal_inside_it(results,
     tab.press(tool)
     tab.click(10, 30)
     tab.drag(27, 27, 32, 29)  # From the middle of the first proposal.
-    *others, own = tab.marks()
+    own, *others = sorted(tab.marks(), key=lambda mark: mark["source"] != "person")
     assert others == proposals and boxes([own]) == [[10, 7, 55, 52]]
     tab.click(27, 27, button="right")
     assert tab.marks() == proposals

@@ -87,7 +87,7 @@ def test_the_status_and_its_reason_are_in_view_beside_many_classes(faecal):
         tab.client.post("classes", json={"name": f"kind {number}"})
     tab.page.fill("[name=factor]", "50")
     expect(tab.page.locator("#classes > div")).to_have_count(22)
-    expect(tab.page.locator("#result .status p").first).to_be_in_viewport(ratio=0.9)
+    expect(tab.page.locator("#status p").first).to_be_in_viewport(ratio=1)
 
 
 def test_a_selected_head_shows_its_own_size_and_its_reason(results, serve, open_tab):

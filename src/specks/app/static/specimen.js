@@ -40,18 +40,24 @@ function line([label, own]) {
   return make("div.line", {}, count([label, own[0].count ?? 0]), ...own.map(({ text }) => make("b", {}, text)));
 }
 
-/** The status and its reasons come before the numbers, of which there may be many. @param {Schema["SpecimenResult"]} result */
+/** Name a result's status in an element, with the reasons for it. */
+export function showStatus(element, status, reasons) {
+  Object.assign(element, { hidden: !status, className: `status ${status}` });
+  refill(element, [status, reasons], () => [make("b", {}, `Status: ${status}`), ...paragraphs(reasons)]);
+}
+
+/** @param {Schema["SpecimenResult"]} result */
 function show(result) {
   const { status, cautions, missing, uncounted } = result;
   const waiting = result.proposals ? `, ${plural(result.proposals, "proposal")}` : "";
   $("#count-all").hidden = !uncounted;
   $("#specimen-name").textContent = result.name;
   $("#specimen-facts").textContent = `${number(result.finished)} of ${plural(result.images, "image")} done${waiting}`;
+  showStatus($("#status"), status, cautions);
   const notes = paragraphs([result.working, ...result.notes].filter(Boolean));
   const open = $("#result details")?.open;
   refill($("#result"), result, () => [
     missing && make("p.warning", {}, missing),
-    status && make(`div.status.${status}`, {}, make("b", {}, `Status: ${status}`), ...paragraphs(cautions)),
     uncounted && make("p.soft", {}, "Marked and proposed so far:"),
     ...(uncounted ? Object.entries(result.counts).map(count) : []),
     ...[...Map.groupBy(result.lines, (one) => one.label)].map(line),

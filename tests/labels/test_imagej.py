@@ -215,7 +215,7 @@ def test_a_tiled_label_image_equals_a_whole_one(lab, tmp_path, monkeypatch):
     lab.images("a.jpg")
     roiwrite(lab.root / "a.zip", [drawn(TRIANGLE), boxed(ROI_TYPE.OVAL, "egg")])
     specks.convert(lab.root, "masks", tmp_path / "whole")
-    monkeypatch.setattr(label_images, "_LARGEST_UNTILED", 0)
+    monkeypatch.setattr(label_images, "LARGEST_WHOLE", 0)
     monkeypatch.setattr(label_images, "_TILE", 16)
     specks.convert(lab.root, "masks", tmp_path / "tiled")
     whole, tiled = (tifffile.imread(tmp_path / name / "masks/a.tif") for name in ("whole", "tiled"))

@@ -3,7 +3,6 @@
 from specks.images.files import ImageFile, find_images
 from specks.images.formats import ImageLike, open_image
 from specks.images.intensity import Intensity, choose_intensity
-from specks.images.kinds import is_image
 from specks.images.overlays import find_overlays
 from specks.images.positions import Position
 from specks.images.reader import ImageReader
@@ -26,6 +25,5 @@ __all__ = [
     "find_images",
     "find_overlays",
     "group_series",
-    "is_image",
     "open_image",
 ]

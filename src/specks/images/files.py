@@ -13,7 +13,10 @@ from specks.images.kinds import is_image
 from specks.images.limits import MAX_NESTING
 from specks.images.positions import Position
 
-LITTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+_LITTER = (
+    *("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
+    *("dicomdir", "thumbs.db", "desktop.ini"),
+)
 _RESULT_FILES = ("model.json", "report.html")
 _DATA_FOLDERS = ("images", "fields")
 """Where `convert` and `demo` put their images."""
@@ -46,7 +49,7 @@ def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
     found = []
     for root in roots:
         folder = root if root.is_dir() else root.parent
-        members = sorted(_walk(root), key=_natural) if root.is_dir() else [root.name]
+        members = list_folder(root)[0] if root.is_dir() else [root.name]
         real = folder.resolve()
         found.append((folder, [member for member in members if real / member not in seen]))
         seen.update(real / member for member in members)
@@ -56,6 +59,12 @@ def find_images(inputs: Sequence[Path | str]) -> list[ImageFile]:
         for prefix, (folder, members) in zip(prefixes, found, strict=True)
         for member in members
     ]
+
+
+def list_folder(root: Path) -> tuple[list[str], list[str]]:
+    """Return the relative paths of the images under a folder, in natural order, and those of its other files."""
+    found = {name: is_image(root / name) for name in sorted(_walk(root), key=_natural)}
+    return [name for name in found if found[name]], [name for name in found if not found[name]]
 
 
 def _prefixes(inputs: list[tuple[Path, list[str]]], lengths: list[int]) -> list[str]:
@@ -73,7 +82,7 @@ def _prefixes(inputs: list[tuple[Path, list[str]]], lengths: list[int]) -> list[
 
 
 def _walk(root: Path) -> Iterator[str]:
-    """Yield relative paths. Each folder is visited once, under its own name rather than a link's where it has both."""
+    """Yield each file's relative path. A folder is visited once, and under its own name rather than a link's."""
     visited = set(root.resolve().parents)
     waiting = deque([(root, "")])
     while waiting:
@@ -87,25 +96,22 @@ def _walk(root: Path) -> Iterator[str]:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
             raise SpecksError(f"{folder}: {error.strerror}. Make it readable, or move it out of the input.") from error
-        if prefix and _is_result(folder, {entry.name for entry in entries}):
-            continue
+        names = {entry.name for entry in entries}
+        if MANIFEST in names:
+            yield prefix + MANIFEST
+            # What specks wrote as a model, a prediction or a page, and not as a data set, holds no input.
+            is_data = names.isdisjoint(_RESULT_FILES) or any((folder / name).is_dir() for name in _DATA_FOLDERS)
+            if prefix and not is_data:
+                continue
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in LITTER_FOLDERS:
+            if entry.name.lower() in _LITTER or entry.name.startswith((".", "~$")):
                 continue
             linked = entry.is_symlink()
-            if entry.name.lower().endswith(".zarr"):  # One image, in a folder of chunks.
-                yield prefix + entry.name
-            elif os.path.isdir(entry) if linked else entry.is_dir():  # noqa: PTH112 (a link may point at itself)
+            is_folder = os.path.isdir(entry) if linked else entry.is_dir()  # noqa: PTH112 (a link may point at itself)
+            if is_folder and not entry.name.lower().endswith(".zarr"):  # That is one image, in a folder of chunks.
                 (waiting.append if linked else waiting.appendleft)((folder / entry.name, f"{prefix}{entry.name}/"))
-            elif (linked or entry.is_file()) and is_image(entry.path):
+            elif is_folder or linked or entry.is_file():
                 yield prefix + entry.name
-
-
-def _is_result(folder: Path, names: set[str]) -> bool:
-    """Return whether specks wrote this folder as a model, a prediction or a page, and not as a data set."""
-    if MANIFEST not in names or names.isdisjoint(_RESULT_FILES):
-        return False
-    return not any((folder / name).is_dir() for name in _DATA_FOLDERS)
 
 
 def _natural(name: str) -> tuple[list[list[str | int]], str]:

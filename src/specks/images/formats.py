@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 ImageLike: TypeAlias = "Path | str | np.ndarray | Image"
 
-_HEAD = 352
+HEAD_BYTES = 4096
+"""How much of a file is read to tell its kind."""
 DICOM_SIGNATURE = (
     rb".{128}DICM|\x02\x00[\x00-\x02]\x00(?:UL|OB|UI)|\x08\x00[\x00-\x18]\x00(?:UL|CS|UI|DA|[\x00-\x40]\x00\x00\x00)"
 )
@@ -40,10 +41,10 @@ _READERS = (
     (rb"\xda\xce\xbe\x0a", "nd2.Nd2", ("microscopy", "nd2")),
     (rb"\x70\x00\x00\x00....\x2a", "lif.Lif", ("microscopy", "liffile")),
     (rb"\x1f\x8b|.{344}n\+1|....n\+2", "nifti.Nifti", ("medical", "nibabel")),
-    (rb"NRRD", "itk.Nrrd", ("medical", "SimpleITK")),
-    (rb"(?:.*\n)?\s*(?:ObjectType|NDims)\s*=", "itk.MetaImage", ("medical", "SimpleITK")),
+    (rb"NRRD", "itk.Itk:Nrrd", ("medical", "SimpleITK")),
+    (rb"(?:.*\n)?\s*(?:ObjectType|NDims)\s*=", "itk.Itk:Meta", ("medical", "SimpleITK")),
 )
-"""A file's first bytes, its reader with any plugin of Pillow's, and any extra and module that the reader needs."""
+"""A file's first bytes, its reader with any plugin of its library, and any extra and module that the reader needs."""
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk")
@@ -80,7 +81,7 @@ def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
             remedy = "Export the video's frames as images." if suffix in _VIDEO_SUFFIXES else _EXPORT
             raise Unreadable(f"specks does not read {suffix} files. {remedy}")
         file = undo.enter_context(path.open("rb"))
-        module, name, *plugin = re.split("[.:]", _reader(file.read(_HEAD)))
+        module, name, *plugin = re.split("[.:]", _reader(file.read(HEAD_BYTES)))
         # Raw photographs and several scanners' formats are TIFFs that show a preview, or tiles yet to be stitched.
         if module == "tiff" and suffix not in ("", *TIFF_SUFFIXES, *RASTER_SUFFIXES, *DICOM_SUFFIXES):
             raise Unreadable(f"specks does not read {suffix} files. {_EXPORT}")

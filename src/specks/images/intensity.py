@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, cast
@@ -77,13 +76,13 @@ class Intensity:
         return not self.numbers
 
 
-def choose_intensity(images: Iterable[Source | Path | str]) -> Intensity:
+def choose_intensity(images: Iterable[Path]) -> Intensity:
     """Return the rule that suits most of a sample of the images. Broken files are skipped."""
     images = list(images)
     votes: Counter[Intensity] = Counter()
     for image in images[:: max(1, len(images) // _FILES_ASKED)]:
         try:
-            with nullcontext(image) if isinstance(image, Source) else open_image(image) as source:
+            with open_image(image) as source:
                 votes[_suited(source)] += 1
         except SpecksError:
             continue

@@ -4,9 +4,15 @@ import os
 import re
 from pathlib import Path
 
-from specks.images.formats import DICOM_SIGNATURE, DICOM_SUFFIXES, RASTER_SUFFIXES, TIFF_SUFFIXES, stated_suffix
+from specks.images.formats import (
+    DICOM_SIGNATURE,
+    DICOM_SUFFIXES,
+    HEAD_BYTES,
+    RASTER_SUFFIXES,
+    TIFF_SUFFIXES,
+    stated_suffix,
+)
 
-LITTER = ("dicomdir", "thumbs.db", "desktop.ini")
 _NOT_IMAGES = re.compile(
     r"""\.(
         txt|text|md|rst|rtf|pdf|docx?|odt|pptx?|odp|key|pages|tex|bib|cff|html?|css|svg|eml|msg|log|out|err  # documents
@@ -20,21 +26,20 @@ _NOT_IMAGES = re.compile(
         |onnx|pth?|safetensors|ckpt|checkpoint|weights|pkl|pickle|joblib  # models
         |zip|tar|tgz|7z|rar|zraw  # archives, and the voxels of a detached header
         |bak|backup|orig|tmp|swp|lock|cache|lnk|url|webloc|wav|mp3|m4a
-    )(\.gz)?$ | _seg\.npy$ | ^\. | ^~\$ | ~$""",
+    )(\.gz)?$ | _seg\.npy$ | ^\. | ~$""",
     re.VERBOSE,
 )
 _VOXELS = re.compile(r"\.raw(\.gz)?$", re.IGNORECASE)
 _SOP_CLASS = re.compile(rb"1\.2\.840\.10008\.(?:5\.1\.4\.1\.1\.([\d.]+)|1\.3\.10)")
 _DICOM_NOT_IMAGES = re.compile(rb"(4\.2|9|11|66|67|68|78|88|104|200|481\.([2-9]|1\d|2[0-2]))(\.|$)")
 """Spectra, waveforms, presentation states, segmentations and other derived data, reports, documents and plans."""
-_HEAD = 4096
 
 
 def is_image(path: Path | str) -> bool:
     """Return whether a file may be an image. It may still be broken, or of a format that specks does not read."""
     path = Path(path)
     name = path.name.lower()
-    if name in LITTER or _NOT_IMAGES.search(name):
+    if _NOT_IMAGES.search(name):
         return False
     suffix = stated_suffix(path)
     if suffix in (*RASTER_SUFFIXES, *TIFF_SUFFIXES):
@@ -70,6 +75,6 @@ def _head(path: Path) -> bytes:
         if not path.is_file():
             return b""
         with path.open("rb") as file:
-            return file.read(_HEAD)
+            return file.read(HEAD_BYTES)
     except OSError:
         return b"\0"

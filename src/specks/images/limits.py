@@ -13,7 +13,7 @@ MAX_NESTING = 64
 LARGEST_WHOLE = 2**26
 """Pixels up to which a TIFF is an ordinary image. A larger one is read and written in pieces."""
 PIXELS_AT_ONCE = 2**24
-"""The most of a slide that is held on the way to a smaller picture."""
+"""The most of a slide that is kept decoded, or held on the way to a smaller picture."""
 
 
 class Unreadable(SpecksError):

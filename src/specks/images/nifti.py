@@ -10,10 +10,9 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from specks.images.limits import Unreadable
+from specks.images.source import MICROMETRES
 from specks.images.volume import Volume
 
-_MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
-"""By the header's code for its unit of length."""
 _RAS_TO_LPS = np.array([[-1], [-1], [1]])
 
 # nibabel prints each header field that it mends.
@@ -38,14 +37,14 @@ class Nifti(Volume):
         self.channels, self.dtype = (3, np.dtype(np.uint8)) if stored.names else (1, stored.newbyteorder("="))
         if (self._voxels.slope, self._voxels.inter) != (1, 0):
             self.dtype = np.dtype(np.float32)
-        unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7)
+        unit = MICROMETRES.get(str(nibabel.nifti1.unit_codes.label.get(int(header["xyzt_units"]) & 7)), 0) / 1e3
         to_patient = None
         voxel = np.abs(header["pixdim"][1:3]) * (unit or 1)
         if header["sform_code"] > 0 or (header["qform_code"] > 0 and voxel.all()):
             to_patient = image.affine[:3] * _RAS_TO_LPS * (unit or 1)
             voxel = np.linalg.norm(to_patient[:, :2], axis=0)
         # A size of exactly 1 with no unit is what a writer leaves when it is told nothing.
-        known = bool(voxel.all()) and (unit is not None or not (voxel == 1).all())
+        known = bool(voxel.all()) and (unit or not (voxel == 1).all())
         self._set_geometry(image.shape, tuple(voxel) if known else None, to_patient if known else None)
 
     def _slice(self, frame: int) -> np.ndarray:

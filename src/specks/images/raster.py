@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 import cv2
 import numpy as np
 import simplejpeg
+from PIL import ExifTags, Image
 
 from specks.images.colour import on_white
 from specks.images.limits import Unreadable, check_pixels
 from specks.images.orientation import STEPS, upright, viewer_size
 from specks.images.source import Source
 
-_ORIENTATION_TAG = 0x0112
 _LOST_DATA = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 """libjpeg's words for a picture that it would finish in grey or in noise."""
 _GREY_MODES = {"1": np.uint8, "L": np.uint8, "LA": np.uint8, "I": np.uint16, "I;16": np.uint16, "F": np.float32}
@@ -31,8 +31,8 @@ class Raster(Source):
         check_pixels(*self._image.size)
         self.channels = 1 if self._image.mode in _GREY_MODES else 3
         self.dtype = np.dtype(_GREY_MODES.get(self._image.mode, np.uint8))
-        self._read_header()
         self.orientation = self._orientation()
+        self._read_header()
         self.width, self.height = viewer_size(self.orientation, *self._image.size)
 
     def _read_header(self) -> None:
@@ -41,12 +41,12 @@ class Raster(Source):
     def _orientation(self) -> int:
         if not (block := self._image.info.get("exif")):
             return 1
-        exif = import_module("PIL.Image").Exif()
+        exif = Image.Exif()
         # A viewer shows a picture with a damaged EXIF block as it is stored.
         warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
         try:
             exif.load(block)
-            value = exif.get(_ORIENTATION_TAG)
+            value = exif.get(ExifTags.Base.Orientation)
         except Exception:
             return 1
         return int(value) if value in STEPS else 1
@@ -72,7 +72,7 @@ class Jpeg(Raster):
         if self._image.mode == "CMYK" or min(self._image.size) < 64:
             self.shrinks = self.shrinks[:1]
         # A reduced picture ends in a part pixel, which mirroring would move to the start and so shift everything.
-        if self._orientation() != 1:
+        if self.orientation != 1:
             width, height = self._image.size
             self.shrinks = tuple(pair for pair in self.shrinks if width % pair[0] == 0 and height % pair[1] == 0)
 

@@ -26,20 +26,17 @@ def group_series(files: Sequence[ImageFile]) -> list[ImageFile]:
                 stacks[located[0]].append((*located[1:], index))
         except SpecksError:
             broken.append(index)
-    grouped, ranks, by_folder = list(files), [(index, 0) for index in range(len(files))], defaultdict(list)
-    for slices in stacks.values():
-        if len({(depth, time) for depth, time, _ in slices}) > 1:
-            start = slices[0][2]
-            slices.sort()
-            first = files[slices[0][2]]
-            by_folder[first.path.parent].append(first.name)
-            positions = rank_slices([(0, depth, time) for depth, time, _ in slices])
-            for number, (_, _, index) in enumerate(slices):
-                grouped[index] = replace(files[index], series=first.name, number=number, position=positions[number])
-                ranks[index] = start, number
+    grouped = {(index, 0): file for index, file in enumerate(files)}
+    names = defaultdict(list)
+    for slices in (own for own in stacks.values() if len({one[:2] for one in own}) > 1):
+        start, ordered = slices[0][2], sorted(slices)
+        members = [grouped.pop((index, 0)) for _, _, index in ordered]
+        names[members[0].path.parent].append(members[0].name)
+        for number, position in enumerate(rank_slices([(0, depth, time) for depth, time, _ in ordered])):
+            grouped[start, number] = replace(members[number], series=members[0].name, number=number, position=position)
     for index in broken:
-        grouped[index] = replace(files[index], series=min(by_folder[files[index].path.parent], default=None))
-    return [grouped[index] for index in sorted(range(len(files)), key=ranks.__getitem__)]
+        grouped[index, 0] = replace(files[index], series=min(names[files[index].path.parent], default=None))
+    return [grouped[rank] for rank in sorted(grouped)]
 
 
 def _locate(file: ImageFile) -> tuple[Hashable, float, tuple[float, ...]] | None:

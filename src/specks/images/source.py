@@ -19,6 +19,11 @@ Region = tuple[int, int, int, int]
 Curve = tuple[np.ndarray, np.ndarray]
 """Rising pixel values, and the brightness from 0 to 1 of each."""
 
+MICROMETRES = {"pm": 1e-6, "å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "inch": 25400, "m": 1e6, "meter": 1e6}
+"""In each unit of length, as files spell it."""
+MICROMETRES |= dict.fromkeys(
+    ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", "micron", "microns", "micrometer"), 1.0
+)
 _SQUARE_TOLERANCE = 0.02
 _SAMPLED_FRAMES = 7
 _PLAUSIBLE_PIXELS = (2e-5, 2e4)

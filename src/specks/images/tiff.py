@@ -22,7 +22,6 @@ from specks.images.stacks import Hyperstack, StackedSource
 from specks.images.tiff_metadata import describe, describe_ome, imagej_unit, is_scn_overview
 from specks.images.tiles import decode_tile, read_region
 
-_CACHE_BYTES = 64 * 2**20
 _CHROMA_STEP = 46
 """Where a JPEG 2000 stream gives the horizontal subsampling of its second component."""
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
@@ -102,21 +101,17 @@ class Tiff(StackedSource):
         piece = (page.tilewidth, page.tilelength) if page.is_tiled else (width, min(page.rowsperstrip, height))
         in_pieces = page.is_tiled or (width * height > limits.LARGEST_WHOLE >= math.prod(piece))
         self.tiled = in_pieces and self.orientation == 1
-        if self.tiled and max(width, height) > limits.MAX_SLIDE_SIDE:
-            raise Unreadable(
-                f"{width} x {height} pixels is over the limit of {limits.MAX_SLIDE_SIDE:,} a side. Split it."
-            )
+        check_count(max(width, height) if self.tiled else 0, limits.MAX_SLIDE_SIDE, "pixels a side")
         check_pixels(*(piece if self.tiled else (width, height)))
         if self.tiled:
             sizes = [(level.keyframe.imagewidth, level.keyframe.imagelength) for level in stack.levels]
             self.shrinks = tuple((width / across, height / down) for across, down in sizes)
         # Neighbouring regions overlap, so the latest tiles are kept.
-        tile_bytes = math.prod(piece) * page.samplesperpixel * page.dtype.itemsize
-        self._tile = lru_cache(max(1, _CACHE_BYTES // max(1, tile_bytes)))(decode_tile)
+        self._tile = lru_cache(max(1, limits.PIXELS_AT_ONCE // math.prod(piece)))(decode_tile)
         pages = _pages(stack)[1].shape[1]
         check_count(page.samplesperpixel * pages, limits.MAX_CHANNELS, "channels")
-        frame_bytes = tile_bytes if self.tiled else page.nbytes
-        check_count(frame_bytes * pages, limits.MAX_BYTES, "bytes of pixels")
+        held = math.prod(piece) if self.tiled else width * height
+        check_count(held * page.samplesperpixel * pages * page.dtype.itemsize, limits.MAX_BYTES, "bytes of pixels")
         self._photometric = self._meaning(stack, pages)
         pixel = np.atleast_3d(self._coloured(np.zeros((1, 1, page.samplesperpixel), page.dtype), page))
         self.channels, self.dtype = pixel.shape[2] * pages, pixel.dtype.newbyteorder("=")

@@ -8,13 +8,11 @@ from typing import Any
 from defusedxml.ElementTree import fromstring
 from tifffile import RESUNIT
 
+from specks.images.source import MICROMETRES
 from specks.images.stacks import Hyperstack
 
 Spacing = tuple[float, float] | None
 
-_MICROMETRES = {"pm": 1e-6, "å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400} | dict.fromkeys(
-    ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", "micron", "microns", "micrometer"), 1.0
-)
 _LSM_12_BITS = 2
 
 
@@ -43,7 +41,7 @@ def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
     elif found := re.match(r"(?s)Aperio .*?\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description):
         spacing = (float(found[1].replace(",", ".")),) * 2
     elif series.kind in ("ndpi", "qpi") or (page.is_tiled and series.is_pyramidal):
-        spacing = _from_resolution(page, _MICROMETRES["cm"] if page.resolutionunit == RESUNIT.CENTIMETER else None)
+        spacing = _from_resolution(page, MICROMETRES["cm"] if page.resolutionunit == RESUNIT.CENTIMETER else None)
         # Slide converters write 96 dpi, or a pixel a millimetre, when they do not know.
         spacing = spacing if spacing and max(spacing) < 10 else None
     return replace(stack, spacing=spacing, bits=bits, channel_names=names)
@@ -53,7 +51,7 @@ def describe_ome(pixels: Any, stack: Hyperstack) -> Hyperstack:
     """Add to a stack what the `Pixels` element of its OME-XML states."""
 
     def length(element: Any, name: str) -> float:
-        return float(element.get(name, 0)) * _MICROMETRES.get(element.get(f"{name}Unit", "um").lower(), 0)
+        return float(element.get(name, 0)) * MICROMETRES.get(element.get(f"{name}Unit", "um").lower(), 0)
 
     across, down, depth = (length(pixels, f"PhysicalSize{axis}") for axis in "XYZ")
     stages = {
@@ -74,7 +72,7 @@ def describe_ome(pixels: Any, stack: Hyperstack) -> Hyperstack:
 
 def imagej_unit(tiff: Any) -> float | None:
     """Return the micrometres in the unit of length that an ImageJ file names."""
-    return _MICROMETRES.get(str((tiff.imagej_metadata or {}).get("unit", "")).lower())
+    return MICROMETRES.get(str((tiff.imagej_metadata or {}).get("unit", "")).lower())
 
 
 def is_scn_overview(tiff: Any, stack: Any) -> bool:
@@ -96,7 +94,7 @@ def _scn_image(tiff: Any, stack: Any) -> tuple[Any, dict[str, int]]:
 
 
 def _stk(metadata: dict[str, Any]) -> Spacing:
-    unit = _MICROMETRES.get(str(metadata.get("CalibrationUnits")).lower())
+    unit = MICROMETRES.get(str(metadata.get("CalibrationUnits")).lower())
     if not (unit and metadata.get("SpatialCalibration")):
         return None
     return metadata.get("XCalibration", 0) * unit, metadata.get("YCalibration", 0) * unit

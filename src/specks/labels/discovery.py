@@ -3,15 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from specks.core.errors import SpecksError
 from specks.core.output import MANIFEST
-from specks.images import find_images, is_image
-from specks.images.files import LITTER_FOLDERS
-from specks.images.kinds import LITTER
+from specks.images.files import list_folder
 from specks.labels.class_lists import YAML, read_class_list
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_files import CELLPOSE_PICKLE, is_cellpose_pickle
@@ -44,7 +41,7 @@ def discover(data: Path, options: LabelOptions) -> Folder:
         config, root = [root], _absolute(stated) if stated.is_dir() else root.parent
     elif root.is_file():
         labels, root = labels or root, root.parent
-        while _LABEL_FOLDER.search(root.name) and not find_images([root]):
+        while _LABEL_FOLDER.search(root.name) and not list_folder(root)[0]:
             root = root.parent
     images, files = _contents(root)
     if not images:
@@ -53,33 +50,27 @@ def discover(data: Path, options: LabelOptions) -> Folder:
             "or the images' folder with --labels-from."
         )
     outputs = {path.parent for path in files if path.name == MANIFEST} - {root}
-    if outputs and all(not outputs.isdisjoint(path.parents) for path in images):
+    if not any(outputs.isdisjoint(path.parents) for path in images):
         outputs = set()
-    if outputs:
-        images, files = ([path for path in paths if outputs.isdisjoint(path.parents)] for paths in (images, files))
+    images, files = ([path for path in paths if outputs.isdisjoint(path.parents)] for paths in (images, files))
     if labels:
         more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
         images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))
-    others = {path for path in files if path.suffix.lower() not in LABEL_SUFFIXES and path != labels}
-    others = {path for path in others if not is_cellpose_pickle(path)}
-    files = [path for path in files if path.name != MANIFEST and path not in others]
+    unread: dict[str, list[Path]] = defaultdict(list)
+    found, files = files, []
+    for path in (path for path in found if path.name != MANIFEST):
+        is_read = path.suffix.lower() in LABEL_SUFFIXES or path == labels or is_cellpose_pickle(path)
+        (files if is_read else unread[path.suffix.lower()]).append(path)
     if config:
         files = config + [path for path in files if path.suffix.lower() not in YAML]
     folder = Folder(root, images, files, replace(options, labels_from=labels))
     for output in sorted(outputs):
         folder.note("warning", "specks-output", output, "Passed over, as specks wrote it. Give it as DATA to read it.")
-    _note_others(folder, sorted(others))
+    for suffix, (first, *rest) in unread.items():
+        if suffix not in _NO_DATA:
+            more = f" So were {listed([folder.name(path) for path in rest])}." if rest else ""
+            folder.note("info", "unread-file", first, f"Passed over, as specks reads no {suffix} files.{more}")
     return folder
-
-
-def _note_others(folder: Folder, paths: list[Path]) -> None:
-    by_suffix = defaultdict(list)
-    for path in paths:
-        if path.suffix.lower() not in _NO_DATA and path.name.lower() not in LITTER and not is_image(path):
-            by_suffix[path.suffix.lower()].append(path)
-    for suffix, (first, *rest) in by_suffix.items():
-        more = f" So were {listed([folder.name(path) for path in rest])}." if rest else ""
-        folder.note("info", "unread-file", first, f"Passed over, as specks reads no {suffix} files.{more}")
 
 
 def _absolute(path: Path) -> Path:
@@ -89,19 +80,5 @@ def _absolute(path: Path) -> Path:
 
 def _contents(root: Path) -> tuple[list[Path], list[Path]]:
     """Return the images and the other files under a folder."""
-    images = [image.path for image in find_images([root])]
-    known = set(images)
-    return images, [path for path in _files(root) if path not in known and path.is_file()]
-
-
-def _files(root: Path) -> Iterator[Path]:
-    seen = set(root.resolve().parents)
-    for parent, folders, names in os.walk(root, followlinks=True):
-        here = Path(parent)
-        if (real := here.resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in LITTER_FOLDERS)
-        # Names that start with ~$ are the lock files of an open spreadsheet.
-        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")) or name == MANIFEST)
+    images, others = ([root / name for name in names] for names in list_folder(root))
+    return images, sorted(filter(Path.is_file, others), key=lambda path: (path.parent, path.name))

@@ -1,6 +1,7 @@
 """A label file, parsed when first asked and at most once."""
 
 import json
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from specks.core.errors import SpecksError
 
 MAX_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 2**20
-_TOO_DEEP = "It is nested hundreds of levels deep, which no label format is. Export the labels again."
 
 
 class Document:
@@ -22,20 +22,25 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def _bytes(self, limit: int = MAX_BYTES) -> bytes:
+    def _parsed(self, language: str, parse: Callable[[bytes], Any], limit: int = MAX_BYTES) -> Any:
         try:
-            if (size := self.path.stat().st_size) > limit:
-                raise SpecksError(f"It holds {size / 2**20:.0f} MB, and the limit is {limit >> 20} MB. Divide it.")
-            return self.path.read_bytes()
+            check_size(self.path.stat().st_size, limit)
+            return parse(self.path.read_bytes())
         except OSError as error:
-            raise SpecksError(f"It cannot be read: {error.strerror}.") from None
+            problem = f"It cannot be read: {error.strerror}."
+        except UnicodeDecodeError:
+            problem = "It is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
+        except RecursionError:
+            problem = "It is nested hundreds of levels deep, which no label format is. Export the labels again."
+        except DefusedXmlException:
+            problem = "It declares XML entities, which specks does not expand. Remove its DOCTYPE."
+        except (ValueError, LookupError, ParseError, yaml.YAMLError) as error:
+            problem = f"It is not valid {language}: {' '.join(str(error).split())}. Correct it, or export it again."
+        raise SpecksError(problem)
 
     @cached_property
     def text(self) -> str:
-        try:
-            return self._bytes().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise SpecksError("It is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8').") from None
+        return self._parsed("text", lambda data: data.decode("utf-8-sig"))
 
     @property
     def lines(self) -> list[tuple[int, str]]:
@@ -45,22 +50,12 @@ class Document:
 
     @cached_property
     def json(self) -> Any:
-        try:
-            return json.loads(self._bytes())
-        except RecursionError:
-            raise SpecksError(_TOO_DEEP) from None
-        except ValueError as error:
-            raise SpecksError(f"It is not valid JSON: {error}. Correct it, or export it again.") from None
+        return self._parsed("JSON", json.loads)
 
     @cached_property
     def xml(self) -> Element:
         """The root, with tags in lower case and without namespaces."""
-        try:
-            root = ElementTree.fromstring(self._bytes().lstrip())
-        except DefusedXmlException:
-            raise SpecksError("It declares XML entities, which specks does not expand. Remove its DOCTYPE.") from None
-        except (ParseError, ValueError, LookupError) as error:
-            raise SpecksError(f"It is not valid XML: {error}. Correct it, or export it again.") from None
+        root = self._parsed("XML", lambda data: ElementTree.fromstring(data.lstrip()))
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
         return root
@@ -68,9 +63,10 @@ class Document:
     @cached_property
     def yaml(self) -> Any:
         """The content with every scalar as text, so that a class called `no` or `01` keeps its name."""
-        try:
-            return yaml.load(self._bytes(MAX_YAML_BYTES), yaml.BaseLoader)
-        except RecursionError:
-            raise SpecksError(_TOO_DEEP) from None
-        except yaml.YAMLError as error:
-            raise SpecksError(f"It is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
+        return self._parsed("YAML", lambda data: yaml.load(data, yaml.BaseLoader), MAX_YAML_BYTES)
+
+
+def check_size(size: int, limit: int = MAX_BYTES) -> None:
+    """Refuse a label file, or what an archive unpacks to, that is over the limit."""
+    if size > limit:
+        raise SpecksError(f"It holds {size / 2**20:.0f} MB, and the limit is {limit >> 20} MB. Divide it.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import shapely
 
 from specks.core.errors import SpecksError
 from specks.labels.names import tidy
@@ -142,28 +143,38 @@ def point(name: str, x: Any, y: Any) -> Mark:
     return Mark(name, (number(x), number(y)) * 2, "point")
 
 
-def rings(pieces: Sequence[Any]) -> list[np.ndarray]:
+def rings(parts: Sequence[Any]) -> list[np.ndarray]:
     """Return the (K, 2) vertices of each piece, without a last one that repeats the first."""
     return [
-        ring[:-1] if len(ring) > 1 and ring[0].tolist() == ring[-1].tolist() else ring for ring in map(vertices, pieces)
+        ring[:-1] if len(ring) > 1 and ring[0].tolist() == ring[-1].tolist() else ring for ring in map(vertices, parts)
     ]
 
 
-def polygon(name: str, pieces: Sequence[Any]) -> Mark:
+def polygon(name: str, parts: Sequence[Any]) -> Mark:
     """Build an object from one or more rings of vertices, open or closed."""
-    own = rings(pieces)
+    own = rings(parts)
     x, y = np.concatenate(own).T.tolist()
     return Mark(name, (min(x), min(y), max(x), max(y)), outline=tuple(ring for ring in own if len(ring) > 2))
 
 
-def area(name: str, pieces: Sequence[Any]) -> Mark:
+def area(name: str, parts: Sequence[Any]) -> Mark:
     """Build an object as `polygon` does, but an upright rectangle is a box: many formats write one no other way."""
-    mark = polygon(name, pieces)
+    mark = polygon(name, parts)
     if [len(ring) for ring in mark.outline] == [4] and sorted(mark.outline[0].tolist()) == sorted(
         rectangle(*mark.box).tolist()
     ):
         return mark._replace(outline=())
     return mark
+
+
+def solid(outline: Sequence[np.ndarray]) -> shapely.Geometry:
+    """Return the area inside any of the rings, which may cross or touch themselves."""
+    return shapely.union_all([part for ring in outline for part in pieces(shapely.make_valid(shapely.Polygon(ring)))])
+
+
+def pieces(shape: shapely.Geometry) -> list[shapely.Polygon]:
+    """Return a shape's polygons, without its stray lines and points."""
+    return [part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area]
 
 
 def rotated(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from specks.images.limits import MAX_PIXELS
 from specks.labels.marks import Mark, polygon
-
-MAX_RUN_PIXELS = 2**28
 
 
 def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]:
@@ -23,8 +22,8 @@ def trace(mask: np.ndarray, left: float = 0, top: float = 0) -> list[np.ndarray]
 
 def decode_runs(runs: Sequence[int], rows: int, columns: int) -> np.ndarray:
     """Decode a run-length mask, row by row. The first run is background."""
-    if rows * columns > MAX_RUN_PIXELS:
-        raise ValueError(f"a run-length mask covers more than the limit of {MAX_RUN_PIXELS:,} pixels")
+    if rows * columns > MAX_PIXELS:
+        raise ValueError(f"a run-length mask covers more than the limit of {MAX_PIXELS:,} pixels")
     if min(runs, default=0) < 0 or sum(runs) != rows * columns:
         raise ValueError("the runs of a mask do not add up to its size")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rows, columns)

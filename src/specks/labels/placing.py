@@ -16,7 +16,8 @@ from specks.core.objects import Objects
 from specks.images import open_image
 from specks.images.orientation import viewer_matrix, viewer_size
 from specks.images.source import Source
-from specks.labels.marks import ImageLabels, Mark, rectangle
+from specks.labels.edits.areas import outside
+from specks.labels.marks import ImageLabels, Mark, pieces, rectangle, solid
 
 POINT_SIDE = 3
 """A class with no box longer than this many pixels is a class of points."""
@@ -43,34 +44,25 @@ def place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: floa
     still = np.array_equal(matrix, np.eye(3))
     corners = np.sort(moved(np.reshape([mark.box for mark in entry.marks], (-1, 2, 2))), axis=1)
     placed = [
-        Mark(
-            mark.name,
-            tuple(box),
-            "ignore" if mark.kind == "object" and mark.name in IGNORE_NAMES else mark.kind,
-            mark.outline if still else tuple(map(moved, mark.outline)),
-            mark.score,
-            mark.group,
+        mark._replace(
+            box=tuple(box),
+            kind="ignore" if mark.kind == "object" and mark.name in IGNORE_NAMES else mark.kind,
+            outline=mark.outline if still else tuple(map(moved, mark.outline)),
         )
         for mark, box in zip(entry.marks, corners.reshape(-1, 4).tolist(), strict=True)
     ]
-    regions = [mark for mark in placed if mark.kind == "region"]
-    return [*(mark for mark in placed if mark.kind != "region"), *_outside(regions, header.width, header.height)]
+    regions = [strip for mark in placed if mark.kind == "region" for strip in _strips(mark)]
+    rest = [Mark(IGNORE_NAMES[0], box, "ignore") for box in outside(regions, header.width, header.height)]
+    return [*(mark for mark in placed if mark.kind != "region"), *rest]
 
 
-def _outside(regions: list[Mark], width: int, height: int) -> Iterator[Mark]:
-    """Cover what lies outside all the regions with ignore boxes, in horizontal strips."""
-    if not regions:
-        return
-    rings = [ring for mark in regions for ring in mark.outline or [rectangle(*mark.box)]]
-    inside = shapely.union_all([shapely.make_valid(shapely.Polygon(ring)) for ring in rings])
-    levels = [np.linspace(m.box[1], m.box[3], _STRIPS + 1 if m.outline else 2) for m in regions]
-    for top, bottom in pairwise(np.unique(np.concatenate([[0, height], *levels]).clip(0, height)).tolist()):
-        parts = shapely.get_parts(inside & shapely.box(0, top, width, bottom))
-        reached = 0.0
-        for left, right in [*sorted(part.bounds[::2] for part in parts if part.area), (width, width)]:
-            if left > reached:
-                yield Mark(IGNORE_NAMES[0], (reached, top, left, bottom), "ignore")
-            reached = max(reached, right)
+def _strips(region: Mark) -> Iterator[tuple[float, float, float, float]]:
+    """Cover a region with boxes, in horizontal strips."""
+    left, top, right, bottom = region.box
+    shape = solid(region.outline or [rectangle(*region.box)])
+    for upper, lower in pairwise(np.linspace(top, bottom, _STRIPS + 1 if region.outline else 2).tolist()):
+        for part in pieces(shape & shapely.box(left, upper, right, lower)):
+            yield part.bounds[0], upper, part.bounds[2], lower
 
 
 def _units_per_pixel(entry: ImageLabels, header: Source, pixel_size: float | None) -> float:
@@ -167,11 +159,11 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     boxed = [mark for mark in marks if mark.kind == "object" and mark.name in classes]
     given = np.reshape([mark.box for mark in boxed], (-1, 4)).astype(np.float64)
     boxes = geometry.clip(given, *size)
-    solid = geometry.extents(boxes).min(1) > 1e-6
+    has_area = geometry.extents(boxes).min(1) > 1e-6
     clipped = (np.abs(given - boxes) > _ROUNDING).any(1)
-    if count := int((~solid).sum()):
+    if count := int((~has_area).sum()):
         warn("empty-box", f"Boxes dropped as having no area inside the image: {count}.")
-    if count := int((clipped & solid).sum()):
+    if count := int((clipped & has_area).sum()):
         warn("clipped-box", f"Boxes clipped at the image's edge: {count}.")
     outlines = [_clip(m.outline, *size) if cut else m.outline for m, cut in zip(boxed, clipped, strict=True)]
     numbers = [classes[mark.name] for mark in boxed]
@@ -185,7 +177,7 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
         warn("outside-point", f"Points dropped as lying outside the image: {count}.")
     return replace(
         sample,
-        objects=objects[solid],
+        objects=objects[has_area],
         ignore=regions[geometry.areas(regions) > 0].astype(np.float64),
         points=points[inside],
         point_classes=tuple(mark.name for mark, kept in zip(dots, inside, strict=True) if kept),
@@ -199,7 +191,4 @@ def is_off_image(marks: Sequence[Mark], header: Source) -> bool:
 
 
 def _clip(outline: tuple[np.ndarray, ...], width: int, height: int) -> tuple[np.ndarray, ...]:
-    frame = shapely.box(0, 0, width, height)
-    cut = [shapely.make_valid(shapely.Polygon(ring)).buffer(0) & frame for ring in outline]
-    parts = shapely.get_parts(cut) if cut else []
-    return tuple(np.array(part.exterior.coords)[:-1] for part in parts if part.area)
+    return tuple(np.array(p.exterior.coords)[:-1] for p in pieces(solid(outline) & shapely.box(0, 0, width, height)))

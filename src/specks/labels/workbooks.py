@@ -8,7 +8,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from specks.core.errors import SpecksError
-from specks.labels.documents import MAX_BYTES
+from specks.labels.documents import check_size
 
 
 def read_worksheets(path: Path) -> dict[str, list[tuple[str, ...]]]:
@@ -17,8 +17,7 @@ def read_worksheets(path: Path) -> dict[str, list[tuple[str, ...]]]:
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if sum(member.file_size for member in ZipFile(file).infolist()) > MAX_BYTES:
-                raise SpecksError(f"It unpacks to more than the limit of {MAX_BYTES >> 20} MB. Divide it.")
+            check_size(sum(member.file_size for member in ZipFile(file).infolist()))
             books = (load_workbook(file, read_only=True, data_only=values).worksheets for values in (True, False))
             found = {}
             for sheet, formulas in zip(*books, strict=True):

@@ -116,10 +116,7 @@ def _colour(index: int) -> list[int]:
 
 def _area(mark: Mark) -> dict[str, Any]:
     """Return a valid polygon geometry, as QuPath refuses rings that cross or touch themselves."""
-    mended = [shapely.make_valid(shapely.Polygon(ring)) for ring in mark.outline]
-    parts = [part for part in shapely.get_parts(shapely.get_parts(mended)) if part.area] if mended else []
-    shape = shapely.union_all(parts, grid_size=1e-4)
-    pieces = [piece for piece in shapely.get_parts(shape) if piece.area] or [shapely.box(*mark.box)]
+    pieces = marks.pieces(shapely.set_precision(marks.solid(mark.outline), 1e-4)) or [shapely.box(*mark.box)]
     rings = [[rounded(ring.coords) for ring in (piece.exterior, *piece.interiors)] for piece in pieces]
     if len(rings) == 1:
         return {"type": "Polygon", "coordinates": rings[0]}

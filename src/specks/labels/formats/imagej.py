@@ -12,14 +12,13 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import numpy as np
-import shapely
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.images import open_image
 from specks.labels import marks
-from specks.labels.documents import MAX_BYTES, Document
+from specks.labels.documents import Document, check_size
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, sidecars, stacks
 from specks.labels.formats.rulers import note_rulers
@@ -73,13 +72,12 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
 def _members(path: Path) -> dict[str, bytes] | None:
     """Return each ROI's bytes by name, or None for an archive of other things."""
     if path.suffix.lower() == ".roi":
-        with path.open("rb") as file:
-            return {path.name: file.read(MAX_BYTES)}
+        check_size(path.stat().st_size)
+        return {path.name: path.read_bytes()}
     with ZipFile(path) as archive:
         files = [info for info in archive.infolist() if not info.is_dir() and Path(info.filename).name[0] != "."]
         rois = [info for info in files if info.filename.lower().endswith(".roi")]
-        if sum(info.file_size for info in rois) > MAX_BYTES:
-            raise SpecksError(f"It unpacks to more than the limit of {MAX_BYTES >> 20} MB. Divide it.")
+        check_size(sum(info.file_size for info in rois))
         return {info.filename: archive.read(info) for info in rois} if rois or not files else None
 
 
@@ -113,7 +111,7 @@ def _marks(roi: ImagejRoi, member: str) -> list[Mark]:
 
 
 def _without_holes(rings: list[np.ndarray]) -> list[np.ndarray]:
-    shapes = [shapely.make_valid(shapely.Polygon(ring)) for ring in rings]
+    shapes = [marks.solid([ring]) for ring in rings]
     holes = [any(other.area > shape.area and other.covers(shape) for other in shapes) for shape in shapes]
     return [ring for ring, is_hole in zip(rings, holes, strict=True) if not is_hole]
 

@@ -13,18 +13,17 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import path_cell, text_cell
 from specks.core.raster import drawn_bounds, label_dtype, label_image
+from specks.images.limits import LARGEST_WHOLE
 from specks.labels.folder import Folder
 from specks.labels.formats.export import decimal, sidecars, stacks
 from specks.labels.formats.mask_files import MaskFile
-from specks.labels.formats.mask_pixels import Plane
+from specks.labels.formats.mask_pixels import Plane, outlines_by_value
 from specks.labels.formats.tables import write_table
 from specks.labels.marks import UNNAMED, ImageLabels, polygon, well_formed
 
 TABLE = "masks.csv"
 _HEADINGS = ("mask", "frame", "value", "class", "score")
 _TILE = 1024
-_LARGEST_UNTILED = 2**26
-"""Pixels. ImageJ opens no tiled TIFF without a plugin, so only a larger image is tiled."""
 
 Values = dict[int, dict[int, tuple[str, float]]]
 """The class and score by frame and value. Value 0 is listed too, so that an empty frame is known to be labelled."""
@@ -56,7 +55,7 @@ def write(dataset: Dataset, out: Path) -> list[str]:
 def _write_tiff(path: Path, pages: list[Objects], size: tuple[int, int]) -> int:
     """Write a page or a tile at a time, and return how many objects got no pixel."""
     (width, height), dtype = size, label_dtype(max(map(len, pages)))
-    tiled = width * height > _LARGEST_UNTILED
+    tiled = width * height > LARGEST_WHOLE  # ImageJ opens no tiled TIFF without a plugin.
     step = (_TILE, _TILE) if tiled else size
     unseen = [np.ones(len(objects) + 1, bool) for objects in pages]
     empty = zlib.compress(np.zeros(step[::-1], dtype).tobytes(), 1)
@@ -109,9 +108,7 @@ def read_tables(folder: Folder) -> dict[Path, Values]:
 def read(file: MaskFile, planes: list[Plane], values: Values) -> Iterator[ImageLabels]:
     """Yield the objects of each frame that the table lists. A value that it lacks was painted in later."""
     for plane in (plane for plane in planes if (plane.frame or 0) in values):
-        rings = defaultdict(list)
-        for component in plane.components:
-            rings[component.value].append(component.outline)
+        rings = outlines_by_value(plane.components)
         named = [(values[plane.frame or 0].get(value, (UNNAMED, 1.0)), own) for value, own in rings.items()]
         marks = [polygon(name, own)._replace(score=score) for (name, score), own in named]
         yield ImageLabels(file.path, file.image, marks, plane.frame, size=plane.size, sidecar=True)

@@ -10,7 +10,7 @@ from PIL import Image
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.marks import ImageLabels, Mark, class_name, ellipse, point, polygon, recorded_size, vertices
-from specks.labels.outlines import MAX_RUN_PIXELS, from_mask
+from specks.labels.outlines import from_mask
 
 
 def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
@@ -50,8 +50,6 @@ def _marks(shape: dict[str, Any]) -> list[Mark]:
 def _decode(text: str) -> np.ndarray:
     try:
         with Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]) as image:
-            if image.width * image.height > MAX_RUN_PIXELS:
-                raise ValueError("its mask is too large")
             return np.asarray(image.convert("L")) > 0
     except (OSError, Image.DecompressionBombError):
         raise ValueError("its mask is not a readable PNG") from None

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from specks.core.errors import SpecksError
 from specks.labels.folder import Folder
-from specks.labels.formats.mask_pixels import looks_like_mask
+from specks.labels.formats.mask_pixels import LOSSLESS, looks_like_mask
 from specks.labels.names import folded, says_labels, split_in, stem, words
 
 _SEPARATOR = re.compile(r"[_\-. ]")
-_LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _IMAGE_WORDS = ("image", "img", "images", "raw", "original")
 
 CELLPOSE_PICKLE = (
@@ -101,7 +100,7 @@ def _named_after_images(folder: Folder) -> list[list[Path]]:
     """Batch the files such as `eye1_EX.tif` beside `eye1.jpg`, by folder and by what their names add."""
     batches = defaultdict(list)
     for image in folder.images:
-        for key, rest in _image_names(stem(image)) if image.suffix.lower() in _LOSSLESS else ():
+        for key, rest in _image_names(stem(image)) if image.suffix.lower() in LOSSLESS else ():
             if len(namesakes := folder.called(key)) > (image in namesakes):
                 batches[image.parent, image.suffix, re.sub(r"\d", "", rest)].append(image)
                 break

@@ -1,6 +1,7 @@
 """Find the connected components of a mask, however it was saved."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +15,8 @@ from specks.images import open_image
 from specks.images.source import naming
 from specks.labels.outlines import trace
 
+LOSSLESS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm")
 _LOSSY = (".jpg", ".jpeg", ".webp")
-MAX_PIXELS = 2**28
 MAX_COMPONENTS = 200_000
 COLOUR = 1 << 32
 """Added to a packed RGB value, to tell it from a grey level."""
@@ -41,6 +42,14 @@ class Plane(NamedTuple):
     frame: int | None
     size: tuple[int, int]
     components: list[Component]
+
+
+def outlines_by_value(components: list[Component]) -> dict[int, list[np.ndarray]]:
+    """Return the pieces of each instance."""
+    pieces = defaultdict(list)
+    for component in components:
+        pieces[component.value].append(component.outline)
+    return pieces
 
 
 def read_planes(path: Path, exact: bool = False) -> list[Plane]:
@@ -71,20 +80,14 @@ def looks_like_mask(path: Path) -> bool:
 
 def _frames(path: Path) -> Iterator[tuple[int | None, np.ndarray]]:
     with open_image(path) as source:
-        if source.width * source.height > MAX_PIXELS:
-            raise SpecksError(f"{path}: the mask is over the limit of {MAX_PIXELS:,} pixels. Export it as GeoJSON.")
-        plain = source.frames == 1 and source.dtype.itemsize == 1
-        if not plain or (pixels := _as_saved(path)) is None:
-            for frame in range(source.frames):
-                yield frame if source.frames > 1 else None, source.read(frame)
-            return
-    yield None, pixels
+        if source.frames == 1 and source.dtype.itemsize == 1 and path.suffix.lower() in LOSSLESS:
+            yield None, _as_saved(path)
+        else:
+            yield from ((frame if source.frames > 1 else None, source.read(frame)) for frame in range(source.frames))
 
 
-def _as_saved(path: Path) -> np.ndarray | None:
+def _as_saved(path: Path) -> np.ndarray:
     """Read palette indices and transparency, which are lost in the picture that a viewer shows."""
-    if path.suffix.lower() not in (".png", ".gif", ".bmp", ".tif", ".tiff"):
-        return None
     with naming(path), Image.open(path) as image:
         if image.mode == "P":
             black = np.reshape(image.getpalette() or [0] * 3, (-1, 3)).sum(1) == 0

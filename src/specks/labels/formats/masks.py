@@ -13,7 +13,7 @@ from specks.labels.class_folders import named_folders
 from specks.labels.folder import Folder
 from specks.labels.formats import clumps, label_images
 from specks.labels.formats.mask_files import MaskFile
-from specks.labels.formats.mask_pixels import COLOUR, VOID, Component, Plane, has_void, read_planes
+from specks.labels.formats.mask_pixels import COLOUR, VOID, Component, Plane, has_void, outlines_by_value, read_planes
 from specks.labels.marks import UNNAMED, ImageLabels, Mark, polygon
 
 _TINY = 9
@@ -124,10 +124,7 @@ def _meaning(planes: list[list[Component]], named: bool) -> str | None:
 
 def _marks(components: list[Component], name: str | None, meaning: str | None) -> list[Mark]:
     if meaning == "instances":
-        rings = defaultdict(list)
-        for component in components:
-            rings[component.value].append(component.outline)
-        return [polygon(name or UNNAMED, own) for own in rings.values()]
+        return [polygon(name or UNNAMED, own) for own in outlines_by_value(components).values()]
 
     def called(value: int) -> str:
         if meaning is None:

@@ -46,12 +46,19 @@ def test_only_black_and_white_frames_are_blank(name, rule):
 
 
 @pytest.mark.parametrize("rule", ["as-is", "percentile", "flatten", "clahe"])
-def test_the_surround_changes_no_pixel_that_a_model_sees(rule):
+def test_a_glint_does_not_change_what_a_model_sees(rule):
     disc = cv2.circle(np.zeros(SIZE, np.uint8), (200, 150), 140, 1, -1) > 0
-    polygon = field_of(noise(200, 5) * disc).polygon
     beyond = cv2.dilate(disc.view(np.uint8), np.ones((7, 7))) == 0
-    black, *others = (
-        FieldOfView.inside(View(open_image(pixels), Intensity.parse(rule)), polygon).view.read()
-        for pixels in (np.where(beyond, surround, noise(200, 5)) for surround in (0, 255, noise(85, 30)))
-    )
-    assert all(np.array_equal(black, other) for other in others)
+    plain = np.where(disc, noise(200, 5), 60)
+    glinting = np.where(beyond, cv2.circle(plain.copy(), (75, 25), 12, 255, -1), plain)
+    first, second = (field_of(pixels, rule).view.read() for pixels in (plain, glinting))
+    # The fitted rim may move by a fraction of a pixel.
+    for part in np.s_[:30, :30], np.s_[50:-50, 50:-50]:
+        np.testing.assert_allclose(first[part], second[part], atol=1)
+
+
+@pytest.mark.parametrize("surround", [0, 85, 255])
+def test_any_surround_is_shown_as_black(surround):
+    disc = cv2.circle(np.zeros(SIZE, np.uint8), (200, 150), 140, 1, -1) > 0
+    shown = field_of(np.where(disc, noise(200, 5), surround)).view.read()
+    assert not shown[:30, :30].any() and shown[50:-50, 50:-50].min() > 150

@@ -7,11 +7,14 @@ import sys
 import imagecodecs
 import numpy as np
 import pytest
+import shapely
 import tifffile
 from PIL import Image
 
 from specks.core.errors import SpecksError
-from specks.images import open_image
+from specks.core.objects import Objects
+from specks.images import ImageReader, open_image
+from specks.images.field_of_view import FieldOfView
 from specks.labels import load
 
 STACK = np.random.default_rng(0).integers(0, 4096, (2, 3, 2, 24, 32), np.uint16)
@@ -86,6 +89,44 @@ def test_a_czi_mosaic_is_one_picture(tmp_path, field, shown):
     field[50:, 60:] = 255
     assert np.array_equal(shown(path), field)
     assert np.array_equal(shown(path, region=(30, 5, 80, 60)), field[5:60, 30:80])
+
+
+@pytest.mark.parametrize("tile", [STACK[0, 0, 0], np.full((24, 32, 3), 180, np.uint8)], ids=["grey", "colour"])
+@pytest.mark.parametrize(
+    ("corners", "area", "gap"),
+    [
+        ([(0, 0), (32, 0), (0, 24)], 3 * 768, (50, 40)),
+        ([(0, 0), (90, 70)], 2 * 768, (50, 40)),
+        ([(x, y) for x in (0, 30, 60) for y in (0, 22, 44) if (x, y) != (30, 22)], 92 * 68 - 28 * 20, (45, 33)),
+    ],
+    ids=["an L", "apart", "overlapping round a hole"],
+)
+def test_what_a_czi_mosaic_never_scanned_is_no_part_of_its_field_of_view(tmp_path, tile, corners, area, gap):
+    pytest.importorskip("czifile")
+    blocks = [(tile, {"X": x - 7, "Y": y, "M": number}) for number, (x, y) in enumerate(corners)]
+    with ImageReader().view(write_czi(tmp_path / "x.czi", blocks)) as view:
+        field = FieldOfView.of(view)
+    assert shapely.from_wkt(field.wkt).area == area
+    kept = field.to_frame(Objects.of([[2, 2, 8, 8], [*gap, gap[0] + 2, gap[1] + 2]]))
+    assert kept.boxes.tolist() == [[2, 2, 8, 8]]
+
+
+def test_a_czi_mosaic_without_gaps_is_examined_whole(tmp_path):
+    pytest.importorskip("czifile")
+    path = write_czi(tmp_path / "x.czi", [(STACK[0, 0, 0], {"X": x, "M": x}) for x in (0, 30)])
+    with ImageReader().view(path) as view:
+        assert not FieldOfView.of(view).wkt
+
+
+@pytest.mark.parametrize("last", ["directory", "metadata", "attachments"])
+def test_a_czi_that_ends_in_zeros_fails_by_name(tmp_path, last):
+    pytest.importorskip("czifile")
+    path = write_czi(tmp_path / "x.czi", [(STACK[0, 0, 0], {})])
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<q", data, {"directory": 84, "metadata": 92, "attachments": 104}[last], len(data))
+    path.write_bytes(data + bytes(600))
+    with pytest.raises(SpecksError, match=r"x\.czi: the file is damaged or cut short"), open_image(path) as source:
+        source.read()
 
 
 def write_lif(path, stack, third_axis=3, attachment=""):

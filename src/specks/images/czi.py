@@ -53,8 +53,12 @@ class Czi(StackedSource):
         super().__init__(path, file)
         self._tile = lru_cache(_CACHED_TILES)(_decode_block)
         czi = czifile.CziFile(file)
-        if not 0 < czi.header.directory_position < path.stat().st_size:
-            raise ValueError("its directory is missing")
+        header = czi.header
+        _check_segment(file, header.directory_position, "directory")
+        # A copy that stopped early may have its full length, and end in zeros. Any of these segments can be the last.
+        last_block = max((block.file_position for block in czi.subblock_directory if not block.file_part), default=0)
+        for position in filter(None, (header.metadata_position, header.attachment_directory_position, last_block)):
+            _check_segment(file, position, "end")
         by_scene = defaultdict(list)
         # Where tiles overlap, the one with the higher index lies on top.
         for block in sorted(czi.subblock_directory, key=lambda block: block.mosaic_index or 0):
@@ -86,6 +90,11 @@ class Czi(StackedSource):
         check_count(max(self.width, self.height), MAX_SLIDE_SIDE, "pixels a side")
         self.channel_pages = self.channels
 
+    def scanned(self, frame: int = 0) -> list[Region]:
+        number, frame = self._locate(self._in_file(frame))
+        tiles = self._scenes[number].tiles.get(tuple(self._stacks[number].indices(frame).values()), [])
+        return list({region for region, _, _ in tiles}) if self.tiled else []
+
     def _decode(self, frame: int, level: int) -> np.ndarray:
         return self._compose(frame, (0, 0, self.width, self.height))
 
@@ -109,6 +118,12 @@ class Czi(StackedSource):
                 channels = np.s_[channel * scene.samples : (channel + 1) * scene.samples]
                 pixels[top - y0 : bottom - y0, left - x0 : right - x0, channels] = tile[..., : scene.samples]
         return pixels
+
+
+def _check_segment(file: BinaryIO, position: int, part: str) -> None:
+    file.seek(max(position, 0))
+    if position <= 0 or file.read(6) != b"ZISRAW":
+        raise ValueError(f"its {part} is missing")
 
 
 def _decode_block(block: Any) -> np.ndarray:

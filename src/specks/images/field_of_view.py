@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
@@ -12,6 +12,9 @@ from specks.core.objects import Objects
 from specks.images.source import Region, Source
 from specks.images.surround import find_field_of_view, may_have_surround
 from specks.images.view import View
+
+if TYPE_CHECKING:
+    import shapely
 
 _LARGEST_TILED = 2**25
 """In pixels. A larger tiled image is a slide."""
@@ -34,6 +37,8 @@ class FieldOfView:
     """(K, 2) and convex, in the frame's pixels. None where the frame has no surround."""
     is_blank: bool = False
     """Whether the frame is all black or all white, and so shows no specimen and has no area."""
+    scanned: "shapely.Geometry | None" = None
+    """What the tiles of a mosaic cover, where they leave gaps. It may have holes and several parts."""
 
     @classmethod
     def of(cls, view: View, scale: float = 1.0) -> Self:
@@ -42,20 +47,15 @@ class FieldOfView:
         The result depends on neither that factor nor the view's intensity rule. Scans and slides have no surround.
         """
         source = view.source
-        if is_slide(view):
-            return cls(view)
+        if (scanned := _scanned(view)) is not None or is_slide(view):
+            return cls(view, scanned=scanned)
         level = view.level_for(1 / scale)
         pixels = source.read(view.frame, level=level)
         if _is_blank(pixels):
             return cls(view, is_blank=True)
         if source.from_scanner or source.inverted or (level and not may_have_surround(pixels)):
             return cls(view)
-        return cls.inside(view, find_field_of_view(source.read(view.frame)))
-
-    @classmethod
-    def inside(cls, view: View, polygon: np.ndarray | None) -> Self:
-        """Cut a frame to a polygon that is already known."""
-        if polygon is None:
+        if (polygon := find_field_of_view(source.read(view.frame))) is None:
             return cls(view)
         return cls(View(_Crop(view, polygon), view.intensity, pixel_size=view.pixel_size), polygon)
 
@@ -71,13 +71,17 @@ class FieldOfView:
 
     @property
     def wkt(self) -> str:
-        """The polygon as well-known text, or an empty string."""
+        """The field of view as well-known text, or an empty string for the whole frame."""
         if self.polygon is None:
-            return ""
+            return "" if self.scanned is None else self.scanned.wkt
         return f"POLYGON (({', '.join(f'{x:.0f} {y:.0f}' for x, y in [*self.polygon, self.polygon[0]])}))"
 
     def to_frame(self, objects: Objects) -> Objects:
-        """Move objects from `view` to the frame, and drop those that are centred in the surround."""
+        """Move objects from `view` to the frame, and drop those that are centred outside the field of view."""
+        if self.scanned is not None:
+            import shapely
+
+            return objects[shapely.intersects_xy(self.scanned, geometry.centres(objects.boxes))]
         if self.polygon is None:
             return objects
         corner = self.corner
@@ -102,6 +106,16 @@ class FieldOfView:
             return np.ones(len(points), bool)
         ring = self.polygon.astype(np.float32)
         return np.array([cv2.pointPolygonTest(ring, point, False) >= 0 for point in points.tolist()], bool)
+
+
+def _scanned(view: View) -> "shapely.Geometry | None":
+    """Return what a mosaic's tiles cover, or None if that is the whole frame."""
+    if not (tiles := view.source.scanned(view.frame)):
+        return None
+    import shapely
+
+    covered = shapely.union_all(shapely.box(*np.transpose(tiles))).simplify(0)
+    return covered if covered.area < math.prod(view.size) else None
 
 
 def _is_blank(pixels: np.ndarray) -> bool:

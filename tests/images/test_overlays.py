@@ -62,7 +62,7 @@ def test_changing_stamps_and_scale_bars_are_covered(tmp_path, background, ink, c
     check(overlays(tmp_path, images), drawn)
 
 
-@pytest.mark.parametrize("count", [2, 3, 8])
+@pytest.mark.parametrize("count", [3, 4, 8])
 def test_blank_frames_and_the_number_of_fields_do_not_matter(tmp_path, count):
     drawn = stamp(images := [field(seed) for seed in range(count)], "grey")
     check(overlays(tmp_path, [Image.new("RGB", (480, 360)), *images]), drawn)
@@ -111,6 +111,6 @@ def test_frames_of_one_field_mask_nothing(tmp_path, seed, cells):
         assert not len(overlays(tmp_path, frames))
 
 
-def test_one_field_is_no_evidence(tmp_path):
-    stamp(images := [field(0)], "black")
+def test_two_fields_are_no_evidence(tmp_path):
+    stamp(images := [field(0), field(1)], "black")
     assert overlays(tmp_path, images).shape == overlays(tmp_path, []).shape == (0, 4)

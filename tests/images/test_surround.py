@@ -106,7 +106,7 @@ def test_a_dish_ends_inside_its_wall(table, agar, wall):
     for radius in 279, 270, 245:
         cv2.circle(pixels, (340, 300), radius, wall, 2, cv2.LINE_AA)
     radii = np.hypot(*(find_field_of_view(noisy(pixels)) - (340.5, 300.5)).T)
-    assert radii.min() > 265 and radii.max() < 273
+    assert radii.min() > 268 and radii.max() < 276
 
 
 def test_rulings_and_a_caption_do_not_hide_the_field():
@@ -159,6 +159,7 @@ def breast():
         noisy(cv2.circle(spotted(200, 40), (200, 150), 130, 30, 6)),
         noisy(220 - 150 * (np.hypot(*np.ogrid[-150:150, -200:200]) / 250) ** 4),
         noisy(breast()),
+        np.pad(noisy(breast() + 14)[:, 81:], ((0, 0), (60, 60))),
     ],
     ids=[
         "bright",
@@ -177,6 +178,7 @@ def breast():
         "bubble",
         "dark corners",
         "breast",
+        "padded film",
     ],
 )
 def test_other_images_have_no_surround(pixels):

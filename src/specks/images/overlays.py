@@ -12,6 +12,8 @@ from specks.images.view import View
 
 _LONGEST_SIDE = 640
 """Fields are compared at no more than this size, in pixels."""
+_FEWEST_FIELDS = 3
+"""In two, level structures of the specimen coincide too often."""
 _LEAST_STEP = 24
 """In grey levels. Dust on the optics stays put too, but is out of focus and has gentler edges."""
 _MOST = 0.75
@@ -27,16 +29,16 @@ _MOST_STILL = 0.15
 def find_overlays(views: Iterable[View]) -> np.ndarray:
     """Return the (N, 4) boxes of the overlays in a few whole frames of one size, in their pixels.
 
-    An overlay is a level line of edges that most of the fields share. There are none in a single field, in scans and
-    slides, or where the specimen stays put as well. Each view is finished with before the next is taken, so a generator
-    may open them in turn. Eight are plenty.
+    An overlay is a level line of edges that most of the fields share. There are none in under three fields, in scans,
+    mosaics and slides, or where the specimen stays put as well. Each view is finished with before the next is taken, so
+    a generator may open them in turn. Eight are plenty.
     """
     fields, size = [], np.ones(2)
     for view in views:
         size = np.array(view.size)
-        if not (view.source.from_scanner or is_slide(view)) and (edges := _edges(view)):
+        if not (view.source.from_scanner or is_slide(view) or view.source.scanned()) and (edges := _edges(view)):
             fields.append(edges)
-    if len(fields) < 2:
+    if len(fields) < _FEWEST_FIELDS:
         return np.empty((0, 4))
     signed, insides = zip(*fields, strict=True)
     most = math.ceil(_MOST * len(fields))

@@ -24,8 +24,8 @@ _DECISIVE = 0.75
 _ON_DARK, _ON_LIGHT = (1 / 3, 0.75), (2 / 3, 0.88)
 """A rim's least width, as a share of the frame's shorter side, and the least ratio of its axes. A large egg or cell
 has a light surround too, so on one the rim must be rounder and nearly fill the frame."""
-_WALL = 0.04
-"""The share of a Petri dish's radius that its lid and wall take up."""
+_WALL = 0.03
+"""The share of a Petri dish's radius that is left out as lid and wall. Colonies grow to within 0.04 of the rim."""
 
 
 class _Rays:
@@ -144,8 +144,13 @@ def _corners(box: Region) -> np.ndarray:
 
 
 def _rough_rim(pixels: np.ndarray) -> np.ndarray | None:
-    """Return an ellipse that is near the rim, from a few rays across the frame. This settles ordinary fields."""
+    """Return an ellipse that is near the rim, from a few rays across the frame."""
     height, width = pixels.shape[:2]
+    # A sparse field ends here, since without its small objects it has hardly a step in it.
+    ground = cv2.medianBlur(pixels[height // 64 :: max(1, height // 32), width // 64 :: max(1, width // 32)], 5)
+    steps = _brightness(cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)))
+    if np.count_nonzero(steps > 2 * _CLEAR * _FAINTEST * ground.max()) < steps.size / 20:
+        return None
     reach = math.hypot(width, height) / 2
     rim = _ACROSS_FRAME.fit(pixels, np.array([(reach, 0, width / 2), (0, reach, height / 2)]), _DECISIVE / 2)
     return rim if rim is not None and _has_surround(pixels, rim, slack=1.15) else None
@@ -224,8 +229,11 @@ def _inside_border(brightness: np.ndarray, black: float, lit: float) -> Region |
     # Half of the fullest line passes over captions and JPEG's ringing.
     columns, rows = (np.flatnonzero(counts > counts.max() / 2) for counts in (is_lit.sum(0), is_lit.sum(1)))
     x0, y0, x1, y1 = int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
-    inside = is_lit[y0:y1, x0:x1]
-    if inside.size == is_lit.size or min(side.mean() for side in (*inside[[0, -1]], *inside.T[[0, -1]])) < _DECISIVE:
+    inside = brightness[y0:y1, x0:x1]
+    sides = *inside[[0, -1]], *inside.T[[0, -1]]
+    # A mammogram's film is padded with black too, but is far brighter along the chest wall than elsewhere.
+    least = black + (max(lit, *map(np.median, sides)) - black) / _CLEAR
+    if inside.size == is_lit.size or min((side > least).mean() for side in sides) < _DECISIVE:
         return None
     across, down = brightness[y0:y1].T, brightness[:, x0:x1]
     beyond = across[:x0][-3:], across[x1:][:3], down[:y0][-3:], down[y1:][:3]

@@ -265,7 +265,8 @@ def test_a_new_model_changes_neither_the_order_nor_the_open_image_until_asked(tm
     expect(tab.page.locator("#name")).to_have_text("a.png")
 
     tab.page.select_option("#order", "useful")
-    ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
+    ranked = [row["image"] for row in sorted(client.read("images")["images"][1:], key=lambda row: -row["usefulness"])]
+    expect(tab.page.locator(".row .name")).to_have_text([*ranked, "a.png"])
     tab.page.locator(".row", has_text=ranked[1]).click()
     tab.ready(ranked[1])
     expect(tab.page.locator("#done")).to_contain_text("Accept 1")
@@ -273,7 +274,7 @@ def test_a_new_model_changes_neither_the_order_nor_the_open_image_until_asked(tm
     expect(tab.page.locator("#done span")).to_have_text("Done")
     tab.ready(ranked[1])
     tab.press("Enter")
-    tab.ready(ranked[0])
+    tab.ready(ranked[2])
 
 
 def test_everything_can_be_reached_and_read_in_a_small_window(tmp_path, serve, open_tab):

@@ -85,10 +85,10 @@ $("#add-class").addEventListener("submit", async (event) => {
   if (!name) return;
   try {
     await send("POST", "classes", { name });
-    await sync();
-    update({ label: name });
     input.value = "";
     blur();
+    await sync();
+    update({ label: name });
   } catch (error) {
     alarm(error);
   }

@@ -5,14 +5,12 @@ import { clearAlarm } from "./dom.js";
 import { onSaved, revisionOf, withQueued } from "./saving.js";
 import { isFinished, isLearning, keyOf, state, update, watch, whichOf } from "./state.js";
 
-const opened = new Set();
 let asked = 0;
 let renewing = null;
 
 export async function show(key, isArriving = false) {
   if (key === state.key || !state.rows.has(key)) return;
   if (state.key) clearAlarm();
-  opened.add(key);
   update({ key, picture: null, examined: [], selection: new Set(), isArriving });
   await reload();
   if (key !== state.key || state.picture?.failure) return;
@@ -48,16 +46,12 @@ export function move(by) {
   show(state.listed[at < 0 ? 0 : at + by]);
 }
 
-/** By name it goes on from here. Else it takes the most useful image as they now stand, and those passed over last. */
+/** Go on down the list, and round from its top. */
 export function showNextUnfinished() {
   const at = state.listed.indexOf(state.key);
-  const isOpen = (key) =>
-    key !== state.key && !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
-  const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))].filter(isOpen);
-  const rank = (key) => (opened.has(key) ? 2 : state.rows.get(key).status === "labelled" ? 1 : 0);
-  if (state.order === "useful")
-    others.sort((a, b) => rank(a) - rank(b) || state.rows.get(b).usefulness - state.rows.get(a).usefulness);
-  show(others[0], true);
+  const others = [...state.listed.slice(at + 1), ...state.listed.slice(0, Math.max(at, 0))];
+  const isOpen = (key) => !isFinished(state.rows.get(key)) && state.rows.get(key).status !== "failed";
+  show(others.find(isOpen), true);
 }
 
 const opening = new URLSearchParams(location.hash.slice(1));

@@ -35,11 +35,15 @@ _RULES = {
 
 def plain_words(message: str) -> str:
     """Return a message with the names of columns and options replaced by what they mean."""
-    message = re.sub(r"(\w+) \([^()]*; --[\w-]+\)", lambda match: _WORDS.get(match[1], match[0]), message)
+    message = re.sub(r" \([^()]*--\w[^()]*\)", "", message)
     message = re.sub(
         r"(?<![\w./-])\w+_(g|ml|mm|ul|um|number)(?![\w/-]|\.\w)", lambda m: _WORDS.get(m[0], m[0]), message
     )
-    message = re.sub(r"--([\w-]+)", lambda match: _WORDS.get(match[1].replace("-", "_"), match[0]), message)
+    message = re.sub(
+        r"(?<![\w-])--([a-z][\w-]*)",
+        lambda match: _WORDS.get(match[1].replace("-", "_"), "the " + match[1].replace("-", " ")),
+        message,
+    )
     return "The " + message[4:] if message.startswith("the ") else message
 
 

@@ -87,7 +87,7 @@ def start(browser, folder):
     began = time.perf_counter()
     with served(folder) as (_, api):
         seconds = {"link": time.perf_counter() - began}
-        (row,) = api.get("images", params={"wait": False, "limit": 1}).json()["images"]
+        (row,) = api.get("images").json()["images"][:1]
         api.post("edits", json={"changes": [{"image": row["image"], "revision": 0, "done": True}]}).raise_for_status()
         seconds["saved"] = time.perf_counter() - began
     with browser.new_page(viewport={"width": 1280, "height": 720}) as page:
@@ -111,8 +111,6 @@ def answers(data, work):
     with served(work / "clicks") as (_, api):
         for name in dataset.classes:
             api.post("classes", json={"name": name})
-        while not api.get("state").json()["ready"]:
-            time.sleep(0.1)
         picture = api.get("image", params=which | {"shown": True}).json()
         api.post("proposals", params=which)  # as the page does
         for turn in range(2 * ANSWERS):

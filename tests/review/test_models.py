@@ -53,3 +53,9 @@ def test_the_counts_and_every_model_can_be_chosen_again(results, serve, tmp_path
     assert labels(serve(results)) == ["red"] * 3
     assert [len(one.objects) for one in open_results(results).fields()] == [3, 2, 1]
     assert client.put("model", json={"name": "../given"}).status_code == 404
+
+
+def test_what_a_killed_training_left_is_cleared_at_the_next_start(labelled, serve):
+    (scratch := labelled / ".specks" / "review-models" / ".training-0a1b2c3d" / "model.checkpoint").mkdir(parents=True)
+    serve(labelled)
+    assert not scratch.parent.exists()

@@ -158,3 +158,20 @@ def test_a_pixel_size_that_was_withdrawn_is_not_used_in_a_folder_below(bare, squ
     assert {one.sample.pixel_size for one in specks.predict(square_model, bare, tmp_path / "results").fields()} == {
         None
     }
+
+
+@pytest.mark.slow
+def test_an_answer_in_an_unfinished_image_keeps_the_models_validation(fields, serve, tmp_path):
+    def interval(client, name):
+        return client.read("specimen", image=name, assay="count")["lines"]
+
+    images = shutil.copytree(fields / "images", tmp_path / "images")
+    results = specks.predict("simulated-oocysts", images, tmp_path / "results").folder
+    clients = [serve(results), serve(results, "simulated-oocysts"), serve(images, "simulated-oocysts")]
+    for client in clients[1:]:
+        client.change("field-001.jpg", BOX | {"label": "oocyst"}).raise_for_status()
+    clients[2].post("report", params={"assay": "count"}).raise_for_status()
+    expected = agreed(clients[0], results, tmp_path / "report", "count", "field-001.jpg")
+    assert expected.counts[0].errors is not None
+    for client in clients[1:]:
+        assert interval(client, "field-001.jpg") == interval(clients[0], "field-001.jpg")

@@ -17,6 +17,7 @@ from specks.inference.pipeline import Pipeline
 from specks.labels import LabelOptions, load
 from specks.training.examples import learner as learning
 from specks.training.examples.graph import decode_boxes, encode_boxes
+from specks.training.examples.layers import teaching
 from specks.training.examples.learner import Learner, uncertainty
 
 
@@ -84,10 +85,10 @@ def test_boxes_are_as_loose_as_the_examples(learner, samples):
 def test_the_saved_model_finds_what_the_learner_proposed(samples, tmp_path):
     learner, marked = Learner(ImageReader()), shown(samples[0], 4)
     learner.fit(["a", "b"], [replace(marked, objects=Objects.of(marked.objects.boxes, [0, 1, 0, 1]))], samples[:2])
-    live, quick = learner.propose(samples[1]).objects, learner.propose(samples[1], outlines=False).objects
+    live, bare = learner.propose(samples[1]).objects, learner.propose(samples[1], outlines=False).objects
     model = learner.save(tmp_path / "model")
     saved = next(Pipeline(model).run_samples(samples[1:2], ImageReader())).objects
-    for other in (quick, saved):
+    for other in (bare, saved):
         assert other.boxes == pytest.approx(live.boxes, abs=0.1)
         assert other.probabilities == pytest.approx(live.probabilities, abs=0.02)
     assert len(live) and model.card.errors is None and model.card.validation is None
@@ -136,3 +137,14 @@ def test_one_real_cell_finds_most_of_a_crowded_smear(shared_data):
     learner = Learner(ImageReader())
     learner.fit(["cell"], [shown(smears[0], 1)], smears)
     assert recall(learner.propose(smears[1], outlines=False).objects, smears[1]) > 0.6
+
+
+def test_nothing_in_an_ignore_region_teaches_nor_a_box_that_was_drawn_again(samples):
+    examples, rejected = (
+        Objects.of([[10, 10, 30, 30], [110, 10, 130, 30]]),
+        [[11, 11, 33, 33], [50, 50, 70, 70], [120, 50, 140, 70]],
+    )
+    sample = teaching(
+        replace(samples[0], objects=examples, rejected=np.array(rejected), ignore=np.array([[100, 0, 200, 200]]))
+    )
+    assert sample.objects.boxes.tolist() == [[10, 10, 30, 30]] and sample.rejected.tolist() == [[50, 50, 70, 70]]

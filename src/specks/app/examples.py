@@ -52,12 +52,17 @@ class ExamplesPredictor(Predictor):
             return (self, self.workspace.answers) if has_examples else None
 
     @one_blas_thread
-    def detect(self, original: Original) -> Detection:
+    def detect(self, original: Original, may_preview: bool = False) -> Detection:
         stamp = self.stamp()
         if not self._fit():
             return Detection(stamp)
         pipeline = self._learner.pipeline()
-        found, classes = self._run(pipeline, stamp, original, FAINTEST), pipeline.card.classes
+        # An image with examples is all but sure to be at their scale, and settling that takes longer than the search.
+        if is_preview := may_preview and self.workspace.pictures[original.picture.key].edited:
+            found = self._learner.propose(self.workspace.sample(original))
+        else:
+            found = self._run(pipeline, stamp, original, FAINTEST)
+        classes = pipeline.card.classes
         counted = Proposals(found.objects, classes)
         faint = Proposals(found.faint[np.argsort(-uncertainty(found.faint))[:_MOST_FAINT]], classes)
         doubts = {
@@ -65,7 +70,7 @@ class ExamplesPredictor(Predictor):
             for one in (faint, counted)
             for name, doubt in zip(one.rows, uncertainty(one.objects).tolist(), strict=True)
         }
-        return Detection(stamp, counted, self.usefulness(original, found.ranked, classes), faint, doubts)
+        return Detection(stamp, counted, self.usefulness(original, found.ranked, classes), faint, doubts, is_preview)
 
     def _fit(self) -> bool:
         """Fit to the answers, if there are new ones, and return whether there is a model."""

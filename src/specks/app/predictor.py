@@ -56,8 +56,8 @@ class Predictor:
         options = PipelineOptions(regions=results.run.regions if results else ())
         return Pipeline(self._model, options, threads=max(1, core_count() - 1))  # One core is left to the viewer.
 
-    def detect(self, original: Original) -> Detection:
-        """Find an image's objects."""
+    def detect(self, original: Original, may_preview: bool = False) -> Detection:
+        """Find an image's objects. Only a model that is refitted after every answer gives previews."""
         stamp, classes = self.stamp(), self.pipeline.card.classes
         found = self._run(self.pipeline, stamp, original, FLOOR)
         return Detection(stamp, Proposals(found.objects, classes), self.usefulness(original, found.ranked, classes))

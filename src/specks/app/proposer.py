@@ -66,13 +66,13 @@ class Proposer:
         finally:
             self._pauses.remove(pause)
 
-    def catch_up(self, key: Key) -> None:
+    def catch_up(self, key: Key, may_preview: bool = False) -> None:
         """Bring one image's proposals up to date now."""
         workspace, predictor, original = self._workspace, self.predictor, self._workspace.original(key)
-        if self._is_outdated(key):
-            found = predictor.detect(original)
+        if self._is_outdated(key, may_preview):
+            found = predictor.detect(original, may_preview)
             with workspace.lock:
-                if found.stamp == self.predictor.stamp():
+                if found.stamp == self.predictor.stamp() and self._is_outdated(key, may_preview):
                     workspace.propose(key, found)
 
     def stop(self) -> None:
@@ -80,10 +80,10 @@ class Proposer:
         self._due.set()
         self._thread.join(_PATIENCE)
 
-    def _is_outdated(self, key: Key) -> bool:
-        workspace, stamp = self._workspace, self.predictor.stamp()
+    def _is_outdated(self, key: Key, may_preview: bool = False) -> bool:
+        workspace, stamp, found = self._workspace, self.predictor.stamp(), self._workspace.detection(key)
         is_open = workspace.opened.originals[key].sample and not workspace.pictures[key].done
-        return bool(is_open and stamp and stamp != workspace.detection(key).stamp)
+        return bool(is_open and stamp and (stamp != found.stamp or (found.is_preview and not may_preview)))
 
     def _run(self) -> None:
         while self._due.wait() and not self._stopped:

@@ -38,6 +38,8 @@ class Detection:
     """Objects under the threshold that are worth asking about. They are not counted."""
     doubts: Mapping[str, float] | None = None
     """Of a model that learns from each answer: how much an answer about each object would settle, by its id."""
+    is_preview: bool = False
+    """Whether the image's setup was taken for granted, to save time while a person waits."""
 
 
 @dataclass

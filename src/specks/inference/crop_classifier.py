@@ -24,7 +24,7 @@ NEAREST = 0.1
 """A smaller squared distance from a class counts as this. Unrelated objects lie at about 1."""
 
 
-class Existence(Stored):
+class Rescorer(Stored):
     """Scores objects anew in a model from examples, by their features and the detector's own score."""
 
     probe: LinearProbe
@@ -63,7 +63,7 @@ class CropClassifier(Stored):
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
     """The orientations in which each object is seen."""
 
-    existence: Existence | None = None
+    existence: Rescorer | None = None
 
     def unsure(self, objects: Objects) -> np.ndarray:
         """Tell which objects the probe has to see."""

@@ -67,7 +67,7 @@ def undo(session: Current, of: Annotated[str, Body()], request: RequestInBody = 
 def renew_proposals(session: Current, key: Which) -> answers.ImageDetail:
     """One image, once the model in use has taken in every answer and proposed its objects."""
     with session.proposer.paused():
-        session.proposer.catch_up(key)
+        session.proposer.catch_up(key, may_preview=True)
     return answers.image(session.workspace, session.workspace.pictures[key])
 
 

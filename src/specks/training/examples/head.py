@@ -24,7 +24,6 @@ EXAMPLE_LOGIT = 2.0
 """The head is shifted so that its examples have this objectness on average."""
 MOST_ROWS = 1000
 """Of central cells, and again of rims. It keeps a fit quick however many answers there are."""
-REJECTED_WEIGHT = 1.0
 RIM_WEIGHT, UNLABELLED_WEIGHT = 2.0, 2.0
 """Of an example's rim, and of all unlabelled cells together, for each example."""
 
@@ -75,7 +74,7 @@ def fit_head(
     groups = [
         *((one.central, [1, 0]) for one in examples),
         *((one.rim, [0, RIM_WEIGHT]) for one in examples),
-        *((one.central, [0, REJECTED_WEIGHT]) for one in rejected),
+        *((one.central, [0, 1]) for one in rejected),
     ]
     groups = [(cells[:: 1 + len(cells) // most], weights) for cells, weights in groups]
     groups.append((unlabelled, [0, UNLABELLED_WEIGHT * len(examples)]))

@@ -24,7 +24,6 @@ PATCHES, PROPOSALS = 8, 128
 """The images that are looked at, and the unmarked proposals that are drawn from them all."""
 MANY_ANSWERS = 120
 """Beyond these, half the views of each are used."""
-SAME_OBJECT = 0.3
 
 
 def fit_layers(
@@ -54,9 +53,9 @@ def fit_layers(
         np.r_[wrong.crops, unlabelled.crops[finished].repeat(views, 1)],
         np.r_[wrong.logits, unlabelled.logits[finished]],
     )
-    existence = fit_rescorer(shown, classes, wrong, Boxes(unlabelled.crops[~finished], unlabelled.logits[~finished]))
+    rescorer = fit_rescorer(shown, classes, wrong, Boxes(unlabelled.crops[~finished], unlabelled.logits[~finished]))
     naming = fit_discriminant(shown.rows, classes.repeat(views), class_count)
-    return head, CropClassifier(probe=naming, existence=existence), list(patches.values())
+    return head, CropClassifier(probe=naming, existence=rescorer), list(patches.values())
 
 
 def _unmarked(store: FeatureStore, samples: Sequence[Sample], head: LinearProbe) -> tuple[Boxes, np.ndarray]:
@@ -71,7 +70,7 @@ def _unmarked(store: FeatureStore, samples: Sequence[Sample], head: LinearProbe)
 
 
 def _is_apart(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return geometry.ious(boxes, others).max(1, initial=0) < SAME_OBJECT
+    return geometry.ious(boxes, others).max(1, initial=0) < geometry.SAME_OBJECT
 
 
 def _is_examined(boxes: np.ndarray, sample: Sample) -> np.ndarray:

@@ -1,8 +1,7 @@
-"""Fit the score of a proposal: the chance that it is an object like the examples.
+"""Fit the score of a proposal, which is the chance that it is an object like the examples.
 
 This is positive-unlabelled learning. A fixed mix of three cues ranks the proposals, and the detector's own scores say
-how many of them count. Answers then correct both.
-The constants were chosen once, on the training images of six sets.
+how many of them count. Answers then correct both. The constants were chosen once, on the training images of six sets.
 """
 
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from specks.inference.crop_classifier import Existence
+from specks.inference.crop_classifier import Rescorer
 from specks.inference.probe import LinearProbe, fit_odds
 from specks.metrics.calibration import sigmoid
 from specks.training.crop_probe import feature_scale
@@ -48,7 +47,7 @@ class Boxes:
         return (np.c_[ones * right, ones - right] * (ones * weight)[:, None] / views).repeat(views, 0)
 
 
-def fit_rescorer(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabelled: Boxes) -> Existence:
+def fit_rescorer(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabelled: Boxes) -> Rescorer:
     """Fit to examples of `classes`, to boxes that hold no object, and to proposals of which nothing is known."""
     groups = examples, rejected, unlabelled
     rows = np.concatenate([group.rows for group in groups])
@@ -59,7 +58,7 @@ def fit_rescorer(examples: Boxes, classes: np.ndarray, rejected: Boxes, unlabell
     weak = unlabelled.targets(0, doubts * len(examples) / max(len(unlabelled), 1))
     contrasted = np.concatenate([targets[0], 0 * targets[1], weak]) / len(examples)
     contrast = fit_odds(rows, contrasted, CONTRAST_PENALTY, scale, np.zeros(len(rows)))
-    first = Existence(
+    first = Rescorer(
         probe=LinearProbe(weights=CONTRAST * contrast.weights, bias=CONTRAST * contrast.bias),
         detector_weight=DETECTOR,
         prototypes=np.array([examples.crops[classes == label].mean((0, 1)) for label in np.unique(classes)]),

@@ -159,6 +159,8 @@ def breast():
         noisy(cv2.circle(spotted(200, 40), (200, 150), 130, 30, 6)),
         noisy(220 - 150 * (np.hypot(*np.ogrid[-150:150, -200:200]) / 250) ** 4),
         noisy(breast()),
+        np.pad(noisy(spotted(200, 40)), 4),
+        np.tile(np.uint8([0, 200]).repeat(2000), (200, 9)),
         np.pad(noisy(breast() + 14)[:, 81:], ((0, 0), (60, 60))),
     ],
     ids=[
@@ -178,6 +180,8 @@ def breast():
         "bubble",
         "dark corners",
         "breast",
+        "hairline",
+        "a long strip",
         "padded film",
     ],
 )
@@ -190,6 +194,16 @@ def test_a_jpeg_gives_full_size_pixels_under_any_rule(tmp_path, rule, scale):
     Image.fromarray(np.pad(noisy(spotted(200, 40)), 43)).convert("RGB").save(tmp_path / "x.jpg")
     with ImageReader(intensity=Intensity.parse(rule)).view(tmp_path / "x.jpg") as view:
         assert FieldOfView.of(view, scale).polygon[[0, 2]].tolist() == [[43, 43], [443, 343]]
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.25, 0.1])
+@pytest.mark.parametrize(
+    "pixels", [np.pad(noisy(spotted(200, 40)), 9), noisy(IMPERFECT["white"](ellipse((200, 150), (140, 140))))]
+)
+def test_the_scale_at_which_a_jpeg_is_read_changes_nothing(tmp_path, pixels, scale):
+    Image.fromarray(pixels).save(tmp_path / "x.jpg", quality=95)
+    with ImageReader().view(tmp_path / "x.jpg") as view:
+        assert FieldOfView.of(view, scale).wkt == FieldOfView.of(view).wkt != ""
 
 
 @pytest.mark.parametrize("name", ["yeast", "urine", "bccd", "corpus/nuclei"])

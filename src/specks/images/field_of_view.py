@@ -53,7 +53,11 @@ class FieldOfView:
         pixels = source.read(view.frame, level=level)
         if _is_blank(pixels):
             return cls(view, is_blank=True)
-        if source.from_scanner or source.inverted or (level and not may_have_surround(pixels)):
+        if (
+            source.from_scanner
+            or source.inverted
+            or (level and not may_have_surround(pixels, max(source.shrinks[level])))
+        ):
             return cls(view)
         if (polygon := find_field_of_view(source.read(view.frame))) is None:
             return cls(view)

@@ -15,6 +15,8 @@ from specks.images.source import Region
 
 _SMALLEST_SIDE = 200
 """In pixels. A smaller disc is one object, and a smaller image is a crop."""
+_HAIRLINE = 6
+"""In pixels. A black line this wide along a side is a camera's or a chamber's, and not a border."""
 _FAINTEST = 0.01
 """The least step that is an edge, as a share of the brightest value."""
 _CLEAR = 3
@@ -100,19 +102,22 @@ _ACROSS_FRAME, _NEAR_RIM, _ACROSS_RIM = _Rays(48, 0.1, 1, 36), _Rays(96, 0.7, 1.
 _INSIDE, _AT_WALL, _OUTSIDE = _Rays(64, 0.62, 0.78, 33), _Rays(64, 0.8, 1 - _WALL, 33), _Rays(128, 1.08, 1.1, 2)
 
 
-def may_have_surround(pixels: np.ndarray) -> bool:
-    """Return whether a frame is worth searching at full size. A reduced picture of it will do."""
+def may_have_surround(pixels: np.ndarray, shrink: float) -> bool:
+    """Return whether a frame is worth searching at full size, from a picture that is `shrink` times smaller."""
+    if not _is_searchable(pixels, shrink):
+        return False
     pixels = _as_numbers(pixels)
-    return _black_and_lit(pixels) is not None or _rough_rim(pixels) is not None
+    depth = max(0, int(_HAIRLINE / shrink) - 1)
+    return _black_and_lit(pixels, depth) is not None or _rough_rim(pixels) is not None
 
 
 def find_field_of_view(pixels: np.ndarray) -> np.ndarray | None:
     """Return the (N, 2) convex polygon round the specimen in (H, W) or (H, W, channels) pixels, or None for all."""
-    if min(pixels.shape[:2]) < _SMALLEST_SIDE:
+    if not _is_searchable(pixels):
         return None
     pixels = _as_numbers(pixels)
     box, border = (0, 0, *pixels.shape[1::-1]), None
-    if levels := _black_and_lit(pixels):
+    if levels := _black_and_lit(pixels, _HAIRLINE):
         # The rim is sought in what is not black, so that an added border changes nothing.
         brightness = _brightness(pixels)
         x, y, width, height = cv2.boundingRect((brightness > 2 * levels[0]).view(np.uint8))
@@ -124,6 +129,11 @@ def find_field_of_view(pixels: np.ndarray) -> np.ndarray | None:
     outline = (rim @ [np.cos(angles), np.sin(angles), np.ones_like(angles)]).T.astype(np.float32)
     cut = cv2.intersectConvexConvex(outline, _corners((0, 0, x1 - x0, y1 - y0)).astype(np.float32))[1]
     return cv2.convexHull(cut.round())[:, 0].astype(np.float64) + np.array([x0, y0])
+
+
+def _is_searchable(pixels: np.ndarray, shrink: float = 1) -> bool:
+    """Return whether a picture is more than a crop, and no longer than OpenCV can sample."""
+    return min(pixels.shape[:2]) * shrink >= _SMALLEST_SIDE and max(pixels.shape[:2]) < np.iinfo(np.int16).max
 
 
 def _as_numbers(pixels: np.ndarray) -> np.ndarray:
@@ -211,13 +221,11 @@ def _swing(values: np.ndarray, seen: np.ndarray) -> float:
     return float(np.quantile(np.abs(steps).sum(1) - np.abs(steps.sum(1)), 0.25)) if len(steps) else 0.0
 
 
-def _black_and_lit(pixels: np.ndarray) -> tuple[float, float] | None:
-    """Return the levels of the frame's darkest side and of what is lit, if that side is black by comparison."""
+def _black_and_lit(pixels: np.ndarray, depth: int) -> tuple[float, float] | None:
+    """Return the levels of the darkest side, `depth` pixels in, and of what is lit, if that side is far darker."""
     height, width = pixels.shape[:2]
-    # Many cameras leave a black line of two pixels along a side, which is not worth a search.
-    grid = _brightness(
-        pixels[np.linspace(2, height - 3, 16, dtype=int)[:, None], np.linspace(2, width - 3, 16, dtype=int)]
-    )
+    rows, columns = (np.linspace(depth, side - 1 - depth, 16, dtype=int) for side in (height, width))
+    grid = _brightness(pixels[rows[:, None], columns])
     black = float(np.array([grid[0], grid[-1], grid[:, 0], grid[:, -1]]).mean(1).min())
     lit = grid[grid > 2 * _CLEAR * black]
     return (black, float(np.median(lit))) if black >= 0 and lit.size > grid.size / 10 else None
@@ -233,7 +241,8 @@ def _inside_border(brightness: np.ndarray, black: float, lit: float) -> Region |
     sides = *inside[[0, -1]], *inside.T[[0, -1]]
     # A mammogram's film is padded with black too, but is far brighter along the chest wall than elsewhere.
     least = black + (max(lit, *map(np.median, sides)) - black) / _CLEAR
-    if inside.size == is_lit.size or min((side > least).mean() for side in sides) < _DECISIVE:
+    widest = max(x0, y0, is_lit.shape[1] - x1, is_lit.shape[0] - y1)
+    if widest <= _HAIRLINE or min((side > least).mean() for side in sides) < _DECISIVE:
         return None
     across, down = brightness[y0:y1].T, brightness[:, x0:x1]
     beyond = across[:x0][-3:], across[x1:][:3], down[:y0][-3:], down[y1:][:3]

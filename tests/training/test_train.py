@@ -51,7 +51,7 @@ def model(fields, tmp_path_factory):
 
 def test_the_folder_holds_a_card_a_graph_and_weights(model):
     card = json.loads((model.folder / "model.json").read_text())
-    assert (card["format_version"], card["arch"], card["classes"]) == (2, "lite", ["oocyst"])
+    assert (card["format_version"], card["arch"], card["classes"]) == (3, "lite", ["oocyst"])
     assert card["parameters"] == sum(weight.numel() for weight in load_network(model).parameters())
     assert card["thresholds"]["oocyst"]["pooled"] is True
     assert [path.name for path in model.folder.parent.iterdir()] == ["model"]

@@ -97,6 +97,7 @@ def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
     from specks.core.objects import Objects
     from specks.images import ImageReader
     from specks.labels import load
+    from specks.metrics.matching import HIT_IOU
     from specks.training.examples.learner import Learner, uncertainty
 
     fields, learner = load(folder / "fields"), Learner(ImageReader())
@@ -104,7 +105,7 @@ def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
 
     def count() -> dict[str, int]:
         learner.fit(fields.classes, list(marks.values()))
-        return {field.path.name: len(learner.propose(field, quick=True).objects) for field in marks}
+        return {field.path.name: len(learner.propose(field, outlines=False).objects) for field in marks}
 
     shown = max(marks, key=lambda field: len(field.objects))
     whole = shown.objects[cut_sides(shown.objects.boxes, (shown.width, shown.height)).sum(1) == 0]
@@ -113,11 +114,11 @@ def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
     for _ in range(ROUNDS):
         questions = []
         for field, own in marks.items():
-            found = learner.propose(field, quick=True).ranked
-            found = found[ious(found.boxes, np.r_[own.objects.boxes, own.rejected]).max(1, initial=0) < 0.5]
+            found = learner.propose(field, outlines=False).ranked
+            found = found[ious(found.boxes, np.r_[own.objects.boxes, own.rejected]).max(1, initial=0) < HIT_IOU]
             questions += [(doubt, field, box[None]) for doubt, box in zip(uncertainty(found), found.boxes, strict=True)]
         for _, field, box in heapq.nlargest(ANSWERS, questions, key=lambda question: question[0]):
-            if (ious(box, field.objects.boxes) >= 0.5).any():
+            if (ious(box, field.objects.boxes) >= HIT_IOU).any():
                 marks[field] = replace(marks[field], objects=Objects.join([marks[field].objects, Objects.of(box)]))
             else:
                 marks[field] = replace(marks[field], rejected=np.r_[marks[field].rejected, box])

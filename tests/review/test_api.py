@@ -129,7 +129,7 @@ def test_an_upload_is_predicted_as_a_file_is_and_not_kept(bare, results, square_
     assert answer["counts"] == {"red": 3, "green": 0} and len(statuses(client)) == 3
     assert [one["box"][0] for one in answer["frames"][0]["objects"]] == [float(row["x_min"]) for row in rows]
     assert client.post("predict", files={"file": ("x.png", b"text")}).json()["detail"].startswith("x.png: ")
-    assert "--model" in serve(results).post("predict", files=upload).json()["detail"]
+    assert "choose a model" in serve(results).post("predict", files=upload).json()["detail"]
 
 
 @pytest.mark.slow

@@ -175,3 +175,15 @@ def test_an_answer_in_an_unfinished_image_keeps_the_models_validation(fields, se
     assert expected.counts[0].errors is not None
     for client in clients[1:]:
         assert interval(client, "field-001.jpg") == interval(clients[0], "field-001.jpg")
+
+
+@pytest.mark.slow
+def test_labels_count_beside_a_models_objects_again_once_an_edit_is_undone(labelled, square_model, serve):
+    (labelled / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max\nb.png,red,120,1,135,16\n")
+    client = serve(labelled, square_model)
+    client.change("b.png", BOX, request="0").raise_for_status()
+    client.post("report", params={"assay": "count"}).raise_for_status()
+    for step, count in enumerate((7, 8, 7)):
+        client.post("undo", json={"of": str(step), "request": str(step + 1)}).raise_for_status()
+        panel = client.read("specimen", image="a.png", assay="count")
+        assert panel["lines"][0]["count"] == panel["counts"]["red"] == count

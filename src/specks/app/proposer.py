@@ -8,7 +8,6 @@ from threading import Event, Thread
 
 from specks.app.predictor import Predictor
 from specks.app.workspace import Workspace
-from specks.core.errors import SpecksError
 from specks.labels.edits.records import Key
 
 _PATIENCE = 5
@@ -49,7 +48,7 @@ class Proposer:
         with self._workspace.lock:
             if self.predictor.stamp() is None:
                 self._workspace.forget_proposals()
-            else:
+            elif self.predictor.folder is None or any(map(self._is_outdated, self._workspace.pictures)):
                 self.state = Proposing(running=True)
                 self._due.set()
 
@@ -91,7 +90,8 @@ class Proposer:
                 self._due.clear()
                 state, pictures = self.state, sorted(self._workspace.pictures.values(), key=lambda one: one.labelled)
                 waiting = dict.fromkeys(one.key for one in reversed(pictures) if self._is_outdated(one.key))
-            state.total = len(waiting)
+            state.total = sum(not one.done for one in pictures)
+            state.done = state.total - len(waiting)
             while waiting and self._may_go_on():
                 key = self.wanted if self.wanted in waiting else next(reversed(waiting))
                 del waiting[key]
@@ -113,5 +113,5 @@ class Proposer:
 def _noting_failure(state: Proposing) -> Iterator[None]:
     try:
         yield
-    except (SpecksError, OSError) as error:
+    except Exception as error:  # The thread must outlive any one image.
         state.failed, state.error = state.failed + 1, state.error or str(error)

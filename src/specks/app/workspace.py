@@ -215,9 +215,10 @@ class Workspace:
     def store_labels(self) -> None:
         """Store the labels that files give, so that a report of a model's results counts them as the screen does."""
         with self.writing():
-            for key, picture in self.pictures.items():
-                if not self.fresh(key).edited and (picture.labelled or key in self._stored):
-                    state = self._stored[key] = self._signed(self._marks(key))
+            for key, original in self.opened.originals.items():
+                picture = self.fresh(key)
+                if original.sample and not picture.edited and (picture.labelled or key in self._stored):
+                    state = self._stored[key] = self._signed(replace(original.picture, revision=picture.revision))
                     self.store.write(state, state)
 
     def change_settings(self, change: Callable[[Settings], Settings], by_model: bool = False) -> None:
@@ -278,7 +279,7 @@ class Workspace:
         return replace(state, digest=digest(original.sample.path), run=self.run)
 
     def _write(self, action: _Action, new: ImageState) -> None:
-        old = self._stored.get(new.key) or self.opened.originals[new.key].picture
+        old = self._stored.get(new.key) or self._signed(self.opened.originals[new.key].picture)
         self.store.write(old, new)
         action.pictures.append((old, new))
 

@@ -42,7 +42,7 @@ def predict(
     """Find the objects in an uploaded image with the model in use, at its stored thresholds. Nothing is kept."""
     predictor = session.proposer.predictor
     if (model := predictor.model()) is None:
-        raise SpecksError("There is no model to predict with. Click some examples, or start with --model.")
+        raise SpecksError("There is no model to predict with. Click some examples, or choose a model.")
     pipeline = predictor.pipeline if session.models.trained and not session.workspace.run else Pipeline(model)
     reader = model.card.reader(ImageReader(channel=session.workspace.opened.options.channel, pixel_size=pixel_size))
     frames = []

@@ -57,9 +57,9 @@ class Field:
     frame_of_reference: str | None = None
     """A digest that is shared by the scans whose patient coordinates can be compared."""
     lit_wkt: str = ""
-    """The lit field in pixels, as well-known text. Empty for the whole frame."""
+    """The field of view in pixels, as well-known text. Empty for the whole frame."""
     examined_wkt: str = ""
-    """The lit field less overlays and all outside the chosen regions. Empty for the whole lit field."""
+    """The field of view less overlays and all outside the chosen regions. Empty for the whole lit field."""
     setup: Setup = Setup()
     """How it was read and counted."""
     faint: Objects = field(default_factory=Objects.of)
@@ -158,7 +158,7 @@ class Field:
 
     @property
     def at_edge(self) -> np.ndarray:
-        """(N,) whether the edge of the lit field cuts each object."""
+        """(N,) whether the edge of the field of view cuts each object."""
         boxes = self.objects.boxes
         if not self.lit_wkt:
             return np.asarray(geometry.cut_sides(boxes, self.size).any(1))
@@ -222,7 +222,7 @@ class Field:
         return replace(seen, examined_wkt=self._chosen_area.intersection(seen.lit).wkt) if self.examined_wkt else seen
 
     def thumbnail(self, reader: ImageReader) -> np.ndarray | None:
-        """Return the box round the lit field as a small grey image. Scans, crops and predicted slides have none."""
+        """Return the box round the field of view as a small grey image. Scans, crops and predicted slides have none."""
         stored = self.inspected(reader).thumbnail_jpeg
         return decode_thumbnail(stored() if callable(stored) else stored) if stored else None
 

@@ -38,7 +38,7 @@ class TrainingImage:
     classes: np.ndarray
     ignore: np.ndarray
     statistics: ImageStatistics | None = None
-    """Of the lit field, for the out-of-distribution check."""
+    """Of the field of view, for the out-of-distribution check."""
     hulls: np.ndarray | None = None
     """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
     frame: np.ndarray | None = None

@@ -22,7 +22,7 @@ from specks.images import ImageReader
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.metrics.matching import FALSE, HIT, is_dot, match, match_image, under_every_class
 from specks.metrics.scores import score
-from specks.training.examples.dataset import size_at_dots
+from specks.training.dots import size_at_dots
 from specks.training.examples.learner import FAINTEST, Learner, uncertainty
 
 READER = ImageReader()

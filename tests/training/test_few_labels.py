@@ -19,9 +19,9 @@ from specks.evaluation.data import prepare_data
 from specks.images import ImageReader
 from specks.inference.outliner import OutlinerStage
 from specks.labels import load
-from specks.labels.dot_size import dot_size
 from specks.model.card import Framing
 from specks.training.augment import affine_crop
+from specks.training.dots import size_at_dots
 from specks.training.images import load_images
 
 QUICK = {"from_model": "simulated-oocysts", "overrides": Overrides(batch=4), "device": "cpu"}
@@ -40,10 +40,11 @@ def discs(path, diameter, contrast):
     return Sample("a", save(path, grey.astype(np.uint8)), 400, 400, points=dots, point_classes=("a",) * 3)
 
 
+@pytest.mark.slow
 @given(st.integers(6, 110), st.sampled_from([-60, 30]))
 def test_the_size_of_dotted_objects_is_read_from_the_image(tmp_path_factory, diameter, contrast):
     sample = discs(tmp_path_factory.mktemp("discs") / "a.bmp", diameter, contrast)
-    assert 0.9 < dot_size([sample], "a", ImageReader()) / diameter < 1.6
+    assert 0.9 < size_at_dots([sample], "a", ImageReader()) / diameter < 1.6
 
 
 def test_a_long_object_that_lies_askew_gets_a_narrow_box_once_turned_level(tmp_path):
@@ -58,7 +59,7 @@ def test_a_long_object_that_lies_askew_gets_a_narrow_box_once_turned_level(tmp_p
 def test_dots_on_nothing_are_refused_with_the_way_on(tmp_path):
     sample = replace(discs(tmp_path / "a.png", 20, 0), path=save(tmp_path / "b.png", np.zeros((400, 400), np.uint8)))
     with pytest.raises(SpecksError, match="specks inspect"):
-        dot_size([sample], "a", ImageReader())
+        size_at_dots([sample], "a", ImageReader())
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.outliner import OUTLINER, OutlinerStage
 from specks.inference.runtime import import_onnxruntime
 from specks.inference.tiling import pad
-from specks.labels.dot_size import dot_size, with_squares
 from specks.metrics.calibration import ClassCalibration
 from specks.metrics.matching import as_dots
 from specks.metrics.thresholds import Threshold
@@ -31,6 +30,7 @@ from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite
 from specks.training.checkpoint import save_tensors
+from specks.training.dots import size_at_dots, with_squares
 from specks.training.export import export
 from specks.training.fit import Length
 from specks.training.hardware import Hardware, choose_hardware
@@ -207,7 +207,7 @@ def train_detector(
 def _with_squares(dataset: Dataset, reader: ImageReader, progress: Progress) -> Dataset:
     train = dataset.labelled("train")
     marked = {name for sample in train for name in sample.point_classes}
-    sizes = {name: dot_size(train, name, reader) for name in dataset.classes if name in marked}
+    sizes = {name: size_at_dots(train, name, reader) for name in dataset.classes if name in marked}
     progress.say(f"Labels are dots. Objects look this wide: {', '.join(f'{k} {v:.0f} px' for k, v in sizes.items())}.")
     return with_squares(dataset, sizes)
 

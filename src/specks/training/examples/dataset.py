@@ -1,27 +1,21 @@
 """Make a model from the examples in a data set."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
-from specks.inference.outliner import OutlinerStage
-from specks.labels.dot_size import with_squares
 from specks.model.folder import Model
+from specks.training.dots import size_at_dots, with_squares
 from specks.training.examples.layers import MOST_EXAMPLES
 from specks.training.examples.learner import CHECKING_IMAGES, CHECKING_OBJECTS, Learner
 from specks.training.settings import About
-
-MOST_DOTS, DOT_MARGIN = 30, 1.25
-"""The dots of a class that are outlined, and how much wider than an outline people draw a box."""
 
 
 def learn_from_examples(
@@ -56,17 +50,6 @@ def learn_from_examples(
             f"{CHECKING_OBJECTS} objects or more in 'specks review', and run this again."
         )
     return model
-
-
-def size_at_dots(samples: Sequence[Sample], name: str, reader: ImageReader) -> float:
-    """Estimate the size of a class's objects by outlining some. A radial profile needs more dots than examples give."""
-    outliner, sizes = OutlinerStage(), list[float]()
-    for sample in samples:
-        dots = sample.points[np.array(sample.point_classes, object) == name][: MOST_DOTS - len(sizes)]
-        if len(dots):
-            with reader.view_sample(sample) as view:
-                sizes += geometry.sizes(outliner.at_clicks(view, dots).boxes).tolist()
-    return DOT_MARGIN * float(np.median(sizes))
 
 
 def _without_dots(dataset: Dataset, reader: ImageReader) -> list[Sample]:

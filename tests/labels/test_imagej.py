@@ -121,6 +121,12 @@ def test_results_of_a_calibrated_image_are_read_in_pixels(lab, name):
     assert lab.found() == {"a.tif": [("object", 20, 20, 40, 40)]}
 
 
+def test_results_are_read_with_their_headings_in_any_case(lab):
+    stack(lab, "", (), resolution=(2, 2))
+    lab.text("Results.csv", RESULTS.replace(heading := RESULTS.splitlines()[0], heading.lower()))
+    assert lab.found() == {"a.tif": [("object", 20, 20, 40, 40)]}
+
+
 def test_results_in_an_unknown_unit_are_refused(lab):
     lab.images("a.tif")
     lab.text("a.csv", RESULTS.replace("10,10,10,10", "3.3,3.3,6.6,6.6"))

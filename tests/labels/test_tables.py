@@ -195,7 +195,7 @@ def test_a_cell_reads_as_excel_shows_it(tmp_path):
 
 @pytest.mark.parametrize(
     "table",
-    ["index,axis-0,axis-1\n0,10.0,70.0", "axis-0;axis-1\n10;70", "index,axis-0,axis-1,axis-2\n0.0,0.0,10.0,70.0"],
+    ["index,axis-0,axis-1\n0,10.0,70.0", "Axis-1;Axis-0\n70;10", "index,axis-0,axis-1,axis-2\n0.0,0.0,10.0,70.0"],
 )
 def test_naparis_axes_are_y_and_x(lab, table):
     lab.images("a.jpg")

@@ -132,6 +132,10 @@ def _place_all(
             about = "" if entry.sidecar else f" This leaves {folder.name(image)} unlabelled."
             folder.note("error", "broken-labels", entry.source, f"{error}{about}")
             return None
+        if entry.rulers:
+            folder.note(
+                "warning", "unread-shapes", entry.source, f"{entry.rulers} rulers, arrows or texts were passed over."
+            )
         if was_resized(entry, header):
             message = f"Its labels in {entry.source.name} were drawn at another resolution, and were scaled to it."
             folder.note("warning", "resized-labels", image, message)
@@ -142,6 +146,10 @@ def _place_all(
 def _check(entry: ImageLabels, header: Source) -> None:
     if entry.error:
         raise SpecksError(entry.error)
+    if entry.rulers and not entry.marks:
+        raise SpecksError(
+            "It holds only rulers, arrows or texts, which outline no object. Outline or click each object."
+        )
     if entry.frame is None and header.frames > 1:
         raise SpecksError(f"The image has {header.frames} frames, and the labels name none. Choose one with --plane.")
     if not 0 <= (entry.frame or 0) < header.frames:

@@ -59,6 +59,8 @@ class ImageLabels:
     """Adds to the image's labels, and does not make it a labelled image."""
     tagged: bool = False
     """The file gives the whole image a class, which says nothing of where objects are."""
+    rulers: int = 0
+    """How many rulers, arrows and texts were passed over, as they outline no object."""
     classes: tuple[str, ...] = ()
     """The file's list of classes, in its order."""
     error: str | None = None

@@ -21,7 +21,6 @@ from specks.labels import marks
 from specks.labels.documents import Document, check_size
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, sidecars, stacks
-from specks.labels.formats.rulers import note_rulers
 from specks.labels.marks import UNNAMED, ImageLabels, Mark, number
 from specks.labels.names import tidy
 
@@ -49,7 +48,6 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     if not _SET_WORD.sub("", path.stem) and not folder.called(name):
         raise SpecksError(whole.error or f"Its name does not say which image it is for. Call it IMAGE_{path.name}.")
     places: dict[tuple[int | None, tuple[int, int] | None], list[Mark]] = defaultdict(list)
-    skipped = 0
     for member, data in members.items():
         with whole.reading(member):
             try:
@@ -57,7 +55,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
                 found = _marks(roi, Path(member).stem if path.suffix.lower() == ".zip" else "")
             except (struct.error, RuntimeError) as error:
                 raise ValueError(error) from None
-            skipped += not found
+            whole.rulers += not found
             plane = (
                 (max(roi.z_position - 1, 0), max(roi.t_position - 1, 0)) if roi.z_position or roi.t_position else None
             )
@@ -66,7 +64,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
                 page = page or roi.position
                 places[(None, plane) if plane else (page - 1 if page > 0 else None, None)].append(mark)
     entries = [replace(whole, marks=own, page=page, plane=plane) for (page, plane), own in places.items()]
-    return note_rulers(folder, [whole] if whole.error or not entries else entries, skipped)
+    return [whole] if whole.error or not entries else entries
 
 
 def _members(path: Path) -> dict[str, bytes] | None:

@@ -1,7 +1,6 @@
 """Tables of boxes, circles or points, a row an object."""
 
 import csv
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     roles = roles_in(sheet, folder.options)
     if "image" not in roles and not folder.options.columns and imagej_results.is_results(sheet):
         return imagej_results.read(sheet, folder)
-    axes = [at for at, heading in enumerate(sheet.headings) if re.fullmatch(r"axis\d", heading_key(heading))]
+    axes = [at for axis in range(4) if (at := sheet.column([f"axis-{axis}"])) is not None]
     if is_napari := len(axes) > 1 and not folder.options.columns:
         if len(axes) > 3 or sheet.column(["shape-type"]) is not None:
             raise SpecksError("Of napari's tables, specks reads points in 2 or 3 axes. Save shapes as a label image.")

@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 
 from specks import simulate
+from specks.assays.analysis import with_layouts
 from specks.assays.grouping import group
 from specks.assays.methods import assess
-from specks.assays.overlaps import with_overlaps
 from specks.assays.sheet import read_sample_sheet
 from specks.assays.specimens import Specimen
 from specks.core import geometry
@@ -61,7 +61,7 @@ def patterns(work: Path, count: int) -> float:
     return time.process_time() - began
 
 
-def mosaic(count: int, step: int) -> float:
+def raster(count: int, step: int) -> float:
     """Time fields of 320 x 240 px that are `step` px apart, in rows of 40, with a cell in every 60 px square."""
     random = np.random.default_rng(0)
     corners = np.array([(step * (at % 40), step * 3 // 4 * (at // 40)) for at in range(count)])
@@ -75,7 +75,7 @@ def mosaic(count: int, step: int) -> float:
         sample = Sample(f"{len(fields)}", Path(), 320, 240, Objects.of(boxes[geometry.areas(boxes) > 0]))
         fields.append(Field(sample, thumbnail_jpeg=cv2.imencode(".jpg", pixels)[1].tobytes()))
     began = time.process_time()
-    result = assess("count", with_overlaps([Specimen("", tuple(fields))], ImageReader())[0], ["cell"])
+    result = assess("count", with_layouts([Specimen("", tuple(fields))], ImageReader())[0], ["cell"])
     seconds = time.process_time() - began
     assert result.rows[0].count == len(cells)
     return seconds
@@ -86,8 +86,8 @@ if __name__ == "__main__":
     commands(work, int(sys.argv[2]) if sys.argv[2:] else 3000)
     for title, size, measure in (
         ("patterns in a sheet", 150, lambda count: patterns(work, count)),
-        ("repeats of one field", 80, lambda count: mosaic(count, 0)),
-        ("fields of a raster", 80, lambda count: mosaic(count, 272)),
+        ("repeats of one field", 80, lambda count: raster(count, 0)),
+        ("fields of a raster", 80, lambda count: raster(count, 272)),
     ):
         few, many = measure(size), measure(10 * size)
         print(f"{size} and {10 * size} {title}: {few:.2f} and {many:.2f} CPU s, {many / few:.1f} times")

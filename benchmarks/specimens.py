@@ -3,11 +3,10 @@
     python benchmarks/specimens.py ../shared/data [PART ...]
 
 The parts are `coverage` (of the intervals, on simulated slides), `reduction` (likewise, on simulated flocks),
-`overlaps` (fields cut from real images, and whole sets) and `turned` (repeats at any angle).
+`overlaps` (fields cut from real images) and `turned` (repeats at any angle).
 """
 
 import sys
-import time
 from collections import Counter
 from itertools import product
 from pathlib import Path
@@ -17,11 +16,12 @@ import numpy as np
 from PIL import Image
 
 import specks
+from specks.assays.analysis import with_layouts
 from specks.assays.methods import assess
-from specks.assays.overlaps import with_overlaps
 from specks.assays.quantities import Quantities
 from specks.assays.reduction import reduction_limits
 from specks.assays.specimens import Specimen
+from specks.assays.tally import field_areas
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
@@ -29,7 +29,7 @@ from specks.images import ImageReader
 from specks.results.fields import Field
 
 TRIALS = 1000
-SHARES = (0, 0.05, 0.1, 0.2, 0.4, 0.6)
+SHARES = (0, 0.03, 0.05, 0.1, 0.2, 0.4, 0.6)
 FIELDS = {"urine": "images/test/*.jpg", "bccd": "JPEGImages/*.jpg", "sperm-seg": "Validation-2/JPEGImages/*.jpg"}
 SIZES = {"urine": 35, "bccd": 100, "sperm-seg": 73}
 PAIRS = 30
@@ -82,7 +82,7 @@ def overlaps(root: Path) -> None:
 
     for name, pattern in FIELDS.items():
         paths = sorted((root / name).glob(pattern))[:PAIRS]
-        found: Counter[float] = Counter()
+        found: Counter[tuple[str | None, float]] = Counter()
         with TemporaryDirectory() as folder:
             for path in paths:
                 pixels = np.asarray(Image.open(path).convert("RGB"))
@@ -95,16 +95,16 @@ def overlaps(root: Path) -> None:
                             file := Path(folder, f"{at}.jpg"), quality=90
                         )
                         pair.append(field(file))
-                    (specimen,) = with_overlaps([Specimen("", tuple(pair))], ImageReader())
-                    found[share] += any(abs(o.share - share) < 0.05 or not share for o in specimen.overlaps)
-        print(f"{name}, of {len(paths)} pairs:", ", ".join(f"{found[share]} at {share:.0%}" for share in SHARES))
-    for name, pattern in {**FIELDS, "eggs": "images/*.jpg"}.items():
-        fields = tuple(map(field, sorted((root / name).glob(pattern))[:100]))
-        began = time.process_time()
-        (specimen,) = with_overlaps([Specimen("", fields)], ImageReader())
-        print(f"{name}: {len(fields)} fields as one specimen, {time.process_time() - began:.1f} CPU s")
-        for one in specimen.overlaps:
-            print(f"  {fields[one.earlier].name} {fields[one.later].name} {one.share:.0%}")
+                    for stated in (None, "tiles"):
+                        (specimen,) = with_layouts(
+                            [Specimen("", tuple(pair), Quantities(layout=stated))], ImageReader()
+                        )
+                        shared = 2 - field_areas(specimen).sum() / (width * height)
+                        right = abs(shared - share * (1 - y / height)) < 0.02 or not share
+                        found[stated, share] += bool(specimen.layout.overlapping) and right
+        for stated in (None, "tiles"):
+            each = ", ".join(f"{found[stated, share]} at {share:.0%}" for share in SHARES)
+            print(f"{name}, of {len(paths)} pairs, layout {stated or 'inferred'}: {each}")
 
 
 def turned(root: Path) -> None:
@@ -124,7 +124,7 @@ def turned(root: Path) -> None:
                     pair.append(Field(Sample(file.name, file, side, side, objects)).inspected(ImageReader()))
                 reaches = (np.hypot(*(geometry.centres(one.objects.boxes) - side / 2).T) for one in pair)
                 if all((reach < 0.3 * side).any() for reach in reaches):
-                    found.append(bool(with_overlaps([Specimen("", tuple(pair))], ImageReader())[0].overlaps))
+                    found.append(bool(with_layouts([Specimen("", tuple(pair))], ImageReader())[0].layout.kinds))
         print(f"{name}: {sum(found)} of {len(found)} turned repeats with an object near the middle")
 
 

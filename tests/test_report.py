@@ -16,7 +16,7 @@ from slides import field, labelled, table
 
 import specks
 from specks import LabelOptions, SpecksError, simulate
-from specks.assays.analysis import AssayOptions, assess_source, assess_specimen
+from specks.assays.analysis import AssayOptions, assess_source
 from specks.assays.quantities import Quantities
 from specks.assays.sources import AssayInput, read_counts
 from specks.core.objects import Objects
@@ -315,15 +315,12 @@ def test_two_patients_in_one_folder_are_two_specimens():
     assert [(one.specimen.name, one.rows[0].count) for one in results] == [("scans: a0.dcm", 1), ("scans: b0.dcm", 1)]
 
 
-def test_one_specimen_is_assessed_as_the_report_does(predicted, tmp_path):
-    source, options, cache = (
-        read_counts(predicted.folder, LabelOptions(), None, None),
-        AssayOptions("count", Quantities()),
-        {},
-    )
-    expected = specks.report(predicted, "count", tmp_path / "out").results[0]
+def test_a_cache_changes_no_result(predicted, tmp_path):
+    source, cache = read_counts(predicted.folder, LabelOptions(), None, None), {}
+    expected = [one.rows for one in specks.report(predicted, "count", tmp_path / "out").results]
     for _ in range(2):
-        assert assess_specimen(source, options, LabelOptions(), "a/2.png", cache).rows == expected.rows
+        results, _ = assess_source(source, AssayOptions("count", Quantities()), cache=cache)
+        assert [one.rows for one in results] == expected
 
 
 def test_a_volume_gives_one_finding_for_a_lesions_slices(tmp_path):
@@ -357,4 +354,4 @@ def test_a_volume_gives_one_finding_for_a_lesions_slices(tmp_path):
 def test_hushem_is_one_specimen_with_its_repeated_cells_named(shared_data, tmp_path):
     (result,) = specks.report(shared_data / "hushem", "semen", tmp_path / "out").results
     assert [row.count for row in result.rows] == [54, 53, 57, 52] and result.rows[0].value == 25
-    assert len(result.specimen.overlaps) >= 3
+    assert sum(len(placed) - 1 for placed in result.specimen.layout.overlapping) >= 3

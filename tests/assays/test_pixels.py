@@ -11,8 +11,8 @@ from slides import field, specimen
 
 import specks
 from specks import simulate
+from specks.assays.analysis import with_layouts
 from specks.assays.methods import assess
-from specks.assays.overlaps import with_overlaps
 from specks.assays.sizes import summarise_sizes, with_sizes
 from specks.assays.tally import moved_boxes
 from specks.core import geometry
@@ -48,7 +48,7 @@ def photograph(slide, tmp_path):
 
 
 def assessed(*specimens):
-    return [assess("faecal", one, ["oocyst"]) for one in with_overlaps(specimens, ImageReader())]
+    return [assess("faecal", one, ["oocyst"]) for one in with_layouts(specimens, ImageReader())]
 
 
 def test_overlapping_fields_give_what_one_large_field_would(slide, photograph):
@@ -61,7 +61,7 @@ def test_overlapping_fields_give_what_one_large_field_would(slide, photograph):
 
 def test_fields_that_only_abut_or_share_dust_are_left_alone(photograph):
     (result,) = assessed(specimen(*(photograph(x, y) for y in (0, 360) for x in (0, 480, 960)), **BY_AREA))
-    assert not result.specimen.overlaps and result.area == pytest.approx(6 * 0.48 * 0.36)
+    assert not result.specimen.layout.kinds and result.area == pytest.approx(6 * 0.48 * 0.36)
 
 
 def test_a_repeat_counts_once_and_one_in_another_specimen_is_flagged(photograph):
@@ -84,7 +84,7 @@ def test_a_chambers_rulings_are_no_overlap(tmp_path, period):
         Image.fromarray(pixels.astype(np.uint8)).save(path := tmp_path / f"{seed}.jpg")
         one = field(size=(WIDTH, HEIGHT))
         fields.append(replace(one, sample=replace(one.sample, path=path)))
-    assert not with_overlaps([specimen(*fields)], ImageReader())[0].overlaps
+    assert not with_layouts([specimen(*fields)], ImageReader())[0].layout.kinds
 
 
 def test_a_long_raster_in_any_order(slide, photograph):
@@ -153,7 +153,7 @@ def test_fields_through_a_dirty_eyepiece_are_kept_apart(photograph, ruled):
         boxes = one.objects.boxes[np.hypot(*(geometry.centres(one.objects.boxes) - (240, 180)).T) < 170]
         fields.append(rewritten(one, shift, np.add(boxes, [by, 0, by, 0])).inspected(ImageReader()))
     (result,) = assessed(specimen(*fields, **BY_AREA))
-    assert not result.specimen.overlaps and result.area == pytest.approx(4 * np.pi * 0.175**2, rel=0.03)
+    assert not result.specimen.layout.kinds and result.area == pytest.approx(4 * np.pi * 0.175**2, rel=0.03)
 
 
 def test_a_round_field_counts_what_half_of_its_edge_cuts():
@@ -172,22 +172,16 @@ def test_blank_frames_and_ignore_regions_add_no_area():
     assert (nothing.rows[0].value, nothing.status) == (None, "doubtful")
 
 
-def test_blank_frames_beside_unfamiliar_ones_may_be_empty_fields_even_after_a_review():
-    found = field(6, pixel_size=1, flags=("unlike-training",), reviewed=True)
-    empty = [field(0, pixel_size=1, flags=("blank",), reviewed=True)] * 9
-    assert assess("faecal", specimen(found, **BY_AREA), ["oocyst"]).status == "ok"
-    assert assess("faecal", specimen(found, *empty, **BY_AREA), ["oocyst"]).status == "doubtful"
-
-
 @pytest.mark.slow
 def test_no_two_different_yeast_fields_are_taken_for_one(shared_data, tmp_path):
     (tmp_path / "sheet.csv").write_text("specimen,images\nall,*.jpg\n")
     (result,) = specks.report(shared_data / "yeast", "count", tmp_path / "out", sheet=tmp_path / "sheet.csv").results
     fields = result.specimen.fields
-    for pair in result.specimen.overlaps:
-        first, second = (cv2.imread(str(fields[at].sample.path), 0).astype(int) for at in (pair.earlier, pair.later))
-        assert np.abs(first - second).mean() < 1
-    assert len(result.specimen.overlaps) == 6
+    layout = result.specimen.layout
+    for placed in layout.overlapping:
+        first, *others = (cv2.imread(str(fields[at].sample.path), 0).astype(int) for at in placed)
+        assert np.abs(first - others).mean() < 1
+    assert (sum(len(placed) - 1 for placed in layout.overlapping), layout.kinds) == (6, ("focus",))
 
 
 def test_the_worked_oocyst_at_45_degrees(tmp_path):

@@ -19,7 +19,7 @@ from specks.results.fields import Field
 @dataclass(frozen=True)
 class ResultLine:
     label: str
-    count: int | None
+    count: float | None
     text: str
 
 
@@ -78,7 +78,9 @@ class SpecimenPanel:
         try:
             with self._lock:
                 counts, options = sources.read_counts(*source, None, None), analysis.AssayOptions(assay, quantities)
-                result = analysis.assess_specimen(counts, options, source[1], key[0], self._registered)
+                (result, *_), _ = analysis.assess_source(
+                    counts, options, source[1], cache=self._registered, image=key[0]
+                )
         except SpecksError as error:
             return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
         notes = (*result.notes, *result.class_notes)

@@ -1,12 +1,14 @@
 """From counted fields and a lab's quantities to each specimen's result."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from specks.assays import grouping, semen
+from specks.assays.layout import find_layout
 from specks.assays.methods import ASSAYS, assess
-from specks.assays.overlaps import with_overlaps
+from specks.assays.overlaps import shared_pictures
 from specks.assays.quantities import Edges, Grouping, Quantities, option_for
 from specks.assays.results import Counting, Result
 from specks.assays.sheet import read_bands, read_sample_sheet
@@ -19,6 +21,7 @@ from specks.images import ImageReader
 from specks.labels import LabelOptions
 from specks.labels.edits.records import printable
 from specks.labels.names import listed
+from specks.results.fields import Field
 from specks.results.findings import with_findings, with_volumes
 
 
@@ -32,7 +35,6 @@ class AssayOptions:
     bands: Path | None = None
     by: Grouping | None = None
     edges: Edges | None = None
-    keep_repeats: bool = False
 
     def __post_init__(self) -> None:
         if self.assay not in ASSAYS:
@@ -40,59 +42,28 @@ class AssayOptions:
         if self.by not in (None, "folder", "image") or self.edges not in (None, "two", "all"):
             raise SpecksError("--by is folder or image, and --edges is two or all.")
 
-    @property
-    def finds_repeats(self) -> bool:
-        return ASSAYS[self.assay].in_fields and not self.keep_repeats
-
 
 def assess_source(
-    source: AssayInput, options: AssayOptions, labels: LabelOptions = LabelOptions(), progress: Progress = SILENT
-) -> tuple[tuple[Result, ...], tuple[str, ...]]:
-    """Group fields into specimens, and return each one's result and any warnings."""
-    specimens, counting, warnings = _group(source, options, labels)
-    specimens = _inspected(specimens, source.reader, options, progress)
-    return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
-
-
-def assess_specimen(
     source: AssayInput,
     options: AssayOptions,
-    labels: LabelOptions,
-    image: str,
-    cache: dict[str, tuple[object, Specimen]] | None = None,
-) -> Result:
-    """Assess one specimen as a report would. Only a picture that it shares with another specimen goes unnoticed.
+    labels: LabelOptions = LabelOptions(),
+    progress: Progress = SILENT,
+    cache: dict[Hashable, Any] | None = None,
+    image: str | None = None,
+) -> tuple[tuple[Result, ...], tuple[str, ...]]:
+    """Group fields into specimens, and return each one's result and any warnings.
 
-    Args:
-        source: What `read_counts` gave.
-        options: The assay, and the quantities for a specimen that has none of its own.
-        labels: The options that `source` was read with.
-        image: The name of any one of the specimen's images.
-        cache: Pass the same dictionary each time, and its pixels are searched only once.
-
-    Returns:
-        Its result. Raises `SpecksError` for a missing quantity, or an image that is in no specimen.
-
-    Example:
-        >>> assess_specimen(source, AssayOptions("count", Quantities()), LabelOptions(), "ewe1/a.jpg").status
+    Pass the same dictionary as `cache` each time, and only the specimens that have changed are registered again.
+    With the name of an `image`, only its specimen has a result, so the others may still lack their quantities.
     """
-    specimens, counting, _ = _group(source, options, labels)
-    if not (one := next((s for s in specimens if any(printable(f.name) == image for f in s.fields)), None)):
-        raise SpecksError("This image is in no specimen.")
-    cache = {} if cache is None else cache
-    key = (
-        options.finds_repeats,
-        [(f.key, f.failure, f.examined_wkt, f.is_blank, f.sample.ignore.tolist()) for f in one.fields],
-    )
-    if cache.get(one.name, (None,))[0] != key:
-        cache[one.name] = key, _inspected([one], source.reader, options, SILENT)[0]
-    seen = cache[one.name][1]
-    fields = (
-        replace(new, lit_wkt=old.lit_wkt, examined_wkt=old.examined_wkt)
-        for new, old in zip(one.fields, seen.fields, strict=True)
-    )
-    one = replace(one, fields=tuple(fields), overlaps=seen.overlaps, mosaics=seen.mosaics, unseen=seen.unseen)
-    return assess(options.assay, one, source.classes, counting)
+    specimens, counting, warnings = _group(source, options, labels)
+    if ASSAYS[options.assay].in_fields:
+        specimens = with_layouts(specimens, source.reader, progress, cache)
+    if image is not None:
+        specimens = [one for one in specimens if any(printable(field.name) == image for field in one.fields)]
+        if not specimens:
+            raise SpecksError("This image is in no specimen.")
+    return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
 
 
 def _group(
@@ -111,24 +82,53 @@ def _group(
     if not method.in_fields:
         specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
-    warnings += [f"{option_for(name)} plays no part in this assay." for name in given if name not in method.quantities]
+    used = (*method.quantities, *["layout"] * method.in_fields)
+    warnings += [f"{option_for(name)} plays no part in this assay." for name in given if name not in used]
     return specimens, replace(source.counting, edges=options.edges, bands=bands), (*source.warnings, *warnings)
 
 
-def _inspected(
-    specimens: list[Specimen], reader: ImageReader, options: AssayOptions, progress: Progress
+def with_layouts(
+    specimens: list[Specimen],
+    reader: ImageReader,
+    progress: Progress = SILENT,
+    cache: dict[Hashable, Any] | None = None,
 ) -> list[Specimen]:
-    """Find each field's lit area, where no result stored it, and then the overlaps."""
-    if not ASSAYS[options.assay].in_fields:
-        return specimens
-    fields = in_order(lambda one: one.inspected(reader), (f for one in specimens for f in one.fields), core_count())
-    seen = []
-    for done, one in enumerate(specimens):
-        progress.update("Reading images", done / len(specimens))
-        own = tuple(islice(fields, len(one.fields)))
-        lost = (f.name for f in own if not (f.failure or f.sha256 or f.thumbnail_jpeg or f.sample.path.exists()))
-        seen.append(replace(one, fields=own, unseen=tuple(lost)))
-    return with_overlaps(seen, reader, progress) if options.finds_repeats else seen
+    """Return the specimens with their `layout` and `twins`, and with each field's lit area where none was stored."""
+    held = {} if cache is None else cache
+
+    def inspected(one: Field) -> Field:
+        if one.sha256 or one.thumbnail_jpeg or one.failure or not one.sample.path.is_file():
+            return one
+        file = one.sample.path.stat()
+        if (key := (one.sample.path, one.sample.frame, file.st_mtime_ns, file.st_size, one.examined_wkt)) not in held:
+            held[key] = one.with_sample(tag=None).inspected(reader)
+        seen = held[key]
+        if one.is_crop:  # It has no surround, whatever it looks like.
+            return one if seen.lit_wkt else replace(one, thumbnail_jpeg=seen.thumbnail_jpeg)
+        setup = one.setup.model_copy(update={"field_of_view": seen.setup.field_of_view})
+        return replace(
+            seen, sample=one.sample, setup=setup, reviewed=one.reviewed, edits=one.edits, replicate=one.replicate
+        )
+
+    fields = in_order(inspected, (field for one in specimens for field in one.fields), core_count())
+    settled, described = [], []
+    for done, bare in enumerate(specimens):
+        progress.update("Comparing each specimen's images", done / len(specimens))
+        one = replace(bare, fields=tuple(next(fields) for _ in bare.fields))
+        state = (
+            one.stated_layout,
+            [
+                (f.key, f.sha256 or f.thumbnail_jpeg, f.failure, f.examined_px2, f.objects.boxes.tobytes())
+                for f in one.fields
+            ],
+        )
+        if held.get(one.name, (None,))[0] != state:
+            held[one.name] = state, *find_layout(one, reader)
+        settled.append(replace(one, layout=held[one.name][1]))
+        described.append([(one.fields[at], features) for at, features in held[one.name][2].items()])
+    for number, names in shared_pictures(described, reader):
+        settled[number] = replace(settled[number], twins=(*settled[number].twins, names))
+    return settled
 
 
 def _check_fit(source: AssayInput, assay: str) -> None:
@@ -150,13 +150,6 @@ def _check_fit(source: AssayInput, assay: str) -> None:
         raise SpecksError(
             f"{source.root} marks the parts of each sperm ({listed(source.classes, 5)}), and not the class of its "
             "head. Run 'specks predict' with a sperm model, and report on its results."
-        )
-    # Version 1 results do not say which fields are a volume's slices.
-    needs_files = assay == "lesion" and source.run and not source.run.checksums
-    stacked = (one for one in source.fields if one.number is not None and not one.failure)
-    if needs_files and (lost := [one.name for one in stacked if not one.sample.path.exists()]):
-        raise SpecksError(
-            f"Joining slices into findings needs {lost[0]}, which has moved. Give its folder as --images."
         )
 
 

@@ -9,7 +9,7 @@ from scipy import special
 from specks.assays.quantities import named
 from specks.assays.results import Counting, Remark, Result, figure
 from specks.assays.specimens import Specimen
-from specks.assays.tally import field_areas, tally
+from specks.assays.tally import examined_share, field_areas, tally
 from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED
 
@@ -33,6 +33,8 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         volumes = _volumes(specimen, areas, images, dilutions)
         factors[PER_ML] = 1 / volumes.sum()
         how = f"{given.volume_ul:g} uL an image" if given.volume_ul else f"the imaged area x {given.depth_mm:g} mm deep"
+        if given.volume_ul and (share := examined_share(fields)) < 1:
+            how += f", of which {share:.0%} was examined"
         steps = ", ".join(f"{step:g}" for step in sorted(set(filter(None, dilutions))))
         working.append(
             f"{PER_ML} = 1,000 x count / {figure(1000 * volumes.sum())} uL of the sample ({how}; dilution {steps})"
@@ -70,7 +72,7 @@ def _volumes(
     if any(share and not step for share, step in zip(images, dilutions, strict=True)):
         raise SpecksError(f"a count {PER_ML} needs {named(['dilution'])} for every image.")
     if given.volume_ul and not given.depth_mm:
-        microlitres = images * given.volume_ul
+        microlitres = images * given.volume_ul * [examined_share([one]) for one in specimen.fields]
     elif given.depth_mm and not given.volume_ul and areas is not None:
         microlitres = areas * given.depth_mm
     else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from specks.assays.quantities import CHAMBERS, Quantities, named
 from specks.assays.results import Counting, Remark, Result, figure
 from specks.assays.specimens import Specimen
-from specks.assays.tally import imaged_area, tally
+from specks.assays.tally import examined_share, imaged_area, tally
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
 
@@ -24,6 +24,11 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     if fixed and given.coverage and given.coverage != 1:
         factor, grid = factor / given.coverage, grid and grid * given.coverage
         working += f"; the images cover {given.coverage:g} of that volume, so count x {figure(factor)}"
+    share = examined_share(specimen.fields)
+    # A region that was drawn round the grid leaves out none of its volume.
+    if fixed and 0 < share < 1 and not (area and grid and abs(area / grid - 1) <= TOLERANCE):
+        factor, grid = factor / share, grid and grid * share
+        working += f"; {share:.0%} of the images' area was examined, so count x {figure(factor)}"
     if fixed and area and grid and specimen.complete:
         if abs(area / grid - 1) > TOLERANCE:
             raise SpecksError(

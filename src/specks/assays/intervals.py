@@ -7,13 +7,13 @@ TAIL = 0.025
 Z = 1.96
 
 
-def poisson(count: int) -> tuple[float, float]:
+def poisson(count: float) -> tuple[float, float]:
     """Return Garwood's exact 95% interval for the mean of a count."""
     low = special.gammaincinv(count, TAIL) if count else 0.0
     return float(low), float(special.gammaincinv(count + 1, 1 - TAIL))
 
 
-def binomial(count: int, total: int) -> tuple[float, float]:
+def binomial(count: float, total: float) -> tuple[float, float]:
     """Return the Clopper-Pearson 95% interval for a share."""
     low = special.betaincinv(count, total - count + 1, TAIL) if count else 0.0
     high = special.betaincinv(count + 1, total - count, 1 - TAIL) if count < total else 1.0
@@ -38,6 +38,6 @@ def fewest_real(scores: np.ndarray) -> int:
     return int((scores >= 1).sum() + np.searchsorted(chances.cumsum(), 2 * TAIL, "right"))
 
 
-def could_be_chance(count: int, expected: float) -> bool:
+def could_be_chance(count: float, expected: float) -> bool:
     """Test whether a Poisson count with the mean `expected` reaches `count` more than one time in twenty."""
     return count > 0 and special.gammainc(count, expected) > 2 * TAIL

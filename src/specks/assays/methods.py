@@ -1,6 +1,5 @@
 """The table of assays, and the steps that every specimen goes through."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,14 +7,11 @@ from specks.assays import counts, faecal, lesion, semen, urine
 from specks.assays.quantities import option_for
 from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, plural
 from specks.assays.rows import class_rows, count_of, with_band
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import MATERIAL, Specimen
 from specks.assays.status import with_status
 from specks.assays.tally import CUT, REPEAT, tally
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
-
-REPEATED = 0.9
-"""A field that another covers this much of is a repeat."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,15 @@ ASSAYS = {
 
 def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Counting = Counting()) -> Result:
     """Estimate a specimen's result and decide its status. Raise `SpecksError` for a missing or unfit quantity."""
+    result = _estimate(assay, specimen, classes, counting)
+    if ASSAYS[assay].in_fields:
+        notes = (*_unsettled(assay, result, classes, counting), *result.notes, *_counted_once(result))
+        result = replace(result, notes=notes)
+    result = with_status(result, counting)
+    return replace(result, rows=tuple(with_band(row, counting.bands) for row in result.rows))
+
+
+def _estimate(assay: str, specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
     method, labels = ASSAYS[assay], range(len(classes))
     examined = any(one.examined_px2 for one in specimen.read)
     try:
@@ -80,42 +85,49 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
         rows = [row for label in labels for row in class_rows(result, label, classes, counting)]
     else:
         rows = [ResultRow(name, None, method.units[0]) for name in classes]
-    notes = (*result.notes, *(_repeats(result) if method.in_fields else ()))
-    result = with_status(replace(result, rows=tuple(rows), notes=notes), counting)
-    return replace(result, rows=tuple(with_band(row, counting.bands) for row in result.rows))
+    return replace(result, rows=tuple(rows))
 
 
-def _repeats(result: Result) -> Iterator[Remark]:
+def _unsettled(assay: str, result: Result, classes: Sequence[str], counting: Counting) -> Iterator[Remark]:
+    """Say so if the stated layout cannot be applied, or if a second reading of the layout gives another result."""
+    layout = result.specimen.layout
+    if layout.failure:
+        text = f"The images were stated to be {layout.text}, but {layout.failure}, so there is no value."
+        yield Remark("layout-unsettled", f"{text} If they are separate fields, use --layout fields.")
+    elif other := layout.other:
+        try:
+            rows = _estimate(assay, replace(result.specimen, layout=other), classes, counting).rows
+        except SpecksError:  # The lab's quantities rule it out, as the area of a grid does.
+            return
+        values = ((own.value or 0, second.value or 0) for own, second in zip(result.rows, rows, strict=False))
+        text = f"These images may be {layout.text}, or {other.text}"
+        choice = f"Say which with --layout {layout.kind} or --layout {other.kind}."
+        if any(max(pair) > (1 + MATERIAL) * min(pair) for pair in values):
+            yield Remark("layout-unsettled", f"{text}. The two give different results, so there is no value. {choice}")
+        else:
+            yield Remark("", f"{text}. The value is the same, and the interval is that of the first. {choice}")
+
+
+def _counted_once(result: Result) -> Iterator[Remark]:
+    """Say in a few sentences what the layout and the edge rule did to the count."""
     specimen, counted = result.specimen, result.tally
-    fields = specimen.fields
-    if crops := [
-        f"{fields[o.later].label} and {fields[o.earlier].label}" for o in specimen.overlaps if fields[o.later].is_crop
-    ]:
-        text = f"These crops overlap, and may show one object twice: {listed(crops, 5)}. Each is counted, so keep one."
-        yield Remark("repeated-crop", text)
-    for flag, verb, pairs in (
-        ("repeated-field", "repeats", [o for o in specimen.overlaps if o.share >= REPEATED]),
-        ("overlapping-fields", "overlaps", [o for o in specimen.overlaps if o.share < REPEATED]),
-    ):
-        if pairs and not crops:
-            named = [f"{fields[o.later].label} {verb} {fields[o.earlier].label} ({o.share:.0%})" for o in pairs]
-            yield Remark(flag, f"{listed(named, 5)}. What they share counts once.")
-    if again := counted.number(REPEAT):
-        yield Remark("", f"Left out as seen in an earlier image: {plural(again, 'object')}.")
+    layout, fields = specimen.layout, specimen.fields
+    if joined := [fields[at].label for placed in layout.overlapping for at in placed]:
+        names = f"{len(joined):,} of {plural(len(fields), 'image')} ({listed(joined)})"
+        if any(one.is_crop for one in fields):
+            yield Remark("repeated-crop", f"{names} may show an object twice. Each is counted, so keep one of each.")
+        else:
+            flag = "overlapping-fields" if "tiles" in layout.kinds else "repeated-field"
+            again = plural(counted.number(REPEAT), "object")
+            yield Remark(flag, f"{names} overlap. What they share counts once, which leaves out {again}.")
+    if layout.weights:
+        text = f"{len(layout.weights):,} of {plural(len(fields), 'image')} are time points."
+        yield Remark(
+            "time-points", f"{text} The count is the mean of a frame, and more frames do not narrow its interval."
+        )
     if specimen.twins:
         named = [f"{own} is also {other}" for own, other in specimen.twins]
         yield Remark("shared-image", f"Another specimen has the same picture, so check for a mix-up: {listed(named)}.")
-    mosaic_of = {at: min(mosaic) for mosaic in specimen.mosaics for at in mosaic}
-    places, scenes = defaultdict(set), defaultdict(set)
-    for at, one in enumerate(fields):
-        places[one.name].add(mosaic_of.get(at, at))
-        scenes[one.name].add(one.position.scene if one.position else at)
-    if stacks := sorted({one.name for one in fields if one.sample.frame and len(places[one.name]) > 1}):
-        text = f"The pages of {listed(stacks)} are taken as fields. For planes of focus, choose one with --plane."
-        yield Remark("stack", text)
-    if series := sorted(name for name in places if len(places[name]) > len(scenes[name])):
-        text = f"By its own account {listed(series)} shows one place several times, but its pages could not be aligned."
-        yield Remark("repeats-differ", text)
     if cut := counted.number(CUT):
         text = f"Left out as cut by the right or bottom edge: {plural(cut, 'object')}. Those at the top and left count."
         yield Remark("", text)

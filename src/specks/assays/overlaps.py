@@ -1,95 +1,209 @@
-"""Find the fields that show one place twice, so that neither its objects nor its area count twice."""
+"""The one test of whether two fields show the same place.
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+Pixels alone cannot tell: dirt in the optics, an eyepiece and a chamber's rulings line up between any two fields. So
+the test also looks, at each object of either field, whether the other picture shows the same thing there.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from typing import Literal
 
 import cv2
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
-from specks.assays import registration
-from specks.assays.registration import Detail, Keypoints
-from specks.assays.specimens import Overlap, Specimen
-from specks.assays.tally import moved, moved_boxes
+from specks.assays.tally import moved
 from specks.core import geometry
-from specks.core.parallel import core_count, in_order, thread_pool
-from specks.core.progress import SILENT, Progress
+from specks.core.parallel import core_count, in_order
 from specks.images import ImageReader
-from specks.model.ood import OUT_OF_FOCUS
+from specks.images.registration import (
+    Features,
+    Thumbnail,
+    align,
+    best_fit,
+    edge_shifts,
+    likely_pairs,
+    shift,
+    stretch,
+)
 from specks.results.fields import Field
 
-COPY = 0.98, 0.8
-"""The least correlation and coherence of two files of one photograph, which share their noise."""
-SAME_PLACE = 0.5, 0.3
-"""Of two photographs of one place."""
-SAME_OBJECTS = 0.5, 0.12
-"""Of two photographs in which several objects lie at the same places."""
+ALIKE = 0.5
+"""The correlation that any two pictures of one place reach."""
+WEAK, DECISIVE, COPY = 0.1, 0.35, 0.8
+"""The coherence that is enough beside several objects that stayed, on its own, and to show a shared noise."""
+MOVED = 0.7
+"""An object has moved if it was found in one field only, and the correlation round it is under this share of the
+whole overlap's."""
 DIRT_LINES_UP = 0.7
-"""Dirt in the optics agrees as well as a specimen does where fields share this much, so then the objects decide."""
-SAME_OUTLINE = 0.985
-"""The correlation of the coarse detail of two planes of focus."""
+"""Where fields overlap by this share, what they have in common may be dirt in the optics."""
 OTHER_FOCUS = 1.2
-"""Their sharpness differs by this factor, which tells them from empty fields with the same dust."""
-MOST_FAILURES = 4
-"""A field is given up after this many of its best partners prove to be other places."""
+"""The detail of two planes of focus differs in strength by this factor."""
+EVERY_PAIR = 12
+"""Among this many fields each is tried with every other. Among more, with the two before it and the index's choice."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Print:
-    """What is kept of a field's thumbnail."""
+class Match:
+    """How two aligned fields compare."""
 
-    field: Field
-    to_thumbnail: np.ndarray
-    """(3, 3) from the field's coordinates to the thumbnail's pixel indices."""
-    shape: tuple[int, ...]
-    keypoints: Keypoints
-    small: np.ndarray
-    coarse: np.ndarray
-    sharpness: float
+    a: int
+    b: int
+    matrix: np.ndarray
+    """(3, 3) from the coordinates of `a` to those of `b`."""
+    correlation: float
+    coherence: float = 0
+    overlap: float = 0
+    contrast: float = 1
+    bare: bool = False
+    """These five are those of their `Comparison`."""
+    ruled: bool = False
+    shown: int = 0
+    """The objects of one field round which the other picture looks the same."""
+    stayed: int = 0
+    """Those of them that were found in both."""
+    moved: int = 0
+
+    @property
+    def verdict(self) -> Literal["same", "maybe", "other"]:
+        """Whether they show the same place. It is `maybe` where only dirt in the optics would explain them as well."""
+        if self.coherence < WEAK:
+            return "other"
+        if self.stayed >= 3 + 4 * self.moved or (self.refocused and self.shown and not self.moved):
+            return "same"
+        # Rulings, or a few things on a flat background, also line up by chance at some shift or other.
+        if (
+            self.coherence < DECISIVE
+            or ((self.ruled or self.bare) and self.overlap < 0.99)
+            or (self.bare and self.moved)
+        ):
+            return "other"
+        by_pixels = self.coherence >= COPY or self.overlap < DIRT_LINES_UP
+        if self.stayed >= 1 + self.moved / 4 or (by_pixels and not self.moved):
+            return "same"
+        return "maybe" if self.overlap >= DIRT_LINES_UP and not self.ruled else "other"
+
+    @property
+    def refocused(self) -> bool:
+        return self.overlap >= DIRT_LINES_UP and self.contrast >= OTHER_FOCUS and not self.ruled
+
+    @property
+    def may_be_tiles(self) -> bool:
+        """Whether the evidence is enough for fields that are stated to overlap."""
+        agree = self.coherence >= 2 * WEAK and self.moved <= self.stayed
+        return agree and self.overlap < DIRT_LINES_UP and (self.stayed > 0 or not self.ruled)
 
 
-def with_overlaps(specimens: Sequence[Specimen], reader: ImageReader, progress: Progress = SILENT) -> list[Specimen]:
-    """Return the specimens with their `overlaps`, `mosaics` and `twins`."""
-    fields = [field for one in specimens for field in one.fields]
-    prints = in_order(lambda field: _print(field, reader) if len(fields) > 1 else None, fields, core_count())
-    found, strongest, done = [], [], 0
-    with thread_pool() as pool:
-        for number, one in enumerate(specimens):
-            own = {at: made for at in range(len(one.fields)) if (made := next(prints))}
-            found.append(_with_mosaics(one, own, reader, pool))
-            strongest += [
-                (number, replace(p, keypoints=p.keypoints.strongest(), small=np.zeros(0))) for p in own.values()
-            ]
-            progress.update("Looking for overlapping fields", (done := done + len(one.fields)) / max(len(fields), 1))
-        twins: list[list[tuple[str, str]]] = [[] for _ in specimens]
-        for number, names in _twins(strongest, reader, pool) if len(specimens) > 1 else ():
-            twins[number].append(names)
-    return [replace(one, twins=tuple(own)) for one, own in zip(found, twins, strict=True)]
+class Matcher:
+    """Registers the thumbnails of some fields, and holds the last few. Every field must have one."""
+
+    def __init__(self, fields: Mapping[int, Field], reader: ImageReader) -> None:
+        self._fields = fields
+        self._thumbnail = lru_cache(6 * EVERY_PAIR)(lambda at: _thumbnail(fields[at], reader))
+        self._halved = lru_cache(6 * EVERY_PAIR)(lambda at: _halved(self._thumbnail(at)[0]))
+
+    def features(self, levels: int) -> dict[int, Features]:
+        """Describe each field for the index, at so many scales."""
+        made = in_order(lambda at: Features.of(self._thumbnail(at)[0], levels), self._fields, core_count())
+        return dict(zip(self._fields, made, strict=True))
+
+    def matches(
+        self, features: Mapping[int, Features], wanted: Callable[[int, int], bool], thin: bool = False
+    ) -> Iterator[Match]:
+        """Compare the `wanted` pairs that the index proposes, and then those that were taken one after another.
+
+        With `thin`, the very edges of fields are compared too, as far back as a long row of tiles reaches.
+        """
+        every = list(self._fields)
+
+        def successive(reach: int) -> Iterator[tuple[int, int]]:
+            pairs = ((a, b) for at, b in enumerate(every) for a in every[max(at - reach, 0) : at][::-1])
+            return (pair for pair in pairs if wanted(*pair))
+
+        for i, j, matrix in likely_pairs([features[at] for at in every], np.arange(len(every))):
+            if wanted(every[i], every[j]):
+                yield self.compare(every[i], every[j], matrix)
+        for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
+            guesses = [align(features[a], features[b]), stretch(features[a].size, features[b].size)]
+            guesses += [shift(2 * step) for step in edge_shifts(self._halved(a), self._halved(b), 1 / 4)]
+            yield from (self.compare(a, b, matrix) for matrix in guesses if matrix is not None and wanted(a, b))
+        for a, b in successive(5 * EVERY_PAIR) if thin else ():
+            for width in (1 / 20, 1 / 8):
+                for step in edge_shifts(self._thumbnail(a)[0].even, self._thumbnail(b)[0].even, width):
+                    yield self.compare(a, b, shift(step))
+
+    def stage_directions(self, corners: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Return the signs of a stage's x and y under which neighbours agree best, given its positions in pixels."""
+        seen = [at for at in corners if at in self._fields]
+        near = [
+            (a, b)
+            for a in seen[:EVERY_PAIR]
+            for b in seen
+            if (abs(corners[a] - corners[b]) < self._fields[a].size).all()
+        ]
+
+        def agreement(signs: np.ndarray) -> float:
+            return sum(
+                self.compare_placed(a, b, shift(signs * (corners[a] - corners[b]))).coherence
+                for a, b in near[: EVERY_PAIR**2]
+            )
+
+        return max(np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)]), key=agreement)
+
+    def compare_placed(self, a: int, b: int, matrix: np.ndarray) -> Match:
+        """Compare two fields under a matrix between their own coordinates."""
+        return self.compare(a, b, self._thumbnail(b)[1] @ matrix @ np.linalg.inv(self._thumbnail(a)[1]))
+
+    def compare(self, a: int, b: int, matrix: np.ndarray) -> Match:
+        """Compare two fields under a rough matrix between their thumbnails."""
+        (first, to_first), (second, to_second) = self._thumbnail(a), self._thumbnail(b)
+        seen = best_fit(first, second, matrix)
+        full = np.linalg.inv(to_second) @ seen.matrix @ to_first
+        if seen.correlation < ALIKE or seen.coherence < WEAK:
+            return Match(a, b, full, seen.correlation)
+        ruled, counts = first.is_ruled and second.is_ruled, []
+        both = [_placed(self._fields[at], into) for at, into in ((a, to_first), (b, to_first @ np.linalg.inv(full)))]
+        for (centres, radii), (others, _) in (both, both[::-1]):
+            alike, paired = seen.within(centres, radii), KDTree(others).query(centres)[0] <= np.maximum(radii / 2, 2)
+            # On a ruling the pictures are alike whatever lies there.
+            gone = ~paired & (alike < (np.inf if ruled else MOVED * seen.correlation))
+            counts.append([np.sum(alike >= ALIKE), np.sum(paired & (alike >= ALIKE)), np.sum(gone)])
+        figures = seen.correlation, seen.coherence, seen.overlap, seen.contrast, seen.is_bare
+        return Match(a, b, full, *figures, ruled, *np.max(counts, 0).tolist())
 
 
-def _print(field: Field, reader: ImageReader) -> _Print | None:
-    if field.failure or not field.examined_px2:
-        return None
-    field = field.with_sample(tag=None).inspected(reader) if field.is_crop else field
-    if not (made := _detail(field, reader)):
-        return None
-    detail, to_thumbnail = made
-    return _Print(
-        field,
-        to_thumbnail,
-        detail.grey.shape,
-        registration.keypoints(detail),
-        registration.shrunk(detail),
-        *registration.coarse_detail(detail),
-    )
+def _placed(field: Field, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centres and the radii of a field's objects under a matrix."""
+    boxes, zoom = field.objects.boxes, abs(np.linalg.det(matrix)) ** 0.5
+    return geometry.centres(boxes) @ matrix[:2, :2].T + matrix[:2, 2], zoom * geometry.sizes(boxes) / 2
 
 
-def _detail(field: Field, reader: ImageReader) -> tuple[Detail, np.ndarray] | None:
-    if (grey := field.thumbnail(reader)) is None:
-        return None
+def shared_pictures(
+    specimens: Sequence[Sequence[tuple[Field, Features]]], reader: ImageReader
+) -> Iterator[tuple[int, tuple[str, str]]]:
+    """Yield the number of each specimen that shares half of a picture or more with another, and the two names."""
+    owners = np.repeat(np.arange(len(specimens)), [len(one) for one in specimens])
+    if len(set(owners)) < 2:
+        return
+    fields, features = zip(*(pair for one in specimens for pair in one), strict=True)
+    matcher, paired = Matcher(dict(enumerate(fields)), reader), set[int]()
+    for a, b, matrix in likely_pairs(features, owners):
+        if not paired >= {a, b} and (match := matcher.compare(a, b, matrix)).verdict == "same" and match.overlap >= 0.5:
+            paired |= {a, b}
+            yield owners[a], (fields[a].name, fields[b].name)
+            yield owners[b], (fields[b].name, fields[a].name)
+
+
+def _halved(picture: Thumbnail) -> np.ndarray:
+    return cv2.blur(picture.even, (2, 2))[::2, ::2]
+
+
+def _thumbnail(field: Field, reader: ImageReader) -> tuple[Thumbnail, np.ndarray]:
+    """Return a field's thumbnail, and the matrix from the field's coordinates to its pixel indices."""
+    grey = field.thumbnail(reader)
+    assert grey is not None
     left, top, right, bottom = field.lit.bounds
     across, down = grey.shape[1] / (right - left), grey.shape[0] / (bottom - top)
     matrix = np.array([[across, 0, -0.5 - across * left], [0, down, -0.5 - down * top], [0, 0, 1]])
@@ -97,127 +211,5 @@ def _detail(field: Field, reader: ImageReader) -> tuple[Detail, np.ndarray] | No
     if not field.is_wholly_examined:
         rings = shapely.get_rings(shapely.get_parts(moved(field.examined, matrix)))
         cv2.fillPoly(mask, [shapely.get_coordinates(ring).round().astype(np.int32) for ring in rings], (1,))
-    return Detail(grey, mask), matrix
-
-
-class _Comparer:
-    """Compares the thumbnails of some prints, and holds the last few."""
-
-    def __init__(self, prints: Sequence[_Print], reader: ImageReader) -> None:
-        self._prints, self._failures = prints, np.zeros(len(prints), int)
-        self._detail = lru_cache(32)(lambda at: _detail(prints[at].field, reader)[0])  # type: ignore[index]
-
-    def same_place(self, a: int, b: int, matrix: np.ndarray) -> np.ndarray | None:
-        """Test an alignment of two thumbnails. Return it as (3, 3) between their fields' coordinates, or None."""
-        if self._failures[[a, b]].min() >= MOST_FAILURES:
-            return None
-        first, second = self._prints[a], self._prints[b]
-
-        def between_fields(between_thumbnails: np.ndarray) -> np.ndarray:
-            return np.linalg.inv(second.to_thumbnail) @ np.vstack([between_thumbnails, [0, 0, 1]]) @ first.to_thumbnail
-
-        seen = registration.agreement(self._detail(a), self._detail(b), matrix, SAME_PLACE[0])
-        if seen.correlation > 0.9999 or seen.coherence >= SAME_OBJECTS[1]:
-            full = between_fields(seen.matrix)
-            share, paired, unpaired = _compare_objects(first.field, second.field, full)
-            turned = abs(full[0, 1]) > 0.05  # Dirt that is taken for an object then pairs with nothing.
-            if paired >= max(1 if turned else 3, unpaired / 2):
-                needed = SAME_OBJECTS
-            elif (paired and not unpaired) or (share < DIRT_LINES_UP and unpaired < 4 + 4 * paired):
-                needed = SAME_PLACE
-            else:
-                needed = COPY
-            enough = seen.correlation >= needed[0] and seen.coherence >= needed[1]
-            if seen.correlation > 0.9999 or (enough and (seen.varied or needed is SAME_OBJECTS)):
-                return full
-        self._failures[[a, b]] += 1
-        return None
-
-
-def _compare_objects(first: Field, second: Field, matrix: np.ndarray) -> tuple[float, int, int]:
-    """Return the share of the second field that the first covers, and there the pairs of objects and the odd ones."""
-    shared = moved(first.examined, matrix).intersection(second.examined)
-    # An object that either frame cuts has another centre in each, or none.
-    whole = moved_boxes(first, matrix)[~first.at_edge], moved_boxes(second, np.eye(3))[~second.at_edge]
-    a, b = (boxes[shapely.contains(shared, shapely.box(*boxes.T))] for boxes in whole)
-    centres = shapely.STRtree(shapely.points(geometry.centres(b)))
-    near = centres.query(shapely.points(geometry.centres(a)), "dwithin", geometry.sizes(a) / 4)
-    paired = min(len(set(side)) for side in near.tolist())
-    return shared.area / second.examined_px2, paired, len(a) + len(b) - 2 * paired
-
-
-def _with_mosaics(specimen: Specimen, prints: dict[int, _Print], reader: ImageReader, pool: Executor) -> Specimen:
-    """Join the fields of a specimen into mosaics, by the likeliest links first."""
-    fields, indices, own = specimen.fields, list(prints), list(prints.values())
-    mosaics = {at: {at: np.eye(3)} for at in range(len(fields))}
-    overlaps = []
-
-    def apart(a: int, b: int) -> bool:
-        return mosaics[indices[a]] is not mosaics[indices[b]]
-
-    def join(a: int, b: int, matrix: np.ndarray) -> None:
-        shared = moved(fields[a].lit, matrix).intersection(fields[b].lit).area
-        share = shared / (fields[b].lit.area if a < b else moved(fields[a].lit, matrix).area)
-        overlaps.append(Overlap(min(a, b), max(a, b), share))
-        if len(mosaics[a]) > len(mosaics[b]):
-            a, b, matrix = b, a, np.linalg.inv(matrix)
-        change = mosaics[b][b] @ matrix @ np.linalg.inv(mosaics[a][a])
-        for at, placed in mosaics[a].items():
-            mosaics[at] = mosaics[b]
-            mosaics[b][at] = change @ placed
-
-    copies: dict[tuple[str, int], int] = {}
-    for at, field in enumerate(fields):  # Slides have no thumbnail.
-        if field.sha256 and (first := copies.setdefault((field.sha256, field.sample.frame), at)) != at:
-            join(first, at, np.eye(3))
-    if len(own) > 1:
-        shifts = registration.shifts([p.small for p in own], lambda a, b: apart(a, b) and own[a].shape == own[b].shape)
-        for candidates in (
-            registration.alignments([p.keypoints for p in own], np.arange(len(own)), pool),
-            ((a, b, np.column_stack([np.eye(2), shift * own[a].shape[::-1]])) for a, b, shift in shifts),
-            registration.turns([p.keypoints for p in own], apart),
-        ):
-            comparer = _Comparer(own, reader)
-            for a, b, matrix in candidates:
-                if apart(a, b) and (full := comparer.same_place(a, b, matrix)) is not None:
-                    join(indices[a], indices[b], full)
-        for a, b in _planes_of_focus(own):
-            if apart(a, b):
-                join(indices[a], indices[b], np.linalg.inv(own[b].to_thumbnail) @ own[a].to_thumbnail)
-    joined = {id(mosaic): mosaic for mosaic in mosaics.values() if len(mosaic) > 1}
-    overlaps.sort(key=lambda overlap: (overlap.later, overlap.earlier))
-    return replace(specimen, overlaps=tuple(overlaps), mosaics=tuple(joined.values()))
-
-
-def _planes_of_focus(prints: Sequence[_Print]) -> Iterator[tuple[int, int]]:
-    """Yield pairs that have the same coarse detail, and another sharpness or else that their file calls one scene."""
-    coarse, sharpness = np.array([one.coarse for one in prints]), np.log([one.sharpness for one in prints])
-    for start in range(0, len(prints), 512):
-        block = np.s_[start : start + 512]
-        alike = coarse[block] @ coarse.T * (np.abs(sharpness[block, None] - sharpness) >= np.log(OTHER_FOCUS))
-        for row, b in enumerate(alike.argmax(1).tolist()):
-            first, second = prints[start + row].field, prints[b].field
-            if alike[row, b] < SAME_OUTLINE or prints[start + row].shape != prints[b].shape:
-                continue
-            # Uneven light makes sparse fields alike too, so an object must be shared unless one is too blurred to tell.
-            if OUT_OF_FOCUS in (*first.flags, *second.flags) or _compare_objects(first, second, np.eye(3))[1]:
-                yield start + row, b
-    scenes = [(one.field.name, one.field.position and one.field.position.scene) for one in prints]
-    for a, b in pairwise(range(len(prints))):
-        if scenes[a] == scenes[b] and scenes[a][1] is not None and coarse[a] @ coarse[b] >= SAME_OUTLINE:
-            yield a, b
-
-
-def _twins(
-    owned: Sequence[tuple[int, _Print]], reader: ImageReader, pool: Executor
-) -> Iterator[tuple[int, tuple[str, str]]]:
-    """Yield each specimen that has half of a picture or more in common with another, and the two images' names."""
-    owners, prints = np.array([number for number, _ in owned]), [one for _, one in owned]
-    comparer, paired = _Comparer(prints, reader), set[int]()
-    for a, b, matrix in registration.alignments([p.keypoints for p in prints], owners, pool, 6) if owned else ():
-        if not paired >= {a, b} and (full := comparer.same_place(a, b, matrix)) is not None:
-            first, second = prints[a].field, prints[b].field
-            if moved(first.lit, full).intersection(second.lit).area >= second.lit.area / 2:
-                paired |= {a, b}
-                yield owners[a], (first.name, second.name)
-                yield owners[b], (second.name, first.name)
+        mask = cv2.erode(mask, np.ones((9, 9), np.uint8))
+    return Thumbnail(grey, mask), matrix

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from specks.core.errors import SpecksError
 
@@ -11,6 +11,8 @@ AssayName = Literal["faecal", "urine", "semen", "lesion", "count"]
 Edges = Literal["two", "all"]
 """The edges of the frame on which a cut object is counted: the top and left, or all four."""
 Grouping = Literal["folder", "image"]
+LayoutName = Literal["fields", "tiles", "focus", "time"]
+LAYOUTS = get_args(LayoutName)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ MEANINGS = {
     "concentration": "how many times the urine was concentrated; 1 if it was not spun",
     "dilution": "how many times the sample was diluted; 1 if it was not",
     "volume_ul": "the microlitres that each image shows",
+    "layout": "how the images relate: fields, tiles, focus or time",
     "pixel_size_um": "micrometres a pixel",
 }
 
@@ -62,11 +65,16 @@ class Quantities:
     coverage: float | None = None
     dilution: float | None = None
     volume_ul: float | None = None
+    layout: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             if name == "chamber":
                 object.__setattr__(self, name, _chamber_key(str(value)))
+            elif name == "layout":
+                object.__setattr__(self, name, str(value).strip().casefold())
+                if self.layout not in LAYOUTS:
+                    raise SpecksError(f"The layout '{value}' is not known. Choose from {', '.join(LAYOUTS)}.")
             elif isinstance(value, str) or not 0 < value < math.inf:
                 raise SpecksError(f"{name} must be a number above 0, not {value}.")
         if self.coverage and self.coverage > 8:

@@ -55,8 +55,6 @@ class Counting:
     """The model's false positives per image in validation, for the classes where that is known."""
     untrained: frozenset[str] = frozenset()
     """Classes that the model was never shown, and so cannot have counted."""
-    doubts: tuple[Remark, ...] = ()
-    """Reasons to doubt all that the model counted."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,8 @@ class ResultRow:
     """One class of one specimen, in one unit. What is not known is None, and never zero."""
 
     name: str
-    count: int | None
+    count: float | None
+    """A whole number, unless it is the mean of a frame."""
     unit: str
     value: float | None = None
     low: float | None = None
@@ -160,5 +159,5 @@ def figure(value: float | None) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def plural(count: float, noun: str) -> str:
+    return f"{figure(count)} {noun}{'' if count == 1 else 's'}"

@@ -7,24 +7,26 @@ import numpy as np
 
 from specks.assays import intervals
 from specks.assays.results import FINDINGS, NOT_ASSESSED, Band, Counting, Result, ResultRow, figure
+from specks.assays.tally import tidy
 from specks.assays.uncertainty import Count
 
 
 def count_of(result: Result, labels: Sequence[int], classes: Sequence[str], counting: Counting) -> Count:
     """Return what was counted of some classes, taken as one."""
-    counted, read, chosen = result.tally, result.specimen.read, list(labels)
-    total = int(counted.counts[:, chosen].sum())
+    counted, chosen = result.tally, list(labels)
+    total = tidy(counted.counts[:, chosen].sum())
+    images, unreviewed = result.specimen.images(), result.specimen.images(lambda one: not one.reviewed)
     if not counting.by_model:
-        return Count(total, total, 0, 0, 0, len(read), 0)
+        return Count(total, total, 0, 0, 0, images, 0)
     members = [member for label in chosen for member in counting.members.get(classes[label], ())]
     return Count(
         total,
-        int(counted.reviewed[chosen].sum()),
-        int(counted.unchecked[chosen].sum()),
+        tidy(counted.reviewed[chosen].sum()),
+        tidy(counted.unchecked[chosen].sum()),
         float(counted.false_by_scores[chosen].sum()),
-        int(counted.unchecked.sum()),
-        len(read),
-        sum(not one.reviewed for one in read),
+        tidy(counted.unchecked.sum()),
+        images,
+        unreviewed,
         counting.errors.of(members) if counting.errors and members else None,
     )
 

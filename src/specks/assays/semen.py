@@ -31,9 +31,13 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     """Choose the classes that have a share, and compare replicates."""
     counted = tally(specimen, len(classes), counting.edges or "all")
     assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
-    total = int(counted.counts[:, assessed].sum())
+    total = round(counted.counts[:, assessed].sum())
     names = np.array([one.replicate for one in specimen.fields])
-    parts = {str(name): counted.counts[names == name][:, assessed].sum(0) for name in dict.fromkeys(names) if name}
+    parts = {
+        str(name): counted.counts[names == name][:, assessed].sum(0).round().astype(int)
+        for name in dict.fromkeys(names)
+        if name
+    }
     replicates = tuple(_compare(parts, [classes[label] for label in assessed]))
 
     if total >= ENOUGH:

@@ -26,6 +26,7 @@ _HEADINGS = {
     "timepoint": ("timepoint", "visit", "sampling", "day", "days", "week", "date"),
     "replicate": ("replicate", "rep"),
     "chamber": ("chamber",),
+    "layout": ("layout",),
     "factor": ("factor", "multiplication factor", "multiplier"),
     "faeces_g": (
         *(
@@ -247,7 +248,11 @@ def _entry(
         spelt("flock"),
         spelt("replicate"),
         _timepoint(time),
-        Quantities(chamber=text("chamber") or None, **{name: number(at.get(name)) for name in _NUMBERS}),
+        Quantities(
+            chamber=text("chamber") or None,
+            layout=text("layout") or None,
+            **{name: number(at.get(name)) for name in _NUMBERS},
+        ),
         Quantities(dilution=number(at.get("dilution"))).dilution,
         number(at.get("pixel_size_um")) or (in_mm and 1000 * in_mm),
         {key: count for key, column in manual_at.items() if (count := number(column, zero_allowed=True)) is not None},

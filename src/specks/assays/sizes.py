@@ -23,16 +23,13 @@ SMALLEST = 8
 """In pixels. A smaller object has no edge to speak of."""
 
 
-def with_sizes(result: Result, reader: ImageReader) -> Result:
-    """Return the result with its `sizes`, after outlining a sample of the objects that have only a box."""
+def with_sizes(result: Result, reader: ImageReader, labels: bool = True) -> Result:
+    """Return the result with its `sizes`, after outlining a sample of the `labels` that have only a box."""
     fields = list(result.specimen.fields)
     whole = [(fates == COUNTED) & ~one.at_edge for one, fates in zip(fields, result.tally.fates, strict=True)]
-    # What `predict` left without an outline stays so. Labels and version 1 results have no checksum.
+    # What `predict` left without an outline stays so.
     bare = [
-        own
-        & (not one.sha256)
-        & ~one.objects.outlines.astype(bool)
-        & (geometry.extents(one.objects.boxes).min(1) >= SMALLEST)
+        own & labels & ~one.objects.outlines.astype(bool) & (geometry.extents(one.objects.boxes).min(1) >= SMALLEST)
         for one, own in zip(fields, whole, strict=True)
     ]
     for at, indices in sample_objects(result, bare, MOST_OUTLINED).items():

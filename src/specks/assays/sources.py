@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from specks.assays.quantities import option_for
-from specks.assays.results import Counting, Remark
+from specks.assays.results import Counting
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.labels import LabelOptions, load
 from specks.labels.classes import ClassMap
 from specks.labels.edits import find_edits
+from specks.labels.formats.export import has_scores
 from specks.labels.names import listed
 from specks.results.fields import Field, FieldSet
 from specks.results.folder import RUN, Results, RunRecord, open_results
@@ -126,7 +127,9 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
             failure = faults[sample.name].message if not sample.labelled and sample.name in faults else None
             picture = pictures.get((sample.name, sample.frame))
             done, number = bool(picture and picture.done), sample.frame if pages[sample.name] > 1 else None
-            fields.append(Field.of(sample, classes, failure=failure, reviewed=done, edits=picture, number=number))
+            own = replace(sample, pixel_size=None) if options.pixel_size else sample  # It is stated, not the file's.
+            one = Field.of(own, classes, failure=failure, reviewed=done, edits=picture, number=number)
+            fields.append(one.with_sample(pixel_size=sample.pixel_size))
     fields += [Field.failed(note.file, note.message) for note in dataset.notes if note.kind == "broken-image"]
     return AssayInput(
         root=root.name,
@@ -135,6 +138,7 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
         reader=options.reader(dataset),
         formats=dataset.formats,
         class_folders=frozenset({*classes, *options.renames()} if by_folders else ()),
+        counting=Counting(by_model=has_scores(dataset)),  # Only a model gives scores.
         review=review,
         quantities=edits.settings.quantities if edits else {},
         notes=dataset.notes,
@@ -167,6 +171,4 @@ def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[
             for name, labels in rated.items()
         },
         untrained=frozenset(name for name in names.values() if name not in trained),
-        # The run's other warnings are about its own tables, or are said again for each specimen.
-        doubts=(Remark("scale", run.scale_advice),) if run.scale_advice else (),
     )

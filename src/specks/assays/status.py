@@ -14,10 +14,12 @@ from specks.labels.names import listed
 from specks.model.ood import OFF_SCALE, UNFAMILIAR
 from specks.results.fields import Field
 
-DOUBTS = frozenset(
+NO_VALUE = frozenset({"layout-unsettled", "setup-unsettled"})
+"""The flags of a fact that has two readings. There is no value until it is settled."""
+DOUBTS = NO_VALUE | frozenset(
     {
         *("coverage-assumed", "dilution-assumed"),
-        *("poor-images", "no-area", "shared-image", "repeated-crop", "repeats-differ", "moved-images"),
+        *("poor-images", "no-area", "shared-image", "repeated-crop", "moved-images"),
         *("replicates-differ", "dilutions-differ"),
         *("scale", "not-trained", "not-validated", "hardly-validated", "weak-model", "may-be-false"),
     }
@@ -42,9 +44,10 @@ _OF_THE_MODEL = {
 def with_status(result: Result, counting: Counting) -> Result:
     """Return the result with all that is known against it: as notes, as flags, and as each row's status."""
     specimen, read = result.specimen, result.specimen.read
-    by_model = counting.by_model and not all(one.reviewed for one in read)
-    notes = [*_gaps(specimen), *(counting.doubts if by_model else ()), *_poor_images(result), *result.notes]
-    unusable = all(map(_flags, read)) and not result.tally.counts.any()
+    notes = [*_gaps(specimen), *_doubts_of_setup(specimen), *_poor_images(result), *result.notes]
+    if unsettled := any(note.flag in NO_VALUE for note in notes):
+        result = replace(result, factors=dict.fromkeys(result.factors))
+    unusable = unsettled or (all(map(_flags, read)) and not result.tally.counts.any())
     rows = []
     for count, own in zip(result.counts, result.by_class, strict=True):
         for row in own:
@@ -65,7 +68,7 @@ def _status(specimen: Specimen, flags: Iterable[str]) -> Status:
 def _with_model_flags(row: ResultRow, count: Count, result: Result, counting: Counting) -> ResultRow:
     # The rate alone misses that an image is larger or busier than those of validation, and the scores alone that
     # in a negative specimen every detection is false. The rate is of boxes, and not of a volume's findings.
-    images = sum(not one.reviewed and not (row.unit == FINDINGS and one.volume) for one in result.specimen.read)
+    images = result.specimen.images(lambda one: not one.reviewed and not (row.unit == FINDINGS and one.volume))
     false = max(images * counting.false_rates.get(row.name, 0), count.false_by_scores)
     errors, flags = count.errors, []
     if count.unreviewed_images and row.name != UNCLASSIFIED:
@@ -100,9 +103,19 @@ def _gaps(specimen: Specimen) -> Iterator[Remark]:
     elif failed := [one.label for one in specimen.fields if one.failure]:
         text = f"{len(failed):,} of {plural(len(specimen.fields), 'image')} could not be counted: {listed(failed)}."
         yield Remark("failed-image", text)
-    if specimen.unseen:
-        text = f"The overlaps of {listed(specimen.unseen)} could not be checked. Give their folder as --images."
+    if specimen.layout.unseen:
+        text = f"The overlaps of {listed(specimen.layout.unseen)} could not be checked. Give their folder as --images."
         yield Remark("moved-images", text)
+
+
+def _doubts_of_setup(specimen: Specimen) -> Iterator[Remark]:
+    """Name the facts that have two readings, in the images that no person has finished."""
+    doubted = [one for one in specimen.read if one.setup.doubts and not one.reviewed]
+    if doubted:
+        # Doubts of one kind differ only in their figures, so those of the first image stand for all.
+        where = f"There is no value, because of {plural(len(doubted), 'image')} ({listed([f.label for f in doubted])})."
+        remedy = "Finishing those images in 'specks review' settles it too."
+        yield Remark("setup-unsettled", " ".join([where, *doubted[0].setup.doubts, remedy]))
 
 
 def _flags(field: Field) -> list[str]:
@@ -118,23 +131,20 @@ def _poor_images(result: Result) -> Iterator[Remark]:
         yield Remark(flag, f"Flagged {flag}, so that a low count there is no negative: {share} ({names}).")
     # A blurred plane of focus does no harm beside a sharp one.
     fields, areas, repeats = result.specimen.fields, field_areas(result.specimen), set()
-    for mosaic in result.specimen.mosaics:
-        sharp = [at for at in mosaic if not _flags(fields[at])]
-        if sharp and areas[list(mosaic)].sum() < 1.1 * fields[sharp[0]].examined_px2:
-            repeats |= mosaic.keys() - sharp
-    # A blank frame adds nothing to a result by area. But under a light that the model does not know, a good field
-    # with nothing in it is called blank too, and to leave out its area raises the result.
-    skips_blanks = result.by_area and not any(UNFAMILIAR in one.flags for one in read)
-    good: list[int] = []
-    poor: list[int] = []
+    for placed in result.specimen.layout.overlapping:
+        sharp = [at for at in placed if not _flags(fields[at])]
+        if sharp and areas[list(placed)].sum() < 1.1 * fields[sharp[0]].examined_px2:
+            repeats |= placed.keys() - sharp
+    good: list[float] = []
+    poor: list[float] = []
     for at, (one, found) in enumerate(zip(fields, result.tally.counts.sum(1).tolist(), strict=True)):
-        if one.failure is None and at not in repeats and (one.examined_px2 or not skips_blanks):
+        # A blank frame has no area, so it changes no result by area.
+        if one.failure is None and at not in repeats and (one.examined_px2 or not result.by_area):
             (poor if _flags(one) else good).append(found)
     if read and not good and not poor:
         yield Remark("no-area", "No image shows anything to examine.")
     elif poor:
         images, found = len(good) + len(poor), sum(good) + sum(poor)
         if len(poor) >= POOR_SHARE * images or not found or found * len(good) < (1 - POOR_LOSS) * sum(good) * images:
-            yield Remark(
-                "poor-images", "The flagged images may have changed the result. Retake them, or move them out."
-            )
+            remedy = "Retake them or move them out, and then run 'specks predict' again with --overwrite."
+            yield Remark("poor-images", f"The flagged images may have changed the result. {remedy}")

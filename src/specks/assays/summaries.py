@@ -42,7 +42,7 @@ class ManualAgreement:
     class_name: str
     """`ALL_CLASSES` for the total."""
     specimens: tuple[str, ...]
-    counted: tuple[int, ...]
+    counted: tuple[float, ...]
     manual: tuple[float, ...]
     bias: float
     limits: Interval | None

@@ -1,6 +1,6 @@
 """Which of a specimen's objects count, and the area that they were found in. Each thing and place counts once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +25,7 @@ class Tally:
     fates: tuple[np.ndarray, ...]
     """For each field, the index in `FATES` of each object."""
     counts: np.ndarray
-    """(fields, classes)."""
+    """(fields, classes). Time points count for their share, so that the sum over them is the mean of a frame."""
     reviewed: np.ndarray
     """(classes,) of those, in images that a person has finished."""
     unchecked: np.ndarray
@@ -34,11 +34,16 @@ class Tally:
     """(classes,) the sum of 1 - score over the unchecked."""
 
     @property
-    def totals(self) -> list[int]:
-        return self.counts.sum(0).tolist()
+    def totals(self) -> list[float]:
+        return [tidy(total) for total in self.counts.sum(0)]
 
     def number(self, fate: int) -> int:
         return sum(int((fates == fate).sum()) for fates in self.fates)
+
+
+def tidy(count: float) -> float:
+    """Return a count as a whole number, unless it is a mean of frames that is not one."""
+    return round(count) if abs(count - round(count)) < 1e-6 else float(count)
 
 
 def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
@@ -47,28 +52,44 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
         np.where(_past_the_edge(one) if edges == "two" else np.zeros(len(one.objects)), CUT, COUNTED)
         for one in specimen.fields
     ]
-    for mosaic in specimen.mosaics:
-        if not any(specimen.fields[at].is_crop for at in mosaic):
-            _mark_repeats(specimen, mosaic, fates)
-    counts, sums = np.zeros((len(fates), class_count), int), np.zeros((3, class_count))
-    for one, own, row in zip(specimen.fields, fates, counts, strict=True):
+    for placed in specimen.layout.overlapping:
+        if not any(specimen.fields[at].is_crop for at in placed):
+            _mark_repeats(specimen, placed, fates)
+    counts, sums = np.zeros((len(fates), class_count)), np.zeros((3, class_count))
+    for one, own, row, share in zip(specimen.fields, fates, counts, specimen.weights, strict=True):
         objects, kept = one.objects, own == COUNTED
         unchecked = kept & ~objects.confirmed & (not one.reviewed)
-        row += np.bincount(objects.classes[kept], minlength=class_count)
+        row += share * np.bincount(objects.classes[kept], minlength=class_count)
         for total, weights in zip(
             sums, (kept & one.reviewed, unchecked, unchecked * (1 - objects.scores)), strict=True
         ):
-            total += np.bincount(objects.classes, weights, class_count)
+            total += share * np.bincount(objects.classes, weights, class_count)
     return Tally(tuple(fates), counts, *sums)
 
 
 def field_areas(specimen: Specimen) -> np.ndarray:
-    """Return each field's examined area in square pixels. The fields of a mosaic share out its area."""
+    """Return each field's examined area in square pixels. Fields that show one place share out its area."""
     areas = np.array([0.0 if one.failure else one.examined_px2 for one in specimen.fields], float)
-    for mosaic in specimen.mosaics:
-        shapes = [moved(specimen.fields[at].examined, matrix) for at, matrix in mosaic.items()]
-        areas[list(mosaic)] *= shapely.union_all(shapes, grid_size=0.01).area / max(shapely.area(shapes).sum(), 1e-9)
-    return areas
+    for placed in specimen.layout.overlapping:
+        shapes = [moved(specimen.fields[at].examined, matrix) for at, matrix in placed.items()]
+        own, union = shapely.area(shapes), shapely.union_all(shapes, grid_size=0.01).area
+        # The widest view counts in full, so that an enlarged repeat of a part of it adds nothing.
+        shares = np.full(len(own), max(union - own.max(), 0) / (own.sum() - own.max()))
+        shares[own.argmax()] = 1
+        areas[list(placed)] *= shares
+    return areas * specimen.weights
+
+
+def union_share(fields: Sequence[Field], matrices: Sequence[np.ndarray]) -> float:
+    """Return the area that some placed fields cover, as a share of the sum of their areas."""
+    shapes = [moved(one.examined, matrix) for one, matrix in zip(fields, matrices, strict=True)]
+    return float(shapely.union_all(shapes, grid_size=0.01).area / shapely.area(shapes).sum())
+
+
+def examined_share(fields: Sequence[Field]) -> float:
+    """Return how much of what some images show was examined. A region or an ignored part makes it less than 1."""
+    shown = [one for one in fields if not (one.failure or one.is_blank)]
+    return sum(one.examined_px2 for one in shown) / sum(one.lit.area for one in shown) if shown else 1
 
 
 def imaged_area(specimen: Specimen) -> float | None:
@@ -103,13 +124,13 @@ def _past_the_edge(field: Field) -> np.ndarray:
     return (cut | (field.at_edge & (outwards > 0))) & (geometry.areas(boxes) > 0)
 
 
-def _mark_repeats(specimen: Specimen, mosaic: Mapping[int, np.ndarray], fates: list[np.ndarray]) -> None:
-    """Keep the best view of each object in a mosaic, whatever the order of its fields."""
-    fields = [specimen.fields[at] for at in mosaic]
+def _mark_repeats(specimen: Specimen, placed: Mapping[int, np.ndarray], fates: list[np.ndarray]) -> None:
+    """Keep the best view of each object in some overlapping fields, whatever their order."""
+    fields = [specimen.fields[at] for at in placed]
     objects = Objects.join([one.objects for one in fields])
-    owners = np.repeat(list(mosaic), [len(one.objects) for one in fields])
-    boxes = np.vstack([moved_boxes(one, matrix) for one, matrix in zip(fields, mosaic.values(), strict=True)])
-    cut, own = np.concatenate([one.at_edge for one in fields]), np.concatenate([fates[at] for at in mosaic])
+    owners = np.repeat(list(placed), [len(one.objects) for one in fields])
+    boxes = np.vstack([moved_boxes(one, matrix) for one, matrix in zip(fields, placed.values(), strict=True)])
+    cut, own = np.concatenate([one.at_edge for one in fields]), np.concatenate([fates[at] for at in placed])
     boxes += np.outer(cut, max(fields[0].size) / 200 * np.array([-1, -1, 1, 1]))  # A sliver is no wider than the error.
     areas, tree = geometry.areas(boxes), shapely.STRtree(shapely.box(*boxes.T))
     free = own == COUNTED
@@ -123,5 +144,5 @@ def _mark_repeats(specimen: Specimen, mosaic: Mapping[int, np.ndarray], fates: l
             same = same[np.unique(owners[same], return_index=True)[1]]  # One view in each field.
             own[same], free[same] = REPEAT, False
         free[best] = False
-    for at, part in zip(mosaic, np.split(own, np.cumsum([len(one.objects) for one in fields])), strict=False):
+    for at, part in zip(placed, np.split(own, np.cumsum([len(one.objects) for one in fields])), strict=False):
         fates[at] = part

@@ -23,17 +23,18 @@ their stain and focus in common, so more of them do not average it away."""
 class Count:
     """The objects of one class, or of several taken as one, and how far a person has checked them."""
 
-    total: int
-    reviewed: int
+    total: float
+    """Like every number here, a mean where the images are time points."""
+    reviewed: float
     """Of those, in images that are labelled or fully reviewed."""
-    unchecked: int
+    unchecked: float
     """Of those, on the model's word alone. The rest were accepted in images that may still hide a miss."""
     false_by_scores: float
     """The sum of 1 - score over the unchecked."""
-    unchecked_in_all: int
+    unchecked_in_all: float
     """Of every class."""
-    images: int
-    unreviewed_images: int
+    images: float
+    unreviewed_images: float
     errors: ClassErrors | None = None
     """None for labels, and for a model that was not validated."""
 

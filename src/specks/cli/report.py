@@ -36,7 +36,7 @@ def show_results(report: "Report") -> None:
             row.name,
             f"{row.text}, {row.band}" if row.band else row.text,
             ", ".join((row.status, *result.flags, *row.flags)),
-            row.count,
+            row.count if isinstance(row.count, int | None) else f"{row.count:.1f}",
             None if row.expected_false is None else f"{row.expected_false:.1f}",
             None if row.recall is None else f"{row.recall:.0%} of {row.validated:,}",
         ]
@@ -44,7 +44,7 @@ def show_results(report: "Report") -> None:
         for row in result.rows
     ]
     header = ["Specimen", "Class", "Result", "Status", "Count", "Expected false", "Recall"][
-        : 7 if report.source.run else 5
+        : 7 if report.source.counting.by_model else 5
     ]
     show_table(header, (row[: len(header)] for row in rows[:ROWS_SHOWN]), text_columns=4)
     if len(rows) > ROWS_SHOWN:

@@ -70,7 +70,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         assay=ASSAYS[report.assay],
         classes=source.classes,
         names=names,
-        by_model=source.run is not None,
+        by_model=source.counting.by_model,
         sections=sections,
         warnings=warnings,
         plots=[(one, _plot(one)) for one in report.agreements if one.limits][:PLOTS],

@@ -1,11 +1,13 @@
 """A finished report, as its tables and its page are given it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from specks.assays.analysis import AssayOptions
+from specks.assays.methods import ASSAYS
 from specks.assays.quantities import option_for
 from specks.assays.reduction import Reduction, VerdictLimits
 from specks.assays.results import Result
@@ -13,6 +15,7 @@ from specks.assays.sources import AssayInput, given_options
 from specks.assays.summaries import Flock, ManualAgreement
 from specks.core.version import __version__
 from specks.labels import LabelOptions
+from specks.results.setup import Fact
 
 PAGE = "report.html"
 
@@ -41,6 +44,13 @@ class Report:
     def complete(self) -> bool:
         return all(result.specimen.complete for result in self.results)
 
+    def setup(self, result: Result) -> dict[Fact, int]:
+        """Return each fact that a specimen's result rests on, and how many of its images it holds for."""
+        read, layout = result.specimen.read, result.specimen.layout
+        own = Counter(fact for one in read for fact in one.setup.facts())
+        words = f"{layout.text}, or {layout.other.text}" if layout.other else layout.text
+        return own | Counter({Fact("Layout", words, layout.source): len(read) * ASSAYS[self.assay].in_fields})
+
 
 def facts(
     source: AssayInput, results: Sequence[Result], options: AssayOptions, labels: LabelOptions, min_score: float | None
@@ -52,13 +62,12 @@ def facts(
     settings = {
         **options.quantities.given(),
         **{name: path.name for name, path in (("sheet", options.sheet), ("bands", options.bands)) if path},
-        **{"by": options.by, "edges": options.edges, "keep_repeats": options.keep_repeats, "min_score": min_score},
+        **{"by": options.by, "edges": options.edges, "min_score": min_score},
         **given_options(labels),
     }
     stated = {
         **_source_facts(source, min_score),
         "Pixel size": f"{span} µm{', where known' if None in sizes else ''}" if known else "not known",
-        "Repeated fields": "looked for" if options.finds_repeats else "not looked for",
         "Review": source.review or "none",
         "Settings": " ".join(_as_typed(settings)) or "the defaults",
         "Made": f"{datetime.now(UTC).isoformat(timespec='seconds')}, by specks {__version__}",
@@ -68,7 +77,8 @@ def facts(
 
 def _source_facts(source: AssayInput, min_score: float | None) -> dict[str, str]:
     if not (run := source.run):
-        return {"Counts from": f"labels ({', '.join(source.formats)}), with no model"}
+        kind = "a model's predictions, as their scores show" if source.counting.by_model else "labels, with no model"
+        return {"Counts from": f"{kind} ({', '.join(source.formats)})"}
     origin = "stored in the model" if min_score is None else "set by --min-score"
     scores = ", ".join(f"{name} {score:g}" for name, score in source.thresholds.items())
     return {
@@ -76,7 +86,6 @@ def _source_facts(source: AssayInput, min_score: float | None) -> dict[str, str]
         "Training data": run.model.credit,
         "Thresholds": "none: each image is one object" if run.centred else f"{scores}: {origin}",
         "Predicted": f"{run.created}, by specks {run.specks_version} on {run.runtime}",
-        "Scale factor": f"{run.scale:g}" if run.scale != 1 else "",
     }
 
 

@@ -98,6 +98,7 @@ def _record(report: Report) -> dict[str, object]:
             "name": result.specimen.name,
             "status": result.status,
             "quantities": result.specimen.quantities.given(),
+            "setup": [fact._asdict() | {"images": images} for fact, images in report.setup(result).items()],
             "working": result.working,
             "notes": [note._asdict() for note in (*result.notes, *result.class_notes)],
             "rows": [asdict(row) for row in result.rows],

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.assays.quantities import AssayName, Edges, Grouping, Quantities
+from specks.assays.quantities import AssayName, Edges, Grouping, LayoutName, Quantities
+from specks.core.errors import SpecksError
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions
@@ -37,6 +38,7 @@ def report(
     pixel_size: float | None = None,
     bands: str | Path | None = None,
     edges: Edges | None = None,
+    layout: LayoutName | None = None,
     keep_repeats: bool = False,
     min_score: float | None = None,
     edits: str | Path | None = None,
@@ -74,7 +76,9 @@ def report(
         pixel_size: Micrometres per pixel, in place of what the files say.
         bands: A table of the lab's bands, with the columns class, unit, up_to and band.
         edges: Count what the frame cuts on two edges or on all. The default is two where the imaged area is used.
-        keep_repeats: Do not look for repeated or overlapping fields; count every image in full.
+        layout: How a specimen's images relate: separate fields, overlapping tiles, planes of focus, or time points.
+            By default their files say, or else their pictures are compared.
+        keep_repeats: Count every image in full. The same as --layout fields.
         min_score: Count at this in place of every stored threshold.
         edits: The file of a review's edits, if it is not the folder's own.
         images: Where the images are, if they have moved since they were counted.
@@ -104,6 +108,8 @@ def report(
     from specks.reports.specimen_tables import write_tables
     from specks.results.folder import Results
 
+    if keep_repeats and layout not in (None, "fields"):
+        raise SpecksError(f"--keep-repeats is --layout fields, so it cannot go with --layout {layout}. Keep one.")
     sheet, bands, edits, images = (Path(path) if path else None for path in (sheet, bands, edits, images))
     quantities = Quantities(
         chamber=chamber,
@@ -116,8 +122,9 @@ def report(
         depth_mm=depth_mm,
         field_number=field_number,
         concentration=concentration,
+        layout="fields" if keep_repeats else layout,
     )
-    options = AssayOptions(assay, quantities, sheet, bands, by, edges, keep_repeats)
+    options = AssayOptions(assay, quantities, sheet, bands, by, edges)
     limits = VerdictLimits(upper_threshold, lower_threshold)
     labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
@@ -134,7 +141,7 @@ def report(
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
         results, warnings = assess_source(counts, options, labels, progress)
         if ASSAYS[assay].measured:
-            results = tuple(with_sizes(result, counts.reader) for result in results)
+            results = tuple(with_sizes(result, counts.reader, labels=not counts.run) for result in results)
         stated = facts(counts, results, options, labels, min_score)
         faecal = results if assay == "faecal" else ()
         summaries = flocks(faecal), reductions(faecal, limits), limits, agreements(results, counts.classes)

@@ -176,3 +176,12 @@ def test_a_picture_in_indexed_colour_keeps_its_colours(tmp_path, grey, shown, co
     colours[:, :count] = np.random.default_rng(0).integers(0, 256, (3, count))
     tifffile.imwrite(tmp_path / "x.tif", numbers, photometric="palette", colormap=colours * 256, imagej=True)
     assert np.array_equal(shown(tmp_path / "x.tif"), colours.T[numbers])
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"), [(["DAPI", "GFP"], ("DAPI", "GFP")), (["a", "a"], ()), (["c:1/2 - x", "c:2/2 - x"], ())]
+)
+def test_imagej_names_channels_in_its_slice_labels(tmp_path, labels, names):
+    tifffile.imwrite(tmp_path / "x.tif", STACK, imagej=True, metadata={"axes": "ZCYX", "Labels": labels * 5})
+    with open_image(tmp_path / "x.tif") as source:
+        assert source.channel_names == names

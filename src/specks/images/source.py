@@ -28,7 +28,7 @@ _SQUARE_TOLERANCE = 0.02
 _SAMPLED_FRAMES = 7
 _PLAUSIBLE_PIXELS = (2e-5, 2e4)
 """In micrometres: from electron microscopy to nuclear medicine."""
-_PRINT_PIXELS = tuple(25400 / dpi for dpi in (72, 96, 120, 144, 150, 180, 240, 300, 350, 600))
+_PRINT_PIXELS = tuple(25400 / dpi for dpi in (72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 600))
 """What a converter makes of the dots per inch that cameras and screens write, in micrometres."""
 
 
@@ -58,8 +58,10 @@ def thinned(pixels: np.ndarray, count: int = 2**18) -> np.ndarray:
 
 def brightest(pixels: np.ndarray) -> float:
     """Return the highest value, apart from hot pixels: those over four times as bright as any patch of 3 x 3."""
-    values = pixels if pixels.dtype == np.uint16 else np.nan_to_num(pixels.astype(np.float64), posinf=0)
-    top, limit = float(values.max()), 4 * float(cv2.erode(values, np.ones((3, 3), np.uint8)).max())
+    values = pixels if pixels.dtype in (np.uint16, np.float32) else pixels.astype(np.float64)
+    if not math.isfinite(top := float(values.max())):
+        return brightest(np.nan_to_num(values, posinf=0))
+    limit = 4 * float(cv2.erode(values, np.ones((3, 3), np.uint8)).max())
     return float(values[values <= limit].max()) if 0 < limit < top else top
 
 
@@ -73,7 +75,7 @@ class Source:
     """Pages, planes or slices."""
     channels: int = 1
     channel_names: tuple[str, ...] = ()
-    """A name for each channel, or none where the file does not name them all."""
+    """A name for each channel, or none unless the file gives each its own."""
     channel_pages: int = 1
     """How many pages a frame takes up in ImageJ, which gives each channel its own."""
     dtype: np.dtype = np.dtype(np.uint8)

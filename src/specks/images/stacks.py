@@ -67,7 +67,7 @@ class StackedSource(Source):
         self.is_volume = any(name == "Z" and length > 1 for stack in used for name, length in stack.axes)
         self._read_header(number)
         self.bits = own.bits if self.dtype == np.uint16 and own.bits in range(8, 16) else None
-        if len(own.channel_names) == self.channels and all(own.channel_names):
+        if len(own.channel_names) == len(set(filter(None, own.channel_names))) == self.channels:
             self.channel_names = tuple(own.channel_names)
         super().select(channel, plane)
 

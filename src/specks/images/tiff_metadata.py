@@ -38,6 +38,7 @@ def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
         spacing = _from_resolution(page, imagej_unit(tiff))
         labels = tiff.imagej_metadata.get("Labels")
         names = labels[: tiff.imagej_metadata.get("channels", 0)] if isinstance(labels, list) else []
+        names = [name for name in names if not re.match(r"c:\d+/", name)]  # Bio-Formats writes only the place.
     elif found := re.match(r"(?s)Aperio .*?\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", tiff.pages.first.description):
         spacing = (float(found[1].replace(",", ".")),) * 2
     elif series.kind in ("ndpi", "qpi") or (page.is_tiled and series.is_pyramidal):

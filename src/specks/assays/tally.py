@@ -14,8 +14,6 @@ from specks.results.fields import Field
 
 COUNTED, CUT, REPEAT = range(3)
 FATES = ("counted", "cut by the frame", "counted in another image")
-SAME_OBJECT = 0.3
-"""The least IoU of two fields' views of one object, or the least share of a cut view that the other covers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +138,7 @@ def _mark_repeats(specimen: Specimen, placed: Mapping[int, np.ndarray], fates: l
             shared = geometry.intersections(boxes[near], boxes[[best]])[:, 0]
             ious = shared / (areas[near] + areas[best] - shared)
             fit = np.where(cut[near] | cut[best], shared / np.minimum(areas[near], areas[best]), ious)
-            same = near[(order := np.argsort(-ious))[fit[order] >= SAME_OBJECT]]
+            same = near[(order := np.argsort(-ious))[fit[order] >= geometry.SAME_OBJECT]]
             same = same[np.unique(owners[same], return_index=True)[1]]  # One view in each field.
             own[same], free[same] = REPEAT, False
         free[best] = False

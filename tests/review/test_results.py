@@ -187,3 +187,31 @@ def test_labels_count_beside_a_models_objects_again_once_an_edit_is_undone(label
         client.post("undo", json={"of": str(step), "request": str(step + 1)}).raise_for_status()
         panel = client.read("specimen", image="a.png", assay="count")
         assert panel["lines"][0]["count"] == panel["counts"]["red"] == count
+
+
+def test_the_panel_knows_that_two_specimens_share_an_image(fields, serve, tmp_path):
+    for name, number in (("ewe/a", 1), ("ewe/b", 2), ("ram/a", 1), ("ram/b", 3)):
+        (tmp_path / "flock" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(fields / "images" / f"field-00{number}.jpg", tmp_path / "flock" / f"{name}.jpg")
+    rows = "".join(f"{name}/{image}.jpg,egg,1,1,9,9\n" for name in ("ewe", "ram") for image in "ab")
+    (tmp_path / "flock" / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max\n" + rows)
+    client = serve(tmp_path / "flock")
+    assert agreed(client, tmp_path / "flock", tmp_path / "report", "count", "ram/b.jpg").status != "ok"
+
+
+def test_typed_quantities_hold_with_a_sheet_that_names_time_points(square_model, serve, tmp_path):
+    for at, name in enumerate(("ewe/before", "ewe/after")):
+        save(tmp_path / "flock" / name / "1.png", squares([(20 + 30 * at, 20)]))
+    results = specks.predict(square_model, tmp_path / "flock", tmp_path / "results").folder
+    serve(results).enter("ewe/before/1.png", "faecal", "factor", 100).raise_for_status()
+    (tmp_path / "sheet.csv").write_text("specimen,timepoint\newe,before\newe,after\n")
+    report = specks.report(results, "faecal", tmp_path / "report", sheet=tmp_path / "sheet.csv", factor=50)
+    assert [one.rows[0].value for one in report.results] == [100, 50]
+
+
+def test_an_export_that_is_read_back_is_still_a_models_count(bare, square_model, tmp_path):
+    save(bare / "a.png", squares([(20, 20)], colour=(200, 0, 0)))
+    results = specks.predict(square_model, bare, tmp_path / "results", export=["coco"]).folder
+    labels = specks.LabelOptions(labels_from=next(results.rglob("instances.json")))
+    (result,) = specks.report(bare, "count", tmp_path / "report", labels=labels, keep_repeats=True).results
+    assert result.rows[0].count == 4 and result.status != "ok"

@@ -3,7 +3,8 @@
     python benchmarks/specimens.py ../shared/data [PART ...]
 
 The parts are `coverage` (of the intervals, on simulated slides), `reduction` (likewise, on simulated flocks),
-`overlaps` (fields cut from real images) and `turned` (repeats at any angle).
+`overlaps` (fields cut from real images) and `turned` (repeats at any angle). The part `folders` runs only
+if it is named, and takes one labelled set as DATA.
 """
 
 import sys
@@ -16,16 +17,18 @@ import numpy as np
 from PIL import Image
 
 import specks
-from specks.assays.analysis import with_layouts
+from specks.assays.analysis import AssayOptions, assess_source, with_layouts
 from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
 from specks.assays.reduction import reduction_limits
+from specks.assays.sources import read_counts
 from specks.assays.specimens import Specimen
 from specks.assays.tally import field_areas
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.images import ImageReader
+from specks.labels import LabelOptions
 from specks.results.fields import Field
 
 TRIALS = 1000
@@ -107,6 +110,16 @@ def overlaps(root: Path) -> None:
             print(f"{name}, of {len(paths)} pairs, layout {stated or 'inferred'}: {each}")
 
 
+def folders(root: Path) -> None:
+    """The layout of each folder of one labelled set, under a fixed factor, where a second reading matters most."""
+    options = AssayOptions("faecal", Quantities(factor=50, coverage=1))
+    results, _ = assess_source(read_counts(root, LabelOptions(), None, None), options)
+    for one in (result.specimen for result in results if result.specimen.layout.kinds):
+        sets = [[one.fields[at].name for at in placed] for placed in one.layout.overlapping]
+        print(f"{one.name}: {one.layout.text}, {len(one.layout.weights)} time points, {sets}")
+    print(f"{sum('layout-unsettled' in result.flags for result in results)} of {len(results)} folders have no value")
+
+
 def turned(root: Path) -> None:
     """The middle of each image, and the same turned by a random angle, with the generalist's objects."""
     random, model = np.random.default_rng(0), specks.open_model("generalist")
@@ -131,4 +144,4 @@ def turned(root: Path) -> None:
 if __name__ == "__main__":
     parts = {"coverage": coverage, "reduction": reduction, "overlaps": overlaps, "turned": turned}
     for part in sys.argv[2:] or parts:
-        parts[part](Path(sys.argv[1]))
+        (parts | {"folders": folders})[part](Path(sys.argv[1]))

@@ -22,12 +22,12 @@ import specks
 from specks.core import geometry
 from specks.core.geometry import working_size
 from specks.core.objects import Objects
+from specks.images.hashing import HashIndex, perceptual_hashes
 from specks.labels import load
 from specks.metrics.calibration import calibration_error, reliability
 from specks.metrics.froc import RATES, frocs
 from specks.model.folder import open_model
 from specks.model.ood import ImageStatistics, OodCheck
-from specks.model.record import HashIndex, perceptual_hashes
 from specks.training.planner import choose_scale
 
 PAGE = "benchmarks.md"

@@ -10,10 +10,11 @@ from PIL import Image
 import specks
 from specks import LabelOptions, SpecksError
 from specks.core.stored import write_stored
+from specks.images.hashing import perceptual_hashes
 from specks.labels import load
 from specks.metrics.calibration import Calibration
 from specks.model.folder import RECORD
-from specks.model.record import CurvePoint, Record, fingerprints, perceptual_hashes
+from specks.model.record import CurvePoint, Record, fingerprints
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from specks.model.record import HashIndex, Record, perceptual_hashes
+from specks.images.hashing import HashIndex, perceptual_hashes
+from specks.model.record import Record
 from specks.simulate import field
 
 

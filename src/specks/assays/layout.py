@@ -69,7 +69,7 @@ def find_layout(specimen: Specimen, reader: ImageReader) -> tuple[Layout, dict[i
     for own in moments.values():
         matcher = Matcher({at: one for at, one in own.items() if one.thumbnail_jpeg}, reader)
         if len(own) > 1 or not features:
-            features |= matcher.features(levels=7 if stated == "tiles" else 3)
+            features |= matcher.features(any_size=stated == "tiles")
         parts += [_arrange(own, stated, piles, matcher, features)] if len(own) > 1 else []
     if stated:
         return replace(_together(parts), kinds=(stated,), source="stated"), features

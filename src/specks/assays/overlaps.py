@@ -19,14 +19,13 @@ from specks.core import geometry
 from specks.core.parallel import core_count, in_order
 from specks.images import ImageReader
 from specks.images.registration import (
+    Edges,
     Features,
     Thumbnail,
     align,
     best_fit,
-    edge_shifts,
     likely_pairs,
     shift,
-    stretch,
 )
 from specks.results.fields import Field
 
@@ -102,11 +101,11 @@ class Matcher:
     def __init__(self, fields: Mapping[int, Field], reader: ImageReader) -> None:
         self._fields = fields
         self._thumbnail = lru_cache(6 * EVERY_PAIR)(lambda at: _thumbnail(fields[at], reader))
-        self._halved = lru_cache(6 * EVERY_PAIR)(lambda at: _halved(self._thumbnail(at)[0]))
+        self._edges = lru_cache(12 * EVERY_PAIR)(lambda at, *how: Edges(self._thumbnail(at)[0], *how))
 
-    def features(self, levels: int) -> dict[int, Features]:
-        """Describe each field for the index, at so many scales."""
-        made = in_order(lambda at: Features.of(self._thumbnail(at)[0], levels), self._fields, core_count())
+    def features(self, any_size: bool) -> dict[int, Features]:
+        """Describe each field for the index. `any_size` lets an enlarged repeat be found."""
+        made = in_order(lambda at: Features.of(self._thumbnail(at)[0], any_size), self._fields, core_count())
         return dict(zip(self._fields, made, strict=True))
 
     def matches(
@@ -126,13 +125,13 @@ class Matcher:
             if wanted(every[i], every[j]):
                 yield self.compare(every[i], every[j], matrix)
         for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
-            guesses = [align(features[a], features[b]), stretch(features[a].size, features[b].size)]
-            guesses += [shift(2 * step) for step in edge_shifts(self._halved(a), self._halved(b), 1 / 4)]
+            guesses = [align(features[a], features[b]), *self._edges(a, 1 / 4, 2).shifts(self._edges(b, 1 / 4, 2))]
             yield from (self.compare(a, b, matrix) for matrix in guesses if matrix is not None and wanted(a, b))
         for a, b in successive(5 * EVERY_PAIR) if thin else ():
             for width in (1 / 20, 1 / 8):
-                for step in edge_shifts(self._thumbnail(a)[0].even, self._thumbnail(b)[0].even, width):
-                    yield self.compare(a, b, shift(step))
+                yield from (
+                    self.compare(a, b, matrix) for matrix in self._edges(a, width).shifts(self._edges(b, width))
+                )
 
     def stage_directions(self, corners: Mapping[int, np.ndarray]) -> np.ndarray:
         """Return the signs of a stage's x and y under which neighbours agree best, given its positions in pixels."""
@@ -194,10 +193,6 @@ def shared_pictures(
             paired |= {a, b}
             yield owners[a], (fields[a].name, fields[b].name)
             yield owners[b], (fields[b].name, fields[a].name)
-
-
-def _halved(picture: Thumbnail) -> np.ndarray:
-    return cv2.blur(picture.even, (2, 2))[::2, ::2]
 
 
 def _thumbnail(field: Field, reader: ImageReader) -> tuple[Thumbnail, np.ndarray]:

@@ -9,9 +9,10 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import core_count, in_order
 from specks.evaluation.results import Seen
 from specks.images import ImageReader
+from specks.images.hashing import HashIndex
 from specks.metrics.boxes import BoxMetrics
 from specks.metrics.scores import ap_figures
-from specks.model.record import HashIndex, Record, fingerprint
+from specks.model.record import Record, fingerprint
 
 _USES = {"train": "was trained on", "val": "had its thresholds chosen on"}
 _THUMBNAIL = (256, 256)

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from scipy import fft
 
 from specks.images.hashing import perceptual_hash
 
-KEYPOINTS = 256
 PATCH = 31
 """The side in pixels of what an ORB descriptor describes."""
 CLOSE_BITS = 0.2
@@ -65,11 +65,12 @@ class Features:
     phash: np.ndarray
 
     @classmethod
-    def of(cls, picture: Thumbnail, levels: int = 7) -> "Features":
-        """Describe a thumbnail at `levels` scales, each 1.2 times the last."""
+    def of(cls, picture: Thumbnail, any_size: bool = True) -> "Features":
+        """Describe a thumbnail. Without `any_size` that is quicker, and serves only pictures of one magnification."""
+        keypoints, levels = (256, 7) if any_size else (128, 1)
         height, width = picture.grey.shape
         even = cv2.addWeighted(picture.even, 32, picture.even, 0, 128, dtype=cv2.CV_8U)
-        orb = cv2.ORB.create(KEYPOINTS, 1.2, levels, edgeThreshold=PATCH // 2, patchSize=PATCH, fastThreshold=30)
+        orb = cv2.ORB.create(keypoints, 1.2, levels, edgeThreshold=PATCH // 2, patchSize=PATCH, fastThreshold=30)
         found, plain = orb.detectAndCompute(even, None) if min(width, height) >= PATCH else ((), None)
         descriptors = np.zeros((2, 0, 32), np.uint8)
         if found:
@@ -144,39 +145,40 @@ def align(a: Features, b: Features, mirrored: bool = False) -> np.ndarray | None
         return None
     flip = np.array([-1 if mirrored else 1, 1, 1], np.float32)
     first, second = a.poses[matches[:, 0], :2] * flip[:2], b.poses[matches[:, 1], :2]
-    matrix, inliers = cv2.estimateAffinePartial2D(first, second, ransacReprojThreshold=2.5, maxIters=600)
+    matrix, inliers = cv2.estimateAffinePartial2D(first, second, ransacReprojThreshold=2.5, maxIters=len(a.poses) * 2)
     if matrix is None or inliers.sum() <= LEAST_MATCHES or not 0.3 < np.hypot(*matrix[0, :2]) < 3.3:
         return None
     return np.vstack([matrix * flip, [0, 0, 1]])
 
 
-def edge_shifts(a: np.ndarray, b: np.ndarray, width: float) -> Iterator[np.ndarray]:
-    """Yield the (x, y) shifts from `a` to `b` at which an edge of one lines up with the opposite edge of the other.
+class Edges:
+    """The four edges of a picture, ready for phase correlation with the opposite edges of another."""
 
-    Args:
-        a: The `even` detail of one picture, at any scale.
-        b: That of the other.
-        width: The share of a side that is searched. It suits overlaps from a third of that to a little more.
-    """
-    for axis, (first, second) in enumerate([(a, b), (a.T, b.T)]):
-        for sign, (left, right) in ((-1, (first, second)), (1, (second, first))):
-            length, side = min(len(left), len(right)), round(width * min(left.shape[1], right.shape[1]))
-            if min(length, side) < TILE / 4:
-                continue
+    def __init__(self, picture: Thumbnail, width: float, step: int = 1) -> None:
+        """Take the share `width` of each side, at every `step`th pixel. Overlaps up to 1.5 times that are found."""
+        self._step, self._sides, self.even = step, [], cv2.blur(picture.even, (step, step))[::step, ::step]
+        for pixels in (self.even, self.even.T):
+            length, side = len(pixels), max(round(width * pixels.shape[1]), 1)
             # With as many zeros beside a strip, a shift does not wrap round.
-            shape = cv2.getOptimalDFTSize(length), cv2.getOptimalDFTSize(2 * side)
-            strips = np.zeros((2, *shape), np.float32)
-            strips[:, :length, :side] = left[:length, -side:], right[:length, :side]
-            spectra = [cv2.dft(one, flags=cv2.DFT_COMPLEX_OUTPUT) for one in strips]
-            cross = cv2.mulSpectrums(spectra[0], spectra[1], 0, conjB=True)
-            # It is only half whitened, so that frequencies with nothing but noise stay weak.
-            surface = cv2.idft(
-                cross / np.sqrt(cv2.magnitude(*cv2.split(cross)) + 1e-3)[..., None], flags=cv2.DFT_REAL_OUTPUT
-            )
-            _, peak, _, place = cv2.minMaxLoc(surface)
-            if peak > 6 * surface.std():
-                across, along = ((at + n // 2) % n - n // 2 for at, n in zip(place, shape[::-1], strict=True))
-                yield sign * np.roll([left.shape[1] - side + across, along], axis)
+            strips = np.zeros((2, cv2.getOptimalDFTSize(length), cv2.getOptimalDFTSize(2 * side)), np.float32)
+            strips[:, :length, :side] = pixels[:, :side], pixels[:, -side:]
+            spectra = fft.rfft2(strips)
+            # They are only half whitened, so that frequencies with nothing but noise stay weak.
+            self._sides.append((spectra / np.sqrt(np.abs(spectra) + 1e-3), strips.shape[1:], pixels.shape[1] - side))
+
+    def shifts(self, other: "Edges") -> Iterator[np.ndarray]:
+        """Yield the matrices of the shifts at which this picture lines up with another of its size, or of no shift."""
+        if self.even.shape != other.even.shape:
+            return
+        if np.vdot(self.even, other.even) > 0.1 * np.linalg.norm(self.even) * np.linalg.norm(other.even):
+            yield np.eye(3)
+        for axis, ((own, shape, start), (theirs, _, _)) in enumerate(zip(self._sides, other._sides, strict=True)):
+            surfaces = fft.irfft2([own[1] * theirs[0].conj(), theirs[1] * own[0].conj()], shape)
+            for sign, surface in zip((-1, 1), surfaces, strict=True):
+                _, peak, _, place = cv2.minMaxLoc(surface)
+                if peak > 6 * cv2.norm(surface) / surface.size**0.5:  # Chance reaches about 5 standard deviations.
+                    across, along = ((at + n // 2) % n - n // 2 for at, n in zip(place, shape[::-1], strict=True))
+                    yield shift(sign * self._step * np.roll([start + across, along], axis))
 
 
 def stretch(a: Sequence[float], b: Sequence[float]) -> np.ndarray:

@@ -15,6 +15,7 @@ from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.images import ImageReader
+from specks.images.hashing import perceptual_hashes
 from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.outliner import OUTLINER, OutlinerStage
 from specks.inference.runtime import import_onnxruntime
@@ -25,7 +26,7 @@ from specks.metrics.thresholds import Threshold
 from specks.model.card import Card, Framing
 from specks.model.folder import GRAPH, WEIGHTS, Model
 from specks.model.ood import OodCheck
-from specks.model.record import Record, perceptual_hashes
+from specks.model.record import Record
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite

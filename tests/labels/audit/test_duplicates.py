@@ -1,5 +1,4 @@
 import csv
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -9,8 +8,8 @@ from hypothesis import strategies as st
 
 from specks.core.dataset import Dataset, Sample
 from specks.images import open_image
+from specks.images.registration import close_pairs
 from specks.labels.audit import duplicates, find_duplicates
-from specks.labels.audit.candidates import ORDERINGS, REACH, close_pairs
 from specks.labels.splits import join_groups, with_splits
 
 
@@ -152,14 +151,12 @@ def test_close_codes_meet_and_far_ones_do_not(seed, flips):
     bits = random.integers(0, 2, (300, 256), np.uint8)
     bits[299] = bits[7]
     bits[299, random.permutation(256)[:flips]] ^= 1
-    with ThreadPoolExecutor(1) as pool:
-        assert close_pairs(np.packbits(bits, 1), np.arange(300), 40, pool).tolist() == [[7, 299]]
+    assert close_pairs(np.packbits(bits, 1), np.arange(300)).tolist() == [[7, 299]]
 
 
 def test_a_code_that_recurs_does_not_pair_with_every_other():
-    with ThreadPoolExecutor(1) as pool:
-        found = close_pairs(np.zeros((2000, 32), np.uint8), np.arange(2000), 40, pool)
-    assert 1999 <= len(found) <= 2000 * REACH * ORDERINGS
+    found = close_pairs(np.zeros((2000, 32), np.uint8), np.arange(2000))
+    assert 1999 <= len(found) <= 2000 * 48
 
 
 @pytest.mark.slow

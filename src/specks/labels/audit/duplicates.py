@@ -1,13 +1,14 @@
 """Find near-duplicates: pictures re-saved, cropped, resized, turned, mirrored or photographed again.
 
-Every image is read once and fingerprinted. An index proposes a few partners for each, and only those are aligned and
+Every image is read once and described. An index proposes a few partners for each, and only those are aligned and
 compared pixel by pixel, so the cost grows with the number of images and not with the number of pairs.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, product
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -17,11 +18,12 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader, View
-from specks.labels.audit import candidates
-from specks.labels.audit.alignment import Similarity, align, compare, refine, stretch
-from specks.labels.audit.fingerprint import Fingerprint, fingerprint, thumbnail_size
+from specks.images.registration import PATCH, TILE, Comparison, Features, Thumbnail, best_fit, likely_pairs
+from specks.images.surround import find_field_of_view
 from specks.labels.splits import linked
 
+AREA = 256 * 256
+"""Images are compared at about this many pixels."""
 LEAST_OVERLAP = 0.5
 HELD_THUMBNAILS = 2000
 """About 130 MB. Other thumbnails are read again if they turn out to be needed."""
@@ -40,12 +42,16 @@ class Duplicate:
     """(2, 3): from coordinates in `a` to coordinates in `b`."""
 
 
+Verdict = Literal["copy", "repeat", "alike"]
+"""Copies share even their faintest detail. Repeats share the bold detail of a good part, and `alike` pictures less."""
+
+
 @dataclass(frozen=True, eq=False)
-class _Thumbnail:
+class _Described:
     """One sample at one scale."""
 
     index: int
-    print: Fingerprint
+    features: Features
     grey: np.ndarray | None
     scaling: np.ndarray
     """(3, 3): from full-size coordinates, which start at a pixel's corner, to the thumbnail's pixel indices."""
@@ -72,7 +78,7 @@ def find_duplicates(
     usual_area = np.percentile([samples[index].width * samples[index].height for index in wanted], 80)
     held = set(wanted[:HELD_THUMBNAILS])
 
-    def read(indices: list[int]) -> list[_Thumbnail]:
+    def read(indices: list[int]) -> list[_Described]:
         sample, found = samples[indices[0]], []
         try:
             with reader.open(sample.path) as source:
@@ -81,42 +87,40 @@ def find_duplicates(
                     scaling = np.array(
                         [[size[0] / sample.width, 0, -0.5], [0, size[1] / sample.height, -0.5], [0, 0, 1]]
                     )
-                    found.append(_Thumbnail(index, fingerprint(grey), grey if index in held else None, scaling))
+                    found.append(
+                        _Described(index, Features.of(_masked(grey)), grey if index in held else None, scaling)
+                    )
         except SpecksError as error:
             unreadable(Note("error", "unreadable-image", sample.name, str(error).removeprefix(f"{sample.path}: ")))
         return found
 
     @lru_cache(maxsize=64)
-    def pixels(thumbnail: _Thumbnail) -> np.ndarray:
-        if thumbnail.grey is not None:
-            return thumbnail.grey
-        with reader.view_sample(samples[thumbnail.index]) as view:
-            return _grey(view, thumbnail.print.size)
+    def picture(one: _Described) -> Thumbnail:
+        if one.grey is not None:
+            return _masked(one.grey)
+        with reader.view_sample(samples[one.index]) as view:
+            return _masked(_grey(view, one.features.size))
 
-    def attempt(trial: Sequence) -> tuple[Duplicate, Similarity] | None:
-        a, b = sorted((thumbnails[trial[0]], thumbnails[trial[1]]), key=lambda thumbnail: thumbnail.index)
-        matrix = stretch(a.print.size, b.print.size) if trial[2] is None else align(a.print, b.print, trial[2])
-        if matrix is None:
-            return None
-        matrix, seen = _best_fit(pixels(a), pixels(b), matrix)
-        full = np.linalg.inv(b.scaling) @ np.vstack([matrix, [0, 0, 1]]) @ a.scaling
-        return Duplicate(a.index, b.index, min(seen.correlation, 1), seen.overlap, full[:2]), seen
+    def attempt(trial: tuple[int, int, np.ndarray]) -> tuple[Duplicate, Verdict | None]:
+        a, b = thumbnails[trial[0]], thumbnails[trial[1]]
+        first, second = picture(a), picture(b)
+        seen = best_fit(first, second, trial[2])
+        full = np.linalg.inv(b.scaling) @ seen.matrix @ a.scaling
+        return Duplicate(a.index, b.index, min(seen.correlation, 1), seen.overlap, full[:2]), _verdict(
+            first, second, seen
+        )
 
     by_file = [list(indices) for _, indices in groupby(wanted, lambda index: samples[index].path)]
-    thumbnails, fits = list[_Thumbnail](), []
+    thumbnails, fits = list[_Described](), []
     with thread_pool() as pool:
         for done, found in enumerate(pool.map(read, by_file)):
             progress.update("Looking for duplicates", done / len(by_file))
             thumbnails += found
-        if len(thumbnails) < 2:
-            return []
-        prints = [thumbnail.print for thumbnail in thumbnails]
         files = np.unique([str(samples[thumbnail.index].path) for thumbnail in thumbnails], return_inverse=True)[1]
-        trials = [(a, b, None) for a, b in candidates.by_hash(prints, files, pool).tolist()]
-        trials += candidates.by_keypoints(prints, files, pool).tolist()
+        trials = list(likely_pairs([thumbnail.features for thumbnail in thumbnails], files))
         for done, fit in enumerate(pool.map(attempt, trials)):
             progress.update("Comparing similar images", done / len(trials))
-            if fit and fit[1].overlap >= LEAST_OVERLAP:
+            if fit[1]:
                 fits.append(fit)
     return _decide(fits, len(samples))
 
@@ -127,7 +131,10 @@ def _sizes(sample: Sample, usual_area: float) -> Iterable[tuple[int, int]]:
     A much smaller one may be a crop or a shrunken copy, so it is taken both at that scale and at its own.
     """
     area = sample.width * sample.height
-    own, usual = (thumbnail_size(sample.width, sample.height, scale) for scale in (area, usual_area))
+    own, usual = (
+        (max(round(sample.width * scale), PATCH), max(round(sample.height * scale), PATCH))
+        for scale in np.minimum(np.sqrt(AREA / np.array([area, usual_area])), 1.5).tolist()
+    )
     ratio = max(usual) / max(own)
     return (usual,) if 0.7 <= ratio <= 1.25 else (own, usual) if 0.2 < ratio < 0.7 else (own,)
 
@@ -136,32 +143,34 @@ def _grey(view: View, size: tuple[int, int]) -> np.ndarray:
     return cv2.cvtColor(view.read(size=size), cv2.COLOR_RGB2GRAY)
 
 
-def _best_fit(a: np.ndarray, b: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, Similarity]:
-    fits = [(matrix, rough := compare(a, b, matrix))]
-    if rough.overlap >= LEAST_OVERLAP and rough.grain > 0.3 and rough.correlation < 0.9:
-        fits.append((finer := refine(a, b, matrix), compare(a, b, finer)))
-    return max(fits, key=lambda fit: fit[1].correlation)
+def _masked(grey: np.ndarray) -> Thumbnail:
+    if (field := find_field_of_view(grey)) is None:
+        return Thumbnail(grey, np.ones_like(grey))
+    lit = cv2.fillConvexPoly(np.zeros_like(grey), field.round().astype(np.int32), (1,))
+    return Thumbnail(grey, cv2.erode(lit, np.ones((11, 11), np.uint8)))
 
 
-def _decide(fits: list[tuple[Duplicate, Similarity]], count: int) -> list[Duplicate]:
-    """Keep the pairs that are near-duplicates.
+def _verdict(a: Thumbnail, b: Thumbnail, seen: Comparison) -> Verdict | None:
+    if seen.overlap < LEAST_OVERLAP or seen.correlation < 0.7:
+        return None
+    # A phone resolves the dirt in an eyepiece, which is faint detail that different fields share.
+    least = 0.75 if a.mask.all() and b.mask.all() else 0.9
+    if seen.correlation > 0.9999 or (seen.correlation >= least and seen.coherence >= 0.55):
+        return "copy"
+    centres = np.mgrid[TILE // 2 : a.grey.shape[1] : TILE, TILE // 2 : a.grey.shape[0] : TILE].reshape(2, -1).T
+    tiles = seen.within(centres, np.full(len(centres), TILE / 2))
+    agreeing = np.sum(tiles > 0.8) / max(np.isfinite(tiles).sum(), 1)
+    if seen.correlation >= 0.8 and agreeing >= 0.12 and seen.coherence >= 0.06:
+        return "repeat"
+    return "alike" if agreeing >= 0.12 else None
 
-    Pictures that share even their faintest detail are copies. Those that share only bold detail are two photographs
-    of one thing, unless it recurs in other pictures too: then it is dust on the optics, or a grid.
-    """
-    copies, alike, repeats = [], [], []
-    for pair, seen in sorted(fits, key=lambda fit: fit[1].correlation):
-        # A phone resolves the dirt in an eyepiece, which is faint detail that different fields share.
-        least = 0.88 if seen.surround else 0.75
-        if seen.correlation > 0.9999 or (seen.correlation >= least and seen.even >= 0.6 and seen.grain >= 0.5):
-            copies.append(pair)
-        elif seen.correlation >= 0.7 and seen.even >= 0.3:
-            alike.append(pair)
-            bold = seen.correlation >= 0.85 and seen.even >= 0.45 and seen.area >= 0.12
-            if bold or (seen.correlation >= 0.98 and seen.overlap >= 0.9):
-                repeats.append(pair)
+
+def _decide(fits: list[tuple[Duplicate, Verdict | None]], count: int) -> list[Duplicate]:
+    """Keep the copies, and the repeats unless their detail recurs in other pictures too, as dust or a grid does."""
+    fits = sorted(fits, key=lambda fit: fit[0].similarity)
+    copies, repeats = ([pair for pair, verdict in fits if verdict == kind] for kind in ("copy", "repeat"))
     pictures = _clusters(copies, count)
-    scenes = _clusters(copies + alike, count)
+    scenes = _clusters([pair for pair, _ in fits], count)
     variety = np.bincount(scenes[np.unique(pictures, return_index=True)[1]])
     found = {(pair.a, pair.b): pair for pair in [*(p for p in repeats if variety[scenes[p.a]] <= 2), *copies]}
     return [found[key] for key in sorted(found)]

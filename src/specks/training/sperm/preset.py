@@ -12,11 +12,12 @@ from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.evaluation.sperm_labels import class_names
 from specks.images import ImageReader, Intensity
+from specks.images.hashing import perceptual_hashes
 from specks.inference.sperm.card import STAGE_KINDS, SpermCard, Windowing, read_sperm_card
 from specks.inference.sperm.morphometry import morphometry_card
 from specks.labels import sperm_names as names
 from specks.model.card import MOST_ENLARGEMENT, SPERM_HEAD, Card, StageCard
-from specks.model.record import Record, perceptual_hashes
+from specks.model.record import Record
 from specks.nets.sperm.network import SpermNetwork
 from specks.training.detector import train_detector
 from specks.training.fit import Length

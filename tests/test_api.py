@@ -122,7 +122,7 @@ def test_an_ellipse_has_its_own_measures(radius, flatness, angle, dtype):
     sizes, values = measure(objects), PIXELS[:64, :64].astype(dtype)
     expected = [2 * radius, 2 * radius * flatness, np.pi * radius**2 * flatness]
     assert np.concatenate([sizes.length, sizes.width, sizes.area]) == pytest.approx(expected, rel=1e-3)
-    (mean,) = mean_intensities(objects, (64, 64), lambda box: values[box[1] : box[3], box[0] : box[2]])
+    ((mean,),) = mean_intensities(objects, (64, 64), lambda box: values[box[1] : box[3], box[0] : box[2]])
     assert mean == pytest.approx(values[label_image(objects, (64, 64)) == 1].mean(), rel=1e-5)
 
 

@@ -52,7 +52,8 @@ class ReviewFolder:
         """Faults of the folder that belong to no one image."""
         if self.results:
             reader = self.results.run.reader
-            self.options = replace(options, channel=reader.channel, plane=reader.plane)
+            marks = None if reader.channel_files is None else ",".join(reader.channel_files) or "none"
+            self.options = replace(options, channel=reader.channel, channel_files=marks, plane=reader.plane)
             paths, self.inputs = self.results.paths(), [Path(path) for path in self.results.run.inputs]
         else:
             paths, self.inputs = {printable(file.name): file.path for file in find_images([folder])}, [folder]

@@ -13,7 +13,7 @@ import numpy as np
 
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
-from specks.images import Intensity, View, open_image
+from specks.images import Intensity, View
 from specks.images.source import thinned
 from specks.images.tone import Span
 from specks.labels.edits.records import Key
@@ -60,7 +60,7 @@ class Pixels:
         with self._lock:
             last, view = self._open.pop(file, (None, None))
             if view is None or last != settings:
-                source = view.source if view else open_image(path, channel=workspace.opened.options.channel)
+                source = view.source if view else workspace.reader.open(path)
                 view = View(source, Intensity(), *settings)
                 if span is None and (visible := _visible_span(view)):
                     view = View(source, Intensity(), *settings[:-1], visible)

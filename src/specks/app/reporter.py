@@ -15,6 +15,7 @@ from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.labels import LabelOptions
+from specks.results.regions import as_text
 
 PAGE, TABLE = "report.html", "specimens.csv"
 
@@ -100,9 +101,11 @@ class Reporter:
         workspace, opened, stamp = self._workspace, self._workspace.opened, self._model_stamp()
         workspace.store_labels()
         given: dict[str, Any] = {"channel": opened.options.channel, "plane": opened.options.plane, "overwrite": True}
+        given["channel_files"] = opened.options.channel_files
         given["pixel_size"] = opened.options.pixel_size or workspace.settings.pixel_size
         if run := opened.results and opened.results.run:
-            given |= {"pixel_size": given["pixel_size"] or run.reader.pixel_size, "region": run.regions}
+            given |= {"pixel_size": given["pixel_size"] or run.reader.pixel_size}
+            given["region"] = as_text(run.regions, run.region_names)
         with self._proposer.paused():
             if (model := self._proposer.predictor.model()) is None:
                 raise SpecksError("There is no example left to count by.")

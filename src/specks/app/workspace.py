@@ -112,7 +112,7 @@ class Workspace:
 
     @property
     def reader(self) -> ImageReader:
-        return ImageReader(channel=self.opened.options.channel)
+        return replace(self.opened.options.plain_reader(), plane=None)
 
     def original(self, key: Key) -> Original:
         if key not in self.opened.originals:

@@ -110,12 +110,14 @@ def _gaps(specimen: Specimen) -> Iterator[Remark]:
 
 def _doubts_of_setup(specimen: Specimen) -> Iterator[Remark]:
     """Name the facts that have two readings, in the images that no person has finished."""
-    doubted = [one for one in specimen.read if one.setup.doubts and not one.reviewed]
+    doubted = [one for one in specimen.read if (one.setup.doubts_of_channels if one.reviewed else one.setup.doubts)]
     if doubted:
         # Doubts of one kind differ only in their figures, so those of the first image stand for all.
         where = f"There is no value, because of {plural(len(doubted), 'image')} ({listed([f.label for f in doubted])})."
-        remedy = "Finishing those images in 'specks review' settles it too."
-        yield Remark("setup-unsettled", " ".join([where, *doubted[0].setup.doubts, remedy]))
+        remedy = (
+            [] if doubted[0].setup.doubts_of_channels else ["Finishing those images in 'specks review' settles it too."]
+        )
+        yield Remark("setup-unsettled", " ".join([where, *doubted[0].setup.doubts, *remedy]))
 
 
 def _flags(field: Field) -> list[str]:

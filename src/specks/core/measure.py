@@ -105,12 +105,14 @@ def diameters(objects: Objects) -> np.ndarray:
     return np.where(np.isnan(sizes.length), extents(objects.boxes).mean(1), (sizes.length + sizes.width) / 2)
 
 
-def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray]) -> np.ndarray:
-    """Return the mean of the pixels inside each outline, over all channels, or NaN.
+def mean_intensities(
+    objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray], channels: int = 1
+) -> np.ndarray:
+    """Return the (N, channels) mean of the pixels inside each outline, or NaN.
 
     `read` gives a window of the frame, whose `size` is (width, height). The pixels are those of a label image.
     """
-    means = np.full(len(objects), np.nan)
+    means = np.full((len(objects), channels), np.nan)
     outlined = np.flatnonzero([len(outline) for outline in objects.outlines])
     cells = centres(objects.boxes[outlined]) // _CELL @ (1, size[0])
     for cell in np.unique(cells):
@@ -119,13 +121,15 @@ def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Wi
         if len(rows):
             left, top = int(first.min()), int(rows.min())
             values = read((left, top, int(last.max()), int(rows.max()) + 1))
-            step = values[0, 0].size
-            lengths, starts = (last - first) * step, ((rows - top) * values.shape[1] + first - left) * step
+            lengths, starts = last - first, (rows - top) * values.shape[1] + first - left
             offsets = lengths.cumsum() - lengths
-            inside = values.ravel().take(np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()))
-            sums = np.bincount(owners, np.add.reduceat(inside, offsets, dtype=np.float64), len(members))
+            inside = values.reshape(-1, channels).take(
+                np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()), 0
+            )
+            runs = (np.add.reduceat(channel, offsets, dtype=np.float64) for channel in inside.T)
+            sums = np.array([np.bincount(owners, own, len(members)) for own in runs])
             counts = np.bincount(owners, lengths, len(members))
-            means[members] = sums / np.where(counts > 0, counts, np.nan)
+            means[members] = (sums / np.where(counts > 0, counts, np.nan)).T
     return means
 
 

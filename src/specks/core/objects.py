@@ -24,6 +24,12 @@ _UNKNOWN: dict[str, Any] = {
 """The value, and so the type, that each (N,) column has where it is not given."""
 
 
+def widened(table: np.ndarray, width: int) -> np.ndarray:
+    """Return a table with columns of NaN added, up to `width`."""
+    missing = width - table.shape[1]
+    return np.hstack([table, np.full((len(table), missing), np.nan)]) if missing else table
+
+
 @dataclass(frozen=True, eq=False)
 class Objects:
     """Parallel arrays with one entry for each object. Build one with `Objects.of`."""
@@ -48,6 +54,8 @@ class Objects:
     """(N,) float64: the IoU that the outliner expects of each outline, or NaN."""
     intensities: np.ndarray
     """(N,) float64: the mean of the file's values inside each outline, or NaN."""
+    channel_means: np.ndarray
+    """(N, C) float64: that mean in each of the file's channels, or NaN. C is 0 where nothing was measured."""
     size_classes: np.ndarray
     """(N,) str: small, usual or large, where a stage has limits for that. Otherwise empty."""
     parts: np.ndarray
@@ -71,6 +79,7 @@ class Objects:
         groups: ArrayLike | None = None,
         *,
         probabilities: ArrayLike | None = None,
+        channel_means: ArrayLike | None = None,
         parts: Sequence[Mapping[str, Sequence[ArrayLike]]] | None = None,
         **extras: ArrayLike | None,
     ) -> Self:
@@ -87,19 +96,19 @@ class Objects:
         )
         columns["parts"] = np.full(count, {}) if parts is None else np.fromiter(inside, object, len(parts))
         pieces = [()] * count if outlines is None else [tuple(map(np.asarray, outline)) for outline in outlines]
-        table = np.zeros((count, 0)) if probabilities is None or not count else np.asarray(probabilities, np.float64)
-        return cls(corners, outlines=np.fromiter(pieces, object, len(pieces)), probabilities=table, **columns)
+        for name, table in {"probabilities": probabilities, "channel_means": channel_means}.items():
+            columns[name] = np.zeros((count, 0)) if table is None or not count else np.asarray(table, np.float64)
+        return cls(corners, outlines=np.fromiter(pieces, object, len(pieces)), **columns)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Concatenate objects. Those with no class probabilities get NaN where others have some."""
+        """Concatenate objects. Those with fewer class probabilities or channels than others get NaN for the rest."""
         if not parts:
             return cls.of()
         columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-        if width := max(table.shape[1] for table in columns["probabilities"]):
-            columns["probabilities"] = [
-                table if table.shape[1] else np.full((len(table), width), np.nan) for table in columns["probabilities"]
-            ]
+        for name in ("probabilities", "channel_means"):
+            width = max(table.shape[1] for table in columns[name])
+            columns[name] = [widened(table, width) for table in columns[name]]
         return cls(**{name: np.concatenate(column) for name, column in columns.items()})
 
     def __len__(self) -> int:

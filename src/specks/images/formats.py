@@ -59,10 +59,10 @@ def stated_suffix(path: Path) -> str:
     return path.suffix.lower() if re.fullmatch(r"\.\d*[a-zA-Z]\w{0,9}", path.suffix) else ""
 
 
-def open_image(image: ImageLike, channel: int | None = None, plane: int | None = None) -> Source:
+def open_image(image: ImageLike, channel: int | str | None = None, plane: int | None = None) -> Source:
     """Open a file and read its header, or wrap a NumPy array or a Pillow image.
 
-    `channel` and `plane` count from 0. With a `plane`, that is the source's only frame.
+    `channel` and `plane` count from 0, and a channel may be named. With a `plane`, that is the source's only frame.
     """
     if isinstance(image, str | os.PathLike):
         return _open_file(Path(image), channel, plane)
@@ -74,7 +74,7 @@ def open_image(image: ImageLike, channel: int | None = None, plane: int | None =
         return source
 
 
-def _open_file(path: Path, channel: int | None, plane: int | None) -> Source:
+def _open_file(path: Path, channel: int | str | None, plane: int | None) -> Source:
     with naming(path), ExitStack() as undo:
         suffix = stated_suffix(path)
         if suffix in (*_VIDEO_SUFFIXES, ".mrxs", ".zarr"):

@@ -1,11 +1,12 @@
 """The base class of image files: the header is read at once, and pixels on demand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import cv2
 import numpy as np
@@ -13,6 +14,9 @@ import numpy as np
 from specks.core.errors import SpecksError
 from specks.images.limits import MAX_CHANNELS, MAX_FRAMES, Unreadable, check_count
 from specks.images.positions import Position
+
+if TYPE_CHECKING:
+    from specks.images.channels import ChannelFiles
 
 Region = tuple[int, int, int, int]
 """(x_min, y_min, x_max, y_max), with exclusive maxima."""
@@ -76,6 +80,10 @@ class Source:
     channels: int = 1
     channel_names: tuple[str, ...] = ()
     """A name for each channel, or none unless the file gives each its own."""
+    channel_labels: tuple[str, ...] = ()
+    """The name, or else the number, of each of the file's channels, whichever was selected."""
+    channel_files: "ChannelFiles | None" = None
+    """The files that are, or may be, the channels of this field."""
     channel_pages: int = 1
     """How many pages a frame takes up in ImageJ, which gives each channel its own."""
     dtype: np.dtype = np.dtype(np.uint8)
@@ -163,12 +171,15 @@ class Source:
         """Return the tiles that a mosaic's frame was put together from. Any other frame has none, and no gaps."""
         return []
 
-    def select(self, channel: int | None, plane: int | None) -> None:
-        """Narrow the file to one channel or one plane, each counted from 0."""
+    def select(self, channel: int | str | None, plane: int | None) -> None:
+        """Narrow the file to one channel or one plane, each counted from 0. A channel may be given by its name."""
         check_count(self.frames, MAX_FRAMES, "frames")
         check_count(self.channels, MAX_CHANNELS, "channels")
+        numbers = tuple(map(str, range(self.channels)))
+        are_clear = len({name.casefold() for name in self.channel_names} - {*numbers}) == self.channels
+        self.channel_labels = self.channel_names if are_clear else numbers
         if channel is not None:
-            _check_index("channel", channel, self.channels)
+            channel = channel_index(channel, self.channel_labels)
             self._channel, self.channels, self.channel_names = channel, 1, self.channel_names[channel : channel + 1]
         if plane is not None:
             _check_index("plane", plane, self.frames)
@@ -200,6 +211,16 @@ class Source:
             if inside[0] >= inside[2] or inside[1] >= inside[3]:
                 raise Unreadable(f"the region {region} holds none of its {width} x {height} pixels.")
             return self._read(self._in_file(frame), inside, level)
+
+    def read_channels(self, frame: int = 0, region: Region | None = None) -> np.ndarray:
+        """Return (H, W, channels) as `read` does, but with every channel, whichever was selected."""
+        return np.atleast_3d((self if self._channel is None else self._unselected).read(frame, region))
+
+    @cached_property
+    def _unselected(self) -> Self:
+        whole = copy(self)
+        whole._channel, whole.channels, whole._decoded = None, len(self.channel_labels), {}
+        return whole
 
     def overview(self, frame: int = 0) -> np.ndarray:
         """Return the frame or, for a slide, a small stand-in with the same layout and spread of values."""
@@ -267,6 +288,16 @@ class Source:
 
     def _curve(self, frame: int) -> Curve | None:
         return None
+
+
+def channel_index(channel: int | str, labels: Sequence[str]) -> int:
+    """Find a channel by its number from 0, or by its name in any letter case."""
+    keys = [*map(str, range(len(labels))), *(label.casefold() for label in labels)]
+    if (key := str(channel).strip().casefold()) not in keys:
+        listed = ", ".join(label if label == str(at) else f"{at} ({label})" for at, label in enumerate(labels))
+        choice = f"Choose from {listed}." if len(labels) > 1 else f"Its only channel is {listed}."
+        raise Unreadable(f"it has no channel {channel}. {choice}")
+    return keys.index(key) % len(labels)
 
 
 def _check_index(what: str, index: int, count: int) -> None:

@@ -52,7 +52,7 @@ class StackedSource(Source):
         self._stacks: list[Hyperstack] = []
         self._overviews: dict[int, np.ndarray] = {}
 
-    def select(self, channel: int | None, plane: int | None) -> None:
+    def select(self, channel: int | str | None, plane: int | None) -> None:
         self.frames = sum(stack.frames for stack in self._stacks)
         check_count(self.frames, MAX_FRAMES, "frames")
         if not self.frames:

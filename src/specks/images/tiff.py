@@ -44,7 +44,7 @@ class Tiff(StackedSource):
         for series in self._series:
             stack = describe(self._tiff, series, Hyperstack(_pages(series)[0], _layout(series)))
             if ome:
-                stack = describe_ome(ome[min(self._tiff.series.index(series), len(ome) - 1)], stack)
+                stack = describe_ome(ome[min(self._tiff.series.index(series), len(ome) - 1)], stack, path.name)
             self._stacks.append(stack)
 
     def close(self) -> None:

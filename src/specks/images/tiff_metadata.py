@@ -48,7 +48,7 @@ def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
     return replace(stack, spacing=spacing, bits=bits, channel_names=names)
 
 
-def describe_ome(pixels: Any, stack: Hyperstack) -> Hyperstack:
+def describe_ome(pixels: Any, stack: Hyperstack, file_name: str) -> Hyperstack:
     """Add to a stack what the `Pixels` element of its OME-XML states."""
 
     def length(element: Any, name: str) -> float:
@@ -59,13 +59,18 @@ def describe_ome(pixels: Any, stack: Hyperstack) -> Hyperstack:
         int(plane.get("TheT", 0)): (length(plane, "PositionX"), length(plane, "PositionY"))
         for plane in reversed(pixels.findall("{*}Plane[@PositionX][@PositionY]"))
     }
+    names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
+    # Each file of a set describes the whole set, and may hold only one of its channels.
+    files = ((data, data.find("{*}UUID")) for data in pixels.iterfind("{*}TiffData[{*}UUID]"))
+    own = {int(data.get("FirstC", 0)) for data, file in files if file.get("FileName") == file_name}
+    is_split = len(own) == 1 and len({file.text for file in pixels.iterfind("{*}TiffData/{*}UUID")}) > 1
     bits = int(pixels.get("SignificantBits", 0))
     return replace(
         stack,
         # A size of exactly 1 on every axis is what a writer leaves when it is told nothing.
         spacing=(across, down or across) if across and not across == down == depth == 1 else None,
         bits=bits if 0 < bits < 16 else stack.bits,
-        channel_names=[channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")],
+        channel_names=names[min(own) : min(own) + 1] if is_split else names,
         stages=[stages[time] for time in takewhile(stages.__contains__, count())],
         stage_axis="T",
     )

@@ -8,13 +8,14 @@ from typing import Any
 
 from specks.core.errors import SpecksError
 from specks.images import ImageLike, ImageReader, View
+from specks.images.channels import parse_marks
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.scanning import scan
 from specks.model import folder as model_folder
 from specks.model.card import Card
 from specks.model.folder import Model
 from specks.results.detections import Detections, plotted
-from specks.results.regions import parse_regions
+from specks.results.regions import parse_regions, region_names
 from specks.results.reviewed import ImageReview, reviews_of
 from specks.results.setup import Setup
 
@@ -31,7 +32,8 @@ class LoadedModel(Model):
         scale: float | None = None,
         size: float | None = None,
         region: Sequence[Any] = (),
-        channel: int | None = None,
+        channel: int | str | None = None,
+        channel_files: str | None = None,
         plane: int | None = None,
         outlines: bool = True,
         centred: bool = False,
@@ -50,13 +52,16 @@ class LoadedModel(Model):
             >>> found = specks.open_model("simulated-oocysts").predict(pixels)
             >>> print(len(found), found.boxes, found.classes)
         """
-        reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
+        reader = ImageReader(
+            channel=channel, channel_files=parse_marks(channel_files) or (), plane=plane, pixel_size=pixel_size
+        )
         options = PipelineOptions(
             runtime=runtime,
             min_score=min_score,
             scale=scale,
             size=size,
             regions=parse_regions(region),
+            region_names=region_names(region),
             centred=centred,
             outlines=outlines,
         )

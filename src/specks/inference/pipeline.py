@@ -41,6 +41,7 @@ class PipelineOptions:
     """The usual size of an object in the images' pixels, from which the scale follows."""
     regions: tuple[Polygon, ...] = ()
     """Objects count only inside these, if there are any."""
+    region_names: tuple[str, ...] = ()
     layout: Layout | None = None
     centred: bool = False
     """Skip the detector, and take each image as one object."""
@@ -138,7 +139,11 @@ class Pipeline:
 
     def survey_headers(self, headers: Mapping[Path, Header], reader: ImageReader) -> dict[Path, Setup]:
         """Do the same for files whose headers have been read."""
-        return {} if self.options.centred else survey(headers, reader, self._shared_setup, self.streams)
+        shared = {} if self.options.centred else survey(headers, reader, self._shared_setup, self.streams)
+        return {
+            path: shared.get(path, Setup()).model_copy(update={"channels": header.channels})
+            for path, header in headers.items()
+        }
 
     def run(
         self,
@@ -202,7 +207,7 @@ class Pipeline:
         pixel_size_source = ("file" if from_file else "stated") if view.pixel_size else None
         facts: dict[str, Any] = {"pixel_size": view.pixel_size, "pixel_size_source": pixel_size_source}
         facts |= {"regions": options.regions or setup.regions, "layout": options.layout}
-        facts |= {"channel": view.source.channel, "channel_source": "file" if view.source.channel is None else "stated"}
+        facts["region_names"] = options.region_names if options.regions else setup.region_names
         if options.size and self.card.detects:
             usual = median(self.card.object_sizes.values()) / self.card.factor(*view.size, view.pixel_size)
             scale = usual / options.size
@@ -211,7 +216,7 @@ class Pipeline:
             facts |= {"scale": options.scale, "scale_source": "stated"}
         elif self.card.pixel_size and view.pixel_size:
             facts |= {"scale_source": pixel_size_source}
-        return setup.model_copy(update=facts)
+        return setup.model_copy(update=facts).with_channels(view.source)
 
     def _shared_setup(self, views: Sequence[View]) -> Setup:
         """Find the overlays and the scale of some images of one folder. The scale of a lone image is left to `run`."""

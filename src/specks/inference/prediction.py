@@ -56,7 +56,7 @@ def run_model(
         model.check_detects()
     if not (present := find_images(paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reader = card.reader(reader)
+    reader, present = card.reader(reader).for_inputs(present)
     search = Search(model.folder, reader, replace(options, runtime=choose_runtime(model, options.runtime)))
     journal = Journal(execution.journal, search, present, execution.resume)
     few = read_headers((file.path for file in present), reader, {}).values() if len(present) < 2 * MOST_STREAMS else ()
@@ -74,7 +74,7 @@ def run_model(
     unreachable = 0
     with (
         opencv_threads(1 if streams > 1 else threads),
-        Tables(folder, card.classes, card.parts) as tables,
+        Tables(folder, card.classes, card.parts, (job.setup for job in jobs)) as tables,
         closing(journal.run(jobs, work, progress)) as outcomes,
     ):
         for fields in by_file(jobs, outcomes, card.nms_iou, progress):
@@ -91,6 +91,7 @@ def run_model(
         reader=reader,
         scale=options.scale or 1,
         regions=options.regions,
+        region_names=options.region_names,
         min_score=options.min_score,
         centred=options.centred,
         runtime=scanner.pipeline.network.name,
@@ -131,6 +132,8 @@ def _setup_notes(tables: Tables) -> Iterable[str]:
             notes.append(f"The objects look about {setup.object_size:g} px across. Give --size to change that.")
         elif setup.scale_source == "inferred" and setup.scale != 1:
             notes.append(f"The images are at another magnification, so --scale {setup.scale:g} was used.")
+        if setup.channel_files_source in ("file", "inferred"):
+            notes.append(f"The files marked {', '.join(setup.channel_files)} were read as the channels of one field.")
         if setup.overlays:
             notes.append("A stamp or a scale bar is left out of the examined area.")
         for note in notes:

@@ -3,21 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.core.measure import mean_intensities
 from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.core.progress import Progress
 from specks.images import ImageReader, Source, View
 from specks.images.source import naming
 from specks.inference.jobs import REGION_TILES, Job
+from specks.inference.measuring import with_intensities
 from specks.inference.nms import nms
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.model.folder import open_model
@@ -79,13 +76,7 @@ def scan(
     lit, setup, jpeg = found.field_of_view, found.setup, b""
     if thumbnail and not pipeline.options.centred:
         jpeg = encode_thumbnail(lit.view, pipeline.scale_of(lit.view, setup))
-    objects = found.objects
-    if any(objects.outlines):
-        # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
-        rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in objects.outlines)
-        objects = replace(objects, outlines=np.fromiter(rounded, object, len(objects)))
-        read = partial(view.source.read, view.frame)
-        objects = replace(objects, intensities=mean_intensities(objects, view.size, read))
+    objects = with_intensities(found.objects, view)
     field = Field(
         Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
         flags=found.flags,

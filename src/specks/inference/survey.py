@@ -26,6 +26,7 @@ class Header(NamedTuple):
     tiled: bool
     detail: tuple[int, int]
     """Sorts files by how much they show, and otherwise by content, so that no choice depends on a name."""
+    channels: tuple[str, ...]
 
 
 def read_headers(
@@ -39,7 +40,7 @@ def read_headers(
             content.seek(length // 2)
             size, detail = (source.width, source.height), (length, crc32(content.read(4096)))
             pixel_size = reader.pixel_size or measured.get(path) or source.pixel_size
-            headers[path] = Header(size, pixel_size, source.frames, source.tiled, detail)
+            headers[path] = Header(size, pixel_size, source.frames, source.tiled, detail, source.channel_labels)
     return headers
 
 

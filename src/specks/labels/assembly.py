@@ -6,7 +6,7 @@ from pathlib import Path
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.images import open_image
+from specks.images import ImageReader
 from specks.images.source import Source
 from specks.labels.class_folders import folder_tags, named_folders
 from specks.labels.class_lists import nearest_list
@@ -66,9 +66,10 @@ def assemble(folder: Folder) -> Part:
     by_folders = options.format == "folders" or not (has_labels or options.format or options.labels_from)
     tags = folder_tags(folder) if by_folders else named_folders(folder)
     drafts: list[Draft] = []
-    for image in folder.images:
+    reader = options.plain_reader()
+    for image in _one_for_each_field(folder, reader, parsed):
         try:
-            with open_image(image, channel=options.channel, plane=options.plane) as header:
+            with reader.open(image) as header:
                 size = options.pixel_size or metadata.pixel_sizes.get(image) or header.pixel_size
                 blank = Sample(folder.name(image), image, header.width, header.height, pixel_size=size)
                 blank = replace(blank, labelled=by_folders and image in tags, tag=tags.get(image))
@@ -91,6 +92,20 @@ def assemble(folder: Folder) -> Part:
         message = "Images with no labels were not taken as negatives, as some labels could not be read."
         folder.note("warning", "missing-labels", folder.root, message)
     return Part(folder, drafts, parsed.formats, *_classes(folder, parsed, drafts))
+
+
+def _one_for_each_field(folder: Folder, reader: ImageReader, parsed: ParsedLabels) -> Iterator[Path]:
+    """Yield the images. Of a field's channel files, the one that has labels stands for all."""
+    for image in folder.images:
+        files = [path for path in reader.files_of(image) if path == image or path.exists()]
+        labelled = [path for path in files if parsed.entries.get(path)]
+        if len(labelled) > 1:
+            raise SpecksError(
+                f"{labelled[0].name} and {labelled[1].name} seem to be channels of one field, and each has labels. "
+                "Keep the labels of one, or give --channel-files none."
+            )
+        if image == (labelled or files)[0]:
+            yield image
 
 
 def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels, metadata: Metadata) -> Iterator[Draft]:

@@ -50,8 +50,10 @@ class LabelOptions:
     """What the different values in a mask stand for. By default it is worked out from all the masks."""
     pixel_size: float | None = None
     """Micrometres per pixel. Overrides what the files say."""
-    channel: int | None = None
-    """The channel of multi-channel images to use, from 0."""
+    channel: int | str | None = None
+    """The channel of multi-channel images to use, by its name or its number from 0."""
+    channel_files: str | None = None
+    """Where each channel is a file, their marks in the names, such as w1,w2,w3; or none."""
     plane: int | None = None
     """The plane of image stacks to use, from 0."""
     split_column: str | None = None
@@ -88,10 +90,14 @@ class LabelOptions:
 
     def reader(self, dataset: "Dataset", intensity: "Intensity | None" = None) -> "ImageReader":
         """Return the reader for a data set's images, under `intensity` or else the rule that suits them."""
-        from specks.images import ImageReader  # --help must not wait for OpenCV
+        return self.plain_reader().suited_to((sample.path for sample in dataset.samples), intensity)
 
-        paths = (sample.path for sample in dataset.samples)
-        return ImageReader(channel=self.channel, plane=self.plane).suited_to(paths, intensity)
+    def plain_reader(self) -> "ImageReader":
+        """Return the reader of the chosen channel and plane, which shows images as a viewer does."""
+        from specks.images import ImageReader  # --help must not wait for OpenCV
+        from specks.images.channels import parse_marks
+
+        return ImageReader(channel=self.channel, channel_files=parse_marks(self.channel_files), plane=self.plane)
 
     def renames(self) -> dict[str, str]:
         """Return the new class names by old."""

@@ -71,7 +71,7 @@ class Card(Framing):
     """Where the first stage scores objects anew, the detector's lowest score that it sees."""
     checksums: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of the folder's other files, by name. A file that is not listed is not checked."""
-    channel: NonNegativeInt | None = None
+    channel: NonNegativeInt | str | None = None
     """The one channel that it was trained on, and takes from any image that has several."""
     prefers_float32: bool = False
     """Whether its 8-bit graph runs only when it is asked for."""

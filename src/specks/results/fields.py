@@ -17,7 +17,7 @@ from specks.core.output import checksum
 from specks.images import ImageReader, Position, View
 from specks.images.field_of_view import FieldOfView
 from specks.model.ood import BLANK
-from specks.results.regions import allowed_area, centred_in
+from specks.results.regions import allowed_area, centred_in, named_areas
 from specks.results.setup import Setup, shape_of
 from specks.results.thumbnails import THUMBNAIL_SIDE, decode_thumbnail, encode_thumbnail
 
@@ -169,6 +169,17 @@ class Field:
         x, y = geometry.centres(boxes).T[..., None] + reach.T[..., None] * [[np.cos(turns)], [np.sin(turns)]]
         return ~shapely.contains_xy(self.lit, x, y).all(1)
 
+    @property
+    def regions(self) -> np.ndarray:
+        """(N,) the name of the region that holds each object's centre, or empty. On a border it is the first's."""
+        names = np.full(len(self.objects), "", object)
+        if self.setup.regions:
+            import shapely
+
+            for name, area in reversed(named_areas(self.setup.regions, self.setup.region_names).items()):
+                names[shapely.intersects_xy(area, geometry.centres(self.objects.boxes))] = name
+        return names
+
     def within(self, regions: Sequence[ArrayLike] | np.ndarray = (), outside: ArrayLike = ()) -> Self:
         """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes `outside`."""
         if not len(regions) and not np.size(outside):
@@ -181,7 +192,7 @@ class Field:
             self.with_sample(objects=centred_in(self.objects, allowed)),
             faint=centred_in(self.faint, allowed),
             examined_wkt=shapely.to_wkt(self._chosen_area.intersection(allowed), rounding_precision=2),
-            setup=self.setup.model_copy(update={"regions": stated or self.setup.regions}),
+            setup=self.setup.model_copy(update={"regions": self.setup.regions or stated}),
         )
 
     @property

@@ -23,7 +23,17 @@ from specks.model.card import Card
 from specks.results import migration
 from specks.results.detections import Detections, ObjectArrays, data_frame, plotted
 from specks.results.fields import Field, FieldSet
-from specks.results.tables import CANDIDATES, FINDINGS, IMAGES, OBJECTS, Row, read_candidates, read_field, read_objects
+from specks.results.tables import (
+    CANDIDATES,
+    FINDINGS,
+    IMAGES,
+    OBJECTS,
+    Row,
+    read_candidates,
+    read_field,
+    read_objects,
+    read_setup,
+)
 from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
 if TYPE_CHECKING:
@@ -49,6 +59,7 @@ class RunRecord(Stored):
     scale: float
     """As given. images.csv has the scale of each image."""
     regions: tuple[tuple[tuple[float, float], ...], ...] = ()
+    region_names: tuple[str, ...] = ()
     min_score: float | None
     centred: bool = False
     runtime: str
@@ -226,8 +237,9 @@ class Results(ObjectArrays):
             if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
                 raise self._damaged(IMAGES, "it lists an image twice")
             objects = self._rows(OBJECTS, "id", sum(self.run.counts.values()), only)
+            channels = {(row["image"], row["frame"]): read_setup(row["setup"]).channels for row in rows}
             for key, own in groupby(objects, lambda row: (row["image"], row["frame"])):
-                parts[key].append(read_objects(list(own), self.run.model.classes))
+                parts[key].append(read_objects(list(own), self.run.model.classes, channels.get(key, ())))
             faint = self._candidates() if only is None else {}
             for row in rows:
                 name, found = row["image"], Objects.join(parts.pop((row["image"], row["frame"]), []))

@@ -27,7 +27,8 @@ def run_from_1(old: Content) -> Content:
 
 def run_from_2(old: Content) -> Content:
     """Migrate run.json. Its tables stay as they are, so it notes their version."""
-    return {"tables_version": 2} | old | {"model": migration.card_from_2(old["model"])}
+    reader = old["reader"] | {"channel_files": ()}  # Every file was an image of its own.
+    return {"tables_version": 2} | old | {"model": migration.card_from_2(old["model"]), "reader": reader}
 
 
 def image_row(run: "RunRecord", row: Row) -> Row:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +17,35 @@ if TYPE_CHECKING:
     import shapely
 
 Polygon = tuple[tuple[float, float], ...]
+Regions = str | Sequence[Any]
 
 
-def parse_regions(regions: str | Sequence[Any]) -> tuple[Polygon, ...]:
+def parse_regions(regions: Regions) -> tuple[Polygon, ...]:
     """Read one region or several, as text or numbers: X0,Y0,X1,Y1 is a box, and more X,Y pairs are a polygon."""
-    is_one = isinstance(regions, str) or any(isinstance(region, Real) for region in regions)
-    return tuple(map(_polygon, [regions] if is_one else regions))
+    return tuple(_polygon(region) for _, region in _named(regions))
+
+
+def region_names(regions: Regions) -> tuple[str, ...]:
+    """Return the name of each region, given as NAME=X0,Y0,X1,Y1, or else its number from 1."""
+    return tuple(name.strip() or str(number) for number, (name, _) in enumerate(_named(regions), 1))
+
+
+def as_text(regions: Sequence[Polygon], names: Sequence[str]) -> list[str]:
+    """Return regions as `--region` takes them."""
+    pairs = zip_longest(names, regions, fillvalue="")
+    return [f"{name}={','.join(map(str, np.ravel(region)))}" for name, region in pairs]
+
+
+def named_areas(regions: Sequence[Polygon], names: Sequence[str]) -> "dict[str, shapely.Geometry]":
+    """Return the area of each name, in the order given. Where regions overlap, the smaller one has what they share."""
+    import shapely
+
+    names = names or [str(number + 1) for number in range(len(regions))]
+    areas, taken = dict.fromkeys(names, shapely.Polygon()), shapely.Polygon()
+    shapes = [shapely.make_valid(shapely.Polygon(region)) for region in regions]
+    for name, shape in sorted(zip(names, shapes, strict=True), key=lambda pair: pair[1].area):
+        areas[name], taken = areas[name] | (shape - taken), taken | shape
+    return areas
 
 
 def allowed_area(
@@ -41,6 +65,13 @@ def centred_in(objects: Objects, area: "shapely.Geometry") -> Objects:
     import shapely
 
     return objects[shapely.intersects_xy(area, geometry.centres(objects.boxes))]
+
+
+def _named(regions: Regions) -> list[tuple[str, Any]]:
+    is_one = isinstance(regions, str) or any(isinstance(region, Real) for region in regions)
+    return [
+        one.rpartition("=")[::2] if isinstance(one, str) else ("", one) for one in ([regions] if is_one else regions)
+    ]
 
 
 def _polygon(region: Any) -> Polygon:

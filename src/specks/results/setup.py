@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, PositiveFloat
 
+from specks import images
 from specks.core.stored import Stored
 from specks.images.field_of_view import FieldOfView
 from specks.results.regions import Polygon
@@ -47,9 +48,16 @@ class Setup(Stored):
     """The boxes of stamps and scale bars, in which nothing counts."""
     regions: tuple[Polygon, ...] = ()
     """Objects count only inside these, if there are any."""
+    region_names: tuple[str, ...] = ()
+    """A name for each region, or none where they go by their numbers from 1."""
     channel: NonNegativeInt | None = None
     """The one channel in which objects were sought. None is all of them together."""
     channel_source: Source | None = None
+    channels: tuple[str, ...] = ()
+    """The name, or else the number, of each channel. Objects are measured in all of them."""
+    channel_files: tuple[str, ...] = ()
+    """The marks in the names of files that are, or may be, a channel each."""
+    channel_files_source: Source | None = None
     layout: Layout | None = None
     """As it was stated to `predict`. Otherwise a report settles it, since only that knows the specimens."""
 
@@ -60,6 +68,29 @@ class Setup(Stored):
     @property
     def doubts(self) -> tuple[str, ...]:
         """A message for each fact that has two readings. It names both, and what settles it."""
+        return (*self.doubts_of_channels, *self._doubts_of_scale)
+
+    @property
+    def doubts_of_channels(self) -> tuple[str, ...]:
+        """Those of the `doubts` that no review of the objects can settle."""
+        if not self.channel_files or self.channel_files_source:
+            return ()
+        return (
+            f"Files whose names differ only in {', '.join(self.channel_files)} may be the channels of one field, or "
+            f"separate images. Predict again with --channel-files {','.join(self.channel_files)} if they are channels, "
+            "and with --channel-files none if they are not.",
+        )
+
+    def with_channels(self, image: "images.Source") -> Self:
+        """Return the setup with the channels of an open image."""
+        facts: dict[str, Any] = {"channels": image.channel_labels, "channel": image.channel}
+        facts["channel_source"] = "file" if image.channel is None else "stated"
+        if files := image.channel_files:
+            facts |= {"channel_files": files.marks, "channel_files_source": files.source}
+        return self.model_copy(update=facts)
+
+    @property
+    def _doubts_of_scale(self) -> tuple[str, ...]:
         if not self.other_scale:
             return ()
         return (
@@ -79,7 +110,11 @@ class Setup(Stored):
         if self.regions:
             yield Fact("Region", "only a chosen part of the image", "stated")
         if self.channel_source:
-            yield Fact("Channels", "all" if self.channel is None else f"channel {self.channel}", self.channel_source)
+            label = self.channels[self.channel or 0] if self.channels else self.channel
+            chosen = "all" if self.channel is None else f"channel {label}"
+            yield Fact("Channels", chosen, self.channel_source)
+        if self.channel_files_source:
+            yield Fact("Channel files", f"{', '.join(self.channel_files)} make one field", self.channel_files_source)
 
     def _scale_in_words(self) -> str:
         if self.object_size:
@@ -92,9 +127,9 @@ class Setup(Stored):
 def in_words(setups: Mapping[Setup, int]) -> dict[str, str]:
     """Name each fact of some images, given how many have each setup. Where they differ, the commonest are named."""
     values: dict[str, Counter[str]] = defaultdict(Counter)
-    for setup, images in setups.items():
+    for setup, count in setups.items():
         for name, value, source in setup.facts():
-            values[name][f"{value} ({'from the file' if source == 'file' else source})"] += images
+            values[name][f"{value} ({'from the file' if source == 'file' else source})"] += count
     total = sum(setups.values())
 
     def listed(counts: Counter[str]) -> str:

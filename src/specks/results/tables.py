@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.measure import measure, part_percents
-from specks.core.objects import UNCLASSIFIED, Objects
+from specks.core.objects import UNCLASSIFIED, Objects, widened
 from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
 from specks.images import Position
 from specks.model.ood import OFF_SCALE
@@ -27,7 +27,7 @@ OBJECTS, CANDIDATES, IMAGES, FINDINGS = "objects.csv", "candidates.csv", "images
 _HEADERS = {
     OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
-    "perimeter_um,mean_intensity,outline_score,p_*",
+    "perimeter_um,mean_intensity,outline_score,p_*,region",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
     "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup,stage_um",
     CANDIDATES: "image,frame,class,score,x_min,y_min,x_max,y_max",
@@ -36,6 +36,8 @@ _HEADERS = {
 """`*` stands for each class in turn."""
 IMAGE_COLUMNS = _HEADERS[IMAGES].split(",")
 _STYLES = {"score": "%.5f", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
+CHANNEL_MEAN = "mean_intensity_"
+"""Begins the name of each channel's column."""
 _ROWS_AT_ONCE = 4096
 
 Row = dict[str, str]
@@ -44,8 +46,11 @@ Row = dict[str, str]
 class Tables:
     """Writes fields as rows, inside a `with` block. The objects of volumes come last, once they have been joined."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], parts: Sequence[str] = ()) -> None:
-        """objects.csv gains columns for each of the objects' `parts`, and for their size class."""
+    def __init__(
+        self, folder: Path, classes: Sequence[str], parts: Sequence[str] = (), setups: Iterable[Setup] = ()
+    ) -> None:
+        """objects.csv gains columns for the objects' `parts` and size class, and for the channels of the `setups`."""
+        self._channels = list(dict.fromkeys(CHANNEL_MEAN + name for setup in setups for name in setup.channels))
         self._folder, self._classes, self._parts = folder, classes, parts
         self._files = ExitStack()
         self._writers: dict[str, csv.DictWriter] = {}
@@ -135,7 +140,7 @@ class Tables:
                 "source": ["model"] * count,
                 "finding": map(findings.get, range(start, start + count)),
             }
-            writer.writer.writerows(zip(*(columns[name] for name in writer.fieldnames), strict=True))
+            writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))
             self._objects += count
 
     def _writer(self, table: str) -> Any:
@@ -146,7 +151,7 @@ class Tables:
                 for column in _HEADERS[table].split(",")
                 for name in (names if "*" in column else [""])
             ]
-            header += _part_columns(Objects.of(), self._parts) if table == OBJECTS else ()
+            header += [*self._channels, *_part_columns(Objects.of(), self._parts)] if table == OBJECTS else ()
             file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
             self._writers[table] = csv.DictWriter(self._files.enter_context(file), header)
             self._writers[table].writeheader()
@@ -185,6 +190,8 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
     box_width, box_height = geometry.extents(objects.boxes).T
     chances = np.full((len(classes), count), 1.0 if len(classes) == 1 else np.nan)
     chances[: objects.probabilities.shape[1]] = objects.probabilities.T
+    channels = field.setup.channels
+    means = widened(objects.channel_means, max(len(channels), objects.channel_means.shape[1]))
     return {
         "image": np.full(count, field.name, object),
         "class": np.array(classes, object)[objects.classes],
@@ -203,6 +210,8 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
         "mean_intensity": objects.intensities,
         "outline_score": objects.outline_scores,
         **{f"p_{name}": own for name, own in zip(classes, chances, strict=True) if name != UNCLASSIFIED},
+        "region": field.regions,
+        **{CHANNEL_MEAN + name: own for name, own in zip(channels, means.T, strict=False)},
         **_part_columns(objects, next(filter(None, objects.parts), ())),
     }
 
@@ -220,16 +229,17 @@ def _cells(name: str, column: np.ndarray) -> list[Any]:
     """Format a column of objects.csv. NaN is left empty."""
     values = column.tolist()
     if column.dtype.kind == "f":
-        style = _STYLES.get(name, "%.4f" if name.startswith("p_") else "%.2f")
+        style = _STYLES.get(name, "%.4f" if name.startswith("p_") else "%.7g" if CHANNEL_MEAN in name else "%.2f")
         return ["" if math.isnan(value) else style % value for value in values]
     if name.endswith("outline"):
         return [";".join(("%.1f " * p.size % tuple(p.ravel().tolist()))[:-1] for p in pieces) for pieces in values]
     escapes: dict[str, Callable[[Any], Any]] = {"image": path_cell, "class": text_cell, "at_edge": int}
+    escapes["region"] = text_cell
     return list(map(escapes[name], values)) if name in escapes else values
 
 
-def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
-    """Parse rows of objects.csv."""
+def read_objects(rows: Sequence[Row], classes: Sequence[str], channels: Sequence[str] = ()) -> Objects:
+    """Parse rows of objects.csv, from an image with those `channels`."""
 
     def numbers(*columns: str) -> np.ndarray:
         table = [[float(row.get(column) or "nan") for column in columns] for row in rows]
@@ -240,7 +250,7 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
         raise ValueError("a box or a score is not a number")
     probabilities = numbers(*(f"p_{name}" for name in classes if rows and f"p_{name}" in rows[0]))
     parts = [name.removesuffix("_outline") for name in (rows[0] if rows else ()) if name.endswith("_outline")]
-    parts = [name for name in parts if not name.startswith("p_")]
+    parts = [name for name in parts if not name.startswith(("p_", CHANNEL_MEAN))]
     return Objects.of(
         found[:, :4],
         [classes.index(row["class"]) for row in rows],
@@ -249,6 +259,7 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str]) -> Objects:
         probabilities=None if np.isnan(probabilities).all() else probabilities,
         directions=numbers("direction_deg")[:, 0],
         intensities=numbers("mean_intensity")[:, 0],
+        channel_means=numbers(*(CHANNEL_MEAN + name for name in channels)),
         outline_scores=numbers("outline_score")[:, 0],
         reasons=[row.get("reason", "") for row in rows],
         parts=[{name: _read_outline(row[f"{name}_outline"]) for name in parts if row[f"{name}_count"]} for row in rows],
@@ -287,10 +298,13 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails
         frame_of_reference=row["frame_of_reference"] or None,
         lit_wkt=row["lit_area"],
         examined_wkt=row["examined_area"],
-        setup=_read_setup(row["setup"]),
+        setup=read_setup(row["setup"]),
         sha256=row["sha256"],
         thumbnail_jpeg=partial(thumbnails.read, *map(int, row["thumbnail"].split())) if row["thumbnail"] else b"",
     )
 
 
-_read_setup = lru_cache(Setup.model_validate_json)
+@lru_cache
+def read_setup(cell: str) -> Setup:
+    """Parse the `setup` of a row of images.csv, which is empty where the image failed."""
+    return Setup.model_validate_json(cell or "{}")

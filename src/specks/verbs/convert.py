@@ -1,6 +1,6 @@
 """Write a data set in another label format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specks.core.dataset import Dataset
@@ -58,7 +58,7 @@ def convert(
     inputs = [*sources, *([Path(labels.labels_from)] if labels.labels_from else [])]
     writer_for(to)
     check_destination(out, "data set", overwrite=overwrite, inputs=inputs)
-    dataset = load(sources, labels)
+    dataset = load(sources, replace(labels, channel_files="none"))  # Every file is copied as it is.
     if dataset.formats == ("folders",):
         raise SpecksError(
             f"{sources[0]} has only class folders, which mark no objects, so there is nothing to convert."

@@ -1,6 +1,7 @@
 """Show where a model looked, and how sure it is."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,7 +54,6 @@ def explain(
         >>> specks.explain("my-model", "field.jpg", "why", data="slides").attention.in_labels
     """
     require_training("Explaining")
-    from specks.images import ImageReader
     from specks.inference.loaded import open_alone
     from specks.inference.pipeline import Pipeline, PipelineOptions
     from specks.model.folder import open_model
@@ -68,7 +68,7 @@ def explain(
         raise SpecksError(f"{image} is not a file. explain takes one image.")
     inputs = [image, model.folder, *([Path(data)] if data else [])]
     check_destination(out, "explanation", overwrite=overwrite, inputs=inputs)
-    reader = ImageReader(channel=labels.channel, plane=labels.plane, pixel_size=labels.pixel_size)
+    reader = replace(labels.plain_reader(), pixel_size=labels.pixel_size)
     with open_alone(image, model.card.reader(reader)) as (view, setup):
         sample = None if data is None else _labels_of(image, Path(data), labels, progress)
         from specks.training.explain import explain_view

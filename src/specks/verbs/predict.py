@@ -25,7 +25,8 @@ def predict(
     size: float | None = None,
     region: Sequence[str] = (),
     layout: Literal["fields", "tiles", "focus", "time"] | None = None,
-    channel: int | None = None,
+    channel: int | str | None = None,
+    channel_files: str | None = None,
     plane: int | None = None,
     outlines: bool = True,
     centred: bool = False,
@@ -53,10 +54,14 @@ def predict(
         scale: Resize the images by this as well: 0.5 where objects are twice as large as in training. By default it is
             1, unless the images are plainly at another magnification.
         size: The usual size of an object in pixels, from which the scale follows.
-        region: Count only inside this: X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon. Several add up.
+        region: Count only inside this: X0,Y0,X1,Y1 in pixels, or the X,Y of each corner of a polygon. Several add up,
+            and each has its own count in the report. NAME=X0,Y0,X1,Y1 names one.
         layout: How a specimen's images relate: separate fields, overlapping tiles, planes of focus or time points.
             It is stored for the report, which otherwise infers it.
-        channel: The channel of multi-channel images to use, from 0. The default is the one that the model knows.
+        channel: The channel in which to find objects, by its name or its number from 0. They are measured in all.
+            The default is the one that the model knows, or else all together.
+        channel_files: Where each channel is a file, their marks in the names, such as w1,w2,w3; or none. By default
+            they are joined where the names leave no doubt.
         plane: The plane of image stacks to use, from 0. The default is all.
         outlines: Outline and measure the objects. --no-outlines gives boxes only, and is faster.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
@@ -79,6 +84,7 @@ def predict(
     """
     from specks.core.stored import write_stored
     from specks.images import ImageReader
+    from specks.images.channels import parse_marks
     from specks.inference.cluster import check_cluster
     from specks.inference.journal import check_journal
     from specks.inference.pipeline import PipelineOptions
@@ -88,17 +94,18 @@ def predict(
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
     from specks.results.folder import RUN, Results
-    from specks.results.regions import parse_regions
+    from specks.results.regions import parse_regions, region_names
     from specks.verbs.inputs import as_paths
 
     model, paths, out = with_limits(open_model(model), limit), as_paths(inputs), Path(out)
-    reader = ImageReader(channel=channel, plane=plane, pixel_size=pixel_size)
+    reader = ImageReader(channel=channel, channel_files=parse_marks(channel_files), plane=plane, pixel_size=pixel_size)
     options = PipelineOptions(
         runtime=runtime,
         min_score=min_score,
         scale=scale,
         size=size,
         regions=parse_regions(region),
+        region_names=region_names(region),
         layout=layout,
         centred=centred,
         outlines=outlines,

@@ -1,7 +1,7 @@
 """The choice of model, training, and prediction for other programs."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, UploadFile
@@ -11,7 +11,6 @@ from specks.app.routes import Current
 from specks.app.session import SessionState
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
-from specks.images import ImageReader
 from specks.inference.pipeline import Pipeline
 from specks.labels.edits.patches import Proposals, to_items
 
@@ -44,7 +43,7 @@ def predict(
     if (model := predictor.model()) is None:
         raise SpecksError("There is no model to predict with. Click some examples, or choose a model.")
     pipeline = predictor.pipeline if session.models.trained and not session.workspace.run else Pipeline(model)
-    reader = model.card.reader(ImageReader(channel=session.workspace.opened.options.channel, pixel_size=pixel_size))
+    reader = model.card.reader(replace(session.workspace.reader, pixel_size=pixel_size))
     frames = []
     with uploaded(file.file, file.filename) as source:
         setup = pipeline.survey([source.path], reader)[source.path]

@@ -135,7 +135,7 @@ def speed():
             for _ in range(5):
                 began = time.process_time()
                 measure(found := stage(view, objects))
-                mean_intensities(found, view.size, partial(view.source.read, 0), view.source.channels)
+                mean_intensities(found, view.size, partial(view.source.read, 0))
                 seconds.append(time.process_time() - began)
             tracemalloc.start()
             stage(view, objects)

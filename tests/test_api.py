@@ -122,8 +122,8 @@ def test_an_ellipse_has_its_own_measures(radius, flatness, angle, dtype):
     sizes, values = measure(objects), PIXELS[:64, :64].astype(dtype)
     expected = [2 * radius, 2 * radius * flatness, np.pi * radius**2 * flatness]
     assert np.concatenate([sizes.length, sizes.width, sizes.area]) == pytest.approx(expected, rel=1e-3)
-    ((mean,),) = mean_intensities(objects, (64, 64), lambda box: values[box[1] : box[3], box[0] : box[2]])
-    assert mean == pytest.approx(values[label_image(objects, (64, 64)) == 1].mean(), rel=1e-5)
+    (mean,) = mean_intensities(objects, (64, 64), lambda box: values[box[1] : box[3], box[0] : box[2]])
+    assert mean == pytest.approx(values[label_image(objects, (64, 64)) == 1].mean(0), rel=1e-5)
 
 
 @pytest.mark.slow
@@ -148,7 +148,7 @@ def test_objects_measured_together_measure_as_each_alone(outlines):
     sizes, means = measure(objects), mean_intensities(objects, (40, 40), lambda b: PIXELS[b[1] : b[3], b[0] : b[2]])
     for index, outline in enumerate(objects.outlines):
         inside = PIXELS[:40, :40][outline_mask(outline, (0, 0, 40, 40))]
-        assert means[index] == pytest.approx(inside.mean() if inside.size else np.nan, nan_ok=True)
+        assert means[index] == pytest.approx(inside.mean(0) if inside.size else [np.nan] * 3, nan_ok=True)
         if outline and shapely.Polygon(outline[0]).is_valid and (shape := Shape.of(outline[0])).area > 1:
             assert (sizes.area[index], sizes.perimeter[index]) == pytest.approx((shape.area, shape.perimeter), 1e-4)
             assert (sizes.length[index], sizes.width[index]) == pytest.approx((shape.length, shape.width), 1e-3)

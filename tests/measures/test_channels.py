@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from measures.cells import cells, three_stains
 from PIL import Image
 
 import specks
@@ -13,7 +14,6 @@ from specks.core.errors import SpecksError
 from specks.images import ImageReader, open_image
 from specks.images.channels import channel_files
 from specks.labels import load
-from tests.measures.cells import cells, three_stains
 
 
 def save(folder, names, planes=None):

@@ -105,13 +105,12 @@ def diameters(objects: Objects) -> np.ndarray:
     return np.where(np.isnan(sizes.length), extents(objects.boxes).mean(1), (sizes.length + sizes.width) / 2)
 
 
-def mean_intensities(
-    objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray], channels: int = 1
-) -> np.ndarray:
+def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray]) -> np.ndarray:
     """Return the (N, channels) mean of the pixels inside each outline, or NaN.
 
     `read` gives a window of the frame, whose `size` is (width, height). The pixels are those of a label image.
     """
+    channels = read((0, 0, 1, 1)).size
     means = np.full((len(objects), channels), np.nan)
     outlined = np.flatnonzero([len(outline) for outline in objects.outlines])
     cells = centres(objects.boxes[outlined]) // _CELL @ (1, size[0])

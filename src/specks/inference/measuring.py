@@ -17,6 +17,6 @@ def with_intensities(objects: Objects, view: View) -> Objects:
     # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
     rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in objects.outlines)
     objects, source = replace(objects, outlines=np.fromiter(rounded, object, len(objects))), view.source
-    means = mean_intensities(objects, view.size, partial(source.read_channels, view.frame), len(source.channel_labels))
+    means = mean_intensities(objects, view.size, partial(source.read_channels, view.frame))
     chosen = means.mean(1) if source.channel is None else means[:, source.channel]
     return replace(objects, intensities=chosen, channel_means=means)

@@ -117,7 +117,7 @@ def test_a_pgm_states_its_depth(tmp_path, grey, shown):
 def test_a_channel_can_be_chosen(tmp_path, field, shown):
     Image.fromarray(field).save(path := tmp_path / "x.png")
     assert np.array_equal(shown(path, channel=2)[..., 0], field[..., 2])
-    with pytest.raises(SpecksError, match=r"x\.png: it has no channel 3\. Choose from 0 to 2"):
+    with pytest.raises(SpecksError, match=r"x\.png: it has no channel 3\. Choose from 0, 1, 2"):
         open_image(path, channel=3)
 
 

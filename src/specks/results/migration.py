@@ -45,7 +45,7 @@ def image_row(run: "RunRecord", row: Row) -> Row:
         scale_source="inferred" if run.scale == 1 else "stated",
         field_of_view="round" if row["lit_area"].count(",") > 4 else "border" if row["lit_area"] else "frame",
         regions=run.regions,
-        channel=reader.channel,
+        channel=None if reader.channel is None else int(reader.channel),
         channel_source="file" if reader.channel is None else "stated",
     )
     flags = f"{row['flags']};{OFF_SCALE}" if run.scale_advice else row["flags"]

@@ -29,10 +29,9 @@ def specimen(*fields, name="ewe", **quantities):
     return Specimen(name, fields, Quantities(**quantities))
 
 
-def model(confusion=((98, 2), (2, 0)), classes=("oocyst",), images=20, variation=(0, 0), **facts):
+def model(confusion=((98, 2), (2, 0)), classes=("oocyst",), images=20, **facts):
     """What a report knows of a model. `confusion` has the background last."""
-    each = {"recall_variation": [variation[0]] * len(classes), "false_variation": [variation[1]] * len(classes)}
-    errors = confusion and ModelErrors(images=images, confusion=confusion, **each)
+    errors = confusion and ModelErrors(images=images, confusion=confusion)
     return Counting(by_model=True, errors=errors, members={name: (at,) for at, name in enumerate(classes)}, **facts)
 
 

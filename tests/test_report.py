@@ -189,9 +189,9 @@ def test_flags_and_failures_of_a_run_reach_the_report(predicted, tmp_path):
     fields = [*usual, replace(last, flags=("blank",)), Field.failed("a/3.png", "cut short")]
     results = rewritten(predicted, tmp_path / "results", fields)
     report = specks.report(results, "faecal", tmp_path / "out", factor=50)
-    assert [(r.status, r.flags[0], r.rows[0].value) for r in report.results] == [
-        ("incomplete", "failed-image", None),
-        ("doubtful", "blank", None),
+    assert [(r.status, r.flags[:2], r.rows[0].value) for r in report.results] == [
+        ("incomplete", ("failed-image", "not-checked"), None),
+        ("doubtful", ("not-checked", "blank"), None),
     ]
     assert "cut short" in report.page.read_text(encoding="utf-8")
     (results / "objects.csv").write_text("image;class\na/1.png;red\n")
@@ -294,7 +294,7 @@ def test_a_result_does_not_depend_on_names_order_place_company_or_border(
     fields = [np.pad(one, ((border, border), (2 * border, border), (0, 0))) for one in fields]
     images = {f"ewe/{name}.png": one for name, one in zip(names, fields, strict=False)}
     images |= {"a ram/1.png": fields[3]} if company else {}
-    assert expected[0] > 10 and expected[4:] == ("ok", "overlapping-fields")
+    assert expected[0] > 10 and expected[4:] == ("unchecked", "not-checked", "overlapping-fields")
     again = by_area(tmp_path_factory.mktemp("again"), images, moved)
     assert again[:4] == pytest.approx(expected[:4], rel=0.002) and again[4:] == expected[4:]
 
@@ -305,7 +305,9 @@ def test_the_planes_of_a_stack_count_once(tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", np.array(planes), imagej=True, metadata={"axes": "ZYXS"})
     results = specks.predict("simulated-oocysts", tmp_path / "stack.tif", tmp_path / "results")
     (result,) = specks.report(results, "faecal", tmp_path / "out", factor=50, coverage=1).results
-    assert (result.rows[0].count, result.status) == (len(objects), "ok") and results.counts["oocyst"] > 2 * len(objects)
+    assert (result.rows[0].count, result.status) == (len(objects), "unchecked") and results.counts["oocyst"] > 2 * len(
+        objects
+    )
 
 
 def test_two_patients_in_one_folder_are_two_specimens():

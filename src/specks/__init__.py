@@ -22,6 +22,7 @@ _HOMES = {
     "predict": "specks.verbs.predict",
     "report": "specks.verbs.report",
     "review": "specks.verbs.review",
+    "spot_check": "specks.verbs.spot_check",
     "train": "specks.verbs.train",
     "About": "specks.training.settings",
     "LabelOptions": "specks.labels.options",

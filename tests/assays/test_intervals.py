@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,15 +36,6 @@ def test_shares_agree_with_scipy(total, share):
 def test_equal_weights_give_garwood(counts):
     expected = [7 * end for end in intervals.poisson(sum(counts))]
     assert intervals.weighted_poisson(np.array(counts), np.full(len(counts), 7.0)) == pytest.approx(expected)
-
-
-@given(st.lists(st.sampled_from([0.3, 0.55, 0.8, 0.97, 1.0]), max_size=7))
-def test_fewest_real_against_every_outcome(scores):
-    chances = np.zeros(len(scores) + 2)
-    for real in product((0, 1), repeat=len(scores)):
-        chances[sum(real)] += np.prod([s if r else 1 - s for s, r in zip(scores, real, strict=True)])
-    fewest = intervals.fewest_real(np.array(scores))
-    assert chances[fewest:].sum() >= 0.95 > chances[fewest + 1 :].sum()
 
 
 def test_exact_coverage_never_falls_under_95():

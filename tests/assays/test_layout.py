@@ -89,7 +89,12 @@ def test_time_points_give_the_mean_of_a_frame_with_the_interval_of_one_field(how
     fields = clip(*how)
     result, one = assessed(fields, **quantities), assessed(fields[:1], **quantities).rows[0]
     assert (one.count, one.value, one.low, one.high) == figures(result)
-    assert (result.status, result.specimen.layout.kind, result.flags) == ("ok", "time", ("time-points",))
+    assert (result.status, result.specimen.layout.kind, result.flags) == (
+        "unchecked",
+        "time",
+        ("layout-inferred", "time-points"),
+    )
+    assert assessed(fields, layout="time", **quantities).status == "ok"
 
 
 @settings(max_examples=20, deadline=None)
@@ -255,7 +260,7 @@ def test_the_advice_on_a_poor_image_works(remedy, tmp_path):
         remedy
     ]()
     (after,) = specks.report(stored({}, tmp_path, overwrite=True), "faecal", tmp_path / "after", **BY_FACTOR).results
-    assert after.status == "ok"
+    assert (after.status, after.flags) == ("unchecked", ("not-checked",))
 
 
 @pytest.mark.parametrize("assay", ["count", "faecal", "lesion"])
@@ -265,7 +270,7 @@ def test_scored_labels_are_a_models_predictions(assay, tmp_path):
         labels_from=next(one for one in results.folder.rglob("*.json") if "categories" in one.read_text())
     )
     report = specks.report(tmp_path / "images", assay, tmp_path / "out", labels=labels, **BY_FACTOR)
-    assert report.results[0].status == "doubtful" and "not-validated" in report.results[0].rows[0].flags
+    assert report.results[0].status == "unchecked" and report.results[0].rows[0].high is None
     assert "Counted from labels" not in report.page.read_text(encoding="utf-8")
 
 

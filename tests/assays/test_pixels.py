@@ -55,7 +55,9 @@ def test_overlapping_fields_give_what_one_large_field_would(slide, photograph):
     (result,) = assessed(specimen(*(photograph(x, y) for y in (0, 300) for x in (0, 400, 700)), **BY_AREA))
     boxes = geometry.clip(slide[1].boxes, 1180, 660)
     whole = specimen(field(boxes[geometry.areas(boxes) > 0], size=(1180, 660), pixel_size=1), **BY_AREA)
-    assert result.flags == ("overlapping-fields",) and result.area == pytest.approx(1.18 * 0.66, rel=0.005)
+    assert result.flags == ("layout-inferred", "overlapping-fields") and result.area == pytest.approx(
+        1.18 * 0.66, rel=0.005
+    )
     assert result.rows[0].count == assess("faecal", whole, ["oocyst"]).rows[0].count
 
 
@@ -68,7 +70,7 @@ def test_a_repeat_counts_once_and_one_in_another_specimen_is_flagged(photograph)
     ewe = specimen(*(photograph(0, 0) for _ in range(3)), **BY_AREA)
     (alone,) = assessed(replace(ewe, fields=ewe.fields[:1]))
     (thrice,) = assessed(ewe)
-    assert thrice.flags == ("repeated-field",) and thrice.rows[0].count == alone.rows[0].count > 0
+    assert thrice.flags == ("layout-inferred", "repeated-field") and thrice.rows[0].count == alone.rows[0].count > 0
     assert thrice.area == pytest.approx(alone.area, rel=0.005)
     results = assessed(specimen(ewe.fields[0], **BY_AREA), specimen(photograph(0, 0), name="ram", **BY_AREA))
     assert [(one.flags, one.rows[0].count) for one in results] == [(("shared-image",), alone.rows[0].count)] * 2
@@ -100,7 +102,7 @@ def test_a_long_raster_in_any_order(slide, photograph):
 def test_a_drifting_series_counts_once(slide, photograph):
     (result,) = assessed(specimen(*(photograph(300 + 3 * step, 200) for step in range(8)), factor=50, coverage=1))
     boxes = geometry.clip(slide[1].boxes - [300, 200, 300, 200], WIDTH + 21, HEIGHT)
-    assert (result.rows[0].count, result.status) == ((geometry.areas(boxes) > 0).sum(), "ok")
+    assert (result.rows[0].count, result.status) == ((geometry.areas(boxes) > 0).sum(), "unchecked")
 
 
 def rewritten(one, change, boxes=None, **facts):
@@ -120,7 +122,7 @@ def test_planes_of_focus_count_once(photograph):
         for blur, kept in zip(blurs, (4, 0), strict=True)
     ]
     alone, stack = assessed(specimen(sharp, **BY_AREA)) + assessed(specimen(*planes, sharp, **BY_AREA))
-    assert (stack.rows[0].value, stack.status) == (pytest.approx(alone.rows[0].value, rel=0.005), "ok")
+    assert (stack.rows[0].value, stack.status) == (pytest.approx(alone.rows[0].value, rel=0.005), "unchecked")
 
 
 def test_a_turned_and_mirrored_copy_counts_once(photograph):

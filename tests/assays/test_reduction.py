@@ -65,7 +65,7 @@ def test_no_result_without_eggs_before():
 def test_false_alarms_alone_do_not_make_a_flock_resistant():
     pairs = [(40, 2)] * 15
     by_model = reduction(pairs, model(false_rates={"oocyst": 2}))
-    assert (reduction(pairs).verdict, by_model.verdict, by_model.status) == ("resistant", "inconclusive", "doubtful")
+    assert (reduction(pairs).verdict, by_model.verdict, by_model.status) == ("resistant", "inconclusive", "unchecked")
 
 
 def counted_with_false_alarms(random, true, rate, animals=10):

@@ -24,12 +24,14 @@ def test_misses_false_alarms_and_confusions_are_told_apart():
     assert (first.labelled, first.found, first.hits, both.recall, both.found) == (3, 1, 1, 0.75, 4)
     assert ModelErrors.model_validate_json(errors.model_dump_json()) == errors
     with pytest.raises(ValidationError):
-        ModelErrors(**errors.model_dump() | {"false_variation": (0,)})
+        ModelErrors(**errors.model_dump() | {"specimens": [{"images": 1, "confusion": [[1, 1], [1, 0]]}]})
 
 
-def test_variation_between_images():
-    even = measured([(Objects.of(grid(10)), Objects.of(grid(12)[5:]))] * 8)
-    uneven = measured([(Objects.of(grid(10)), Objects.of(grid(found))) for found in (0, 14) * 4])
-    assert (even.recall_variation, even.false_variation) == ((0,), (0,))
-    assert (uneven.recall_variation, uneven.false_variation) == ((1,), (0.5,))
+def test_only_specimens_that_training_did_not_see_are_kept_one_by_one():
+    groups = ["seen", "new", "new", "other", None, "5.png"]
+    samples = [Sample(f"{at}.png", Path(), 200, 200, Objects.of(grid(3)), group=one) for at, one in enumerate(groups)]
+    found = [Objects.of(grid(count)) for count in (3, 1, 3, 7, 3, 3)]
+    specimens = measure_errors(samples, found, ["a"], np.array([0.5]), samples[:1]).specimens
+    assert [one.confusion for one in specimens] == [((4, 2), (0, 0)), ((3, 0), (4, 0))]
+    assert measure_errors(samples, found, ["a"], np.array([0.5])).specimens == ()
     assert measured([(Objects.of(), Objects.of())]).of([0]).recall is None

@@ -73,7 +73,7 @@ class SpecimenPanel:
         if source[0] == workspace.opened.folder and not (workspace.run or any(one.is_complete for one in pictures)):
             return marks  # Nothing has been counted yet.
         from specks.assays import analysis, sources  # The first view must not wait for the assays.
-        from specks.assays.status import DOUBTS
+        from specks.assays.status import DOUBTS, UNCHECKED
 
         try:
             with self._lock:
@@ -89,8 +89,8 @@ class SpecimenPanel:
             lines=tuple(ResultLine(row.name, row.count, row.text) for row in result.rows),
             status=result.status,
             working=result.working,
-            cautions=tuple(plain_words(note.text) for note in notes if note.flag in DOUBTS),
-            notes=tuple(plain_words(note.text) for note in notes if note.flag not in DOUBTS),
+            cautions=tuple(plain_words(note.text) for note in notes if note.flag in DOUBTS | UNCHECKED),
+            notes=tuple(plain_words(note.text) for note in notes if note.flag not in DOUBTS | UNCHECKED),
         )
 
     def set_quantity(

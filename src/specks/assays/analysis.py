@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from specks.assays import grouping, semen
+from specks.assays.checked import Check
 from specks.assays.layout import find_layout
 from specks.assays.methods import ASSAYS, assess
 from specks.assays.overlaps import shared_pictures
@@ -56,18 +57,41 @@ def assess_source(
     Pass the same dictionary as `cache` each time, and only the specimens that have changed are registered again.
     With the name of an `image`, only its specimen has a result, so the others may still lack their quantities.
     """
-    specimens, counting, warnings = _group(source, options, labels)
-    if ASSAYS[options.assay].in_fields:
-        specimens = with_layouts(specimens, source.reader, progress, cache)
+    specimens, counting, warnings = specimens_of(source, options, labels, progress, cache)
     if image is not None:
         specimens = [one for one in specimens if any(printable(field.name) == image for field in one.fields)]
         if not specimens:
             raise SpecksError("This image is in no specimen.")
+    if source.candidates:
+        drawn = {label for draw in source.candidates.answers.draws.values() for label in draw.images.values()}
+        for at, one in enumerate(specimens):
+            if any(field.edits or printable(field.label) in drawn for field in one.read):
+                specimens[at] = check_of(one, source, options, labels).applied()
     return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
 
 
-def _group(
-    source: AssayInput, options: AssayOptions, labels: LabelOptions
+def check_of(specimen: Specimen, source: AssayInput, options: AssayOptions, labels: LabelOptions) -> Check:
+    """Return the spot check of a specimen of a results folder."""
+    assert source.candidates
+    name_of = (
+        grouping.by_pattern(labels.group_pattern) if labels.group_pattern else grouping.by_place("folder", source.root)
+    )
+    names = set(map(name_of, specimen.read))
+    entered = [
+        (assay, *item)
+        for assay, own in source.quantities.items()
+        for name in own.keys() & names
+        for item in own[str(name)].items()
+    ]
+    return Check(specimen, source.candidates, ASSAYS[options.assay].in_fields, sorted(map(ascii, entered)))
+
+
+def specimens_of(
+    source: AssayInput,
+    options: AssayOptions,
+    labels: LabelOptions,
+    progress: Progress = SILENT,
+    cache: dict[Hashable, Any] | None = None,
 ) -> tuple[list[Specimen], Counting, tuple[str, ...]]:
     """Return the specimens, what holds for them all, and any warnings. A lesion's boxes are joined into findings."""
     method, classes = ASSAYS[options.assay], source.classes
@@ -79,7 +103,9 @@ def _group(
     specimens, warnings = grouping.group(
         fields, source.root, namer, sheet, options.quantities, source.quantities.get(options.assay)
     )
-    if not method.in_fields:
+    if method.in_fields:
+        specimens = with_layouts(specimens, source.reader, progress, cache)
+    else:
         specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
     used = (*method.quantities, *["layout"] * method.in_fields)

@@ -1,9 +1,10 @@
-"""Exact 95% intervals. They cover the chance in sampling, and `uncertainty` adds a model's errors."""
+"""Exact 95% intervals. They cover the chance in sampling, and leave out any error of the count."""
 
 import numpy as np
 from scipy import special
 
-TAIL = 0.025
+from specks.sampling.estimate import TAIL
+
 Z = 1.96
 
 
@@ -28,16 +29,3 @@ def weighted_poisson(counts: np.ndarray, weights: np.ndarray) -> tuple[float, fl
 
     mean, variance, most = counts @ weights, counts @ weights**2, weights.max()
     return quantile(mean, variance, TAIL), quantile(mean + most, variance + most**2, 1 - TAIL)
-
-
-def fewest_real(scores: np.ndarray) -> int:
-    """Return a 95% lower bound on the number of true detections, taking each score as a probability."""
-    chances = np.ones(1)
-    for score in scores[scores < 1]:
-        chances = np.convolve(chances, [1 - score, score])
-    return int((scores >= 1).sum() + np.searchsorted(chances.cumsum(), 2 * TAIL, "right"))
-
-
-def could_be_chance(count: float, expected: float) -> bool:
-    """Test whether a Poisson count with the mean `expected` reaches `count` more than one time in twenty."""
-    return count > 0 and special.gammainc(count, expected) > 2 * TAIL

@@ -46,7 +46,7 @@ def lesions(field: Field) -> Iterator[Lesion]:
     objects, pixel_size = field.objects, field.sample.pixel_size
     sides = diameters(objects).tolist()
     for index, (x, y) in enumerate(geometry.centres(objects.boxes).tolist()):
-        span = field.findings[index] if field.findings else None
+        span = field.findings[index] if index < len(field.findings) else None
         if span and span.diameter:
             pixel, unit = span.diameter / sides[index], "mm"
         else:

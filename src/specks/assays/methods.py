@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from specks.assays import counts, faecal, lesion, semen, urine
 from specks.assays.quantities import option_for
 from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, plural
-from specks.assays.rows import class_rows, count_of, with_band
+from specks.assays.rows import class_rows, count_of, false_alarms, with_band
 from specks.assays.specimens import MATERIAL, Specimen
 from specks.assays.status import with_status
 from specks.assays.tally import CUT, REPEAT, tally
@@ -80,9 +80,13 @@ def _estimate(assay: str, specimen: Specimen, classes: Sequence[str], counting: 
             raise SpecksError(f"the bands are {min(wanting)}, which its quantities do not give.{needs}")
     except SpecksError as error:
         raise SpecksError(f"Specimen {specimen.name}: {error}") from None
-    result = replace(result, counts=tuple(count_of(result, [label], classes, counting) for label in labels))
+    result = replace(
+        result,
+        counts=tuple(count_of(specimen, result.tally, [label], counting) for label in labels),
+        false_alarms=tuple(false_alarms(result, label, classes[label], counting) for label in labels),
+    )
     if specimen.read:
-        rows = [row for label in labels for row in class_rows(result, label, classes, counting)]
+        rows = [row for label in labels for row in class_rows(result, label, classes[label], counting)]
     else:
         rows = [ResultRow(name, None, method.units[0]) for name in classes]
     return replace(result, rows=tuple(rows))

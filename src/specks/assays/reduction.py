@@ -1,5 +1,6 @@
 """The faecal egg count reduction test: the same animals, counted before and after treatment."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -14,6 +15,7 @@ from specks.assays.sheet import side_of_treatment
 from specks.assays.specimens import AFTER, BEFORE
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
+from specks.sampling.estimate import Estimate, widened
 
 TAIL = 0.05
 FEWEST_ANIMALS = 5
@@ -66,7 +68,7 @@ class Reduction:
             return (
                 "no result" if self.reduction is None else f"{self.reduction:.1f}%, no verdict"
             ) + f": {self.reason}"
-        doubt = ", from doubtful counts" if self.status == "doubtful" else ""
+        doubt = f", from {self.status} counts" if self.status != "ok" else ""
         return f"{self.reduction:.1f}% ({self.low:.1f} to {self.high:.1f}), {self.verdict}{doubt}"
 
 
@@ -138,7 +140,7 @@ def _reduction(
         and all(one.specimen.complete and one.rows[label].value is not None for one in times.values())
     }
     left_out = tuple(subject for subject in animals if subject not in pairs)
-    counts = np.reshape([[one.counts[label].total for one in pair] for pair in pairs.values()], (-1, 2))
+    counts = np.reshape([[one.counts[label].value for one in pair] for pair in pairs.values()], (-1, 2))
     test = Reduction(flock, name, len(pairs), left_out, int(counts[:, 0].sum()))
     if not counts[:, 0].any():
         return replace(
@@ -149,33 +151,47 @@ def _reduction(
     test = replace(test, mean_before=before, mean_after=after, reduction=100 * (1 - after / before))
     if len(pairs) < FEWEST_ANIMALS:
         return replace(test, reason=f"that needs {FEWEST_ANIMALS} animals or more, counted at both times")
-    low, high = reduction_limits(counts, factors)
-    high = max(high, _without_false_alarms(list(pairs.values()), label, counts * factors, factors, high))
-    sound = all(one.rows[label].status == "ok" for pair in pairs.values() for one in pair)
-    return replace(test, low=low, high=high, verdict=limits.verdict(low, high), status="ok" if sound else "doubtful")
+    before_and_after = list(zip(*pairs.values(), strict=True))
+    low, high = _with_errors_of_checks(before_and_after, label, factors, reduction_limits(counts, factors))
+    high = max(high, _without_false_alarms(before_and_after, label, counts * factors, factors, high))
+    statuses = {one.rows[label].status for pair in pairs.values() for one in pair}
+    status: Status = "doubtful" if "doubtful" in statuses else "unchecked" if "unchecked" in statuses else "ok"
+    return replace(test, low=low, high=high, verdict=limits.verdict(low, high), status=status)
+
+
+def _with_errors_of_checks(
+    times: Sequence[Sequence[Result]], label: int, factors: np.ndarray, limits: tuple[float, float]
+) -> tuple[float, float]:
+    """Widen the limits of a reduction by what the spot checks leave uncertain of the totals before and after."""
+
+    def corrected(one: Result) -> Estimate:
+        count = one.counts[label]
+        return count if one.check.sampled and math.isfinite(count.limits()[1]) else Estimate.exactly(count.value)
+
+    before, after = (Estimate.total(list(map(corrected, own)), factors[:, at]) for at, own in enumerate(times))
+    (fewest, most), reduction = before.limits(TAIL), 100 * (1 - after.value / before.value)
+    by_after = 100 * (1 - np.array(after.limits(TAIL)[::-1]) / before.value)
+    by_before = 100 * (1 - after.value / np.array([fewest, most]))
+    low, high = widened(reduction, limits, tuple(by_after), tuple(by_before))
+    return low, min(high, 100)
 
 
 def _without_false_alarms(
-    pairs: Sequence[tuple[Result, Result]], label: int, values: np.ndarray, factors: np.ndarray, high: float
+    times: Sequence[Sequence[Result]], label: int, values: np.ndarray, factors: np.ndarray, high: float
 ) -> float:
-    """Return the upper limit of the reduction with the model's false alarms taken from the whole flock's counts.
+    """Return the upper limit of the reduction with the false alarms of unchecked counts taken from the whole flock's.
 
     Misses cancel in the ratio. False alarms do not, and alone could make a drug seem to have failed. An animal that
     shows fewer than expected offsets one that shows more, so nothing is clipped before the sum.
     """
-
-    def expected(one: Result) -> float:
-        count = one.counts[label]
-        rate = (count.errors.found - count.errors.hits) / count.errors.images if count.errors else 0
-        return max(rate * count.unreviewed_images, one.rows[label].expected_false or 0)
-
     before, after = values.sum(0)
-    false_before, false_after = (factors * [[expected(one) for one in pair] for pair in pairs]).sum(0)
+    false_before, false_after = (factors.T * [[one.false_alarms[label].expected for one in own] for own in times]).sum(
+        1
+    )
     if before <= false_before:
         return 100
     # The rate is itself only a count made in validation. Its error and that of sampling add in squares.
-    errors = pairs[0][1].counts[label].errors
-    measured = errors.found - errors.hits if errors else 0
+    measured = max(one.false_alarms[label].measured for one in times[1])
     rate_error = special.gammaincinv(measured + 1, 1 - TAIL) / measured - 1 if measured else 0
     fewest = after - false_after - np.hypot(after - before * (1 - high / 100), false_after * rate_error)
     return float(100 * (1 - max(fewest, 0) / (before - false_before)))

@@ -1,7 +1,7 @@
 """What an assay gives."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -9,14 +9,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from specks.assays.quantities import Edges
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import CheckState, Specimen
 from specks.assays.tally import Tally
-from specks.assays.uncertainty import Count
 from specks.metrics.errors import ModelErrors
+from specks.sampling.estimate import Estimate
 
-Status = Literal["ok", "doubtful", "incomplete"]
+Status = Literal["ok", "unchecked", "doubtful", "incomplete"]
 FINDINGS, NOT_ASSESSED = "findings", "not assessed"
 """Units that stand for no quantity."""
+_LARGE = (1e12, " trillion"), (1e9, " billion"), (1e6, " million")
 
 
 class Remark(NamedTuple):
@@ -25,6 +26,15 @@ class Remark(NamedTuple):
     flag: str
     """A short stable key for specimens.csv. Empty for a mere remark. `status.DOUBTS` lists those that cast doubt."""
     text: str
+
+
+class FalseAlarms(NamedTuple):
+    """A class's false alarms among the unchecked objects of a specimen."""
+
+    expected: float = 0
+    """The mean for such images, which may be more than were found in these."""
+    measured: int = 0
+    """How many there were in validation."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,8 @@ class Counting:
     """For each class of the report, the model's classes that it stands for."""
     false_rates: Mapping[str, float] = field(default_factory=dict)
     """The model's false positives per image in validation, for the classes where that is known."""
+    margin: float = math.inf
+    """How far a class's unchecked count may be off, as a share of all the objects, by held-out specimens."""
     untrained: frozenset[str] = frozenset()
     """Classes that the model was never shown, and so cannot have counted."""
 
@@ -63,7 +75,7 @@ class ResultRow:
 
     name: str
     count: float | None
-    """A whole number, unless it is the mean of a frame."""
+    """The best estimate of the objects in these images. It is a whole number, unless it is the mean of a frame."""
     unit: str
     value: float | None = None
     low: float | None = None
@@ -77,20 +89,32 @@ class ResultRow:
     recall: float | None = None
     validated: int | None = None
     """The model's recall of this class in validation, and the number of objects that it was measured on."""
+    found: float | None = None
+    """The model's own count."""
+    count_low: float | None = None
+    count_high: float | None = None
+    """The 95% interval of `count`. `low` and `high` add the chance in which part of the specimen was imaged."""
 
     @property
     def text(self) -> str:
+        """The result as a phrase, with values from 1,000 to 9,999 in full."""
+        return self.in_words(lambda value: f"{value:,.0f}" if 1000 <= value < 9999.5 else figure(value))
+
+    def in_words(self, form: Callable[[float], str]) -> str:
+        """Return the result as a phrase, with each number in some `form`."""
         if self.value is None:
             return NOT_ASSESSED if self.unit == NOT_ASSESSED else "no result"
-        if self.unit == FINDINGS:
-            if not self.count:
-                return f"none seen, up to {self.high:,.0f} missed" if self.high else "none seen"
-            found = plural(self.count, "finding")
-            return f"{found} ({figure(self.low)} to {figure(self.high)} real)" if self.low != self.high else found
-        space = "" if self.unit.startswith("%") else " "
+        unit = "" if self.unit == FINDINGS else self.unit if self.unit.startswith("%") else f" {self.unit}"
         if not self.count:
-            return f"none seen, up to {figure(self.high)}{space}{self.unit}"
-        return f"{figure(self.value)}{space}{self.unit} ({figure(self.low)} to {figure(self.high)})"
+            return f"none seen, up to {form(self.high)}{unit or ' missed'}" if self.high else "none seen"
+        value, interval = f"{form(self.value)}{unit}" if unit else plural(self.count, "finding"), self.interval(form)
+        return f"{value} ({interval})" if interval else value
+
+    def interval(self, form: Callable[[float], str]) -> str:
+        """Return its limits in words, or nothing where it has none or is exact."""
+        if self.high is None:
+            return f"at least {form(self.low)}" if self.low else ""
+        return "" if self.low == self.high else f"{form(self.low or 0)} to {form(self.high)}"
 
 
 @dataclass(frozen=True)
@@ -126,8 +150,9 @@ class Result:
     in_shares: tuple[int, ...] = ()
     """The classes among which shares are taken, where there is a `share_unit`."""
     replicates: tuple[Replicates, ...] = ()
-    counts: tuple[Count, ...] = ()
-    """For each class."""
+    counts: tuple[Estimate, ...] = ()
+    false_alarms: tuple[FalseAlarms, ...] = ()
+    """Both for each class."""
     rows: tuple[ResultRow, ...] = ()
     class_notes: tuple[Remark, ...] = ()
     """The rows' flags, in words."""
@@ -135,6 +160,10 @@ class Result:
     """The worst of its rows'."""
     sizes: tuple[np.ndarray, ...] = ()
     """For each field, (N, 2) lengths and widths in pixels. NaN for what was not measured."""
+
+    @property
+    def check(self) -> CheckState:
+        return self.specimen.checked
 
     @property
     def factor(self) -> float | None:
@@ -151,13 +180,24 @@ class Result:
         return tuple(dict.fromkeys(note.flag for note in self.notes if note.flag))
 
 
+def rounded(value: float) -> float:
+    """Round to the three significant figures that are printed."""
+    return float(f"{value:.3g}")
+
+
 def figure(value: float | None) -> str:
-    """Format to three significant digits, or as a whole number where that has more."""
-    if not value:
-        return "\N{EN DASH}" if value is None else "0"
-    text = f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+    """Format to three significant figures, such as 0.0412, 1,960 or 140 million."""
+    if value is None:
+        return "\N{EN DASH}"
+    size, word = next((one for one in _LARGE if rounded(abs(value)) >= one[0]), (1, ""))
+    shown = rounded(value / size)
+    return (f"{shown:,.0f}" if abs(shown) >= 100 else np.format_float_positional(shown, trim="-")) + word
+
+
+def number(count: float | None) -> str:
+    """Format a count in full, or as a `figure` if it is the mean of a frame."""
+    return f"{count:,.0f}" if count is not None and count == round(count) else figure(count)
 
 
 def plural(count: float, noun: str) -> str:
-    return f"{figure(count)} {noun}{'' if count == 1 else 's'}"
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from specks.assays import intervals
 from specks.assays.results import Counting, Remark, Replicates, Result, plural
+from specks.assays.rows import count_of
 from specks.assays.specimens import Specimen
 from specks.assays.tally import COUNTED, Tally, tally
 from specks.labels.names import words
@@ -31,7 +32,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     """Choose the classes that have a share, and compare replicates."""
     counted = tally(specimen, len(classes), counting.edges or "all")
     assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
-    total = round(counted.counts[:, assessed].sum())
+    total = round(sum(count_of(specimen, counted, [label], counting).value for label in assessed))
     names = np.array([one.replicate for one in specimen.fields])
     parts = {
         str(name): counted.counts[names == name][:, assessed].sum(0).round().astype(int)

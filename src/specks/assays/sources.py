@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from specks.assays.candidates import Candidates
 from specks.assays.quantities import option_for
 from specks.assays.results import Counting
 from specks.core.dataset import Dataset, Note
@@ -15,11 +16,14 @@ from specks.images import ImageReader
 from specks.labels import LabelOptions, load
 from specks.labels.classes import ClassMap
 from specks.labels.edits import find_edits
+from specks.labels.edits.answers import Answers
+from specks.labels.edits.store import DEFAULT_PLACE
 from specks.labels.formats.export import has_scores
 from specks.labels.names import listed
 from specks.results.fields import Field, FieldSet
 from specks.results.folder import RUN, Results, RunRecord, open_results
 from specks.results.tables import IMAGES, OBJECTS
+from specks.sampling.estimate import held_out_margin
 
 _FOR_RESULTS = ("ignore", "drop", "rename", "one_class", "pixel_size", "group_pattern", "edits", "no_edits")
 """The options for reading labels that mean something for predictions too."""
@@ -37,6 +41,8 @@ class AssayInput(FieldSet):
     thresholds: Mapping[str, float] = field(default_factory=dict)
     counting: Counting = Counting()
     """What is known of the model's errors."""
+    candidates: Candidates | None = None
+    """What a spot check asks about, and its answers. None for labels."""
     formats: tuple[str, ...] = ()
     class_folders: frozenset[str] = frozenset()
     notes: tuple[Note, ...] = ()
@@ -88,6 +94,15 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
             f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown. "
             "Say where they are with --images."
         )
+    file = Path(options.edits or results.folder / DEFAULT_PLACE)
+    candidates = Candidates(
+        results,
+        lambda: results.fields(min_score, False) if found.review else found,
+        Answers(file) if options.no_edits else Answers.read(file),
+        dict(zip(found.classes, labels.tolist(), strict=True)),
+        run.model.cutoffs(min_score).round(5),
+        found,
+    )
     return AssayInput(
         tuple(fields),
         classes,
@@ -98,6 +113,7 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
         run=run,
         thresholds=thresholds,
         counting=model_errors(run, min_score, names),
+        candidates=candidates,
         warnings=tuple(warnings),
     )
 
@@ -160,8 +176,11 @@ def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[
     trained = {
         names.get(name) for name in card.classes if name in card.object_sizes or name not in card.detector_classes
     }
+    held_out = [list(map(one.of, members.values())) for one in errors.specimens] if errors and as_validated else []
+    counts = [[(own.labelled, own.found, own.hits) for own in one] for one in held_out if one]
     return Counting(
         by_model=True,
+        margin=held_out_margin(np.array(counts)),
         errors=errors if as_validated else None,
         members=dict(members),
         false_rates={

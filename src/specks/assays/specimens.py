@@ -1,14 +1,18 @@
 """What an assay is given: a specimen's images, the objects in them and the lab's quantities."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from specks.assays.quantities import LayoutName, Quantities
 from specks.results.fields import Field
-from specks.results.setup import Source
+from specks.results.setup import Fact, Source
+
+if TYPE_CHECKING:
+    from specks.assays.checked import Check
 
 ALL_CLASSES = ""
 """The key of a manual count that names no class."""
@@ -50,6 +54,34 @@ class Layout:
         return " and ".join(_IN_WORDS[kind] for kind in self.kinds or ("fields",))
 
 
+@dataclass(frozen=True)
+class CheckState:
+    """How far a specimen's spot check has come. Its questions are crops and areas, apart from the setup."""
+
+    asked: int = 0
+    answered: int = 0
+    sampled: bool = False
+    """Whether every question of one draw has an answer."""
+    setup: bool | None = None
+    """Whether a person found the setup right. None before they said."""
+    crops: int = 0
+    corrected: int = 0
+    """The answered crops that the model had wrong."""
+    areas: int = 0
+    area_share: float = 0
+    missed: int = 0
+    """The objects in the answered areas that the model never proposed."""
+    answered_at: str | None = None
+    signed_by: str | None = None
+    signed_at: str | None = None
+    voided: bool = False
+    """Whether it was signed, and changed afterwards."""
+
+    @property
+    def done(self) -> bool:
+        return self.sampled and bool(self.setup)
+
+
 @dataclass(frozen=True, eq=False)
 class Specimen:
     """The fields that give one result, and what the lab states about them."""
@@ -70,6 +102,20 @@ class Specimen:
     layout: Layout = Layout()
     twins: tuple[tuple[str, str], ...] = ()
     """The name of an image here, and of one in another specimen that shows the same picture."""
+    check: "Check | None" = None
+    """None where a person has neither edited nor checked a model's objects."""
+
+    @property
+    def checked(self) -> CheckState:
+        return self.check.state if self.check else CheckState()
+
+    def facts(self, with_layout: bool = True) -> Counter[Fact]:
+        """Return each fact that its result rests on, and how many of its images it holds for."""
+        layout, facts = self.layout, Counter[Fact]()
+        for setup, images in Counter(one.setup for one in self.read).items():
+            facts.update(dict.fromkeys(setup.facts(), images))
+        words = f"{layout.text}, or {layout.other.text}" if layout.other else layout.text
+        return facts | Counter({Fact("Layout", words, layout.source): len(self.read) * with_layout})
 
     @property
     def stated_layout(self) -> LayoutName | None:

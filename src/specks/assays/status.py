@@ -1,100 +1,103 @@
-"""The one rule for `ok`: every quantity was measured or stated, and nothing known makes the number doubtful."""
+"""The one rule for `ok`: a person checked the model, every quantity was measured or stated, and nothing is amiss."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from specks.assays import intervals
-from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, Status, plural
+from specks.assays.results import Counting, Remark, Result, ResultRow, Status, plural
 from specks.assays.specimens import Specimen
 from specks.assays.tally import field_areas
-from specks.assays.uncertainty import Count
 from specks.core.objects import UNCLASSIFIED
 from specks.labels.names import listed
 from specks.model.ood import OFF_SCALE, UNFAMILIAR
 from specks.results.fields import Field
 
-NO_VALUE = frozenset({"layout-unsettled", "setup-unsettled"})
-"""The flags of a fact that has two readings. There is no value until it is settled."""
-DOUBTS = NO_VALUE | frozenset(
-    {
-        *("coverage-assumed", "dilution-assumed"),
-        *("poor-images", "no-area", "shared-image", "repeated-crop", "moved-images"),
-        *("replicates-differ", "dilutions-differ"),
-        *("scale", "not-trained", "not-validated", "hardly-validated", "weak-model", "may-be-false"),
-    }
-)
-"""The flags that make a number doubtful. Any other only informs."""
+NO_VALUE = frozenset({"layout-unsettled", "setup-unsettled", "setup-wrong"})
+"""The flags of a fact that has two readings, or is wrong. There is no value until it is settled."""
+DOUBTS = NO_VALUE | {
+    *("coverage-assumed", "dilution-assumed", "poor-images", "no-area", "shared-image", "repeated-crop"),
+    *("moved-images", "replicates-differ", "dilutions-differ", OFF_SCALE, "wide-interval"),
+}
+"""The flags that make a number doubtful."""
+UNCHECKED = frozenset({"not-checked", "layout-inferred", "not-trained"})
+"""The flags that leave it unchecked. Any other only informs."""
 POOR_SHARE = 0.25
 """With this share of its images flagged, a specimen is doubtful whatever was seen."""
 POOR_LOSS = 0.1
 """So it is where they lower the count per image by more than this."""
-FEWEST_VALIDATED = 10
-LEAST_RECALL = LEAST_PRECISION = 0.7
+WIDEST_SHARE, WIDEST_COUNT = 0.75, 20
+"""A count's interval is too wide to use if it spans more than both: this share of all objects, and this many."""
 
-_OF_THE_MODEL = {
-    "not-trained": "The model was shown no {}, so it cannot have counted them.",
-    "not-validated": "The model's errors in {} were not measured at these thresholds, so the interval leaves them out.",
-    "hardly-validated": f"Validation held fewer than {FEWEST_VALIDATED} of {{}}, too few to say what the model misses.",
-    "weak-model": f"In validation the model's recall or precision for {{}} was under {LEAST_RECALL:.0%}.",
-    "may-be-false": "False alarms alone could give the count of {}.",
+_OF_CLASSES = {
+    "not-trained": "The model was shown no {}, so only a check can count them.",
+    "wide-interval": "The count of {} is still too uncertain to use. Press Check more in 'specks review'.",
 }
 
 
 def with_status(result: Result, counting: Counting) -> Result:
     """Return the result with all that is known against it: as notes, as flags, and as each row's status."""
     specimen, read = result.specimen, result.specimen.read
-    notes = [*_gaps(specimen), *_doubts_of_setup(specimen), *_poor_images(result), *result.notes]
+    notes = [*_gaps(specimen), *_not_checked(specimen, counting), *_doubts_of_setup(specimen), *_poor_images(result)]
+    notes += result.notes
     if unsettled := any(note.flag in NO_VALUE for note in notes):
         result = replace(result, factors=dict.fromkeys(result.factors))
-    unusable = unsettled or (all(map(_flags, read)) and not result.tally.counts.any())
+    total = sum(count.value for count in result.counts)
+    unusable = unsettled or (all(_flags(one, specimen) for one in read) and not total)
     rows = []
-    for count, own in zip(result.counts, result.by_class, strict=True):
-        for row in own:
-            if counting.by_model and read:
-                row = _with_model_flags(row, count, result, counting)
-            # Shares must add up, so one that a person's own class takes is kept.
-            if unusable or ("not-trained" in row.flags and not (row.count and row.unit == result.share_unit)):
-                row = replace(row, value=None, low=None, high=None)
-            rows.append(replace(row, status=_status(specimen, (*row.flags, *(note.flag for note in notes)))))
+    for row in result.rows:
+        width = math.inf if row.count_high is None else row.count_high - (row.count_low or 0)
+        if result.check.sampled and width > max(WIDEST_SHARE * total, WIDEST_COUNT):
+            row = replace(row, flags=("wide-interval",))
+        elif row.name in counting.untrained - {UNCLASSIFIED} and any(_on_trust(one, specimen) for one in read):
+            row = replace(row, flags=("not-trained",))
+        # Shares must add up, so one that a person's own class takes is kept.
+        if unusable or ("not-trained" in row.flags and not (row.count and row.unit == result.share_unit)):
+            row = replace(row, value=None, low=None, high=None, count_low=None, count_high=None)
+        rows.append(replace(row, status=_status(specimen, (*row.flags, *(note.flag for note in notes)))))
     status = _status(specimen, (*(note.flag for note in notes), *(flag for row in rows for flag in row.flags)))
     return replace(result, rows=tuple(rows), notes=tuple(notes), class_notes=tuple(_explained(rows)), status=status)
 
 
+def causes(result: Result) -> list[Remark]:
+    """Return the notes that keep a result from being `ok`."""
+    reasons = {*DOUBTS, *UNCHECKED, "no-images", "failed-image"}
+    return [note for note in (*result.notes, *result.class_notes) if note.flag in reasons]
+
+
 def _status(specimen: Specimen, flags: Iterable[str]) -> Status:
-    return "incomplete" if not specimen.complete else "ok" if DOUBTS.isdisjoint(flags) else "doubtful"
+    if not specimen.complete:
+        return "incomplete"
+    return "doubtful" if DOUBTS & (own := set(flags)) else "unchecked" if UNCHECKED & own else "ok"
 
 
-def _with_model_flags(row: ResultRow, count: Count, result: Result, counting: Counting) -> ResultRow:
-    # The rate alone misses that an image is larger or busier than those of validation, and the scores alone that
-    # in a negative specimen every detection is false. The rate is of boxes, and not of a volume's findings.
-    images = result.specimen.images(lambda one: not one.reviewed and not (row.unit == FINDINGS and one.volume))
-    false = max(images * counting.false_rates.get(row.name, 0), count.false_by_scores)
-    errors, flags = count.errors, []
-    if count.unreviewed_images and row.name != UNCLASSIFIED:
-        if row.name in counting.untrained:
-            flags.append("not-trained")
-        elif not errors:
-            flags.append("not-validated")
-        elif errors.labelled < FEWEST_VALIDATED:
-            flags.append("hardly-validated")
-        elif errors.hits < max(LEAST_RECALL * errors.labelled, LEAST_PRECISION * errors.found):
-            flags.append("weak-model")
-        # Each finding has a chance of its own, and one sure finding is enough.
-        by_chance = row.low == 0 if row.unit == FINDINGS else intervals.could_be_chance(count.total, false)
-        if by_chance and count.unchecked == count.total > 0:
-            flags.append("may-be-false")
-    recall, validated = (errors.recall, errors.labelled) if errors else (None, None)
-    return replace(
-        row, expected_false=min(false, count.unchecked), flags=tuple(flags), recall=recall, validated=validated
-    )
+def _on_trust(field: Field, specimen: Specimen) -> bool:
+    """Return whether nothing would show it if a model had failed on an image. A random sample of the specimen does."""
+    return not (field.reviewed or specimen.checked.sampled)
+
+
+def _not_checked(specimen: Specimen, counting: Counting) -> Iterator[Remark]:
+    state, layout = specimen.checked, specimen.layout
+    if state.setup is False:
+        remedy = "Predict again with the right --scale, --pixel-size, --region or --layout, or change that answer."
+        yield Remark("setup-wrong", f"The setup was found wrong in the check, so there is no value. {remedy}")
+    elif counting.by_model and not state.done and not all(one.reviewed for one in specimen.read):
+        if state.answered:
+            text = f"The check has {plural(state.asked - state.answered + (not state.setup), 'question')} to go."
+        else:
+            text = "Nobody has checked the model on this specimen, so the count could be far off."
+        yield Remark("not-checked", f"{text} Press Check in 'specks review' of the results.")
+    elif layout.kinds and layout.source == "inferred" and not (state.setup or layout.other):
+        text = (
+            f"Nobody has confirmed that the images are {layout.text}. If they are, say so with --layout {layout.kind}."
+        )
+        yield Remark("layout-inferred", text)
 
 
 def _explained(rows: list[ResultRow]) -> Iterator[Remark]:
-    for flag, text in _OF_THE_MODEL.items():
+    for flag, text in _OF_CLASSES.items():
         if names := list(dict.fromkeys(row.name for row in rows if flag in row.flags)):
-            remedy = "Accept or reject them" if flag == "may-be-false" else "Check every image"
-            yield Remark(flag, f"{text.format(listed(names, 8))} {remedy} in 'specks review'.")
+            yield Remark(flag, text.format(listed(names, 8)))
 
 
 def _gaps(specimen: Specimen) -> Iterator[Remark]:
@@ -109,32 +112,32 @@ def _gaps(specimen: Specimen) -> Iterator[Remark]:
 
 
 def _doubts_of_setup(specimen: Specimen) -> Iterator[Remark]:
-    """Name the facts that have two readings, in the images that no person has finished."""
-    doubted = [one for one in specimen.read if (one.setup.doubts_of_channels if one.reviewed else one.setup.doubts)]
+    """Name the facts that have two readings. A person's check of the objects settles a doubt of their scale."""
+    doubted = [
+        one for one in specimen.read if (one.setup.doubts if _on_trust(one, specimen) else one.setup.doubts_of_channels)
+    ]
     if doubted:
         # Doubts of one kind differ only in their figures, so those of the first image stand for all.
         where = f"There is no value, because of {plural(len(doubted), 'image')} ({listed([f.label for f in doubted])})."
-        remedy = (
-            [] if doubted[0].setup.doubts_of_channels else ["Finishing those images in 'specks review' settles it too."]
-        )
+        remedy = [] if doubted[0].setup.doubts_of_channels else ["A check in 'specks review' settles it too."]
         yield Remark("setup-unsettled", " ".join([where, *doubted[0].setup.doubts, *remedy]))
 
 
-def _flags(field: Field) -> list[str]:
-    """Return an image's flags, without those that trouble only a model where a person has reviewed it."""
-    return [flag for flag in field.flags if not (field.reviewed and flag in (OFF_SCALE, UNFAMILIAR))]
+def _flags(field: Field, specimen: Specimen) -> list[str]:
+    """Return an image's flags, without those that trouble only a model where a person has checked that."""
+    return [flag for flag in field.flags if flag not in (OFF_SCALE, UNFAMILIAR) or _on_trust(field, specimen)]
 
 
 def _poor_images(result: Result) -> Iterator[Remark]:
-    read = result.specimen.read
-    for flag, count in Counter(flag for one in read for flag in _flags(one)).most_common():
-        names = listed([one.label for one in read if flag in _flags(one)])
+    specimen, read = result.specimen, result.specimen.read
+    for flag, count in Counter(flag for one in read for flag in _flags(one, specimen)).most_common():
+        names = listed([one.label for one in read if flag in _flags(one, specimen)])
         share = f"{count:,} of {plural(len(read), 'image')}"
         yield Remark(flag, f"Flagged {flag}, so that a low count there is no negative: {share} ({names}).")
     # A blurred plane of focus does no harm beside a sharp one.
-    fields, areas, repeats = result.specimen.fields, field_areas(result.specimen), set()
-    for placed in result.specimen.layout.overlapping:
-        sharp = [at for at in placed if not _flags(fields[at])]
+    fields, areas, repeats = specimen.fields, field_areas(specimen), set()
+    for placed in specimen.layout.overlapping:
+        sharp = [at for at in placed if not _flags(fields[at], specimen)]
         if sharp and areas[list(placed)].sum() < 1.1 * fields[sharp[0]].examined_px2:
             repeats |= placed.keys() - sharp
     good: list[float] = []
@@ -142,7 +145,7 @@ def _poor_images(result: Result) -> Iterator[Remark]:
     for at, (one, found) in enumerate(zip(fields, result.tally.counts.sum(1).tolist(), strict=True)):
         # A blank frame has no area, so it changes no result by area.
         if one.failure is None and at not in repeats and (one.examined_px2 or not result.by_area):
-            (poor if _flags(one) else good).append(found)
+            (poor if _flags(one, specimen) else good).append(found)
     if read and not good and not poor:
         yield Remark("no-area", "No image shows anything to examine.")
     elif poor:

@@ -9,8 +9,9 @@ import numpy as np
 from specks.assays import intervals
 from specks.assays.results import Result
 from specks.assays.specimens import ALL_CLASSES
-from specks.assays.uncertainty import Count
+from specks.assays.tally import tidy
 from specks.metrics.agreement import agreement
+from specks.sampling.estimate import Estimate, widened
 
 Interval = tuple[float, float]
 
@@ -27,8 +28,8 @@ class Flock:
     prevalence: Interval
     """Of the share that is positive, from 0 to 1."""
     mean: float
-    interval: Interval
-    """For the mean of these animals. It says nothing of those that were not sampled."""
+    interval: Interval | None
+    """For the mean of these animals. None where a count has no interval."""
     median: float
     least: float
     most: float
@@ -64,15 +65,14 @@ def flocks(results: Sequence[Result]) -> list[Flock]:
 
 def _flock(label: int, usable: Sequence[Result], size: int) -> Flock:
     factors = np.array([result.factor for result in usable], float)
-    counts = np.array([result.tally.totals[label] for result in usable])
+    counts = np.array([result.counts[label].value for result in usable])
     values, positive, used = counts * factors, int(np.count_nonzero(counts)), len(usable)
-    # The model's errors are common to all the animals, so they widen the mean's interval as they do the total's.
-    total = Count.pooled([result.counts[label] for result in usable])
-    widening = np.divide(total.limits(), np.maximum(intervals.poisson(total.total), 1e-12))
-    low, high = (widening * intervals.weighted_poisson(counts, factors / used)).tolist()
+    mean = Estimate.total([result.counts[label] for result in usable], factors / used)
+    low, high = widened(mean.value, mean.limits(), intervals.weighted_poisson(counts, factors / used))
+    interval = (max(low, 0), high) if np.isfinite(high) else None
     median, least, most = np.percentile(values, [50, 0, 100]).tolist()
     first, prevalence = usable[0], intervals.binomial(positive, used)
-    figures = positive, prevalence, values.mean(), (low, high), median, least, most
+    figures = positive, prevalence, values.mean(), interval, median, least, most
     return Flock(first.specimen.flock, first.rows[label].name, used, size - used, *figures, first.specimen.timepoint)
 
 
@@ -81,7 +81,7 @@ def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Manual
     found = []
     for key in (ALL_CLASSES, *classes):
         if paired := [result for result in results if key in result.specimen.manual and result.specimen.complete]:
-            totals = [result.tally.totals for result in paired]
+            totals = [[tidy(count.value) for count in result.counts] for result in paired]
             counted = tuple(sum(own) if key == ALL_CLASSES else own[classes.index(key)] for own in totals)
             manual = tuple(result.specimen.manual[key] for result in paired)
             seen = agreement(np.subtract(counted, manual))

@@ -24,10 +24,9 @@ class Tally:
     """For each field, the index in `FATES` of each object."""
     counts: np.ndarray
     """(fields, classes). Time points count for their share, so that the sum over them is the mean of a frame."""
-    reviewed: np.ndarray
-    """(classes,) of those, in images that a person has finished."""
+    edges: Edges
     unchecked: np.ndarray
-    """(classes,) of those, neither in such an image nor accepted."""
+    """(classes,) of those, the ones that no person has confirmed."""
     false_by_scores: np.ndarray
     """(classes,) the sum of 1 - score over the unchecked."""
 
@@ -45,7 +44,20 @@ def tidy(count: float) -> float:
 
 
 def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
-    """Apply the edge rule and drop repeats. On two edges, what the right or bottom cuts is not counted."""
+    """Count each class's objects, as `fates_of` decides."""
+    fates = fates_of(specimen, edges)
+    counts, (unchecked, false) = np.zeros((len(fates), class_count)), np.zeros((2, class_count))
+    for one, own, row, share in zip(specimen.fields, fates, counts, specimen.weights, strict=True):
+        objects, kept = one.objects, own == COUNTED
+        row += share * np.bincount(objects.classes[kept], minlength=class_count)
+        unconfirmed = share * (kept & ~objects.confirmed & (not one.reviewed))
+        unchecked += np.bincount(objects.classes, unconfirmed, class_count)
+        false += np.bincount(objects.classes, unconfirmed * (1 - objects.scores), class_count)
+    return Tally(tuple(fates), counts, edges, unchecked, false)
+
+
+def fates_of(specimen: Specimen, edges: Edges) -> list[np.ndarray]:
+    """Apply the edge rule and find repeats. On two edges, what the right or bottom cuts is not counted."""
     fates = [
         np.where(_past_the_edge(one) if edges == "two" else np.zeros(len(one.objects)), CUT, COUNTED)
         for one in specimen.fields
@@ -53,16 +65,21 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
     for placed in specimen.layout.overlapping:
         if not any(specimen.fields[at].is_crop for at in placed):
             _mark_repeats(specimen, placed, fates)
-    counts, sums = np.zeros((len(fates), class_count)), np.zeros((3, class_count))
-    for one, own, row, share in zip(specimen.fields, fates, counts, specimen.weights, strict=True):
-        objects, kept = one.objects, own == COUNTED
-        unchecked = kept & ~objects.confirmed & (not one.reviewed)
-        row += share * np.bincount(objects.classes[kept], minlength=class_count)
-        for total, weights in zip(
-            sums, (kept & one.reviewed, unchecked, unchecked * (1 - objects.scores)), strict=True
-        ):
-            total += share * np.bincount(objects.classes, weights, class_count)
-    return Tally(tuple(fates), counts, *sums)
+    return fates
+
+
+def share_of_point(specimen: Specimen, at: int, point: np.ndarray) -> float:
+    """Return what a further object of one field counts for, where others overlap it.
+
+    The fields that show its place share it, as each may be searched for it. It is nothing if one has it already.
+    """
+    placed, showing = next((own for own in specimen.layout.overlapping if at in own), {}), 1
+    for other in placed.keys() - {at}:
+        there, one = (np.linalg.inv(placed[other]) @ placed[at] @ [*point, 1])[None, :2], specimen.fields[other]
+        if geometry.contains(one.objects.boxes, there).any():
+            return 0
+        showing += bool(shapely.intersects_xy(one.examined, there)[0])
+    return 1 / showing
 
 
 def field_areas(specimen: Specimen) -> np.ndarray:

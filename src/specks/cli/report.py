@@ -1,10 +1,12 @@
 """`specks report`"""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import specks
 from specks.cli.options import command
 from specks.cli.terminal import TerminalProgress, say, show, show_table
+from specks.labels.names import listed
 
 if TYPE_CHECKING:
     from specks.reports.specimen_report import Report
@@ -20,9 +22,11 @@ def run(**options: Any) -> int:
     show_results(report)
     for warning in report.warnings:
         say(f"Warning: {warning}")
-    notes = [
-        f"{r.specimen.name}: {note.text}" for r in report.results for note in (*r.notes, *r.class_notes) if note.flag
-    ]
+    named = defaultdict(list)
+    for result in report.results:
+        for note in (*result.notes, *result.class_notes):
+            named[note.text] += [result.specimen.name] if note.flag else []
+    notes = [f"{listed(names)}: {text}" for text, names in named.items() if names]
     for line in notes[:NOTES_SHOWN]:
         say(line)
     say(f"{'The page has more notes. ' * (len(notes) > NOTES_SHOWN)}Open {report.page}")
@@ -30,22 +34,20 @@ def run(**options: Any) -> int:
 
 
 def show_results(report: "Report") -> None:
+    from specks.assays.results import number
+
     rows = [
         [
             result.specimen.name,
             row.name,
             f"{row.text}, {row.band}" if row.band else row.text,
-            ", ".join((row.status, *result.flags, *row.flags)),
-            row.count if isinstance(row.count, int | None) else f"{row.count:.1f}",
-            None if row.expected_false is None else f"{row.expected_false:.1f}",
-            None if row.recall is None else f"{row.recall:.0%} of {row.validated:,}",
+            ", ".join((row.status, *(flag for flag in (*result.flags, *row.flags) if flag != "not-checked"))),
+            *map(number, (row.count, row.found)),
         ]
         for result in report.results
         for row in result.rows
     ]
-    header = ["Specimen", "Class", "Result", "Status", "Count", "Expected false", "Recall"][
-        : 7 if report.source.counting.by_model else 5
-    ]
+    header = ["Specimen", "Class", "Result", "Status", "Count", *["Model found"] * report.source.counting.by_model]
     show_table(header, (row[: len(header)] for row in rows[:ROWS_SHOWN]), text_columns=4)
     if len(rows) > ROWS_SHOWN:
         show(f"And {len(rows) - ROWS_SHOWN} more rows in specimens.csv.")

@@ -25,18 +25,19 @@ def card(old: Content) -> Content:
 
 
 def card_from_2(old: Content) -> Content:
-    """Recover the errors of a one-class model from its pooled scores, which are all that version 1 measured.
+    """Drop the errors' variation between images, which nothing reads, or recover the errors of a one-class model.
 
-    The variation between images was not stored, so it is taken to be large. With no false alarm the number of
-    images is lost too, and is taken to be the fewest that validation stopped at.
+    Its pooled scores are all that version 1 measured. With no false alarm the number of images is lost, and is taken
+    to be the fewest that validation stopped at.
     """
-    if old.get("errors") or not (scores := old.get("validation")) or len(old["classes"]) > 1:
+    if errors := old.get("errors"):
+        return old | {"errors": {key: value for key, value in errors.items() if not key.endswith("_variation")}}
+    if not (scores := old.get("validation")) or len(old["classes"]) > 1:
         return old
     hits = round((scores["recall"] or 0) * scores["objects"])
     false = max(scores["found"] - hits, 0)
     images = max(round(false / scores["false_per_image"]), 1) if scores["false_per_image"] else 10
-    errors = {"images": images, "confusion": [[hits, scores["objects"] - hits], [false, 0]]}
-    return old | {"errors": errors | {"recall_variation": [0.1], "false_variation": [1]}}
+    return old | {"errors": {"images": images, "confusion": [[hits, scores["objects"] - hits], [false, 0]]}}
 
 
 def record(folder: Path, old: Content) -> Content:

@@ -8,9 +8,10 @@ import numpy as np
 
 from specks.assays.lesion import Lesion, lesions
 from specks.assays.methods import ASSAYS
-from specks.assays.results import Result, figure
+from specks.assays.results import Result, figure, number
 from specks.assays.semen import is_normal
 from specks.assays.sizes import sample_objects, summarise_sizes
+from specks.assays.status import UNCHECKED, causes
 from specks.assays.summaries import ManualAgreement
 from specks.assays.tally import COUNTED
 from specks.core.errors import SpecksError
@@ -75,6 +76,9 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         warnings=warnings,
         plots=[(one, _plot(one)) for one in report.agreements if one.limits][:PLOTS],
         figure=figure,
+        in_full=number,
+        causes=causes,
+        unchecked=UNCHECKED,
         summarise_sizes=summarise_sizes,
     )
 

@@ -1,6 +1,5 @@
 """A finished report, as its tables and its page are given it."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -46,10 +45,7 @@ class Report:
 
     def setup(self, result: Result) -> dict[Fact, int]:
         """Return each fact that a specimen's result rests on, and how many of its images it holds for."""
-        read, layout = result.specimen.read, result.specimen.layout
-        own = Counter(fact for one in read for fact in one.setup.facts())
-        words = f"{layout.text}, or {layout.other.text}" if layout.other else layout.text
-        return own | Counter({Fact("Layout", words, layout.source): len(read) * ASSAYS[self.assay].in_fields})
+        return result.specimen.facts(ASSAYS[self.assay].in_fields)
 
 
 def facts(
@@ -70,7 +66,7 @@ def facts(
         "Pixel size": f"{span} µm{', where known' if None in sizes else ''}" if known else "not known",
         "Review": source.review or "none",
         "Settings": " ".join(_as_typed(settings)) or "the defaults",
-        "Made": f"{datetime.now(UTC).isoformat(timespec='seconds')}, by specks {__version__}",
+        "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by specks {__version__}",
     }
     return {name: value for name, value in stated.items() if value}
 

@@ -16,7 +16,7 @@ from specks.reports.specimen_report import Report
 FORMAT_VERSION = 1
 _SPECIMENS = (
     "specimen,class,count,value,low,high,unit,status,flags,band,expected_false,images,reviewed_images,area_mm2,"
-    "recall,validation_objects,timepoint"
+    "recall,validation_objects,timepoint,found,count_low,count_high,checked"
 )
 _REDUCTIONS = "flock,class,reduction,low,high,verdict,status,animals,counted_before"
 _COUNTED = "specimen,image,frame,class,score,x_min,y_min,x_max,y_max,fate,length_px,width_px,length_um,width_um"
@@ -59,6 +59,7 @@ def _specimens(report: Report) -> Iterator[list[object]]:
                 *map(text_cell, (";".join((*result.flags, *row.flags)), row.band)),
                 *(row.expected_false, len(specimen.read), reviewed, result.area),
                 *(row.recall, row.validated, text_cell(specimen.timepoint)),
+                *(row.found, row.count_low, row.count_high, result.check.crops + result.check.areas),
             ]
 
 
@@ -99,6 +100,7 @@ def _record(report: Report) -> dict[str, object]:
             "status": result.status,
             "quantities": result.specimen.quantities.given(),
             "setup": [fact._asdict() | {"images": images} for fact, images in report.setup(result).items()],
+            "check": asdict(result.check),
             "working": result.working,
             "notes": [note._asdict() for note in (*result.notes, *result.class_notes)],
             "rows": [asdict(row) for row in result.rows],

@@ -60,7 +60,7 @@ class Validation:
             return card
         ranking = match(samples, list(map(under_every_class, found)), len(card.classes))
         scores = score(matches, card.cutoffs(), ranking)[0]
-        errors = measure_errors(samples, found, card.classes, card.cutoffs())
+        errors = measure_errors(samples, found, card.classes, card.cutoffs(), self.train)
         return card.model_copy(update={"validation": scores, "errors": errors})
 
     def _predict(self, model: Model) -> tuple[list[Sample], list[Objects]]:

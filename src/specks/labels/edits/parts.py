@@ -10,12 +10,14 @@ import numpy as np
 from specks.images import find_images
 from specks.labels.assembly import Draft, Part, assemble
 from specks.labels.discovery import discover
+from specks.labels.edits.answers import with_answers
 from specks.labels.edits.applied import Edits, Reviewed
 from specks.labels.edits.areas import outside, unignored
 from specks.labels.edits.digests import matches
 from specks.labels.edits.finding import RUN_RECORD, find_edits
 from specks.labels.edits.patches import polygons
 from specks.labels.edits.records import Box, ImageState, printable
+from specks.labels.edits.store import DEFAULT_PLACE
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
 from specks.labels.names import listed
@@ -28,7 +30,10 @@ def read_part(data: Path, options: LabelOptions, examples: bool = False) -> Part
     With `examples`, unfinished images keep their marks too, and only those finished in a review are `labelled`.
     """
     is_results = (data / RUN_RECORD).is_file() and not options.no_edits
-    if is_results and (edits := find_edits(data, options.edits)) and edits.settings.inputs:
+    edits = find_edits(data, options.edits) if is_results else None
+    if is_results and examples:
+        edits = with_answers(edits, Path(options.edits or data / DEFAULT_PLACE))
+    if edits and edits.settings.inputs:
         part = _behind_results(edits, options)
     else:
         part = assemble(discover(data, options))

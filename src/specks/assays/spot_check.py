@@ -1,0 +1,275 @@
+"""Ask a person about a random sample of each specimen, and store the answers that correct its counts."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from specks.assays.analysis import AssayOptions, check_of, specimens_of
+from specks.assays.candidates import digest_of
+from specks.assays.checked import Check
+from specks.assays.methods import ASSAYS, assess
+from specks.assays.quantities import Grouping, Quantities
+from specks.assays.results import Result
+from specks.assays.sources import AssayInput, read_counts
+from specks.assays.specimens import CheckState, Specimen
+from specks.core import geometry
+from specks.core.errors import SpecksError
+from specks.labels import LabelOptions
+from specks.labels.edits.answers import Answer, Record, SetupAnswer, Signature
+from specks.labels.edits.digests import digest
+from specks.labels.edits.patches import as_box
+from specks.labels.edits.records import Box, printable
+from specks.labels.names import listed
+from specks.results.fields import Field
+from specks.results.folder import RUN, open_results
+from specks.results.setup import Fact
+from specks.results.tables import OBJECTS
+from specks.sampling.design import AREAS
+
+QUESTIONS = 100
+ON_A_PAGE = {"setup": 1, "crop": 50, "area": 33}
+"""So that 100 questions never take more than five pages."""
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """One question of a spot check. Boxes are x_min, y_min, x_max, y_max in the image's pixels."""
+
+    id: str
+    kind: Literal["setup", "crop", "area"]
+    specimen: str
+    box: Box
+    marks: np.ndarray
+    """(N, 4). For an area, every candidate that touches it. For a crop, the better candidates that overlap it."""
+    guess: str | None = None
+    """The class that the model counts a crop as. None is a candidate under the threshold."""
+    likeliest: str | None = None
+    """A crop's likeliest class, also under the threshold."""
+    facts: tuple[Fact, ...] = ()
+    """The name, value and source of each fact of a setup."""
+    _field: Field = field(repr=False, kw_only=True)
+    _check: "SpotCheck" = field(repr=False, kw_only=True)
+
+    @property
+    def image(self) -> str:
+        """The image's name in the tables. For a setup, it is that of the specimen's first image."""
+        return self._field.name
+
+    @property
+    def frame(self) -> int:
+        return self._field.key[1]
+
+    @property
+    def path(self) -> Path:
+        return self._field.sample.path
+
+    @property
+    def answered(self) -> bool:
+        return self.id in self._check.answers.units or self.id in self._check.answers.setups
+
+    @property
+    def given(self) -> Any:
+        """The stored answer, as `answer` takes it, or None."""
+        if setup := self._check.answers.setups.get(self.id):
+            return setup.right
+        if not (stored := self._check.answers.units.get(self.id)):
+            return None
+        return list(stored.objects) if self.kind == "area" else next((name for *_, name in stored.objects), None)
+
+    def answer(self, answer: Any) -> None:
+        """Save the answer, in place of any earlier one.
+
+        Args:
+            answer: For a setup, whether its facts are right. For a crop, the class of the object in the box, or None
+                if there is none or one of the marks already boxes it. For an area, the (x, y, class) of each object
+                that is centred in it and has no mark of its own.
+        """
+        self._check.answer({self.id: answer})
+
+
+class SpotCheck:
+    """The spot check of one results folder. It reads the folder and its edits once, so open it again after an edit."""
+
+    def __init__(
+        self,
+        source: AssayInput,
+        options: AssayOptions,
+        labels: LabelOptions,
+        cache: dict[Hashable, Any] | None = None,
+        checked_by: str | None = None,
+    ) -> None:
+        """With `checked_by`, each specimen is signed in that name when its last question is answered."""
+        assert source.candidates
+        self._source, self._options, self._labels, self._checked_by = source, options, labels, checked_by
+        self._results, self.answers = source.candidates.results, source.candidates.answers
+        self.classes = tuple(source.candidates.labels)
+        self._cache, self._written = {} if cache is None else cache, self._files()
+        self._specimens = {one.name: one for one in specimens_of(source, options, labels, cache=self._cache)[0]}
+        self._asked: dict[str, list[Question]] = {}
+        self._by_id: dict[str, Question] = {}
+
+    @classmethod
+    def open(
+        cls,
+        folder: Path,
+        labels: LabelOptions = LabelOptions(),
+        sheet: Path | None = None,
+        by: Grouping | None = None,
+        *,
+        assay: str | None = None,
+        layout: str | None = None,
+        images: Path | None = None,
+        **others: Any,
+    ) -> Self:
+        """Open a results folder, with the options of `specks.spot_check`. `others` go to the constructor."""
+        source = read_counts(open_results(folder).folder, replace(labels, no_edits=False), None, images)
+        scans = any(one.study or one.affine is not None for one in source)
+        options = AssayOptions(assay or ("lesion" if scans else "count"), Quantities(layout=layout), sheet, by=by)
+        return cls(source, options, labels, **others)
+
+    @property
+    def specimens(self) -> list[str]:
+        return list(self._specimens)
+
+    def questions(self, name: str, most: int | None = None) -> list[Question]:
+        """Return a specimen's questions, answered ones too, and store their draw.
+
+        `most` is by default the most that were ever drawn for it, or else 100. More questions extend fewer.
+        """
+        if most is not None and (not isinstance(most, int | np.integer) or most < 1):
+            raise SpecksError(f"The number of questions must be a whole number of 1 or more, not {most!r}.")
+        if not self._specimen(name).read:
+            return []
+        check = self._check(name)
+        most = int(most or max((one.most for one in check.draws), default=QUESTIONS))
+        draw, key = check.draw(most), f"{check.name}/{most}"
+        if key not in self.answers.draws:
+            self._put({key: draw})
+        units = {check.key(unit): unit for unit in np.flatnonzero(check.mask(draw.asked) & ~check.edited).tolist()}
+        asked = [self._setup(check), *(self._question(check, units[key]) for key in draw.asked if key in units)]
+        self._asked[name] = asked
+        self._by_id |= {one.id: one for one in asked}
+        return asked
+
+    def pages(self, name: str) -> list[list[Question]]:
+        """Return a specimen's unanswered questions in pages of one kind: the setup, crops by their class, and areas."""
+        waiting, pages = [one for one in self.questions(name) if not one.answered], []
+        for kind, size in ON_A_PAGE.items():
+            own = [one for one in waiting if one.kind == kind]
+            for part in np.array_split(np.arange(len(own)), -(-len(own) // size)) if own else ():
+                pages.append(sorted((own[at] for at in part), key=lambda one: (not one.guess, one.likeliest or "")))
+        return pages
+
+    def pending(self, most: int) -> Iterator[Question]:
+        """Yield the unanswered among each specimen's first questions. A setup comes once for all that share it."""
+        shown = set()
+        for name in self._specimens:
+            for one in self.questions(name, most):
+                if not one.answered and one.id not in shown:
+                    shown.add(one.id)
+                    yield one
+
+    def answer(self, answers: Mapping[str, Any]) -> None:
+        """Save answers by their questions' ids. If one is refused, none is saved."""
+        if unknown := [key for key in answers if key not in self._by_id]:
+            raise SpecksError(
+                f"{unknown[0]} is no question about {self._results.folder} as it is now. Start the check again."
+            )
+        self._put({key: self._record(self._by_id[key], given) for key, given in answers.items()})
+        for name, asked in self._asked.items() if self._checked_by else ():
+            if any(one.id in answers for one in asked) and all(one.answered for one in asked) and self.state(name).done:
+                self.sign(name, str(self._checked_by))
+
+    def state(self, name: str) -> CheckState:
+        return self._check(name).state if self._specimen(name).read else CheckState()
+
+    def result(self, name: str, assay: str | None = None, quantities: Quantities = Quantities()) -> Result:
+        """Return a specimen's result as a report would give it now."""
+        options = replace(
+            self._options, assay=assay or self._options.assay, quantities=quantities.over(self._options.quantities)
+        )
+        specimens, counting, _ = specimens_of(self._source, options, self._labels, cache=self._cache)
+        first = self._specimen(name).fields[:1]
+        own = next(one for one in specimens if one.name == name or {f.key for f in first} & {f.key for f in one.fields})
+        own = check_of(own, self._source, options, self._labels).applied() if own.read else own
+        return assess(options.assay, own, self._source.classes, counting)
+
+    def sign(self, name: str, checked_by: str) -> None:
+        """Record who checked a specimen, and when. Any later edit, answer or quantity of it voids that."""
+        if not checked_by.strip():
+            raise SpecksError("Give the name of the person who checked the specimen.")
+        if not self.state(name).done:
+            raise SpecksError(f"{name} cannot be signed yet. Answer its questions, and confirm its setup.")
+        check = self._check(name)
+        self._put({check.name: Signature(name=" ".join(checked_by.split()), time=_now(), state=check.content)})
+
+    def _specimen(self, name: str) -> Specimen:
+        if name not in self._specimens:
+            raise SpecksError(f"There is no specimen called {name}. There are {listed(self.specimens, 8)}.")
+        return self._specimens[name]
+
+    def _check(self, name: str) -> Check:
+        return check_of(self._specimen(name), self._source, self._options, self._labels)
+
+    def _setup(self, check: Check) -> Question:
+        specimen = check.specimen
+        facts, first = tuple(specimen.facts(ASSAYS[self._options.assay].in_fields)), specimen.read[0]
+        key, box = digest_of(self._results.stamp, sorted(facts)), as_box(np.array([0.0, 0, *first.size]))
+        return Question(key, "setup", specimen.name, box, first.objects.boxes, facts=facts, _field=first, _check=self)
+
+    def _question(self, check: Check, unit: int) -> Question:
+        at, box = check.places[unit], check.boxes[unit]
+        own: dict[str, Any] = {"_field": check.specimen.fields[at], "_check": self}
+        named = check.key(unit), "area" if check.strata[unit] == AREAS else "crop", check.specimen.name, as_box(box)
+        if check.strata[unit] == AREAS:
+            marks = np.vstack([check.images[at].marks, *(box for place, box in check.added.values() if place == at)])
+            return Question(*named, marks[geometry.intersections(marks, box[None])[:, 0] > 0], **own)  # type: ignore[arg-type]
+        candidates, name = check.images[at].candidates, self.classes[check.classes[unit]]
+        marks = candidates.boxes[candidates.scores > check.scores[unit]]
+        marks = marks[geometry.intersections(marks, box[None])[:, 0] > 0]
+        return Question(*named, marks, name if check.strata[unit] >= 0 else None, name, **own)  # type: ignore[arg-type]
+
+    def _record(self, question: Question, given: Any) -> Record:
+        """Return an answer as it is stored, or refuse it."""
+        image, (x0, y0, x1, y1) = question._field, question.box
+        if question.kind == "setup":
+            if not isinstance(given, bool | np.bool_):
+                raise SpecksError(f"A setup is answered with True or False, not {given!r}.")
+            return SetupAnswer(run=self._results.stamp, facts=frozenset(question.facts), right=bool(given))
+        if question.kind == "crop":
+            objects = [] if given is None else [((x0 + x1) / 2, (y0 + y1) / 2, given)]
+        else:
+            try:
+                objects = [(float(x), float(y), name) for x, y, name in given]
+            except (TypeError, ValueError):
+                raise SpecksError(
+                    f"An area is answered with a list of (x, y, class), or [] if nothing is missed, not {given!r}."
+                ) from None
+        for x, y, name in objects:
+            if not isinstance(name, str) or name not in self.classes:
+                raise SpecksError(f"There is no class called {name!r}. The classes are {listed(self.classes, 20)}.")
+            if not (x0 <= x <= x1 and y0 <= y <= y1):
+                raise SpecksError(f"({x:g}, {y:g}) is outside the area, from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}).")
+        place: dict[str, Any] = {"image": printable(image.name), "frame": question.frame, "page": image.sample.frame}
+        place |= {"size": image.size, "digest": digest(question.path) if image.unchanged() else ""}
+        return Answer(time=_now(), kind=question.kind, box=question.box, objects=tuple(objects), **place)
+
+    def _files(self) -> list[tuple[int, int]]:
+        paths = (self._results.folder / name for name in (RUN, OBJECTS))
+        return [(file.st_size, file.st_mtime_ns) for file in (path.stat() for path in paths if path.is_file())]
+
+    def _put(self, records: Mapping[str, Record]) -> None:
+        if self._files() != self._written:
+            raise SpecksError(
+                f"{self._results.folder} has changed since these questions were drawn, so this was not saved. Start "
+                "the check again. Earlier answers still hold for each image whose objects are the same."
+            )
+        self.answers.put(records, self._results.run.inputs)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

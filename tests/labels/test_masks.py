@@ -145,7 +145,7 @@ def test_pieces_are_the_connected_regions_and_outlines_follow_their_edges(new_la
     pieces = read_planes(lab.root / "m.png")[0].components
     numbers, _ = ndimage.label(pixels, np.ones((3, 3)))
     expected = [
-        ((x.start, y.start, x.stop, y.stop), ndimage.binary_fill_holes(numbers == index).sum())
+        ((x.start, y.start, x.stop, y.stop), (numbers == index).sum())
         for index, (y, x) in enumerate(ndimage.find_objects(numbers), 1)
     ]
     assert sorted((piece.box, shapely.Polygon(piece.outline).area) for piece in pieces) == sorted(expected)

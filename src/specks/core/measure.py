@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from specks.core.geometry import centres, extents
+from specks.core.holes import split_holes
 from specks.core.objects import Objects
 from specks.core.raster import Rings, Window
 
@@ -95,6 +96,9 @@ def _shapes(rings: Rings) -> tuple[np.ndarray, ...]:
     along, across = (low + high) / 2
     middles = np.array([along * cos - across * sin, along * sin + across * cos])
     perimeter = np.add.reduceat(np.hypot(u - x, v - y), rings.starts) * (area > 0)
+    for at in np.flatnonzero(np.add.reduceat((x == 0) & (y == 0), rings.starts, dtype=int) > 1).tolist():
+        holes = split_holes(np.column_stack([x, y])[rings.ring == at])[1:]
+        perimeter[at] -= sum(2 * math.hypot(*hole[0]) for hole in holes)  # The edge of a hole counts, and its seam not.
     centroids = np.where(area > 0, [mean_x, mean_y], middles)
     return origins + centroids, origins + middles, axes, np.array([*(high - low), area, perimeter])
 

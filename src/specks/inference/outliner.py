@@ -11,6 +11,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
 from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crop_matrices, cut_crops, read_patches
+from specks.inference.outliner_holes import with_holes
 from specks.inference.outliner_polygons import cut_to_frame, trace_logits
 from specks.inference.runtime import open_session
 from specks.model.card import StageCard
@@ -101,6 +102,7 @@ class OutlinerStage:
         for part in (slice(start, start + BATCH) for start in range(0, count, BATCH)):
             logits[part], scores[part] = self._session.run(None, {"crops": crops[part]})
         rings = cut_to_frame(trace_logits(logits - EDGE_LOGIT, windows), view.size)
+        rings = rings if clicked else with_holes(rings, crops, logits > EDGE_LOGIT, windows)
         return rings, np.where([ring is None for ring in rings], 0, scores)
 
 

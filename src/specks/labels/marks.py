@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from specks.core.errors import SpecksError
+from specks.core.holes import join_holes
 from specks.labels.names import tidy
 
 UNNAMED = "object"
@@ -177,6 +178,12 @@ def solid(outline: Sequence[np.ndarray]) -> shapely.Geometry:
 def pieces(shape: shapely.Geometry) -> list[shapely.Polygon]:
     """Return a shape's polygons, without its stray lines and points."""
     return [part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area]
+
+
+def outline_of(shape: shapely.Geometry) -> tuple[np.ndarray, ...]:
+    """Return a shape's polygons as an outline, with their holes."""
+    closed = ([np.array(ring.coords) for ring in (piece.exterior, *piece.interiors)] for piece in pieces(shape))
+    return tuple(join_holes(outer, holes) for outer, *holes in map(rings, closed))
 
 
 def rotated(points: np.ndarray, degrees: float, about: Sequence[float]) -> np.ndarray:

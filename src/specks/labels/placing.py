@@ -17,7 +17,7 @@ from specks.images import open_image
 from specks.images.orientation import viewer_matrix, viewer_size
 from specks.images.source import Source
 from specks.labels.edits.areas import outside
-from specks.labels.marks import ImageLabels, Mark, pieces, rectangle, solid
+from specks.labels.marks import ImageLabels, Mark, outline_of, pieces, rectangle, solid
 
 POINT_SIDE = 3
 """A class with no box longer than this many pixels is a class of points."""
@@ -191,4 +191,4 @@ def is_off_image(marks: Sequence[Mark], header: Source) -> bool:
 
 
 def _clip(outline: tuple[np.ndarray, ...], width: int, height: int) -> tuple[np.ndarray, ...]:
-    return tuple(np.array(p.exterior.coords)[:-1] for p in pieces(solid(outline) & shapely.box(0, 0, width, height)))
+    return outline_of(solid(outline) & shapely.box(0, 0, width, height))

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from specks.core import geometry
+from specks.core.holes import split_holes
 from specks.core.objects import Objects
 from specks.inference.sperm.spots import Window, spot_at
 
@@ -156,5 +157,6 @@ def _box_path(box: np.ndarray) -> str:
 
 
 def _outline_path(pieces: Sequence[np.ndarray], scale: np.ndarray) -> str:
-    rings = (cv2.approxPolyDP((piece * scale).astype(np.float32), 0.4, True)[:, 0].tolist() for piece in pieces)
+    edges = (edge * scale for piece in pieces for edge in split_holes(piece))
+    rings = (cv2.approxPolyDP(edge.astype(np.float32), 0.4, True)[:, 0].tolist() for edge in edges)
     return "".join("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in ring) + "z" for ring in rings if len(ring) > 2)

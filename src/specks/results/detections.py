@@ -12,6 +12,7 @@ import numpy as np
 from specks.core import geometry, raster
 from specks.core.errors import require_extra
 from specks.core.geometry import working_size
+from specks.core.holes import split_holes
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.core.palette import class_colour
@@ -118,6 +119,7 @@ class Detections(ObjectArrays):
         for index in np.unique(self._objects.classes).tolist():
             members = np.flatnonzero(self._objects.classes == index)
             rings = [ring for at in members for ring in self._objects.outlines[at] or [corners[at]]]
+            rings = [ring for piece in rings for ring in split_holes(piece)]
             marks = PolyCollection(rings, facecolors="none", edgecolors=class_colour(index), linewidths=1.2)
             shown.append((ax.add_collection(marks), f"{self.class_names[index]}: {len(members)}"))
         if shown:

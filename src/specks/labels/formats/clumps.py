@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from specks.core.holes import split_holes
 from specks.core.raster import outline_mask
 from specks.labels.formats.mask_pixels import Component
 from specks.labels.marks import Mark
@@ -40,7 +41,7 @@ def part(component: Component, name: str, cell: float) -> list[Mark]:
     Each peak of the distance transform is the centre of an inscribed disc, and a pixel goes to the nearest disc.
     """
     left, top = component.box[:2]
-    mask = outline_mask([component.outline], component.box) if component.pixels is None else component.pixels
+    mask = outline_mask([component.outline], component.box)
     radius = math.sqrt(cell / math.pi)
     distance = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1]
     peaks = np.argwhere((distance >= cv2.dilate(distance, np.ones((3, 3), np.uint8))) & (distance > 0.4 * radius))
@@ -67,6 +68,7 @@ def part(component: Component, name: str, cell: float) -> list[Mark]:
 
 def _is_notched(outline: np.ndarray, area: float) -> bool:
     """Return whether an outline leaves its convex hull by a pixel and a fifth of the radius of a disc of that area."""
+    outline = split_holes(outline)[0]
     hull = cv2.convexHull(outline.astype(np.float32))
     depth = max(cv2.pointPolygonTest(hull, vertex, True) for vertex in outline.tolist())
     return depth > 1 + 0.2 * math.sqrt(area / math.pi)

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from specks.core.dataset import Dataset
+from specks.core.holes import join_holes
 from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
@@ -84,7 +85,8 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
         case "LineString":
             mark = Mark(name, marks.polygon(name, [np.array(part, float)[:, :2] for part in parts]).box)
         case "Polygon":
-            mark = marks.area(name, [np.array(part[0], float)[:, :2] for part in parts])
+            pieces = (marks.rings([np.array(ring, float)[:, :2] for ring in part]) for part in parts)
+            mark = marks.area(name, [join_holes(outer, holes) for outer, *holes in pieces])
         case _:
             raise ValueError(f"specks does not read a {kind}")
     measured = properties.get("measurements")

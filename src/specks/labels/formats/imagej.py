@@ -16,6 +16,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
+from specks.core.holes import join_holes
 from specks.images import open_image
 from specks.labels import marks
 from specks.labels.documents import Document, check_size
@@ -104,14 +105,20 @@ def _marks(roi: ImagejRoi, member: str) -> list[Mark]:
     elif roi.options & ROI_OPTIONS.SPLINE_FIT and not roi.composite:
         mark = marks.polygon(name, [marks.spline(rings[0])])
     else:
-        mark = marks.polygon(name, _without_holes(rings) if roi.composite else rings)
+        mark = marks.polygon(name, _with_holes(rings) if roi.composite else rings)
     return [mark._replace(score=number(properties.get("score", 1)))]
 
 
-def _without_holes(rings: list[np.ndarray]) -> list[np.ndarray]:
+def _with_holes(rings: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the pieces of a composite ROI. A ring that lies inside an odd number of others is a hole."""
+    rings = marks.rings(rings)
     shapes = [marks.solid([ring]) for ring in rings]
-    holes = [any(other.area > shape.area and other.covers(shape) for other in shapes) for shape in shapes]
-    return [ring for ring, is_hole in zip(rings, holes, strict=True) if not is_hole]
+    around = [{at for at, other in enumerate(shapes) if other.area > one.area and other.covers(one)} for one in shapes]
+    return [
+        join_holes(ring, [hole for hole, others in zip(rings, around, strict=True) if others == {at, *around[at]}])
+        for at, ring in enumerate(rings)
+        if len(around[at]) % 2 == 0
+    ]
 
 
 def write(dataset: Dataset, out: Path) -> None:

@@ -34,8 +34,7 @@ class Component(NamedTuple):
     area: int
     box: tuple[int, int, int, int]
     outline: np.ndarray
-    pixels: np.ndarray | None
-    """The mask of its box, kept only where it has holes, which the outline does not show."""
+    """With its holes."""
 
 
 class Plane(NamedTuple):
@@ -178,8 +177,10 @@ def _regions(mask: np.ndarray, value: int, left: int, top: int, already: int = 0
         x, y, width, height = cv2.boundingRect(edge)
         filled = cv2.drawContours(np.zeros((height, width), np.uint8), [edge], 0, 1, cv2.FILLED, offset=(-x, -y))
         own = np.logical_and(filled, pixels[y : y + height, x : x + width])
+        if np.count_nonzero(own) < np.count_nonzero(filled):  # What lies loose in a hole is a region of its own.
+            numbers = cv2.connectedComponents(own.view(np.uint8))[1]
+            own = numbers == numbers[edge[0, 0, 1] - y, edge[0, 0, 0] - x]
         area = int(np.count_nonzero(own))
-        holed = own if area < np.count_nonzero(filled) and own.size < _SAMPLED else None
         x, y = left + x, top + y
-        components.append(Component(value, area, (x, y, x + width, y + height), trace(filled, x, y)[0], holed))
+        components.append(Component(value, area, (x, y, x + width, y + height), trace(own, x, y, holes=True)[0]))
     return components

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from specks.core.errors import SpecksError
+from specks.core.holes import split_holes
 from specks.core.parallel import thread_pool
 from specks.labels.class_folders import named_folders
 from specks.labels.folder import Folder
@@ -84,7 +85,7 @@ def _parted(components: list[Component], name: str, cell: float, file: MaskFile,
 
 def _is_solid(component: Component) -> bool:
     x_min, y_min, x_max, y_max = component.box
-    filled = shapely.Polygon(component.outline).area
+    filled = shapely.Polygon(split_holes(component.outline)[0]).area
     return component.area > max(100, 0.9 * filled, 0.3 * (x_max - x_min) * (y_max - y_min))
 
 

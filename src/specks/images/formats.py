@@ -36,6 +36,7 @@ _READERS = (
     (rb"RIFF....WEBP", "raster.Raster:WebP", ()),
     (rb"\x00\x00\x00\x0cjP  |\xff\x4f\xff\x51", "raster.Raster:Jpeg2K", ()),
     (rb"....ftyp.{0,24}avi[fs]", "raster.Raster:Avif", ()),
+    (rb"RIFF....AVI |....(?:ftyp(?!he[iv][cxms]|m[is]f1|crx )|moov|mdat|wide)", "video.Video", ()),
     (rb"\xff\x0a|\x00\x00\x00\x0cJXL ", "jpegxl.JpegXl", ()),
     (rb"ZISRAWFILE", "czi.Czi", ("microscopy", "czifile")),
     (rb"\xda\xce\xbe\x0a", "nd2.Nd2", ("microscopy", "nd2")),
@@ -48,9 +49,9 @@ _READERS = (
 
 DICOM_SUFFIXES = (".dcm", ".dicom", ".dic", ".ima")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".ndpi", ".scn", ".qptiff", ".lsm", ".stk")
-_READ_IN_PARTS = ("tiff", "czi", "nd2", "lif")
+_READ_IN_PARTS = ("tiff", "czi", "nd2", "lif", "video")
 RASTER_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".pgm", ".ppm")
-_VIDEO_SUFFIXES = (".avi", ".mov", ".mp4", ".m4v", ".mkv", ".mpg", ".wmv", ".webm")
+_VIDEO_SUFFIXES = (".mkv", ".mpg", ".wmv", ".webm")
 _EXPORT = "Export it as TIFF, OME-TIFF or PNG, or move it out of the input if it is not an image."
 
 
@@ -78,7 +79,7 @@ def _open_file(path: Path, channel: int | str | None, plane: int | None) -> Sour
     with naming(path), ExitStack() as undo:
         suffix = stated_suffix(path)
         if suffix in (*_VIDEO_SUFFIXES, ".mrxs", ".zarr"):
-            remedy = "Export the video's frames as images." if suffix in _VIDEO_SUFFIXES else _EXPORT
+            remedy = "Export the video as AVI, MP4 or MOV." if suffix in _VIDEO_SUFFIXES else _EXPORT
             raise Unreadable(f"specks does not read {suffix} files. {remedy}")
         file = undo.enter_context(path.open("rb"))
         module, name, *plugin = re.split("[.:]", _reader(file.read(HEAD_BYTES)))

@@ -77,6 +77,8 @@ class Source:
     """As a viewer shows the picture, after any EXIF orientation."""
     frames: int = 1
     """Pages, planes or slices."""
+    frame_rate: float | None = None
+    """Time points a second, where the file states it."""
     channels: int = 1
     channel_names: tuple[str, ...] = ()
     """A name for each channel, or none unless the file gives each its own."""

@@ -33,6 +33,8 @@ class Hyperstack:
     stages: Sequence[tuple[float, float]] = ()
     """The stage's x and y in micrometres: one pair for the stack, or one for each index along `stage_axis`."""
     stage_axis: str = ""
+    interval: float = 0
+    """The seconds between time points, or 0 where the file does not say."""
 
     @property
     def frames(self) -> int:
@@ -65,6 +67,8 @@ class StackedSource(Source):
         own = self._stacks[number]
         used = self._stacks if plane is None else [own]
         self.is_volume = any(name == "Z" and length > 1 for stack in used for name, length in stack.axes)
+        intervals = {stack.interval for stack in used}
+        self.frame_rate = 1 / own.interval if len(intervals) == 1 and 0 < own.interval < math.inf else None
         self._read_header(number)
         self.bits = own.bits if self.dtype == np.uint16 and own.bits in range(8, 16) else None
         if len(own.channel_names) == len(set(filter(None, own.channel_names))) == self.channels:

@@ -14,6 +14,7 @@ from specks.images.stacks import Hyperstack
 Spacing = tuple[float, float] | None
 
 _LSM_12_BITS = 2
+_SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "hour": 3600}
 
 
 def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
@@ -36,6 +37,9 @@ def describe(tiff: Any, series: Any, stack: Hyperstack) -> Hyperstack:
         spacing = view["sizeX"] / page.imagewidth / 1e3, view["sizeY"] / page.imagelength / 1e3
     elif tiff.is_imagej:
         spacing = _from_resolution(page, imagej_unit(tiff))
+        # Its `fps` is only the speed at which ImageJ plays the stack.
+        unit = _SECONDS.get(tiff.imagej_metadata.get("tunit", "sec"), 0)
+        stack = replace(stack, interval=float(tiff.imagej_metadata.get("finterval", 0)) * unit)
         labels = tiff.imagej_metadata.get("Labels")
         names = labels[: tiff.imagej_metadata.get("channels", 0)] if isinstance(labels, list) else []
         names = [name for name in names if not re.match(r"c:\d+/", name)]  # Bio-Formats writes only the place.
@@ -73,6 +77,7 @@ def describe_ome(pixels: Any, stack: Hyperstack, file_name: str) -> Hyperstack:
         channel_names=names[min(own) : min(own) + 1] if is_split else names,
         stages=[stages[time] for time in takewhile(stages.__contains__, count())],
         stage_axis="T",
+        interval=float(pixels.get("TimeIncrement", 0)) * _SECONDS.get(pixels.get("TimeIncrementUnit", "s"), 0),
     )
 
 

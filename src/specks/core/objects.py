@@ -19,6 +19,7 @@ _UNKNOWN: dict[str, Any] = {
     "intensities": np.nan,
     "size_classes": "",
     "ids": -1,
+    "tracks": 0,
     "confirmed": False,
 }
 """The value, and so the type, that each (N,) column has where it is not given."""
@@ -62,6 +63,8 @@ class Objects:
     """(N,) dicts from the name of a part, such as a vacuole, to its (K, 2) polygons. Empty where none was sought."""
     ids: np.ndarray
     """(N,) int64: the object's `id` in the objects.csv that it was read from, or -1."""
+    tracks: np.ndarray
+    """(N,) int64: its identity through the frames of a clip, from 1, or 0."""
     confirmed: np.ndarray
     """(N,) bool: whether a person drew or accepted it in a review."""
 

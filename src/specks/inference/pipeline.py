@@ -43,6 +43,7 @@ class PipelineOptions:
     """Objects count only inside these, if there are any."""
     region_names: tuple[str, ...] = ()
     layout: Layout | None = None
+    frame_rate: float | None = None
     centred: bool = False
     """Skip the detector, and take each image as one object."""
     outlines: bool = True
@@ -53,7 +54,7 @@ class PipelineOptions:
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise SpecksError(f"--min-score must be from 0 to 1, not {self.min_score}.")
-        for name, value in {"--scale": self.scale, "--size": self.size}.items():
+        for name, value in {"--scale": self.scale, "--size": self.size, "--frame-rate": self.frame_rate}.items():
             if value is not None and not 0 < value < math.inf:
                 raise SpecksError(f"{name} must be a number above 0, not {value}.")
         if self.scale and self.size:
@@ -208,6 +209,8 @@ class Pipeline:
         facts: dict[str, Any] = {"pixel_size": view.pixel_size, "pixel_size_source": pixel_size_source}
         facts |= {"regions": options.regions or setup.regions, "layout": options.layout}
         facts["region_names"] = options.region_names if options.regions else setup.region_names
+        if frame_rate := options.frame_rate or view.source.frame_rate:
+            facts |= {"frame_rate": frame_rate, "frame_rate_source": "stated" if options.frame_rate else "file"}
         if options.size and self.card.detects:
             usual = median(self.card.object_sizes.values()) / self.card.factor(*view.size, view.pixel_size)
             scale = usual / options.size

@@ -36,6 +36,9 @@ class Setup(Stored):
     pixel_size: PositiveFloat | None = None
     """In micrometres."""
     pixel_size_source: Source | None = None
+    frame_rate: PositiveFloat | None = None
+    """In frames a second."""
+    frame_rate_source: Source | None = None
     scale: PositiveFloat = 1.0
     """The factor by which the image is resized, beyond what the model and the pixel sizes call for."""
     scale_source: Source | None = None
@@ -102,6 +105,8 @@ class Setup(Stored):
     def _facts(self) -> Iterator[Fact]:
         if self.pixel_size and self.pixel_size_source:
             yield Fact("Pixel size", f"{self.pixel_size:.4g} um", self.pixel_size_source)
+        if self.frame_rate and self.frame_rate_source:
+            yield Fact("Frame rate", f"{self.frame_rate:.4g} a second", self.frame_rate_source)
         if self.scale_source:
             yield Fact("Scale", self._scale_in_words(), self.scale_source)
         areas = {"frame": "the whole frame", "border": "inside a border", "round": "inside a round rim"}

@@ -27,7 +27,7 @@ OBJECTS, CANDIDATES, IMAGES, FINDINGS = "objects.csv", "candidates.csv", "images
 _HEADERS = {
     OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
-    "perimeter_um,mean_intensity,outline_score,p_*,region",
+    "perimeter_um,mean_intensity,outline_score,p_*,region,track",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
     "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup,stage_um",
     CANDIDATES: "image,frame,class,score,x_min,y_min,x_max,y_max",
@@ -35,7 +35,7 @@ _HEADERS = {
 }
 """`*` stands for each class in turn."""
 IMAGE_COLUMNS = _HEADERS[IMAGES].split(",")
-_STYLES = {"score": "%.5f", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
+_STYLES = {"score": "%.5f", "track": "%d", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
 CHANNEL_MEAN = "mean_intensity_"
 """Begins the name of each channel's column."""
 _ROWS_AT_ONCE = 4096
@@ -198,6 +198,7 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
         "score": objects.scores,
         **dict(zip(("x_min", "y_min", "x_max", "y_max"), objects.boxes.T, strict=True)),
         "frame": np.full(count, field.number or 0),
+        "track": np.where(objects.tracks, objects.tracks, np.nan),
         "at_edge": field.at_edge,
         "box_width_um": box_width * um,
         "box_height_um": box_height * um,
@@ -265,6 +266,7 @@ def read_objects(rows: Sequence[Row], classes: Sequence[str], channels: Sequence
         parts=[{name: _read_outline(row[f"{name}_outline"]) for name in parts if row[f"{name}_count"]} for row in rows],
         size_classes=[row.get("size_class", "") for row in rows],
         ids=[int(row["id"]) for row in rows],
+        tracks=[int(row.get("track") or 0) for row in rows],
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, ImageReader
@@ -13,16 +13,22 @@ from specks.results.reviewed import reviews_of
 from specks.results.setup import Setup
 
 REGION_TILES = 16
+JOB_PAGES = 100
+"""A longer clip or stack is several jobs, so that it takes every core and its fields are never all in memory."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """A file, or a region of a slide."""
+    """A file, some of its pages, or a region of a slide."""
 
     file: ImageFile
     setup: Setup = Setup()
     region: tuple[int, int] | None = None
     """A page, and the first of `REGION_TILES` tiles."""
+    first_page: int = 0
+    """The first of `JOB_PAGES` pages, where there is no region."""
+    timed: bool = False
+    """Whether the file has a time axis."""
 
 
 def plan_jobs(files: Sequence[ImageFile], pipeline: Pipeline, reader: ImageReader) -> list[Job]:
@@ -36,8 +42,9 @@ def plan_jobs(files: Sequence[ImageFile], pipeline: Pipeline, reader: ImageReade
     for file in files:
         review, header = reviews[file.path], headers.get(file.path)
         drawn = {"pixel_size": review.pixel_size, "regions": review.regions(header.size) if header else ()}
-        job = Job(file, shared.get(file.path, Setup()).model_copy(update=drawn))
-        jobs += (_regions(job, header, pipeline, reader) if header and header.tiled else []) or [job]
+        job = Job(file, shared.get(file.path, Setup()).model_copy(update=drawn), timed=bool(header and header.timed))
+        regions = _regions(job, header, pipeline, reader) if header and header.tiled else []
+        jobs += regions or [replace(job, first_page=at) for at in range(0, header.frames if header else 1, JOB_PAGES)]
     return jobs
 
 
@@ -50,4 +57,4 @@ def _regions(job: Job, header: Header, pipeline: Pipeline, reader: ImageReader) 
     if count <= REGION_TILES or pipeline.options.centred:
         return []
     firsts = range(0, count, REGION_TILES)
-    return [Job(job.file, job.setup, (page, first)) for page in range(header.frames) for first in firsts]
+    return [replace(job, region=(page, first)) for page in range(header.frames) for first in firsts]

@@ -5,23 +5,24 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from specks.core.errors import SpecksError
+from specks.core.output import checksum
 from specks.core.parallel import MOST_STREAMS, in_order, opencv_threads, share_cores
 from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.images import ImageReader, find_images, group_series
 from specks.inference.cluster import spread
-from specks.inference.jobs import REGION_TILES, Job, plan_jobs
+from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.pipeline import PipelineOptions
 from specks.inference.runtime import choose_runtime
-from specks.inference.scanning import Scanner, Search, by_file
+from specks.inference.scanning import Scanner, Search, in_turn
 from specks.inference.survey import read_headers
 from specks.inference.tiling import SIDE
 from specks.model.card import Card
@@ -29,6 +30,12 @@ from specks.model.folder import Model
 from specks.results.fields import Field
 from specks.results.folder import RUN, Results, RunRecord
 from specks.results.tables import Tables
+from specks.results.tracks import TRACKS, Clips, track_table
+
+_OF_CLIPS = (
+    f"A clip's counts are sums over its frames, and {TRACKS} follows each object. 'specks report' gives the count of "
+    "one frame. Speeds need a frame rate (--frame-rate) and a pixel size (--pixel-size), where the files have none."
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,9 @@ def run_model(
     journal = Journal(execution.journal, search, present, execution.resume)
     few = read_headers((file.path for file in present), reader, {}).values() if len(present) < 2 * MOST_STREAMS else ()
     has_slide = any(header.tiled and math.prod(header.size) > REGION_TILES * SIDE**2 for header in few)
-    streams, threads = share_cores(math.inf if has_slide else len(present))
+    streams, threads = share_cores(
+        math.inf if has_slide else max(len(present), sum(one.frames for one in few) / JOB_PAGES)
+    )
     scanner, files = Scanner(search, streams, threads), group_series(journal.files)
     jobs = plan_jobs(files, scanner.pipeline, reader)
 
@@ -71,17 +80,20 @@ def run_model(
         # The spare thread keeps the cores busy while another waits for a file or for Python's lock.
         return in_order(scanner, due, streams + 1)
 
-    unreachable = 0
+    unreachable, timed = 0, {job.file.path for job in jobs if job.timed}
+    has_clips = bool(timed) or options.layout == "time"
     with (
         opencv_threads(1 if streams > 1 else threads),
         Tables(folder, card.classes, card.parts, (job.setup for job in jobs)) as tables,
         closing(journal.run(jobs, work, progress)) as outcomes,
+        track_table(folder, card.classes) if has_clips else nullcontext(lambda _: None) as write_track,
+        closing(Clips(timed, options.layout == "time", write_track)) as clips,
     ):
-        for fields in by_file(jobs, outcomes, card.nms_iou, progress):
-            for field in fields:
-                tables.add(field)
-            if fields[0].failure:
-                unreachable += not os.access(fields[0].sample.path, os.R_OK)
+        for field in in_turn(jobs, outcomes, card.nms_iou, progress):
+            clip = clips.of(field)
+            tables.add(clip.add(field, field.setup.frame_rate) if clip else field)
+            if field.failure:
+                unreachable += not os.access(field.sample.path, os.R_OK)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -101,8 +113,12 @@ def run_model(
         unreachable=unreachable,
         counts=dict(zip(card.classes, tables.counts.tolist(), strict=True)),
         findings=tables.findings,
-        checksums=tables.checksums,
-        warnings=(*_warnings(model.detector.card, tables, unreachable), *_setup_notes(tables)),
+        checksums=tables.checksums | ({TRACKS: checksum(folder / TRACKS)} if has_clips else {}),
+        warnings=(
+            *_warnings(model.detector.card, tables, unreachable),
+            *[_OF_CLIPS] * has_clips,
+            *_setup_notes(tables),
+        ),
     )
     write_stored(folder / RUN, run)
     return Results(folder, run)

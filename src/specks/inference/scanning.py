@@ -1,10 +1,12 @@
 """Run a model over image files."""
 
+import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
@@ -13,7 +15,8 @@ from specks.core.output import checksum
 from specks.core.progress import Progress
 from specks.images import ImageReader, Source, View
 from specks.images.source import naming
-from specks.inference.jobs import REGION_TILES, Job
+from specks.images.video import Video
+from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job
 from specks.inference.measuring import with_intensities
 from specks.inference.nms import nms
 from specks.inference.pipeline import Pipeline, PipelineOptions
@@ -50,8 +53,8 @@ class Scanner:
         file = job.file
         try:
             with self._reader.open(file.path) as source, naming(file.path):
-                sha256 = "" if job.region and job.region[1] else checksum(file.path)
-                pages = job.region[:1] if job.region else range(source.frames)
+                sha256 = "" if job.first_page or (job.region and job.region[1]) else checksum(file.path)
+                pages = job.region[:1] if job.region else range(source.frames)[job.first_page :][:JOB_PAGES]
                 return [self._field(job, source, page, sha256) for page in pages]
         except SpecksError as error:
             return [Field.failed(file.name, str(error).removeprefix(f"{file.path}: "), file.path, file.series)]
@@ -59,13 +62,12 @@ class Scanner:
     def _field(self, job: Job, source: Source, page: int, sha256: str) -> Field:
         file, view = job.file, self._reader.view_of(source, page, job.setup.pixel_size)
         tiles = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
-        field = scan(
-            self.pipeline, view, file.name, job.setup, tiles, thumbnail=not (source.from_scanner or job.region)
-        )
+        thumbnail = not (source.from_scanner or job.region or (page and isinstance(source, Video)))
+        field = placed(scan(self.pipeline, view, file.name, job.setup, tiles, thumbnail=thumbnail), file, source)
+        if field.setup.layout == "time" and not job.timed:  # ImageJ calls any pile of frames a stack of slices.
+            field = replace(field, volume=None, affine=None)
         number = page if source.frames > 1 else self._reader.plane or None
-        return replace(
-            placed(field, file, source), number=number if file.number is None else file.number, sha256=sha256
-        )
+        return replace(field, number=number if file.number is None else file.number, sha256=sha256)
 
 
 def scan(
@@ -93,22 +95,38 @@ def scan(
     return field
 
 
-def by_file(
+def in_turn(
     jobs: Sequence[Job], outcomes: Iterator[list[Field]], nms_iou: float, progress: Progress
-) -> Iterator[list[Field]]:
+) -> Iterator[Field]:
     """Yield the fields of each file, with a slide's regions joined. A file fails as a whole."""
-    done = 0
-    for _, group in groupby(jobs, lambda job: job.file):
-        own, fields = list(group), []
-        for _ in own:
-            fields += next(outcomes)
-            progress.update("Counting", (done := done + 1) / len(jobs), f"{done} of {len(jobs)}")
-        if failed := [field for field in fields if field.failure]:
-            yield failed[:1]
-        elif own[0].region:
-            yield [_join_regions(list(page), nms_iou) for _, page in groupby(fields, lambda one: one.sample.frame)]
-        else:
+
+    def counted() -> Iterator[list[Field]]:
+        for done, fields in enumerate(outcomes, 1):
+            progress.update("Counting", done / len(jobs), f"{done} of {len(jobs)}")
             yield fields
+
+    parts = counted()
+    for _, group in groupby(jobs, lambda job: job.file):
+        own = list(group)
+        fields = next(parts) if len(own) == 1 else _whole(islice(parts, len(own)))
+        for _, page in groupby(fields, lambda one: one.sample.frame):
+            first, *others = page
+            yield _join_regions([first, *others], nms_iou) if others else first
+
+
+def _whole(parts: Iterable[list[Field]]) -> Iterator[Field]:
+    """Yield the fields of all of a file's jobs, or else its first failure. They wait on disk until that is known."""
+    failed, sha256, count = list[Field](), "", 0
+    with TemporaryFile() as waiting:
+        for fields in parts:
+            failed, sha256, count = (
+                failed or [one for one in fields if one.failure],
+                sha256 or fields[0].sha256,
+                count + 1,
+            )
+            pickle.dump(fields, waiting)
+        waiting.seek(0)
+        yield from failed or (replace(one, sha256=sha256) for _ in range(count) for one in pickle.load(waiting))
 
 
 def _join_regions(regions: Sequence[Field], nms_iou: float) -> Field:

@@ -24,6 +24,8 @@ class Header(NamedTuple):
     pixel_size: float | None
     frames: int
     tiled: bool
+    timed: bool
+    """Whether it has a time axis."""
     detail: tuple[int, int]
     """Sorts files by how much they show, and otherwise by content, so that no choice depends on a name."""
     channels: tuple[str, ...]
@@ -40,7 +42,8 @@ def read_headers(
             content.seek(length // 2)
             size, detail = (source.width, source.height), (length, crc32(content.read(4096)))
             pixel_size = reader.pixel_size or measured.get(path) or source.pixel_size
-            headers[path] = Header(size, pixel_size, source.frames, source.tiled, detail, source.channel_labels)
+            timed = source.frames > 1 and source.position(source.frames - 1).time > 0
+            headers[path] = Header(size, pixel_size, source.frames, source.tiled, timed, detail, source.channel_labels)
     return headers
 
 

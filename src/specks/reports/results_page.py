@@ -85,7 +85,7 @@ def _pictures(results: Results, keys: list[tuple[str, int]], counts: np.ndarray)
     random = np.random.default_rng(0)
     whole, crops = _sample(counts, random)
     shown = np.union1d(whole, np.flatnonzero(crops.any(1))).tolist()
-    fields: dict[tuple[str, int], Field] = {one.key: one for one in results.as_written({keys[at][0] for at in shown})}
+    fields: dict[tuple[str, int], Field] = {one.key: one for one in results.as_written({keys[at] for at in shown})}
     shuffled = {at: fields[keys[at]].objects[random.permutation(counts[at].sum())] for at in shown}
 
     def draw(at: int) -> tuple[Overlay | None, list[tuple[int, Overlay]]] | Exception:

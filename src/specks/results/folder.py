@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RUN, PAGE = "run.json", "report.html"
+Key = tuple[str, int]
+"""A field's `image` and `frame`."""
 
 
 class RunRecord(Stored):
@@ -224,14 +226,14 @@ class Results(ObjectArrays):
         """Yield the rows of findings.csv as text. There are none where no input was a volume."""
         return iter(()) if self.run.findings is None else self._rows(FINDINGS, "finding", self.run.findings)
 
-    def as_written(self, only: Container[str] | None = None) -> list[Field]:
-        """Read the fields of every image, or of `only` some by name, with all their rows and no edits.
+    def as_written(self, only: Container[Key] | None = None) -> list[Field]:
+        """Read the fields of every image, or of `only` some by their keys, with all their rows and no edits.
 
         Only the former have their faint candidates.
         """
         parts, fields = defaultdict(list), []
         rows = [migration.image_row(self.run, row) for row in self._rows(IMAGES, "image", self.run.images, only)]
-        pages, paths = Counter(row["image"] for row in rows), self.paths()
+        pages, paths = Counter(row["image"] for row in (rows if only is None else self.images())), self.paths()
         thumbnails = ThumbnailFile(self.folder, self.run.checksums.get(THUMBNAILS))
         try:
             if len({(row["image"], row["frame"]) for row in rows}) < len(rows):
@@ -263,7 +265,7 @@ class Results(ObjectArrays):
             first_id += len(faint[key])
         return faint
 
-    def _rows(self, table: str, key: str, expected: int | None, only: Container[str] | None = None) -> Iterator[Row]:
+    def _rows(self, table: str, key: str, expected: int | None, only: Container[Key] | None = None) -> Iterator[Row]:
         """Yield a table's rows, or those of `only` some images. The column `key` takes `expected` values in turn."""
         file, seen, last = self.folder / table, 0, None
         try:
@@ -272,12 +274,12 @@ class Results(ObjectArrays):
             with file.open(newline="", encoding="utf-8-sig") as lines:
                 rows = filter(None, csv.reader(lines))
                 header = next(rows, [])
-                at = header.index(key)
+                at, frame = header.index(key), header.index(key if only is None else "frame")
                 for cells in rows:
                     if len(cells) != len(header):
                         raise self._damaged(table, "a row has the wrong number of cells")
                     seen, last = seen + (cells[at] != last), cells[at]
-                    if only is None or cells[0].removeprefix("./") in only:
+                    if only is None or (cells[0].removeprefix("./"), int(cells[frame] or 0)) in only:
                         yield _unescaped(dict(zip(header, cells, strict=True)))
         except (OSError, ValueError, csv.Error) as error:
             raise self._damaged(table, repr(error)) from error

@@ -27,6 +27,7 @@ def predict(
     layout: Literal["fields", "tiles", "focus", "time"] | None = None,
     channel: int | str | None = None,
     channel_files: str | None = None,
+    frame_rate: float | None = None,
     plane: int | None = None,
     outlines: bool = True,
     centred: bool = False,
@@ -42,8 +43,8 @@ def predict(
 ) -> "Results":
     """Find and count objects in images.
 
-    Writes objects.csv, images.csv, report.html and run.json. An image that cannot be read fails by name, and the rest
-    go on.
+    Writes objects.csv, images.csv, report.html and run.json, and for clips tracks.csv. An image that cannot be read
+    fails by name, and the rest go on.
 
     Args:
         model: A model's folder, or the name of a bundled model.
@@ -62,6 +63,7 @@ def predict(
             The default is the one that the model knows, or else all together.
         channel_files: Where each channel is a file, their marks in the names, such as w1,w2,w3; or none. By default
             they are joined where the names leave no doubt.
+        frame_rate: Frames a second, in place of what the files say. It implies --layout time.
         plane: The plane of image stacks to use, from 0. The default is all.
         outlines: Outline and measure the objects. --no-outlines gives boxes only, and is faster.
         centred: Take each image as one object at its centre. Needs a model with a classifier.
@@ -106,7 +108,8 @@ def predict(
         size=size,
         regions=parse_regions(region),
         region_names=region_names(region),
-        layout=layout,
+        layout=layout or ("time" if frame_rate else None),
+        frame_rate=frame_rate,
         centred=centred,
         outlines=outlines,
         limits=tuple(limit),

@@ -84,7 +84,7 @@ def _open(file: Any, *settings: int) -> cv2.VideoCapture:
 def _moments(path: Path, *_version: int) -> np.ndarray:
     """Return when each stored picture was taken, in frames from the first, and refuse a cut clip. None is decoded."""
     with path.open("rb") as file:
-        packets, times = _open(file, cv2.CAP_PROP_FORMAT, -1), []
+        packets, times = _open(file, cv2.CAP_PROP_FORMAT, -1), list[float]()
         stated, rate = int(packets.get(cv2.CAP_PROP_FRAME_COUNT)), packets.get(cv2.CAP_PROP_FPS)
         check_count(stated, MAX_FRAMES, "frames")
         while len(times) <= MAX_FRAMES and packets.grab():

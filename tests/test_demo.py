@@ -25,10 +25,12 @@ def test_the_demo_counts_nearly_right_without_torch(tmp_path):
     assert "simulated" in (tmp_path / "specks-demo/report.html").read_text(encoding="utf-8")
 
     assert "per gram" in done.stdout
-    assert "simulated" in (tmp_path / "specks-demo/faecal/report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "specks-demo/faecal/report.html").read_text(encoding="utf-8")
+    assert "simulated" in page and "answered by the simulator" in page
     with (tmp_path / "specks-demo/faecal/specimens.csv").open(encoding="utf-8") as file:
         lambs = list(csv.DictReader(file))
     assert len(lambs) == 4 and 0.85 * int(found) < sum(int(lamb["count"]) for lamb in lambs) <= int(found)
+    assert all(lamb["status"] == "ok" and 0 < int(lamb["checked"]) < 25 for lamb in lambs)
     examined_ml = 3 * 640 * 480 * 0.0007**2 * 1.5 / 1000
     for lamb in lambs:
         assert float(lamb["value"]) == pytest.approx(int(lamb["count"]) * 60 / (4 * examined_ml))

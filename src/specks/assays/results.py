@@ -114,7 +114,8 @@ class ResultRow:
         """Return its limits in words, or nothing where it has none or is exact."""
         if self.high is None:
             return f"at least {form(self.low)}" if self.low else ""
-        return "" if self.low == self.high else f"{form(self.low or 0)} to {form(self.high)}"
+        low = round(self.low or 0, 2) if self.high >= 1 else self.low or 0  # Further digits would mean nothing.
+        return "" if self.low == self.high else f"{form(low)} to {form(self.high)}"
 
 
 @dataclass(frozen=True)

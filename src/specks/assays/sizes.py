@@ -79,4 +79,5 @@ def summarise_sizes(result: Result) -> list[dict[str, Any]]:
             for name, values in (("length", length), ("width", width), ("ratio", length / width))
         }
         for label in np.unique(labels[labels >= 0]).tolist()
+        if result.counts[label].value  # A spot check may have shown that the model's objects are all something else.
     ]

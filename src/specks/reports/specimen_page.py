@@ -1,6 +1,6 @@
 """The printable page of a specimen report. Its numbers are all there; its pictures are a bounded, seeded sample."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from specks.assays.sizes import sample_objects, summarise_sizes
 from specks.assays.status import UNCHECKED, causes
 from specks.assays.summaries import ManualAgreement
 from specks.assays.tally import COUNTED
+from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.images import ImageReader
@@ -41,6 +42,8 @@ class _Section:
     overlays: dict[int, Overlay] = field(default_factory=dict)
     crops: dict[int, dict[tuple[int, int], Overlay]] = field(default_factory=lambda: defaultdict(dict))
     """By class, the best score first."""
+    totals: Counter[int] = field(default_factory=Counter)
+    """For each class, the objects that its crops were drawn from."""
 
 
 def write_specimen_page(path: Path, report: Report, title: str, notice: str | None, progress: Progress) -> None:
@@ -93,10 +96,17 @@ def _draw(section: _Section, reader: ImageReader, crops: int, overlays: int) -> 
     # The fullest, after a flagged one: a reader should see what was taken for unusable.
     whole.sort(key=lambda at: -totals[at])
     whole = list(dict.fromkeys([*[at for at in whole if fields[at].flags][: overlays - 1], *whole]))[:overlays]
-    share = min(CROPS_OF_A_CLASS, min(crops, 4 * CROPS_OF_A_CLASS) // max(int(np.count_nonzero(counted.totals)), 1))
-    chosen = sample_objects(
-        section.result, [fates == COUNTED for fates in counted.fates], 0 if section.lesions else share
+    shown = [fates == COUNTED for fates in counted.fates]
+    if section.result.check.answered_at:  # The model's other objects may be of classes that the check found absent.
+        shown = [
+            own & f.objects.confirmed & (geometry.areas(f.objects.boxes) > 0)
+            for own, f in zip(shown, fields, strict=True)
+        ]
+    section.totals.update(
+        label for own, one in zip(shown, fields, strict=True) for label in one.objects.classes[own].tolist()
     )
+    share = min(CROPS_OF_A_CLASS, min(crops, 4 * CROPS_OF_A_CLASS) // max(len(section.totals), 1))
+    chosen = sample_objects(section.result, shown, 0 if section.lesions else share)
     for at, lesion in section.lesions[:crops]:
         chosen[at].append(lesion.index)
     lost = []

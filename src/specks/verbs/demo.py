@@ -1,4 +1,4 @@
-"""Count simulated oocysts, and report them per gram. Needs no torch and no network."""
+"""Count simulated oocysts, check them, and report them per gram. Needs no torch and no network."""
 
 import heapq
 from dataclasses import dataclass, replace
@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 FIELDS = 12
 FIELDS_OF_A_LAMB = 3
+QUESTIONS = 25
+"""Fewer than a lamb has objects and areas, so that the check is a sample."""
 EXAMPLES, ROUNDS, ANSWERS = 5, 2, 5
 SHEET, REPORT, LEARNT = "samples.csv", "faecal", "from-examples"
 SEED = 1
 """The bundled model was trained on seed 0."""
 NOTICE = "These images are simulated. They show how specks works, and say nothing of its accuracy on real samples."
+CHECKED = "The spot check was answered by the simulator, which knows where each oocyst is, and not by a person."
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,14 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
         write_results_page(Results(folder, run), NOTICE, true)
         execution.journal.unlink()
         _write_sheet(folder / SHEET, list(true), PIXEL_SIZE)
+        _check(folder, out.resolve() / images.relative_to(folder))
         faecal = report(
             folder,
             "faecal",
             folder / REPORT,
             sheet=folder / SHEET,
             title="Simulated lambs",
-            note=NOTICE,
+            note=f"{NOTICE} {CHECKED}",
             progress=progress,
         )
         run = run.model_copy(update={"inputs": (str(out.resolve() / images.relative_to(folder)),)})
@@ -87,6 +91,29 @@ def demo(out: str | Path = "specks-demo", *, overwrite: bool = False, progress: 
     results = Results(out, run)
     found = {row["image"]: int(row["count"]) for row in results.images()}
     return Demo(results, found, true, replace(faecal, folder=out / REPORT), *learnt)
+
+
+def _check(folder: Path, images: Path) -> None:
+    """Answer and sign each lamb's spot check by the simulator's labels. `images` is where the images will be."""
+    import numpy as np
+
+    from specks.assays.spot_check import SpotCheck
+    from specks.core.geometry import centres, contains, ious
+    from specks.labels import load
+    from specks.metrics.matching import HIT_IOU
+
+    truth = {field.path.name: field.objects.boxes for field in load(folder / "fields").samples}
+    check = SpotCheck.open(folder, sheet=folder / SHEET, checked_by="The simulator, not a person")
+    for question in check.pending(QUESTIONS):
+        boxes, box = truth[question.image], np.array([question.box])
+        missed = centres(boxes[ious(boxes, question.marks).max(1, initial=0) < HIT_IOU])
+        answers = {
+            "setup": True,
+            "crop": "oocyst" if (ious(boxes, box) >= HIT_IOU).any() else None,
+            "area": [(x, y, "oocyst") for x, y in missed[contains(box, missed)[0]]],
+        }
+        question.answer(answers[question.kind])
+    check.answers.put({}, (str(images),))
 
 
 def _learn(folder: Path) -> tuple[dict[str, int], dict[str, int]]:

@@ -96,7 +96,7 @@ class Answers:
     def put(self, records: Mapping[str, Record], inputs: tuple[str, ...]) -> None:
         """Save some records, all or none. `inputs` say where the images are, for training on the answers."""
         with Store(self.file, create=True) as store, store.transaction():
-            if not (settings := store.settings()).inputs:
+            if (settings := store.settings()).inputs != inputs:
                 store.write_settings(replace(settings, inputs=inputs), "model")
             for key, record in records.items():
                 store.put_check(f"{type(record).__name__}/{key}", record.model_dump_json())

@@ -47,7 +47,8 @@ class Reporter:
         if self._needs_model():
             return (self._counts, self._count_options()) if self._counted[0] == self._model_stamp() else None
         # A run's own record says how its files were read.
-        return workspace.opened.folder, replace(labels, channel=None, plane=None) if workspace.run else labels
+        unread = replace(labels, channel=None, channel_files=None, plane=None)
+        return workspace.opened.folder, unread if workspace.run else labels
 
     def make(self, assay: AssayName, quantities: Quantities) -> None:
         """Replace the last report. `quantities` hold for specimens that have none of their own."""

@@ -155,26 +155,28 @@ class Edges:
     """The four edges of a picture, ready for phase correlation with the opposite edges of another."""
 
     def __init__(self, picture: Thumbnail, width: float, step: int = 1) -> None:
-        """Take the share `width` of each side, at every `step`th pixel. Overlaps up to 1.5 times that are found."""
+        """Take the share `width` of the longer side, at every `step`th pixel. Overlaps up to 1.5 times that are found."""
         self._step, self._sides, self.even = step, [], cv2.blur(picture.even, (step, step))[::step, ::step]
+        side = max(round(width * max(self.even.shape)), 1)
+        # With as many zeros beside a strip, a shift does not wrap round.
+        self._shape = cv2.getOptimalDFTSize(max(self.even.shape)), cv2.getOptimalDFTSize(2 * side)
         for pixels in (self.even, self.even.T):
-            length, side = len(pixels), max(round(width * pixels.shape[1]), 1)
-            # With as many zeros beside a strip, a shift does not wrap round.
-            strips = np.zeros((2, cv2.getOptimalDFTSize(length), cv2.getOptimalDFTSize(2 * side)), np.float32)
+            strips, length, side = np.zeros((2, *self._shape), np.float32), len(pixels), min(side, *pixels.shape)
             strips[:, :length, :side] = pixels[:, :side], pixels[:, -side:]
             spectra = fft.rfft2(strips)
             # They are only half whitened, so that frequencies with nothing but noise stay weak.
-            self._sides.append((spectra / np.sqrt(np.abs(spectra) + 1e-3), strips.shape[1:], pixels.shape[1] - side))
+            self._sides.append((spectra / np.sqrt(np.abs(spectra) + 1e-3), pixels.shape[1] - side))
 
     def shifts(self, other: "Edges") -> Iterator[np.ndarray]:
-        """Yield the matrices of the shifts at which this picture lines up with another of its size, or of no shift."""
-        if self.even.shape != other.even.shape:
-            return
-        if np.vdot(self.even, other.even) > 0.1 * np.linalg.norm(self.even) * np.linalg.norm(other.even):
+        """Yield the matrices of the shifts at which this picture lines up with another, which may be no shift."""
+        alike = np.vdot(self.even, other.even) if self.even.shape == other.even.shape else 0
+        if alike > 0.1 * np.linalg.norm(self.even) * np.linalg.norm(other.even):
             yield np.eye(3)
-        for axis, ((own, shape, start), (theirs, _, _)) in enumerate(zip(self._sides, other._sides, strict=True)):
+        if (shape := self._shape) != other._shape:
+            return
+        for axis, ((own, own_start), (theirs, their_start)) in enumerate(zip(self._sides, other._sides, strict=True)):
             surfaces = fft.irfft2([own[1] * theirs[0].conj(), theirs[1] * own[0].conj()], shape)
-            for sign, surface in zip((-1, 1), surfaces, strict=True):
+            for sign, start, surface in zip((-1, 1), (own_start, their_start), surfaces, strict=True):
                 _, peak, _, place = cv2.minMaxLoc(surface)
                 if peak > 6 * cv2.norm(surface) / surface.size**0.5:  # Chance reaches about 5 standard deviations.
                     across, along = ((at + n // 2) % n - n // 2 for at, n in zip(place, shape[::-1], strict=True))

@@ -125,7 +125,9 @@ class Matcher:
             if wanted(every[i], every[j]):
                 yield self.compare(every[i], every[j], matrix)
         for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
-            guesses = [align(features[a], features[b]), *self._edges(a, 1 / 5, 2).shifts(self._edges(b, 1 / 5, 2))]
+            guesses = [align(features[a], features[b])]
+            for width, step in ((1 / 4, 2), (1 / 2, 4)):
+                guesses += self._edges(a, width, step).shifts(self._edges(b, width, step))
             yield from (self.compare(a, b, matrix) for matrix in guesses if matrix is not None and wanted(a, b))
         for a, b in successive(5 * EVERY_PAIR) if thin else ():
             for width in (1 / 25, 1 / 10):

@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from slides import grid
 
+from specks.assays import intervals
+from specks.assays.reduction import checked_reduction_limits
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.sampling import design
 from specks.sampling.design import AREAS, POSSIBLE, UNLIKELY
-from specks.sampling.estimate import Estimate, from_sample
+from specks.sampling.estimate import Estimate, from_sample, widened
 
 NONE = np.zeros(0, int)
 
@@ -52,6 +54,36 @@ def test_the_interval_holds_and_is_no_wider_than_the_errors_need(real, missed, c
     errors, lows, highs = np.transpose(trials)
     assert 0.92 <= np.mean((lows <= 0) & (highs >= 0)) <= 0.995
     assert abs(errors.mean()) < 0.2 * errors.std() and np.median(highs - lows) < 1.5 * 3.92 * errors.std()
+
+
+def slide(random, mean, questions):
+    """Check a slide of 20 areas with `mean` eggs on average. The model counts 80%, misses 5%, and invents five."""
+    counted, faint, false = random.poisson([0.8 * mean, 0.15 * mean, 5])
+    strata = np.repeat([0, 0, POSSIBLE, POSSIBLE, AREAS], [counted, false, faint, 20, 20])
+    holds = np.r_[np.repeat([1.0, 0, 1, 0], [counted, false, faint, 20]), random.poisson(0.05 * mean / 20, 20)]
+    return checked(random, strata, holds, questions)
+
+
+@pytest.mark.parametrize("mean", [5, 60, 600])
+def test_a_values_interval_covers_the_check_and_the_chance_in_sampling(mean):
+    random = np.random.default_rng(0)
+    counts = [slide(random, mean, 40) for _ in range(300)]
+    lows, highs = np.transpose([widened(one.value, one.limits(), intervals.poisson(one.value)) for one in counts])
+    assert np.mean((lows <= mean) & (mean <= highs)) >= 0.92
+    assert np.median(highs - lows) < 2 * 3.92 * np.std([one.value for one in counts])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("true", [70, 95])
+def test_the_reduction_of_checked_counts_is_covered(true):
+    random, trials = np.random.default_rng(0), []
+    for _ in range(120):
+        burdens = random.gamma(0.7, 100 / 0.7, 8)
+        counts = [[slide(random, mean, 40) for mean in (one, one * (1 - true / 100))] for one in burdens]
+        before, after = np.sum([[one.value for one in pair] for pair in counts], 0)
+        trials.append((100 * (1 - after / before), *checked_reduction_limits(counts, np.full((8, 2), 50.0))))
+    values, lows, highs = np.transpose(trials)
+    assert np.mean((lows <= true) & (true <= highs)) >= 0.88 and np.median(highs - lows) < 2 * 3.29 * values.std()
 
 
 def test_it_narrows_with_answers_and_ends_exact():

@@ -108,14 +108,16 @@ class Check:
         weights, of_seen = self._weights(specimen, edges)
         units, _, classes = self._seen_columns
         totals = np.bincount(units + 1, of_seen * np.isin(classes, labels), len(weights) + 1)
-        seen, guessed = totals[1:], weights * (np.isin(self._counted_as, labels) & ~self.settled)
-        parts, scales = [Estimate.exactly(totals[0])], [1.0]
+        seen, parts, scales = totals[1:], [Estimate.exactly(totals[0])], [1.0]
         groups = np.where(self.aside, self.strata.max(initial=0) + 1, self.strata)
         for group in np.unique(groups[weights > 0]):
             own = np.flatnonzero((groups == group) & (weights > 0))
             answered, settled, scale = (self.answered & ~self.aside)[own], self.settled[own], weights[own].mean()
             sample = design.random_sample(self.lots[own], answered, settled)
-            parts.append(from_sample(seen[own] / scale, settled, sample, group == AREAS, guessed[own].sum() / scale))
+            # Where all of a stratum's answers are about objects that the frame cuts, they still beat the model's word.
+            said = self._named[(groups == group) & self.answered & ~self.aside & (self.strata != AREAS)]
+            guess = np.isin(said if len(said) else self._counted_as[own], labels).mean() * (~settled).sum()
+            parts.append(from_sample(seen[own] / scale, settled, sample, group == AREAS, guess))
             scales.append(scale)
         return Estimate.total(parts, scales)
 
@@ -152,30 +154,20 @@ class Check:
         pending = {*map(self.key, np.flatnonzero(self._asked & ~self.settled & (weights > 0)))}
         covered = {digest for one in self.draws if pending.isdisjoint(one.asked) for digest in one.images}
         sampled = self.settled[weights > 0].all() or (self.answered.any() and covered >= self._starts.keys())
-        facts = {*self.specimen.facts(self._in_fields)}
-        said = [one for one in answers.setups.values() if one.run == self.source.results.stamp]
-        inferred = {fact for fact in facts if fact.source == "inferred"}
-        wrong, right = (
-            any(one.facts <= facts and not one.right for one in said),
-            any(inferred <= one.facts for one in said),
-        )
-        units, _, classes = self._seen_columns
-        named = np.full(len(weights) + 1, NOBODY)
-        named[units] = classes
         crops, areas = (self.answered & own for own in (self.strata != AREAS, self.strata == AREAS))
         sizes = geometry.areas(self.boxes) * (self.strata == AREAS) * (weights > 0)
         signature = answers.signatures.get(self.name)
-        holds = signature if signature and signature.state == self.content and not wrong else None
+        holds = signature if signature and signature.state == self.content and self._setup is not False else None
         return CheckState(
             asked=int((self._asked | self.answered).sum()),
             answered=int((self._asked | self.answered).sum()) - len(pending),
             sampled=bool(sampled),
-            setup=False if wrong else right or None,
+            setup=self._setup,
             crops=int(crops.sum()),
-            corrected=int((crops & (named[:-1] != self._counted_as)).sum()),
+            corrected=int((crops & (self._named != self._counted_as)).sum()),
             areas=int(areas.sum()),
             area_share=float(sizes @ areas / max(sizes.sum(), 1)),
-            missed=int(np.append(areas, False)[units].sum()),
+            missed=int(np.append(areas, False)[self._seen_columns[0]].sum()),
             answered_at=max(
                 (answers.units[self.key(unit)].time for unit in np.flatnonzero(self.answered)), default=None
             ),
@@ -227,10 +219,10 @@ class Check:
         count, confirmed = len(image.candidates), field.objects[field.objects.confirmed]
         self.edited[start : start + len(image.boxes)] = field.reviewed
         self.edited[start : start + count] = ~Proposals(image.candidates).unsettled(field.edits)
-        owners: dict[int, int] = {}
+        owners, free = dict[int, int](), self.edited[start : start + count].copy()
         for seen, unit in design.same_objects(confirmed.boxes, image.candidates.boxes).T.tolist():
-            if self.edited[start + unit] and seen not in owners and start + unit not in owners.values():
-                owners[seen] = start + unit
+            if free[unit] and seen not in owners:
+                owners[seen], free[unit] = start + unit, False
         is_drawn = any(image.digest in one.images for one in self.draws)
         for seen, (box, label) in enumerate(zip(confirmed.boxes, confirmed.classes.tolist(), strict=True)):
             if seen not in owners:
@@ -250,6 +242,23 @@ class Check:
                 if not (is_dot and geometry.contains(added, np.array([[x, y]])).any()):
                     box = np.array([x, y, x, y], float) if is_dot else self.boxes[unit]
                     self._seen.append((unit, at, self.source.labels.get(name, NOBODY), box))
+
+    @cached_property
+    def _setup(self) -> bool | None:
+        """Whether a person confirmed all that was inferred of its images, or None if they have not said."""
+        said = [one for one in self.source.answers.setups.values() if one.run == self.source.results.stamp]
+        if any(not one.right and one.facts <= self.specimen.facts(self._in_fields).keys() for one in said):
+            return False
+        confirmed = {fact[:2] for one in said if one.right for fact in one.facts}
+        facts = self.specimen.facts(with_layout=bool(self.specimen.layout.kinds))
+        return (all(fact[:2] in confirmed for fact in facts if fact.source == "inferred") and bool(confirmed)) or None
+
+    @cached_property
+    def _named(self) -> np.ndarray:
+        """The class that a person gave each candidate."""
+        named, (units, _, classes) = np.full(len(self.lots) + 1, NOBODY), self._seen_columns
+        named[units] = classes
+        return named[:-1]
 
     @cached_property
     def _asked(self) -> np.ndarray:

@@ -69,7 +69,7 @@ def _by_area(quantities: Quantities, area: float | None) -> tuple[float, str, fl
             f"by the imaged area, {missing}."
         )
     factor = volume / (mass * area * depth / 1000)
-    working = f"{volume:g} mL / ({mass:g} g x {figure(area)} mm² imaged x {depth:g} mm deep)"
+    working = f"{volume:g} mL x 1,000 mm³ per mL / ({mass:g} g x {figure(area)} mm² imaged x {depth:g} mm deep)"
     return factor, f"count x {working} = count x {figure(factor)}", area
 
 

@@ -151,33 +151,33 @@ def _reduction(
     test = replace(test, mean_before=before, mean_after=after, reduction=100 * (1 - after / before))
     if len(pairs) < FEWEST_ANIMALS:
         return replace(test, reason=f"that needs {FEWEST_ANIMALS} animals or more, counted at both times")
-    before_and_after = list(zip(*pairs.values(), strict=True))
-    low, high = _with_errors_of_checks(before_and_after, label, factors, reduction_limits(counts, factors))
-    high = max(high, _without_false_alarms(before_and_after, label, counts * factors, factors, high))
+    low, high = checked_reduction_limits(
+        [[_as_checked(one, label) for one in pair] for pair in pairs.values()], factors
+    )
+    high = max(high, _without_false_alarms(list(pairs.values()), label, counts * factors, factors, high))
     statuses = {one.rows[label].status for pair in pairs.values() for one in pair}
     status: Status = "doubtful" if "doubtful" in statuses else "unchecked" if "unchecked" in statuses else "ok"
     return replace(test, low=low, high=high, verdict=limits.verdict(low, high), status=status)
 
 
-def _with_errors_of_checks(
-    times: Sequence[Sequence[Result]], label: int, factors: np.ndarray, limits: tuple[float, float]
-) -> tuple[float, float]:
-    """Widen the limits of a reduction by what the spot checks leave uncertain of the totals before and after."""
-
-    def corrected(one: Result) -> Estimate:
-        count = one.counts[label]
-        return count if one.check.sampled and math.isfinite(count.limits()[1]) else Estimate.exactly(count.value)
-
-    before, after = (Estimate.total(list(map(corrected, own)), factors[:, at]) for at, own in enumerate(times))
-    (fewest, most), reduction = before.limits(TAIL), 100 * (1 - after.value / before.value)
+def checked_reduction_limits(counts: Sequence[Sequence[Estimate]], factors: np.ndarray) -> tuple[float, float]:
+    """Return `reduction_limits`, widened by what spot checks leave uncertain of the totals before and after."""
+    limits = reduction_limits(np.array([[one.value for one in pair] for pair in counts], float), factors)
+    before, after = (Estimate.total([pair[at] for pair in counts], factors[:, at]) for at in (0, 1))
     by_after = 100 * (1 - np.array(after.limits(TAIL)[::-1]) / before.value)
-    by_before = 100 * (1 - after.value / np.array([fewest, most]))
-    low, high = widened(reduction, limits, tuple(by_after), tuple(by_before))
+    by_before = 100 * (1 - after.value / np.array(before.limits(TAIL)))
+    low, high = widened(100 * (1 - after.value / before.value), limits, tuple(by_after), tuple(by_before))
     return low, min(high, 100)
 
 
+def _as_checked(result: Result, label: int) -> Estimate:
+    """Return a count with the uncertainty of its check. An unchecked one has errors that are treated apart."""
+    count = result.counts[label]
+    return count if result.check.sampled and math.isfinite(count.above) else Estimate.exactly(count.value)
+
+
 def _without_false_alarms(
-    times: Sequence[Sequence[Result]], label: int, values: np.ndarray, factors: np.ndarray, high: float
+    pairs: Sequence[Sequence[Result]], label: int, values: np.ndarray, factors: np.ndarray, high: float
 ) -> float:
     """Return the upper limit of the reduction with the false alarms of unchecked counts taken from the whole flock's.
 
@@ -185,13 +185,11 @@ def _without_false_alarms(
     shows fewer than expected offsets one that shows more, so nothing is clipped before the sum.
     """
     before, after = values.sum(0)
-    false_before, false_after = (factors.T * [[one.false_alarms[label].expected for one in own] for own in times]).sum(
-        1
-    )
+    false_before, false_after = (factors * [[one.false_alarms[label].expected for one in own] for own in pairs]).sum(0)
     if before <= false_before:
         return 100
     # The rate is itself only a count made in validation. Its error and that of sampling add in squares.
-    measured = max(one.false_alarms[label].measured for one in times[1])
+    measured = max(one.false_alarms[label].measured for _, one in pairs)
     rate_error = special.gammaincinv(measured + 1, 1 - TAIL) / measured - 1 if measured else 0
     fewest = after - false_after - np.hypot(after - before * (1 - high / 100), false_after * rate_error)
     return float(100 * (1 - max(fewest, 0) / (before - false_before)))

@@ -108,7 +108,7 @@ def from_sample(
         settled: (N,) whether that is all that it holds.
         sampled: (N,) whether it is in the random sample. The others only bound the estimate.
         is_area: Whether each may hold any number of objects. A candidate holds one or none.
-        guess: What the model counts among the unsettled, which stands until there is a sample.
+        guess: The objects among the unsettled, as far as that can be said before there is a sample.
     """
     size, drawn, least, slots = len(seen), seen[sampled], float(seen.sum()), SLOTS if is_area else 1
     if settled.all():

@@ -15,13 +15,20 @@ from specks.labels.outlines import trace
 
 
 @given(arrays(bool, (9, 11)))
-def test_a_traced_mask_keeps_its_pixels_its_area_and_its_edges(mask):
+def test_a_traced_mask_keeps_its_pixels_and_its_area(mask):
     outline = trace(mask, holes=True)
     assert np.array_equal(outline_mask(outline, (0, 0, 11, 9)), mask)
     if mask.any():
         sizes = measure(Objects.of([0, 0, 11, 9], outlines=[outline]))
         edges = sum(np.diff(np.pad(mask, 1), axis=axis).sum() for axis in (0, 1))
-        assert (sizes.area[0], sizes.perimeter[0]) == pytest.approx((mask.sum(), edges))
+        assert sizes.area[0] == pytest.approx(mask.sum())
+        assert edges * 0.7 <= sizes.perimeter[0] <= edges + 1e-9
+
+
+def test_the_perimeter_of_a_mask_is_that_of_its_curves_and_not_of_its_pixels_or_seams():
+    distance = np.hypot(*np.indices((90, 90)) - 44.5)
+    outline = trace((distance < 40) & (distance > 20), holes=True)
+    assert measure(Objects.of([0, 0, 90, 90], outlines=[outline])).perimeter == pytest.approx(2 * np.pi * 60, rel=0.06)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +57,7 @@ def test_holes_outlast_every_format_that_holds_outlines(tmp_path, target):
     specks.convert(data, to=target, out=tmp_path / "out")
     (sample,) = load(tmp_path / "out").samples
     assert np.array_equal(outline_mask(sample.objects.outlines[0], (0, 0, 60, 60)), mask > 0)
-    assert measure(sample.objects).perimeter == pytest.approx([160 + 40 + 50], rel=1e-3)
+    assert measure(sample.objects).perimeter == pytest.approx([160 + 40 + 50], rel=0.02)
 
 
 def test_a_composite_roi_keeps_its_hole_and_the_island_in_it(tmp_path):

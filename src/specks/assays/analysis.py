@@ -10,8 +10,9 @@ from specks.assays.checked import Check
 from specks.assays.layout import find_layout
 from specks.assays.methods import ASSAYS, assess
 from specks.assays.overlaps import shared_pictures
-from specks.assays.quantities import Edges, Grouping, Quantities, option_for
+from specks.assays.quantities import COUNTABLE, Edges, Grouping, Quantities, option_for
 from specks.assays.results import Counting, Result
+from specks.assays.selection import Filter, Selection
 from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sources import AssayInput
 from specks.assays.specimens import Specimen
@@ -36,12 +37,16 @@ class AssayOptions:
     bands: Path | None = None
     by: Grouping | None = None
     edges: Edges | None = None
+    filters: tuple[Filter, ...] = ()
+    countable: tuple[float, float] = COUNTABLE
 
     def __post_init__(self) -> None:
         if self.assay not in ASSAYS:
             raise SpecksError(f"There is no assay called {self.assay}. Choose from {', '.join(ASSAYS)}.")
         if self.by not in (None, "folder", "image") or self.edges not in (None, "two", "all"):
             raise SpecksError("--by is folder or image, and --edges is two or all.")
+        if self.filters and not ASSAYS[self.assay].in_fields:
+            raise SpecksError(f"--keep does not go with --assay {self.assay}, which lists every finding with its size.")
 
 
 def assess_source(
@@ -67,6 +72,8 @@ def assess_source(
         for at, one in enumerate(specimens):
             if any(field.edits or printable(field.label) in drawn for field in one.read):
                 specimens[at] = check_of(one, source, options, labels).applied()
+    if options.filters:
+        specimens = [replace(one, selection=Selection.of(options.filters, one.fields)) for one in specimens]
     return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
 
 
@@ -100,8 +107,9 @@ def specimens_of(
     bands = read_bands(options.bands, classes, method.units) if options.bands else ()
     fields = source.fields if method.in_fields or source.run else with_volumes(source.fields, source.reader)
     namer = specimen_namer(source, options, labels)
+    quantities = options.quantities.over(Quantities(layout=method.layout))
     specimens, warnings = grouping.group(
-        fields, source.root, namer, sheet, options.quantities, source.quantities.get(options.assay)
+        fields, source.root, namer, sheet, quantities, source.quantities.get(options.assay)
     )
     if method.in_fields:
         specimens = with_layouts(specimens, source.reader, progress, cache)
@@ -110,7 +118,11 @@ def specimens_of(
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
     used = (*method.quantities, *["layout"] * method.in_fields)
     warnings += [f"{option_for(name)} plays no part in this assay." for name in given if name not in used]
-    return specimens, replace(source.counting, edges=options.edges, bands=bands), (*source.warnings, *warnings)
+    return (
+        specimens,
+        replace(source.counting, edges=options.edges, bands=bands, countable=options.countable),
+        (*source.warnings, *warnings),
+    )
 
 
 def with_layouts(

@@ -9,6 +9,7 @@ import shapely
 
 from specks.assays.candidates import Candidates, digest_of
 from specks.assays.quantities import Edges
+from specks.assays.selection import Selection
 from specks.assays.specimens import CheckState, Specimen
 from specks.assays.tally import COUNTED, fates_of, share_of_point
 from specks.core import geometry
@@ -68,7 +69,7 @@ class Check:
         self.settled = self.edited | self.answered
         undrawn = ~np.array([any(one.digest in d.images for d in self.draws) for one in self.images])[self.places]
         self.aside = (self.edited & (undrawn | self.mask(self._known))) | self.mask(self._chosen)
-        self._weighed: dict[tuple[int, Edges], tuple[np.ndarray, np.ndarray]] = {}
+        self._weighed: dict[tuple[int, Edges, Selection], tuple[np.ndarray, np.ndarray]] = {}
 
     def key(self, unit: int | np.integer) -> str:
         digest = self.images[self.places[unit]].digest
@@ -270,7 +271,7 @@ class Check:
 
     def _weights(self, specimen: Specimen, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
         """Return what each unit and each seen object counts for: 0 if it is cut, repeated or not examined."""
-        if (key := (id(specimen.layout), edges)) not in self._weighed:
+        if (key := (id(specimen.layout), edges, specimen.selection)) not in self._weighed:
             fields = [
                 f.with_sample(objects=one.candidates) for f, one in zip(specimen.fields, self.images, strict=True)
             ]
@@ -281,7 +282,9 @@ class Check:
             of_seen = np.append(weights, 0)[units]
             for at in np.flatnonzero(np.append(self.strata, AREAS)[units] == AREAS):
                 one = fields[places[at]].with_sample(objects=Objects.of(self._seen[at][3]))
-                alone = next(_counting(Specimen("", (one,)), [one.objects.boxes], edges))[0]
+                alone = next(_counting(Specimen("", (one,), selection=specimen.selection), [one.objects.boxes], edges))[
+                    0
+                ]
                 share = share_of_point(proposed, places[at], geometry.centres(one.objects.boxes)[0])
                 of_seen[at] = alone * share * specimen.weights[places[at]]
             self._weighed[key] = weights, of_seen
@@ -289,12 +292,15 @@ class Check:
 
 
 def _counting(specimen: Specimen, units: Sequence[np.ndarray], edges: Edges) -> Iterator[np.ndarray]:
-    """Yield for each field whether each of its objects counts, and then each area that follows them in `units`."""
+    """Yield for each field what each of its objects counts for, and then each area that follows them in `units`."""
     for one, fates, boxes in zip(specimen.fields, fates_of(specimen, edges), units, strict=True):
         areas = np.ones(len(boxes) - len(fates), bool)
         if not one.is_wholly_examined:
             areas = shapely.area(shapely.intersection(one.examined, shapely.box(*boxes[len(fates) :].T))) > 0
-        yield np.r_[(fates == COUNTED) & _inside(one, one.objects.boxes), areas]
+        selected = specimen.selection.weights(
+            one.with_sample(objects=Objects.join([one.objects, Objects.of(boxes[len(fates) :])]))
+        )
+        yield np.r_[(fates == COUNTED) & _inside(one, one.objects.boxes), areas] * selected
 
 
 def _inside(field: Field, boxes: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         if given.faeces_g and given.suspension_ml:
             factors = {PER_GRAM: given.suspension_ml / given.faeces_g / volumes.sum()} | factors
             working.append(f"{PER_GRAM} = that x {given.suspension_ml:g} mL / {given.faeces_g:g} g")
-        notes += _compare_dilutions(counted.counts.sum(1), volumes, dilutions)
+        notes += compare_dilutions(counted.counts.sum(1), volumes, dilutions)
     if len(set(filter(None, dilutions))) < 2:
         if areas is not None:
             factors[PER_AREA] = 1 / areas.sum()
@@ -82,7 +82,7 @@ def _volumes(
     return microlitres / 1000 / [step or 1 for step in dilutions]
 
 
-def _compare_dilutions(counts: np.ndarray, volumes: np.ndarray, dilutions: Sequence[float | None]) -> list[Remark]:
+def compare_dilutions(counts: np.ndarray, volumes: np.ndarray, dilutions: Sequence[float | None]) -> list[Remark]:
     """Test by the G-test whether all the dilutions give one concentration."""
     sums: dict[float, np.ndarray] = defaultdict(lambda: np.zeros(2))
     for count, volume, step in zip(counts, volumes, dilutions, strict=True):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from specks.assays import counts, faecal, lesion, semen, urine
-from specks.assays.quantities import option_for
+from specks.assays import counts, faecal, lesion, plate, semen, urine
+from specks.assays.quantities import LayoutName, option_for
 from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, plural
 from specks.assays.rows import class_rows, count_of, false_alarms, with_band
 from specks.assays.specimens import MATERIAL, Specimen
@@ -27,6 +27,8 @@ class Assay:
     """Whether the images are fields of a slide, which may overlap by mistake."""
     measured: bool = False
     """Whether the report gives its objects' length and width."""
+    layout: LayoutName | None = None
+    """How its images relate, unless the lab states otherwise."""
 
 
 ASSAYS = {
@@ -40,6 +42,14 @@ ASSAYS = {
     "urine": Assay("Urine sediment", urine.UNITS, urine.estimate, ("field_number", "depth_mm", "concentration")),
     "semen": Assay("Sperm heads", (semen.UNIT,), semen.estimate, measured=True),
     "lesion": Assay("Lesions", (FINDINGS,), lesion.estimate, in_fields=False),
+    "plate": Assay(
+        "Plate count",
+        plate.UNITS,
+        plate.estimate,
+        ("dilution", "volume_ul", "faeces_g", "suspension_ml"),
+        measured=True,
+        layout="fields",
+    ),
     "count": Assay(
         "Count",
         counts.UNITS,
@@ -57,6 +67,8 @@ def assess(assay: str, specimen: Specimen, classes: Sequence[str], counting: Cou
         notes = (*_unsettled(assay, result, classes, counting), *result.notes, *_counted_once(result))
         result = replace(result, notes=notes)
     result = with_status(result, counting)
+    if assay == "plate":
+        result = replace(result, rows=tuple(plate.as_reported(result.rows)))
     return replace(result, rows=tuple(with_band(row, counting.bands) for row in result.rows))
 
 
@@ -70,7 +82,9 @@ def _estimate(assay: str, specimen: Specimen, classes: Sequence[str], counting: 
             and (specimen.dilutions or specimen.quantities.dilution)
         ):
             others = ", ".join(map(option_for, method.quantities))
-            raise SpecksError(f"dilution is for --assay count, and would be passed over. This assay takes {others}.")
+            raise SpecksError(
+                f"dilution is for --assay count or plate, and would be passed over. This assay takes {others}."
+            )
         if examined:
             result = method.estimate(specimen, classes, counting)
         else:
@@ -82,7 +96,7 @@ def _estimate(assay: str, specimen: Specimen, classes: Sequence[str], counting: 
         raise SpecksError(f"Specimen {specimen.name}: {error}") from None
     result = replace(
         result,
-        counts=tuple(count_of(specimen, result.tally, [label], counting) for label in labels),
+        counts=tuple(count_of(result.specimen, result.tally, [label], counting) for label in labels),
         false_alarms=tuple(false_alarms(result, label, classes[label], counting) for label in labels),
     )
     if specimen.read:
@@ -129,6 +143,9 @@ def _counted_once(result: Result) -> Iterator[Remark]:
         yield Remark(
             "time-points", f"{text} The count is the mean of a frame, and more frames do not narrow its interval."
         )
+    if filters := specimen.selection.filters:
+        text = f"Only objects with {' and '.join(map(str, filters))} count, as {specimen.selection.share:.0%} do."
+        yield Remark("", f"{text} One that has no measures, such as one that the model missed, counts for that share.")
     if specimen.twins:
         named = [f"{own} is also {other}" for own, other in specimen.twins]
         yield Remark("shared-image", f"Another specimen has the same picture, so check for a mix-up: {listed(named)}.")

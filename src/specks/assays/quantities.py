@@ -7,12 +7,14 @@ from typing import Literal, Self, get_args
 
 from specks.core.errors import SpecksError
 
-AssayName = Literal["faecal", "urine", "semen", "lesion", "count"]
+AssayName = Literal["faecal", "urine", "semen", "lesion", "count", "plate"]
 Edges = Literal["two", "all"]
 """The edges of the frame on which a cut object is counted: the top and left, or all four."""
 Grouping = Literal["folder", "image"]
 LayoutName = Literal["fields", "tiles", "focus", "time"]
 LAYOUTS = get_args(LayoutName)
+COUNTABLE = 25, 250
+"""The fewest and the most colonies on a plate that counts, by the FDA's rule."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ MEANINGS = {
     "field_number": "the eyepiece's field number, such as 20",
     "concentration": "how many times the urine was concentrated; 1 if it was not spun",
     "dilution": "how many times the sample was diluted; 1 if it was not",
-    "volume_ul": "the microlitres that each image shows",
+    "volume_ul": "the microlitres that each image shows, or that each plate was given",
     "layout": "how the images relate: fields, tiles, focus or time",
     "pixel_size_um": "micrometres a pixel",
 }

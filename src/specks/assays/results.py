@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from specks.assays.quantities import Edges
+from specks.assays.quantities import COUNTABLE, Edges
 from specks.assays.specimens import CheckState, Specimen
 from specks.assays.tally import Tally
 from specks.metrics.errors import ModelErrors
@@ -56,6 +56,7 @@ class Counting:
     edges: Edges | None = None
     """None is two where the imaged area enters the result, and otherwise all."""
     bands: tuple[Band, ...] = ()
+    countable: tuple[float, float] = COUNTABLE
     by_model: bool = False
     errors: ModelErrors | None = None
     """None where they were not measured at the thresholds in use."""

@@ -63,21 +63,28 @@ def sample_objects(result: Result, wanted: Sequence[np.ndarray], most: int) -> d
     return chosen
 
 
-def summarise_sizes(result: Result) -> list[dict[str, Any]]:
-    """Return the median, 5th and 95th centile of each class's sizes: in um if every image has a pixel size."""
+def sizes_of(result: Result) -> tuple[str, np.ndarray, np.ndarray]:
+    """Return the unit, (N, 2) sizes and classes of the measured objects: in um if every image has a pixel size."""
     fields = result.specimen.fields
     if not result.sizes:
-        return []
+        return "px", np.zeros((0, 2)), np.zeros(0, int)
     known = all(one.sample.pixel_size for one in result.specimen.read)
     scales = [(known and one.sample.pixel_size) or 1 for one in fields]
-    length, width = np.concatenate([own * scale for own, scale in zip(result.sizes, scales, strict=True)]).T
-    labels = np.where(width > 0, np.concatenate([one.objects.classes for one in fields]), -1)
+    sizes = np.concatenate([own * scale for own, scale in zip(result.sizes, scales, strict=True)])
+    labels = np.concatenate([one.objects.classes for one in fields])
+    return "um" if known else "px", sizes[sizes[:, 1] > 0], labels[sizes[:, 1] > 0]
+
+
+def summarise_sizes(result: Result) -> list[dict[str, Any]]:
+    """Return the median, 5th and 95th centile of each class's sizes."""
+    unit, sizes, labels = sizes_of(result)
+    length, width = sizes.T
     return [
-        {"label": label, "measured": int((labels == label).sum()), "unit": "um" if known else "px"}
+        {"label": label, "measured": int((labels == label).sum()), "unit": unit}
         | {
             name: np.percentile(values[labels == label], [50, 5, 95]).tolist()
             for name, values in (("length", length), ("width", width), ("ratio", length / width))
         }
-        for label in np.unique(labels[labels >= 0]).tolist()
+        for label in np.unique(labels).tolist()
         if result.counts[label].value  # A spot check may have shown that the model's objects are all something else.
     ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from specks.assays.quantities import LayoutName, Quantities
+from specks.assays.selection import Selection
 from specks.results.fields import Field
 from specks.results.setup import Fact, Source
 
@@ -102,6 +103,7 @@ class Specimen:
     layout: Layout = Layout()
     twins: tuple[tuple[str, str], ...] = ()
     """The name of an image here, and of one in another specimen that shows the same picture."""
+    selection: Selection = Selection()
     check: "Check | None" = None
     """None where a person has neither edited nor checked a model's objects."""
 

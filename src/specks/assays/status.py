@@ -17,7 +17,7 @@ NO_VALUE = frozenset({"layout-unsettled", "setup-unsettled", "setup-wrong"})
 """The flags of a fact that has two readings, or is wrong. There is no value until it is settled."""
 DOUBTS = NO_VALUE | {
     *("coverage-assumed", "dilution-assumed", "poor-images", "no-area", "shared-image", "repeated-crop"),
-    *("moved-images", "replicates-differ", "dilutions-differ", OFF_SCALE, "wide-interval"),
+    *("moved-images", "replicates-differ", "dilutions-differ", "outside-range", OFF_SCALE, "wide-interval"),
 }
 """The flags that make a number doubtful."""
 UNCHECKED = frozenset({"not-checked", "layout-inferred", "not-trained"})

@@ -12,8 +12,8 @@ from specks.core import geometry
 from specks.core.objects import Objects
 from specks.results.fields import Field
 
-COUNTED, CUT, REPEAT = range(3)
-FATES = ("counted", "cut by the frame", "counted in another image")
+COUNTED, CUT, REPEAT, LEFT_OUT = range(4)
+FATES = ("counted", "cut by the frame", "counted in another image", "left out")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,10 @@ def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
     fates = fates_of(specimen, edges)
     counts, (unchecked, false) = np.zeros((len(fates), class_count)), np.zeros((2, class_count))
     for one, own, row, share in zip(specimen.fields, fates, counts, specimen.weights, strict=True):
-        objects, kept = one.objects, own == COUNTED
-        row += share * np.bincount(objects.classes[kept], minlength=class_count)
-        unconfirmed = share * (kept & ~objects.confirmed & (not one.reviewed))
+        objects, weights = one.objects, share * specimen.selection.weights(one) * (own == COUNTED)
+        own[(own == COUNTED) & (weights == 0)] = LEFT_OUT
+        row += np.bincount(objects.classes, weights, class_count)
+        unconfirmed = weights * (~objects.confirmed & (not one.reviewed))
         unchecked += np.bincount(objects.classes, unconfirmed, class_count)
         false += np.bincount(objects.classes, unconfirmed * (1 - objects.scores), class_count)
     return Tally(tuple(fates), counts, edges, unchecked, false)

@@ -96,6 +96,11 @@ def _shapes(rings: Rings) -> tuple[np.ndarray, ...]:
     along, across = (low + high) / 2
     middles = np.array([along * cos - across * sin, along * sin + across * cos])
     perimeter = np.add.reduceat(np.hypot(u - x, v - y), rings.starts) * (area > 0)
+    # A mask's outline follows the edges of pixels, and those stairs are longer than the curve. Each step is cut off.
+    is_step = (x == u) != (y == v)
+    is_step &= is_step[rings.next] & ((x == u) != (x == u)[rings.next]) & (u % 1 == 0) & (v % 1 == 0)
+    steps = np.add.reduceat(is_step, rings.starts, dtype=int)
+    perimeter -= np.where(steps > np.maximum(4, np.bincount(rings.ring) / 2), steps * (1 - math.sqrt(0.5)), 0)
     for at in np.flatnonzero(np.add.reduceat((x == 0) & (y == 0), rings.starts, dtype=int) > 1).tolist():
         holes = split_holes(np.column_stack([x, y])[rings.ring == at])[1:]
         perimeter[at] -= sum(2 * math.hypot(*hole[0]) for hole in holes)  # The edge of a hole counts, and its seam not.

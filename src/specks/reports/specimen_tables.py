@@ -11,6 +11,7 @@ from specks.assays.sizes import summarise_sizes
 from specks.assays.tally import FATES
 from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.core.version import __version__
+from specks.reports.specimen_measures import REGIONS, SIZES
 from specks.reports.specimen_report import Report
 
 FORMAT_VERSION = 1
@@ -30,6 +31,10 @@ def write_tables(folder: Path, report: Report) -> None:
         _write(folder / "findings.csv", _FINDINGS, _findings(report))
     else:
         _write(folder / "counted.csv", _COUNTED, _counted(report))
+    if any(report.measures.histograms):
+        _write(folder / "sizes.csv", SIZES, report.measures.size_rows(report.results))
+    if any(report.measures.regions):
+        _write(folder / "regions.csv", REGIONS, report.measures.region_rows())
     if report.reductions:
         rows = (
             [

@@ -195,6 +195,14 @@ class Field:
             setup=self.setup.model_copy(update={"regions": self.setup.regions or stated}),
         )
 
+    def of_region(self, name: str) -> Self:
+        """Return the field cut to one named region. Where it has none of that name, nothing of it is examined."""
+        import shapely
+
+        area = named_areas(self.setup.regions, self.setup.region_names).get(name, shapely.Polygon())
+        cut = self.with_sample(objects=self.objects[self.regions == name])
+        return self if self.failure else replace(cut, examined_wkt=self._chosen_area.intersection(area).wkt)
+
     @property
     def _chosen_area(self) -> "shapely.Geometry":
         import shapely

@@ -27,7 +27,7 @@ OBJECTS, CANDIDATES, IMAGES, FINDINGS = "objects.csv", "candidates.csv", "images
 _HEADERS = {
     OBJECTS: "image,class,score,x_min,y_min,x_max,y_max,id,frame,at_edge,source,box_width_um,box_height_um,finding,"
     "reason,outline,direction_deg,length_px,width_px,area_px2,perimeter_px,ratio,length_um,width_um,area_um2,"
-    "perimeter_um,mean_intensity,outline_score,p_*,region,track",
+    "perimeter_um,mean_intensity,outline_score,p_*,circularity,region,track",
     IMAGES: "image,status,reason,frame,width,height,pixel_size_um,flags,count,count_*,examined_px2,examined_area,"
     "volume,affine,lit_area,scale,scene,z,time,study,frame_of_reference,sha256,thumbnail,setup,stage_um",
     CANDIDATES: "image,frame,class,score,x_min,y_min,x_max,y_max",
@@ -35,7 +35,14 @@ _HEADERS = {
 }
 """`*` stands for each class in turn."""
 IMAGE_COLUMNS = _HEADERS[IMAGES].split(",")
-_STYLES = {"score": "%.5f", "track": "%d", "direction_deg": "%.1f", "ratio": "%.3f", "mean_intensity": "%.7g"}
+_STYLES = {
+    "score": "%.5f",
+    "track": "%d",
+    "direction_deg": "%.1f",
+    "ratio": "%.3f",
+    "circularity": "%.3f",
+    "mean_intensity": "%.7g",
+}
 CHANNEL_MEAN = "mean_intensity_"
 """Begins the name of each channel's column."""
 _ROWS_AT_ONCE = 4096
@@ -137,7 +144,7 @@ class Tables:
             values = _part_columns(part.objects, self._parts) | object_columns(part, self._classes)
             columns = {name: _cells(name, column) for name, column in values.items()} | {
                 "id": range(self._objects + 1, self._objects + count + 1),
-                "source": ["model"] * count,
+                "source": np.where(part.objects.confirmed, "person", "model").tolist(),
                 "finding": map(findings.get, range(start, start + count)),
             }
             writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))
@@ -182,16 +189,11 @@ def _image_cells(field: Field) -> dict[str, Any]:
 
 
 def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray]:
-    """Return the columns of objects.csv that one field settles, unrounded. An object that is `cut` has no true size."""
+    """Return the columns of objects.csv that one field settles, unrounded."""
     objects, um, count = field.objects, field.sample.pixel_size or np.nan, len(field.objects)
-    sizes = measure(objects)
-    whole = np.where(objects.reasons == "cut", np.nan, 1)
-    length, width, area, perimeter = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter]) * whole
     box_width, box_height = geometry.extents(objects.boxes).T
     chances = np.full((len(classes), count), 1.0 if len(classes) == 1 else np.nan)
     chances[: objects.probabilities.shape[1]] = objects.probabilities.T
-    channels = field.setup.channels
-    means = widened(objects.channel_means, max(len(channels), objects.channel_means.shape[1]))
     return {
         "image": np.full(count, field.name, object),
         "class": np.array(classes, object)[objects.classes],
@@ -205,15 +207,27 @@ def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray
         "reason": objects.reasons,
         "outline": objects.outlines,
         "direction_deg": objects.directions.round(1) % 360,
-        **{"length_px": length, "width_px": width, "area_px2": area, "perimeter_px": perimeter},
-        "ratio": length / width,
-        **{"length_um": length * um, "width_um": width * um, "area_um2": area * um**2, "perimeter_um": perimeter * um},
-        "mean_intensity": objects.intensities,
+        **measure_columns(field),
         "outline_score": objects.outline_scores,
         **{f"p_{name}": own for name, own in zip(classes, chances, strict=True) if name != UNCLASSIFIED},
         "region": field.regions,
-        **{CHANNEL_MEAN + name: own for name, own in zip(channels, means.T, strict=False)},
         **_part_columns(objects, next(filter(None, objects.parts), ())),
+    }
+
+
+def measure_columns(field: Field) -> dict[str, np.ndarray]:
+    """Return the columns of size, shape and intensity. An object that is `cut` has no true size."""
+    objects, um, channels = field.objects, field.sample.pixel_size or np.nan, field.setup.channels
+    sizes, whole = measure(objects), np.where(objects.reasons == "cut", np.nan, 1)
+    length, width, area, perimeter = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter]) * whole
+    means = widened(objects.channel_means, max(len(channels), objects.channel_means.shape[1]))
+    return {
+        **{"length_px": length, "width_px": width, "area_px2": area, "perimeter_px": perimeter},
+        "ratio": length / width,
+        "circularity": 4 * np.pi * area / perimeter**2,
+        **{"length_um": length * um, "width_um": width * um, "area_um2": area * um**2, "perimeter_um": perimeter * um},
+        "mean_intensity": objects.intensities,
+        **{CHANNEL_MEAN + name: own for name, own in zip(channels, means.T, strict=False)},
     }
 
 

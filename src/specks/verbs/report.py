@@ -1,5 +1,6 @@
 """Turn counts into a result for each specimen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,10 @@ def report(
     lower_threshold: float = 95,
     pixel_size: float | None = None,
     bands: str | Path | None = None,
+    keep: Sequence[str] = (),
+    positive: str | None = None,
+    size_classes: str | None = None,
+    countable: str | None = None,
     edges: Edges | None = None,
     layout: LayoutName | None = None,
     keep_repeats: bool = False,
@@ -64,17 +69,23 @@ def report(
         factor: Faecal: eggs or oocysts per gram for each one counted.
         coverage: Faecal: state how much of the grid or smear the images cover: 1 for all of it, 2 for two of them.
         faeces_g: Faecal: the mass of faeces in grams.
-        suspension_ml: Faecal and count: the volume that it was made up to, in mL.
+        suspension_ml: Faecal, count and plate: the volume that it was made up to, in mL.
         depth_mm: Faecal, urine and count: the depth of the chamber. Needs a pixel size.
         field_number: Urine: the eyepiece's field number, such as 20. Needs a pixel size.
         concentration: Urine: how many times it was concentrated; 1 if it was not spun.
-        dilution: Count: how many times the sample was diluted; 1 if it was not.
-        volume_ul: Count: the microlitres that each image shows, in place of a depth.
-        mass_g: Count: the mass of the sample in grams.
+        dilution: Count and plate: how many times the sample was diluted; 1 if it was not.
+        volume_ul: Count: the microlitres that each image shows, in place of a depth. Plate: those on each plate.
+        mass_g: Count and plate: the mass of the sample in grams.
         upper_threshold: Egg count reduction: resistant if the interval ends under this percentage.
         lower_threshold: Egg count reduction: susceptible if it does not, and starts over this one.
         pixel_size: Micrometres per pixel, in place of what the files say.
         bands: A table of the lab's bands, with the columns class, unit, up_to and band.
+        keep: MEASURE=LOW,HIGH: count only such objects, as in area_um2=20,200 or circularity=0.8, with no high limit.
+            It takes any column of size, shape or intensity in objects.csv, and may be repeated.
+        positive: CHANNEL=THRESHOLD: give the share of objects whose mean intensity is higher. With CHANNEL alone, a
+            threshold is proposed.
+        size_classes: MEASURE=EDGE,EDGE: the lab's classes for the histograms, such as length_um=10,20,40.
+        countable: Plate: the fewest and the most colonies on a plate that counts. The default is 25,250.
         edges: Count what the frame cuts on two edges or on all. The default is two where the imaged area is used.
         layout: How a specimen's images relate: separate fields, overlapping tiles, planes of focus, or time points.
             By default their files say, or else their pictures are compared.
@@ -96,13 +107,19 @@ def report(
         >>> print(report.results[0].rows[0].text)
     """
     from specks.assays.analysis import AssayOptions, assess_source
+    from specks.assays.distributions import by_region, size_histograms
     from specks.assays.methods import ASSAYS
+    from specks.assays.plate import parse_countable
+    from specks.assays.positive import with_positives
     from specks.assays.reduction import VerdictLimits, reductions
+    from specks.assays.selection import Filter
     from specks.assays.sizes import with_sizes
     from specks.assays.sources import read_counts
     from specks.assays.summaries import agreements, flocks
     from specks.evaluation.data import say_notes
+    from specks.inference.measuring import measured_fields
     from specks.inference.pipeline import PipelineOptions
+    from specks.reports.specimen_measures import Measures
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
     from specks.reports.specimen_tables import write_tables
@@ -124,7 +141,8 @@ def report(
         concentration=concentration,
         layout="fields" if keep_repeats else layout,
     )
-    options = AssayOptions(assay, quantities, sheet, bands, by, edges)
+    filters = tuple(map(Filter.parse, [keep] if isinstance(keep, str) else keep))
+    options = AssayOptions(assay, quantities, sheet, bands, by, edges, filters, parse_countable(countable))
     limits = VerdictLimits(upper_threshold, lower_threshold)
     labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
@@ -139,13 +157,21 @@ def report(
         progress.say(counts.review)
     inputs += [field.sample.path for field in counts]
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
+        if (keep or positive or size_classes) and not counts.run:
+            counts = replace(counts, fields=measured_fields(counts.fields, counts.reader, progress))
         results, warnings = assess_source(counts, options, labels, progress)
         if ASSAYS[assay].measured:
             results = tuple(with_sizes(result, counts.reader, labels=not counts.run) for result in results)
+        counting = replace(counts.counting, edges=edges, countable=options.countable)
+        regions = [
+            by_region(one, assay, counts.classes, counting) if ASSAYS[assay].in_fields else {} for one in results
+        ]
+        results, staining = (results, None) if positive is None else with_positives(results, str(positive))
+        measures = Measures([size_histograms(one, size_classes) for one in results], regions, staining)
         stated = facts(counts, results, options, labels, min_score)
         faecal = results if assay == "faecal" else ()
         summaries = flocks(faecal), reductions(faecal, limits), limits, agreements(results, counts.classes)
-        made = Report(assay, counts, results, *summaries, warnings, out, stated)
+        made = Report(assay, counts, results, *summaries, warnings, out, stated, measures)
         write_tables(folder, made)
         write_specimen_page(folder / PAGE, made, title or counts.root, note, progress)
     return made

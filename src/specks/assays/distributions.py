@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,7 +41,9 @@ class Histogram:
         return cls.of("intensity", values, np.exp(anchor + step * steps) - offset)
 
 
-def counted_values(result: Result, measure: Callable[[Field], str], *, whole: bool = False) -> tuple[np.ndarray, ...]:
+def counted_values(
+    result: Result, measure: Callable[[Field], str], *, whole: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Return a measure of each counted object, or of each that is `whole` too, and the objects' classes."""
     values, labels = [np.zeros(0)], [np.zeros(0, int)]
     for one, fates in zip(result.specimen.fields, result.tally.fates, strict=True):
@@ -104,4 +106,5 @@ def by_region(result: Result, assay: str, classes: Sequence[str], counting: Coun
 def _scaled(row: ResultRow, scale: float) -> ResultRow:
     is_share = row.unit.startswith(("%", "log10"))
     names = ("count", "count_low", "count_high", *(() if is_share else ("value", "low", "high")))
-    return replace(row, **{name: tidy(scale * value) for name in names if (value := getattr(row, name))})
+    scaled: dict[str, Any] = {name: tidy(scale * value) for name in names if (value := getattr(row, name))}
+    return replace(row, **scaled)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     """Choose the plates that count, and find what one colony on them is worth. Each image is one whole plate."""
     given, fields, (fewest, most) = specimen.quantities, specimen.fields, counting.countable
     plates = [at for at, one in enumerate(fields) if not one.failure and one.examined_px2]
-    dilutions = np.array([specimen.dilutions.get(one.name, given.dilution) or 0 for one in fields])
+    dilutions = np.array([specimen.dilutions.get(one.name, given.dilution or 0) for one in fields])
     if not (given.volume_ul and dilutions[plates].all()):
         raise SpecksError(f"a plate count needs {named(['dilution', 'volume_ul'])} for every plate.")
     if bool(given.faeces_g) != bool(given.suspension_ml):
@@ -77,7 +78,9 @@ def as_reported(rows: Sequence[ResultRow]) -> Iterator[ResultRow]:
     """Yield each row to two significant figures, and then its logarithm. A count of none has no logarithm."""
     for row in rows:
         numbers = {"value": row.value, "low": row.low, "high": row.high}
-        rounded: dict = {name: n and float(f"{n:.2g}") for name, n in numbers.items()}
-        logs: dict = {name: round(math.log10(n), 2) if n and row.value else None for name, n in numbers.items()}
+        rounded: dict[str, Any] = {name: n and float(f"{n:.2g}") for name, n in numbers.items()}
+        logs: dict[str, Any] = {
+            name: round(math.log10(n), 2) if n and row.value else None for name, n in numbers.items()
+        }
         yield replace(row, **rounded)
         yield replace(row, unit=f"log10 {row.unit}", **logs)

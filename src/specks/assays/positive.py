@@ -45,7 +45,9 @@ def with_positives(results: Sequence[Result], option: str) -> tuple[tuple[Result
     values = values[~np.isnan(values)]
     threshold = given[0] if given else propose_threshold(values)
     staining = Staining(channel, threshold, not given, Histogram.of_intensities(values, threshold))
-    return tuple(_with_shares(one, *own, staining) for one, own in zip(results, measured, strict=True)), staining
+    return tuple(
+        _with_shares(one, own[0], own[1], staining) for one, own in zip(results, measured, strict=True)
+    ), staining
 
 
 def propose_threshold(values: np.ndarray) -> float | None:

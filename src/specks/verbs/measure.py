@@ -56,10 +56,12 @@ def measure(
 
     source, out, regions = Path(source), Path(out), parse_regions(region)
     inputs = [Path(path) for path in (source, labels.labels_from, labels.edits) if path]
-    check_destination(out, "measures", overwrite=overwrite, inputs=inputs)
+    check_destination(out, "measurement", overwrite=overwrite, inputs=inputs)
     counts = read_counts(source, labels, None, None)
     say_notes(counts.notes, progress)
-    with staged(out, "measures", overwrite=overwrite, inputs=[*inputs, *(one.sample.path for one in counts)]) as folder:
+    with staged(
+        out, "measurement", overwrite=overwrite, inputs=[*inputs, *(one.sample.path for one in counts)]
+    ) as folder:
         fields = measured_fields(counts.fields, counts.reader, progress)
         with Tables(folder, counts.classes, setups=(one.setup for one in fields)) as tables:
             for one in fields:

@@ -170,8 +170,25 @@ def test_a_setup_is_asked_once_and_a_wrong_one_gives_no_value(tmp_path):
     (setup,) = (one for one in specks.spot_check(lab.results) if one.kind == "setup")
     check = lab.check()
     assert [check.result(name).status for name in "ab"] == ["ok", "ok"]
-    check.answer({setup.id: False})
+    setup.answer(False)
     assert [(one.status, one.rows[0].value) for one in lab.report().results] == [("doubtful", None)] * 2
+    assert lab.check().result("b").status == "ok"
+
+
+def test_the_setup_shows_and_confirms_a_layout_that_was_inferred(tmp_path):
+    lab = Lab(tmp_path, "ab", images=2, setup=Setup())
+    lab.fields[3] = replace(lab.fields[2].with_sample(name="b/1.png"))
+    shutil.copy(tmp_path / "images/b/0.png", tmp_path / "images/b/1.png")
+    lab.results, lab.truth["b/1.png"] = lab.predict(), lab.truth["b/0.png"]
+    setup, *others = specks.spot_check(lab.results, 200)
+    assert [fact.value for fact in setup.facts if fact.name == "Layout"] == [
+        "separate fields",
+        "repeats or planes of focus",
+    ]
+    for question in [*others, setup]:
+        question.answer(lab.right(question))
+    assert [one.status for one in lab.report().results] == ["ok"] * 2
+    assert lab.counts("b")[0].tolist() == lab.truth["b/0.png"].counts(3).tolist()
 
 
 @pytest.mark.parametrize("objects", [0, 3, 6, 40])

@@ -62,7 +62,9 @@ def assess_source(
     Pass the same dictionary as `cache` each time, and only the specimens that have changed are registered again.
     With the name of an `image`, only its specimen has a result, so the others may still lack their quantities.
     """
-    specimens, counting, warnings = specimens_of(source, options, labels, progress, cache)
+    specimens, counting, warnings = specimens_of(source, options, labels)
+    if ASSAYS[options.assay].in_fields:
+        specimens = with_layouts(specimens, source.reader, progress, cache)
     if image is not None:
         specimens = [one for one in specimens if any(printable(field.name) == image for field in one.fields)]
         if not specimens:
@@ -94,11 +96,7 @@ def check_of(specimen: Specimen, source: AssayInput, options: AssayOptions, labe
 
 
 def specimens_of(
-    source: AssayInput,
-    options: AssayOptions,
-    labels: LabelOptions,
-    progress: Progress = SILENT,
-    cache: dict[Hashable, Any] | None = None,
+    source: AssayInput, options: AssayOptions, labels: LabelOptions
 ) -> tuple[list[Specimen], Counting, tuple[str, ...]]:
     """Return the specimens, what holds for them all, and any warnings. A lesion's boxes are joined into findings."""
     method, classes = ASSAYS[options.assay], source.classes
@@ -111,9 +109,7 @@ def specimens_of(
     specimens, warnings = grouping.group(
         fields, source.root, namer, sheet, quantities, source.quantities.get(options.assay)
     )
-    if method.in_fields:
-        specimens = with_layouts(specimens, source.reader, progress, cache)
-    else:
+    if not method.in_fields:
         specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
     used = (*method.quantities, *["layout"] * method.in_fields)

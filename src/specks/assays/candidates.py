@@ -1,6 +1,6 @@
 """What a spot check can ask about in each image of a results folder: the model's candidates, and areas."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -13,6 +13,7 @@ from specks.labels.edits.records import Key
 from specks.results.fields import Field, FieldSet
 from specks.results.findings import join_slices, with_findings
 from specks.results.folder import Results
+from specks.results.setup import Fact
 from specks.sampling import design
 
 
@@ -83,6 +84,14 @@ class Candidates:
                 for one, own in zip(_one_for_each_lesion(images) if joined else images, marks, strict=True)
             ]
         return self._units[key]
+
+    def said_of(self, facts: Collection[Fact]) -> bool | None:
+        """Return whether a person found some facts of a setup right, whatever their source. None if nobody has said."""
+        said = [one for one in self.answers.setups.values() if one.run == self.results.stamp]
+        if any(not one.right and one.facts.issubset(facts) for one in said):
+            return False
+        confirmed = {fact[:2] for one in said if one.right for fact in one.facts}
+        return True if confirmed and all(fact[:2] in confirmed for fact in facts) else None
 
     @cached_property
     def _thresholds(self) -> np.ndarray:

@@ -247,12 +247,10 @@ class Check:
     @cached_property
     def _setup(self) -> bool | None:
         """Whether a person confirmed all that was inferred of its images, or None if they have not said."""
-        said = [one for one in self.source.answers.setups.values() if one.run == self.source.results.stamp]
-        if any(not one.right and one.facts <= self.specimen.facts(self._in_fields).keys() for one in said):
-            return False
-        confirmed = {fact[:2] for one in said if one.right for fact in one.facts}
         facts = self.specimen.facts(with_layout=bool(self.specimen.layout.kinds))
-        return (all(fact[:2] in confirmed for fact in facts if fact.source == "inferred") and bool(confirmed)) or None
+        if self.source.said_of(self.specimen.facts(self._in_fields)) is False:
+            return False
+        return self.source.said_of([fact for fact in facts if fact.source == "inferred"])
 
     @cached_property
     def _named(self) -> np.ndarray:

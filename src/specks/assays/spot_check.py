@@ -1,6 +1,7 @@
 """Ask a person about a random sample of each specimen, and store the answers that correct its counts."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from specks.assays.analysis import AssayOptions, check_of, specimens_of
+from specks.assays.analysis import AssayOptions, assess_source, check_of, specimens_of, with_layouts
 from specks.assays.candidates import digest_of
 from specks.assays.checked import Check
-from specks.assays.methods import ASSAYS, assess
+from specks.assays.methods import ASSAYS
 from specks.assays.quantities import Grouping, Quantities
 from specks.assays.results import Result
 from specks.assays.sources import AssayInput, read_counts
@@ -49,8 +50,8 @@ class Question:
     """The class that the model counts a crop as. None is a candidate under the threshold."""
     likeliest: str | None = None
     """A crop's likeliest class, also under the threshold."""
-    facts: tuple[Fact, ...] = ()
-    """The name, value and source of each fact of a setup."""
+    specimens: tuple[str, ...] = ()
+    """The specimens that a setup is asked for."""
     _field: Field = field(repr=False, kw_only=True)
     _check: "SpotCheck" = field(repr=False, kw_only=True)
 
@@ -68,14 +69,19 @@ class Question:
         return self._field.sample.path
 
     @property
+    def facts(self) -> tuple[Fact, ...]:
+        """The name, value and source of each fact of a setup."""
+        return self._check.facts(self.specimens)
+
+    @property
     def answered(self) -> bool:
-        return self.id in self._check.answers.units or self.id in self._check.answers.setups
+        return self.given is not None if self.kind == "setup" else self.id in self._check.answers.units
 
     @property
     def given(self) -> Any:
         """The stored answer, as `answer` takes it, or None."""
-        if setup := self._check.answers.setups.get(self.id):
-            return setup.right
+        if self.kind == "setup":
+            return self._check.candidates.said_of(self.facts) if self._check.answers.setups else None
         if not (stored := self._check.answers.units.get(self.id)):
             return None
         return list(stored.objects) if self.kind == "area" else next((name for *_, name in stored.objects), None)
@@ -105,10 +111,15 @@ class SpotCheck:
         """With `checked_by`, each specimen is signed in that name when its last question is answered."""
         assert source.candidates
         self._source, self._options, self._labels, self._checked_by = source, options, labels, checked_by
-        self._results, self.answers = source.candidates.results, source.candidates.answers
+        self.candidates, self.answers, self._results = (
+            source.candidates,
+            source.candidates.answers,
+            source.candidates.results,
+        )
         self.classes = tuple(source.candidates.labels)
         self._cache, self._written = {} if cache is None else cache, self._files()
-        self._specimens = {one.name: one for one in specimens_of(source, options, labels, cache=self._cache)[0]}
+        self._specimens = {one.name: one for one in specimens_of(source, options, labels)[0]}
+        self._settled: dict[str, Specimen] = {}
         self._asked: dict[str, list[Question]] = {}
         self._by_id: dict[str, Question] = {}
 
@@ -142,15 +153,17 @@ class SpotCheck:
         """
         if most is not None and (not isinstance(most, int | np.integer) or most < 1):
             raise SpecksError(f"The number of questions must be a whole number of 1 or more, not {most!r}.")
-        if not self._specimen(name).read:
+        if not (specimen := self._specimen(name)).read:
             return []
-        check = self._check(name)
+        # Finding a layout takes longer than predicting, and single images overlap too little to waste many questions.
+        is_stack = specimen.stated_layout or any(one.number is not None for one in specimen.read)
+        check = self._check(self._with_layout(name) if is_stack else specimen)
         most = int(most or max((one.most for one in check.draws), default=QUESTIONS))
         draw, key = check.draw(most), f"{check.name}/{most}"
         if key not in self.answers.draws:
             self._put({key: draw})
         units = {check.key(unit): unit for unit in np.flatnonzero(check.mask(draw.asked) & ~check.edited).tolist()}
-        asked = [self._setup(check), *(self._question(check, units[key]) for key in draw.asked if key in units)]
+        asked = [self._setup([name]), *(self._question(check, units[key]) for key in draw.asked if key in units)]
         self._asked[name] = asked
         self._by_id |= {one.id: one for one in asked}
         return asked
@@ -166,12 +179,21 @@ class SpotCheck:
 
     def pending(self, most: int) -> Iterator[Question]:
         """Yield the unanswered among each specimen's first questions. A setup comes once for all that share it."""
-        shown = set()
+        sharing = defaultdict(list)
+        for name, specimen in self._specimens.items():
+            if specimen.read:
+                sharing[frozenset(specimen.facts(with_layout=False))].append(name)
+        first_of = {names[0]: names for names in sharing.values()}
         for name in self._specimens:
-            for one in self.questions(name, most):
-                if not one.answered and one.id not in shown:
-                    shown.add(one.id)
-                    yield one
+            asked = self.questions(name, most)[1:]
+            if name in first_of:
+                asked.insert(0, self._setup(first_of[name]))
+            yield from (one for one in asked if not one.answered)
+
+    def facts(self, names: Iterable[str]) -> tuple[Fact, ...]:
+        """Return the facts of some specimens' setup, with each layout that one of them has."""
+        in_fields = ASSAYS[self._options.assay].in_fields
+        return tuple(dict.fromkeys(fact for name in names for fact in self._with_layout(name).facts(in_fields)))
 
     def answer(self, answers: Mapping[str, Any]) -> None:
         """Save answers by their questions' ids. If one is refused, none is saved."""
@@ -179,24 +201,26 @@ class SpotCheck:
             raise SpecksError(
                 f"{unknown[0]} is no question about {self._results.folder} as it is now. Start the check again."
             )
-        self._put({key: self._record(self._by_id[key], given) for key, given in answers.items()})
-        for name, asked in self._asked.items() if self._checked_by else ():
-            if any(one.id in answers for one in asked) and all(one.answered for one in asked) and self.state(name).done:
+        questions, records = [self._by_id[key] for key in answers], dict[str, Record]()
+        for one, given in zip(questions, answers.values(), strict=True):
+            records |= self._said_of_setup(one, given) if one.kind == "setup" else {one.id: self._record(one, given)}
+        self._put(records)
+        for name in {name for one in questions for name in one.specimens or [one.specimen]} if self._checked_by else ():
+            if all(one.answered for one in self._asked.get(name, ())) and self.state(name).done:
                 self.sign(name, str(self._checked_by))
 
     def state(self, name: str) -> CheckState:
-        return self._check(name).state if self._specimen(name).read else CheckState()
+        if not ((specimen := self._specimen(name)).read and self._check(specimen).draws):
+            return CheckState()
+        return self._check(self._with_layout(name)).state
 
     def result(self, name: str, assay: str | None = None, quantities: Quantities = Quantities()) -> Result:
-        """Return a specimen's result as a report would give it now."""
+        """Return the result of a specimen that has images, as a report would give it now."""
         options = replace(
             self._options, assay=assay or self._options.assay, quantities=quantities.over(self._options.quantities)
         )
-        specimens, counting, _ = specimens_of(self._source, options, self._labels, cache=self._cache)
-        first = self._specimen(name).fields[:1]
-        own = next(one for one in specimens if one.name == name or {f.key for f in first} & {f.key for f in one.fields})
-        own = check_of(own, self._source, options, self._labels).applied() if own.read else own
-        return assess(options.assay, own, self._source.classes, counting)
+        image = printable(self._specimen(name).fields[0].name)
+        return assess_source(self._source, options, self._labels, cache=self._cache, image=image)[0][0]
 
     def sign(self, name: str, checked_by: str) -> None:
         """Record who checked a specimen, and when. Any later edit, answer or quantity of it voids that."""
@@ -204,7 +228,7 @@ class SpotCheck:
             raise SpecksError("Give the name of the person who checked the specimen.")
         if not self.state(name).done:
             raise SpecksError(f"{name} cannot be signed yet. Answer its questions, and confirm its setup.")
-        check = self._check(name)
+        check = self._check(self._with_layout(name))
         self._put({check.name: Signature(name=" ".join(checked_by.split()), time=_now(), state=check.content)})
 
     def _specimen(self, name: str) -> Specimen:
@@ -212,14 +236,29 @@ class SpotCheck:
             raise SpecksError(f"There is no specimen called {name}. There are {listed(self.specimens, 8)}.")
         return self._specimens[name]
 
-    def _check(self, name: str) -> Check:
-        return check_of(self._specimen(name), self._source, self._options, self._labels)
+    def _with_layout(self, name: str) -> Specimen:
+        if ASSAYS[self._options.assay].in_fields and name not in self._settled:
+            (self._settled[name],) = with_layouts([self._specimen(name)], self._source.reader, cache=self._cache)
+        return self._settled.get(name) or self._specimen(name)
 
-    def _setup(self, check: Check) -> Question:
-        specimen = check.specimen
-        facts, first = tuple(specimen.facts(ASSAYS[self._options.assay].in_fields)), specimen.read[0]
-        key, box = digest_of(self._results.stamp, sorted(facts)), as_box(np.array([0.0, 0, *first.size]))
-        return Question(key, "setup", specimen.name, box, first.objects.boxes, facts=facts, _field=first, _check=self)
+    def _check(self, specimen: Specimen) -> Check:
+        return check_of(specimen, self._source, self._options, self._labels)
+
+    def _setup(self, names: list[str]) -> Question:
+        first, key = self._specimen(names[0]).read[0], digest_of(self._results.stamp, names)
+        named = key, "setup", names[0], as_box(np.array([0.0, 0, *first.size])), first.objects.boxes
+        self._by_id[key] = Question(*named, specimens=tuple(names), _field=first, _check=self)  # type: ignore[arg-type]
+        return self._by_id[key]
+
+    def _said_of_setup(self, question: Question, given: Any) -> dict[str, Record]:
+        """Return an answer about a setup as it is stored: once for each set of facts that its specimens have."""
+        if not isinstance(given, bool | np.bool_):
+            raise SpecksError(f"A setup is answered with True or False, not {given!r}.")
+        run, sets = self._results.stamp, {frozenset(self.facts([name])) for name in question.specimens}
+        sets |= {one.facts for one in self.answers.setups.values() if given and one.facts.issubset(question.facts)}  # type: ignore[misc]
+        return {
+            digest_of(run, sorted(map(tuple, own))): SetupAnswer(run=run, facts=own, right=bool(given)) for own in sets
+        }
 
     def _question(self, check: Check, unit: int) -> Question:
         at, box = check.places[unit], check.boxes[unit]
@@ -233,13 +272,9 @@ class SpotCheck:
         marks = marks[geometry.intersections(marks, box[None])[:, 0] > 0]
         return Question(*named, marks, name if check.strata[unit] >= 0 else None, name, **own)  # type: ignore[arg-type]
 
-    def _record(self, question: Question, given: Any) -> Record:
-        """Return an answer as it is stored, or refuse it."""
+    def _record(self, question: Question, given: Any) -> Answer:
+        """Return an answer about a crop or an area as it is stored, or refuse it."""
         image, (x0, y0, x1, y1) = question._field, question.box
-        if question.kind == "setup":
-            if not isinstance(given, bool | np.bool_):
-                raise SpecksError(f"A setup is answered with True or False, not {given!r}.")
-            return SetupAnswer(run=self._results.stamp, facts=frozenset(question.facts), right=bool(given))
         if question.kind == "crop":
             objects = [] if given is None else [((x0 + x1) / 2, (y0 + y1) / 2, given)]
         else:
@@ -256,7 +291,13 @@ class SpotCheck:
                 raise SpecksError(f"({x:g}, {y:g}) is outside the area, from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}).")
         place: dict[str, Any] = {"image": printable(image.name), "frame": question.frame, "page": image.sample.frame}
         place |= {"size": image.size, "digest": digest(question.path) if image.unchanged() else ""}
-        return Answer(time=_now(), kind=question.kind, box=question.box, objects=tuple(objects), **place)
+        return Answer(
+            time=_now(),
+            kind="crop" if question.kind == "crop" else "area",
+            box=question.box,
+            objects=tuple(objects),
+            **place,
+        )
 
     def _files(self) -> list[tuple[int, int]]:
         paths = (self._results.folder / name for name in (RUN, OBJECTS))

@@ -91,7 +91,7 @@ def run_model(
     ):
         for field in in_turn(jobs, outcomes, card.nms_iou, progress):
             clip = clips.of(field)
-            tables.add(clip.add(field, field.setup.frame_rate) if clip else field)
+            tables.add(clip.add(field) if clip else field)
             if field.failure:
                 unreachable += not os.access(field.sample.path, os.R_OK)
     run = RunRecord(

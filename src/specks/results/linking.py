@@ -55,8 +55,8 @@ class Linker:
             return ids
         centres, size = geometry.centres(boxes), max(float(np.median(geometry.sizes(boxes))), 1)
         if len(tracks):
-            homes = tracks["home"][tracks["seen"] == tracks["seen"].max()]
-            self.drift = self.drift + _common_shift(homes, centres - self.drift, JITTER * size)
+            latest = tracks[tracks["seen"] == tracks["seen"].max()]
+            self.drift = self.drift + _common_shift(latest, centres - self.drift, JITTER * size)
             old, own = _match(tracks, frame, centres - self.drift, size)
         places = centres - self.drift
         tracks[old], ids[own] = _moved_on(tracks[old], frame, places[own]), tracks["id"][old]
@@ -68,15 +68,17 @@ class Linker:
         return ids
 
 
-def _common_shift(homes: np.ndarray, places: np.ndarray, tolerance: float) -> np.ndarray:
-    """Return the least shift that takes enough homes to an object each, or else zero.
+def _common_shift(tracks: np.ndarray, places: np.ndarray, tolerance: float) -> np.ndarray:
+    """Return the least shift that takes enough tracks' homes to an object each, or else zero.
 
     A swimmer leaves its home behind, so only the objects at rest agree, and errors do not add up from frame to frame.
     """
+    homes = tracks["home"]
+    share = AT_REST[1] * (1 + 2 / (1 + tracks["age"].mean()))  # In the first frames, swimmers are still near home too.
     near = KDTree(places).query(homes, list(range(1, min(_NEIGHBOURS, len(places)) + 1)))[1]
     shifts = (places[near] - homes[:, None]).reshape(-1, 2)
     votes = KDTree(shifts).query_ball_point(shifts, tolerance, return_length=True)
-    agreed = shifts[votes >= max(AT_REST[0], AT_REST[1] * len(homes))]
+    agreed = shifts[votes >= max(AT_REST[0], share * len(homes))]
     if not len(agreed):
         return np.zeros(2)
     shift = agreed[np.hypot(*agreed.T).argmin()]

@@ -2,12 +2,15 @@
 
 import csv
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from specks.core import geometry
 from specks.core.output import mark_as_utf8, path_cell, text_cell
@@ -86,29 +89,29 @@ class Clip:
         from specks.results.linking import Linker  # Still images must not wait for SciPy.
 
         self.linker, self.frame = Linker(numbers), -1
-        self._open: dict[int, Track] = {}
+        self.open: dict[int, Track] = {}
         self._ended = ended
 
-    def add(self, one: Field, frame_rate: float | None) -> Field:
+    def add(self, one: Field) -> Field:
         """Return the next frame with its objects' `tracks`."""
         self.frame += 1
         boxes = one.objects.boxes.round(2)  # as they are stored, so that a report finds the same tracks
-        numbers, unit = self.linker.link(self.frame, boxes), (one.sample.pixel_size or 0) * (frame_rate or 0)
+        numbers, unit = self.linker.link(self.frame, boxes), (one.sample.pixel_size or 0) * (one.setup.frame_rate or 0)
         points = (geometry.centres(boxes) - self.linker.drift) @ [1, 1j]
         for number, point, label in zip(numbers.tolist(), points.tolist(), one.objects.classes.tolist(), strict=True):
-            if track := self._open.get(number):
+            if track := self.open.get(number):
                 track.last = self.frame
                 track.motion.add(point)
             else:
                 track = Track(number, one.name, self.frame, self.frame, Motion(point), unit or math.nan)
-                self._open[number] = track
+                self.open[number] = track
             track.classes[label] += 1
         self.close(self.linker.open)
         return one.with_sample(objects=replace(one.objects, tracks=numbers))
 
     def close(self, but: Container[int] = ()) -> None:
-        for number in [number for number in self._open if number not in but]:
-            self._ended(self._open.pop(number))
+        for number in [number for number in self.open if number not in but]:
+            self._ended(self.open.pop(number))
 
 
 class Clips:
@@ -131,6 +134,34 @@ class Clips:
         for place in [place for place in self._open if place not in but]:
             for clip in self._open.pop(place)[1].values():
                 clip.close()
+
+
+class Trail(NamedTuple):
+    """A track, and its points as x + iy in pixels."""
+
+    track: Track
+    clip: int
+    """The index of its clip's first field."""
+    fields: np.ndarray
+    frames: np.ndarray
+    """The index of each point's field, and that field's place in the clip."""
+    centres: np.ndarray
+    points: np.ndarray
+    """The centres less the field's drift."""
+
+
+def trails(fields: Sequence[Field], stated: bool) -> list[Trail]:
+    """Link the objects of the clips among some fields. With `stated`, every field is a time point."""
+    ended, starts, seen = list[Track](), dict[Clip, int](), defaultdict(list)
+    clips = Clips({one.sample.path for one in fields if one.position and one.position.time}, stated, ended.append)
+    for at, one in enumerate(fields):
+        if clip := clips.of(one):
+            numbers, drift = clip.add(one).objects.tracks.tolist(), complex(*clip.linker.drift)
+            starts.setdefault(clip, at)
+            for number, centre in zip(numbers, (geometry.centres(one.objects.boxes) @ [1, 1j]).tolist(), strict=True):
+                seen[clip.open[number]].append((starts[clip], at, clip.frame, centre, centre - drift))
+    clips.close()
+    return [Trail(one, seen[one][0][0], *map(np.array, list(zip(*seen[one], strict=True))[1:])) for one in ended]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from specks.assays import grouping, semen
+from specks.assays import grouping, motility, semen
 from specks.assays.checked import Check
 from specks.assays.layout import find_layout
 from specks.assays.methods import ASSAYS, assess
@@ -109,6 +109,8 @@ def specimens_of(
     specimens, warnings = grouping.group(
         fields, source.root, namer, sheet, quantities, source.quantities.get(options.assay)
     )
+    if options.assay == "motility":
+        specimens = list(map(motility.as_clips, specimens))
     if not method.in_fields:
         specimens = [replace(one, fields=tuple(with_findings(one.fields))) for one in grouping.by_study(specimens)]
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from specks.assays import counts, faecal, lesion, plate, semen, urine
+from specks.assays import counts, faecal, lesion, motility, plate, semen, urine
 from specks.assays.quantities import LayoutName, option_for
 from specks.assays.results import FINDINGS, Counting, Remark, Result, ResultRow, plural
 from specks.assays.rows import class_rows, count_of, false_alarms, with_band
@@ -50,6 +50,9 @@ ASSAYS = {
         measured=True,
         layout="fields",
     ),
+    "motility": Assay(
+        "Motility", motility.UNITS, motility.estimate, ("depth_mm", "volume_ul", "dilution", "frame_rate")
+    ),
     "count": Assay(
         "Count",
         counts.UNITS,
@@ -89,7 +92,9 @@ def _estimate(assay: str, specimen: Specimen, classes: Sequence[str], counting: 
             result = method.estimate(specimen, classes, counting)
         else:
             result = Result(specimen, tally(specimen, len(classes), "all"), {method.units[0]: None})
-        if examined and (wanting := {band.unit for band in counting.bands} - {*result.factors, result.share_unit}):
+        if examined and (
+            wanting := {band.unit for band in counting.bands} - {*result.factors, result.share_unit, *motility.SHARES}
+        ):
             needs = "".join(f" {note.text}" for note in result.notes if note.flag.startswith("no-"))
             raise SpecksError(f"the bands are {min(wanting)}, which its quantities do not give.{needs}")
     except SpecksError as error:

@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 
 from specks.core.errors import SpecksError
 
-AssayName = Literal["faecal", "urine", "semen", "lesion", "count", "plate"]
+AssayName = Literal["faecal", "urine", "semen", "lesion", "count", "plate", "motility"]
 Edges = Literal["two", "all"]
 """The edges of the frame on which a cut object is counted: the top and left, or all four."""
 Grouping = Literal["folder", "image"]
@@ -48,6 +48,7 @@ MEANINGS = {
     "concentration": "how many times the urine was concentrated; 1 if it was not spun",
     "dilution": "how many times the sample was diluted; 1 if it was not",
     "volume_ul": "the microlitres that each image shows, or that each plate was given",
+    "frame_rate": "frames a second",
     "layout": "how the images relate: fields, tiles, focus or time",
     "pixel_size_um": "micrometres a pixel",
 }
@@ -67,6 +68,7 @@ class Quantities:
     coverage: float | None = None
     dilution: float | None = None
     volume_ul: float | None = None
+    frame_rate: float | None = None
     layout: str | None = None
 
     def __post_init__(self) -> None:

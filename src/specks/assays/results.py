@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from specks.assays.specimens import CheckState, Specimen
 from specks.assays.tally import Tally
 from specks.metrics.errors import ModelErrors
 from specks.sampling.estimate import Estimate
+
+if TYPE_CHECKING:
+    from specks.assays.motility import Motility
 
 Status = Literal["ok", "unchecked", "doubtful", "incomplete"]
 FINDINGS, NOT_ASSESSED = "findings", "not assessed"
@@ -152,6 +155,7 @@ class Result:
     in_shares: tuple[int, ...] = ()
     """The classes among which shares are taken, where there is a `share_unit`."""
     replicates: tuple[Replicates, ...] = ()
+    motility: "Motility | None" = None
     counts: tuple[Estimate, ...] = ()
     false_alarms: tuple[FalseAlarms, ...] = ()
     """Both for each class."""

@@ -63,6 +63,8 @@ def class_rows(result: Result, label: int, name: str, counting: Counting) -> Ite
             yield valued(unit, count, limits if counting.by_model else (math.inf, math.inf), factor)
         else:
             yield valued(unit, count, widened(count, limits, intervals.poisson(count)), factor)
+    if result.motility:
+        yield from result.motility.rows(label, name)
     if result.share_unit and label not in result.in_shares:
         yield replace(row, unit=NOT_ASSESSED)
     elif result.share_unit:

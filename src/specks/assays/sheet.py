@@ -43,10 +43,21 @@ _HEADINGS = {
     "coverage": ("coverage",),
     "dilution": ("dilution", "dilution factor"),
     "volume_ul": ("volume ul", "image volume ul"),
+    "frame_rate": ("frame rate", "frame rate fps", "frame rate hz", "fps", "frames per second"),
     "pixel_size_um": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1),
     "pixel_size_mm": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1000),
 }
-_NUMBERS = ("factor", "coverage", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration", "volume_ul")
+_NUMBERS = (
+    "frame_rate",
+    "factor",
+    "coverage",
+    "faeces_g",
+    "suspension_ml",
+    "depth_mm",
+    "field_number",
+    "concentration",
+    "volume_ul",
+)
 _LIKE_A_QUANTITY = re.compile(
     r"(?!.*\b(body|live|dose|drench|drug|treatment|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume"
     r"|vol|fluid|diluent|dilution|factor|chamber|coverage|concentration|manual count|m?g|[mu]l|[mu]m)\b"

@@ -18,6 +18,7 @@ NO_VALUE = frozenset({"layout-unsettled", "setup-unsettled", "setup-wrong"})
 DOUBTS = NO_VALUE | {
     *("coverage-assumed", "dilution-assumed", "poor-images", "no-area", "shared-image", "repeated-crop"),
     *("moved-images", "replicates-differ", "dilutions-differ", "outside-range", OFF_SCALE, "wide-interval"),
+    "no-speeds",
 }
 """The flags that make a number doubtful."""
 UNCHECKED = frozenset({"not-checked", "layout-inferred", "not-trained"})

@@ -8,6 +8,7 @@ import numpy as np
 
 from specks.assays.lesion import Lesion, lesions
 from specks.assays.methods import ASSAYS
+from specks.assays.motility import GRADES
 from specks.assays.results import Result, figure, number
 from specks.assays.semen import is_normal
 from specks.assays.sizes import sample_objects, summarise_sizes
@@ -20,6 +21,7 @@ from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.labels.edits import Reviewed
 from specks.labels.names import listed
+from specks.reports.motility_pictures import track_pictures
 from specks.reports.page import write_page
 from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay, thumbnail
 from specks.reports.specimen_report import Report
@@ -39,6 +41,7 @@ class _Section:
     result: Result
     reviewed: Reviewed | None
     lesions: list[tuple[int, Lesion]]
+    tracks: list[tuple[str, Overlay]] = field(default_factory=list)
     overlays: dict[int, Overlay] = field(default_factory=dict)
     crops: dict[int, dict[tuple[int, int], Overlay]] = field(default_factory=lambda: defaultdict(dict))
     """By class, the best score first."""
@@ -59,6 +62,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         section = _Section(result, reviewed, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
+        section.tracks.extend(track_pictures(result, source.reader, min(overlays, OVERLAYS_OF_A_SPECIMEN)))
         sections.append(section)
     names, warnings = source.classes, list(report.warnings)
     if lost:
@@ -79,6 +83,7 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         warnings=warnings,
         plots=[(one, _plot(one)) for one in report.agreements if one.limits][:PLOTS],
         figure=figure,
+        grades=GRADES,
         in_full=number,
         causes=causes,
         unchecked=UNCHECKED,

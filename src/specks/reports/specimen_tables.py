@@ -13,6 +13,7 @@ from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.core.version import __version__
 from specks.reports.specimen_measures import REGIONS, SIZES
 from specks.reports.specimen_report import Report
+from specks.results.tracks import VELOCITIES, track_table
 
 FORMAT_VERSION = 1
 _SPECIMENS = (
@@ -35,6 +36,10 @@ def write_tables(folder: Path, report: Report) -> None:
         _write(folder / "sizes.csv", SIZES, report.measures.size_rows(report.results))
     if any(report.measures.regions):
         _write(folder / "regions.csv", REGIONS, report.measures.region_rows())
+    if report.assay == "motility":
+        with track_table(folder, report.source.classes) as write:
+            for trail in (one for result in report.results if result.motility for one in result.motility.trails):
+                write(trail.track)
     if report.reductions:
         rows = (
             [
@@ -110,6 +115,10 @@ def _record(report: Report) -> dict[str, object]:
             "notes": [note._asdict() for note in (*result.notes, *result.class_notes)],
             "rows": [asdict(row) for row in result.rows],
             "sizes": [one | {"label": source.classes[one["label"]]} for one in summarise_sizes(result)],
+            "velocities": [
+                {"class": source.classes[label], "grade": grade, **dict(zip(VELOCITIES, values, strict=True))}
+                for label, grade, values in (result.motility.velocities() if result.motility else ())
+            ],
             "replicates": [asdict(one) | {"agree": one.agree} for one in result.replicates],
         }
         for result in report.results

@@ -33,6 +33,7 @@ def report(
     concentration: float | None = None,
     dilution: float | None = None,
     volume_ul: float | None = None,
+    frame_rate: float | None = None,
     mass_g: float | None = None,
     upper_threshold: float = 99,
     lower_threshold: float = 95,
@@ -70,11 +71,12 @@ def report(
         coverage: Faecal: state how much of the grid or smear the images cover: 1 for all of it, 2 for two of them.
         faeces_g: Faecal: the mass of faeces in grams.
         suspension_ml: Faecal, count and plate: the volume that it was made up to, in mL.
-        depth_mm: Faecal, urine and count: the depth of the chamber. Needs a pixel size.
+        depth_mm: Faecal, urine, count and motility: the depth of the chamber. Needs a pixel size.
         field_number: Urine: the eyepiece's field number, such as 20. Needs a pixel size.
         concentration: Urine: how many times it was concentrated; 1 if it was not spun.
         dilution: Count and plate: how many times the sample was diluted; 1 if it was not.
         volume_ul: Count: the microlitres that each image shows, in place of a depth. Plate: those on each plate.
+        frame_rate: Motility: frames a second, in place of what the files say.
         mass_g: Count and plate: the mass of the sample in grams.
         upper_threshold: Egg count reduction: resistant if the interval ends under this percentage.
         lower_threshold: Egg count reduction: susceptible if it does not, and starts over this one.
@@ -134,6 +136,7 @@ def report(
         coverage=coverage,
         dilution=dilution,
         volume_ul=volume_ul,
+        frame_rate=frame_rate,
         faeces_g=mass_g if faeces_g is None else faeces_g,
         suspension_ml=suspension_ml,
         depth_mm=depth_mm,

@@ -16,6 +16,7 @@ const TITLES = {
   concentration: "Concentration",
   dilution: "Dilution",
   volume_ul: "µL per image",
+  frame_rate: "Frames a second",
 };
 const PAUSE_MS = 400;
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from specks.assays import counts, intervals
-from specks.assays.quantities import named
+from specks.assays.quantities import Quantities, named
 from specks.assays.results import Counting, Remark, Result, ResultRow, figure
 from specks.assays.semen import ENOUGH
 from specks.assays.specimens import Specimen
@@ -83,16 +83,17 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     known = {"pixel_size_um": [f.sample.pixel_size for f in read], "frame_rate": [f.setup.frame_rate for f in read]}
     lacking = [name for name, values in known.items() if not all(values)]
     # Motility is assessed in undiluted semen, unless the lab says otherwise.
-    stated = replace(given, dilution=given.dilution or 1, faeces_g=None, suspension_ml=None)
+    stated = Quantities(depth_mm=given.depth_mm, volume_ul=given.volume_ul, dilution=given.dilution or 1)
     if not given.volume_ul and (not given.depth_mm or "pixel_size_um" in lacking):
         notes.append(Remark("no-volume", f"The concentration needs {named(['depth_mm', 'pixel_size_um'])}."))
-        counted = counts.estimate(Specimen(specimen.name, specimen.fields, layout=specimen.layout), classes, counting)
+        counted = counts.estimate(replace(specimen, quantities=Quantities(), dilutions={}), classes, counting)
     else:
         counted = counts.estimate(replace(specimen, quantities=stated), classes, counting)
     unit = counts.PER_IMAGE if notes else counts.PER_ML
-    found, weights = trails(specimen.fields, specimen.stated_layout == "time"), specimen.weights
+    kept = [one.with_sample(objects=one.objects[specimen.selection.weights(one) > 0]) for one in specimen.fields]
+    found, weights = trails(kept, specimen.stated_layout == "time"), specimen.weights
     stretches = [] if lacking else [one for trail in found for one in stretches_of(trail, specimen, weights)]
-    graded, seen = sum(one.weight for one in stretches), weights @ [len(one.objects) for one in specimen.fields]
+    graded, seen = sum(one.weight for one in stretches), weights @ [len(one.objects) for one in kept]
     if lacking:
         notes.append(Remark("no-speeds", f"There are no speeds or grades without {named(lacking)}."))
     elif graded < LEAST_GRADED * seen:

@@ -213,7 +213,8 @@ def score_round(model: Model, rival: Model | None, folder: Path, labels: LabelOp
 
 
 def _train_round(folder: Path, out: Path, labels: LabelOptions, rival: Path | None, **options: Any) -> RoundScores:
-    model = specks.train(folder, out, labels=labels, **options)
+    """Train a round that never learns from val, since rounds are compared on it."""
+    model = specks.train(folder, out, labels=labels, overrides=specks.Overrides(set=("holdout=1",)), **options)
     return score_round(model, open_model(rival) if rival else None, folder, labels)
 
 

@@ -1,6 +1,7 @@
 """`specks evaluate`"""
 
 import inspect
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 import specks
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from specks.evaluation.results import Comparison, Evaluation
 
 
+MOST_SPECIMENS = 30
 _TRAINING = ("minutes", "steps", "seed", "recipe", "from_model", "device", "start")
 
 
@@ -81,7 +83,7 @@ def _show_evaluation(result: "Evaluation") -> None:
         if one["kind"] == "classes":
             rows = [[name, *row] for name, row in zip(one["classes"], one["confusion"], strict=True)]
             show_table(["Labelled as", *one["classes"], "unclassified"], rows)
-    show(result.resampled)
+    show(f"{result.novelty} {result.resampled}".strip())
 
 
 def _show_boxes(result: "Evaluation") -> None:
@@ -106,7 +108,11 @@ def _show_boxes(result: "Evaluation") -> None:
         )
     rows = [[title, figures[name], _span(result.intervals.get(name))] for name, title in TITLES.items()]
     rows += [[f"AP {size}", figures[f"ap_{size}"], None] for size in ("small", "medium", "large")]
+    rows += [["Count error by specimen, as a share", result.specimen_count_error, None]]
     rows += [["Calibration error", result.calibration_error, None]]
+    if worst := sorted(result.specimens, key=lambda one: -one.error)[:MOST_SPECIMENS]:
+        title = "Specimen" if len(worst) == len(result.specimens) else f"The worst of {len(result.specimens)} specimens"
+        show_table([title, "Images", "Labelled", "Found", "Count error"], [list(astuple(one)) for one in worst])
     show_table(["All classes", "Value", "95% interval"], [row for row in rows if row[1] is not None])
 
 

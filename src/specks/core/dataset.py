@@ -62,6 +62,8 @@ class Dataset:
     formats: tuple[str, ...] = ()
     """The label formats that were read."""
     notes: tuple[Note, ...] = ()
+    borrowed_val: bool = False
+    """Whether specks itself took val out of train. A model is measured on such images, and then learns from them."""
 
     def labelled(self, split: str | None = None) -> list[Sample]:
         """The samples fit for training or scoring, of one split or of all."""

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
+from specks.core.objects import Objects
 from specks.core.progress import Progress, first_few
 from specks.labels import LabelOptions, load
 from specks.labels.audit import Duplicate, find_duplicates, quick_checks
@@ -19,6 +20,7 @@ FEWEST_FOR_TEST = 50
 """A smaller set with no split of its own needs all its images for training and validation."""
 FEWEST_FOR_VAL, FEWEST_OBJECTS_FOR_VAL = 10, 1000
 """With fewer images and fewer objects than these, training needs them all."""
+DRAWS = 8
 
 
 def prepare_data(
@@ -32,9 +34,9 @@ def prepare_data(
 ) -> Dataset:
     """Load `data`, say its notes and put the copies of each picture in one group. A `Dataset` is taken as it is.
 
-    With a `seed`, also give every labelled image a split, and warn of what looks wrong. With `mixed`, class folders
-    may stand beside labelled fields, and each DATA is split on its own. When `hurried`, copies are not sought
-    where every split is given, as they would then change none.
+    With a `seed`, also put each labelled image that has no split in train or val, and warn of what looks wrong. With
+    `mixed`, class folders may stand beside labelled fields, and each DATA is split on its own, with a test split too.
+    When `hurried`, copies are not sought where every split is given, as they would then change none.
     """
     copies: list[Duplicate] = []
     if isinstance(data, Dataset):
@@ -51,8 +53,10 @@ def prepare_data(
         return replace(dataset, samples=tuple(sample for part in parts for sample in part.samples))
     if _spares_none(dataset):
         dataset = replace(dataset, samples=tuple(replace(s, split=s.split or "train") for s in dataset.samples))
+    elif dataset.labelled("val"):
+        dataset = with_splits(dataset, seed, test=False)
     else:
-        dataset = with_splits(dataset, seed, test=_wants_test(dataset) and not isinstance(data, Dataset))
+        dataset = _borrow_val(dataset, seed)
     if not isinstance(data, Dataset):
         say_notes(quick_checks(dataset, copies), progress)
     return dataset
@@ -106,8 +110,20 @@ def _spares_none(dataset: Dataset) -> bool:
     return few or len({sample.group or sample.name for sample in free}) == 1
 
 
-def _wants_test(dataset: Dataset) -> bool:
-    return len(dataset.labelled()) >= FEWEST_FOR_TEST and all(sample.split is None for sample in dataset.samples)
+def _borrow_val(dataset: Dataset, seed: int) -> Dataset:
+    """Take val out of train, by the first of a few draws that leaves most of each class to learn from."""
+    draws = (with_splits(dataset, seed + number, test=False) for number in range(DRAWS))
+    chosen = next((one for one in draws if not mostly_in_val(one)), None) or with_splits(dataset, seed, test=False)
+    return replace(chosen, borrowed_val=True)
+
+
+def mostly_in_val(dataset: Dataset) -> list[str]:
+    """Name the classes of which val holds more objects than train."""
+    train, val = (
+        Objects.join([sample.objects for sample in dataset.labelled(split)]).counts(len(dataset.classes))
+        for split in ("train", "val")
+    )
+    return list(compress(dataset.classes, val > train))
 
 
 def _split_part(name: str, part: Dataset, seed: int) -> Dataset:
@@ -120,7 +136,7 @@ def _split_part(name: str, part: Dataset, seed: int) -> Dataset:
         )
     if not given & {None, "train"}:
         return part
-    part = with_splits(part, seed, test=_wants_test(part))
+    part = with_splits(part, seed, test=len(part.labelled()) >= FEWEST_FOR_TEST and given == {None})
     if part.is_crops and "val" not in given:
         samples = (replace(sample, split="train") if sample.split == "val" else sample for sample in part.samples)
         return replace(part, samples=tuple(samples))

@@ -90,4 +90,5 @@ def pool(folds: Sequence[Evaluation], name: str, facts: dict[str, str]) -> Evalu
         facts=folds[0].facts | {"Training": "; ".join(fold.facts["Training"] for fold in folds)} | facts,
         curve=(),
         folds=tuple(folds),
+        known_groups=frozenset().union(*((f.known_groups or set()) & {s.group for s in f.seen} for f in folds)),
     )

@@ -9,6 +9,7 @@ import numpy as np
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.version import __version__
+from specks.evaluation.specimens import NO_SPECIMENS, SpecimenCount, count_error, specimen_counts
 from specks.images import ImageReader
 from specks.metrics.bootstrap import DRAWS, Interval
 from specks.metrics.boxes import BoxMetrics
@@ -74,6 +75,8 @@ class Evaluation:
     curve: tuple[CurvePoint, ...] = field(default=(), repr=False)
     folds: tuple["Evaluation", ...] = field(default=(), repr=False)
     """In a cross-validation, the evaluations that this one pools."""
+    known_groups: frozenset[str | None] | None = field(default=None, repr=False)
+    """The groups of which the model has seen any image. None where it keeps no record of its images."""
 
     @property
     def samples(self) -> list[Sample]:
@@ -121,6 +124,27 @@ class Evaluation:
         seen = {(sample.name, sample.frame): one for sample, one in self.seen.items()}
         rows = zip(self._boxes.samples, labelled, found, strict=True)
         return [ImageCount(s.name, s.frame, true, n, n - true, seen[s.name, s.frame]) for s, true, n in rows]
+
+    @cached_property
+    def specimens(self) -> list[SpecimenCount]:
+        """The counts of each specimen, if the data gives every image one."""
+        return specimen_counts(self._boxes)
+
+    @property
+    def specimen_count_error(self) -> float | None:
+        """The sum of |found - labelled| over specimens and classes, as a share of all labels."""
+        return count_error(self.specimens)
+
+    @property
+    def novelty(self) -> str:
+        """Whether the scores are of specimens that are new to the model, in a sentence. Empty for a set of labels."""
+        if self.known_groups is None:
+            return ""
+        if None in (groups := {sample.group for sample in self.seen}):
+            return NO_SPECIMENS
+        if known := groups & self.known_groups:
+            return f"These scores are not of new specimens: the model knows {len(known)} of the {len(groups)}."
+        return "These scores are of new specimens: the model knows none of their images in this data."
 
     @property
     def worst(self) -> dict[str, list[Case]]:
@@ -173,6 +197,7 @@ class Evaluation:
             "sections": self.section_figures(),
             "training_curve": [point.model_dump() for point in self.curve],
             "seen_in_training": sum(seen is not None and seen.split == "train" for seen in self.seen.values()),
+            "novelty": self.novelty,
             "failed": self.failed,
             "warnings": self.warnings,
             "facts": self.facts,
@@ -195,6 +220,8 @@ class Evaluation:
                 for fold in self.folds
             ],
             "worst": {kind: list(map(self._case, cases)) for kind, cases in self.worst.items()},
+            "specimen_count_error": self.specimen_count_error,
+            "specimens": list(map(asdict, self.specimens)),
             "images": [asdict(image) for image in self.images],
         }
 

@@ -118,9 +118,9 @@ def score(
             flattered = leaks.leak_warnings(source.name if len(sources) > 1 else "The model", boxes, seen, known)
         facts, curve = _facts(source, data, options), source.record.curve if source.record else ()
         notes = list(dict.fromkeys(flattered + warnings))
-        evaluations.append(
-            Evaluation(source.name, split, seen, boxes, sections, failed, notes, facts, own_reader, curve)
-        )
+        result = Evaluation(source.name, split, seen, boxes, sections, failed, notes, facts, own_reader, curve)
+        groups = frozenset(sample.group for sample in (*known, *filter(seen.get, seen)))
+        evaluations.append(replace(result, known_groups=groups if source.record else None))
     return evaluations
 
 

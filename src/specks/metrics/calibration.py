@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -62,27 +63,29 @@ class ClassCalibration:
     offsets: tuple[float, ...]
     slope: float = 1.0
 
+    @classmethod
+    def of(cls, prior_offsets: np.ndarray, slope: float = 1.0) -> Self:
+        """Add the log of each class's true share over its share in training, and then apply the temperature."""
+        return cls(tuple((slope * prior_offsets).round(4).tolist()), round(slope, 4))
+
     def __call__(self, raw: np.ndarray) -> np.ndarray:
         logits = self.slope * np.log(raw.clip(LEAST_PROBABILITY)) + self.offsets
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
 
-def fit_class_calibration(raw: np.ndarray, classes: np.ndarray, expected: np.ndarray) -> ClassCalibration:
-    """Fit to the (N, C) raw probabilities and true classes of found objects.
+def fit_class_calibration(raw: np.ndarray, classes: np.ndarray, prior_offsets: np.ndarray) -> ClassCalibration:
+    """Fit the temperature to the (N, C) raw probabilities and true classes of found objects.
 
-    A class that they hardly show keeps about its `expected` offset.
+    The offsets are not fitted, as they would learn the mix of classes in the few specimens that were held out.
     """
-    from scipy.optimize import minimize
+    from scipy.optimize import minimize_scalar
 
-    def cost(line: np.ndarray) -> float:
-        right = ClassCalibration(tuple(line[1:]), line[0])(raw)[np.arange(len(raw)), classes]
-        return float(-np.log(right).sum() + 4 * (line[0] - 1) ** 2 + np.square(line[1:] - expected).sum())
+    def cost(slope: float) -> float:
+        right = ClassCalibration.of(prior_offsets, slope)(raw)[np.arange(len(raw)), classes]
+        return float(-np.log(right).sum() + 4 * (slope - 1) ** 2)
 
-    slope, *offsets = (
-        minimize(cost, [1, *expected], bounds=[(0.3, 3), *[(-20, 20)] * len(expected)]).x.round(4).tolist()
-    )
-    return ClassCalibration(tuple(offsets), slope)
+    return ClassCalibration.of(prior_offsets, float(minimize_scalar(cost, bounds=(0.3, 3)).x))
 
 
 @dataclass(frozen=True)

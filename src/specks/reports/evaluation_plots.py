@@ -94,7 +94,7 @@ def calibration(bins: Sequence[Bin]) -> Axes:
 def training(curves: Sequence[Sequence[CurvePoint]]) -> Axes:
     axes = new_plot("step", "loss")
     for curve in curves:
-        steps, loss, held_out = np.array([(point.step, point.loss, point.validation_loss) for point in curve]).T
+        steps, loss, held_out = np.array([(point.step, point.loss, point.validation_loss) for point in curve], float).T
         axes.plot(steps, loss, ".-", color=FAINT, lw=1.1, ms=3, label="training")
         axes.plot(steps, held_out, ".-", color=ACCENT, lw=1.1, ms=3, label="validation")
     axes.legend(handles=axes.lines[:2], frameon=False)

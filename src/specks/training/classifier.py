@@ -3,8 +3,10 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +59,7 @@ def add_classifier(
     reader: ImageReader,
     seconds: float = 5,
     progress: Progress = SILENT,
+    later: Sequence[Sample] = (),
 ) -> tuple[Card, list[Objects]] | None:
     """Fit a crop classifier, and add it to a detector if validation shows that the two name objects better.
 
@@ -68,6 +71,7 @@ def add_classifier(
         reader: Reads the images.
         seconds: About how long this may take on one slow core.
         progress: Is told the outcome.
+        later: Images that the stored probe learns from too, once it has been judged without them.
 
     Returns:
         The card with the stage first, and `found` as the stage renames them. None if the stage is not worth having.
@@ -90,8 +94,9 @@ def add_classifier(
         return card.factor(*view.size, view.pixel_size)
 
     encoder, budget = CropEncoder(), round(seconds * CROPS_A_SECOND)
-    rows = draw_rows(train, len(card.classes), reader, encoder, max(budget, 200), scale_of, progress)
-    probe = fit_naming(rows.features, rows.classes, len(card.classes))
+    rows = draw_rows([*train, *later], len(card.classes), reader, encoder, max(budget, 200), scale_of, progress)
+    early = rows.images < len(train)
+    probe = fit_naming(rows.features[early], rows.classes[early], len(card.classes))
 
     def staged(objects: Objects) -> np.ndarray:
         return objects.scores >= LOWEST_SCORE
@@ -109,26 +114,29 @@ def add_classifier(
     sureness = every.probabilities[staged(every)].max(1)
     limit = max((sure for sure in SURE if (sureness <= sure).sum() <= budget / 2), default=SURE[0])
     features = features_of(CropClassifier(probe=probe, detector_weight=1, sure=limit))
-    classifier = _combined(probe, priors, every[matched], np.concatenate(features)[matched], truth[matched], limit)
-    if classifier is None and len(rare := tuple(np.flatnonzero(rare_classes(counts)).tolist())) > 1:
+    mix = _choose_mix(probe, priors, every[matched], np.concatenate(features)[matched], truth[matched], limit)
+    if mix is None and len(rare := tuple(np.flatnonzero(rare_classes(counts)).tolist())) > 1:
         # A detector learns well what is rare, but a few examples of each kind teach a frozen network more.
-        weighted = LinearProbe(weights=probe.weights, bias=probe.bias + (1 - RARE_DETECTOR_WEIGHT) * priors)
-        classifier = CropClassifier(probe=weighted, detector_weight=RARE_DETECTOR_WEIGHT, among=rare, views=RARE_VIEWS)
-        features = features_of(classifier)
+        mix = partial(_mixed, own=1, detector_weight=RARE_DETECTOR_WEIGHT, among=rare, views=RARE_VIEWS)
+        features = features_of(mix(probe, priors))
+    classifier = mix(probe, priors) if mix else None
     renamed = list(found)
     for at, (objects, own) in enumerate(zip(found, features, strict=True)):
         if classifier and (seen := staged(objects)).any():
             named = classifier.rename(objects[seen], own[seen][classifier.unsure(objects[seen])])
             renamed[at] = Objects.join([named, objects[~seen]])
     wrong = [(Objects.join(one).classes != truth)[matched].sum() for one in (found, renamed)]
-    if classifier is None or wrong[1] > wrong[0]:
+    if mix is None or wrong[1] > wrong[0]:
         progress.say("A crop classifier named validation's objects no better than the detector, so none is added.")
         return None
     progress.say(
         f"Added a crop classifier: it misnames {wrong[1]} of {len(matched)} validation objects, "
         f"and the detector alone {wrong[0]}."
     )
-    write_stage(model.folder, classifier, encoder_file(None))
+    if later:
+        counts += Objects.join([sample.objects for sample in later]).counts(len(counts))
+        probe, priors = fit_naming(rows.features, rows.classes, len(counts)), np.log((counts + 0.5) / counts.sum())
+    write_stage(model.folder, mix(probe, priors), encoder_file(None))
     return card.model_copy(update={"stages": (CROP_CLASSIFIER, *card.stages)}), renamed
 
 
@@ -138,14 +146,19 @@ def _true_classes(sample: Sample, found: Objects) -> np.ndarray:
     return np.where(found.scores >= LOWEST_SCORE, np.r_[sample.objects.classes, -1][partners], -1)
 
 
-def _combined(
+def _mixed(probe: LinearProbe, priors: np.ndarray, own: float, detector_weight: float, **rest: Any) -> CropClassifier:
+    """Weigh a probe by `own`. The detector's probabilities hold the log `priors` already, so the rest is added."""
+    weighted = LinearProbe(weights=own * probe.weights, bias=own * probe.bias + (1 - detector_weight) * priors)
+    return CropClassifier(probe=weighted, detector_weight=detector_weight, **rest)
+
+
+def _choose_mix(
     probe: LinearProbe, priors: np.ndarray, found: Objects, features: np.ndarray, truth: np.ndarray, limit: float
-) -> CropClassifier | None:
+) -> partial[CropClassifier] | None:
     """Weigh the probe against the detector by validation's log loss. Return None where the detector will do."""
     detector, logits = np.log(found.probabilities.clip(LEAST_PROBABILITY)), probe(features)
 
     def outcome(own: float, other: float, sure: float) -> tuple[float, int]:
-        # The detector's probabilities hold the priors already, so the rest of them is added.
         mixed = log_softmax(own * logits + other * detector + (1 - other) * priors)
         logs = np.where(found.probabilities.max(1, keepdims=True) <= sure, mixed, detector)
         return -logs[np.arange(len(truth)), truth].sum(), (logs.argmax(1) != truth).sum()
@@ -156,8 +169,7 @@ def _combined(
     (before, wrong), (after, still_wrong) = outcome(own, other, 0), outcome(own, other, sure)
     if before - after < max(LEAST_GAIN * before, LEAST_NATS, PRICE * seen[sure]) or still_wrong > wrong:
         return None
-    weighted = LinearProbe(weights=own * probe.weights, bias=own * probe.bias + (1 - other) * priors)
-    return CropClassifier(probe=weighted, detector_weight=other, sure=sure)
+    return partial(_mixed, own=own, detector_weight=other, sure=sure)
 
 
 def train_crop_classifier(
@@ -173,12 +185,19 @@ def train_crop_classifier(
         )
     reader = reader.under(finder.card.intensity) if finder else reader
     encoder = CropEncoder(encoder_file(finder))
-    rows = draw_rows(train, len(classes), reader, encoder, FOLDER_CROPS, progress=progress)
-    # A crop's size is that of its file, which says nothing of the box that a detector will draw.
-    probe = fit_naming(rows.features, rows.classes, len(classes), sizes=finder is None)
-    probe = LinearProbe(weights=probe.weights, bias=probe.bias + np.log(counts / counts.sum()))
-    record = Record(plan={}, seed=0, steps=0, device="CPU", precision="float32", curve=())
-    record = record.model_copy(update={"images": {split: fingerprints(dataset.labelled(split)) for split in SPLITS}})
+    later = val if dataset.borrowed_val else []
+    rows = draw_rows([*train, *later], len(classes), reader, encoder, FOLDER_CROPS, progress=progress)
+
+    def fitted(samples: list[Sample]) -> LinearProbe:
+        own, counts = rows.images < len(samples), Objects.join([one.objects for one in samples]).counts(len(classes))
+        # A crop's size is that of its file, which says nothing of the box that a detector will draw.
+        probe = fit_naming(rows.features[own], rows.classes[own], len(classes), sizes=finder is None)
+        return LinearProbe(weights=probe.weights, bias=probe.bias + np.log(counts / counts.sum()))
+
+    probe = fitted(train)
+    images = {split: fingerprints(dataset.labelled(split)) for split in SPLITS}
+    images["train"] += images["val"] if later else ()
+    record = Record(plan={}, seed=0, steps=0, device="CPU", precision="float32", curve=(), images=images)
     classifier = CropClassifier(probe=probe, views=len(ORIENTATIONS) // (4 if finder else 1))
     if finder:
         ignored = shutil.ignore_patterns(MANIFEST)
@@ -191,7 +210,8 @@ def train_crop_classifier(
         record = record.after(finder.read_record()).model_copy(update={"plan": finder.read_record().plan})
     else:
         card = _card_of_crops(classes, reader, probe)
-    write_stage(folder, classifier, encoder_file(finder))
+    final = classifier.model_copy(update={"probe": fitted([*train, *later])}) if later else classifier
+    write_stage(folder, final, encoder_file(finder))
     val, named = _name_crops(val, reader, CropClassifierStage(classifier, encoder), progress)
     right = sum(found.classes[0] == sample.objects.classes[0] for sample, found in zip(val, named, strict=True))
     progress.say(f"The classifier names {right} of {len(val)} validation crops rightly.")

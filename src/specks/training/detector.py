@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -26,7 +29,7 @@ from specks.metrics.thresholds import Threshold
 from specks.model.card import Card, Framing
 from specks.model.folder import GRAPH, WEIGHTS, Model
 from specks.model.ood import OodCheck
-from specks.model.record import Record
+from specks.model.record import Record, fingerprints
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite
@@ -43,7 +46,7 @@ from specks.training.quantise import round_frozen_weights, write_int8
 from specks.training.run import Training
 from specks.training.sampler import Batch, Sampler
 from specks.training.task import Task, network_input
-from specks.training.validation import Validation
+from specks.training.validation import CALIBRATION_IMAGES, Validation
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
@@ -55,7 +58,10 @@ CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS = 0.07, 20
 
 
 class DetectorTask(Task):
-    """Learn boxes and classes from augmented crops."""
+    """Learn boxes and classes from augmented crops.
+
+    Where the sampler has images waiting, `tested` keeps the weights as they were before those joined.
+    """
 
     averaged = True
     network: Detector
@@ -70,12 +76,21 @@ class DetectorTask(Task):
         self.epoch_steps = math.ceil(len(sampler.images) / plan.batch)
         self._sampler = sampler
         self.buffers["drawn"] = torch.ones(1 + max(int(labels.max()) for _, labels in network.class_layers()))
+        self._holdout, self.tested = plan.holdout, deepcopy(network) if sampler.waiting else network
+        self.buffers["drawn_by_tested"] = torch.zeros_like(self.buffers["drawn"])
+        if sampler.waiting:
+            self.buffers |= {f"tested.{key}": tensor for key, tensor in self.tested.state_dict().items()}
         # The same unaugmented crops each time: of all images, where their loss decides when to stop.
         plain = Sampler(held_out, plan.model_copy(update={"augment": PLAIN}), seed=0)
         count = min(math.ceil(len(held_out) / plan.batch), 32) if plan.patience else 2
         self._held_out = [plain.batch(number) for number in range(count)]
         if sampler.hard_negatives:
             self.buffers["hard_negatives"] = torch.from_numpy(sampler.hard_negatives.table)
+
+    @property
+    def rejoined(self) -> bool:
+        """Whether the waiting images have been learnt from."""
+        return bool(self.buffers["drawn_by_tested"].any())
 
     def batch(self, number: int) -> Batch:
         return self._sampler.batch(number)
@@ -86,6 +101,11 @@ class DetectorTask(Task):
         return self._loss(self.network, batch)
 
     def before_step(self, step: int, done: float) -> None:
+        if self._sampler.waiting and done >= self._holdout:
+            if not self.rejoined:
+                self.tested.load_state_dict(self.average.state_dict())
+                self.buffers["drawn_by_tested"] += self.buffers["drawn"]
+            self._sampler.rejoin()
         if self._sampler.hard_negatives:
             self._sampler.hard_negatives.search(self._detect, step, done)
         if done >= 1 - self.optimiser.settled:
@@ -93,13 +113,15 @@ class DetectorTask(Task):
                 if isinstance(module, nn.BatchNorm2d):
                     module.training = False
 
-    def prior_offsets(self, counts: np.ndarray) -> np.ndarray:
+    def prior_offsets(self, counts: np.ndarray, *, tested: bool = False) -> np.ndarray:
         """Return the log of each class's share of the labels, `counts`, over its share of what training drew."""
-        drawn = self.buffers["drawn"].numpy()
+        drawn = self.buffers["drawn_by_tested" if tested and self.rejoined else "drawn"].numpy()
         return np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)
 
     @torch.no_grad()
-    def validation_loss(self) -> float:
+    def validation_loss(self) -> float | None:
+        if self.rejoined:
+            return None
         return sum(float(self._loss(self.average, batch)) for batch in self._held_out) / len(self._held_out)
 
     @torch.no_grad()
@@ -133,7 +155,7 @@ def train_detector(
     if not any(len(sample.objects) for sample in train):
         raise SpecksError("Training needs labelled objects in train. To label bare images, run 'specks review'.")
     plan = make_plan(
-        train,
+        [*train, *val] if dataset.borrowed_val and request.recipe != "paper" else train,
         len(dataset.classes),
         reader,
         arch=request.arch or "lite",
@@ -146,9 +168,13 @@ def train_detector(
     steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
     if plan.epochs and not (steps or request.minutes):
         steps = plan.epochs * math.ceil(len(train) / plan.batch)
-    hardware, objects = choose_hardware(training.device, plan.precision), working_objects(train, plan)
+    borrowed = dataset.borrowed_val and plan.holdout < 1 and not plan.patience
+    hardware = choose_hardware(training.device, plan.precision)
+    objects = working_objects([*train, *val] if borrowed else train, plan)
     length = f"{steps} steps" if steps else f"{seconds / 60:.3g} min"
     progress.say("\n".join([f"Plan, for {length} on {hardware}:", *describe(plan, objects)]))
+    if borrowed:
+        progress.say(f"Errors are measured on val after {plan.holdout:.0%} of the run. The rest learns from val too.")
 
     torch.manual_seed(training.seed)
     network = architecture(plan.arch).build(plan.network, len(dataset.classes))
@@ -159,41 +185,37 @@ def train_detector(
     loaded = load_images([*train, *val], plan, reader, usual_size, training.scratch, progress, tracer)
     val, held_out = _readable(val, loaded[len(train) :], progress)
     train, images = _readable(train, loaded[: len(train)], progress)
-    task = DetectorTask(network, plan, hardware, Sampler(images, plan, training.seed), held_out or images)
+    waiting = held_out if borrowed else []
+    sampler = Sampler([*images, *waiting], plan, training.seed, len(waiting))
+    task = DetectorTask(network, plan, hardware, sampler, held_out or images)
     start = inherit(network, dataset.classes, parent) if parent else load_pretrained(network, request.start, progress)
     if isinstance(network, Lite):
         round_frozen_weights(network.trunk, plan.optimiser.frozen_stride)
     card = _draft_card(task, plan, dataset.classes, objects, images, held_out)
-    card = card.model_copy(update=asdict(request.about.built_on(start)))
-    hashes = {
-        split: perceptual_hashes(one.whole for one in own) for split, own in (("train", images), ("val", held_out))
-    }
+    card = card.model_copy(update=asdict(request.about.built_on(start)) | {"channel": reader.channel})
     if outliner:
         share = Length(steps and min(steps // 2 + 1, MOST_OUTLINER_STEPS), OUTLINER_SHARE * seconds)
-        if scores := fit_outliner(training, train, val, reader.under(plan.intensity), hardware, share):
-            progress.say(f"Outlines: mask IoU {scores.fitted:.3f} once fitted, and {scores.general:.3f} before.")
+        learnt, checked = ([*train, *val], []) if borrowed else (train, val)
+        if scores := fit_outliner(training, learnt, checked, reader.under(plan.intensity), hardware, share):
+            split = "val" if checked else "train"
+            progress.say(f"Outlines in {split}: mask IoU {scores.fitted:.3f} once fitted, {scores.general:.3f} before.")
     naming = min(steps / 100 if steps else CLASSIFIER_SHARE * seconds, MOST_CLASSIFIER_SECONDS)
-    reserve = _reserve(card, held_out or images, plan, seconds, hardware)
-    left = seconds - training.spent() - (naming if val and len(dataset.classes) > 1 else 0)
-    state = training.fit(task, Length(steps, left, reserve))
+    naming *= bool(val) and len(dataset.classes) > 1 and request.recipe != "paper"
+    passes = [*held_out, *images[:CALIBRATION_IMAGES] * (2 if borrowed else not val)]
+    reserve = _reserve(card, passes, plan, seconds, hardware)
+    state = training.fit(task, Length(steps, seconds - training.spent() - naming, reserve))
     if not training.distributed.is_main:
         return None
 
-    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    save_tensors(network.state_dict(), training.folder / WEIGHTS)
     crops = list(Sampler(images, plan.model_copy(update={"batch": 2 * CALIBRATION_CROPS}), seed=0).batch(0)[0].numpy())
-    export(network, training.folder / GRAPH, crops[0])
-    if isinstance(network, Lite) and not write_int8(
-        training.folder, network.trunk, crops, plan.optimiser.frozen_stride
-    ):
-        progress.say("An 8-bit copy could not be shown to give the same scores, so prediction will use float32.")
     deadline = math.inf if steps else training.began + 1.04 * seconds
-    offsets = task.prior_offsets(objects.counts(len(dataset.classes)))
-    validation = Validation(train, list(map(as_dots, val)) if dotted else val, reader, deadline, progress)
-    card = validation.settle(Model(training.folder, card), offsets, naming)
+    validation = Validation(
+        train, list(map(as_dots, val)) if dotted else val, task.rejoined, reader, deadline, progress
+    )
+    card = _finish(task, plan, Model(training.folder, card), validation, crops, naming)
     if outliner:
         card = card.model_copy(update={"stages": (*card.stages, OUTLINER)})
-    processes = training.distributed.size
+    processes, late = training.distributed.size, held_out if task.rejoined else []
     return card, Record(
         plan=plan.model_dump(mode="json"),
         seed=training.seed,
@@ -201,8 +223,42 @@ def train_detector(
         device=hardware.name + (f", in each of {processes} processes" if processes > 1 else ""),
         precision=hardware.precision,
         curve=state.curve,
-        perceptual_hashes=hashes,
+        images={"train": fingerprints(val if task.rejoined else ())},
+        perceptual_hashes={
+            split: perceptual_hashes(one.whole for one in own)
+            for split, own in (("train", [*images, *late]), ("val", held_out))
+        },
     )
+
+
+def _finish(
+    task: DetectorTask, plan: Plan, model: Model, validation: Validation, crops: list[np.ndarray], naming: float
+) -> Card:
+    """Write the weights and graphs, and return the card with its thresholds and errors.
+
+    `crops` serve to check the graphs, and a crop classifier may take `naming` seconds.
+    """
+    network, folder, card = task.network, model.folder, model.card
+    for one in (network, task.tested):
+        one.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    save_tensors(network.state_dict(), folder / WEIGHTS)
+    export(network, folder / GRAPH, crops[0])
+    if isinstance(network, Lite) and not write_int8(folder, network.trunk, crops, plan.optimiser.frozen_stride):
+        validation.progress.say("An 8-bit copy could not be shown to give the same scores, so float32 will be used.")
+    train, val = (
+        Objects.join([sample.objects for sample in own]).counts(len(card.classes))
+        for own in (validation.train, validation.val)
+    )
+    if validation.val:
+        priors = task.prior_offsets(train, tested=True)
+        with TemporaryDirectory(dir=folder) as scratch:
+            tested = Model(Path(scratch) if task.rejoined else folder, card)
+            if task.rejoined:
+                export(task.tested, tested.folder / GRAPH)
+            card = validation.measure(tested, priors, folder, naming)
+    if task.rejoined or not validation.val:
+        card = validation.calibrate(Model(folder, card), task.prior_offsets(train + val))
+    return card
 
 
 def _with_squares(dataset: Dataset, reader: ImageReader, progress: Progress) -> Dataset:
@@ -247,17 +303,17 @@ def _draft_card(
 
 
 def _reserve(
-    card: Card, held_out: list[TrainingImage], plan: Plan, seconds: float, hardware: Hardware
+    card: Card, passes: list[TrainingImage], plan: Plan, seconds: float, hardware: Hardware
 ) -> Callable[[float], float]:
-    """Return a rough rule for the seconds that export and validation take. Validation stops early if it errs."""
-    pixels = sum(image.pixels.size for image in held_out) / 3
+    """Return a rough rule for the seconds that export and predicting `passes` take. Those stop early if it errs."""
+    pixels = sum(image.pixels.size for image in passes) / 3
 
     def reserve(step_seconds: float) -> float:
         if hardware.device.type == "cpu":  # a pixel costs prediction about a quarter of what it costs training
             each, export_seconds = step_seconds / (plan.batch * plan.crop**2) / 4, min(max(30 * step_seconds, 1), 3)
         else:
             each, export_seconds = 1e-10 * math.sqrt(card.parameters), 3
-        validation = min(1.6 * (pixels * each + 0.01 * len(held_out)), VALIDATION_SHARE * seconds)
+        validation = min(1.6 * (pixels * each + 0.01 * len(passes)), VALIDATION_SHARE * seconds)
         return export_seconds + card.parameters / 3e6 + validation
 
     return reserve

@@ -33,6 +33,8 @@ class HardNegatives:
     """A table of recent false positives, renewed a few images at a time. Where some classes are rare, theirs lead."""
 
     def __init__(self, images: Sequence[TrainingImage], batch_pixels: int) -> None:
+        self.in_use = len(images)
+        """How many of the images, from the first, are searched."""
         self._images, self._side = images, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
         self._each = max(1, int(3 * self._side**2 / np.mean([image.pixels.size for image in images])))
         self._counts = np.bincount(np.concatenate([image.classes for image in images]))
@@ -43,9 +45,9 @@ class HardNegatives:
         """When one is due, replace some images' hard negatives with the false alarms in a part of each."""
         if step % SEARCH_EVERY or done < SEARCH_FROM:
             return
-        for number in range(min(self._each, len(self._images))):
-            turn, place = divmod(step // SEARCH_EVERY * self._each + number, len(self._images))
-            self._renew(np.random.default_rng(turn).permutation(len(self._images))[place], detect, step)
+        for number in range(min(self._each, self.in_use)):
+            turn, place = divmod(step // SEARCH_EVERY * self._each + number, self.in_use)
+            self._renew(np.random.default_rng(turn).permutation(self.in_use)[place], detect, step)
 
     def _renew(self, index: int, detect: Network, step: int) -> None:
         image = self._images[index]

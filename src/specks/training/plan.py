@@ -88,6 +88,8 @@ class Plan(Framing):
     """An object is drawn with weight 1 / (count of its class) ** balance."""
     augment: Augment = Augment()
     optimiser: Optimiser = Optimiser()
+    holdout: Share = 0.6
+    """The share of the run for which a val that specks took out of train stays out. At 1 it is never learnt."""
     nms_iou: Annotated[float, Field(gt=0, lt=1)] = 0.5
     epochs: Annotated[int, Field(ge=1)] | None = None
     """The length of a run that is given neither minutes nor steps."""

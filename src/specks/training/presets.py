@@ -74,4 +74,4 @@ def paper_recipe(arch: str) -> dict[str, Any]:
     """Return the fields of a plan that an architecture's paper fixes, for `--recipe paper`."""
     if arch not in _PAPERS:
         raise SpecksError(f"{arch} comes from no paper. --recipe paper is for {', '.join(_PAPERS)}.")
-    return dict(_PAPERS[arch])
+    return _PAPERS[arch] | {"holdout": 1}

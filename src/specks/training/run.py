@@ -127,6 +127,8 @@ def with_request(training: Training, **changes: object) -> Training:
 
 
 def _completed(record: Record, training: Training, dataset: Dataset) -> Record:
+    """Add the images of each split. The preset's record lists those of val that it learnt from too."""
     images = {split: fingerprints(dataset.labelled(split)) for split in SPLITS}
+    images["train"] = tuple(sorted((*images["train"], *record.images.get("train", ()))))
     record = record.model_copy(update={"images": images, "seconds": round(training.spent(), 1)})
     return record.after(training.parent.read_record()) if training.parent else record

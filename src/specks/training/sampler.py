@@ -21,18 +21,30 @@ LARGE_SHARE = 0.6
 
 
 class Sampler:
-    """Draws the training batches that a plan describes."""
+    """Draws the training batches that a plan describes. The last `waiting` images stay out until `rejoin`."""
 
-    def __init__(self, images: Sequence[TrainingImage], plan: Plan, seed: int) -> None:
-        self.images, self._plan, self._seed = images, plan, seed
+    def __init__(self, images: Sequence[TrainingImage], plan: Plan, seed: int, waiting: int = 0) -> None:
+        self._every, self._plan, self._seed, self.waiting = images, plan, seed, waiting
         self._owners = np.repeat(np.arange(len(images)), [len(image.boxes) for image in images])
         self._boxes = np.concatenate([image.boxes for image in images])
-        classes = np.concatenate([image.classes for image in images])
-        weights = np.bincount(classes)[classes] ** -plan.balance
-        self._odds = np.cumsum(weights)
-        large = geometry.extents(self._boxes).max(1) > LARGE_SHARE * plan.crop
-        self._large_odds = np.cumsum(weights * large * geometry.sizes(self._boxes))
+        self._late = self._owners >= len(images) - waiting
         self.hard_negatives = HardNegatives(images, plan.batch * plan.crop**2) if plan.on_decoys else None
+        self._weigh(0)
+
+    def rejoin(self) -> None:
+        """Draw the waiting images too, and their objects so often that they catch up by the end of the run."""
+        self.waiting = 0
+        self._weigh(1 / (1 - self._plan.holdout))
+
+    def _weigh(self, late_weight: float) -> None:
+        self.images = self._every[: len(self._every) - self.waiting]
+        classes = np.concatenate([image.classes for image in self._every])
+        weights = np.where(self._late, late_weight, 1.0)
+        weights *= np.bincount(classes, weights)[classes].clip(1) ** -self._plan.balance
+        large = geometry.extents(self._boxes).max(1) > LARGE_SHARE * self._plan.crop
+        self._odds, self._large_odds = np.cumsum(weights), np.cumsum(weights * large * geometry.sizes(self._boxes))
+        if self.hard_negatives:
+            self.hard_negatives.in_use = len(self.images)
 
     def batch(self, number: int) -> Batch:
         rng = np.random.default_rng([self._seed, number])
@@ -64,7 +76,7 @@ class Sampler:
         half = np.array(size) / 2
         if self.hard_negatives and rng.random() < self._plan.on_decoys and (hard := self.hard_negatives.draw(rng)):
             return affine_crop(hard[0], matrix, hard[1], half * rng.uniform(0.4, 1.6, 2), size)
-        if len(self._odds) and rng.random() < on_objects:
+        if self._odds[-1:].any() and rng.random() < on_objects:
             return self._on_object(self._odds, matrix, size, rng)
         image = self._any(rng)
         middle = np.array(image.pixels.shape[1::-1]) / 2
@@ -76,7 +88,7 @@ class Sampler:
     ) -> TrainingImage:
         """Crop round an object that is drawn by its cumulative odds."""
         index, half = np.searchsorted(odds, rng.random() * odds[-1], "right"), np.array(size) / 2
-        image, box = self.images[self._owners[index]], self._boxes[index]
+        image, box = self._every[self._owners[index]], self._boxes[index]
         room = (half - np.abs(matrix) @ geometry.extents(box) / 2).clip(half / 8)
         return affine_crop(image, matrix, geometry.centres(box), half + room * rng.uniform(-1, 1, 2), size)
 

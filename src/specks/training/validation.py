@@ -1,8 +1,10 @@
-"""On the validation images: calibrate a detector, try a classifier, and measure the errors."""
+"""Calibrate a detector and choose its thresholds on some images, and measure its errors on others."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -11,13 +13,15 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.parallel import share_cores
 from specks.core.progress import Progress
+from specks.evaluation.specimens import describe_counts, specimen_counts
 from specks.images import ImageReader
 from specks.inference.detection import calibrated
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.metrics.calibration import fit_calibration, fit_class_calibration
+from specks.metrics.bootstrap import memberships
+from specks.metrics.boxes import BoxMetrics
+from specks.metrics.calibration import Calibration, ClassCalibration, fit_calibration, fit_class_calibration
 from specks.metrics.errors import measure_errors
-from specks.metrics.matching import Matches, match, match_image, under_every_class
-from specks.metrics.scores import score
+from specks.metrics.matching import Matches, match, match_image
 from specks.metrics.thresholds import choose_thresholds
 from specks.model.card import Card
 from specks.model.folder import INT8_GRAPH, Model
@@ -25,7 +29,8 @@ from specks.training.classifier import add_classifier
 
 VALIDATION_FLOOR = 0.04
 """The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
-FEWEST_IMAGES = 10
+FEWEST_IMAGES, CALIBRATION_IMAGES = 10, 150
+"""The images that a pass takes however late it is, and the most training images that calibration takes."""
 
 
 @dataclass(frozen=True)
@@ -34,66 +39,118 @@ class Validation:
 
     train: Sequence[Sample]
     val: Sequence[Sample]
-    """Without any, the training images set the calibration and thresholds, and the model stays unvalidated."""
+    rejoined: bool
+    """Whether the final weights have learnt from `val` too, which then cannot calibrate them."""
     reader: ImageReader
     deadline: float
     progress: Progress
 
-    def settle(self, model: Model, prior_offsets: np.ndarray, seconds: float) -> Card:
-        """Return the card with its calibration, thresholds, scores and errors, and a classifier if one helps.
+    def measure(self, model: Model, prior_offsets: np.ndarray, out: Path, classifier_seconds: float) -> Card:
+        """Return the calibrated card, with scores and errors, of a detector that has not learnt from `val`.
 
-        `prior_offsets` are the log of each class's true share over its share in training.
-        The classifier may take `seconds`.
+        No image is counted by thresholds that it helped to choose.
+
+        Args:
+            model: The detector.
+            prior_offsets: The log of each class's true share over its share in training.
+            out: The folder for the files of a crop classifier, if one helps.
+            classifier_seconds: The time for trying one. 0 for none.
         """
-        model = Model(model.folder, model.card.model_copy(update={"channel": self.reader.channel}))
-        samples, raw = self._predict(model)
-        card = _with_calibration(model.card, samples, raw, prior_offsets)
+        samples, raw = self._predict(model, self.val, len(self.val), 1 / 2 if self.rejoined else 1)
+        card = _with_temperature(model.card, samples, raw, prior_offsets)
+        on_train = self.rejoined or len(samples) == 1
+        chosen = self._predict(model, self.train, CALIBRATION_IMAGES, 1 / 2) if on_train else (samples, raw)
+        card = _with_thresholds(card, *chosen)
+        cutoffs = np.tile(card.cutoffs(), (len(samples), 1)) if on_train else _cross_fitted(card, samples, raw)
         found = [calibrated(objects, card) for objects in raw]
-        if self.val:
-            detector = Model(model.folder, card)
-            added = add_classifier(detector, self.train, samples, found, self.reader, seconds, self.progress)
+        if classifier_seconds:
+            detector, seconds = Model(out, card), classifier_seconds
+            later = self.val if self.rejoined else ()
+            added = add_classifier(detector, self.train, samples, found, self.reader, seconds, self.progress, later)
             card, found = added or (card, found)
-        matches = match(samples, found, len(card.classes))
-        thresholds = choose_thresholds(matches, _match_any_class(samples, found))
-        card = card.model_copy(update={"thresholds": dict(zip(card.classes, thresholds, strict=True))})
-        if not self.val:
-            return card
-        ranking = match(samples, list(map(under_every_class, found)), len(card.classes))
-        scores = score(matches, card.cutoffs(), ranking)[0]
-        errors = measure_errors(samples, found, card.classes, card.cutoffs(), self.train)
-        return card.model_copy(update={"validation": scores, "errors": errors})
+        boxes = BoxMetrics(samples, card.classes, found, cutoffs)
+        if specimens := specimen_counts(boxes):
+            self.progress.say(describe_counts(specimens))
+        thresholds = {
+            name: replace(
+                card.thresholds[name],
+                validation_objects=scores.objects,
+                false_per_field=scores.false_per_image,
+                false_per_empty_field=scores.false_per_empty_image,
+            )
+            for name, scores in zip(card.classes, boxes.scores, strict=False)
+        }
+        errors = measure_errors(samples, found, card.classes, cutoffs, self.train)
+        return card.model_copy(update={"thresholds": thresholds, "validation": boxes.scores[-1], "errors": errors})
 
-    def _predict(self, model: Model) -> tuple[list[Sample], list[Objects]]:
-        """Return the images of a fixed shuffle that time allowed, and the raw detections in each."""
-        every = self.val or self.train
-        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
+    def calibrate(self, model: Model, prior_offsets: np.ndarray) -> Card:
+        """Fit the calibration and thresholds of final weights that have learnt from every image.
+
+        What `measure` found of the earlier weights stays in the card.
+        """
+        card = model.card
+        slope = card.class_calibration.slope if card.class_calibration else 1
+        card = card.model_copy(update={"class_calibration": ClassCalibration.of(prior_offsets, slope)})
+        new = _with_thresholds(card, *self._predict(model, [*self.train, *self.val], CALIBRATION_IMAGES, 1))
+        if not card.errors:
+            return new
+        kept = {n: replace(card.thresholds[n], score=t.score, pooled=t.pooled) for n, t in new.thresholds.items()}
+        return new.model_copy(update={"thresholds": kept})
+
+    def _predict(
+        self, model: Model, every: Sequence[Sample], most: int, share: float
+    ) -> tuple[list[Sample], list[Objects]]:
+        """Return the images of a fixed shuffle that `share` of the time left allowed, and their raw detections."""
+        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:most]]
+        deadline = (1 - share) * time.monotonic() + share * self.deadline
         runtime = "onnx-int8" if (model.folder / INT8_GRAPH).exists() else "onnx"
+        bare = {"calibration": Calibration(), "class_calibration": ClassCalibration((0,) * len(model.card.classes))}
         pipeline = Pipeline(
-            model, PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR, scale=1), *share_cores(len(every))
+            Model(model.folder, model.card.without_stages().model_copy(update=bare)),
+            PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR, scale=1),
+            *share_cores(len(samples)),
         )
-        found = []
+        found, task = [], "Measuring errors" if every is self.val else "Choosing thresholds"
         for prediction in pipeline.run_samples(samples, self.reader):
             if isinstance(prediction, SpecksError):
                 raise prediction
             found.append(prediction.objects)
-            self.progress.update("Choosing thresholds", len(found) / len(every))
-            if FEWEST_IMAGES <= len(found) < len(every) and time.monotonic() > self.deadline:
-                self.progress.say(f"Time allowed {len(found)} of the {len(every)} validation images.")
+            self.progress.update(task, len(found) / len(samples))
+            if FEWEST_IMAGES <= len(found) < len(samples) and time.monotonic() > deadline:
+                self.progress.say(f"{task}: time allowed {len(found)} of {len(samples)} images.")
                 break
         return samples[: len(found)], found
 
 
-def _with_calibration(card: Card, samples: list[Sample], raw: list[Objects], prior_offsets: np.ndarray) -> Card:
-    """Calibrate whether an object exists and, apart from that, what it is."""
+def _with_temperature(card: Card, samples: list[Sample], raw: list[Objects], priors: np.ndarray) -> Card:
+    """Calibrate how sure the naming is. That changes no object's class."""
     probabilities, classes = [np.zeros((0, len(card.classes)))], [np.zeros(0, int)]
     for sample, objects in zip(samples, raw, strict=True):
         if objects.probabilities.size:
             partners = match_image(_one_class(sample), objects.with_columns(classes=None))[2]
             probabilities.append(objects.probabilities[partners >= 0])
             classes.append(sample.objects.classes[partners[partners >= 0]])
-    naming = fit_class_calibration(np.concatenate(probabilities), np.concatenate(classes), prior_offsets)
-    finding = fit_calibration(_match_any_class(samples, raw))
-    return card.model_copy(update={"calibration": finding, "class_calibration": naming})
+    naming = fit_class_calibration(np.concatenate(probabilities), np.concatenate(classes), priors)
+    return card.model_copy(update={"class_calibration": naming})
+
+
+def _with_thresholds(card: Card, samples: list[Sample], raw: list[Objects]) -> Card:
+    """Calibrate whether an object exists, and choose each class's threshold."""
+    card = card.model_copy(update={"calibration": fit_calibration(_match_any_class(samples, raw))})
+    found = [calibrated(objects, card) for objects in raw]
+    thresholds = choose_thresholds(match(samples, found, len(card.classes)), _match_any_class(samples, found))
+    return card.model_copy(update={"thresholds": dict(zip(card.classes, thresholds, strict=True))})
+
+
+def _cross_fitted(card: Card, samples: list[Sample], raw: list[Objects]) -> np.ndarray:
+    """Return cutoffs (images, classes), on the card's scale, that the other half of the specimens chose."""
+    groups = memberships([sample.group for sample in samples])
+    odd = (groups if groups.any() else np.arange(len(samples))) % 2 == 1
+    cutoffs = np.zeros((len(samples), len(card.classes)))
+    for half in (odd, ~odd):
+        other = _with_thresholds(card, list(compress(samples, ~half)), list(compress(raw, ~half)))
+        cutoffs[half] = card.calibration(np.array([other.calibration.raw(score) for score in other.cutoffs()]))
+    return cutoffs
 
 
 def _one_class(sample: Sample) -> Sample:

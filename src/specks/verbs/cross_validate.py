@@ -102,7 +102,7 @@ def cross_validate(
 
             return refit_classifier(front, part, folder, reader=labels.reader(part), **shared)
         shared |= {"recipe": recipe, "minutes": minutes, "labels": labels, "overrides": overrides}
-        return train(part, folder, arch=str(arch), from_model=parent, **shared)
+        return train(replace(part, borrowed_val=True), folder, arch=str(arch), from_model=parent, **shared)
 
     name = f"{front.name if front else arch} in {folds} folds"
     facts = {"Model": f"{name}, seed {seed}"}

@@ -147,10 +147,22 @@ def _check_length(minutes: float | None, steps: int | None, seed: int | None) ->
 
 
 def _describe(dataset: Dataset, parent: "Model | None", progress: Progress) -> None:
+    from specks.evaluation.data import mostly_in_val
+    from specks.evaluation.specimens import NO_SPECIMENS, by_specimen
+
     sizes = ", ".join(f"{len(dataset.labelled(split))} {split}" for split in SPLITS)
     unlabelled = len(dataset.samples) - len(dataset.labelled())
     negatives = 0 if dataset.is_crops else sum(not (len(s.objects) or len(s.points)) for s in dataset.labelled())
     progress.say(f"Images: {sizes}; {negatives} of them negative. Left out as unlabelled: {unlabelled}.")
+    specimens = by_specimen(val := dataset.labelled("val"))
+    if {sample.group for sample in val} & {sample.group for sample in dataset.labelled("train")} - {None}:
+        progress.say("Val shares specimens with train, so new specimens may do worse than its scores.")
+    elif specimens:
+        progress.say(f"Errors are measured on specimens that are new to the model: {', '.join(specimens)}.")
+    elif val:
+        progress.say(NO_SPECIMENS)
+    if scarce := mostly_in_val(dataset):
+        progress.say(f"Warning: val holds most of {', '.join(scarce)}. Label those in more specimens.")
     if parent and (new := [name for name in dataset.classes if name not in parent.card.classes]):
         progress.say(f"New classes: {', '.join(new)}.")
     if parent and (lost := [name for name in parent.card.classes if name not in dataset.classes]):

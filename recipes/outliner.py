@@ -9,6 +9,7 @@ import argparse
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
@@ -19,8 +20,8 @@ from specks.labels import load
 from specks.training.checkpoint import Checkpoint
 from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware
-from specks.training.outliner import BATCH, STRAYS, OutlinerTask, OutlineSource, training_batch, write_outliner
-from specks.training.outliner_batches import OutlinedObject, read_outlined
+from specks.training.outliner import BATCH, CLICKS, STRAYS, TURNED, OutlinerTask, OutlineSource, write_outliner
+from specks.training.outliner_batches import OutlinedObject, draw_crops, read_outlined
 from specks.training.plan import Optimiser
 
 SIMULATED = {"scenes": 4000, "smears": 250, "hooks": 750}
@@ -46,7 +47,25 @@ class GeneralOutlinerTask(OutlinerTask):
         rng = np.random.default_rng([self.seed, number])
         counts = zip(self._sources, rng.multinomial(BATCH, self._shares), strict=True)
         chosen = [one for source, count in counts for one in source.draw(rng, count)]
-        return training_batch(chosen, rng, colour=1, strays=STRAYS if number >= self._strays_from else 0)
+        crops, masks = draw_crops(chosen, rng, CLICKS, TURNED, STRAYS if number >= self._strays_from else 0)
+        recolour(crops, rng)
+        return torch.from_numpy(crops), torch.from_numpy(masks)
+
+
+def recolour(crops: np.ndarray, rng: np.random.Generator) -> None:
+    """Change the crops' colours in place. Any hue and polarity can come out."""
+    count = len(crops)
+    matrices = np.tile(np.eye(4, 5), (count, 1, 1))
+    mixes = np.eye(3) + rng.normal(0, 0.2, (count, 3, 3))
+    mixes = np.where(rng.random((count, 1, 1)) < 0.5, mixes[:, rng.permutation(3)], mixes)
+    mixes = np.where(rng.random((count, 1, 1)) < 0.1, mixes.mean(1, keepdims=True), mixes)
+    signs = np.where(rng.random((count, 1, 1)) < 0.2, -1, 1)
+    matrices[:, :3, :3] = mixes * signs * rng.uniform(0.7, 1.05, (count, 1, 1))
+    # The network centres each crop, so the offset only keeps the values in range.
+    means = crops[:, ::5, ::5, :3].mean((1, 2))[..., None]
+    matrices[:, :3, 4:] = 128 + 0.6 * signs * (means.mean(1, keepdims=True) - 128) - matrices[:, :3, :3] @ means
+    for crop, matrix in zip(crops, matrices, strict=True):
+        crop[:] = cv2.transform(crop, matrix)
 
 
 @cache

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,6 +38,18 @@ def test_json_holds_the_figures_and_each_images_count_error(square_model, data, 
     assert result["precision"] == result["recall"] == result["classes"]["red"]["f1"] == pytest.approx(2 / 3)
     assert result["classes"]["green"]["ap"] is None and result["false_per_empty_image"] == 1
     assert [image["error"] for image in result["images"]] == [-1, 1]
+
+
+def test_errors_cancel_within_a_specimen_but_not_between_specimens(square_model, data):
+    def grouped(*groups):
+        samples = (replace(sample, group=group) for sample, group in zip(load(data).samples, groups, strict=True))
+        return specks.evaluate(square_model, replace(load(data), samples=tuple(samples)))
+
+    apart = grouped("Ann", "Bob")
+    assert [(one.labelled, one.found, one.error) for one in apart.specimens] == [(3, 2, 1), (0, 1, 1)]
+    assert apart.specimen_count_error == pytest.approx(2 / 3) and "Ann" not in json.dumps(apart.to_json())
+    assert grouped("Ann", "Ann").specimen_count_error == 0
+    assert grouped("Ann", None).specimen_count_error is None
 
 
 def test_an_ignored_class_is_not_scored(square_model, data):
@@ -149,6 +162,9 @@ def test_training_images_are_noticed_also_as_copies_and_so_are_their_patients(ei
     assert [image.seen and image.seen.same_file for image in result.images] == [True, False] + [None] * 6
     assert "trained on 2 of these 8" in result.warnings[0] and "6 that it never saw" in result.warnings[0]
     assert "same patient or specimen as 1 of" in result.warnings[1]
+    assert result.novelty == "These scores are not of new specimens: the model knows 2 of the 7."
+    others = replace(load(eight), samples=load(eight).samples[2:7])
+    assert specks.evaluate(tmp_path / "model", others).novelty.startswith("These scores are of new specimens")
     assert "<b>Training.</b>" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 

@@ -61,13 +61,13 @@ def test_an_object_that_surely_exists_passes_any_threshold():
     assert thresholds(field([0.99] * 20, [0.9] * 200))[0].score <= 0.8
 
 
-def test_class_calibration_recovers_the_priors_and_keeps_what_validation_cannot_tell():
-    rng = np.random.default_rng(0)
-    raw = np.c_[rng.dirichlet([0.5, 0.5], 4000), np.zeros(4000)]
-    classes = (rng.random(4000) < ClassCalibration((0, -2, 0))(raw)[:, 1]).astype(int)
-    fitted = fit_class_calibration(raw, classes, np.array([0, 0, -3]))
-    assert fitted.offsets[1] - fitted.offsets[0] == pytest.approx(-2, abs=0.2)
-    assert fitted.offsets[2] == pytest.approx(-3, abs=0.05)
+def test_class_calibration_recovers_the_temperature_and_no_mix_of_classes_changes_a_name():
+    rng, priors = np.random.default_rng(0), np.array([0, -2.0])
+    raw = rng.dirichlet([0.5, 0.5], 4000)
+    classes = (rng.random(4000) < ClassCalibration.of(priors, 0.6)(raw)[:, 1]).astype(int)
+    assert fit_class_calibration(raw, classes, priors).slope == pytest.approx(0.6, abs=0.06)
+    one_sided = fit_class_calibration(raw, np.ones(4000, int), priors)
+    assert (one_sided(raw).argmax(1) == ClassCalibration.of(priors)(raw).argmax(1)).all()
 
 
 def test_false_alarms_on_empty_fields_raise_the_threshold():

@@ -26,7 +26,7 @@ def every_spot(pixels):
 
 
 def plan(**fields):
-    return Plan(arch="lite", network={}, scale=1, crop=128, batch=8, augment=Augment(zoom=0), **fields)
+    return Plan(arch="lite", network={}, scale=1, crop=128, batch=8, augment=Augment(zoom=0, camera=0), **fields)
 
 
 @given(st.integers(0, 1000))

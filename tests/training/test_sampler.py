@@ -9,8 +9,6 @@ from specks.training.images import TrainingImage, hull_points
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
 
-PLAIN_COLOUR = {"brightness": 0, "contrast": 0, "saturation": 0, "hue": 0}
-
 
 def image():
     """One red ellipse and one green ignore region on black."""
@@ -29,7 +27,7 @@ def covered(boxes, side, margin):
 @pytest.mark.parametrize("long_side", [None, 128])
 @given(seed=st.integers(0, 10_000), rotation=st.sampled_from([0, 180]), mosaic=st.sampled_from([0, 1]))
 def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
-    augment = Augment(rotation=rotation, mosaic=mosaic, elastic=0.3, shift=0.1, **PLAIN_COLOUR)
+    augment = Augment(rotation=rotation, mosaic=mosaic, elastic=0.3, shift=0.1, camera=0)
     plan = Plan(arch="lite", network={}, scale=1, long_side=long_side, crop=128, batch=2, augment=augment)
     pixels, targets = Sampler([image()], plan, seed).batch(0)
     for crop, boxes, ignore in zip(pixels.numpy(), targets.boxes.numpy(), targets.ignore.numpy(), strict=True):
@@ -46,7 +44,7 @@ def test_a_turned_box_hugs_the_outline(seed):
     pixels = cv2.fillPoly(np.zeros((128, 128, 3), np.uint8), [sliver], (255, 0, 0))
     box = np.array([[40, 40, 89, 89.0]])
     one = TrainingImage(pixels, box, np.array([0]), np.zeros((0, 4)), hulls=hull_points([sliver])[None])
-    augment = Augment(rotation=180, stretch=0.2, **PLAIN_COLOUR)
+    augment = Augment(rotation=180, stretch=0.2, camera=0)
     plan = Plan(arch="lite", network={}, scale=1, crop=192, batch=2, on_objects=1, augment=augment)
     crops, targets = Sampler([one], plan, seed).batch(0)
     for crop, boxes in zip(crops.numpy(), targets.boxes.numpy(), strict=True):

@@ -53,7 +53,7 @@ def test_the_folder_holds_a_card_a_graph_and_weights(model):
     card = json.loads((model.folder / "model.json").read_text())
     assert (card["format_version"], card["arch"], card["classes"]) == (3, "lite", ["oocyst"])
     assert card["parameters"] == sum(weight.numel() for weight in load_network(model).parameters())
-    assert card["thresholds"]["oocyst"]["pooled"] is True
+    assert 0 < card["thresholds"]["oocyst"]["validation_objects"] < 20
     assert [path.name for path in model.folder.parent.iterdir()] == ["model"]
 
 
@@ -63,12 +63,13 @@ def test_steps_with_a_seed_repeat_exactly_also_from_disk(model, fields, tmp_path
     assert stored(train(fields, tmp_path / "other", steps=8, seed=1)) != stored(model)
 
 
-def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monkeypatch):
+@pytest.mark.parametrize("killed_at", [0.5, 0.8])
+def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monkeypatch, killed_at):
     monkeypatch.setattr(checkpoint, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "CHECKPOINT_SHARE", np.inf)
     out = tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
-        train(fields, out, steps=8, progress=KillAt(0.5))
+        train(fields, out, steps=8, progress=KillAt(killed_at))
     assert not out.exists()
     with pytest.raises(SpecksError, match="--resume"):
         train(fields, out, steps=8)
@@ -78,7 +79,8 @@ def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monke
     (changed / "labels/field-001.txt").write_text("0 0.5 0.5 0.1 0.1\n")
     with pytest.raises(SpecksError, match="labels or splits differ"):
         train(changed, out, resume=True)
-    assert stored(specks.train(fields, out, resume=True, device="cpu")) == stored(model)
+    resumed = specks.train(fields, out, resume=True, device="cpu")
+    assert stored(resumed) == stored(model) and resumed.card == model.card
 
 
 @pytest.mark.parametrize("killed_at", [0.5, 0.9])
@@ -161,7 +163,8 @@ def test_a_non_square_image_gives_the_same_boxes_through_torch_and_onnx(model):
         check_graph(DetectorGraph(network), pixels[None], model.folder / GRAPH, (0.1, 2e-3))
 
 
-def test_evaluate_keeps_to_images_that_the_model_was_not_trained_on(model, fields):
+def test_evaluate_keeps_to_images_that_the_model_was_not_trained_on(fields, tmp_path):
+    model = train(fields, tmp_path / "model", steps=3, overrides=replace(SMALL, set=("holdout=1",)))
     held_out = specks.evaluate(model, fields)
     assert held_out.split == "val" and 0 < len(held_out.images) < 5
     assert "was trained on" in specks.evaluate(model, fields, split="all").warnings[0]

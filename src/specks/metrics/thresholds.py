@@ -21,7 +21,7 @@ EMPTY_FIELD_COST = 2
 class Threshold:
     score: float
     pooled: bool
-    """Whether validation held so few of the class that it rests mostly on the calibration, which pools all classes."""
+    """Whether it was chosen on so few of the class that it rests mostly on the calibration, which pools them all."""
     validation_objects: int
     false_per_field: float
     false_per_empty_field: float | None

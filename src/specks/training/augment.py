@@ -12,8 +12,6 @@ from specks.training.plan import Augment
 
 WHOLE_ENOUGH = 0.5
 """An object of which a crop shows less than this becomes an ignore region."""
-_LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
-_AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 _ELASTIC_CELL, _ELASTIC_PIXELS = 48, 2.5
 
 
@@ -78,18 +76,3 @@ def elastic_deform(image: TrainingImage, rng: np.random.Generator) -> TrainingIm
         return geometry.clip(boxes - moves * ~framed, width, height)
 
     return TrainingImage(pixels, follow(image.boxes), image.classes, follow(image.ignore))
-
-
-def recolour(pixels: np.ndarray, augment: Augment, rng: np.random.Generator) -> np.ndarray:
-    """Jitter brightness, contrast, saturation and hue by one affine map of RGB, then add noise."""
-    brightness, contrast, saturation, hue = rng.uniform(-1, 1, 4).tolist()
-    brightness, contrast = 1 + brightness * augment.brightness, 1 + contrast * augment.contrast
-    angle = 2 * math.pi * hue * augment.hue
-    turn = math.cos(angle) * np.eye(3) + (1 - math.cos(angle)) / 3 + math.sin(angle) * _AROUND_GREY
-    colour = (_LUMA + (1 + saturation * augment.saturation) * (np.eye(3) - _LUMA)) @ turn
-    offset = (1 - contrast) * (colour @ cv2.mean(pixels)[:3])
-    pixels = cv2.transform(pixels, brightness * np.column_stack([contrast * colour, offset]))
-    if augment.noise:
-        noise = rng.standard_normal((*pixels.shape[:2], 1), np.float32) * (255 * augment.noise * rng.random())
-        pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
-    return pixels

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from specks.core import geometry
@@ -15,14 +14,13 @@ from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader, View
 from specks.inference.crop_encoder import ORIENTATIONS, SIZES, CropEncoder
 from specks.inference.probe import LinearProbe, fit_probe
+from specks.training.camera import random_camera
+from specks.training.plan import Augment
 
 MOST_VIEWS = 16
 """An object is drawn at most this often."""
 JITTER = 0.04
 """Each side of a box moves by about this share of its size, as a detector's does."""
-ZOOM, GAIN, CAST = 0.15, 0.2, 0.06
-"""The largest logs of the changes of a crop's size, of its contrast and brightness, and of each colour."""
-BLURRED = 0.25
 PENALTY = 2e-5
 """For each row, on features that are scaled to a total variance of about 1."""
 
@@ -46,17 +44,15 @@ def as_objects(sample: Sample, classes: Sequence[str]) -> Sample:
 def _augmented_features(
     encoder: CropEncoder, view: View, boxes: np.ndarray, scale: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return the features of each box, in turn in each orientation, a little moved, zoomed, tinted and blurred."""
-    count = len(boxes)
+    """Return the features of each box, in turn in each orientation, moved, zoomed and through a random camera."""
+    count, augment = len(boxes), Augment()
     moved = boxes + rng.normal(0, JITTER, (count, 4)) * geometry.sizes(boxes)[:, None]
-    poses = ORIENTATIONS[(rng.integers(8) + np.arange(count)) % 8] * np.exp(rng.uniform(-ZOOM, ZOOM, (count, 1, 1)))
+    poses = ORIENTATIONS[(rng.integers(8) + np.arange(count)) % 8] * (
+        1 + augment.zoom * rng.uniform(-1, 1, (count, 1, 1))
+    )
     crops = encoder.cut(view, moved, poses)
     for crop in crops:
-        contrast, brightness = np.exp(rng.uniform(-GAIN, GAIN, 2))
-        gains, mean = brightness * np.exp(rng.uniform(-CAST, CAST, 3)), np.array(cv2.mean(crop)[:3])
-        crop[:] = cv2.transform(crop, np.c_[np.diag(contrast * gains), (1 - contrast) * gains * mean])
-        if rng.random() < BLURRED:
-            crop[:] = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.5, 1.5))
+        crop[:] = random_camera(crop, augment, rng)
     return encoder.encode(crops, moved * scale)
 
 

@@ -16,22 +16,25 @@ from specks.core.dataset import Sample
 from specks.images import ImageReader
 from specks.inference.outliner import GENERAL, OUTLINER_GRAPH, OUTLINER_WEIGHTS, outliner_file
 from specks.nets.outliner import OutlinerNetwork, mask_ious, outliner_loss
+from specks.training.camera import random_camera
 from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.export import check_graph, write_graph
 from specks.training.fit import Length
 from specks.training.hardware import Hardware
-from specks.training.outliner_batches import OutlinedObject, draw_crops, read_outlined, recolour, teaching_rings
-from specks.training.plan import Optimiser
+from specks.training.outliner_batches import OutlinedObject, draw_crops, read_outlined, teaching_rings
+from specks.training.plan import Augment, Optimiser
 from specks.training.run import Training
 from specks.training.task import Task
 
 BATCH = 64
 CLICKS = 0.15
 """The share of crops whose prompt is a click."""
+TURNED = 0.7
+"""The share of crops that are turned by any angle."""
 STRAYS = 0.06
 """The share of boxes, and of clicks, that are wrong."""
 FINE_TUNING = Optimiser(rate=1.5e-3, weight_decay=0)
-FINE_TUNING_COLOUR = 0.1
+_CAMERA = Augment()
 FEWEST_OUTLINES = 10
 VALIDATION_CROPS = 768
 READING_SHARE = 0.25
@@ -74,22 +77,16 @@ class OutlinerTask(Task):
 
     def batch(self, number: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self.seed, number])
-        return training_batch(self._source.draw(rng, BATCH), rng, FINE_TUNING_COLOUR)
+        crops, masks = draw_crops(self._source.draw(rng, BATCH), rng, CLICKS, TURNED, STRAYS)
+        for colours in crops[..., :3]:
+            colours[:] = random_camera(np.ascontiguousarray(colours), _CAMERA, rng)
+        return torch.from_numpy(crops), torch.from_numpy(masks)
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         crops, masks = (tensor.to(self.hardware.device) for tensor in batch)
         with self.hardware.autocast():
             logits, iou_logits = self.network(crops)
         return outliner_loss(logits, iou_logits, masks)
-
-
-def training_batch(
-    objects: Sequence[OutlinedObject], rng: np.random.Generator, colour: float, strays: float = STRAYS
-) -> tuple[Tensor, Tensor]:
-    """Return augmented crops and their masks. `colour` is the strength of the change of colours, from 0 to 1."""
-    crops, masks = draw_crops(objects, rng, CLICKS, 0.7, strays)
-    recolour(crops, rng, colour)
-    return torch.from_numpy(crops), torch.from_numpy(masks)
 
 
 def has_outlines(samples: Sequence[Sample]) -> bool:

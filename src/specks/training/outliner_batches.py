@@ -101,22 +101,6 @@ def draw_crops(
     return cut_crops([one.pixels for one in objects], matrices, clicked), np.array(masks)
 
 
-def recolour(crops: np.ndarray, rng: np.random.Generator, strength: float) -> None:
-    """Change the crops' colours in place. At a strength of 1 any hue and polarity can come out."""
-    count = len(crops)
-    matrices = np.tile(np.eye(4, 5), (count, 1, 1))
-    mixes = np.eye(3) + rng.normal(0, 0.05 + 0.15 * strength, (count, 3, 3))
-    mixes = np.where(rng.random((count, 1, 1)) < 0.5 * strength, mixes[:, rng.permutation(3)], mixes)
-    mixes = np.where(rng.random((count, 1, 1)) < 0.1 * strength, mixes.mean(1, keepdims=True), mixes)
-    signs = np.where(rng.random((count, 1, 1)) < 0.2 * strength, -1, 1)
-    matrices[:, :3, :3] = mixes * signs * rng.uniform(0.7, 1.05, (count, 1, 1))
-    # The network centres each crop, so the offset only keeps the values in range.
-    means = crops[:, ::5, ::5, :3].mean((1, 2))[..., None]
-    matrices[:, :3, 4:] = 128 + 0.6 * signs * (means.mean(1, keepdims=True) - 128) - matrices[:, :3, :3] @ means
-    for crop, matrix in zip(crops, matrices, strict=True):
-        crop[:] = cv2.transform(crop, matrix)
-
-
 def _jitter(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Move each side as a detector errs. A few boxes are loose all round, as some people draw them."""
     count, extents = len(boxes), np.tile(geometry.extents(boxes), 2)

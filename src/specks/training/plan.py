@@ -36,16 +36,22 @@ class Augment(Stored):
     """The share of crops that are pieced together from four images."""
     elastic: Share = 0
     """The share of crops that get an elastic deformation."""
-    brightness: Share = 0.15
-    contrast: Share = 0.2
-    saturation: Share = 0.2
+    camera: Share = 0.85
+    """The share of crops that get the changes below."""
+    blur: Annotated[float, Field(ge=0, le=16)] = 1.5
+    """The widest Gaussian, in pixels, by which a crop is blurred or sharpened."""
+    brightness: Share = 0.3
+    cast: Share = 0.12
+    """The change of each of red, green and blue, as by another lamp."""
+    contrast: Share = 0.5
+    saturation: Share = 0.75
     hue: Share = 0.02
-    """The shift of hue, as a share of a full turn."""
-    noise: Share = 0
+    """The shift of hue, as a share of a full turn. It is small, so that a stain's colour can still tell a class."""
+    noise: Share = 0.025
     """The deviation of added noise, as a share of white."""
 
 
-PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, brightness=0, contrast=0, saturation=0, hue=0)
+PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, camera=0)
 
 
 class Optimiser(Stored):

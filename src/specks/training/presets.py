@@ -6,7 +6,7 @@ The planner takes one preset from each table. No two tables set the same field, 
 from typing import Any
 
 from specks.core.errors import SpecksError
-from specks.training.plan import PLAIN, Augment, Optimiser
+from specks.training.plan import Augment, Optimiser
 
 _UPRIGHT = {"flip": False, "transpose": False}
 
@@ -37,7 +37,9 @@ BACKGROUNDS: dict[str, dict[str, Any]] = {
 }
 """Where crops are placed."""
 
-_PLAIN = PLAIN.model_copy(update={"mirror": True})
+_PLAIN = Augment(
+    flip=False, transpose=False, camera=1, blur=0, brightness=0, cast=0, contrast=0, saturation=0, hue=0, noise=0
+)
 
 _YOLOV5 = {
     "long_side": 640,
@@ -55,7 +57,17 @@ _YOLO_GA = _YOLOV5 | {
     "batch": 16,
     "epochs": 100,
     "optimiser": Optimiser(kind="adam", rate=1e-3, weight_decay=5e-4, schedule="linear", warmup=3 / 100),
-    "augment": Augment(transpose=False, rotation=180, zoom=0.2, brightness=0.2, saturation=0.1, hue=0, noise=0.02),
+    "augment": _PLAIN.model_copy(
+        update={
+            "flip": True,
+            "rotation": 180,
+            "zoom": 0.2,
+            "brightness": 0.2,
+            "contrast": 0.2,
+            "saturation": 0.1,
+            "noise": 0.02,
+        }
+    ),
 }
 _ECNN = {
     "long_side": 512,

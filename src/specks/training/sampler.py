@@ -8,7 +8,8 @@ from torch import Tensor
 
 from specks.core import geometry
 from specks.nets.detector import Targets
-from specks.training.augment import affine_crop, elastic_deform, random_affine, recolour
+from specks.training.augment import affine_crop, elastic_deform, random_affine
+from specks.training.camera import random_camera
 from specks.training.hard_negatives import HardNegatives
 from specks.training.images import TrainingImage
 from specks.training.plan import Plan
@@ -63,7 +64,7 @@ class Sampler:
             else:
                 crop = self._window((plan.crop, plan.crop), plan.on_objects, rng)
             crops.append(elastic_deform(crop, rng) if rng.random() < plan.augment.elastic else crop)
-        pixels = np.stack([recolour(crop.pixels, plan.augment, rng) for crop in crops])
+        pixels = np.stack([random_camera(crop.pixels, plan.augment, rng) for crop in crops])
         return torch.from_numpy(pixels), Targets(
             _padded([crop.boxes for crop in crops], 0).float(),
             _padded([crop.classes for crop in crops], -1),

@@ -64,6 +64,19 @@ def test_no_test_split_is_made_and_most_of_a_class_stays_in_train(seed):
     assert not mostly_in_val(dataset)
 
 
+@pytest.mark.parametrize(("known", "validated"), [(0, True), (10, True), (25, False), (30, False)])
+def test_no_specimen_that_the_starting_model_knows_goes_to_val(tmp_path, known, validated):
+    def image(number):
+        (path := tmp_path / f"{number}.png").write_text(str(number))
+        return Sample(path.name, path, 64, 64, Objects.of([0, 0, 9, 9]), group=str(number // 5))
+
+    samples = tuple(map(image, range(30)))
+    learnt = fingerprints(samples[:known:5])
+    for seed in range(5):
+        val = prepare_data(Dataset(samples, ("a",)), LabelOptions(), SILENT, seed=seed, learnt=learnt).labelled("val")
+        assert bool(val) == validated and all(5 * int(sample.group) >= known for sample in val)
+
+
 @pytest.mark.parametrize("holdout", [0.5, 0.75])
 def test_waiting_images_are_never_drawn_until_they_rejoin_and_then_catch_up(holdout):
     def image(grey):

@@ -27,7 +27,10 @@ def run(**options: Any) -> None:
 
 def _show(card: "Card") -> None:
     if card.errors is None:
-        say("The model is not validated: no image was held out. Label ten images or more, or give a val split.")
+        say(
+            "The model is not validated: no image was held out. Label ten images or more, of several specimens that "
+            "are new to any --from model, or give a val split."
+        )
         return
     rows = [(name, card.thresholds[name], card.errors.of([label])) for label, name in enumerate(card.classes)]
     show_table(

@@ -1,7 +1,7 @@
 """Prepare labelled data for training and cross-validation: load it, group its copies and split it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain, compress
@@ -31,12 +31,14 @@ def prepare_data(
     seed: int | None = None,
     mixed: bool = False,
     hurried: bool = False,
+    learnt: Collection[str] = (),
 ) -> Dataset:
     """Load `data`, say its notes and put the copies of each picture in one group. A `Dataset` is taken as it is.
 
     With a `seed`, also put each labelled image that has no split in train or val, and warn of what looks wrong. With
     `mixed`, class folders may stand beside labelled fields, and each DATA is split on its own, with a test split too.
     When `hurried`, copies are not sought where every split is given, as they would then change none.
+    `learnt` are the fingerprints of images that the starting model knows, whose groups are of no use in val.
     """
     copies: list[Duplicate] = []
     if isinstance(data, Dataset):
@@ -51,12 +53,8 @@ def prepare_data(
     if mixed:
         parts = [_split_part(name, part, seed) for name, part in dataset.parts().items()]
         return replace(dataset, samples=tuple(sample for part in parts for sample in part.samples))
-    if _spares_none(dataset):
-        dataset = replace(dataset, samples=tuple(replace(s, split=s.split or "train") for s in dataset.samples))
-    elif dataset.labelled("val"):
-        dataset = with_splits(dataset, seed, test=False)
-    else:
-        dataset = _borrow_val(dataset, seed)
+    given = dataset.labelled("val") or not dataset.labelled()
+    dataset = with_splits(dataset, seed, test=False) if given else _borrow_val(dataset, seed, learnt)
     if not isinstance(data, Dataset):
         say_notes(quick_checks(dataset, copies), progress)
     return dataset
@@ -101,20 +99,29 @@ def digest_of(datasets: Sequence[Dataset], settings: object = None) -> str:
 
 
 def _spares_none(dataset: Dataset) -> bool:
-    """Tell whether the images are too few to hold any out, or all of one group. A given val split is always kept."""
+    """Tell whether the images are too few to hold any out, or all of one group."""
     free = [sample for sample in dataset.labelled() if sample.split in (None, "train")]
-    if not free or dataset.labelled("val") or dataset.is_crops:
+    if not free or dataset.is_crops:
         return False
     objects = sum(len(sample.objects) + len(sample.points) for sample in free)
     few = len(free) < FEWEST_FOR_VAL and objects < FEWEST_OBJECTS_FOR_VAL
     return few or len({sample.group or sample.name for sample in free}) == 1
 
 
-def _borrow_val(dataset: Dataset, seed: int) -> Dataset:
+def _borrow_val(dataset: Dataset, seed: int, learnt: Collection[str]) -> Dataset:
     """Take val out of train, by the first of a few draws that leaves most of each class to learn from."""
-    draws = (with_splits(dataset, seed + number, test=False) for number in range(DRAWS))
-    chosen = next((one for one in draws if not mostly_in_val(one)), None) or with_splits(dataset, seed, test=False)
-    return replace(chosen, borrowed_val=True)
+    known = {s.group or s.name for s in dataset.labelled() if learnt and s.split != "test" and fingerprint(s) in learnt}
+    new = replace(dataset, samples=tuple(s for s in dataset.samples if (s.group or s.name) not in known))
+
+    def dealt(part: Dataset) -> Dataset:
+        split_of = dict(zip(new.samples, (sample.split for sample in part.samples), strict=True))
+        samples = (replace(s, split=split_of.get(s) or s.split or "train") for s in dataset.samples)
+        return replace(dataset, samples=tuple(samples), borrowed_val=True)
+
+    if _spares_none(new) or (known and not any(sample.split != "test" for sample in new.labelled())):
+        return dealt(new)
+    draws = [dealt(with_splits(new, seed + number, test=False)) for number in range(DRAWS)]
+    return next((one for one in draws if not mostly_in_val(one)), draws[0])
 
 
 def mostly_in_val(dataset: Dataset) -> list[str]:

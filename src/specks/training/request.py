@@ -5,10 +5,10 @@ from pathlib import Path
 from specks.core.errors import SpecksError
 from specks.core.output import checkpoint_path
 from specks.core.stored import Stored, read_stored
-from specks.model.folder import Model
+from specks.model.folder import Model, open_model
 from specks.training.settings import About, Overrides, Start
 
-REQUEST = "request.json"
+REQUEST, PARENT = "request.json", "parent"
 
 
 class Request(Stored):
@@ -26,6 +26,12 @@ class Request(Stored):
     """A digest of the images and labels."""
     spent: float = 0
     """Seconds that the run's earlier starts took."""
+
+
+def resumed_parent(out: Path) -> Model | None:
+    """Open an unfinished run's copy of the model that it started from."""
+    folder = checkpoint_path(out) / PARENT
+    return open_model(folder) if folder.is_dir() else None
 
 
 def open_request(request: Request, parent: Model | None, out: Path, *, resume: bool, overwrite: bool) -> Request:

@@ -25,10 +25,9 @@ from specks.model.record import Record, fingerprints
 from specks.training.checkpoint import Checkpoint, FitState
 from specks.training.distributed import Distributed, process_group
 from specks.training.fit import Length, fit
-from specks.training.request import REQUEST, Request
+from specks.training.request import PARENT, REQUEST, Request
 from specks.training.task import Task
 
-_PARENT = "parent"
 _PRESETS = {SPERM_HEAD: "specks.training.sperm.preset:train_sperm"}
 """The architectures that are more than a detector, each with its `Preset`."""
 _DETECTOR = "specks.training.detector:train_detector"
@@ -82,12 +81,8 @@ def train_model(
 ) -> Model:
     """Carry out a request from `open_request`. `began` is `time.monotonic()` at the start of the command."""
     work, digest = checkpoint_path(out), digest_of([dataset])
-    if resumed := bool(request.data):
-        if request.data != digest:
-            raise SpecksError(
-                "The images, labels or splits differ from those of the run to resume. Give the same ones."
-            )
-        parent = open_model(work / _PARENT) if (work / _PARENT).is_dir() else None
+    if (resumed := bool(request.data)) and request.data != digest:
+        raise SpecksError("The images, labels or splits differ from those of the run to resume. Give the same ones.")
     began -= request.spent
 
     def keep_request() -> None:
@@ -95,7 +90,7 @@ def train_model(
             work.mkdir()
             write_stored(work / REQUEST, request.model_copy(update={"data": digest}))
             if parent:
-                shutil.copytree(parent.folder, work / _PARENT, copy_function=shutil.copyfile)
+                shutil.copytree(parent.folder, work / PARENT, copy_function=shutil.copyfile)
         write_stored(work / "new.json", request.model_copy(update={"data": digest, "spent": time.monotonic() - began}))
         rename(work / "new.json", work / REQUEST)
 

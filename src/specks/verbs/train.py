@@ -75,7 +75,8 @@ def train(
     from specks.evaluation.data import prepare_data
     from specks.inference.loaded import open_model
     from specks.model.card import SPERM_HEAD
-    from specks.training.request import Request, open_request
+    from specks.model.folder import RECORD
+    from specks.training.request import Request, open_request, resumed_parent
 
     paths = [] if isinstance(data, Dataset) else as_paths(data)
     parent = None if from_model is None else open_model(from_model)
@@ -91,10 +92,14 @@ def train(
         arch=arch, recipe=recipe, minutes=minutes, steps=steps, seed=seed, overrides=overrides, start=start, about=about
     )
     request = open_request(asked, parent, out, resume=resume, overwrite=overwrite)
+    parent = resumed_parent(out) if resume else parent
     if mixed := request.arch == SPERM_HEAD:
         require_training("Training on sperm heads", "transformers")
     source, hurried = data if isinstance(data, Dataset) else paths, (request.minutes or math.inf) < HURRIED_MINUTES
-    dataset = prepare_data(source, labels, progress, seed=request.seed, mixed=mixed, hurried=hurried)
+    learnt = parent.read_record().images.get("train", ()) if parent and (parent.folder / RECORD).is_file() else ()
+    dataset = prepare_data(
+        source, labels, progress, seed=request.seed, mixed=mixed, hurried=hurried, learnt=set(learnt)
+    )
     if dataset.is_crops and not mixed and not (arch or resume):
         from specks.training.classifier import train_crop_classifier
 

@@ -77,7 +77,7 @@ def test_one_image_trains_a_model_that_counts_and_outlines_but_is_not_validated(
     one = replace(dataset, samples=(max(dataset.samples, key=lambda sample: len(sample.objects)),))
     model = specks.train(one, tmp_path / "model", steps=4, **QUICK)
     assert model.card.validation is model.card.errors is None
-    assert model.read_record().plan["augment"]["zoom"] > 0.2
+    assert model.read_record().plan["augment"]["traced"]
     results = specks.predict(model, fields, tmp_path / "results")
     assert results.counts["oocyst"] == pytest.approx(sum(len(s.objects) for s in dataset.samples), rel=0.2)
     assert all(row["outline"] for row in results.objects())

@@ -16,8 +16,8 @@ from specks.nets.architectures import architecture
 from specks.nets.trunk import LESION_TRUNK
 from specks.training.appearance import Appearance
 from specks.training.hard_negatives import rare_classes
-from specks.training.plan import Augment, Optimiser, Plan, assign
-from specks.training.presets import AUGMENTATIONS, BACKGROUNDS, NETWORKS, SCARCE, paper_recipe
+from specks.training.plan import Optimiser, Plan, assign
+from specks.training.presets import AUGMENTATIONS, BACKGROUNDS, NETWORKS, paper_recipe
 from specks.training.settings import Overrides, Start
 
 USUAL_SIZE = 24
@@ -125,7 +125,6 @@ def make_plan(
             settled=SETTLED_SHARE if background in ("vast", "sparse") else 0,
         ),
         augment=dict(
-            SCARCE if few or rare else Augment(),
             traced=augmentation == "round" and few and not dotted,
             elastic=family.elastic,
             mosaic=choose_mosaic(objects, crop),

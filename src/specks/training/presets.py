@@ -15,11 +15,9 @@ AUGMENTATIONS: dict[str, dict[str, Any]] = {
     "round": {"rotation": 180, "rotated": 0.5},
     "tiny": {"rotation": 180, "zoom": 0.25, "stretch": 0.15},
     "upright": _UPRIGHT,
-    # Bodies, probes and gains differ more than a microscope's fields do.
-    "anatomy": _UPRIGHT | {"rotation": 15, "zoom": 0.35, "stretch": 0.2, "brightness": 0.3, "contrast": 0.35},
+    # Bodies and probes differ more than a microscope's fields do.
+    "anatomy": _UPRIGHT | {"rotation": 15, "zoom": 0.35, "stretch": 0.2},
 }
-SCARCE = Augment(zoom=0.3, stretch=0.1, brightness=0.3, contrast=0.4, saturation=0.4, hue=0.04)
-"""The recipe's augmentation for few images or a rare class, whose labels show little of how objects vary."""
 
 NETWORKS: dict[str, dict[str, Any]] = {
     "usual": {},

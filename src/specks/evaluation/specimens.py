@@ -31,7 +31,7 @@ def by_specimen(samples: Sequence[Sample]) -> dict[str, list[int]]:
     members = defaultdict(list)
     for index, sample in enumerate(samples):
         members[sample.group].append(index)
-    if None in members:
+    if members.keys() & {None, *(sample.name for sample in samples)}:  # a group of copies has the name of one
         return {}
     names = [sorted(samples[index].name for index in own) for own in members.values()]
     folders = [commonpath([dirname(name.lstrip("/")) for name in own]) for own in names]

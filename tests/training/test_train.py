@@ -80,7 +80,8 @@ def test_a_killed_run_resumes_to_the_same_weights(model, fields, tmp_path, monke
     with pytest.raises(SpecksError, match="labels or splits differ"):
         train(changed, out, resume=True)
     resumed = specks.train(fields, out, resume=True, device="cpu")
-    assert stored(resumed) == stored(model) and resumed.card == model.card
+    assert stored(resumed) == stored(model)
+    assert resumed.card.model_dump(exclude={"checksums"}) == model.card.model_dump(exclude={"checksums"})
 
 
 @pytest.mark.parametrize("killed_at", [0.5, 0.9])

@@ -79,7 +79,7 @@ def train(
     from specks.training.request import Request, open_request, resumed_parent
 
     paths = [] if isinstance(data, Dataset) else as_paths(data)
-    parent = None if from_model is None else open_model(from_model)
+    parent: Model | None = None if from_model is None else open_model(from_model)
     check_destination(out, "model", overwrite=overwrite, inputs=[*paths, *([parent.folder] if parent else [])])
     if examples:
         if any((minutes, steps, arch, from_model, resume, recipe != "planner", overrides != Overrides())):

@@ -72,7 +72,9 @@ def raster(count: int, step: int) -> float:
     for x, y in corners:
         pixels = (slide[y : y + 240, x : x + 320] + random.normal(0, 2, (240, 320))).astype(np.uint8)
         boxes = geometry.clip(cells - [x, y, x, y], 320, 240)
-        sample = Sample(f"{len(fields)}", Path(), 320, 240, Objects.of(boxes[geometry.areas(boxes) > 0]))
+        sample = Sample(
+            f"{len(fields)}", Path(f"{len(fields)}"), 320, 240, Objects.of(boxes[geometry.areas(boxes) > 0])
+        )
         fields.append(Field(sample, thumbnail_jpeg=cv2.imencode(".jpg", pixels)[1].tobytes()))
     began = time.process_time()
     result = assess("count", with_layouts([Specimen("", tuple(fields))], ImageReader())[0], ["cell"])

@@ -125,7 +125,7 @@ class Matcher:
             if wanted(every[i], every[j]):
                 yield self.compare(every[i], every[j], matrix)
         for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
-            guesses = [align(features[a], features[b])]
+            guesses = [align(features[a], features[b]) if thin or len(every) <= EVERY_PAIR else None]
             for width, step in ((1 / 4, 2), (1 / 2, 4)):
                 guesses += self._edges(a, width, step).shifts(self._edges(b, width, step))
             yield from (self.compare(a, b, matrix) for matrix in guesses if matrix is not None and wanted(a, b))

@@ -67,10 +67,11 @@ class Features:
     @classmethod
     def of(cls, picture: Thumbnail, any_size: bool = True) -> "Features":
         """Describe a thumbnail. Without `any_size` that is quicker, and serves only pictures of one magnification."""
-        keypoints, levels = (256, 7) if any_size else (128, 1)
+        # A smaller patch fits in the strip that two tiles share.
+        keypoints, levels, patch = (256, 7, PATCH) if any_size else (160, 1, 21)
         height, width = picture.grey.shape
         even = cv2.addWeighted(picture.even, 32, picture.even, 0, 128, dtype=cv2.CV_8U)
-        orb = cv2.ORB.create(keypoints, 1.2, levels, edgeThreshold=PATCH // 2, patchSize=PATCH, fastThreshold=30)
+        orb = cv2.ORB.create(keypoints, 1.2, levels, edgeThreshold=patch // 2, patchSize=patch, fastThreshold=30)
         found, plain = orb.detectAndCompute(even, None) if min(width, height) >= PATCH else ((), None)
         descriptors = np.zeros((2, 0, 32), np.uint8)
         if found:

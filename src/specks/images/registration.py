@@ -156,7 +156,7 @@ class Edges:
     """The four edges of a picture, ready for phase correlation with the opposite edges of another."""
 
     def __init__(self, picture: Thumbnail, width: float, step: int = 1) -> None:
-        """Take the share `width` of the longer side, at every `step`th pixel. Overlaps up to 1.5 times that are found."""
+        """Take the share `width` of the longer side, at every `step`th pixel. It finds overlaps up to 1.5 of that."""
         self._step, self._sides, self.even = step, [], cv2.blur(picture.even, (step, step))[::step, ::step]
         side = max(round(width * max(self.even.shape)), 1)
         # With as many zeros beside a strip, a shift does not wrap round.

@@ -1,4 +1,4 @@
-"""Measure the spot check through the public functions, with an image set's labels in place of a person.
+"""Measure the spot check through `predict`, `spot_check` and the report's computation, with labels for a person.
 
     python benchmarks/spot_check.py counts WORK MODEL DATA [MODEL DATA ...] [--questions 30 60 100 200] [--scale S]
     python benchmarks/spot_check.py speed WORK MODEL DATA
@@ -17,6 +17,9 @@ from pathlib import Path
 import numpy as np
 
 import specks
+from specks.assays.analysis import AssayOptions, assess_source
+from specks.assays.quantities import Quantities
+from specks.assays.sources import read_counts
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.labels import load
@@ -58,8 +61,8 @@ def checked(model: str, data: Path, work: Path, draw: int, options: argparse.Nam
     for questions in options.questions:
         for question in specks.spot_check(results, questions, layout="fields") if questions else ():
             question.answer(answer(question, truth[question.image], names, options.iou))
-        report = specks.report(results, "count", work / f"report-{questions}", layout="fields", edges="all")
-        for result in report.results:
+        source = read_counts(results.folder, specks.LabelOptions(), None, None)
+        for result in assess_source(source, AssayOptions("count", Quantities(layout="fields"), edges="all"))[0]:
             for row, *_ in result.by_class:
                 yield questions, result.status, row, labelled[result.specimen.name, row.name]
 

@@ -16,6 +16,7 @@ _WORDS = MEANINGS | {
     "volume_ul": "the volume of an image",
     "pixel_size": "the pixel size",
     "pixel_size_um": "the pixel size (press M)",
+    "layout": "the layout",
     "minutes": "the number of minutes",
     "steps": "the number of steps",
 }
@@ -35,7 +36,7 @@ _RULES = {
 
 def plain_words(message: str) -> str:
     """Return a message with the names of columns and options replaced by what they mean."""
-    message = re.sub(r" \([^()]*--\w[^()]*\)", "", message)
+    message = re.sub(r" \([^()]*--\w[^()]*\)| Press Check in [^.]*\.| in 'specks review'", "", message)
     message = re.sub(
         r"(?<![\w./-])\w+_(g|ml|mm|ul|um|number)(?![\w/-]|\.\w)", lambda m: _WORDS.get(m[0], m[0]), message
     )

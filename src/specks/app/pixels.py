@@ -2,14 +2,16 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
+from typing import Annotated
 
 import cv2
 import numpy as np
+from pydantic import Field
 
 from specks.app.workspace import NotFound, Workspace
 from specks.core.errors import SpecksError
@@ -23,6 +25,8 @@ CROP = 192
 _OPEN_FILES = 4
 _BINS = 96
 _FLAT = 0.1
+_FAR = 4
+"""Nothing is read that is this many times the size of its image."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,16 @@ class Levels:
     stretched: Span
     histogram: list[int]
     """In equal bins from `least` to `most`."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A part of an image. One that is turned, clockwise in degrees, is a square."""
+
+    image: str
+    frame: int
+    box: tuple[int, int, int, int]
+    turn: Annotated[float, Field(ge=-360, le=360)] = 0
 
 
 class Pixels:
@@ -83,7 +97,7 @@ class Pixels:
         x, y = round(centre[0]) - reach, round(centre[1]) - reach
         size = min(2 * reach, 2 * CROP)
         with self.view(key, span) as view:
-            if side > 4 * max(view.source.width, view.source.height):
+            if side > _FAR * max(view.source.width, view.source.height):
                 raise SpecksError(f"A crop of {side:g} pixels is far larger than {key[0]}.")
             pixels = view.read((x, y, x + 2 * reach, y + 2 * reach), (size, size))
         shrink = size / (2 * reach)
@@ -91,6 +105,22 @@ class Pixels:
         matrix = cv2.getRotationMatrix2D(middle, -turn, CROP / (side * shrink))
         matrix[:, 2] += (CROP - 1) / 2 - np.array(middle)
         return cv2.warpAffine(pixels, matrix, (CROP, CROP), flags=cv2.INTER_CUBIC)
+
+    def windows(self, windows: Sequence[Window]) -> list[np.ndarray]:
+        """Read each window, no larger than a tile. Those of one image are read together, so it is decoded once."""
+        in_order = sorted(set(windows), key=lambda one: (one.image, one.frame))
+        read = {window: self._window(window) for window in in_order}
+        return [read[window] for window in windows]
+
+    def _window(self, window: Window) -> np.ndarray:
+        key, (x0, y0, x1, y1) = (window.image, window.frame), window.box
+        with self.view(key) as view:
+            if not (x0 < x1 and y0 < y1 and max(map(abs, window.box)) <= _FAR * max(view.size)):
+                raise SpecksError(f"{list(window.box)} is no part of {window.image}.")
+            if not window.turn:
+                shrink = max(1, (x1 - x0) / TILE, (y1 - y0) / TILE)
+                return view.read(window.box, (math.ceil((x1 - x0) / shrink), math.ceil((y1 - y0) / shrink)))
+        return self.crop(key, ((x0 + x1) / 2, (y0 + y1) / 2), x1 - x0, window.turn, None)
 
     def levels(self, key: Key) -> Levels:
         with self.view(key) as view:

@@ -37,6 +37,8 @@ class Reporter:
         edits = workspace.store.file.absolute()
         self.folder, self._counts = (edits.with_name(f"{edits.stem}-{end}") for end in ("report", "results"))
         self.state = TaskState()
+        self.layouts: dict[Any, Any] = {}
+        """Lets the panel and the spot check register each specimen's images once between them."""
         self._counted: tuple[object, tuple[str, ...]] = None, ()
         """What `_counts` was made with, and the classes of that model."""
         self._made: tuple[AssayName | None, object] = None, None
@@ -81,8 +83,8 @@ class Reporter:
 
     def _basis(self) -> object:
         """Return all that a report depends on."""
-        own = self._workspace.settings
-        return self._workspace.answers, own.quantities, own.classes, self._proposer.predictor.name
+        workspace, own = self._workspace, self._workspace.settings
+        return workspace.answers, workspace.checks, own.quantities, own.classes, self._proposer.predictor.name
 
     def _model_stamp(self) -> object:
         """Return all that the model's counts depend on. `predict` leaves out what lies outside a region."""

@@ -4,14 +4,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from specks.app import answers, trainer
+from specks.app.checking import Checker
 from specks.app.models import ModelChoice
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
 from specks.app.reporter import Reporter, ReportState
-from specks.app.specimen import SpecimenPanel
+from specks.app.specimen import SpecimenPanel, usual_assay
 from specks.app.trainer import TaskState, Trainer
 from specks.app.workspace import Workspace
-from specks.assays.quantities import CHAMBERS
+from specks.assays.quantities import CHAMBERS, AssayName
 from specks.core.errors import SpecksError
 from specks.labels.edits.records import Box, printable
 from specks.model.folder import Model
@@ -39,6 +40,8 @@ class SessionState:
     training: TaskState
     cannot_train: str | None
     starts: list[str]
+    assay: AssayName
+    """The one that suits the images, until a person chooses."""
     chambers: dict[str, str]
     reporting: TaskState
     report: ReportState | None
@@ -51,6 +54,7 @@ class Session:
         self.models = ModelChoice(workspace, self.proposer, model)
         self.trainer, self.reporter = Trainer(workspace, self.models), Reporter(workspace, self.proposer)
         self.specimens = SpecimenPanel(workspace, self.reporter)
+        self.checker, self._assay = Checker(workspace, self.reporter), usual_assay(workspace)
         self._cannot_train, self._held = trainer.missing_extra(), held
 
     def state(self) -> SessionState:
@@ -78,6 +82,7 @@ class Session:
             training=training,
             cannot_train=self._cannot_train,
             starts=trainer.starts(model),
+            assay=self._assay,
             chambers={key: chamber.title for key, chamber in CHAMBERS.items()},
             reporting=reporting,
             report=self.reporter.latest(),

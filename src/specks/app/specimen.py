@@ -4,23 +4,37 @@ from collections import Counter
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from threading import Lock
-from typing import Any, get_args
+from typing import get_args
 
 from specks.app.messages import plain_words
 from specks.app.reporter import Reporter
 from specks.app.workspace import Workspace
-from specks.assays.quantities import AssayName, Quantities
+from specks.assays.quantities import AssayName, LayoutName, Quantities
 from specks.core.errors import SpecksError
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Key, Settings, printable
+from specks.model.card import SPERM_HEAD
 from specks.results.fields import Field
+from specks.results.setup import Source
 
 
 @dataclass(frozen=True)
 class ResultLine:
     label: str
     count: float | None
+    found: float | None
+    """The model's own count, which a spot check corrects to `count`."""
+    low: float | None
+    high: float | None
+    """The 95% interval of `count`."""
     text: str
+
+
+@dataclass(frozen=True)
+class SetupFact:
+    name: str
+    value: str
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -45,12 +59,23 @@ class SpecimenResult:
     notes: tuple[str, ...] = ()
     missing: str | None = None
     """What the assay needs before it can give a number."""
+    setup: tuple[SetupFact, ...] = ()
+    readings: tuple[LayoutName, ...] = ()
+    """The layouts between which a person must choose before there is a value. Store one as the quantity `layout`."""
+
+
+def usual_assay(workspace: Workspace) -> AssayName:
+    """Return the assay that results call for: lesions in scans, the morphology of sperm heads, or else a count."""
+    counted = [one.field for one in workspace.opened.originals.values() if one.field]
+    if any(one.study or one.affine is not None for one in counted):
+        return "lesion"
+    results = workspace.opened.results
+    return "semen" if results and results.run.model.arch == SPERM_HEAD else "count"
 
 
 class SpecimenPanel:
     def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
         self._workspace, self._reporter, self._lock = workspace, reporter, Lock()
-        self._registered: dict[Any, Any] = {}
 
     def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
         """Count the marks of an image's specimen, and with `assay` assess it. Its own quantities come first."""
@@ -73,20 +98,27 @@ class SpecimenPanel:
         if source[0] == workspace.opened.folder and not (workspace.run or any(one.is_complete for one in pictures)):
             return marks  # Nothing has been counted yet.
         from specks.assays import analysis, sources  # The first view must not wait for the assays.
+        from specks.assays.methods import ASSAYS
         from specks.assays.status import DOUBTS, UNCHECKED
 
         try:
             with self._lock:
                 counts, options = sources.read_counts(*source, None, None), analysis.AssayOptions(assay, quantities)
                 (result, *_), _ = analysis.assess_source(
-                    counts, options, source[1], cache=self._registered, image=key[0]
+                    counts, options, source[1], cache=self._reporter.layouts, image=key[0]
                 )
         except SpecksError as error:
             return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
-        notes = (*result.notes, *result.class_notes)
+        notes, layout = (*result.notes, *result.class_notes), result.specimen.layout
+        is_unsettled = "layout-unsettled" in result.flags
         return replace(
             marks,
-            lines=tuple(ResultLine(row.name, row.count, row.text) for row in result.rows),
+            lines=tuple(
+                ResultLine(row.name, row.count, row.found, row.count_low, row.count_high, row.text)
+                for row in result.rows
+            ),
+            setup=tuple(SetupFact(*fact) for fact in result.specimen.facts(ASSAYS[assay].in_fields)),
+            readings=((layout.kind, layout.other.kind) if layout.other else ("fields",)) if is_unsettled else (),
             status=result.status,
             working=result.working,
             cautions=tuple(plain_words(note.text) for note in notes if note.flag in DOUBTS | UNCHECKED),

@@ -69,6 +69,8 @@ class Workspace:
         self.changed_at: dict[Key, int] = {}
         self.answers = 0
         """Rises with every change to what a model learns from."""
+        self.checks = 0
+        """Rises with every answer and signature of a spot check."""
         self.outdated: set[Key] = set()
         """Pictures whose file has changed since a person edited them."""
         self.model_classes: tuple[str, ...] = ()
@@ -211,6 +213,12 @@ class Workspace:
                 self._write(action, replace(before, revision=revision + 1))
 
         return self._act(request, undo)
+
+    def note_check(self) -> None:
+        """Tell every tab that a spot check has changed the results."""
+        with self.lock:
+            self.checks += 1
+            self.version += 1
 
     def store_labels(self) -> None:
         """Store the labels that files give, so that a report of a model's results counts them as the screen does."""

@@ -7,15 +7,16 @@ import pytest
 class Tab:
     """The app in a browser, worked by mouse and keys, with places given in the image's pixels."""
 
-    def __init__(self, page, client):
+    def __init__(self, page, client, view):
         self.page, self.client, self.faults, self.addresses = page, client, [], []
         page.set_default_timeout(30_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
         page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.accept()))
         page.on("request", lambda request: self.addresses.append(request.url))
-        page.goto(client.link)
-        self.ready()
+        page.goto(f"{client.link}#view={view}")
+        if view == "viewer":
+            self.ready()
 
     def ready(self, name=None):
         self.page.locator("#done:enabled").wait_for()
@@ -80,8 +81,8 @@ def open_tab(browser):
     tabs = []
     with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
 
-        def open_tab(client):
-            tabs.append((Tab(context.new_page(), client), client.link.partition("?")[0]))
+        def open_tab(client, view="viewer"):
+            tabs.append((Tab(context.new_page(), client, view), client.link.partition("?")[0]))
             return tabs[-1][0]
 
         yield open_tab

@@ -2,8 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
+import tifffile
 from playwright.sync_api import expect
+
+import specks
+from specks import simulate
 
 pytestmark = pytest.mark.slow
 
@@ -103,3 +108,19 @@ def test_a_selected_head_shows_its_own_size_and_its_reason(results, serve, open_
     tab.ready("b.png")
     tab.click(27, 27)
     expect(tab.page.locator("#selected .caption")).to_contain_text("red: tapered4.5 \N{MULTIPLICATION SIGN} 2.5 px")
+
+
+def test_a_click_settles_a_layout_that_has_two_readings(tmp_path, serve, open_tab):
+    (tmp_path / "in").mkdir()
+    pages = np.array([simulate.field(seed, (480, 360), count=6)[0] for seed in range(3)])
+    tifffile.imwrite(tmp_path / "in/pile.tif", pages, photometric="rgb", imagej=True, metadata={"axes": "ZYXS"})
+    results = specks.predict("simulated-oocysts", tmp_path / "in", tmp_path / "out")
+    page = open_tab(serve(results.folder)).page
+    expect(page.locator("#status")).to_contain_text("no value")
+    expect(page.locator("#readings button")).to_have_text(["They are planes of focus", "They are separate fields"])
+    assert "--" not in page.inner_text("#specimen")
+    page.click("#readings button >> nth=1")
+    expect(page.locator("#readings button")).to_have_count(0)
+    page.click("#setup summary")
+    expect(page.locator("#setup .facts")).to_contain_text("separate fields (stated)")
+    expect(page.locator("#status")).not_to_contain_text("no value")

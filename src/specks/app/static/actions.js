@@ -10,7 +10,7 @@ import { sync } from "./sync.js";
 
 const FIRST_SIZE = [32, 32];
 const FIRST_CLASS = "object";
-const SAME_OBJECT = 0.5;
+const SAME_SHAPE = 0.5; // Outlines that overlap by more (IoU) are of one object.
 
 let clicks = Promise.resolve();
 let adjusted = null; // the selection, once it has been moved, accepted or given a class
@@ -75,7 +75,7 @@ async function needClass() {
 
 /** The object that has much the same shape as `mark`, if there is one. */
 function twinOf(mark) {
-  const alike = ofKind("object").filter((item) => shapeOverlap(item, mark) > SAME_OBJECT);
+  const alike = ofKind("object").filter((item) => shapeOverlap(item, mark) > SAME_SHAPE);
   return alike.sort((a, b) => shapeOverlap(b, mark) - shapeOverlap(a, mark))[0];
 }
 

@@ -4,6 +4,7 @@ import { counted, isAdjusted, reclassify } from "./actions.js";
 import { send } from "./api.js";
 import { $, alarm, blur, coloured, make, number, refill, tell } from "./dom.js";
 import { reclassifyCrops } from "./gallery.js";
+import { markCrop } from "./questions.js";
 import { classOf, state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -31,6 +32,7 @@ export function giveClass() {
   if (state.label === null) return;
   if (state.view === "viewer") reclassify(state.label);
   if (state.view === "gallery") reclassifyCrops(state.label);
+  if (state.view === "check") markCrop(state.label);
 }
 
 function element(one, here) {

@@ -1,6 +1,7 @@
 // Every command once, with its keys. Buttons, the keyboard and the list of keys all come from this table.
 
 import * as actions from "./actions.js";
+import * as check from "./check.js";
 import { chooseClass, giveClass, nextClass } from "./classes.js";
 import { stretch, toggleContrast } from "./contrast.js";
 import { $ } from "./dom.js";
@@ -9,6 +10,7 @@ import { redo, undo } from "./history.js";
 import { openMicrometer } from "./micrometer.js";
 import { move } from "./navigation.js";
 import { gesture } from "./pointer.js";
+import * as questions from "./questions.js";
 import { standing, state, update } from "./state.js";
 import { TOOLS } from "./tools.js";
 import { openTraining } from "./training.js";
@@ -31,6 +33,10 @@ const toggle = (title, keys, field) => ({
   isOn: () => state[field],
 });
 
+const walk = (sheet) => (event) => sheet.moveCursor(...ARROWS[event.key]);
+
+const showsEdits = () => state.view === "viewer" || state.view === "gallery";
+
 function arrow({ key, shiftKey }) {
   const [x, y] = ARROWS[key];
   const pace = Math.max(1, Math.round(1 / stage.zoom));
@@ -48,6 +54,21 @@ function cancel() {
 
 // `view` is where a group's keys work. `shown` replaces the keys in the list. `once` keeps a held key from repeating.
 export const GROUPS = [
+  {
+    title: "Check",
+    view: "check",
+    commands: {
+      roam: { title: "Move among the crops", keys: arrows(""), shown: ["Arrows"], run: walk(questions) },
+      wrong: { title: "Mark as wrong, or unmark", keys: [" "], shown: ["Space"], run: () => questions.toggleCrop() },
+      nothing: { title: "Mark as nothing", keys: ["x", "Delete", "Backspace"], run: () => questions.markCrop(null) },
+      inPlace: { title: "Show in its image", keys: ["i"], run: questions.openAtCursor },
+      proceed: { title: "Go on", keys: ["Enter"], once: true, run: () => check.proceed() },
+      setupWrong: { title: "The setup is wrong", keys: ["Shift+Enter"], once: true, run: check.denySetup },
+      back: { title: "Previous page", keys: ["PageUp"], run: check.back },
+      more: { title: "Check 50 more", keys: ["m"], once: true, run: check.checkMore },
+      sheet: { title: "Show the sheet", keys: ["s"], once: true, run: check.showSheet },
+    },
+  },
   {
     title: "Mark",
     view: "viewer",
@@ -111,12 +132,7 @@ export const GROUPS = [
     title: "Gallery",
     view: "gallery",
     commands: {
-      walk: {
-        title: "Move among the crops",
-        keys: arrows(""),
-        shown: ["Arrows"],
-        run: ({ key }) => gallery.moveCursor(...ARROWS[key]),
-      },
+      walk: { title: "Move among the crops", keys: arrows(""), shown: ["Arrows"], run: walk(gallery) },
       pickCrop: { title: "Select one", keys: [" "], shown: ["Space"], run: gallery.pickAtCursor },
       pickAll: { title: "Select all that are shown", keys: ["Ctrl+a"], run: gallery.pickAll },
       pickNone: { title: "Select nothing", keys: ["Escape"], run: gallery.pickNone },
@@ -139,8 +155,14 @@ export const GROUPS = [
       nextClass: { title: "Choose the next class", keys: ["q"], run: nextClass },
       giveClass: { title: "Give it to the selection", keys: ["w"], run: giveClass },
       addClass: { title: "Add a class", keys: ["n"], run: () => $("#add-class input").focus() },
-      undo: { title: "Undo", keys: ["Ctrl+z"], run: undo, isOff: () => !state.undoable },
-      redo: { title: "Redo", keys: ["Ctrl+Shift+z", "Ctrl+y"], run: redo, isOff: () => !state.redoable },
+      undo: { title: "Undo", keys: ["Ctrl+z"], run: undo, isOff: () => !state.undoable || !showsEdits() },
+      redo: {
+        title: "Redo",
+        keys: ["Ctrl+Shift+z", "Ctrl+y"],
+        run: redo,
+        isOff: () => !state.redoable || !showsEdits(),
+      },
+      check: setting("Check", ["Shift+c"], "view", "check"),
       viewer: setting("Images", ["o"], "view", "viewer"),
       gallery: setting("Gallery", ["g"], "view", "gallery"),
       report: setting("Report", ["r"], "view", "report"),

@@ -45,7 +45,7 @@ export function refill(element, shown, children) {
 /** Give the keys back to the page. */
 export const blur = () => $(":focus")?.blur();
 
-export const number = (value) => value.toLocaleString("en");
+export const number = (value) => value?.toLocaleString("en") ?? "";
 export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

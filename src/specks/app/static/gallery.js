@@ -44,7 +44,7 @@ function want(changes) {
   wantedSlot = classOf(wanted.label)?.slot;
   picked.clear();
   cursor = -1;
-  $(".sheet").scrollTop = 0;
+  $("#gallery .sheet").scrollTop = 0;
   load();
 }
 
@@ -137,13 +137,14 @@ export function moveCursor(across, down) {
   showPicked();
 }
 
-export async function openAtCursor() {
-  const crop = crops[cursor];
-  if (!crop) return;
+/** Show an object in its image. */
+export async function showPlace(object) {
   update({ view: "viewer" });
-  await Promise.all([show(keyOf(crop)), stage.laidOut()]);
-  lookAt(crop, true);
+  await Promise.all([show(keyOf(object)), stage.laidOut()]);
+  lookAt(object, true);
 }
+
+export const openAtCursor = () => crops[cursor] && showPlace(crops[cursor]);
 
 let brush = true; // whether a drag selects, or takes out of the selection
 

@@ -28,7 +28,7 @@ document.body.addEventListener("keydown", (event) => {
   const command = groups.flatMap((one) => Object.values(one.commands)).find((one) => one.keys?.includes(nameOf(event)));
   if (!command) return;
   event.preventDefault();
-  if (!(command.once && event.repeat)) command.run(event);
+  if (!(command.once && event.repeat) && !command.isOff?.()) command.run(event);
 });
 
 // A control that was used with the mouse gives the keys back, or Enter would press it again.

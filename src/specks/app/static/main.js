@@ -34,5 +34,6 @@ watch(["saving", "typed"], () => {
 });
 $("#alarm button").addEventListener("click", () => ($("#alarm").hidden = true));
 
-update({ view: openingView, saving: "saved" });
+update({ saving: "saved" });
+watch(["key"], () => state.view ?? update({ view: openingView ?? (state.folder.is_results ? "check" : "viewer") }));
 keepInSync();

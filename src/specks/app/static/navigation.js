@@ -56,12 +56,13 @@ export function showNextUnfinished() {
 
 const opening = new URLSearchParams(location.hash.slice(1));
 export const openingKey = keyOf({ image: opening.get("image"), frame: Number(opening.get("frame")) });
-export const openingView = ["gallery", "report"].includes(opening.get("view")) ? opening.get("view") : "viewer";
+export const openingView = ["check", "viewer", "gallery", "report"].find((view) => view === opening.get("view"));
 
 watch(["key", "view"], () => {
   const row = state.rows.get(state.key);
   document.body.dataset.view = state.view;
-  if (row) history.replaceState(null, "", `#${new URLSearchParams({ ...whichOf(row), view: state.view })}`);
+  if (row && state.view)
+    history.replaceState(null, "", `#${new URLSearchParams({ ...whichOf(row), view: state.view })}`);
 });
 
 watch(["view"], renew);

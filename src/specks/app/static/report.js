@@ -3,11 +3,11 @@
 import { address, send } from "./api.js";
 import { $, percent, tell } from "./dom.js";
 import { storeQuantities } from "./quantities.js";
-import { isSaving, onSaved } from "./saving.js";
+import { allSaved, isSaving } from "./saving.js";
 import { state, update, watch } from "./state.js";
 import { sync } from "./sync.js";
 
-let [making, shown, fault] = [false, null, null];
+let [making, shown, fault, opensAt] = [false, null, null, ""];
 
 /** Every tab shows the latest report, and asks for its page and its table by the same id. */
 function render() {
@@ -24,22 +24,23 @@ function render() {
   $("#report .blank").hidden = Boolean(report) || isMaking;
   if (!report || report.id === shown || state.view !== "report") return;
   shown = report.id;
-  $("#report iframe").src = $("#report-page").href = address("report", { id: shown });
+  $("#report iframe").src = $("#report-page").href = address("report", { id: shown }) + opensAt;
   $("#report-table").href = address("report/table", { id: shown });
 }
 
-async function makeReport() {
-  [making, fault] = [true, null];
+/** Make the report, and open it at the `place` that a fragment of its address names. */
+export async function makeReport(place = "") {
+  [making, fault, opensAt] = [true, null, place];
   update({ view: "report" });
   storeQuantities();
-  if (isSaving()) await new Promise(onSaved);
+  await allSaved();
   await send("POST", "report", undefined, { assay: state.assay || "count" }).catch((error) => (fault = error.message));
   await sync();
   making = false;
   render();
 }
 
-for (const button of ["#make-report", "#count-all"]) $(button).addEventListener("click", makeReport);
+for (const button of ["#make-report", "#count-all"]) $(button).addEventListener("click", () => makeReport());
 // A report fails for a reason that a change of assay or of a quantity may have mended.
 watch(["assay", "saving"], () => (fault = null));
 watch(["folder", "assay", "saving", "view"], render);

@@ -14,6 +14,7 @@ const listeners = [];
 /** Call `listener` whenever the last request in line has been answered. */
 export const onSaved = (listener) => listeners.push(listener);
 export const isSaving = () => queue.length > 0;
+export const allSaved = async () => isSaving() && new Promise(onSaved);
 /** The revision that an image has, unless someone else has edited it since it was `seen`. */
 export const revisionOf = (seen) => Math.max(seen.revision, ownRevisions.get(keyOf(seen)) ?? 0);
 export const notSaved = (error) => alarm(`${error.message} What is shown now is what is saved.`, true);

@@ -1,28 +1,49 @@
 // The result of the open image's specimen, which follows each edit.
 
-import { get } from "./api.js";
+import { get, send } from "./api.js";
 import { $, make, number, plural, refill } from "./dom.js";
 import { changes, showQuantities } from "./quantities.js";
+import { save } from "./saving.js";
 import { state, update, watch, whichOf } from "./state.js";
 
 const MANY_IMAGES = 2000; // With more, a result takes seconds, and waits until an assay is chosen.
 const LONGEST_REST_MS = 3000;
+const LAYOUTS = {
+  fields: "separate fields",
+  tiles: "overlapping tiles",
+  focus: "planes of focus",
+  time: "time points",
+};
 
 let [asking, lastAsked] = [false, null];
+
+/** All that the result rests on. */
+const questionNow = () =>
+  JSON.stringify([
+    state.folder.version,
+    state.folder.report?.id,
+    state.rows.get(state.key).image,
+    state.assay,
+    changes,
+  ]);
 
 /** One question at a time, and then another if anything has changed meanwhile. */
 async function ask() {
   const row = state.rows.get(state.key);
-  if (asking || !row) return;
-  if (state.assay === null) return update({ assay: state.rows.size > MANY_IMAGES ? "" : "count" });
+  if (!row) return;
+  if (state.assay === null) return update({ assay: state.rows.size > MANY_IMAGES ? "" : state.folder.assay });
   const [query, before, began] = [{ ...whichOf(row), assay: state.assay }, changes, performance.now()];
-  const question = JSON.stringify([state.folder.version, state.folder.report?.id, row.image, state.assay, changes]);
+  const question = questionNow();
   if (question === lastAsked) return;
+  if (state.result) update({ result: null });
+  if (asking) return;
   [asking, lastAsked, $("#assay").value, $("#result").ariaBusy] = [true, question, state.assay, true];
   try {
     const result = await get("specimen", query);
     await showQuantities(result, query, before);
     show(result);
+    showSetup(result, query);
+    if (question === questionNow()) update({ result });
   } catch (error) {
     refill($("#result"), error.message, () => [make("p.warning", {}, error.message)]);
   }
@@ -36,8 +57,48 @@ async function ask() {
 const count = ([name, value]) => make("p.count", {}, make("span", {}, name), make("b", {}, number(value)));
 const paragraphs = (texts) => texts.map((text) => make("p", {}, text));
 
-function line([label, own]) {
-  return make("div.line", {}, count([label, own[0].count ?? 0]), ...own.map(({ text }) => make("b", {}, text)));
+/** @param {Schema["ResultLine"]} line */
+export const range = ({ low, high }) => (low === null || high === null ? "" : `${number(low)} to ${number(high)}`);
+
+/** One line for each class, the commonest first, with its result in each unit. @param {Schema["ResultLine"][]} lines */
+export function byClass(lines) {
+  const joined = (own) => ({ ...own[0], texts: own.slice(0, own[0].count ? undefined : 1).map((one) => one.text) });
+  return [...Map.groupBy(lines, (one) => one.label).values()].map(joined).sort((a, b) => b.count - a.count);
+}
+
+function line(one) {
+  const texts = one.texts.map((text) => make(one.count ? "b" : "span", {}, text));
+  return make("div.line", {}, count([one.label, one.count ?? 0]), ...texts);
+}
+
+/** @param {Schema["SetupFact"][]} facts */
+export function factList(facts) {
+  const source = (fact) => make("span.soft", {}, ` (${fact.source === "file" ? "from the file" : fact.source})`);
+  return make(
+    "dl.facts",
+    {},
+    ...facts.flatMap((one) => [make("dt", {}, one.name), make("dd", {}, one.value, source(one))]),
+  );
+}
+
+/** Name the setup, and offer the layouts: each of two readings as a button, and all in a list.
+ *
+ * @param {Schema["SpecimenResult"]} result
+ */
+function showSetup({ setup, readings, quantities }, query) {
+  const previous = quantities[query.assay]?.layout ?? null;
+  const choose = (value) => {
+    save(() => send("PATCH", "quantities", { name: "layout", value, previous }, query));
+    update({ layout: value });
+  };
+  const button = (kind) => make("button.primary", { onclick: () => choose(kind) }, `They are ${LAYOUTS[kind]}`);
+  const option = ([kind, words]) => new Option(words, kind, false, kind === (previous ?? ""));
+  $("#setup").hidden = !setup.length;
+  $("#setup label").hidden = query.assay === "lesion";
+  $("#layout").onchange = ({ target }) => choose(target.value || null);
+  refill($("#setup > div"), setup, () => [factList(setup)]);
+  refill($("#layout"), [previous, query], () => Object.entries({ "": "as specks finds them", ...LAYOUTS }).map(option));
+  refill($("#readings"), [readings, previous, query], () => readings.map(button));
 }
 
 /** Name a result's status in an element, with the reasons for it. */
@@ -60,7 +121,7 @@ function show(result) {
     missing && make("p.warning", {}, missing),
     uncounted && make("p.soft", {}, "Marked and proposed so far:"),
     ...(uncounted ? Object.entries(result.counts).map(count) : []),
-    ...[...Map.groupBy(result.lines, (one) => one.label)].map(line),
+    ...byClass(result.lines).map(line),
     notes.length && make("details", { open }, make("summary", {}, "How it was worked out"), ...notes),
   ]);
 }

@@ -1,5 +1,7 @@
 // What the page knows, in one place. Parts watch the fields that they show.
 
+export const GLANCE_MS = 600; // A key that comes sooner than this after an image or a page was meant for the one before.
+
 export const state = {
   /** @type {Schema["SessionState"]} */
   folder: null,
@@ -14,7 +16,7 @@ export const state = {
   label: null, // the class of new boxes
   examined: [], // rings round what the open image shows of the specimen; none is all of it
   tool: "box",
-  view: "viewer",
+  view: null, // check, viewer, gallery or report
   contrast: null, // {low, high}
   marksHidden: false,
   namesShown: false,
@@ -23,6 +25,9 @@ export const state = {
   undoable: false,
   redoable: false,
   assay: sessionStorage.assay ?? null,
+  /** @type {Schema["SpecimenResult"]} */
+  result: null, // of the open image's specimen, unless it is out of date
+  layout: null, // the last that was stated in this tab
   isArriving: false, // for a moment after finishing an image has opened the next
 };
 

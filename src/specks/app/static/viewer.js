@@ -8,11 +8,22 @@ import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
 import { centre } from "./shapes.js";
 import { Stage, tilesOf } from "./stage.js";
-import { classOf, isEditable, isLearning, keyOf, selected, standing, state, update, watch, whichOf } from "./state.js";
+import {
+  classOf,
+  GLANCE_MS,
+  isEditable,
+  isLearning,
+  keyOf,
+  selected,
+  standing,
+  state,
+  update,
+  watch,
+  whichOf,
+} from "./state.js";
 import { TOOLS } from "./tools.js";
 
 const LONGEST_BAR = 130;
-const GLANCE_MS = 600; // A key that comes sooner than this after an image has appeared was meant for the one before.
 const OFFLINE = "The server does not answer, so nothing can be edited. If it was started again, open its new link.";
 const SOURCES = { person: "by a person", model: "by the model", file: "from the label file" };
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from specks.app import answers, trainer
 from specks.app.checking import Checker
+from specks.app.messages import plain_words
 from specks.app.models import ModelChoice
 from specks.app.pixels import Pixels
 from specks.app.proposer import Proposer, Proposing
@@ -73,7 +74,7 @@ class Session:
                 workspace, {n: round(size / model.card.scale, 1) for n, size in sizes.items() if model}
             ),
             pixel_size=workspace.settings.pixel_size,
-            notices=workspace.opened.notices + self.models.notices,
+            notices=tuple(map(plain_words, workspace.opened.notices + self.models.notices)),
             shared_region=workspace.settings.region,
             model=self.models.name or None,
             model_folder=printable(str(saved.absolute())) if saved else None,

@@ -1,7 +1,7 @@
 // The spot check: each specimen's pages of questions in turn, and then its corrected result, to be signed.
 
 import { get, send } from "./api.js";
-import { $, $$, alarm, blur, make, number, plural, refill, tell } from "./dom.js";
+import { $, $$, alarm, blur, clearAlarm, make, number, plural, refill, tell } from "./dom.js";
 import { show } from "./navigation.js";
 import { answers, hint, showPage } from "./questions.js";
 import { makeReport } from "./report.js";
@@ -110,6 +110,7 @@ async function goTo(number) {
   const images = page && (await picturesOf(page));
   if (own !== turn) return;
   if (page?.kind === "area") update({ label: commonest() });
+  if (number) clearAlarm();
   showPage(page, images);
   [at, shownAt, scroller.scrollTop] = [number, performance.now(), 0];
   render();

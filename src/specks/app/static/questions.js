@@ -34,8 +34,9 @@ export function hint() {
 /** @param {Schema["CheckQuestion"]} question */
 function figure({ box, marks, window }, image) {
   const [x0, y0, x1, y1] = window.box;
-  const halos = (page.kind === "crop" ? [box] : marks).map((mark) => outline(mark, "halo"));
-  const shapes = [...halos, ...marks.map((mark) => outline(mark, "other")), outline(box, "own")];
+  const own = window.turn ? [] : [box]; // A head is upright in the middle, and its box would lie askew across it.
+  const kinds = { halo: page.kind === "crop" ? own : marks, other: marks, own };
+  const shapes = Object.entries(kinds).flatMap(([kind, boxes]) => boxes.map((one) => outline(one, kind)));
   const turned = svg("g", { transform: `rotate(${window.turn} ${(x0 + x1) / 2} ${(y0 + y1) / 2})` }, ...shapes);
   const drawing = svg("svg", { viewBox: [x0, y0, x1 - x0, y1 - y0].join(" ") }, turned, svg("g", {}));
   const names = state.folder.classes.map(({ name }) => new Option(name, name));

@@ -191,7 +191,7 @@ function render() {
   const page = check?.pages[at];
   const isAtEnd = Boolean(check && !page);
   refill($("#specimens"), [[...rows.values()], check?.row.name], () => [...rows.values()].map(listed));
-  $("#no-check").hidden = true;
+  if (check) $("#no-check").hidden = true;
   $("#conclusion").hidden = $("#check-more").hidden = $("#show-sheet").hidden = !isAtEnd;
   $("#setup-wrong").hidden = page?.kind !== "setup";
   $("#proceed").disabled = !check || (isAtEnd && !isSettled());

@@ -11,8 +11,12 @@ from PIL import Image
 
 import specks
 from specks.core.errors import SpecksError
+from specks.core.geometry import corners
+from specks.core.objects import Objects
+from specks.core.raster import label_image
 from specks.images import ImageReader, open_image
 from specks.images.channels import channel_files
+from specks.inference.measuring import with_intensities
 from specks.labels import load
 
 
@@ -146,6 +150,24 @@ def test_objects_of_one_channel_are_measured_in_all_as_regionprops_does(tmp_path
     assert len(written) == count
     assert np.allclose(written, expected, rtol=1e-6)
     assert np.allclose(results.to_pandas()[columns], expected, rtol=1e-6)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 20)] * 2, st.integers(1, 12), st.sampled_from([0.5, 0.7])), min_size=1))
+def test_a_pixel_that_found_objects_share_counts_as_in_their_label_image(squares):
+    boxes = np.array([(x, y, x + side, y + side) for x, y, side, _ in squares], float)
+    objects = Objects.of(boxes, scores=[one[3] for one in squares], outlines=corners(boxes)[:, None])
+    pixels, labels = np.random.default_rng(0).random((30, 30, 2)), label_image(objects, (30, 30))
+    with ImageReader().view(pixels) as view:
+        means = with_intensities(objects, view).channel_means
+    for at, (x, y, side, _) in enumerate(squares):
+        own = pixels[labels == at + 1] if at + 1 in labels else pixels[y : y + side, x : x + side]
+        assert means[at] == pytest.approx(own.reshape(-1, 2).mean(0))
+
+
+def test_stated_marks_may_be_any_part_of_the_names(tmp_path):
+    save(tmp_path, ["1-162hoe2.png", "1-162h2ax2.png"])
+    with ImageReader(channel_files=("hoe", "h2ax")).open(tmp_path / "1-162hoe2.png") as source:
+        assert np.array_equal(source.read(), np.dstack(three_stains()[:2]))
 
 
 def test_images_with_other_channels_share_one_table(tmp_path):

@@ -51,6 +51,11 @@ def test_a_result_from_outside_the_range_is_an_estimate(plates, value):
     assert (result.rows[1].value is None) == (not value)
 
 
+@pytest.mark.parametrize(("counts", "value"), [((35, 28), 320_000), ((35, 26), 300_000)])
+def test_a_half_rounds_to_the_even_digit(counts, value):
+    assert series([(1000, count) for count in counts]).rows[0].value == value
+
+
 def test_dilutions_that_disagree_are_doubtful():
     assert "dilutions-differ" in series([(10, 60), (100, 55)]).flags
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -78,9 +79,14 @@ def as_reported(rows: Sequence[ResultRow]) -> Iterator[ResultRow]:
     """Yield each row to two significant figures, and then its logarithm. A count of none has no logarithm."""
     for row in rows:
         numbers = {"value": row.value, "low": row.low, "high": row.high}
-        rounded: dict[str, Any] = {name: n and float(f"{n:.2g}") for name, n in numbers.items()}
+        rounded: dict[str, Any] = {name: n and _two_figures(n) for name, n in numbers.items()}
         logs: dict[str, Any] = {
             name: round(math.log10(n), 2) if n and row.value else None for name, n in numbers.items()
         }
         yield replace(row, **rounded)
         yield replace(row, unit=f"log10 {row.unit}", **logs)
+
+
+def _two_figures(number: float) -> float:
+    """Round as by hand, where an exact half goes to the even digit: 315 is 320, and 305 is 300."""
+    return float(f"{Decimal(f'{number:.9g}'):.2g}")

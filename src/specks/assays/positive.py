@@ -105,7 +105,8 @@ def _with_shares(result: Result, values: np.ndarray, labels: np.ndarray, stainin
                 # The frames of a time series show the same objects again, so they do not narrow the interval.
                 share, total = positive / len(seen), min(len(seen), result.tally.totals[label])
                 low, high = (100 * limit for limit in intervals.binomial(share * total, total))
-                row = replace(row, count=tidy(share * (first.count or 0)), value=100 * share, low=low, high=high)
+                row = replace(row, count=tidy(share * (first.count or 0)), value=100 * share)
+                row = row if first.high is None else replace(row, low=low, high=high)  # The model's errors are unknown.
             yield from (*own, row)
 
     return replace(result, rows=tuple(rows()), notes=(*result.notes, note), status=status)

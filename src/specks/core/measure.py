@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from specks.core.geometry import centres, extents
+from specks.core.geometry import extents
 from specks.core.holes import split_holes
 from specks.core.objects import Objects
-from specks.core.raster import Rings, Window
+from specks.core.raster import Rings, Window, visible_spans
 
 _CELL = 1024
-"""Objects whose centres share a square of this side are read together, which bounds the memory."""
+"""Runs of pixels that start in one square of this side are read together, which bounds the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,31 +114,28 @@ def diameters(objects: Objects) -> np.ndarray:
     return np.where(np.isnan(sizes.length), extents(objects.boxes).mean(1), (sizes.length + sizes.width) / 2)
 
 
-def mean_intensities(objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray]) -> np.ndarray:
+def mean_intensities(
+    objects: Objects, size: tuple[int, int], read: Callable[[Window], np.ndarray], *, shared: bool = True
+) -> np.ndarray:
     """Return the (N, channels) mean of the pixels inside each outline, or NaN.
 
-    `read` gives a window of the frame, whose `size` is (width, height). The pixels are those of a label image.
+    `read` gives a window of the frame, whose `size` is (width, height). Unless they are `shared`, the pixels in which
+    objects overlap belong to the one that has them in a label image.
     """
-    channels = read((0, 0, 1, 1)).size
-    means = np.full((len(objects), channels), np.nan)
-    outlined = np.flatnonzero([len(outline) for outline in objects.outlines])
-    cells = centres(objects.boxes[outlined]) // _CELL @ (1, size[0])
+    spans = Rings(objects.outlines).spans((0, 0, *size))
+    owners, rows, first, last = spans if shared else visible_spans(spans, objects)
+    sums = np.zeros((read((0, 0, 1, 1)).size, len(objects)))
+    cells = rows // _CELL * size[0] + first // _CELL
     for cell in np.unique(cells):
-        members = outlined[cells == cell]
-        owners, rows, first, last = Rings(objects.outlines[members]).spans((0, 0, *size))
-        if len(rows):
-            left, top = int(first.min()), int(rows.min())
-            values = read((left, top, int(last.max()), int(rows.max()) + 1))
-            lengths, starts = last - first, (rows - top) * values.shape[1] + first - left
-            offsets = lengths.cumsum() - lengths
-            inside = values.reshape(-1, channels).take(
-                np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()), 0
-            )
-            runs = (np.add.reduceat(channel, offsets, dtype=np.float64) for channel in inside.T)
-            sums = np.array([np.bincount(owners, own, len(members)) for own in runs])
-            counts = np.bincount(owners, lengths, len(members))
-            means[members] = (sums / np.where(counts > 0, counts, np.nan)).T
-    return means
+        own = cells == cell
+        left, top, lengths = int(first[own].min()), int(rows[own].min()), (last - first)[own]
+        values = read((left, top, int(last[own].max()), int(rows[own].max()) + 1))
+        starts, offsets = (rows[own] - top) * values.shape[1] + first[own] - left, lengths.cumsum() - lengths
+        inside = values.reshape(-1, len(sums)).take(np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()), 0)
+        for total, channel in zip(sums, inside.T, strict=True):
+            total += np.bincount(owners[own], np.add.reduceat(channel, offsets, dtype=np.float64), len(objects))
+    counts = np.bincount(owners, last - first, len(objects))
+    return (sums / np.where(counts > 0, counts, np.nan)).T
 
 
 def part_percents(objects: Objects, name: str) -> np.ndarray:

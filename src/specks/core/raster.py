@@ -69,6 +69,25 @@ def drawn_bounds(objects: Objects) -> np.ndarray:
     return np.reshape([bounds(np.concatenate(outline)) if len(outline) else box for outline, box in pairs], (-1, 4))
 
 
+def _drawing_order(objects: Objects) -> np.ndarray:
+    return np.lexsort((-areas(objects.boxes.round(2)), objects.scores.round(5)))  # as the tables hold them
+
+
+def visible_spans(spans: tuple[np.ndarray, ...], objects: Objects) -> tuple[np.ndarray, ...]:
+    """Cut the objects' `Rings.spans` to what a label image shows of each. One that is wholly hidden keeps its own."""
+    owners, rows, first, last = spans
+    width = last.max(initial=0) + 1
+    cuts, places = np.unique(rows * width + [first, last], return_inverse=True)
+    starts, ends = places.reshape(2, -1)
+    lengths = ends - starts
+    pieces, owners = np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum()), np.repeat(owners, lengths)
+    ranks, top = _drawing_order(objects).argsort()[owners], np.zeros(len(cuts), int)
+    np.maximum.at(top, pieces, ranks)
+    kept = ranks == top[pieces]
+    kept |= np.bincount(owners, kept)[owners] == 0
+    return owners[kept], *np.divmod(cuts[pieces[kept]], width), cuts[pieces[kept] + 1] % width
+
+
 def label_image(objects: Objects, size: tuple[int, int], region: Window | None = None) -> np.ndarray:
     """Return the (H, W) label image of objects in a frame of `size` (width, height), or of a region of it.
 
@@ -78,7 +97,7 @@ def label_image(objects: Objects, size: tuple[int, int], region: Window | None =
     left, top, right, bottom = region or (0, 0, *size)
     labels = np.zeros((bottom - top, right - left), label_dtype(len(objects)))
     windows = np.ceil(drawn_bounds(objects) - 0.5).clip((left, top) * 2, (right, bottom) * 2).astype(int)
-    order = np.lexsort((-areas(objects.boxes), objects.scores))
+    order = _drawing_order(objects)
     for index in order[(windows[order, 2:] > windows[order, :2]).all(1)]:
         x0, y0, x1, y1 = windows[index].tolist()
         inside = outline_mask(objects.outlines[index], (x0, y0, x1, y1)) if len(objects.outlines[index]) else ...

@@ -65,7 +65,8 @@ def _in_folder(folder: Path, changed: int, stated: tuple[str, ...] | None) -> di
     """Return each file's field, by the file's name. `changed` keeps the cache true to the folder."""
     paths = sorted(path for path in folder.iterdir() if path.is_file() and is_image(path))
     if stated:
-        pattern = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(stated, key=len, reverse=True)))})(?!\d)")
+        either = "|".join(map(re.escape, sorted(stated, key=len, reverse=True)))
+        pattern = re.compile(rf"(?:{either})(?!(?<=\d)\d)")  # w1 is not the start of w10.
         fields = [
             ChannelFiles(stated, tuple(own.get(mark, folder / mark.join(ends)) for mark in stated), "stated")
             for ends, own in _by_field(paths, pattern).items()

@@ -16,14 +16,17 @@ from specks.images import ImageReader, View
 from specks.results.fields import Field
 
 
-def with_intensities(objects: Objects, view: View) -> Objects:
-    """Return objects with the mean inside each outline: in each channel, and in the chosen one or over all."""
+def with_intensities(objects: Objects, view: View, *, shared: bool = False) -> Objects:
+    """Return objects with the mean inside each outline: in each channel, and in the chosen one or over all.
+
+    Where found outlines overlap, one of them has strayed, so a pixel counts for one object. Drawn ones are `shared`.
+    """
     if not any(objects.outlines):
         return objects
     # Outlines are measured as they are written, so that a table agrees with itself and with the exported masks.
     rounded = (tuple(piece.astype(float).round(1) for piece in outline) for outline in objects.outlines)
     objects, source = replace(objects, outlines=np.fromiter(rounded, object, len(objects))), view.source
-    means = mean_intensities(objects, view.size, partial(source.read_channels, view.frame))
+    means = mean_intensities(objects, view.size, partial(source.read_channels, view.frame), shared=shared)
     chosen = means.mean(1) if source.channel is None else means[:, source.channel]
     return replace(objects, intensities=chosen, channel_means=means)
 
@@ -43,7 +46,8 @@ def measured_fields(fields: Sequence[Field], reader: ImageReader, progress: Prog
                 if (bare := ~outlines.astype(bool) & (geometry.areas(objects.boxes) > 0) & (not field.is_crop)).any():
                     found = outliner()(view, objects[bare])
                     outlines[bare], scores[bare] = found.outlines, found.outline_scores
-                objects = with_intensities(replace(objects, outlines=outlines, outline_scores=scores), view)
+                outlined = replace(objects, outlines=outlines, outline_scores=scores)
+                objects = with_intensities(outlined, view, shared=bool((objects.scores == 1).all()))
                 return replace(field.with_sample(objects=objects), setup=field.setup.with_channels(view.source))
         except SpecksError as error:
             return Field.failed(field.name, str(error), field.sample.path)

@@ -33,7 +33,7 @@ def test_the_countable_plates_give_the_result_and_its_logarithm():
     plain, logarithm = result.rows
     assert (plain.count, plain.value, plain.unit, result.status) == (537, 24000, "CFU per mL", "ok")
     assert (logarithm.value, logarithm.unit) == (4.39, "log10 CFU per mL")
-    assert "too numerous to count: 0.jpg (2,000)" in result.notes[0].text
+    assert "too numerous to count, with over 250: 0.jpg (2,000)" in result.notes[0].text
 
 
 def test_a_solid_is_counted_per_gram_and_the_range_is_the_labs():

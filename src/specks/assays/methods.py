@@ -149,8 +149,8 @@ def _counted_once(result: Result) -> Iterator[Remark]:
             "time-points", f"{text} The count is the mean of a frame, and more frames do not narrow its interval."
         )
     if filters := specimen.selection.filters:
-        text = f"Only objects with {' and '.join(map(str, filters))} count, as {specimen.selection.share:.0%} do."
-        yield Remark("", f"{text} One that has no measures, such as one that the model missed, counts for that share.")
+        text = f"The filter {' and '.join(map(str, filters))} keeps {specimen.selection.share:.0%} of the objects."
+        yield Remark("", f"{text} Any that has no measures, as one that the model missed, counts for that share.")
     if specimen.twins:
         named = [f"{own} is also {other}" for own, other in specimen.twins]
         yield Remark("shared-image", f"Another specimen has the same picture, so check for a mix-up: {listed(named)}.")

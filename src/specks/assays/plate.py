@@ -57,8 +57,8 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         text = f"No plate has {fewest:g} to {most:g} colonies, so this is an estimate from the dilution of {nearest:g}."
         notes.append(Remark("outside-range", text))
     for why, own in (
-        ("too numerous to count", crowded),
-        (f"under {fewest:g}", [at for at in plates if at not in crowded]),
+        (f"too numerous to count, with over {most:g}", crowded),
+        (f"having under {fewest:g} colonies", [at for at in plates if at not in crowded]),
     ):
         if names := [f"{fields[at].label} ({figure(whole[at])})" for at in own if at not in used]:
             notes.append(Remark("", f"Left out as {why}: {listed(names, 8)}."))
@@ -68,6 +68,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     volume, unit, factor = volumes[used].sum(), PER_ML, 1.0
     each = " + ".join(f"{figure(colonies[at])} at 1 in {dilutions[at]:,.0f}" for at in used)
     working = f"the colonies on {plural(len(used), 'plate')} ({each}) / {volume:.4g} mL of the undiluted sample"
+    working += f" ({given.volume_ul:g} uL a plate)"
     if given.faeces_g and given.suspension_ml:
         unit, factor = PER_GRAM, given.suspension_ml / given.faeces_g
         working += f" x {given.suspension_ml:g} mL / {given.faeces_g:g} g"

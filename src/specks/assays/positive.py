@@ -18,7 +18,7 @@ from specks.results.tables import CHANNEL_MEAN
 
 UNIT = "% positive"
 LEAST_SPREAD = 0.1
-"""Of the logarithms in one population. Cells differ by this much, however alike a few of them happen to be."""
+"""Added to that of the logarithms in a population. Cells differ by this much, however alike a few of them happen to be."""
 LEAST_SEPARATION = 4
 """The distance between two populations, in their mean spread. An even run of values that is cut in two gives 3.5."""
 
@@ -53,7 +53,7 @@ def with_positives(results: Sequence[Result], option: str) -> tuple[tuple[Result
 def propose_threshold(values: np.ndarray) -> float | None:
     """Return the value that parts two populations, or None where there are not plainly two.
 
-    It is Kittler and Illingworth's minimum-error threshold on the logarithms, which finds a small population too.
+    It is Kittler and Illingworth's minimum-error threshold on the logarithms, which finds a population of 1% too.
     """
     if len(values := np.sort(values)) < 4 or values[0] == values[-1]:
         return None
@@ -62,14 +62,16 @@ def propose_threshold(values: np.ndarray) -> float | None:
     sizes = np.array([np.arange(1, count), np.arange(count - 1, 0, -1)])
     sums, squares = (np.array([part.cumsum()[:-1], part.sum() - part.cumsum()[:-1]]) for part in (logs, logs**2))
     means = sums / sizes
-    spreads = np.sqrt(np.maximum(squares / sizes - means**2, LEAST_SPREAD**2))
-    costs = np.where(sizes.min(0) > 1, (sizes * np.log(spreads * count / sizes)).sum(0), np.inf)
+    spreads = np.sqrt(squares / sizes - means**2 + LEAST_SPREAD**2)
+    costs = np.where(sizes.min(0) > max(1, count / 100), (sizes * np.log(spreads * count / sizes)).sum(0), np.inf)
     at = int(costs.argmin())
-    gain = count * np.log(max(logs.std(), LEAST_SPREAD)) - costs[at]
+    gain = count * np.log(np.hypot(logs.std(), LEAST_SPREAD)) - costs[at]
+    cut, distance = logs[at : at + 2].mean(), np.ptp(means[:, at])
+    valley, *peaks = (np.abs(logs - np.array([cut, *means[:, at]])[:, None]) < distance / 6).sum(1)
     # A second population costs three parameters, by the Bayesian information criterion.
-    if gain < 1.5 * np.log(count) or np.ptp(means[:, at]) < LEAST_SEPARATION * spreads[:, at].mean():
+    if gain < 1.5 * np.log(count) or distance < LEAST_SEPARATION * spreads[:, at].mean() or valley > min(peaks):
         return None
-    return float(f"{np.exp(logs[at : at + 2].mean()) - offset:.4g}")
+    return float(f"{np.exp(cut) - offset:.4g}")
 
 
 def _label(channel: str, field: Field) -> str:

@@ -13,8 +13,8 @@ from specks.core import geometry
 from specks.core.holes import join_holes
 from specks.inference.outliner_crops import SIDE
 
-LEAST_RATIO = 3
-"""Of such an object's brightness to the background's, or the other way round."""
+LUMINOUS, OPAQUE = 2.5, 5
+"""How many times as bright, or as dark, as the background such an object is. Refraction makes walls dark too."""
 AS_BACKGROUND = 0.1
 """Most of a hole is within this share of its object's contrast from the background."""
 
@@ -24,27 +24,27 @@ def with_holes(
 ) -> list[np.ndarray | None]:
     """Cut holes into outlines. `crops` show their (N, 4) `windows`, and `inside` are their masks at half that size."""
     rings, coarse, border = list(rings), _brightness(crops[:, ::2, ::2]), _brightness(crops[:, :: SIDE - 1, ::2])
-    grounds = np.sort(border.reshape(len(rings), -1))[:, SIDE // 2, None, None]
-    distances = np.abs(coarse - grounds) * inside
-    walls = np.take_along_axis(coarse.reshape(len(rings), -1), distances.reshape(len(rings), -1).argmax(1)[:, None], 1)
-    chosen = np.flatnonzero(_stands_out(walls.ravel(), grounds.ravel()))
-    clear = inside[chosen] & (distances[chosen] < AS_BACKGROUND * distances[chosen].max((1, 2), keepdims=True))
-    for at in chosen[(clear[:, 1:, 1:] & clear[:, :-1, 1:] & clear[:, 1:, :-1] & clear[:, :-1, :-1]).any((1, 2))]:
-        wall, ground = np.median(coarse[at][distances[at] > distances[at].max() / 2]), grounds[at].item()
-        if (ring := rings[at]) is not None and _stands_out(wall, ground):
+    grounds = np.sort(border.reshape(len(rings), -1))[:, SIDE // 2]
+    distances = np.abs(coarse - grounds[:, None, None]) * inside
+    contrasts = distances.max((1, 2), keepdims=True)
+    solid = distances > contrasts // 2
+    walls = (coarse * solid).sum((1, 2)) / solid.sum((1, 2)).clip(1)
+    stands_out = (walls > LUMINOUS * grounds) | (OPAQUE * walls < grounds)
+    if not stands_out.any():
+        return rings
+    clear = inside & (distances < AS_BACKGROUND * contrasts)
+    has_patch = (clear[:, 1:, 1:] & clear[:, :-1, 1:] & clear[:, 1:, :-1] & clear[:, :-1, :-1]).any((1, 2))
+    for at in np.flatnonzero(stands_out & has_patch):
+        if (ring := rings[at]) is not None:
             step = geometry.extents(windows[at, None]) / SIDE
-            origin = windows[at, :2] + step / 2
-            holed = _holed((ring - origin) / step, (_brightness(crops[at]) - ground) / (wall - ground))
+            origin, wall = windows[at, :2] + step / 2, np.median(coarse[at][solid[at]])
+            holed = _holed((ring - origin) / step, (_brightness(crops[at]) - grounds[at]) / (wall - grounds[at]))
             rings[at] = ring if holed is None else origin + holed * step
     return rings
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]).astype(np.int16)
-
-
-def _stands_out(wall: np.ndarray, ground: np.ndarray | float) -> np.ndarray:
-    return np.maximum(wall, ground) > LEAST_RATIO * np.minimum(wall, ground)
 
 
 def _holed(ring: np.ndarray, level: np.ndarray) -> np.ndarray | None:

@@ -51,9 +51,14 @@ class Report:
 
 
 def facts(
-    source: AssayInput, results: Sequence[Result], options: AssayOptions, labels: LabelOptions, min_score: float | None
+    source: AssayInput,
+    results: Sequence[Result],
+    options: AssayOptions,
+    labels: LabelOptions,
+    min_score: float | None,
+    others: Mapping[str, object],
 ) -> dict[str, str]:
-    """Return the facts at the foot of a report."""
+    """Return the facts at the foot of a report. `others` are further options, as they were given."""
     sizes = {one.sample.pixel_size for result in results for one in result.specimen.read}
     known = sorted(filter(None, sizes))
     span = " to ".join(dict.fromkeys(f"{size:g}" for size in known[:1] + known[-1:]))
@@ -61,6 +66,7 @@ def facts(
         **options.quantities.given(),
         **{name: path.name for name, path in (("sheet", options.sheet), ("bands", options.bands)) if path},
         **{"by": options.by, "edges": options.edges, "min_score": min_score},
+        **others,
         **given_options(labels),
     }
     stated = {

@@ -144,7 +144,8 @@ def report(
         concentration=concentration,
         layout="fields" if keep_repeats else layout,
     )
-    filters = tuple(map(Filter.parse, [keep] if isinstance(keep, str) else keep))
+    keep = (keep,) if isinstance(keep, str) else tuple(keep)
+    filters = tuple(map(Filter.parse, keep))
     options = AssayOptions(assay, quantities, sheet, bands, by, edges, filters, parse_countable(countable))
     limits = VerdictLimits(upper_threshold, lower_threshold)
     labels = replace(labels, edits=edits or labels.edits)
@@ -171,7 +172,8 @@ def report(
         ]
         results, staining = (results, None) if positive is None else with_positives(results, str(positive))
         measures = Measures([size_histograms(one, size_classes) for one in results], regions, staining)
-        stated = facts(counts, results, options, labels, min_score)
+        others = {"keep": keep, "positive": positive, "size_classes": size_classes, "countable": countable}
+        stated = facts(counts, results, options, labels, min_score, others)
         faecal = results if assay == "faecal" else ()
         summaries = flocks(faecal), reductions(faecal, limits), limits, agreements(results, counts.classes)
         made = Report(assay, counts, results, *summaries, warnings, out, stated, measures)

@@ -288,7 +288,9 @@ def test_the_spot_check_covers_the_count_of_a_clip(tmp_path, square_model):
     save_as("video", tmp_path / "in", squares(41))
     results = specks.predict(square_model, tmp_path / "in", tmp_path / "out", pixel_size=0.5, outlines=False)
     for question in specks.spot_check(results):  # The person finds that the square at rest is none.
-        question.answer({"setup": True, "area": [], "crop": question.guess if question.box[1] < 90 else None}[question.kind])
+        question.answer(
+            {"setup": True, "area": [], "crop": question.guess if question.box[1] < 90 else None}[question.kind]
+        )
     row = specks.report(results, "motility", tmp_path / "report", depth_mm=0.02).results[0].rows[0]
     assert row.found == 3 and row.count_low <= 2 <= row.count_high < 3 and row.status == "ok"
 

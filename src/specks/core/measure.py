@@ -132,9 +132,8 @@ def mean_intensities(
         values = read((left, top, int(last[own].max()), int(rows[own].max()) + 1))
         starts, offsets = (rows[own] - top) * values.shape[1] + first[own] - left, lengths.cumsum() - lengths
         inside = values.reshape(-1, len(sums)).take(np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()), 0)
-        kind = np.uint32 if inside.dtype == np.uint8 else np.float64  # Integers are summed faster.
         for total, channel in zip(sums, inside.T, strict=True):
-            total += np.bincount(owners[own], np.add.reduceat(channel, offsets, dtype=kind), len(objects))
+            total += np.bincount(owners[own], np.add.reduceat(channel, offsets, dtype=np.float64), len(objects))
     counts = np.bincount(owners, last - first, len(objects))
     return (sums / np.where(counts > 0, counts, np.nan)).T
 

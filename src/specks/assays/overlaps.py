@@ -4,6 +4,7 @@ Pixels alone cannot tell: dirt in the optics, an eyepiece and a chamber's ruling
 the test also looks, at each object of either field, whether the other picture shows the same thing there.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -42,6 +43,8 @@ OTHER_FOCUS = 1.2
 """The detail of two planes of focus differs in strength by this factor."""
 EVERY_PAIR = 12
 """Among this many fields each is tried with every other. Among more, with the two before it and the index's choice."""
+_NEAR = np.array([0.01, 0.01, 2.5])
+"""How far the columns of two matrices between thumbnails may differ for them to be one alignment."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +118,16 @@ class Matcher:
 
         With `thin`, the very edges of fields are compared too, as far back as a long row of tiles reaches.
         """
+        tried: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
+        for a, b, matrix in self._alignments(features, wanted, thin):
+            # Several searches often give one alignment, to within the few pixels that a comparison refines.
+            if wanted(a, b) and not any((abs(matrix - other) <= _NEAR).all() for other in tried[a, b]):
+                tried[a, b].append(matrix)
+                yield self.compare(a, b, matrix)
+
+    def _alignments(
+        self, features: Mapping[int, Features], wanted: Callable[[int, int], bool], thin: bool
+    ) -> Iterator[tuple[int, int, np.ndarray]]:
         every = list(self._fields)
 
         def successive(reach: int) -> Iterator[tuple[int, int]]:
@@ -122,18 +135,15 @@ class Matcher:
             return (pair for pair in pairs if wanted(*pair))
 
         for i, j, matrix in likely_pairs([features[at] for at in every], np.arange(len(every))):
-            if wanted(every[i], every[j]):
-                yield self.compare(every[i], every[j], matrix)
+            yield every[i], every[j], matrix
         for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
-            guesses = [align(features[a], features[b]) if thin or len(every) <= EVERY_PAIR else None]
+            if (thin or len(every) <= EVERY_PAIR) and (turned := align(features[a], features[b])) is not None:
+                yield a, b, turned
             for width, step in ((1 / 4, 2), (1 / 2, 4)):
-                guesses += self._edges(a, width, step).shifts(self._edges(b, width, step))
-            yield from (self.compare(a, b, matrix) for matrix in guesses if matrix is not None and wanted(a, b))
+                yield from ((a, b, one) for one in self._edges(a, width, step).shifts(self._edges(b, width, step)))
         for a, b in successive(5 * EVERY_PAIR) if thin else ():
             for width in (1 / 25, 1 / 10):
-                yield from (
-                    self.compare(a, b, matrix) for matrix in self._edges(a, width).shifts(self._edges(b, width))
-                )
+                yield from ((a, b, one) for one in self._edges(a, width).shifts(self._edges(b, width)))
 
     def stage_directions(self, corners: Mapping[int, np.ndarray]) -> np.ndarray:
         """Return the signs of a stage's x and y under which neighbours agree best, given its positions in pixels."""

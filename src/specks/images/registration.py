@@ -47,7 +47,7 @@ class Thumbnail:
     @cached_property
     def is_ruled(self) -> bool:
         """Whether it lines up with itself after a shift, as a chamber's rulings do with any other part of them."""
-        itself = np.fft.irfft2(np.abs(np.fft.rfft2(self.even)) ** 2)
+        itself = fft.irfft2(np.abs(fft.rfft2(self.even)) ** 2)
         peak, near = itself[0, 0], np.arange(-TILE // 2, TILE // 2)
         itself.put(np.ravel_multi_index(np.ix_(near, near), itself.shape, "wrap"), 0)
         return bool(itself.max() > peak / 4)
@@ -255,7 +255,7 @@ class Comparison:
             return 0
         shape = cv2.getOptimalDFTSize(height), cv2.getOptimalDFTSize(width)
         parts = (one[y : y + height, x : x + width] for one in (self._x, self._y))
-        first, second = (np.fft.rfft2(one / (cv2.blur(np.abs(one), (9, 9)) + 0.5), shape) for one in parts)
+        first, second = (fft.rfft2(one / (cv2.blur(np.abs(one), (9, 9)) + 0.5), shape) for one in parts)
         band = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) < 0.25  # The rest is noise.
         cross = (first * second.conj())[band]
         return float(np.mean(cross.real / (np.abs(cross) + 1e-9))) - 2 / len(cross) ** 0.5

@@ -17,6 +17,7 @@ from specks.assays.quantities import CHAMBERS, AssayName
 from specks.core.errors import SpecksError
 from specks.labels.edits.records import Box, printable
 from specks.model.folder import Model
+from specks.results.tracks import TRACKS
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class SessionState:
     folder: str
     edits: str
     is_results: bool
+    has_clips: bool
     ready: bool
     """Always true, as the folder is read before the server starts."""
     version: int
@@ -68,6 +70,7 @@ class Session:
             folder=printable(workspace.opened.folder.resolve().name),
             edits=printable(str(workspace.store.file.absolute())),
             is_results=workspace.run is not None,
+            has_clips=bool(workspace.opened.results and TRACKS in workspace.opened.results.run.checksums),
             ready=True,
             version=workspace.version,
             classes=answers.class_rows(

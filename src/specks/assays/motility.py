@@ -16,7 +16,7 @@ from specks.assays.quantities import Quantities, named
 from specks.assays.results import Counting, Remark, Result, ResultRow, figure
 from specks.assays.semen import ENOUGH
 from specks.assays.specimens import Specimen
-from specks.results.tracks import SMOOTHING, Motion, Trail, trails
+from specks.results.tracks import SMOOTHING, Motion, Trail, timed_files, trails
 
 GRADES = ("rapid progressive", "slow progressive", "non-progressive", "immotile")
 SHARES = tuple(f"% {grade}" for grade in GRADES)
@@ -72,7 +72,7 @@ def as_clips(specimen: Specimen) -> Specimen:
     if given.frame_rate:
         rate = {"frame_rate": given.frame_rate, "frame_rate_source": "stated"}
         fields = tuple(replace(one, setup=one.setup.model_copy(update=rate)) for one in fields)
-    if not specimen.stated_layout and not any(one.position and one.position.time for one in fields):
+    if not specimen.stated_layout and not timed_files(fields):
         given = replace(given, layout="time")
     return replace(specimen, fields=fields, quantities=given)
 

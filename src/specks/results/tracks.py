@@ -3,7 +3,7 @@
 import csv
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -68,6 +68,11 @@ class Track:
         values = self.motion.velocities(self.unit / (self.last - self.first or math.nan))
         named = path_cell(self.image), self.number, text_cell(classes[self.label]), self.first, self.last
         return [*named, *("" if math.isnan(value) else f"{value:.4g}" for value in values)]
+
+
+def timed_files(fields: Iterable[Field]) -> set[Path]:
+    """Return the files that have a time axis."""
+    return {one.sample.path for one in fields if one.position and one.position.time}
 
 
 def clip_of(one: Field, timed: Container[Path], stated: bool) -> tuple[Path, int, int] | None:
@@ -153,7 +158,7 @@ class Trail(NamedTuple):
 def trails(fields: Sequence[Field], stated: bool) -> list[Trail]:
     """Link the objects of the clips among some fields. With `stated`, every field is a time point."""
     ended, starts, seen = list[Track](), dict[Clip, int](), defaultdict(list)
-    clips = Clips({one.sample.path for one in fields if one.position and one.position.time}, stated, ended.append)
+    clips = Clips(timed_files(fields), stated, ended.append)
     for at, one in enumerate(fields):
         if clip := clips.of(one):
             numbers, drift = clip.add(one).objects.tracks.tolist(), complex(*clip.linker.drift)

@@ -5,6 +5,7 @@ import "./keys.js";
 import "./list.js";
 import "./models.js";
 import { openingView } from "./navigation.js";
+import "./player.js";
 import "./report.js";
 import { isSaving } from "./saving.js";
 import "./specimen.js";

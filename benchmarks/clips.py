@@ -30,7 +30,7 @@ from specks.assays.sources import read_counts
 from specks.core import geometry
 from specks.labels import LabelOptions
 from specks.results.linking import Linker
-from specks.results.tracks import Motion, Track, Trail
+from specks.results.tracks import Motion, Track
 
 BOX = ["x_min", "y_min", "x_max", "y_max"]
 RATE, STEPS = 49, 600
@@ -79,8 +79,9 @@ def published_grades(truth, specimen):
     stretches = []
     for _, own in truth[truth["class"] == "sperm"].groupby("track"):
         frames, points = own.frame.to_numpy() - truth.frame.min(), geometry.centres(own[BOX].to_numpy()) @ [1, 1j]
-        trail = Trail(Track(0, "", 0, 0, Motion(0), 0, Counter([0])), 0, frames, frames, points, points)
-        stretches += motility.stretches_of(trail, specimen, specimen.weights)
+        path = [(frame, point, 0) for frame, point in zip(frames, points, strict=True)]
+        track = Track(0, specimen.fields[0], 0, 0, Motion(0), Counter([0]), path)
+        stretches += motility.stretches_of(track, specimen.weights[0])
     return motility.Motility([], stretches)
 
 

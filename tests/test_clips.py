@@ -230,7 +230,7 @@ def test_without_a_rate_or_a_pixel_size_there_are_no_speeds(tmp_path, given, opt
     (text,) = (note.text for note in result.notes if note.flag == "no-speeds")
     assert text.count("--") == 1 and option in text and result.status == "doubtful"
     assert [row.value for row in result.rows] == [pytest.approx(1), None, None, None, None]
-    assert result.motility.trails[0].track.row(["sperm"])[5:] == ["", "", "", "1", "1", "1"]
+    assert result.motility.tracks[0].row(["sperm"])[5:] == ["", "", "", "1", "1", "1"]
 
 
 def test_unrelated_images_get_no_grades(tmp_path):

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from specks.assays.quantities import Quantities, named
 from specks.assays.results import Counting, Remark, Result, ResultRow, figure
 from specks.assays.semen import ENOUGH
 from specks.assays.specimens import Specimen
-from specks.results.tracks import SMOOTHING, Motion, Trail, timed_files, trails
+from specks.results.tracks import SMOOTHING, Motion, Track, timed_files, tracks_of
 
 GRADES = ("rapid progressive", "slow progressive", "non-progressive", "immotile")
 SHARES = tuple(f"% {grade}" for grade in GRADES)
@@ -29,11 +30,10 @@ LEAST_GRADED = 0.8
 """With a smaller share of the objects followed, there are no grades: the fastest are the first to be lost."""
 
 
-@dataclass(frozen=True, eq=False)
-class Stretch:
+class Stretch(NamedTuple):
     """About one second of a track."""
 
-    trail: Trail
+    track: Track
     part: slice
     grade: int
     weight: float
@@ -45,12 +45,12 @@ class Stretch:
 class Motility:
     """A specimen's tracks, and their graded stretches."""
 
-    trails: list[Trail]
+    tracks: list[Track]
     stretches: list[Stretch]
 
     def rows(self, label: int, name: str) -> Iterator[ResultRow]:
         """Yield a class's share in each grade. The interval is that of the objects in one frame of each clip."""
-        own = [one for one in self.stretches if one.trail.track.label == label]
+        own = [one for one in self.stretches if one.track.label == label]
         sums = [sum(one.weight for one in own if one.grade == grade) for grade in range(len(GRADES))]
         for unit, count in zip(SHARES, sums, strict=True):
             shares = (count / sum(sums), *intervals.binomial(count, sum(sums))) if own else ()
@@ -59,9 +59,9 @@ class Motility:
     def velocities(self) -> Iterator[tuple[int, str, list[float]]]:
         """Yield the mean velocities of each class's motile objects: all together, and then by grade."""
         groups = {"all motile": range(len(GRADES) - 1)} | {name: [at] for at, name in enumerate(GRADES[:-1])}
-        for label in sorted({one.trail.track.label for one in self.stretches}):
+        for label in sorted({one.track.label for one in self.stretches}):
             for name, grades in groups.items():
-                if own := [one for one in self.stretches if one.trail.track.label == label and one.grade in grades]:
+                if own := [one for one in self.stretches if one.track.label == label and one.grade in grades]:
                     values, weights = [one.velocities for one in own], [one.weight for one in own]
                     yield label, name, np.average(values, 0, weights).tolist()
 
@@ -91,9 +91,10 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         counted = counts.estimate(replace(specimen, quantities=stated), classes, counting)
     unit = counts.PER_IMAGE if notes else counts.PER_ML
     kept = [one.with_sample(objects=one.objects[specimen.selection.weights(one) > 0]) for one in specimen.fields]
-    found, weights = trails(kept, specimen.stated_layout == "time"), specimen.weights
-    stretches = [] if lacking else [one for trail in found for one in stretches_of(trail, specimen, weights)]
-    graded, seen = sum(one.weight for one in stretches), weights @ [len(one.objects) for one in kept]
+    found = tracks_of(kept, specimen.stated_layout == "time")
+    weights = dict(zip(kept, specimen.weights.tolist(), strict=True))
+    stretches = [] if lacking else [one for track in found for one in stretches_of(track, weights[track.clip])]
+    graded, seen = sum(one.weight for one in stretches), sum(weights[one] * len(one.objects) for one in kept)
     if lacking:
         notes.append(Remark("no-speeds", f"There are no speeds or grades without {named(lacking)}."))
     elif graded < LEAST_GRADED * seen:
@@ -104,25 +105,24 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         text = f"The grades are of {figure(graded)} objects in an average frame, of {figure(seen)} that were seen."
         advice = f" {ENOUGH} are usual: add clips of other fields." * bool(graded < ENOUGH)
         notes.append(Remark(f"under-{ENOUGH}" if advice else "", text + advice))
-    if (drift := max((abs(one.centres - one.points).max() for one in found), default=0)) >= 1:
+    if (drift := max((abs(shift) for one in found for *_, shift in one.path), default=0)) >= 1:
         notes.append(Remark("", f"The whole field drifted by up to {drift:.0f} px, which is left out of the speeds."))
     working = counted.working.partition(f"; {counts.PER_AREA}")[0] if unit == counts.PER_ML else ""
     factors, motility = {unit: counted.factors[unit]}, Motility(found, stretches)
     return Result(specimen, counted.tally, factors, working, (*counted.notes, *notes), counted.area, motility=motility)
 
 
-def stretches_of(trail: Trail, specimen: Specimen, weights: np.ndarray) -> Iterator[Stretch]:
-    """Divide a track into stretches of about a second, and grade each. One under half a second has none."""
-    first = specimen.fields[trail.fields[0]]
-    rate, pixel_size, frames = first.setup.frame_rate or math.nan, first.sample.pixel_size or math.nan, trail.frames
+def stretches_of(track: Track, weight: float) -> Iterator[Stretch]:
+    """Divide a track into stretches of about a second, and grade each. `weight` is that of one frame."""
+    rate, pixel_size = track.clip.setup.frame_rate or math.nan, track.clip.sample.pixel_size or math.nan
+    frames, places, _ = zip(*track.path, strict=True)
     number = min(round((frames[-1] - frames[0]) / rate), len(frames) // SMOOTHING)
     for start, end in pairwise(np.linspace(0, len(frames) - 1, number + 1).round().astype(int).tolist()):
-        points = trail.points[start : end + 1] * pixel_size
+        points = np.array(places[start : end + 1]) * pixel_size
         motion = Motion(complex(points[0]))
         for point in points[1:].tolist():
             motion.add(point)
         values = np.nan_to_num(motion.velocities(rate / (frames[end] - frames[start]))).tolist()
         slower = sum(values[1] < least for least in PROGRESSIVE)
         grade = slower + bool(slower == len(PROGRESSIVE) and points.std() < LEAST_MOVEMENT)
-        weight = weights[trail.fields[start + bool(start) : end + 1]].sum()  # It starts where the one before ends.
-        yield Stretch(trail, slice(start, end + 1), grade, float(weight), values)
+        yield Stretch(track, slice(start, end + 1), grade, weight * (end - start + (not start)), values)

@@ -48,15 +48,8 @@ _HEADINGS = {
     "pixel_size_mm": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1000),
 }
 _NUMBERS = (
+    *("factor", "coverage", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration", "volume_ul"),
     "frame_rate",
-    "factor",
-    "coverage",
-    "faeces_g",
-    "suspension_ml",
-    "depth_mm",
-    "field_number",
-    "concentration",
-    "volume_ul",
 )
 _LIKE_A_QUANTITY = re.compile(
     r"(?!.*\b(body|live|dose|drench|drug|treatment|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume"

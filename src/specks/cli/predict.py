@@ -20,5 +20,7 @@ def run(**options: Any) -> int:
         say(f"Warning: {warning}")
     for name, reason in list(results.failed.items())[:FAILURES_SHOWN]:
         say(f"Failed: {name}: {reason}")
+    if "tracks.csv" in results.run.checksums:
+        say("A clip's counts are sums over its frames. 'specks report' gives the count of one frame.")
     say(f"Counted {read} of {results.run.images} images in {results.run.seconds:.1f} s. Open {results.page}")
     return 1 if results.failed else 0

@@ -88,15 +88,14 @@ class Journal:
             new.truncate(self._length)
             if not self._length:
                 new.write(self._heading + _line({file.name: os.fspath(file.path) for file in self.files}))
-            for job, key in zip(jobs, keys, strict=True):
+            for done, (job, key) in enumerate(zip(jobs, keys, strict=True), 1):
                 if key in self._offsets:
                     old.seek(self._offsets[key])
-                    yield [_field(job.file, entry) for entry in _parse(old.readline())["fields"]]
-                    continue
-                fields = next(fresh)
-                if fields[0].failure is None:
+                    fields = [_field(job.file, entry) for entry in _parse(old.readline())["fields"]]
+                elif (fields := next(fresh))[0].failure is None:
                     new.write(_line({"job": key, "fields": [_entry(field) for field in fields]}))
                     new.flush()
+                progress.update("Counting", done / len(jobs), f"{done} of {len(jobs)}")
                 yield fields
 
 

@@ -30,12 +30,7 @@ from specks.model.folder import Model
 from specks.results.fields import Field
 from specks.results.folder import RUN, Results, RunRecord
 from specks.results.tables import Tables
-from specks.results.tracks import TRACKS, Clips, track_table
-
-_OF_CLIPS = (
-    f"A clip's counts are sums over its frames, and {TRACKS} follows each object. 'specks report' gives the count of "
-    "one frame. Speeds need a frame rate (--frame-rate) and a pixel size (--pixel-size), where the files have none."
-)
+from specks.results.tracks import TRACKS, linked, track_table
 
 
 @dataclass(frozen=True)
@@ -87,11 +82,10 @@ def run_model(
         Tables(folder, card.classes, card.parts, (job.setup for job in jobs)) as tables,
         closing(journal.run(jobs, work, progress)) as outcomes,
         track_table(folder, card.classes) if has_clips else nullcontext(lambda _: None) as write_track,
-        closing(Clips(timed, options.layout == "time", write_track)) as clips,
     ):
-        for field in in_turn(jobs, outcomes, card.nms_iou, progress):
-            clip = clips.of(field)
-            tables.add(clip.add(field) if clip else field)
+        fields = in_turn(jobs, outcomes, card.nms_iou)
+        for field in linked(fields, timed, options.layout == "time", write_track):
+            tables.add(field)
             if field.failure:
                 unreachable += not os.access(field.sample.path, os.R_OK)
     run = RunRecord(
@@ -116,8 +110,7 @@ def run_model(
         checksums=tables.checksums | ({TRACKS: checksum(folder / TRACKS)} if has_clips else {}),
         warnings=(
             *_warnings(model.detector.card, tables, unreachable),
-            *[_OF_CLIPS] * has_clips,
-            *_setup_notes(tables),
+            *_setup_notes(tables, has_clips),
         ),
     )
     write_stored(folder / RUN, run)
@@ -139,7 +132,7 @@ def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]
         yield f"Counts are of boxes, slice by slice. They make {made}: see findings.csv."
 
 
-def _setup_notes(tables: Tables) -> Iterable[str]:
+def _setup_notes(tables: Tables, has_clips: bool) -> Iterable[str]:
     """Say where the scale was inferred or is in doubt, and where overlays were left out."""
     places = defaultdict(set)
     for setup, names in tables.setups.items():
@@ -150,6 +143,9 @@ def _setup_notes(tables: Tables) -> Iterable[str]:
             notes.append(f"The images are at another magnification, so --scale {setup.scale:g} was used.")
         if setup.channel_files_source in ("file", "inferred"):
             notes.append(f"The files marked {', '.join(setup.channel_files)} were read as the channels of one field.")
+        speed_needs = {"--frame-rate": setup.frame_rate, "--pixel-size": setup.pixel_size}
+        if has_clips and (lacking := [option for option, value in speed_needs.items() if not value]):
+            notes.append(f"{TRACKS} has no speeds without {' and '.join(lacking)}.")
         if setup.overlays:
             notes.append("A stamp or a scale bar is left out of the examined area.")
         for note in notes:

@@ -12,7 +12,6 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.output import checksum
-from specks.core.progress import Progress
 from specks.images import ImageReader, Source, View
 from specks.images.source import naming
 from specks.images.video import Video
@@ -95,20 +94,11 @@ def scan(
     return field
 
 
-def in_turn(
-    jobs: Sequence[Job], outcomes: Iterator[list[Field]], nms_iou: float, progress: Progress
-) -> Iterator[Field]:
+def in_turn(jobs: Sequence[Job], outcomes: Iterator[list[Field]], nms_iou: float) -> Iterator[Field]:
     """Yield the fields of each file, with a slide's regions joined. A file fails as a whole."""
-
-    def counted() -> Iterator[list[Field]]:
-        for done, fields in enumerate(outcomes, 1):
-            progress.update("Counting", done / len(jobs), f"{done} of {len(jobs)}")
-            yield fields
-
-    parts = counted()
     for _, group in groupby(jobs, lambda job: job.file):
         own = list(group)
-        fields = next(parts) if len(own) == 1 else _whole(islice(parts, len(own)))
+        fields = next(outcomes) if len(own) == 1 else _whole(islice(outcomes, len(own)))
         for _, page in groupby(fields, lambda one: one.sample.frame):
             first, *others = page
             yield _join_regions([first, *others], nms_iou) if others else first

@@ -38,8 +38,8 @@ def write_tables(folder: Path, report: Report) -> None:
         _write(folder / "regions.csv", REGIONS, report.measures.region_rows())
     if report.assay == "motility":
         with track_table(folder, report.source.classes) as write:
-            for trail in (one for result in report.results if result.motility for one in result.motility.trails):
-                write(trail.track)
+            for track in (one for result in report.results if result.motility for one in result.motility.tracks):
+                write(track)
     if report.reductions:
         rows = (
             [

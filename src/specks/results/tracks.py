@@ -8,9 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from specks.core import geometry
 from specks.core.output import mark_as_utf8, path_cell, text_cell
@@ -49,14 +46,14 @@ class Track:
     """One object through time. Its frames are counted from the first of its clip."""
 
     number: int
-    image: str
-    """The name of the image in which it begins."""
+    clip: Field
+    """The first frame of its clip that shows an object."""
     first: int
     last: int
     motion: Motion
-    unit: float
-    """The micrometres a second of one pixel a frame, or NaN."""
     classes: Counter[int] = field(default_factory=Counter)
+    path: list[tuple[int, complex, complex]] = field(default_factory=list)
+    """Only from `tracks_of`: each frame that shows it, its place there less the field's drift, and that drift."""
 
     @property
     def label(self) -> int:
@@ -65,8 +62,9 @@ class Track:
 
     def row(self, classes: Sequence[str]) -> list[object]:
         """Return its row of tracks.csv."""
-        values = self.motion.velocities(self.unit / (self.last - self.first or math.nan))
-        named = path_cell(self.image), self.number, text_cell(classes[self.label]), self.first, self.last
+        unit = (self.clip.sample.pixel_size or math.nan) * (self.clip.setup.frame_rate or math.nan)
+        values = self.motion.velocities(unit / (self.last - self.first or math.nan))
+        named = path_cell(self.clip.name), self.number, text_cell(classes[self.label]), self.first, self.last
         return [*named, *("" if math.isnan(value) else f"{value:.4g}" for value in values)]
 
 
@@ -87,86 +85,63 @@ def clip_of(one: Field, timed: Container[Path], stated: bool) -> tuple[Path, int
     return (path if one.number == one.sample.frame else path.parent, 0, 0) if stated else None
 
 
-class Clip:
-    """The frames of one place, which are added in order. Each track is given to `ended` once it cannot go on."""
+class _Clip:
+    """The frames of one place, which are added in order."""
 
-    def __init__(self, ended: Callable[[Track], object], numbers: Iterator[int]) -> None:
+    def __init__(self, first: Field, numbers: Iterator[int]) -> None:
         from specks.results.linking import Linker  # Still images must not wait for SciPy.
 
-        self.linker, self.frame = Linker(numbers), -1
-        self.open: dict[int, Track] = {}
-        self._ended = ended
+        self.first, self.linker, self.frame, self.open = first, Linker(numbers), -1, dict[int, Track]()
 
-    def add(self, one: Field) -> Field:
+    def add(self, one: Field, keep_paths: bool) -> Field:
         """Return the next frame with its objects' `tracks`."""
-        self.frame += 1
+        self.frame, self.first = self.frame + 1, self.first if len(self.first.objects) else one
         boxes = one.objects.boxes.round(2)  # as they are stored, so that a report finds the same tracks
-        numbers, unit = self.linker.link(self.frame, boxes), (one.sample.pixel_size or 0) * (one.setup.frame_rate or 0)
-        points = (geometry.centres(boxes) - self.linker.drift) @ [1, 1j]
+        numbers, drift = self.linker.link(self.frame, boxes), complex(*self.linker.drift)
+        points = geometry.centres(boxes) @ [1, 1j] - drift
         for number, point, label in zip(numbers.tolist(), points.tolist(), one.objects.classes.tolist(), strict=True):
             if track := self.open.get(number):
                 track.last = self.frame
                 track.motion.add(point)
             else:
-                track = Track(number, one.name, self.frame, self.frame, Motion(point), unit or math.nan)
-                self.open[number] = track
+                track = self.open[number] = Track(number, self.first, self.frame, self.frame, Motion(point))
             track.classes[label] += 1
-        self.close(self.linker.open)
+            if keep_paths:
+                track.path.append((self.frame, point, drift))
         return one.with_sample(objects=replace(one.objects, tracks=numbers))
 
-    def close(self, but: Container[int] = ()) -> None:
-        for number in [number for number in self.open if number not in but]:
-            self._ended(self.open.pop(number))
+
+def linked(
+    fields: Iterable[Field], timed: Container[Path], stated: bool, ended: Callable[[Track], object], paths: bool = False
+) -> Iterator[Field]:
+    """Yield fields with their objects' `tracks`, and give each track to `ended` once it cannot go on.
+
+    `timed` and `stated` are as for `clip_of`. Tracks are numbered from 1 in each file or folder.
+    """
+    clips, numbers = dict[tuple[Path, int, int], _Clip](), defaultdict[Path, Iterator[int]](lambda: count(1))
+
+    def end(clip: _Clip, but: Container[int] = ()) -> None:
+        for number in [number for number in clip.open if number not in but]:
+            ended(clip.open.pop(number))
+
+    for one in fields:
+        if (key := clip_of(one, timed, stated)) and key not in clips:
+            for past in [own for own in clips if not one.sample.path.is_relative_to(own[0])]:
+                end(clips.pop(past))
+            clips[key] = _Clip(one, numbers[key[0]])
+        if key:
+            one = clips[key].add(one, paths)
+            end(clips[key], but=clips[key].linker.open)
+        yield one
+    for clip in clips.values():
+        end(clip)
 
 
-class Clips:
-    """Sorts fields into their clips. Tracks are numbered from 1 in each file or folder."""
-
-    def __init__(self, timed: Container[Path], stated: bool, ended: Callable[[Track], object]) -> None:
-        self._timed, self._stated, self._ended = timed, stated, ended
-        self._open: dict[Path, tuple[Iterator[int], dict[tuple[int, ...], Clip]]] = {}
-
-    def of(self, one: Field) -> Clip | None:
-        """Return the clip that a field belongs to, and close those of the files and folders that are past."""
-        if not (key := clip_of(one, self._timed, self._stated)):
-            return None
-        if key[0] not in self._open:
-            self.close(but=one.sample.path.parents)
-        numbers, clips = self._open.setdefault(key[0], (count(1), {}))
-        return clips.get(key[1:]) or clips.setdefault(key[1:], Clip(self._ended, numbers))
-
-    def close(self, but: Container[Path] = ()) -> None:
-        for place in [place for place in self._open if place not in but]:
-            for clip in self._open.pop(place)[1].values():
-                clip.close()
-
-
-class Trail(NamedTuple):
-    """A track, and its points as x + iy in pixels."""
-
-    track: Track
-    clip: int
-    """The index of its clip's first field."""
-    fields: np.ndarray
-    frames: np.ndarray
-    """The index of each point's field, and that field's place in the clip."""
-    centres: np.ndarray
-    points: np.ndarray
-    """The centres less the field's drift."""
-
-
-def trails(fields: Sequence[Field], stated: bool) -> list[Trail]:
-    """Link the objects of the clips among some fields. With `stated`, every field is a time point."""
-    ended, starts, seen = list[Track](), dict[Clip, int](), defaultdict(list)
-    clips = Clips(timed_files(fields), stated, ended.append)
-    for at, one in enumerate(fields):
-        if clip := clips.of(one):
-            numbers, drift = clip.add(one).objects.tracks.tolist(), complex(*clip.linker.drift)
-            starts.setdefault(clip, at)
-            for number, centre in zip(numbers, (geometry.centres(one.objects.boxes) @ [1, 1j]).tolist(), strict=True):
-                seen[clip.open[number]].append((starts[clip], at, clip.frame, centre, centre - drift))
-    clips.close()
-    return [Trail(one, seen[one][0][0], *map(np.array, list(zip(*seen[one], strict=True))[1:])) for one in ended]
+def tracks_of(fields: Sequence[Field], stated: bool) -> list[Track]:
+    """Return the tracks of the clips among some fields, with their paths."""
+    tracks: list[Track] = []
+    list(linked(fields, timed_files(fields), stated, tracks.append, paths=True))
+    return tracks
 
 
 @contextmanager

@@ -17,7 +17,7 @@ def test_a_clip_plays_with_its_tracks_and_opens_the_frame_it_stops_at(tmp_path, 
     page.click("#play")
     expect(page.locator("#player output")).to_contain_text("Frame 1")
     page.locator("#player input").fill("25")
-    expect(page.locator("#player output")).to_contain_text("Frame 25 ")
+    expect(page.locator("#player output")).to_have_text("Frame 25")
     # The fastest square has left this place, so only its track can colour it.
     pixel = page.locator("#player canvas").evaluate("one => [...one.getContext('2d').getImageData(50, 22, 1, 1).data]")
     assert max(pixel[:3]) > 100

@@ -7,17 +7,9 @@ from fastapi import APIRouter
 from specks.app.routes import Current, Which
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.results.tracks import clip_of, timed_files, trails
+from specks.results.tracks import clip_of, timed_files, tracks_of
 
 router = APIRouter(tags=["clips"])
-
-
-@dataclass(frozen=True)
-class ClipTrack:
-    number: int
-    frames: list[int]
-    """Indices into the clip's `frames`."""
-    points: list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +17,8 @@ class ClipDetail:
     frames: list[tuple[str, int]]
     """The image and the frame of each, in order."""
     frame_rate: float | None
-    tracks: list[ClipTrack]
+    tracks: list[list[tuple[int, float, float]]]
+    """The points of each: an index into `frames`, x and y."""
 
 
 @router.get("/clip")
@@ -42,8 +35,6 @@ def get_clip(session: Current, key: Which) -> ClipDetail:
             for own, one in fields.items()
             if clip_of(one, timed, stated) == clip
         }
-    tracks = [
-        ClipTrack(one.track.number, one.frames.tolist(), [(at.real, at.imag) for at in one.centres.round(1).tolist()])
-        for one in trails(list(frames.values()), stated)
-    ]
+    paths = (one.path for one in tracks_of(list(frames.values()), stated))
+    tracks = [[(at, round((p + by).real, 1), round((p + by).imag, 1)) for at, p, by in path] for path in paths]
     return ClipDetail(list(frames), shown.setup.frame_rate, tracks)

@@ -8,7 +8,8 @@ import { keyOf, state, watch, whichOf } from "./state.js";
 const TAIL = 50; // frames
 const USUAL_RATE = 10; // for a clip that states none, or is slower
 
-const [dialog, canvas, slider, toggle] = ["", " canvas", " input", " .primary"].map((part) => $(`#player${part}`));
+const [dialog, canvas, slider] = [$("#player"), $("#player canvas"), $("#player input")];
+const [label, toggle] = [$("#player output"), $("#player .primary")];
 /** @type {Schema["ClipDetail"]} */
 let clip = null;
 let turn = 0; // Rises to end the loop that is playing.
@@ -22,16 +23,15 @@ async function draw(at, own) {
   await picture.decode();
   if (own !== turn) return;
   [canvas.width, canvas.height, slider.value] = [picture.width, picture.height, at];
-  $("#player output").textContent = `Frame ${at} of 0 to ${slider.max}`;
-  const context = Object.assign(canvas.getContext("2d"), { lineWidth: 1.5, lineJoin: "round" });
+  label.value = `Frame ${at}`;
+  const context = Object.assign(canvas.getContext("2d"), { lineWidth: 1.5 * 2 ** level, lineJoin: "round" });
   context.drawImage(picture, 0, 0);
-  for (const { number, frames, points } of clip.tracks) {
-    if (frames[0] > at || frames.at(-1) < at) continue;
-    const tail = points.filter((_, n) => frames[n] <= at && frames[n] > at - TAIL);
-    const [line, ring] = [new Path2D(), new Path2D()];
-    for (const [x, y] of tail) line.lineTo(x / 2 ** level, y / 2 ** level);
-    for (const [x, y] of tail.slice(-1)) ring.arc(x / 2 ** level, y / 2 ** level, 7, 0, 2 * Math.PI);
-    line.addPath(ring);
+  context.scale(2 ** -level, 2 ** -level);
+  for (const [number, points] of clip.tracks.entries()) {
+    const [tail, line] = [points.filter(([frame]) => frame <= at && frame > at - TAIL), new Path2D()];
+    if (!tail.length || points.at(-1)[0] < at) continue;
+    line.arc(tail.at(-1)[1], tail.at(-1)[2], 7 * 2 ** level, 0, 2 * Math.PI);
+    for (const [, x, y] of tail.reverse()) line.lineTo(x, y);
     context.strokeStyle = `hsl(${number * 137.5} 90% 60%)`;
     context.stroke(line);
   }
@@ -45,16 +45,10 @@ async function play(isPlaying) {
   let shown = null;
   do {
     const at = (first + Math.floor(((performance.now() - began) * rate) / 1000)) % clip.frames.length;
-    if (at !== shown) await draw(at, own).catch(() => stop(`Frame ${at} cannot be shown.`));
+    if (at !== shown) await draw(at, own).catch(() => (label.value = `Frame ${at} cannot be shown.`));
     shown = at;
     await new Promise(requestAnimationFrame);
   } while (isPlaying && own === turn);
-}
-
-function stop(fault) {
-  turn++;
-  dialog.close();
-  alarm(fault);
 }
 
 $("#play").addEventListener("click", async () => {

@@ -1,8 +1,8 @@
 """Clips: reading them, linking their objects, and the motility assay."""
 
 import csv
+import gc
 import struct
-import tracemalloc
 from itertools import count
 
 import cv2
@@ -26,6 +26,7 @@ from specks.images import ImageReader, Position, video
 from specks.inference import jobs, scanning
 from specks.results.fields import Field
 from specks.results.linking import LONGEST_GAP, Linker
+from specks.results.tables import Tables
 from specks.results.tracks import Motion
 
 CODECS = {".avi": "MJPG", ".mp4": "mp4v", ".mov": "mp4v"}
@@ -151,6 +152,7 @@ def test_a_stack_has_the_rate_that_it_states(tmp_path, kind, metadata, rate):
         assert source.frame_rate == pytest.approx(rate)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000), st.complex_numbers(max_magnitude=12), st.integers(0, LONGEST_GAP))
 def test_tracks_hold_through_gaps_drift_and_a_jolt(seed, drift, gap):
     random, linker = np.random.default_rng(seed), Linker(count(1))
@@ -296,22 +298,16 @@ def test_the_spot_check_covers_the_count_of_a_clip(tmp_path, square_model):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_objects_of_a_longer_clip(tmp_path, square_model, monkeypatch):
+def test_the_fields_of_a_long_clip_are_never_all_in_memory(tmp_path, square_model, monkeypatch):
     for module in jobs, scanning:
         monkeypatch.setattr(module, "JOB_PAGES", 2)
-    held, add = [], scanning.Field.with_sample
+    held, add, clip = [], Tables.add, write_clip(tmp_path / "a.avi", squares(100), codec="png ")
 
-    def counting(*arguments, **changes):
-        held.append(tracemalloc.get_traced_memory()[0])
-        return add(*arguments, **changes)
+    def counting(tables, field):
+        if field.number in (0, 99):
+            held.append(sum(type(one) is Field and one.sample.path == clip for one in gc.get_objects()))
+        add(tables, field)
 
-    monkeypatch.setattr(scanning.Field, "with_sample", counting)
-    usual = []
-    for frames in 20, 100, 400:  # The first run loads the libraries.
-        clip = write_clip(tmp_path / f"{frames}.avi", squares(frames), codec="png ")
-        held.clear()
-        tracemalloc.start()
-        specks.predict(square_model, clip, tmp_path / f"out{frames}", outlines=False)
-        tracemalloc.stop()
-        usual.append(np.median(held))
-    assert (usual[2] - usual[1]) / 300 < 2000  # bytes a frame, where a field takes over 5,000
+    monkeypatch.setattr(Tables, "add", counting)
+    specks.predict(square_model, clip, tmp_path / "out", outlines=False)
+    assert len(held) == 2 and 0 < max(held) < 30

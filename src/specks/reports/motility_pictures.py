@@ -23,8 +23,8 @@ def track_pictures(result: Result, reader: ImageReader, most: int) -> list[tuple
     parts = [(one.track, one.part, one.grade) for one in motility.stretches]
     clips: dict[Field, list[tuple[int, np.ndarray]]] = defaultdict(list)
     for track, part, grade in parts or [(track, slice(None), len(GRADES)) for track in motility.tracks]:
-        if points := [point for frame, point, _ in track.path[part] if frame < FRAMES_DRAWN]:
-            clips[track.clip].append((grade, np.array(points)))
+        if shown := [point for frame, point, _ in track.path[part] if frame < FRAMES_DRAWN]:
+            clips[track.clip].append((grade, np.array(shown)))
     pictures = []
     for first in list(clips)[:most]:
         paths = defaultdict[int, str](str)

@@ -16,7 +16,6 @@ _HOMES = {
     "evaluate": "specks.verbs.evaluate",
     "explain": "specks.verbs.explain",
     "inspect": "specks.verbs.inspect",
-    "measure": "specks.verbs.measure",
     "models": "specks.verbs.models",
     "open_model": "specks.inference.loaded",
     "open_results": "specks.results.folder",

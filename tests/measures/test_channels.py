@@ -1,5 +1,5 @@
 import csv
-from uuid import uuid4
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -57,14 +57,14 @@ def test_usual_marks_join_files(tmp_path, name, marks):
 
 
 def test_tinted_exports_with_a_code_each_are_joined(tmp_path):
-    names = [f"B02_s1_w{n}{uuid4()}.png" for n in (1, 2, 3)]
+    names = [f"B02_s1_w{n}{UUID(int=n << 124)}.png" for n in (1, 2, 3)]
     tinted = [plane[..., None] * tint for plane, tint in zip(three_stains(), np.eye(3, dtype=np.uint8), strict=True)]
     with ImageReader().open(save(tmp_path, names, tinted) / names[0]) as source:
         assert np.array_equal(source.read(), np.dstack(three_stains()))
 
 
 def test_files_that_name_their_channels_settle_a_doubtful_mark(tmp_path):
-    ids = [f"urn:uuid:{uuid4()}" for _ in range(2)]
+    ids = [f"urn:uuid:{UUID(int=n)}" for n in range(2)]
     data = "".join(
         f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="x_C{c}.ome.tif">{ids[c]}</UUID></TiffData>'
         for c in range(2)

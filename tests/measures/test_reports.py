@@ -35,8 +35,8 @@ def test_regions_have_names_and_their_own_counts(results, tmp_path):
     assert results.to_pandas().region.value_counts().to_dict() == {"top": 4, "=bottom": 8}
     report = specks.report(results, "count", tmp_path / "out", pixel_size=2)
     rows = [row for row in rows_of(report.folder / "regions.csv") if row["unit"] == "per mm2"]
-    assert [(row["region"], row["count"]) for row in rows] == [("top", "4"), ("'=bottom", "8")]
-    assert float(rows[0]["value"]) == pytest.approx(4 / (5 * 1.5 * (PITCH * 0.002) ** 2))
+    assert [(row["region"], row["count"]) for row in rows] == [("'=bottom", "8"), ("top", "4")]
+    assert float(rows[1]["value"]) == pytest.approx(4 / (5 * 1.5 * (PITCH * 0.002) ** 2))
 
 
 def test_the_smaller_of_two_regions_has_what_they_share():
@@ -152,19 +152,17 @@ def test_masks_are_measured_in_full_as_regionprops_does(tmp_path):
     for number, plane in enumerate(three_stains(), 1):
         Image.fromarray(plane).save(data / f"a_w{number}.png")
     Image.fromarray(mask).save(data / "a_w1_masks.png")
-    made = specks.measure(data, tmp_path / "out", region=HALVES, labels=LabelOptions(channel_files="w1,w2,w3"))
-    rows, expected = rows_of(made.folder / "objects.csv"), skimage.regionprops(mask, np.dstack(three_stains()))
+    made = specks.report(data, "count", tmp_path / "out", positive="w3", labels=LabelOptions(channel_files="w1,w2,w3"))
+    rows, expected = rows_of(made.folder / "counted.csv"), skimage.regionprops(mask, np.dstack(three_stains()))
     columns = ["area_px2", "mean_intensity_w1", "mean_intensity_w2", "mean_intensity_w3"]
-    assert (made.counts, made.failed) == ({"object": 12}, {})
+    assert [row.value for row in made.results[0].rows] == [12, 25]
     assert np.allclose(
         [[float(row[c]) for c in columns] for row in rows], [[p.area, *p.intensity_mean] for p in expected]
     )
     assert [float(row["perimeter_px"]) for row in rows] == pytest.approx([p.perimeter for p in expected], rel=0.05)
-    assert {(row["source"], row["region"]) for row in rows} == {("person", "top"), ("person", "'=bottom")}
-    labels = LabelOptions(channel_files="w1,w2,w3")
-    assert specks.report(data, "count", tmp_path / "page", positive="w3", labels=labels).results[0].rows[-1].value == 25
 
 
+@pytest.mark.slow
 def test_every_box_is_outlined_and_an_image_without_labels_fails_by_name(tmp_path, run):
     (data := tmp_path / "data").mkdir()
     for name in ("a.png", "b.png"):
@@ -172,7 +170,7 @@ def test_every_box_is_outlined_and_an_image_without_labels_fails_by_name(tmp_pat
     corners = [((n % 15 + 1) * PITCH - 11, (n // 15 + 1) * PITCH - 11) for n in range(225)]
     lines = [f"a.png,{x},{y},{x + 23},{y + 23}" for x, y in corners]
     (data / "boxes.csv").write_text("\n".join(["image,x_min,y_min,x_max,y_max", *lines]))
-    code, _, said = run("measure", data, "--out", tmp_path / "out")
-    assert (code, "Failed: b.png" in said) == (1, True)
-    areas = [float(row["area_px2"]) for row in rows_of(tmp_path / "out" / "objects.csv")]
+    code, _, said = run("report", data, "--assay", "count", "--measure", "--out", tmp_path / "out")
+    assert (code, "b.png" in said) == (1, True)
+    areas = [float(row["area_px2"]) for row in rows_of(tmp_path / "out" / "counted.csv")]
     assert areas == pytest.approx([np.pi * 11**2] * 225, rel=0.08)

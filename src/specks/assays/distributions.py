@@ -11,6 +11,7 @@ from specks.assays.results import Counting, Result, ResultRow
 from specks.assays.selection import check_measured, parse_measure, values_of
 from specks.assays.sizes import sizes_of
 from specks.assays.tally import COUNTED, tidy
+from specks.labels.names import natural
 from specks.results.fields import Field
 from specks.results.regions import named_areas
 
@@ -81,18 +82,13 @@ def _round_edges(values: np.ndarray) -> np.ndarray:
 
 def by_region(result: Result, assay: str, classes: Sequence[str], counting: Counting) -> dict[str, Result]:
     """Return the result of each named region alone. Their counts add up to the specimen's."""
-    specimen, parts = result.specimen, {}
-    areas = [named_areas(one.setup.regions, one.setup.region_names) for one in specimen.fields]
-    names = list(dict.fromkeys(name for own in areas for name in own))
-    for name in names if names != ["1"] else ():
+    specimen, parts, setups = result.specimen, {}, {one.setup for one in result.specimen.read}
+    names = [name for one in setups if one.regions for name in named_areas(one.regions, one.region_names)]
+    for name in sorted(set(names), key=natural) if set(names) != {"1"} else ():
         fields = tuple(one.of_region(name) for one in specimen.fields)
-        # The spot check tells one weighing of its sample from another by the selection.
-        parts[name] = assess(
-            assay, replace(specimen, fields=fields, selection=replace(specimen.selection)), classes, counting
-        )
-    if not result.check.answered or not all(
-        own for own, one in zip(areas, specimen.fields, strict=True) if not one.failure
-    ):
+        selection = replace(specimen.selection)  # The spot check keeps the weights that it has found for each.
+        parts[name] = assess(assay, replace(specimen, fields=fields, selection=selection), classes, counting)
+    if not (result.check.answered and all(one.regions for one in setups)):
         return parts
     # Each region is estimated from its own part of the sample, so the estimates are scaled to the whole one.
     totals = np.array([[count.value for count in one.counts] for one in (result, *parts.values())])

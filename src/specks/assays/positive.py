@@ -18,7 +18,7 @@ from specks.results.tables import CHANNEL_MEAN
 
 UNIT = "% positive"
 LEAST_SPREAD = 0.1
-"""Added to that of the logarithms in a population. Cells differ by this much, however alike a few of them happen to be."""
+"""Added to that of the logarithms in a population. Cells differ by this much, even if a few happen not to."""
 LEAST_SEPARATION = 4
 """The distance between two populations, in their mean spread. An even run of values that is cut in two gives 3.5."""
 

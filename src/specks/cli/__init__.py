@@ -17,7 +17,6 @@ COMMANDS = {
     "train": "Train a model on labelled images.",
     "evaluate": "Score a model against labels.",
     "predict": "Find and count objects in images.",
-    "measure": "Measure the objects of existing masks, ROIs or boxes.",
     "explain": "Show where a model looked, and how sure it is.",
     "report": "Turn counts into a result for each specimen.",
     "review": "Label and correct in the browser.",

@@ -24,9 +24,7 @@ MANIFEST = ".specks-output.json"
 """The checksum of each file that specks wrote into a folder, so that replacing the folder loses nothing else."""
 REVIEW = ".specks"
 """The folder of a review. `predict` carries it over to the results that replace reviewed ones."""
-Kind = Literal[
-    "demo", "model", "prediction", "measurement", "report", "evaluation", "inspection", "explanation", "data set"
-]
+Kind = Literal["demo", "model", "prediction", "report", "evaluation", "inspection", "explanation", "data set"]
 _MARKERS: dict[str, Kind] = {
     "faecal/report.json": "demo",
     "model.json": "model",

@@ -52,7 +52,8 @@ def parse_marks(text: str | Sequence[str] | None) -> tuple[str, ...] | None:
 
 def channel_files(path: Path, marks: tuple[str, ...] | None) -> ChannelFiles | None:
     """Return the files that are, or may be, the channels of a file's field. `marks` are the stated ones."""
-    if marks or (marks is None and (_USUAL_MARK.search(path.stem) or _POSSIBLE_MARK.search(path.stem))):
+    stem = _UUID.sub("", path.stem)
+    if marks or (marks is None and (_USUAL_MARK.search(stem) or _POSSIBLE_MARK.search(stem))):
         with suppress(OSError):
             folder = path.parent.absolute()
             if found := _in_folder(folder, folder.stat().st_mtime_ns, marks).get(path.name):

@@ -17,7 +17,7 @@ _LITTER = (
     *("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
     *("dicomdir", "thumbs.db", "desktop.ini"),
 )
-_RESULT_FILES = ("model.json", "report.html", "objects.csv")
+_RESULT_FILES = ("model.json", "report.html")
 _DATA_FOLDERS = ("images", "fields")
 """Where `convert` and `demo` put their images."""
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from specks.assays.distributions import Histogram
 from specks.assays.positive import Staining
 from specks.assays.results import Result
+from specks.assays.rows import known
 from specks.core.output import text_cell
 
 SIZES = "specimen,class,measure,from,to,measured,percent,count"
@@ -21,6 +22,8 @@ class Measures:
     """By class."""
     regions: Sequence[dict[str, Result]]
     staining: Staining | None
+    in_full: bool
+    """Whether counted.csv has every measure."""
 
     def size_rows(self, results: Sequence[Result]) -> Iterator[list[object]]:
         """Yield the rows of sizes.csv. A size class's count is its share of the best estimate of the whole class."""
@@ -30,14 +33,7 @@ class Measures:
                 names = list(map(text_cell, (result.specimen.name, first.name, one.measure)))
                 for (low, high), count in zip(pairwise(one.edges.tolist()), one.counts.tolist(), strict=True):
                     share = count / one.counts.sum()
-                    yield [
-                        *names,
-                        low,
-                        high if high < float("inf") else None,
-                        count,
-                        100 * share,
-                        share * (first.count or 0),
-                    ]
+                    yield [*names, low, known(high), count, 100 * share, share * (first.count or 0)]
 
     def region_rows(self) -> Iterator[list[object]]:
         """Yield the rows of regions.csv."""

@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from specks.assays.lesion import lesions
+from specks.assays.rows import known
 from specks.assays.sizes import summarise_sizes
 from specks.assays.tally import FATES
+from specks.core.objects import Objects
 from specks.core.output import mark_as_utf8, path_cell, text_cell
 from specks.core.version import __version__
 from specks.reports.specimen_measures import REGIONS, SIZES
 from specks.reports.specimen_report import Report
+from specks.results.tables import measure_columns
 from specks.results.tracks import VELOCITIES, track_table
 
 FORMAT_VERSION = 1
@@ -31,7 +36,10 @@ def write_tables(folder: Path, report: Report) -> None:
     if report.assay == "lesion":
         _write(folder / "findings.csv", _FINDINGS, _findings(report))
     else:
-        _write(folder / "counted.csv", _COUNTED, _counted(report))
+        fields = (one for result in report.results for one in result.specimen.read if report.measures.in_full)
+        names = dict.fromkeys(name for one in fields for name in measure_columns(one.with_sample(objects=Objects.of())))
+        further = [name for name in names if name not in _COUNTED.split(",")]
+        _write(folder / "counted.csv", _COUNTED, _counted(report, further), further)
     if any(report.measures.histograms):
         _write(folder / "sizes.csv", SIZES, report.measures.size_rows(report.results))
     if any(report.measures.regions):
@@ -73,17 +81,20 @@ def _specimens(report: Report) -> Iterator[list[object]]:
             ]
 
 
-def _counted(report: Report) -> Iterator[list[object]]:
+def _counted(report: Report, further: Sequence[str]) -> Iterator[list[object]]:
     classes = [text_cell(name) for name in report.source.classes]
     for result in report.results:
         for at, (one, fates) in enumerate(zip(result.specimen.fields, result.tally.fates, strict=True)):
             place = text_cell(result.specimen.name), path_cell(one.name), one.number or 0
             objects, scale = one.objects, one.sample.pixel_size
+            columns = measure_columns(one) if further else {}
+            measures = [columns.get(name, np.full(len(objects), np.nan)).tolist() for name in further]
             for index, box in enumerate(objects.boxes.round(2).tolist()):
                 sides = result.sizes[at][index].tolist() if result.sizes and result.sizes[at][index, 1] > 0 else []
                 lengths = [round(side * unit, 2) for unit in (1, scale) if unit for side in sides]
+                rest = [known(column[index]) for column in measures]
                 what = classes[objects.classes[index]], objects.scores[index]
-                yield [*place, *what, *box, FATES[fates[index]], *lengths, *[None] * (4 - len(lengths))]
+                yield [*place, *what, *box, FATES[fates[index]], *lengths, *[None] * (4 - len(lengths)), *rest]
 
 
 def _findings(report: Report) -> Iterator[list[object]]:
@@ -138,9 +149,9 @@ def _record(report: Report) -> dict[str, object]:
     }
 
 
-def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
+def _write(path: Path, header: str, rows: Iterable[Sequence[object]], further: Sequence[str] = ()) -> None:
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(header.split(","))
+        writer.writerow([*header.split(","), *further])
         writer.writerows([f"{cell:.9g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
     mark_as_utf8(path)

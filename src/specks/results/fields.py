@@ -89,7 +89,7 @@ class Field:
         objects = Objects.join(
             parts
         )  # An ignore region is not in the examined area, so what lies in it does not count.
-        objects = objects[~geometry.contains(sample.ignore, geometry.centres(objects.boxes)).any(0)]
+        objects = objects[~np.asarray(geometry.contains(sample.ignore, geometry.centres(objects.boxes)).any(0))]
         return cls(replace(sample, objects=objects, tag=tag), **facts)
 
     @classmethod

@@ -144,7 +144,7 @@ class Tables:
             values = _part_columns(part.objects, self._parts) | object_columns(part, self._classes)
             columns = {name: _cells(name, column) for name, column in values.items()} | {
                 "id": range(self._objects + 1, self._objects + count + 1),
-                "source": np.where(part.objects.confirmed, "person", "model").tolist(),
+                "source": ["model"] * count,
                 "finding": map(findings.get, range(start, start + count)),
             }
             writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))

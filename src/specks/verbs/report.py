@@ -39,6 +39,7 @@ def report(
     lower_threshold: float = 95,
     pixel_size: float | None = None,
     bands: str | Path | None = None,
+    measure: bool = False,
     keep: Sequence[str] = (),
     positive: str | None = None,
     size_classes: str | None = None,
@@ -82,6 +83,8 @@ def report(
         lower_threshold: Egg count reduction: susceptible if it does not, and starts over this one.
         pixel_size: Micrometres per pixel, in place of what the files say.
         bands: A table of the lab's bands, with the columns class, unit, up_to and band.
+        measure: Give every object's size, shape and intensities in counted.csv. Labelled masks, ROIs and boxes are
+            measured with no model. The next three options imply it.
         keep: MEASURE=LOW,HIGH: count only such objects, as in area_um2=20,200 or circularity=0.8, with no high limit.
             It takes any column of size, shape or intensity in objects.csv, and may be repeated.
         positive: CHANNEL=THRESHOLD: give the share of objects whose mean intensity is higher. With CHANNEL alone, a
@@ -161,7 +164,7 @@ def report(
         progress.say(counts.review)
     inputs += [field.sample.path for field in counts]
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
-        if (keep or positive or size_classes) and not counts.run:
+        if (measure := bool(measure or keep or positive or size_classes)) and not counts.run:
             counts = replace(counts, fields=measured_fields(counts.fields, counts.reader, progress))
         results, warnings = assess_source(counts, options, labels, progress)
         if ASSAYS[assay].measured:
@@ -171,7 +174,7 @@ def report(
             by_region(one, assay, counts.classes, counting) if ASSAYS[assay].in_fields else {} for one in results
         ]
         results, staining = (results, None) if positive is None else with_positives(results, str(positive))
-        measures = Measures([size_histograms(one, size_classes) for one in results], regions, staining)
+        measures = Measures([size_histograms(one, size_classes) for one in results], regions, staining, measure)
         others = {"keep": keep, "positive": positive, "size_classes": size_classes, "countable": countable}
         stated = facts(counts, results, options, labels, min_score, others)
         faecal = results if assay == "faecal" else ()

@@ -280,7 +280,7 @@ def by_area(folder, images, move=False):
         r for r in specks.report(results, "faecal", folder / "out", **quantities).results if r.specimen.name == "ewe"
     )
     row = result.rows[0]
-    return row.count, row.value, row.low, row.high, result.status, *result.flags
+    return row.count, row.value, result.area, result.factor, result.status, *result.flags
 
 
 @pytest.mark.slow

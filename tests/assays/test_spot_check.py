@@ -206,6 +206,18 @@ def test_a_check_settles_a_doubt_of_scale_and_too_few_answers_do_not_make_it_ok(
     ).status == "ok"
 
 
+def test_a_rare_class_among_thousands_is_not_ok_while_many_more_could_hide(tmp_path):
+    lab = Lab(tmp_path, images=30, objects=120, fates=(1, 0, 0, 0))
+    for name in lab.truth:
+        lab.truth[name] = lab.truth[name].with_columns(classes=np.zeros(120))
+    first = lab.fields[0].objects.with_columns(classes=[2] * 10 + [0] * 110)
+    lab.fields[0], lab.truth["a/0.png"] = lab.fields[0].with_sample(objects=first), first
+    lab.results = lab.predict()
+    red, green, rare = (own[0] for own in lab.check().result("a").by_class)
+    assert (red.status, green.status, rare.status, rare.count, rare.count_low) == ("ok", "ok", "doubtful", 10, 10)
+    assert lab.check(400).result("a").status == "ok"
+
+
 @pytest.mark.parametrize("before", [True, False])
 @pytest.mark.parametrize("how", [{"only_false": True}, {}, {"done": True}])
 def test_chosen_edits_are_known_objects_and_never_the_sample(before, how, tmp_path):

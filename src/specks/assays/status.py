@@ -27,8 +27,9 @@ POOR_SHARE = 0.25
 """With this share of its images flagged, a specimen is doubtful whatever was seen."""
 POOR_LOSS = 0.1
 """So it is where they lower the count per image by more than this."""
-WIDEST_SHARE, WIDEST_COUNT = 0.75, 20
-"""A count's interval is too wide to use if it spans more than both: this share of all objects, and this many."""
+WIDEST_SHARE, WIDEST_FACTOR, NARROW = 0.75, 5, 20
+"""A count's interval may span this share of all objects, and this many times the count if the class was seen. A span
+of `NARROW` objects is never too wide, and a smaller count is allowed as much as that one."""
 
 _OF_CLASSES = {
     "not-trained": "The model was shown no {}, so only a check can count them.",
@@ -47,8 +48,7 @@ def with_status(result: Result, counting: Counting) -> Result:
     unusable = unsettled or (all(_flags(one, specimen) for one in read) and not total)
     rows = []
     for row in result.rows:
-        width = math.inf if row.count_high is None else row.count_high - (row.count_low or 0)
-        if result.check.sampled and width > max(WIDEST_SHARE * total, WIDEST_COUNT):
+        if result.check.sampled and _is_too_wide(row, total):
             row = replace(row, flags=("wide-interval",))
         elif row.name in counting.untrained - {UNCLASSIFIED} and any(_on_trust(one, specimen) for one in read):
             row = replace(row, flags=("not-trained",))
@@ -70,6 +70,12 @@ def _status(specimen: Specimen, flags: Iterable[str]) -> Status:
     if not specimen.complete:
         return "incomplete"
     return "doubtful" if DOUBTS & (own := set(flags)) else "unchecked" if UNCHECKED & own else "ok"
+
+
+def _is_too_wide(row: ResultRow, total: float) -> bool:
+    width = math.inf if row.count_high is None else row.count_high - (row.count_low or 0)
+    hides_its_class = bool(row.count and width > WIDEST_FACTOR * max(row.count, NARROW))
+    return hides_its_class or width > max(WIDEST_SHARE * total, NARROW)
 
 
 def _on_trust(field: Field, specimen: Specimen) -> bool:

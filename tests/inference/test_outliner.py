@@ -59,6 +59,18 @@ def test_a_click_gives_the_object_under_it(stage, view, size):
     assert geometry.ious(found.boxes, BOXES[:3]).diagonal().min() > 0.85
 
 
+@pytest.mark.parametrize("side", [300, 450, 640])
+def test_a_click_in_a_lit_disc_gives_the_faint_particle_and_not_the_disc_and_beside_it_nothing(stage, side):
+    pixels, places = np.zeros((side, side), np.uint8), side // 2 + np.array([[0, 0], [-70, 30], [50, -60], [60, 70]])
+    cv2.circle(pixels, (side // 2,) * 2, round(0.46 * side), 210, -1)
+    for place in places[:3].tolist():
+        cv2.circle(pixels, place, 15, 180, -1)
+    noisy = cv2.GaussianBlur(pixels, (0, 0), 2) + np.random.default_rng(0).normal(0, 5, pixels.shape)
+    with ImageReader().view(noisy.clip(0, 255).astype(np.uint8)) as view:
+        found = stage.at_clicks(view, places[[0, 3, 1, 2]])
+    assert geometry.sizes(found.boxes[[0, 2, 3]]) == pytest.approx(31, abs=5) and not found.outlines[1]
+
+
 def test_a_box_of_bare_background_is_unsure(stage, view):
     assert stage(view, Objects.of([100, 90, 140, 130])).outline_scores[0] < UNSURE
 

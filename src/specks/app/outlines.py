@@ -35,6 +35,8 @@ def outline_at(view: View, point: tuple[float, float], size: float | None, model
     if not (0 <= point[0] <= view.size[0] and 0 <= point[1] <= view.size[1]):
         raise SpecksError("That point is outside the image.")
     found = _outliner(model).at_clicks(view, np.array([point]), size)
+    if not found.outlines[0]:
+        raise SpecksError("Nothing stands out there. Is it an object? If so, drag a box round it.")
     return OutlinedBox(as_box(found.boxes[0]), as_outline(found.outlines[0]))
 
 

@@ -26,12 +26,10 @@ EDGE_LOGIT = -0.3
 """Where the outline is traced. At 0, areas come out about 3% too small."""
 BATCH = 32
 """Larger batches leave the processor's cache, and are slower."""
-CLICK_ZOOMS = (0.6, 1, 1.7)
-"""The sizes that are tried round a click, as factors on the size that was given."""
 CLICK_SIZES = 8 * 1.5 ** np.arange(10)
-"""In pixels, where no size was given."""
-AGREEMENT = 0.3
-"""The weight, beside an outline's predicted IoU, of its overlap with that of another size."""
+"""The sizes that are tried round a click, in pixels."""
+SIZE_PENALTY, LEAST_MERIT = 0.15, 1.3
+"""An outline's merit falls by the first for each factor of e from the expected size, and must reach the second."""
 
 
 def outliner_file(model: Model | None, name: str) -> Path:
@@ -72,21 +70,28 @@ class OutlinerStage:
     def at_clicks(self, view: View, points: np.ndarray, size: float | None = None) -> Objects:
         """Return the object under each of (N, 2) points, with its outline and the box round that.
 
-        `size` is the objects' rough size in pixels, good to a factor of two. Without it, every size from 8 to 300 px
-        is tried. Where nothing is found, the box is a square round the point and there is no outline.
+        `size` is the objects' rough size in pixels, and sizes from a fifth to seven times that are tried. Without it,
+        they run from 8 to 300 px. Where nothing stands out there is no outline, and the box is a square.
         """
-        sizes = CLICK_SIZES if size is None else size * np.array(CLICK_ZOOMS)
+        sizes = CLICK_SIZES if size is None else CLICK_SIZES * size / np.median(CLICK_SIZES[:-1])
         points = np.asarray(points, float).reshape(-1, 2)
-        boxes = geometry.squares(points, np.median(sizes))
+        boxes, is_found = geometry.squares(points, size or np.median(sizes)), np.zeros(len(points), bool)
         windows = np.stack([geometry.squares(points, CLICK_MARGIN * side) for side in sizes], 1)
         rings, scores = self._predict(view, windows.reshape(-1, 4), clicked=True)
+        # Whatever surrounds an object, such as a dish, lies under the click too. So the smaller outline is preferred,
+        # and one that spans half of the frame both ways is none.
+        rings = [None if ring is None or (2 * np.ptp(ring, axis=0) > view.size).all() else ring for ring in rings]
+        penalties = SIZE_PENALTY * np.abs(np.log(sizes / (size or sizes[0])))
         for index, own in enumerate(scores.reshape(-1, len(sizes))):
             tried = rings[index * len(sizes) : (index + 1) * len(sizes)]
-            if (box := _agreed_box(tried, own)) is not None:
-                boxes[index] = box
-        objects = self(view, Objects.of(geometry.clip(boxes, *view.size)))
-        pairs = zip(objects.outlines, objects.boxes, strict=True)
-        return objects.with_columns(boxes=[geometry.bounds(outline[0]) if outline else box for outline, box in pairs])
+            if (box := _agreed_box(tried, own - penalties)) is not None:
+                boxes[index], is_found[index] = box, True
+        boxes = geometry.clip(boxes, *view.size)
+        found = self(view, Objects.of(boxes[is_found]))
+        pairs = zip(found.outlines, found.boxes, strict=True)
+        found = found.with_columns(boxes=[geometry.bounds(outline[0]) if outline else box for outline, box in pairs])
+        bare = Objects.of(boxes[~is_found], outline_scores=np.zeros(np.sum(~is_found)))
+        return Objects.join([found, bare])[np.argsort(np.argsort(~is_found, kind="stable"))]
 
     def _predict(self, view: View, windows: np.ndarray, *, clicked: bool) -> tuple[list[np.ndarray | None], np.ndarray]:
         """Return the outline in each window, and its predicted IoU."""
@@ -111,6 +116,6 @@ def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray) -> np.ndarra
     boxes = np.array([geometry.bounds(ring) for ring in rings if ring is not None])
     if not len(boxes):
         return None
-    scores = scores[[ring is not None for ring in rings]]
     support = (geometry.ious(boxes, boxes) - np.eye(len(boxes))).max(1)
-    return boxes[(scores + AGREEMENT * support).argmax()]
+    merits = scores[[ring is not None for ring in rings]] + support
+    return boxes[merits.argmax()] if merits.max() >= LEAST_MERIT else None

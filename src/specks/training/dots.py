@@ -15,8 +15,6 @@ from specks.inference.outliner import OutlinerStage
 
 MOST_DOTS, DOT_MARGIN = 30, 1.25
 """The dots of a class that are outlined, and how much wider than an outline people draw a box."""
-LEAST_SCORE = 0.05
-"""An outline with a lower predicted IoU than this is of bare background."""
 
 
 def with_squares(dataset: Dataset, sizes: dict[str, float]) -> Dataset:
@@ -40,6 +38,6 @@ def size_at_dots(samples: Sequence[Sample], name: str, reader: ImageReader) -> f
         if len(dots):
             with reader.view_sample(sample) as view:
                 found = Objects.join([found, outliner.at_clicks(view, dots)])
-    if not (found.outline_scores > LEAST_SCORE).any():
+    if not len(found := found[found.outline_scores > 0]):
         raise SpecksError(f"Nothing can be seen at the dots of {name!r}. Check them with 'specks inspect --out'.")
     return DOT_MARGIN * float(np.median(geometry.sizes(found.boxes)))

@@ -10,7 +10,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import View
-from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder
+from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder, snapped
 from specks.inference.detection import SCORE_DECIMALS
 from specks.inference.probe import Floats, LinearProbe, log_softmax
 from specks.metrics.calibration import logit, sigmoid
@@ -29,21 +29,25 @@ class Rescorer(Stored):
 
     probe: LinearProbe
     detector_weight: float
-    prototypes: Floats
-    """(K, D): the mean features of each class's examples."""
-    scale: Floats
+    prototypes: Floats | None = None
+    """(K, D): the mean features of each class's examples, where the distance from those lowers a score."""
+    scale: Floats | None = None
     """(D,): features are divided by these before their distance is taken."""
-    distance_weight: float
+    distance_weight: float = 0
 
     def __call__(self, features: np.ndarray, detector_logits: np.ndarray) -> np.ndarray:
         """Return the log odds that each object exists."""
+        odds = self.probe(features)[:, 0] + self.detector_weight * detector_logits
+        if self.prototypes is None:
+            return odds
         own, known = features / self.scale, self.prototypes / self.scale
         distances = np.square(own).sum(1, keepdims=True) - 2 * own @ known.T + np.square(known).sum(1)
-        unlikeness = np.log(distances.min(1).clip(NEAREST))
-        return self.probe(features)[:, 0] + self.detector_weight * detector_logits - self.distance_weight * unlikeness
+        return odds - self.distance_weight * np.log(distances.min(1).clip(NEAREST))
 
     def fits(self, width: int) -> bool:
         """Tell whether it can read features of this width."""
+        if self.prototypes is None or self.scale is None:
+            return self.probe.weights.shape == (width, 1) and self.prototypes is None
         shapes = self.probe.weights.shape, self.prototypes.shape[1:], self.scale.shape
         return shapes == ((width, 1), (width,), (width,)) and bool((self.scale > 0).all())
 
@@ -62,7 +66,8 @@ class CropClassifier(Stored):
     """If any, the probe sees only what the detector names as one of these classes, and chooses only among them."""
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
     """The orientations in which each object is seen."""
-
+    snaps: bool = False
+    """Whether crops are cut round snapped boxes, which lets a learner keep their features from one fit to the next."""
     existence: Rescorer | None = None
 
     def unsure(self, objects: Objects) -> np.ndarray:
@@ -116,5 +121,6 @@ class CropClassifierStage:
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         boxes = objects.boxes[self.classifier.unsure(objects)]
+        boxes = snapped(boxes) if self.classifier.snaps else boxes
         named = self.classifier.rename(objects, self.encoder(view, boxes, scale, self.classifier.views))
         return named[np.argsort(-named.scores, kind="stable")]

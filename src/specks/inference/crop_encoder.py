@@ -1,6 +1,5 @@
 """The frozen network that turns a crop round an object into features."""
 
-import math
 from pathlib import Path
 
 import cv2
@@ -22,6 +21,8 @@ ORIENTATIONS = np.array(
     [np.linalg.matrix_power([[0, -1], [1, 0]], turns) * [1, mirror] for turns in (0, 2, 1, 3) for mirror in (1, -1)]
 )
 """The eight turns and mirror images of a square, as (8, 2, 2) matrices. The first is the identity."""
+SNAP_STEPS = 4
+"""A snapped box has this many sizes to an octave, and twice as many places along its own length."""
 SIZES = 2
 """The last features are the logs of the box's shorter and longer side."""
 
@@ -29,6 +30,14 @@ SIZES = 2
 def encoder_file(model: Model | None) -> Path:
     """Return the model's own copy of the network if it has one, and otherwise the bundled one."""
     return model.file(ENCODER_GRAPH) if model and (model.folder / ENCODER_GRAPH).is_file() else BUNDLED_ENCODER
+
+
+def snapped(boxes: np.ndarray) -> np.ndarray:
+    """Move boxes onto a coarse grid of sizes and places, so that one which has hardly changed keeps its crop."""
+    extents = 2 ** ((np.log2(geometry.extents(boxes).clip(1)) * SNAP_STEPS).round() / SNAP_STEPS)
+    pitch = extents.max(1, keepdims=True) / (2 * SNAP_STEPS)
+    centres = (geometry.centres(boxes) / pitch).round() * pitch
+    return np.hstack([centres - extents / 2, centres + extents / 2])
 
 
 def log_sizes(boxes: np.ndarray) -> np.ndarray:
@@ -62,16 +71,18 @@ class CropEncoder:
         """Return (N, side, side, 3) crops, turned by (N, 2, 2) `poses`. Beyond the frame, its edge is repeated."""
         crops = np.empty((len(boxes), self.side, self.side, 3), np.uint8)
         spans = (MARGIN * geometry.extents(boxes).max(1)).clip(1, max(view.size))  # a whole image has its own margin
-        for crop, centre, span, pose in zip(crops, geometry.centres(boxes), spans, poses, strict=True):
-            reach, size = span / 2 * np.abs(pose).sum(1) + 2, np.array(view.size)
-            low = (centre - reach).clip(0, size - 1).astype(int)
-            high = (centre + reach).clip(low + 1, size).astype(int)
-            read = np.maximum((high - low) // math.ceil(span / self.side / 1.5), 1)  # averaged down, against aliasing
-            pixels, zoom = view.read(tuple(np.r_[low, high].tolist()), tuple(read)), read / (high - low)
-            steps = zoom[:, None] * pose * span / self.side
-            matrix = np.c_[steps, (centre - low) * zoom - 0.5 - steps.sum(1) * (self.side - 1) / 2]
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            cv2.warpAffine(pixels, matrix, crop.shape[:2], crop, flags, cv2.BORDER_REPLICATE)
+        centres, size, spans = geometry.centres(boxes), np.array(view.size), spans[:, None]
+        reach = spans / 2 * np.abs(poses).sum(2) + 2
+        lows = (centres - reach).clip(0, size - 1).astype(int)
+        highs = (centres + reach).clip(lows + 1, size).astype(int)
+        shrinks = np.ceil(spans / self.side / 1.5).astype(int)  # averaged down, against aliasing
+        reads = np.maximum((highs - lows) // shrinks, 1)
+        zooms = reads / (highs - lows)
+        steps = zooms[..., None] * poses * spans[..., None] / self.side
+        matrices = np.dstack([steps, (centres - lows) * zooms - 0.5 - steps.sum(2) * (self.side - 1) / 2])
+        regions, flags = np.hstack([lows, highs]).tolist(), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        for crop, region, read, matrix in zip(crops, regions, reads.tolist(), matrices, strict=True):
+            cv2.warpAffine(view.read(tuple(region), read), matrix, crop.shape[:2], crop, flags, cv2.BORDER_REPLICATE)
         return crops
 
     def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:

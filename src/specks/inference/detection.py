@@ -19,6 +19,8 @@ SCORE_DECIMALS = 5
 """Scores are rounded before they meet a threshold, so filtering a table of results again gives the same rows."""
 RANKING_FLOOR = 0.001
 """The lowest score that takes part in average precision."""
+SHARED_AREAS = 1.5
+"""Both levels of a pyramid answer for objects whose area is within this factor of the middle one."""
 
 
 def calibrated(raw: Objects, card: Card) -> Objects:
@@ -74,12 +76,26 @@ class TiledDetector:
 
     def find_in_tile(self, tile: tiling.Tile, pixels: np.ndarray, lowest: float) -> Objects:
         """Find one tile's objects, with raw scores down to the one whose calibrated score is `lowest`."""
-        boxes, scores = self.network(tiling.pad(pixels, self.card.stride))
+        boxes, scores = self._candidates(pixels)
         floor, joint = self._raw(lowest), self.card.class_calibration is None
         limit = self.faint_limit and (self._raw(self.faint_limit[0]), self.faint_limit[1])
         found = nms_with_voting(geometry.clip(boxes, *tile.size), scores, self.card.nms_iou, floor, joint, limit)
         found = found[tile.owns(found.boxes)]
         return replace(found, boxes=tile.to_image(found.boxes))
+
+    def _candidates(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Run the network on a tile. Where objects come in two sizes, each level of its pyramid gives its own."""
+        card, parts = self.card, []
+        if card.coarser == 1:
+            return self.network(tiling.pad(pixels, card.stride))
+        middle = max(card.object_sizes.values()) * card.coarser**0.5
+        for level, (shrunk, factors) in enumerate(tiling.pyramid(pixels, card.coarser)):
+            boxes, scores = self.network(tiling.pad(shrunk, card.stride))
+            areas = geometry.areas(boxes := boxes * factors) / middle**2
+            own = areas > 1 / SHARED_AREAS if level else areas < SHARED_AREAS
+            parts.append((boxes[own], scores[own]))
+        boxes, scores = map(np.concatenate, zip(*parts, strict=True))
+        return boxes, scores
 
     def _raw(self, score: float) -> float:
         """Return the lowest raw score that may be calibrated and rounded to `score`."""

@@ -153,6 +153,7 @@ class Pipeline:
         floor: float = 1.0,
         tiles: slice = slice(None),
         most_faint: int | None = None,
+        lit: FieldOfView | None = None,
     ) -> Prediction:
         """Find, classify and outline the objects in an image's examined area.
 
@@ -162,13 +163,14 @@ class Pipeline:
             floor: Detections from this score up to their threshold are kept as `faint`.
             tiles: Picks a part of a slide.
             most_faint: Keep only this many of the faint detections in each tile, which bounds their cost.
+            lit: The image's field of view, if it has been found already.
         """
         setup = self._with_stated(view, setup)
         if self.options.centred:
             whole = self._staged(view, Objects.of([0, 0, *view.size]), 1)
             return Prediction(whole, Objects.of(), setup, FieldOfView(view))
         self.model.check_detects()
-        lit = FieldOfView.of(view, self.scale_of(view, setup))
+        lit = lit or FieldOfView.of(view, self.scale_of(view, setup))
         setup = setup.model_copy(update={"field_of_view": shape_of(lit)})
         if lit.is_blank:
             return Prediction(Objects.of(), Objects.of(), setup, lit, (BLANK,))
@@ -177,7 +179,7 @@ class Pipeline:
         found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
         if setup.scale_source in (None, "inferred") and tiles == slice(None):
             tried, setup = setup, self._scales.reconsider(lit, setup, self._as_detected(found))
-            if setup.scale != tried.scale:
+            if (setup.scale, setup.coarser) != (tried.scale, tried.coarser):
                 found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
         objects, faint = map(lit.to_frame, self._named(lit.view, found, self.scale_of(lit.view, setup), floor))
         if setup.regions or setup.overlays:
@@ -239,7 +241,8 @@ class Pipeline:
         lowest = min(self.cutoffs.min(), floor)
         cutoffs = np.full_like(self.cutoffs, self.card.stage_floor or lowest)
         limit = None if most_faint is None or self.card.stage_floor else (self.cutoffs.min(), most_faint)
-        found = replace(self.detector, faint_limit=limit).find(lit.view, scale, cutoffs, statistics, tiles)
+        card = self.detector.card.model_copy(update={"coarser": max(self.card.coarser, setup.coarser)})
+        found = replace(self.detector, card=card, faint_limit=limit).find(lit.view, scale, cutoffs, statistics, tiles)
         if self.card.stage_floor:
             found = self.stages[0](lit.view, found, scale)
         return found[found.scores >= lowest], ImageStatistics.inside(lit, scale) if lit.is_round else statistics

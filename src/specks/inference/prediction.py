@@ -138,7 +138,7 @@ def _setup_notes(tables: Tables, has_clips: bool) -> Iterable[str]:
     for setup, names in tables.setups.items():
         notes = list(setup.doubts)
         if setup.scale_source == "inferred" and setup.object_size:
-            notes.append(f"The objects look about {setup.object_size:g} px across. Give --size to change that.")
+            notes.append(f"The objects look about {setup.sizes_in_words()} px across. Give --size to change that.")
         elif setup.scale_source == "inferred" and setup.scale != 1:
             notes.append(f"The images are at another magnification, so --scale {setup.scale:g} was used.")
         if setup.channel_files_source in ("file", "inferred"):

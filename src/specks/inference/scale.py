@@ -28,6 +28,10 @@ SAME_SCALE = 1.35
 """Sizes within this factor of each other are taken for one scale."""
 USUAL_SIZE = 1.25
 """A detector sees sizes as nearer to the usual than they are, so they confirm a scale only within this factor."""
+FOUND_RANGE = 2.8
+"""A detector misses objects that are this many times larger or smaller than its usual size."""
+SECOND_WEIGHT = 0.35
+"""The least mean vote, whatever their size, for objects of a second size. Those of print and dust weigh less."""
 FEWEST_VOTES = 4
 """It takes this many objects, with twice the weight of those of the usual size, to dispute a scale."""
 SAME_BACKGROUND = 0.05
@@ -109,13 +113,14 @@ class ScaleEstimator:
 
     def _decided(self, votes: np.ndarray, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
         """Take the scale that the objects ask for, keep the model's own, or leave both readings standing."""
-        setup = setup.model_copy(update={"scale": 1, "scale_source": "inferred", "other_scale": None})
+        setup = setup.model_copy(update={"scale": 1, "scale_source": "inferred", "other_scale": None, "coarser": 1})
         if not (scale := _mode(votes)) or not (self.card.any_size or self._disputes(votes, 1)):
             return setup
         if self.card.any_size:
             usual = float(np.median(list(self.card.object_sizes.values())))
-            size = usual / self._factor(fields[0].view, scale)
-            return setup.model_copy(update={"scale": scale, "object_size": float(f"{size:.2g}")})
+            coarse, scale = sorted([scale, _second_mode(votes, scale) or scale])
+            size, coarser = usual / self._factor(fields[0].view, scale), round(min(scale / coarse, MOST_ENLARGEMENT), 1)
+            return setup.model_copy(update={"scale": scale, "object_size": float(f"{size:.2g}"), "coarser": coarser})
         # A resized copy of a field like those of training has their size again at the scale that its objects ask for.
         side = max(fields[0].view.size) * self._factor(fields[0].view, 1)
         low, high = np.divide(self.card.ood_check.ranges.get("side", (0, np.inf)), side)
@@ -143,6 +148,14 @@ def _are_usual(sizes: np.ndarray) -> bool:
     """Tell whether some objects, each given as its size over the usual one, show that a scale is right."""
     sizes = sizes[np.isfinite(sizes)]
     return bool(len(sizes)) and 1 / USUAL_SIZE < np.median(sizes) < USUAL_SIZE
+
+
+def _second_mode(votes: np.ndarray, first: float) -> float | None:
+    """Return the scale of objects that the `first` would miss, if there are enough and they are found surely."""
+    if not (second := _mode(votes[:, np.abs(votes[0] - np.log2(first)) > np.log2(FOUND_RANGE)])):
+        return None
+    octaves, weights = votes[:, np.abs(votes[0] - np.log2(second)) < np.log2(SAME_SCALE)]
+    return second if len(weights) >= FEWEST_VOTES and np.mean(weights * 2**octaves) >= SECOND_WEIGHT else None
 
 
 def _mode(votes: np.ndarray) -> float | None:

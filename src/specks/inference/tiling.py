@@ -58,6 +58,16 @@ def tiles(width: int, height: int, factor: float, longest: float, stride: int, s
             yield Tile((x0, y0, x1, y1), (wide, tall), (left, top, right, bottom))
 
 
+def pyramid(pixels: np.ndarray, coarser: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return a tile and any copy `coarser` times smaller, each with the (4,) factors from its boxes to the tile's."""
+    size = np.array(pixels.shape[1::-1])
+    small = working_size(size[0], size[1], 1 / coarser)
+    shrunk = (
+        [(cv2.resize(pixels, small, interpolation=cv2.INTER_AREA), np.tile(size / small, 2))] if coarser > 1 else []
+    )
+    return [(pixels, np.ones(4, np.float32)), *shrunk]
+
+
 def pad(pixels: np.ndarray, stride: int) -> np.ndarray:
     """Extend the right and bottom to multiples of `stride`."""
     height, width = pixels.shape[:2]

@@ -82,6 +82,8 @@ class Card(Framing):
     """The median size of each of the detector's classes that had labels, in working pixels."""
     any_size: bool = False
     """Whether the objects have no known size in an image, which is then given or estimated for each run."""
+    coarser: Annotated[float, Field(ge=1, le=MOST_ENLARGEMENT)] = 1
+    """If above 1, objects come in two sizes, and the larger are sought in a copy that is shrunk by this factor."""
     longest_object: Annotated[float, Field(gt=0, le=1024)]
     """In working pixels. Tiles overlap by more than this."""
     nms_iou: Annotated[float, Field(gt=0, lt=1)]
@@ -142,9 +144,10 @@ class Card(Framing):
         return card.model_copy(update={"stages": ()})
 
     def size_ratios(self, boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Return the size of each box, in working pixels, over the usual size of its detector's class, or NaN."""
+        """Return the size of each box, in working pixels, over the nearest usual size of its class, or NaN."""
         usual = np.array([self.object_sizes.get(name, np.nan) for name in self.detector_classes])
-        return geometry.sizes(boxes) / usual[classes]
+        ratios = geometry.sizes(boxes) / usual[classes]
+        return np.where(ratios**2 > self.coarser, ratios / self.coarser, ratios)
 
     def cutoffs(self, min_score: float | None = None) -> np.ndarray:
         """Return the score that each class must reach to be counted."""

@@ -44,6 +44,8 @@ class Setup(Stored):
     scale_source: Source | None = None
     object_size: PositiveFloat | None = None
     """The usual size of an object in pixels, where the scale follows from that."""
+    coarser: PositiveFloat = 1.0
+    """If above 1, a second kind of object is this many times as large, and is sought at a scale of its own."""
     other_scale: PositiveFloat | None = None
     """A second reading of the scale, which the image alone cannot rule out."""
     field_of_view: Shape = "frame"
@@ -121,9 +123,14 @@ class Setup(Stored):
         if self.channel_files_source:
             yield Fact("Channel files", f"{', '.join(self.channel_files)} make one field", self.channel_files_source)
 
+    def sizes_in_words(self) -> str:
+        """Name `object_size`, and the larger size if there are two."""
+        size = self.object_size or 0
+        return f"{size:g} and {size * self.coarser:.0f}" if self.coarser > 1 else f"{size:g}"
+
     def _scale_in_words(self) -> str:
         if self.object_size:
-            return f"objects about {self.object_size:g} px across"
+            return f"objects about {self.sizes_in_words()} px across"
         if self.other_scale:
             return "in doubt"
         return "the model's own" if self.scale == 1 else f"resized by {self.scale:.3g}"

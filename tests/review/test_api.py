@@ -152,47 +152,14 @@ def test_doubt_about_a_rare_class_is_the_most_useful():
     assert worth(1, 0.5) > worth(0, 0.5) > worth(0, 0.99) > usefulness(Objects.of(), [500, 5])
 
 
-def test_training_needs_finished_images_and_can_be_stopped(labelled, serve, tmp_path):
-    save(tmp_path / "new" / "a.png", squares([]))
-    assert "at least one image" in serve(tmp_path / "new").post("training", json={}).json()["detail"]
-    client, order = serve(labelled), {"minutes": 5, "start": "random"}
-    client.post("training", json=order).raise_for_status()
-    assert client.post("training", json=order).status_code == 409
-    state = client.delete("training").json()
-    assert state["training"]["phase"] == "stopped" and state["model"] is None
-    assert not list((labelled / ".specks" / "review-models").iterdir())
-
-
-@pytest.mark.slow
-def test_results_train_offline_and_a_round_replaces_their_counts_only_once_it_is_chosen(
-    fields, square_model, serve, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    results = specks.predict(square_model, fields / "images", tmp_path / "results").folder
-    client = serve(results)
-    for number in (1, 2, 3):
-        client.change(f"field-00{number}.jpg", BOX, done=True).raise_for_status()
-    client.post("training", json={"steps": 2}).raise_for_status()
-    training = client.settled()["training"]
-    assert training["phase"] == "finished", training
-    assert "round-1 is not in use" in training["unused"] and "AP50" not in training["detail"]
-    assert serve(results).read("state")["model"] is None
-    client.put("model", json={"name": "round-1"}).raise_for_status()
-    client.settled()
-    assert client.read("specimen", image="field-001.jpg")["uncounted"]
-    again = serve(results).read("state")
-    assert (again["model"], again["proposing"]["total"], again["starts"][0]) == ("round-1", 7, "current")
-
-
 def test_bad_values_and_lost_files_are_named_in_the_pages_words(labelled, serve):
     client = serve(labelled)
 
     def refusal(method, path, **options):
         return client.request(method, path, **options).json()["detail"]
 
-    assert refusal("POST", "training", json={"minutes": 0}) == "The number of minutes must be above 0."
-    assert refusal("POST", "training", json={"steps": 1.5}) == "The number of steps must be a whole number."
+    assert refusal("PUT", "pixel-size", json={"pixel_size": 0}).endswith("must be above 0.")
+    assert refusal("GET", "gallery", params={"limit": 1.5}).endswith("must be a whole number.")
     mass = client.enter("a.png", "faecal", "faeces_g", -1).json()["detail"]
     assert mass.startswith("The mass of faeces must be a number above 0")
     missing = client.read("specimen", image="a.png", assay="urine")["missing"]

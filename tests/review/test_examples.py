@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 
 import specks
+from specks.app.worker import Worker
 from specks.core import geometry
 from specks.labels import load
+from specks.training.examples import fine_tuning
 
 pytestmark = pytest.mark.slow
 
@@ -99,3 +102,68 @@ def test_the_app_finds_what_predict_does_off_scale_and_through_an_eyepiece(chang
         shown = [item["box"] for item in client.read("image", image=field.name)["items"]]
         assert np.reshape(shown, (-1, 4)) == pytest.approx(field.objects.boxes, abs=0.02)
     assert sum(len(field.objects) for field in fields) > 3
+
+
+def make_right(client, truth):
+    """Ask for a patch, and finish it with the true boxes in place of its proposals."""
+    patch = client.post("patch").raise_for_status().json()
+    boxes = truth[patch["image"]].objects.boxes
+    boxes = boxes[geometry.contains(np.array([patch["box"]]), geometry.centres(boxes))[0]].tolist()
+    labels = [{"id": f"p{box}", "label": "oocyst", "box": box} for box in boxes]
+    area = {"kind": "patch", "label": ""} | {key: patch[key] for key in ("id", "box", "predicted")}
+    client.change(patch["image"], *labels, area, request=patch["id"]).raise_for_status()
+    return patch, len(boxes)
+
+
+def begin(client, truth):
+    client.post("classes", json={"name": "oocyst"})
+    box = truth["0.jpg"].objects.boxes[0].tolist()
+    client.change("0.jpg", {"id": f"p{box}", "label": "oocyst", "box": box}).raise_for_status()
+
+
+def test_a_patch_is_scored_kept_and_undone_and_leaves_its_image_unfinished(folder, truth, serve):
+    client = serve(folder, learning=True)
+    assert client.read("state")["guide"]["step"] == "example" and client.post("patch").status_code == 422
+    begin(client, truth)
+    patch, count = make_right(client, truth)
+    state = client.settled()
+    (score,) = state["guide"]["patches"]
+    assert patch["image"] == "0.jpg" and (score["found"], score["labelled"]) == (len(patch["predicted"]), count)
+    assert count / 2 <= score["right"] <= count and state["training"]["phase"] == "idle"
+    assert not client.read("image", image="0.jpg")["done"] and not load(folder).labelled()
+    assert load(folder, examples=True).samples[0].finished.tolist() == [patch["box"]]
+    assert serve(folder, learning=True).read("state")["guide"] == state["guide"]
+    client.post("undo", json={"of": patch["id"]}).raise_for_status()
+    assert client.read("state")["guide"]["patches"] == []
+
+
+@pytest.mark.parametrize("is_better", [True, False])
+def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
+    is_better, folder, truth, connect, monkeypatch
+):
+    def call(self, function, progress):
+        """Train in this process, for two steps, and decide the comparison."""
+        monkeypatch.setattr(fine_tuning, "STEPS", 2)
+        scores = fine_tuning.fine_tune(*function.args, progress=progress)
+        assert 0.5 < scores.new <= 1 and 0.5 < scores.in_use <= 1
+        return replace(scores, new=scores.in_use + (0.01 if is_better else 0))
+
+    def weights(client):
+        return Path(client.settled()["model_folder"], "detector.safetensors").read_bytes()
+
+    monkeypatch.setattr(Worker, "call", call)
+    with specks.review(folder, browser=False) as review:
+        begin(client := connect(review.url), truth)
+        patches = [make_right(client, truth)[0] for _ in range(2)]
+        assert client.read("state")["training"]["phase"] == "idle"
+        generalist = weights(client)
+        patches.append(make_right(client, truth)[0])
+        assert client.settled()["training"]["phase"] == "finished", client.read("state")["training"]
+        tuned = weights(client)
+        assert (tuned != generalist) == is_better and client.read("state")["model"] == "examples"
+        client.post("undo", json={"of": patches[-1]["id"], "request": "undone"}).raise_for_status()
+        assert weights(client) == generalist
+        client.post("undo", json={"of": "undone"}).raise_for_status()
+    with specks.review(folder, browser=False) as review:
+        client = connect(review.url)
+        assert weights(client) == tuned and client.read("state")["training"]["phase"] == "idle"

@@ -2,7 +2,9 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 import specks
 from specks.core import geometry
+from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
@@ -19,6 +22,7 @@ from specks.training.examples import learner as learning
 from specks.training.examples.graph import decode_boxes, encode_boxes
 from specks.training.examples.layers import teaching
 from specks.training.examples.learner import Learner, uncertainty
+from specks.training.examples.patches import PATCH_OBJECTS, choose_patch
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +141,84 @@ def test_one_real_cell_finds_most_of_a_crowded_smear(shared_data):
     learner = Learner(ImageReader())
     learner.fit(["cell"], [shown(smears[0], 1)], smears)
     assert recall(learner.propose(smears[1], outlines=False).objects, smears[1]) > 0.6
+
+
+def dish(folder, radii, seed=0, pale=0):
+    """Write a dish with a dark colony of each radius, on a grid, and then `pale` specks that are no colonies."""
+    rng, pixels = np.random.default_rng(seed), np.full((560, 560, 3), (150, 190, 200), np.uint8)
+    places = (rng.permutation(np.indices((7, 7)).reshape(2, -1).T) * 76 + 52).tolist()
+    for at, (place, radius) in enumerate(zip(places, [*radii, *[9] * pale], strict=False)):
+        cv2.circle(pixels, place, radius, (70, 100, 120) if at < len(radii) else (120, 130, 205), -1, cv2.LINE_AA)
+    folder.mkdir(exist_ok=True)
+    noisy = cv2.GaussianBlur(pixels, (0, 0), 1) + rng.normal(0, 2, pixels.shape)
+    cv2.imwrite(str(file := folder / f"{seed}.png"), noisy.clip(0, 255).astype(np.uint8))
+    boxes = geometry.squares(np.array(places[: len(radii)]) + 0.5, 2 * np.array(radii)[:, None] + 2)
+    return Sample(file.name, file, 560, 560, Objects.of(boxes))
+
+
+@pytest.mark.slow
+def test_the_model_is_the_same_whatever_was_fitted_and_cached_before(learner, samples):
+    for count in (1, 3, 2):
+        learner.fit(["oocyst"], [shown(samples[0], count)], samples[:3])
+        cached = learner.propose(samples[1]).ranked
+    (fresh := Learner(ImageReader())).fit(["oocyst"], [shown(samples[0], 2)], samples[:3])
+    found = fresh.propose(samples[1]).ranked
+    assert len(found) and np.array_equal(found.boxes, cached.boxes) and np.array_equal(found.scores, cached.scores)
+
+
+@pytest.mark.slow
+def test_what_is_unmarked_in_a_finished_part_is_background_and_outside_it_is_not(learner, tmp_path):
+    first, second = (dish(tmp_path, [9] * 24, seed, pale=24) for seed in (0, 1))
+    part = np.array([[0.0, 0, 320, 320]])
+    inside = first.objects[geometry.contains(part, geometry.centres(first.objects.boxes))[0]]
+    learner.fit(["colony"], [replace(first, objects=inside, labelled=False, finished=part)])
+    for sample in (first, second):
+        found = learner.propose(sample, outlines=False).objects
+        assert len(found) == 24 and recall(found, sample) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("radii", [(5, 26), (7, 30), (6, 22)])
+def test_objects_of_two_sizes_are_all_found_from_an_example_of_each(radii, learner, tmp_path):
+    first, second = (dish(tmp_path, [*radii] * 2 + [radii[0]] * 24 + [radii[1]] * 6, seed) for seed in (0, 1))
+    learner.fit(["colony"], [shown(first, 4)])
+    found = learner.propose(second, outlines=False).objects
+    assert len(found) == 34 and recall(found, second) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("radii", [(5, 26), (7, 30)])
+def test_the_generalist_finds_two_sizes_in_one_image(radii, tmp_path):
+    sample = dish(tmp_path / "dish", [radii[0]] * 38 + [radii[1]] * 11)
+    (field,) = specks.predict("generalist", sample.path.parent, tmp_path / "results").fields()
+    assert len(field.objects) == pytest.approx(49, abs=2) and " and " in field.setup.sizes_in_words()
+
+
+@pytest.mark.slow
+def test_a_dot_on_bare_background_is_named_and_left_out(tmp_path):
+    sample = dish(tmp_path / "dish", [9] * 30)
+    dots = [*geometry.centres(sample.objects.boxes[:7]), (90, 90)]
+    rows = "".join(f"{sample.name},colony,{x},{y}\n" for x, y in dots)
+    (tmp_path / "dish/dots.csv").write_text(f"image,class,x,y\n{rows}")
+    said = []
+    model = specks.train(
+        tmp_path / "dish", tmp_path / "model", examples=True, progress=SimpleNamespace(say=said.append)
+    )
+    assert "x=90, y=90 in 0.png" in " ".join(said) and "Examples: 7 colony." in said
+    assert len(next(Pipeline(model).run_samples([sample], ImageReader())).objects) == 30
+
+
+@pytest.mark.slow
+def test_patches_hold_about_fifteen_objects_and_move_on_to_other_images(learner, tmp_path):
+    truth = [dish(tmp_path, [9] * 49, seed) for seed in (0, 1)]
+    marked = [shown(truth[0], 0), shown(truth[1], 1)]
+    learner.fit(["colony"], marked[1:], marked)
+    first = choose_patch(learner, marked)
+    assert first.sample is marked[1] and len(first.predicted) == pytest.approx(PATCH_OBJECTS, abs=7)
+    marked[1] = replace(marked[1], finished=first.box[None])
+    second = choose_patch(learner, marked[1:])
+    assert second is None or not geometry.intersections(first.box[None], second.box[None]).any()
+    assert choose_patch(learner, marked).sample is marked[0] and choose_patch(learner, truth) is None
 
 
 def test_nothing_in_an_ignore_region_teaches_nor_a_box_that_was_drawn_again(samples):

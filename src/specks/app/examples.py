@@ -1,21 +1,25 @@
 """Active learning: proposals from a few-shot model that is fitted again after every answer."""
 
+import secrets
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 
 import numpy as np
 
+from specks.app.guide import OfferedPatch, finished_patches
 from specks.app.originals import Original
 from specks.app.predictor import Predictor
 from specks.app.workspace import Detection, Workspace
 from specks.core.dataset import Sample
+from specks.core.errors import SpecksError
 from specks.core.parallel import one_blas_thread
 from specks.labels.edits.areas import outside
-from specks.labels.edits.patches import Proposals, to_objects
-from specks.labels.edits.records import ImageState
-from specks.model.folder import Model
+from specks.labels.edits.patches import Proposals, as_box, to_objects
+from specks.labels.edits.records import ImageState, Key
+from specks.model.folder import CARD, Model, open_model
 from specks.training.examples.learner import FAINTEST, Learner, uncertainty
+from specks.training.examples.patches import choose_patch
 
 EXAMPLES = "examples"
 
@@ -33,7 +37,9 @@ class ExamplesPredictor(Predictor):
         self._folder, self._learner, self._fitting, self._saving = folder, Learner(workspace.reader), Lock(), Lock()
         self._fitted: object = None
         self._saved: object = None
-        self._has_fit = False
+        self._network: Path | None = None
+        self._samples: dict[Key, Sample] = {}
+        """The images that the latest fit could learn from, with their marks. Empty where there is no model."""
 
     @property
     def folder(self) -> Path | None:
@@ -72,39 +78,71 @@ class ExamplesPredictor(Predictor):
         }
         return Detection(stamp, counted, self.usefulness(original, found.ranked, classes), faint, doubts, is_preview)
 
+    def samples(self) -> dict[Key, Sample]:
+        """Return the images that may teach, with all their marks."""
+        if not self._fit():
+            raise SpecksError("Click one of the objects first.")
+        return self._samples
+
+    def network(self) -> Path | None:
+        """Return the fine-tuned network in use. It goes out of use if a patch that it learnt from is taken back."""
+        settings, patches = self.workspace.settings, {item.id for _, item in finished_patches(self.workspace)}
+        folder = self._folder.parent / Path(settings.network).name
+        return folder if patches >= {*settings.network_patches} and (folder / CARD).is_file() else None
+
+    def next_patch(self) -> OfferedPatch | None:
+        """Choose the next patch for a person to make right, if any part of the folder is left."""
+        keys = {sample: key for key, sample in self.samples().items()}
+        if (patch := choose_patch(self._learner, list(keys))) is None:
+            return None
+        classes = self._learner.pipeline().card.classes
+        found, number = patch.predicted, len(finished_patches(self.workspace)) + 1
+        predicted = tuple((classes[label], as_box(box)) for label, box in zip(found.classes, found.boxes, strict=True))
+        name = f"patch-{number}-{secrets.token_hex(4)}"
+        return OfferedPatch(*keys[patch.sample], name, as_box(patch.box), predicted)
+
+    def _originals(self) -> dict[Key, Original]:
+        """Return the images that may teach."""
+        workspace = self.workspace
+        originals = workspace.opened.originals.items()
+        return {k: one for k, one in originals if one.sample and one.split != "test" and k not in workspace.outdated}
+
     def _fit(self) -> bool:
         """Fit to the answers, if there are new ones, and return whether there is a model."""
-        workspace, originals = self.workspace, self.workspace.opened.originals
+        workspace = self.workspace
         with self._fitting:
             with workspace.lock:
                 if (stamp := self.stamp()) == self._fitted:
-                    return self._has_fit
-                known, usable = workspace.classes, workspace.pictures.keys() - workspace.outdated
-                pictures = [
-                    p
-                    for key, p in workspace.pictures.items()
-                    if key in usable and originals[key].sample and originals[key].split != "test"
-                ]
-            given = {picture.key for picture in [p for p in pictures if p.labelled and not p.edited][:_MOST_LABELLED]}
-            marked = [picture for picture in pictures if picture.edited or picture.key in given]
-            shown = {item.label for picture in marked for item in picture.items if item.is_counted and item.is_label}
-            if classes := [name for name in known if name in shown]:
-                pool = [workspace.sample(originals[picture.key]) for picture in pictures]
-                self._learner.fit(classes, [self._marked(picture, classes) for picture in marked], pool=pool)
-            self._fitted, self._has_fit = stamp, bool(classes)
-            return self._has_fit
+                    return bool(self._samples)
+                known, originals = workspace.classes, self._originals()
+                pictures = [workspace.pictures[key] for key in originals]
+            given = [picture for picture in pictures if picture.labelled and not picture.edited][:_MOST_LABELLED]
+            taught = [*given, *(picture for picture in pictures if picture.edited)]
+            shown = {item.label for picture in taught for item in picture.items if item.is_counted and item.is_label}
+            classes = [name for name in known if name in shown]
+            marked = {picture.key: self._marked(picture, classes) for picture in taught}
+            samples = {one.key: marked.get(one.key) or self._unmarked(one) for one in pictures if classes}
+            learner, network = self._learner, self.network()
+            if network != self._network:
+                learner = Learner(workspace.reader, open_model(network) if network else None)
+            if classes:
+                learner.fit(classes, [samples[key] for key in samples if key in marked], list(samples.values()))
+                self._learner, self._network = learner, network
+            self._fitted, self._samples = stamp, samples
+            return bool(samples)
+
+    def _unmarked(self, picture: ImageState) -> Sample:
+        """Return an image in which all that lies outside its regions to count in is ignored."""
+        workspace = self.workspace
+        ignore = [*picture.boxes("ignore"), *outside(workspace.regions(picture), picture.width, picture.height)]
+        return replace(workspace.sample(workspace.opened.originals[picture.key]), ignore=np.reshape(ignore, (-1, 4)))
 
     def _marked(self, picture: ImageState, classes: list[str]) -> Sample:
-        workspace, objects = self.workspace, [item for item in picture.items if item.kind == "object"]
-        areas = picture.boxes("part") if picture.is_finished else (), workspace.regions(picture)
-        ignore = [
-            *picture.boxes("ignore"),
-            *(b for area in areas for b in outside(area, picture.width, picture.height)),
-        ]
+        objects = [item for item in picture.items if item.kind == "object"]
         return replace(
-            workspace.sample(workspace.opened.originals[picture.key]),
+            self._unmarked(picture),
             objects=to_objects([item for item in objects if item.is_label], classes),
-            labelled=picture.is_finished,
-            ignore=np.reshape(ignore, (-1, 4)),
+            labelled=picture.done,
+            finished=np.reshape(picture.finished_parts, (-1, 4)),
             rejected=np.reshape([item.box for item in objects if item.state == "rejected"], (-1, 4)),
         )

@@ -16,15 +16,8 @@ def models_folder(edits: Path) -> Path:
     return edits.absolute().with_name(f"{edits.stem}-models")
 
 
-def rounds(edits: Path) -> dict[int, Path]:
-    """Return the folder of each round of training, in order."""
-    cards = models_folder(edits).glob(f"round-*/{CARD}")
-    named = {card.parent.name.removeprefix("round-"): card.parent for card in cards}
-    return dict(sorted((int(number), folder) for number, folder in named.items() if number.isdecimal()))
-
-
 class ModelChoice:
-    """Which model is in use: the examples, a round of training, one that was given as --model, or none."""
+    """Which model is in use: the examples, one that was given as --model or lies beside the edits, or none."""
 
     def __init__(self, workspace: Workspace, proposer: Proposer, given: Model | None) -> None:
         self._workspace, self._proposer = workspace, proposer
@@ -47,7 +40,8 @@ class ModelChoice:
 
     def folders(self) -> dict[str, Path]:
         """Return the trained models by name."""
-        named = {folder.name: folder for folder in rounds(self._workspace.store.file).values()}
+        stored = [card.parent for card in models_folder(self._workspace.store.file).glob(f"round-*/{CARD}")]
+        named = {folder.name: folder for folder in sorted(stored, key=lambda folder: (len(folder.name), folder.name))}
         for folder in map(Path, self._workspace.settings.models):
             if (folder / CARD).is_file() and not any(map(folder.samefile, named.values())):
                 named[printable(str(folder) if folder.name in (*named, EXAMPLES) else folder.name)] = folder
@@ -64,12 +58,12 @@ class ModelChoice:
         self._workspace.change_settings(lambda old: replace(old, model=name))
 
     def _last_used(self) -> str:
-        """Return the model that was last chosen, or else trained or given. Bare images begin with examples."""
+        """Return the model that was last chosen, or else the last there is. Bare images begin with examples."""
         workspace = self._workspace
         if workspace.settings.model is not None:
             return workspace.settings.model
         first = "" if any(picture.labelled for picture in workspace.pictures.values()) else EXAMPLES
-        return [first, *self.folders(), *(folder.name for folder in rounds(workspace.store.file).values())][-1]
+        return [first, *self.folders()][-1]
 
     def _use(self, name: str, model: Model | None = None) -> None:
         workspace = self._workspace

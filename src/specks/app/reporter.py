@@ -8,7 +8,7 @@ from typing import Any
 
 import specks
 from specks.app.proposer import Proposer
-from specks.app.trainer import TaskState
+from specks.app.trainer import TaskState, Trainer
 from specks.app.worker import Worker
 from specks.app.workspace import NotFound, Workspace
 from specks.assays.quantities import AssayName, Quantities
@@ -32,11 +32,11 @@ class ReportState:
 class Reporter:
     """Writes one report at a time, in a worker process, beside the edits."""
 
-    def __init__(self, workspace: Workspace, proposer: Proposer) -> None:
+    def __init__(self, workspace: Workspace, proposer: Proposer, trainer: Trainer) -> None:
         self._workspace, self._proposer, self._lock, self.worker = workspace, proposer, Lock(), Worker()
         edits = workspace.store.file.absolute()
         self.folder, self._counts = (edits.with_name(f"{edits.stem}-{end}") for end in ("report", "results"))
-        self.state = TaskState()
+        self.state, self._trainer = TaskState(), trainer
         self.layouts: dict[Any, Any] = {}
         """Lets the panel and the spot check register each specimen's images once between them."""
         self._counted: tuple[object, tuple[str, ...]] = None, ()
@@ -97,10 +97,11 @@ class Reporter:
         workspace = self._workspace
         with workspace.lock:
             readable = (one for key, one in workspace.pictures.items() if workspace.opened.originals[key].sample)
-            return self._proposer.predictor.stamp() is not None and not all(one.is_complete for one in readable)
+            return self._proposer.predictor.stamp() is not None and not all(p.done or p.labelled for p in readable)
 
     def _count(self, progress: Progress) -> tuple[Path, LabelOptions]:
         """Run the model in use over the folder. The edits then hold for their images, as in any results."""
+        self._trainer.stop()  # A network that took over later would outdate these counts, and any check of them.
         workspace, opened, stamp = self._workspace, self._workspace.opened, self._model_stamp()
         workspace.store_labels()
         given: dict[str, Any] = {"channel": opened.options.channel, "plane": opened.options.plane, "overwrite": True}

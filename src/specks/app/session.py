@@ -3,8 +3,10 @@
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
-from specks.app import answers, trainer
+from specks.app import answers
 from specks.app.checking import Checker
+from specks.app.examples import EXAMPLES
+from specks.app.guide import Guide, guide
 from specks.app.messages import plain_words
 from specks.app.models import ModelChoice
 from specks.app.pixels import Pixels
@@ -39,10 +41,11 @@ class SessionState:
     model_folder: str | None
     """Where it is saved. One from examples is saved whenever it has gone over the folder."""
     models: list[str]
+    guide: Guide | None
+    """What to do next, while the model learns from examples."""
     proposing: Proposing
     training: TaskState
     cannot_train: str | None
-    starts: list[str]
     assay: AssayName
     """The one that suits the images, until a person chooses."""
     chambers: dict[str, str]
@@ -55,10 +58,11 @@ class Session:
         """`held` is released when the session closes."""
         self.workspace, self.pixels, self.proposer = workspace, Pixels(workspace), Proposer(workspace)
         self.models = ModelChoice(workspace, self.proposer, model)
-        self.trainer, self.reporter = Trainer(workspace, self.models), Reporter(workspace, self.proposer)
+        self.trainer = Trainer(workspace, self.proposer)
+        self.reporter = Reporter(workspace, self.proposer, self.trainer)
         self.specimens = SpecimenPanel(workspace, self.reporter)
         self.checker, self._assay = Checker(workspace, self.reporter), usual_assay(workspace)
-        self._cannot_train, self._held = trainer.missing_extra(), held
+        self._held = held
 
     def state(self) -> SessionState:
         # Read before the rest, so that a finished task is never shown beside the state from before it.
@@ -82,11 +86,11 @@ class Session:
             model=self.models.name or None,
             model_folder=printable(str(saved.absolute())) if saved else None,
             models=self.models.names(),
+            guide=guide(workspace) if self.models.name == EXAMPLES else None,
             proposing=proposing,
             training=training,
-            cannot_train=self._cannot_train,
-            starts=trainer.starts(model),
             assay=self._assay,
+            cannot_train=self.trainer.cannot_train,
             chambers={key: chamber.title for key, chamber in CHAMBERS.items()},
             reporting=reporting,
             report=self.reporter.latest(),

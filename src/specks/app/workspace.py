@@ -305,6 +305,7 @@ class Workspace:
     def _use(self, new: Settings) -> None:
         old, self.settings = self.settings, new
         self.version += new != old
+        self.answers += new.network != old.network
         if (with_region_of(old, new), old.renamed, old.pixel_size) != (old, new.renamed, new.pixel_size):
             self.answers += 1
             self._show_all()

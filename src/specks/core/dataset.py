@@ -41,6 +41,8 @@ class Sample:
     """The name of the DATA that it came from."""
     rejected: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     """(R, 4) boxes of which a person said that they hold no object. Only learning from examples reads them."""
+    finished: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    """(P, 4) parts of an image that is not `labelled`, in which every object is marked. The same holds for them."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import pytest
 from fakes import fake_model, save, squares
 from playwright.sync_api import expect
 
+import specks
 from specks.core import geometry
 from specks.labels import load
 
@@ -47,22 +48,15 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     tab.saved()
     assert {s.name: len(s.objects) for s in load(folder).labelled()} == {name: len(truth[name]) for name in by_hand}
 
-    tab.press("t")
-    page.fill("#length", "30")
-    page.select_option("#unit", "steps")
-    page.click("#start-training")
-    expect(page.locator("#train")).to_contain_text("Training", timeout=600_000)
-    state = client.settled()
-    assert state["model"] == "round-1", state["training"]
-    assert "Left out as unlabelled: 4." in "".join(state["training"]["log"])
-    page.click("#training .close")
-    expect(page.locator("#train")).to_have_text("Train")
+    specks.train(folder, folder / ".specks/review-models/round-1", steps=30)
+    page.select_option("#model", "round-1")
+    expect(page.locator("#learning")).to_contain_text("round-1 proposes")
+    client.settled()
     page.select_option("#order", "useful")
     rest = sorted(
         (r for r in client.read("images")["images"] if r["image"] not in by_hand), key=lambda r: -r["usefulness"]
     )
     expect(page.locator(".row").first).to_have_attribute("title", rest[0]["image"])
-    assert [one.split for one in load(folder).labelled()] == ["train"] * len(by_hand)
 
     page.locator(".row").first.click()
     for row in rest:

@@ -51,6 +51,7 @@ def edit(
     session.proposer.give_way()
     pictures = session.workspace.edit(changes, request)
     session.proposer.renew()
+    session.trainer.consider()
     return [answers.image(session.workspace, picture) for picture in pictures]
 
 

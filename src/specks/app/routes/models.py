@@ -7,6 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, UploadFile
 
 from specks.app.answers import Annotation, annotations
+from specks.app.examples import ExamplesPredictor
+from specks.app.guide import OfferedPatch
 from specks.app.routes import Current
 from specks.app.session import SessionState
 from specks.app.uploads import uploaded
@@ -58,26 +60,17 @@ def predict(
     return UploadResult(model.name, source.width, source.height, every, frames)
 
 
+@router.post("/patch")
+def next_patch(session: Current) -> OfferedPatch | None:
+    """The next small part of an image for a person to make right, or null if none is left. Nothing is saved."""
+    if not isinstance(learner := session.proposer.predictor, ExamplesPredictor):
+        raise SpecksError("Only the model from examples learns from patches.")
+    with session.proposer.paused():
+        return learner.next_patch()
+
+
 @router.put("/model")
 def choose_model(session: Current, name: Annotated[str, Body(embed=True)]) -> SessionState:
     """Propose objects with one of `models` in /api/state. With an empty name, a results folder shows its own counts."""
     session.models.choose(name)
-    return session.state()
-
-
-@router.post("/training", responses={409: {"description": "A training is running."}})
-def start_training(
-    session: Current,
-    minutes: Annotated[float | None, Body(gt=0, allow_inf_nan=False)] = None,
-    steps: Annotated[int | None, Body(gt=0)] = None,
-    start: Annotated[str | None, Body(description="One of `starts` in /api/state. The default is the first.")] = None,
-) -> SessionState:
-    """Train on the finished images. /api/state tells how far it is, and whether the new round is in use."""
-    session.trainer.start(minutes, steps, start)
-    return session.state()
-
-
-@router.delete("/training")
-def stop_training(session: Current) -> SessionState:
-    session.trainer.stop()
     return session.state()

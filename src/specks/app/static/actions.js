@@ -5,7 +5,7 @@ import { alarm, clamp, plural } from "./dom.js";
 import { change, changed, perform } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
 import { area, bounds, centre, encloses, goesRound, holds, moved, refitted, shapeOverlap } from "./shapes.js";
-import { classOf, isEditable, selected, standing, state, update, whichOf } from "./state.js";
+import { classOf, isEditable, openPatch, selected, standing, state, update, whichOf } from "./state.js";
 import { sync } from "./sync.js";
 
 const FIRST_SIZE = [32, 32];
@@ -161,8 +161,9 @@ export function reject(items = selected()) {
   selectNone();
 }
 
-export const acceptAll = () => acceptEach(standing().filter(isProposal));
-export const rejectAll = () => reject(standing().filter(isProposal));
+const proposals = () => (openPatch() ? vouchedFor() : standing()).filter(isProposal);
+export const acceptAll = () => acceptEach(proposals());
+export const rejectAll = () => reject(proposals());
 
 /** The image's regions to count in: its own, or else those of the whole folder. */
 export function regions() {
@@ -179,11 +180,21 @@ function within(items, areas) {
 
 export const counted = () => within(ofKind("object"), regions());
 
-/** The objects that finishing the image vouches for. */
-export const vouchedFor = () => within([...counted(), ...within(ofKind("point"), regions())], ofKind("part"));
+/** The objects that finishing the image, or the patch in it, vouches for. */
+export const vouchedFor = () =>
+  within([...counted(), ...within(ofKind("point"), regions())], openPatch() ? [openPatch()] : ofKind("part"));
+
+function finishPatch({ id, box, predicted }) {
+  edit([
+    ...proposals().map((one) => accepted(one)),
+    accepted({ id, kind: "patch", label: "", box, drawn: [], predicted }),
+  ]);
+  update({ finishedPatch: id });
+}
 
 export function finish() {
   if (!isEditable()) return;
+  if (openPatch()) return finishPatch(openPatch());
   if (!state.picture.done) acceptEach(vouchedFor().filter(isProposal), {}, true);
   showNextUnfinished();
 }
@@ -192,7 +203,10 @@ export function finish() {
 export function finishAsEmpty() {
   const objects = vouchedFor();
   const labels = objects.filter((item) => !isProposal(item)).length;
-  if (labels) alarm(`This image has ${plural(labels, "object")}. Delete what is marked before you call it empty.`);
+  if (labels)
+    alarm(
+      `This ${openPatch() ? "patch" : "image"} has ${plural(labels, "object")}. Delete what is marked before you call it empty.`,
+    );
   else if (objects.length) reject(objects);
   else finish();
 }

@@ -13,7 +13,6 @@ import { gesture } from "./pointer.js";
 import * as questions from "./questions.js";
 import { standing, state, update } from "./state.js";
 import { TOOLS } from "./tools.js";
-import { openTraining } from "./training.js";
 import { isSeen, stage, stepThrough } from "./viewer.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -166,7 +165,6 @@ export const GROUPS = [
       viewer: setting("Images", ["o"], "view", "viewer"),
       gallery: setting("Gallery", ["g"], "view", "gallery"),
       report: setting("Report", ["r"], "view", "report"),
-      train: { title: "Train", keys: ["t"], run: openTraining },
       help: { title: "Keys", keys: ["?"], run: () => $("#help").showModal() },
     },
   },

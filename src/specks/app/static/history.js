@@ -14,7 +14,7 @@ const future = [];
  * @returns {Schema["Change"]}
  */
 export function change({ image, frame, revision }, items, done) {
-  const put = ({ id, kind = "object", label, box, drawn, state, offered }) => ({
+  const put = ({ id, kind = "object", label, box, drawn, state, offered, predicted }) => ({
     id,
     kind,
     label,
@@ -22,6 +22,7 @@ export function change({ image, frame, revision }, items, done) {
     drawn,
     state,
     offered,
+    predicted,
   });
   return { image, frame, revision, items: items.map(put), done };
 }

@@ -21,7 +21,6 @@ const PATHS = {
   undo: "M5.5 3l-3 3 3 3M2.5 6h7.5a3.5 3.5 0 010 7H7",
   redo: "M10.5 3l3 3-3 3M13.5 6H6a3.5 3.5 0 000 7h3",
   help: "M1.5 4h13v8h-13zM4.5 6.7h.1M8 6.7h.1M11.5 6.7h.1M5.5 9.5h5",
-  spark: "M2.5 2.5v11h11M5 10.5Q7 5 13 4.5",
 };
 
 export const icon = (name) =>

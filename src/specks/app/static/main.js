@@ -1,6 +1,7 @@
 // The page's entry. Each part wires itself to the state as it is imported.
 
 import { $, alarm, plural } from "./dom.js";
+import "./guide.js";
 import "./keys.js";
 import "./list.js";
 import "./models.js";

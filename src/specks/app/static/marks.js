@@ -3,7 +3,7 @@
 import { regions } from "./actions.js";
 import { percent } from "./dom.js";
 import { asPath, grown, moved, piecesOf } from "./shapes.js";
-import { state } from "./state.js";
+import { openPatch, state } from "./state.js";
 
 const CROWD = 400; // With more boxes than this in view, dashes, halos and outlines cost more than they show.
 const SMALL = 20; // An object of fewer pixels on the screen would be hidden by a full line.
@@ -38,7 +38,7 @@ export function paintMarks(context, stage, items, gesture) {
   if (state.examined.length) dimOutside(context, stage, [state.examined.map(stage.toScreen)], EDGES.region);
   for (const [kind, areas] of [
     ["region", regions()],
-    ["part", items.filter((item) => item.kind === "part")],
+    ["part", openPatch() ? [{ ...openPatch(), outline: [] }] : items.filter((item) => item.kind === "part")],
   ]) {
     if (areas.length)
       dimOutside(
@@ -48,6 +48,9 @@ export function paintMarks(context, stage, items, gesture) {
         EDGES[kind],
       );
   }
+  pen(context, EDGES.part, 1);
+  for (const { kind, box } of state.picture.items)
+    kind === "patch" && context.strokeRect(...asRectangle(stage.toScreen(box)));
   for (const item of inView) ({ ignore: region, point })[item.kind]?.(context, boxOf(item));
   const objects = inView.filter((item) => item.kind === "object");
   if (isCrowd) {

@@ -31,7 +31,7 @@ export async function reload() {
 
 const isOutdated = (picture) => picture.revision < revisionOf(picture);
 
-/** Ask for the open image's proposals as the latest answers make them. The Train dialog tells of any failure. */
+/** Ask for the open image's proposals as the latest answers make them. The side panel tells of any failure. */
 export async function renew() {
   renewing?.abort();
   if (!isLearning() || !state.picture || state.view !== "viewer") return;

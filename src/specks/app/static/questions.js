@@ -26,6 +26,7 @@ const outline = (box, kind) => svg("polygon", { class: kind, points: piecesOf({ 
 export const answers = () => Object.fromEntries(page.questions.map((one) => [one.id, said(one)]));
 
 export function hint() {
+  if (!page) return null; // Its pictures are still on their way.
   if (page.kind === "setup") return "The count rests on these facts. Are they right?";
   if (page.kind === "area") return `Click each ${state.label} that has no box. For another class, choose it first.`;
   return "Click each crop that is under the wrong heading. If it is of another class, choose that, or press its number.";

@@ -28,6 +28,10 @@ export const state = {
   /** @type {Schema["SpecimenResult"]} */
   result: null, // of the open image's specimen, unless it is out of date
   layout: null, // the last that was stated in this tab
+  /** @type {Schema["OfferedPatch"]} */
+  patch: null, // that the person has been asked to make right
+  finishedPatch: null, // the id of the last one
+  isChoosing: false, // while the server chooses the next
   isArriving: false, // for a moment after finishing an image has opened the next
 };
 
@@ -50,7 +54,8 @@ export const classOf = (name) => state.folder.classes.find((one) => one.name ===
 export const isFinished = (row) => row.status === "done" || row.status === "empty";
 
 /** The items of the image that can be seen and chosen. */
-export const standing = () => state.picture?.items.filter((item) => item.state !== "rejected") ?? [];
+export const standing = () => state.picture?.items.filter((i) => i.state !== "rejected" && i.kind !== "patch") ?? [];
+export const openPatch = () => (state.patch && keyOf(state.patch) === state.key ? state.patch : null);
 export const selected = () => standing().filter((item) => state.selection.has(item.id));
 export const isLearning = () => state.folder?.model === "examples";
 /** Only what a person can see, and the server can save, is edited. */

@@ -14,6 +14,7 @@ import {
   isEditable,
   isLearning,
   keyOf,
+  openPatch,
   selected,
   standing,
   state,
@@ -33,14 +34,20 @@ let glance = null;
 export const stage = new Stage($("#canvas"), paint, describe);
 
 /** Whether the pixels have been on the screen, as they must be before anyone calls the image done. */
-export const isSeen = () => opened === state.key && stage.isShown && !stage.failure && !state.isArriving;
+export const isSeen = () =>
+  opened === state.key && stage.isShown && !stage.failure && !state.isArriving && !state.isChoosing;
 
 function paint(context) {
   if (!opened) return;
   if (!state.marksHidden) paintMarks(context, stage, standing(), { ...gesture, ...stage.preview });
   $("#zoom span").textContent = `${stage.zoom < 0.1 ? (100 * stage.zoom).toFixed(1) : Math.round(100 * stage.zoom)}%`;
   showScale();
-  if (stage.isShown) glance ??= setTimeout(() => update({ isArriving: false }), GLANCE_MS);
+  if (stage.isShown && state.isArriving) glance ??= setTimeout(endGlance, GLANCE_MS);
+}
+
+function endGlance() {
+  glance = null;
+  update({ isArriving: false });
 }
 
 function showScale() {
@@ -73,7 +80,8 @@ function describe() {
   const size = picture?.width && `${number(picture.width)} × ${number(picture.height)} px`;
   const pixel = picture?.pixel_size && `${+picture.pixel_size.toPrecision(4)} µm per pixel`;
   $("#facts").textContent = [size, pixel, picture?.split, picture?.done && "done"].filter(Boolean).join(" · ");
-  $("#done span").textContent = picture?.done ? "Next" : waiting ? `Accept ${number(waiting)} and finish` : "Done";
+  const [finish, done] = openPatch() ? ["finish the patch", "The patch is right"] : ["finish", "Done"];
+  $("#done span").textContent = picture?.done ? "Next" : waiting ? `Accept ${number(waiting)} and ${finish}` : done;
   $("#reopen").hidden = !picture?.done;
   $("#empty").hidden = Boolean(picture?.done);
   $("#done").disabled = $("#empty").disabled = !isEditable() || !isSeen();
@@ -90,8 +98,7 @@ function hint() {
   const { folder, tool, label } = state;
   if (state.marksHidden) return "The marks are hidden, so nothing can be edited. Press H to show them.";
   const hasExample = folder?.classes.some((one) => one.labels);
-  if (tool === "pick" && isLearning() && !hasExample)
-    return "Click one of the objects to count. Others like it are then found in every image.";
+  if (tool === "pick" && isLearning() && !hasExample) return "Others like it are then found in every image.";
   if (tool === "pick" && label !== null && !classOf(label)?.labels) return `Click an example of ${label}.`;
   return TOOLS[tool].hint;
 }
@@ -144,6 +151,8 @@ watch(["picture"], open);
 watch(["selection"], () => (gesture.pointedAt = null));
 watch(["contrast"], askForTiles);
 watch(["saving"], () => stage.failure && state.saving === "saved" && askForTiles());
-watch(["picture", "folder", "tool", "label", "saving", "isArriving", "marksHidden"], describe);
+watch(["picture", "folder", "tool", "label", "saving", "isArriving", "isChoosing", "patch", "marksHidden"], describe);
 watch(["picture", "selection"], describeSelection);
-watch(["picture", "examined", "selection", "marksHidden", "namesShown", "folder"], () => stage.redraw());
+watch(["picture", "examined", "selection", "marksHidden", "namesShown", "folder", "patch", "isArriving"], () =>
+  stage.redraw(),
+);

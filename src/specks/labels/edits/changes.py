@@ -39,6 +39,8 @@ class Put:
     """The outline that a person drew, which then sets the box. None keeps the item's own, unless the box changes."""
     offered: Offered | None = None
     """The proposal that this answers, so that the answer holds if a newer model has replaced it."""
+    predicted: tuple[tuple[str, Box], ...] = ()
+    """Of a patch, as /api/patch gave it."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def _put(picture: ImageState, old: Item | None, put: Put) -> Item:
     is_same = old is not None and old.box == put.box and put.drawn in (None, old.drawn)
     box, drawn = (old.box, old.drawn) if old and is_same else _inside(picture, put)
     if old is None or old.origin == "person":
-        item = Item(put.id, put.label, box, put.state, "person", put.kind, drawn=drawn)
+        item = Item(put.id, put.label, box, put.state, "person", put.kind, drawn=drawn, predicted=put.predicted)
     else:
         first = old.first or (old.label, old.box)
         item = replace(old, label=put.label, box=box, state=put.state, kind=put.kind, first=first, drawn=drawn)

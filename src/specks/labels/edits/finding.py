@@ -91,7 +91,7 @@ def _has_review(place: Path) -> bool:
 
 def _bears_on_results(edits: Edits) -> bool:
     own = edits.settings
-    return any((edits.pictures, edits.others, own.pixel_size, own.splits, own.quantities, own.renamed, own.region))
+    return any((edits.pictures, edits.others, own.pixel_size, own.quantities, own.renamed, own.region))
 
 
 def _read(file: Path) -> Edits:
@@ -126,7 +126,6 @@ def _seen_from(folder: Path, place: Path, edits: Edits) -> Edits:
     settings = Settings(
         classes=old.classes,
         renamed=old.renamed,
-        splits=tuple((name, page, split) for image, page, split in old.splits if (name := moved(image))),
         quantities={
             assay: {name: own for known, own in entered.items() if (name := specimen(known))}
             for assay, entered in old.quantities.items()
@@ -146,7 +145,6 @@ def _merged(edits: Edits, more: Edits) -> Edits:
         own,
         classes=tuple(dict.fromkeys(own.classes + other.classes)),
         renamed=other.renamed | own.renamed,
-        splits=tuple({split[:2]: split for split in other.splits + own.splits}.values()),
         quantities={
             assay: other.quantities.get(assay, {}) | own.quantities.get(assay, {})
             for assay in other.quantities | own.quantities

@@ -70,7 +70,6 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
     if any(examples or picture.is_finished for picture in waiting.values()):
         part = _bare(part)
     part = _renamed(part, settings.renamed)
-    splits = {} if options.resplit else {(image, page): split for image, page, split in settings.splits}
     used: list[ImageState] = []
     for draft in part.drafts:
         sample = draft.sample
@@ -83,21 +82,21 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
             folder.note("warning", "changed-image", sample.path, message)
         elif picture:
             used.append(picture)
-            parts, regions = picture.boxes("part"), own.regions(size, picture)
+            parts, regions = () if examples else picture.boxes("part"), own.regions(size, picture)
             if is_usable(picture):
-                sample, draft.marks = replace(sample, labelled=picture.is_finished or not examples), _marks(picture)
+                sample, draft.marks = replace(sample, labelled=picture.done or not examples), _marks(picture)
             if examples:
                 rejected = [item.box for item in picture.items if item.kind == "object" and item.state == "rejected"]
-                sample = replace(sample, rejected=np.reshape(rejected, (-1, 4)))
-        if sample.labelled and not sample.tag and (parts or regions):
+                finished = np.reshape(picture.finished_parts, (-1, 4))
+                sample = replace(sample, rejected=np.reshape(rejected, (-1, 4)), finished=finished)
+        if (sample.labelled or examples) and not sample.tag and (parts or regions):
             draft.marks += [Mark("", box, "ignore") for area in (parts, regions) for box in outside(area, *size)]
-        split = splits.get(place, sample.split) if sample.split in (None, "train") else sample.split
         pixel_size = options.pixel_size or own.pixel_size or sample.pixel_size
-        draft.sample = replace(sample, split=split, pixel_size=pixel_size)
+        draft.sample = replace(sample, pixel_size=pixel_size)
     if lost := sorted({image for image, page in waiting if options.plane in (None, page)}):
         message = f"Edits of {len(lost)} images that are not here were passed over: {listed(lost)}."
         folder.note("warning", "missing-image", edits.file, message)
-    if used or splits or edits.others or settings.pixel_size or settings.renamed or settings.region:
+    if used or edits.others or settings.pixel_size or settings.renamed or settings.region:
         folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts), examples))
     if not any(map(is_usable, used)):
         return part

@@ -48,7 +48,7 @@ class Proposals:
         """Tell which objects neither a person nor a label file has said anything about."""
         if state.done or not state.items or not len(self.objects):
             return np.full(len(self.objects), not state.done)
-        closed = np.reshape(state.boxes("ignore") + (state.boxes("part") if state.parts_done else ()), (-1, 4))
+        closed = np.reshape(state.boxes("ignore") + state.finished_parts, (-1, 4))
         names = list(self.rows)
         settled = np.isin(names, [item.id for item in state.items])
         settled |= self.repeats(state) & ~np.isin(names, state.distinct)

@@ -10,8 +10,11 @@ Outline = tuple[tuple[float, ...], ...]
 """x, y, x, y... for each piece."""
 Key = tuple[str, int]
 """An image's name and frame, as in the tables of a results folder."""
-Kind = Literal["object", "point", "ignore", "region", "part"]
-"""Objects are counted only inside a `region`. A `part` is labelled, and the rest of its image is not."""
+Kind = Literal["object", "point", "ignore", "region", "part", "patch"]
+"""Objects are counted only inside a `region`. A `part` is labelled, and the rest of its image is not.
+
+A `patch` is a part that the app asked for. It is finished as soon as it is stored, and leaves its image open.
+"""
 Maker = Literal["person", "model", "file"]
 State = Literal["proposed", "given", "accepted", "rejected"]
 """`proposed` is from a model and `given` from a label file, and nobody has checked either."""
@@ -19,10 +22,10 @@ State = Literal["proposed", "given", "accepted", "rejected"]
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One mark: a label, an area, or a patch on the model's object that has this `id`.
+    """One mark: a label, an area, or a change to the model's object that has this `id`.
 
-    A patch has the object's shape too, so that it serves as a label without the model. A rejected object is kept, so
-    that no model proposes it again. A region's `label` is its name.
+    Such a change has the object's shape too, so that it serves as a label without the model. A rejected object is kept,
+    so that no model proposes it again. A region's `label` is its name.
     """
 
     id: str
@@ -41,6 +44,8 @@ class Item:
     direction: float | None = None
     """Degrees clockwise from +x, towards the front."""
     group: int = -1
+    predicted: tuple[tuple[str, Box], ...] = ()
+    """Of a `patch`: the class and box of each object that the model found there before it was corrected."""
 
     @property
     def source(self) -> Maker:
@@ -110,6 +115,11 @@ class ImageState:
     def is_finished(self) -> bool:
         return self.done or self.parts_done
 
+    @property
+    def finished_parts(self) -> tuple[Box, ...]:
+        """The parts and patches in which whatever is not marked is background."""
+        return (self.boxes("part") if self.parts_done else ()) + self.boxes("patch")
+
     def boxes(self, kind: Kind) -> tuple[Box, ...]:
         """Return the boxes of its labels of one kind."""
         return tuple(item.box for item in self.items if item.kind == kind and item.is_label)
@@ -119,7 +129,8 @@ class ImageState:
 
         def rename(item: Item) -> Item:
             first = item.first and (names.get(item.first[0], item.first[0]), item.first[1])
-            return replace(item, label=names.get(item.label, item.label), first=first)
+            predicted = tuple((names.get(name, name), box) for name, box in item.predicted)
+            return replace(item, label=names.get(item.label, item.label), first=first, predicted=predicted)
 
         return replace(self, items=tuple(map(rename, self.items))) if names else self
 
@@ -134,8 +145,6 @@ class Settings:
     """Micrometres per pixel, as a person measured it."""
     inputs: tuple[str, ...] = ()
     """Where the images of a results folder are."""
-    splits: tuple[tuple[str, int, str], ...] = ()
-    """Image, page and split, for images that a model was trained or validated on. Later rounds keep them."""
     quantities: dict[str, dict[str, dict[str, float | str]]] = field(default_factory=dict)
     """By assay and then by specimen, the quantities that a person entered, such as `faeces_g`."""
     slots: tuple[str, ...] = ()
@@ -150,6 +159,10 @@ class Settings:
     """The name of the model that was chosen to propose objects. Empty for none, and None before any choice."""
     models: tuple[str, ...] = ()
     """The folders that were given as --model, so that each can be chosen again."""
+    network: str = ""
+    """The folder, beside that of the model from examples, of the fine-tuned network which that model builds on."""
+    network_patches: tuple[str, ...] = ()
+    """The ids of the patches that chose that network."""
 
     def regions(self, size: tuple[int, int], state: ImageState | None = None) -> tuple[Box, ...]:
         """Return the boxes in which an image's objects count. With none, all of it counts."""

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
+from specks.inference.outliner import OutlinerStage
 from specks.model.folder import Model
 from specks.training.dots import size_at_dots, with_squares
-from specks.training.examples.layers import MOST_EXAMPLES
-from specks.training.examples.learner import CHECKING_IMAGES, CHECKING_OBJECTS, Learner
+from specks.training.examples.layers import MOST_EXAMPLES, finished_parts
+from specks.training.examples.learner import COARSER, Learner
 from specks.training.settings import About
 
 
@@ -25,7 +27,7 @@ def learn_from_examples(
     if dataset.is_crops:
         raise SpecksError("Folders of crops do not say where objects are. Leave out --examples to train a classifier.")
     dataset = replace(dataset, samples=tuple(sample for sample in dataset.samples if sample.split != "test"))
-    samples = _without_dots(dataset, reader)
+    samples = _without_dots(dataset, reader, progress)
     counts = Objects.join([sample.objects for sample in samples]).counts(len(dataset.classes))
     if not counts.any():
         raise SpecksError(
@@ -39,22 +41,33 @@ def learn_from_examples(
     marked = [
         replace(sample, objects=replace(sample.objects, classes=numbers[sample.objects.classes]))
         for sample in samples
-        if len(sample.objects) or len(sample.rejected) or sample.labelled
+        if len(sample.objects) or len(sample.rejected) or len(sample.finished) or sample.labelled
     ]
     learner = Learner(reader)
     learner.fit(list(compress(dataset.classes, counts)), marked, samples)
-    model = learner.save(out, overwrite=overwrite, about=about)
-    if model.card.errors is None:
+    if not any(len(finished_parts(sample)) for sample in marked):
         progress.say(
-            f"The model is not validated, and reports will say so. To check it, finish {CHECKING_IMAGES} images with "
-            f"{CHECKING_OBJECTS} objects or more in 'specks review', and run this again."
+            "Scattered examples do not show what is no object, so the threshold is not validated. "
+            "To set it, make a few patches right in 'specks review', and run this again."
         )
-    return model
+    return learner.save(out, overwrite=overwrite, about=about)
 
 
-def _without_dots(dataset: Dataset, reader: ImageReader) -> list[Sample]:
-    """Turn each dot into a square of its class's size."""
+def _without_dots(dataset: Dataset, reader: ImageReader, progress: Progress) -> list[Sample]:
+    """Turn each dot into a square of its class's size. A dot on bare background is named and left out."""
     dotted = {name for sample in dataset.samples for name in sample.point_classes} & set(dataset.classes)
-    squared = with_squares(dataset, {name: size_at_dots(dataset.samples, name, reader) for name in dotted})
-    pairs = zip(dataset.samples, squared.samples, strict=True)
-    return [replace(new, objects=Objects.join([old.objects, new.objects])) for old, new in pairs]
+    sizes = {name: size_at_dots(dataset.samples, name, reader) for name in dotted}
+    samples, outliner, unchecked = [], OutlinerStage(), MOST_EXAMPLES
+    for sample, squared in zip(dataset.samples, with_squares(dataset, sizes).samples, strict=True):
+        squares, strays = squared.objects, np.zeros(len(squared.objects), bool)
+        if len(squares) and (unchecked := unchecked - len(squares)) >= 0:  # Among more, a stray does no harm.
+            with reader.view_sample(sample) as view:
+                found = outliner.at_clicks(view, geometry.centres(squares.boxes), np.median(list(sizes.values())))
+            ratios = geometry.sizes(found.boxes) / geometry.sizes(squares.boxes)
+            strays = (found.outline_scores == 0) | (ratios > COARSER)
+        for x, y in geometry.centres(squares.boxes[strays]):
+            progress.say(
+                f"No object stands out under the dot at x={x:.0f}, y={y:.0f} in {sample.name}. It is left out."
+            )
+        samples.append(replace(squared, objects=Objects.join([sample.objects, squares[~strays]])))
+    return samples

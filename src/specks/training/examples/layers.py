@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,68 +13,84 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.inference.crop_classifier import CropClassifier
 from specks.inference.probe import LinearProbe
+from specks.labels.edits.patches import REPEAT_IOU
+from specks.metrics.calibration import logit
+from specks.model.ood import ImageStatistics
 from specks.training.examples.discriminant import fit_discriminant
-from specks.training.examples.features import VIEWS, BoxFeatures, FeatureStore, UnlabelledPatch, image_key
+from specks.training.examples.features import PROPOSAL_FLOOR, VIEWS, BoxFeatures, FeatureStore, Window, image_key
 from specks.training.examples.head import box_logits, fit_head
-from specks.training.examples.rescoring import Boxes, fit_rescorer
+from specks.training.examples.rescoring import Boxes, fit_rescorer, proposal_floor
 
 MOST_EXAMPLES = 100
 """Of each class. Full training makes better use of more."""
-PATCHES, PROPOSALS = 8, 128
-"""The images that are looked at, and the unmarked proposals that are drawn from them all."""
-MANY_ANSWERS = 120
-"""Beyond these, half the views of each are used."""
+FINISHED_PARTS, UNLABELLED_IMAGES = 12, 6
+"""The most of each that a fit looks at."""
+UNLABELLED_SIDE, DRAWN_CELLS, DRAWN_PROPOSALS = 400, 250, 16
+"""Of each unlabelled image, in working pixels. A finished part gives up to twice as many proposals."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """A window on a part of an image. In a finished part, whatever is not marked is background."""
+
+    sample: Sample
+    part: np.ndarray
+    window: Window
+
+    def examines(self, points: np.ndarray) -> np.ndarray:
+        return geometry.contains(self.part[None], points)[0] & ~geometry.contains(self.sample.ignore, points).any(0)
+
+    def free_cells(self, most: int | None = None) -> np.ndarray:
+        """Return the indices of the window's cells that lie in the part and in no example, or of a draw of `most`."""
+        places = self.window.places
+        drawn = np.random.default_rng(0).choice(len(places), most) if most else np.arange(len(places))
+        boxes = self.sample.objects.boxes
+        boxes = boxes[geometry.intersections(self.part[None], boxes)[0] > 0]
+        return drawn[self.examines(places[drawn]) & ~geometry.contains(boxes, places[drawn]).any(0)]
 
 
 def fit_layers(
     store: FeatureStore, class_count: int, marked: Sequence[Sample], pool: Sequence[Sample]
-) -> tuple[LinearProbe, CropClassifier, list[UnlabelledPatch]]:
-    """Return the detector's head, the stage that follows it, and the images that were looked at."""
+) -> tuple[LinearProbe, float, CropClassifier, list[ImageStatistics]]:
+    """Return the detector's head and lowest score, the stage that follows it, and the statistics of the images seen."""
     examples, rejected, labels = [], [], []
     for sample, chosen in zip(marked, _chosen(marked), strict=True):
         examples += store.box_features(sample, sample.objects.boxes[chosen])
         rejected += store.box_features(sample, sample.rejected)
         labels.append(sample.objects.classes[chosen])
-    classes = np.concatenate(labels)
-    patches = _patches(store, marked, pool)
-    weak = [patch.drawn_outside(np.r_[one.objects.boxes, one.ignore]) for one, patch in patches.items()]
+    classes, finished, unlabelled = np.concatenate(labels), _finished(store, marked), _unlabelled(store, marked, pool)
     positives, negatives = ([answer.cells for answer in answers] for answers in (examples, rejected))
-    head = fit_head(store.graph.head, positives, negatives, np.concatenate(weak))
-
-    views = len(VIEWS) // (1 + (len(examples) + len(rejected) > MANY_ANSWERS))
+    background = [(one.window.cells, one.free_cells()) for one in finished]
+    weak = [positives[0].central[:0], *(one.window.cells[one.free_cells(DRAWN_CELLS)] for one in unlabelled)]
+    head = fit_head(store.graph.head, positives, negatives, background, np.concatenate(weak))
 
     def boxes_of(answers: Sequence[BoxFeatures]) -> Boxes:
-        crops = np.array([answer.crops[:views] for answer in answers], np.float32)
-        return Boxes(crops.reshape(-1, views, store.encoder.width), box_logits(head, [a.cells for a in answers]))
+        crops = np.reshape([answer.crops for answer in answers], (-1, store.encoder.width)).astype(np.float32)
+        logits = box_logits(head, [answer.cells for answer in answers]).repeat(len(VIEWS))
+        return Boxes(crops, logits, np.full(len(crops), 1 / len(VIEWS)))
 
-    shown, (unlabelled, finished) = boxes_of(examples), _unmarked(store, list(patches), head)
-    wrong = boxes_of(rejected)
-    wrong = Boxes(
-        np.r_[wrong.crops, unlabelled.crops[finished].repeat(views, 1)],
-        np.r_[wrong.logits, unlabelled.logits[finished]],
-    )
-    rescorer = fit_rescorer(shown, classes, wrong, Boxes(unlabelled.crops[~finished], unlabelled.logits[~finished]))
-    naming = fit_discriminant(shown.rows, classes.repeat(views), class_count)
-    return head, CropClassifier(probe=naming, existence=rescorer), list(patches.values())
-
-
-def _unmarked(store: FeatureStore, samples: Sequence[Sample], head: LinearProbe) -> tuple[Boxes, np.ndarray]:
-    """Return some proposals that nobody has marked, and whether each is in a finished image and so is wrong."""
-    parts = []
-    for sample in samples:
-        boxes, logits, crops = store.proposals(sample, head, PROPOSALS // len(samples))
-        free = _is_apart(boxes, np.r_[sample.objects.boxes, sample.rejected]) & _is_examined(boxes, sample)
-        parts.append((crops[free, None], logits[free], np.full(free.sum(), sample.labelled)))
-    crops, logits, finished = map(np.concatenate, zip(*parts, strict=True))
-    return Boxes(crops, logits), finished
+    shown, classes = boxes_of(examples), classes.repeat(len(VIEWS))
+    wrong = Boxes.join([boxes_of(rejected), *(_unmarked(store, one, head, 2 * DRAWN_PROPOSALS) for one in finished)])
+    unknown = Boxes.join([boxes_of([]), *(_unmarked(store, one, head, DRAWN_PROPOSALS) for one in unlabelled)])
+    naming = fit_discriminant(shown.crops, classes, class_count)
+    classifier = CropClassifier(probe=naming, snaps=True, existence=(rescorer := fit_rescorer(shown, wrong, unknown)))
+    floor = max(proposal_floor(rescorer, Boxes.join([shown, wrong, unknown])), PROPOSAL_FLOOR)
+    return head, floor, classifier, [one.window.statistics for one in (*finished, *unlabelled)]
 
 
-def _is_apart(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return geometry.ious(boxes, others).max(1, initial=0) < geometry.SAME_OBJECT
+def _unmarked(store: FeatureStore, seen: _Seen, head: LinearProbe, most: int) -> Boxes:
+    """Draw some of a window's proposals that nobody has marked. The draw hardly changes with the head."""
+    sample, found = seen.sample, store.proposals(seen.window, head)
+    is_new = geometry.ious(found.boxes, np.r_[sample.objects.boxes, sample.rejected]).max(1, initial=0) < REPEAT_IOU
+    found = found[is_new & seen.examines(geometry.centres(found.boxes))]
+    places = geometry.centres(found.boxes) * store.scale(sample) // store.card.stride
+    drawn = found[np.argsort([zlib.crc32(place.tobytes()) for place in places], kind="stable")[:most]]
+    weights = np.full(len(drawn), len(found) / max(len(drawn), 1))
+    return Boxes(store.crops(sample, seen.window, drawn.boxes), logit(drawn.scores), weights)
 
 
 def _is_examined(boxes: np.ndarray, sample: Sample) -> np.ndarray:
-    return ~geometry.contains(sample.ignore, geometry.centres(boxes)).any(0)
+    return geometry.contains(sample.ignore, geometry.centres(boxes)).sum(0) == 0
 
 
 def teaching(sample: Sample) -> Sample:
@@ -82,12 +98,16 @@ def teaching(sample: Sample) -> Sample:
 
     Nor does a rejected box with an example over it, as when a person deletes a box to draw it better.
     """
-    objects, rejected = (
-        sample.objects[np.lexsort(sample.objects.boxes.T)],
-        sample.rejected[np.lexsort(sample.rejected.T)],
-    )
-    rejected = rejected[_is_examined(rejected, sample) & _is_apart(rejected, objects.boxes)]
-    return replace(sample, objects=objects[_is_examined(objects.boxes, sample)], rejected=rejected)
+    objects = sample.objects[np.lexsort(sample.objects.boxes.T)]
+    rejected, finished = (boxes[np.lexsort(boxes.T)] for boxes in (sample.rejected, sample.finished))
+    is_apart = geometry.ious(rejected, objects.boxes).max(1, initial=0) < geometry.SAME_OBJECT
+    rejected = rejected[_is_examined(rejected, sample) & is_apart]
+    return replace(sample, objects=objects[_is_examined(objects.boxes, sample)], rejected=rejected, finished=finished)
+
+
+def finished_parts(sample: Sample) -> np.ndarray:
+    """Return the (P, 4) parts of an image in which every object is marked."""
+    return np.array([[0.0, 0, sample.width, sample.height]]) if sample.labelled else sample.finished
 
 
 def _chosen(marked: Sequence[Sample]) -> list[np.ndarray]:
@@ -101,13 +121,22 @@ def _chosen(marked: Sequence[Sample]) -> list[np.ndarray]:
     return np.split(chosen, np.cumsum([len(sample.objects) for sample in marked])[:-1])
 
 
-def _patches(store: FeatureStore, marked: Sequence[Sample], pool: Sequence[Sample]) -> dict[Sample, UnlabelledPatch]:
-    """Look at a few images, spread over the folder. Those that cannot be read are passed over."""
-    known = {image_key(sample): sample for sample in marked}
-    spread = [known.get(image_key(sample), sample) for sample in pool[:: max(len(pool) // PATCHES, 1)]]
-    patches: dict[Sample, UnlabelledPatch] = {}
+def _finished(store: FeatureStore, marked: Sequence[Sample]) -> list[_Seen]:
+    """Look at the finished parts, and then at the middles of finished images."""
+    parts = [(one, part) for one in sorted(marked, key=lambda one: one.labelled) for part in finished_parts(one)]
+    return [_Seen(sample, part, store.window(sample, part)) for sample, part in parts[:FINISHED_PARTS]]
+
+
+def _unlabelled(store: FeatureStore, marked: Sequence[Sample], pool: Sequence[Sample]) -> list[_Seen]:
+    """Look at a few images, spread over the folder, each in another place. Unreadable ones are passed over."""
+    known, seen = {image_key(sample): sample for sample in marked}, dict[Sample, _Seen]()
+    spread = [known.get(image_key(sample), sample) for sample in pool[:: max(len(pool) // UNLABELLED_IMAGES, 1)]]
     for sample in (*spread, *marked):
-        if len(patches) < PATCHES:
+        if len(seen) < UNLABELLED_IMAGES and not sample.labelled:
             with suppress(SpecksError):
-                patches[sample] = store.patch(sample)
-    return patches
+                size, turn = np.array([sample.width, sample.height]), len(seen) * 2 * np.pi / UNLABELLED_IMAGES
+                half = np.minimum(size, UNLABELLED_SIDE / store.scale(sample)) / 2
+                centre = size / 2 + (size / 2 - half) * [np.cos(turn), np.sin(turn)] * (1 + len(seen) % 2 * 2) / 4
+                part, rest = np.r_[centre - half, centre + half], np.r_[sample.ignore, sample.finished]
+                seen[sample] = _Seen(replace(sample, ignore=rest), part, store.window(sample, part))
+    return list(seen.values())

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from specks.core.output import staged
 from specks.core.parallel import core_count, one_blas_thread
 from specks.core.version import __version__
 from specks.images import ImageReader
+from specks.images.field_of_view import FieldOfView
 from specks.inference.crop_classifier import CROP_CLASSIFIER, CropClassifier, CropClassifierStage
 from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder
 from specks.inference.outliner import OUTLINER, OutlinerStage
@@ -32,16 +33,20 @@ from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, Model, open_model, writ
 from specks.model.ood import OodCheck
 from specks.model.record import fingerprints
 from specks.training.classifier import write_stage
-from specks.training.examples.features import PROPOSAL_FLOOR, FeatureStore
+from specks.training.examples.features import CachedEncoder, FeatureStore, image_key
 from specks.training.examples.graph import OpenedGraph
 from specks.training.examples.layers import fit_layers, teaching
 from specks.training.settings import About
 
+GENERALIST = BUNDLED / "generalist"
 THRESHOLD, FAINTEST = 0.5, 0.02
-MOST_ENLARGEMENT = 4
+ENLARGEMENT = 2 / 3
+"""Small objects are enlarged by only this power of the factor that they call for, as the cost grows by its square."""
 LARGER = 1.15
 """Examples are brought to this times the base model's usual size, which gives the refitted head more cells."""
-SCALE_STEP = 2 ** (1 / 6)
+COARSER, SPREAD = 3, 2.5
+"""Larger objects are sought in a copy that is shrunk by the first, if the examples' sizes span the second factor."""
+SCALE_STEP = 2 ** (1 / 3)
 """The scale is a power of this, so that most answers leave it, and with it all features, as they are."""
 MOST_CHECKED = 30
 CHECKING_IMAGES, CHECKING_OBJECTS = 3, 20
@@ -74,7 +79,7 @@ class Learner:
 
     Args:
         reader: Reads the images.
-        base: A one-class `lite` detector to build on, in place of the generalist.
+        base: A fine-tuned copy of the generalist to build on, in its place.
 
     Example:
         >>> learner = Learner(ImageReader())
@@ -84,13 +89,15 @@ class Learner:
     """
 
     def __init__(self, reader: ImageReader, base: Model | None = None) -> None:
-        self._reader, self._base = reader, base or open_model(BUNDLED / "generalist")
+        self.reader, self._base = reader, base or open_model(GENERALIST)
+        self._usual = open_model(GENERALIST).card
         self._fitted: _Fit | None = None
+        self._last_field: tuple[object, FieldOfView | None] = None, None
 
     @cached_property
     def _networks(self) -> tuple[OpenedGraph, CropEncoder, OutlinerStage]:
         threads = core_count()
-        return OpenedGraph(self._base.file(GRAPH), threads), CropEncoder(threads=threads), OutlinerStage()
+        return OpenedGraph(self._base.file(GRAPH), threads), CachedEncoder(threads), OutlinerStage()
 
     @property
     def _fit(self) -> _Fit:
@@ -104,24 +111,29 @@ class Learner:
 
         Args:
             classes: The names of the classes.
-            marked: Images whose `objects` are examples, and whose `rejected` boxes are none. One that is `labelled`
-                is finished: only there is an unmarked object taken for background.
+            marked: Images whose `objects` are examples, and whose `rejected` boxes are none. Only in one that
+                is `labelled`, and in its `finished` parts, is an unmarked object taken for background.
             pool: Any images of the folder. A few are looked at, to learn what objects must stand out from.
         """
         marked = list(map(teaching, marked))
         if not any(len(sample.objects) for sample in marked):
             raise SpecksError("There is no example to learn from. Mark a few objects of each class in 'specks review'.")
         framing, last = self._framing(marked), self._fitted
-        if last and last.store.framing == framing:
+        if last and last.store.card == framing:
             store = last.store
         else:
-            store = FeatureStore(framing, self._reader, *self._networks[:2])
+            store = FeatureStore(framing, self.reader, *self._networks[:2])
         self._fitted = self._fit_to(tuple(classes), marked, pool, store)
 
     @one_blas_thread
     def propose(self, sample: Sample, *, outlines: bool = True) -> Found:
         """Find the objects of an image at the examples' magnification, marked ones too."""
         return self._search(self._fit, sample, outlines)
+
+    @property
+    def features(self) -> FeatureStore:
+        """The features of the latest fit, which know its scale."""
+        return self._fit.store
 
     def pipeline(self) -> Pipeline:
         """Return the latest fit as a pipeline, which finds what the saved model does."""
@@ -132,7 +144,7 @@ class Learner:
         fit, base = self._fit, self._base
         words = {key: text for key, text in asdict(about.built_on(base.card)).items() if text}
         record = base.read_record()
-        plan = record.plan | fit.store.framing.model_dump(mode="json")
+        plan = record.plan | fit.card.model_dump(mode="json", include=set(Framing.model_fields))
         images = {"train": fingerprints(fit.marked)}
         with staged(Path(out), "model", overwrite=overwrite) as folder:
             (folder / GRAPH).write_bytes(fit.store.graph.with_head(fit.head))
@@ -142,38 +154,52 @@ class Learner:
             write_model(folder, self._validated(fit).model_copy(update=words), record)
         return open_model(out)
 
-    def _framing(self, marked: Sequence[Sample]) -> Framing:
-        """Bring the classes' usual sizes, on average, to about the size at which the base model is best."""
+    def _framing(self, marked: Sequence[Sample]) -> Card:
+        """Bring the classes' usual sizes, on average, to about the size at which the base model is best.
+
+        Sizes that lie too far apart for that are divided between two scales.
+        """
         marked = [sample for sample in marked if len(sample.objects)]
-        stated = np.array([self._reader.pixel_size or sample.pixel_size or np.nan for sample in marked])
+        stated = np.array([self.reader.pixel_size or sample.pixel_size or np.nan for sample in marked])
         unit = float(np.median(stated)) if np.isfinite(stated).all() else None
         zooms = stated / unit if unit else np.ones(len(marked))
         sizes = np.concatenate([geometry.sizes(s.objects.boxes) * zoom for s, zoom in zip(marked, zooms, strict=True)])
         classes = np.concatenate([sample.objects.classes for sample in marked])
-        usual = math.exp(np.mean([np.log(np.median(sizes[classes == label]).clip(1)) for label in np.unique(classes)]))
-        scale = min(LARGER * max(self._base.card.object_sizes.values()) / usual, MOST_ENLARGEMENT)
-        scale = SCALE_STEP ** round(math.log(scale, SCALE_STEP))
-        return Framing(scale=round(scale, 4), pixel_size=unit, intensity=self._reader.intensity)
+        base, (small, large) = self._usual, np.quantile(sizes.clip(1), [0.1, 0.9])
+        if has_two_sizes := large > SPREAD * small:
+            scale = max(base.object_sizes.values()) / math.sqrt(small * large / COARSER)
+        else:
+            usual = np.mean([np.log(np.median(sizes[classes == label]).clip(1)) for label in np.unique(classes)])
+            scale = LARGER * max(base.object_sizes.values()) / math.exp(usual)
+        ideal = SCALE_STEP ** round(math.log(scale, SCALE_STEP))
+        scale = min(ideal, ideal**ENLARGEMENT)
+        changes = {
+            "scale": round(scale, 4),
+            "pixel_size": unit,
+            "intensity": self.reader.intensity,
+            "object_sizes": {name: round(LARGER * size * scale / ideal, 1) for name, size in base.object_sizes.items()},
+            "coarser": COARSER if has_two_sizes else 1,
+        }
+        return base.model_copy(update=changes)
 
     def _fit_to(
         self, classes: tuple[str, ...], marked: Sequence[Sample], pool: Sequence[Sample], store: FeatureStore
     ) -> _Fit:
-        head, classifier, patches = fit_layers(store, len(classes), marked, pool)
-        changes = dict(store.framing) | {
+        head, floor, classifier, statistics = fit_layers(store, len(classes), marked, pool)
+        changes = {
             "specks_version": __version__,
             "classes": classes,
             "any_size": False,
-            "channel": self._reader.channel,
-            "object_sizes": {name: LARGER * size for name, size in self._base.card.object_sizes.items()},
+            "channel": self.reader.channel,
             "stages": (CROP_CLASSIFIER, OUTLINER),
-            "stage_floor": PROPOSAL_FLOOR,
+            "stage_floor": floor,
             "thresholds": dict.fromkeys(classes, Threshold(THRESHOLD, True, 0, 0, None)),
-            "ood_check": OodCheck.of([patch.statistics for patch in patches]),
+            "ood_check": OodCheck.of(statistics),
             "validation": None,
             "errors": None,
             "description": "Learnt from examples",
         }
-        return _Fit(self._base.card.model_copy(update=changes), head, classifier, store, marked, pool)
+        return _Fit(store.card.model_copy(update=changes), head, classifier, store, marked, pool)
 
     def _pipeline(self, fit: _Fit, options: PipelineOptions) -> Pipeline:
         stages: list[Stage] = [CropClassifierStage(fit.classifier, fit.store.encoder)]
@@ -181,8 +207,14 @@ class Learner:
         return Pipeline(Model(self._base.folder, fit.card), options, parts=(fit.store.network(fit.head), stages))
 
     def _search(self, fit: _Fit, sample: Sample, outlines: bool) -> Found:
-        with self._reader.view_sample(sample) as view:
-            return self._pipeline(fit, PipelineOptions(scale=1, outlines=outlines)).run(view, floor=FAINTEST)
+        """Search an image. The last one's field of view is kept, as a person gives many answers in one image."""
+        pipeline, (key, lit) = self._pipeline(fit, PipelineOptions(scale=1, outlines=outlines)), self._last_field
+        with self.reader.view_sample(sample) as view:
+            if lit and lit.polygon is None:  # Only what lies inside a polygon is held in memory.
+                lit = replace(lit, view=view)
+            found = pipeline.run(view, floor=FAINTEST, lit=lit if key == image_key(sample) else None)
+        self._last_field = image_key(sample), found.field_of_view
+        return found
 
     def _validated(self, fit: _Fit) -> Card:
         """Check the model on each half of the finished images, after fitting it to all answers but theirs."""

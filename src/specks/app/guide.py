@@ -1,0 +1,92 @@
+"""What the app asks of a person next, and how well the model predicted each patch before it was corrected."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from specks.app.workspace import Workspace
+from specks.core import geometry
+from specks.labels.edits.areas import is_within
+from specks.labels.edits.records import Box, ImageState, Item
+from specks.metrics.matching import HIT_IOU
+
+FEWEST_PATCHES, MOST_PATCHES = 3, 15
+GOOD_ENOUGH = 0.9
+"""It is time to stop once this share of the objects in the last `FEWEST_PATCHES` were predicted rightly."""
+RARE, CROPS_PER_PATCH = 10, 5
+"""While a class has fewer labels than the first, each patch after the first is followed by so many single crops."""
+
+
+@dataclass(frozen=True)
+class OfferedPatch:
+    """A patch to make right. To finish it, send it to /api/edits as an item of the kind `patch`."""
+
+    image: str
+    frame: int
+    id: str
+    box: Box
+    predicted: tuple[tuple[str, Box], ...]
+
+
+@dataclass(frozen=True)
+class PatchScore:
+    """The objects that the model found in a patch, those that a person left there, and those that are both."""
+
+    id: str
+    found: int
+    labelled: int
+    right: int
+
+
+@dataclass(frozen=True)
+class Guide:
+    step: Literal["example", "patch", "crops", "check"]
+    """Mark a first example, make a patch right, answer single crops, or go on to the spot check."""
+    patches: list[PatchScore]
+    rare: str | None = None
+    """The class whose crops are to be answered."""
+    is_accurate: bool = False
+    """Whether the last patches were predicted well."""
+
+
+def finished_patches(workspace: Workspace) -> list[tuple[ImageState, Item]]:
+    """Return each patch with its image, in the order in which they were asked for."""
+    with workspace.lock:
+        patches = [(p, i) for p in workspace.pictures.values() if p.edited for i in p.items if i.kind == "patch"]
+    return sorted(patches, key=lambda pair: (len(pair[1].id), pair[1].id))
+
+
+def guide(workspace: Workspace) -> Guide:
+    with workspace.lock:
+        labels = {name: sums["labels"] for name, sums in workspace.totals.items() if sums["labels"]}
+        edited = [picture for picture in workspace.pictures.values() if picture.edited]
+    scores = [_score(picture, patch) for picture, patch in finished_patches(workspace)]
+    if not labels:
+        return Guide("example", scores)
+    crops = sum(
+        item.origin == "model" and not is_within(item.box, picture.boxes("patch") or [(0, 0, 0, 0)])
+        for picture in edited
+        for item in picture.items
+    )
+    rarest = min(labels, key=labels.__getitem__)
+    if labels[rarest] < RARE and crops < CROPS_PER_PATCH * (len(scores) - 1):
+        return Guide("crops", scores, rarest)
+    last = scores[-FEWEST_PATCHES:]
+    objects, right = sum(max(one.found, one.labelled) for one in last), sum(one.right for one in last)
+    is_accurate = len(scores) >= FEWEST_PATCHES and right >= max(GOOD_ENOUGH * objects, RARE)
+    return Guide("check" if is_accurate or len(scores) >= MOST_PATCHES else "patch", scores, is_accurate=is_accurate)
+
+
+def _score(picture: ImageState, patch: Item) -> PatchScore:
+    labels = [item for item in picture.items if item.is_counted and item.is_label]
+    overlaps = geometry.ious(
+        np.reshape([box for _, box in patch.predicted], (-1, 4)), np.reshape([item.box for item in labels], (-1, 4))
+    )
+    alike = np.array([name for name, _ in patch.predicted], str)[:, None] == np.array([i.label for i in labels], str)
+    hits = (overlaps >= HIT_IOU) & alike
+    rows, columns = linear_sum_assignment(hits, maximize=True)
+    is_labelled = np.array([is_within(item.box, [patch.box]) for item in labels], bool)
+    is_labelled[columns[hits[rows, columns]]] = True  # A corrected box may have its centre just outside.
+    return PatchScore(patch.id, len(patch.predicted), int(is_labelled.sum()), int(hits[rows, columns].sum()))

@@ -32,5 +32,14 @@ def test_the_lamp_the_focus_and_the_noise_all_vary():
     assert (outside / inside).min() < -0.1 and (outside / inside).max() > 0.1
 
 
+@given(st.integers(0, 10_000))
+def test_a_dim_object_on_black_stays_visible_beside_a_bright_part(seed):
+    pixels = np.full((48, 48, 3), 4, np.uint8)
+    pixels[:, 24:], pixels[4:16, 4:16] = 220, 16
+    seen = random_camera(pixels, Augment(), np.random.default_rng(seed)).mean(2)
+    spot, black = seen[7:13, 7:13], seen[24:44, 2:16]
+    assert spot.mean() - black.mean() > max(3, 2 * black.std())
+
+
 def test_a_plain_crop_is_left_as_it_is():
     assert (random_camera(stained(), PLAIN, np.random.default_rng(0)) == stained()).all()

@@ -27,11 +27,12 @@ def random_camera(pixels: np.ndarray, augment: Augment, rng: np.random.Generator
     contrast, angle = 1 + contrast * augment.contrast, 2 * math.pi * hue * augment.hue
     turn = math.cos(angle) * np.eye(3) + (1 - math.cos(angle)) / 3 + math.sin(angle) * _AROUND_GREY
     colour = (_LUMA + (1 + saturation * augment.saturation) * (np.eye(3) - _LUMA)) @ turn
-    offset = (1 - contrast) * (colour @ cv2.mean(pixels)[:3])
+    # More contrast must not push the darkest part to black, where a dim fluorescent object would be lost.
+    offset = np.maximum((1 - contrast) * (colour @ cv2.mean(pixels)[:3]), -contrast * int(pixels.min()))
     pixels = cv2.transform(pixels, gains * np.column_stack([contrast * colour, offset]))
     if augment.noise:
         noise = _noise(pixels.size)[3 * rng.integers(pixels.size // 3) :][: pixels.size].reshape(pixels.shape)
-        pixels = cv2.addWeighted(pixels, 1, noise, 255 * augment.noise * rng.random(), 0, dtype=cv2.CV_8U)
+        pixels = cv2.multiply(pixels, 1 + augment.noise * rng.random() * noise, dtype=cv2.CV_8U)
     return pixels
 
 

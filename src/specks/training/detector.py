@@ -46,7 +46,7 @@ from specks.training.quantise import round_frozen_weights, write_int8
 from specks.training.run import Training
 from specks.training.sampler import Batch, Sampler
 from specks.training.task import Task, network_input
-from specks.training.validation import CALIBRATION_IMAGES, Validation
+from specks.training.validation import Validation, for_calibration
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
 DEFAULT_MINUTES = 5
@@ -76,7 +76,7 @@ class DetectorTask(Task):
         self.epoch_steps = math.ceil(len(sampler.images) / plan.batch)
         self._sampler = sampler
         self.buffers["drawn"] = torch.ones(1 + max(int(labels.max()) for _, labels in network.class_layers()))
-        self._holdout, self.tested = plan.holdout, deepcopy(network) if sampler.waiting else network
+        self._plan, self.tested = plan, deepcopy(network) if sampler.waiting else network
         self.buffers["drawn_by_tested"] = torch.zeros_like(self.buffers["drawn"])
         if sampler.waiting:
             self.buffers |= {f"tested.{key}": tensor for key, tensor in self.tested.state_dict().items()}
@@ -101,7 +101,8 @@ class DetectorTask(Task):
         return self._loss(self.network, batch)
 
     def before_step(self, step: int, done: float) -> None:
-        if self._sampler.waiting and done >= self._holdout:
+        self._sampler.camera = done < self._plan.augment.camera_until
+        if self._sampler.waiting and done >= self._plan.holdout:
             if not self.rejoined:
                 self.tested.load_state_dict(self.average.state_dict())
                 self.buffers["drawn_by_tested"] += self.buffers["drawn"]
@@ -201,7 +202,7 @@ def train_detector(
             progress.say(f"Outlines in {split}: mask IoU {scores.fitted:.3f} once fitted, {scores.general:.3f} before.")
     naming = min(steps / 100 if steps else CLASSIFIER_SHARE * seconds, MOST_CLASSIFIER_SECONDS)
     naming *= bool(val) and len(dataset.classes) > 1 and request.recipe != "paper"
-    passes = [*held_out, *images[:CALIBRATION_IMAGES] * (2 if borrowed else not val)]
+    passes = [*held_out, *images[: len(for_calibration(train))] * (2 if borrowed else not val)]
     reserve = _reserve(card, passes, plan, seconds, hardware)
     state = training.fit(task, Length(steps, seconds - training.spent() - naming, reserve))
     if not training.distributed.is_main:

@@ -38,6 +38,8 @@ class Augment(Stored):
     """The share of crops that get an elastic deformation."""
     camera: Share = 0.85
     """The share of crops that get the changes below."""
+    camera_until: Share = 0.8
+    """The share of a detector's run that gets them. Ending on the images as they are tightens its boxes."""
     blur: Annotated[float, Field(ge=0, le=16)] = 1.5
     """The widest Gaussian, in pixels, by which a crop is blurred or sharpened."""
     brightness: Share = 0.3
@@ -47,8 +49,8 @@ class Augment(Stored):
     saturation: Share = 0.75
     hue: Share = 0.02
     """The shift of hue, as a share of a full turn. It is small, so that a stain's colour can still tell a class."""
-    noise: Share = 0.025
-    """The deviation of added noise, as a share of white."""
+    noise: Share = 0.035
+    """The deviation of noise, as a share of each pixel's value, so that it does not drown what is dim."""
 
 
 PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, camera=0)

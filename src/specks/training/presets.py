@@ -36,7 +36,17 @@ BACKGROUNDS: dict[str, dict[str, Any]] = {
 """Where crops are placed."""
 
 _PLAIN = Augment(
-    flip=False, transpose=False, camera=1, blur=0, brightness=0, cast=0, contrast=0, saturation=0, hue=0, noise=0
+    flip=False,
+    transpose=False,
+    camera=1,
+    camera_until=1,
+    blur=0,
+    brightness=0,
+    cast=0,
+    contrast=0,
+    saturation=0,
+    hue=0,
+    noise=0,
 )
 
 _YOLOV5 = {

@@ -30,6 +30,7 @@ class Sampler:
         self._boxes = np.concatenate([image.boxes for image in images])
         self._late = self._owners >= len(images) - waiting
         self.hard_negatives = HardNegatives(images, plan.batch * plan.crop**2) if plan.on_decoys else None
+        self.camera = True
         self._weigh(0)
 
     def rejoin(self) -> None:
@@ -64,7 +65,9 @@ class Sampler:
             else:
                 crop = self._window((plan.crop, plan.crop), plan.on_objects, rng)
             crops.append(elastic_deform(crop, rng) if rng.random() < plan.augment.elastic else crop)
-        pixels = np.stack([random_camera(crop.pixels, plan.augment, rng) for crop in crops])
+        pixels = np.stack(
+            [random_camera(crop.pixels, plan.augment, rng) if self.camera else crop.pixels for crop in crops]
+        )
         return torch.from_numpy(pixels), Targets(
             _padded([crop.boxes for crop in crops], 0).float(),
             _padded([crop.classes for crop in crops], -1),

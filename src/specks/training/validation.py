@@ -29,8 +29,10 @@ from specks.training.classifier import add_classifier
 
 VALIDATION_FLOOR = 0.04
 """The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
-FEWEST_IMAGES, CALIBRATION_IMAGES = 10, 150
-"""The images that a pass takes however late it is, and the most training images that calibration takes."""
+FEWEST_IMAGES = 10
+"""A pass takes this many, however late it is."""
+CALIBRATION_IMAGES, CALIBRATION_OBJECTS = 150, 3000
+"""Calibration takes training images until it has either."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,10 @@ class Validation:
             out: The folder for the files of a crop classifier, if one helps.
             classifier_seconds: The time for trying one. 0 for none.
         """
-        samples, raw = self._predict(model, self.val, len(self.val), 1 / 2 if self.rejoined else 1)
+        samples, raw = self._predict(model, self.val, 1 / 2 if self.rejoined else 1)
         card = _with_temperature(model.card, samples, raw, prior_offsets)
         on_train = self.rejoined or len(samples) == 1
-        chosen = self._predict(model, self.train, CALIBRATION_IMAGES, 1 / 2) if on_train else (samples, raw)
+        chosen = self._predict(model, for_calibration(self.train), 1 / 2) if on_train else (samples, raw)
         card = _with_thresholds(card, *chosen)
         cutoffs = np.tile(card.cutoffs(), (len(samples), 1)) if on_train else _cross_fitted(card, samples, raw)
         found = [calibrated(objects, card) for objects in raw]
@@ -91,17 +93,15 @@ class Validation:
         card = model.card
         slope = card.class_calibration.slope if card.class_calibration else 1
         card = card.model_copy(update={"class_calibration": ClassCalibration.of(prior_offsets, slope)})
-        new = _with_thresholds(card, *self._predict(model, [*self.train, *self.val], CALIBRATION_IMAGES, 1))
+        new = _with_thresholds(card, *self._predict(model, for_calibration([*self.train, *self.val]), 1))
         if not card.errors:
             return new
         kept = {n: replace(card.thresholds[n], score=t.score, pooled=t.pooled) for n, t in new.thresholds.items()}
         return new.model_copy(update={"thresholds": kept})
 
-    def _predict(
-        self, model: Model, every: Sequence[Sample], most: int, share: float
-    ) -> tuple[list[Sample], list[Objects]]:
+    def _predict(self, model: Model, every: Sequence[Sample], share: float) -> tuple[list[Sample], list[Objects]]:
         """Return the images of a fixed shuffle that `share` of the time left allowed, and their raw detections."""
-        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:most]]
+        samples = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
         deadline = (1 - share) * time.monotonic() + share * self.deadline
         runtime = "onnx-int8" if (model.folder / INT8_GRAPH).exists() else "onnx"
         bare = {"calibration": Calibration(), "class_calibration": ClassCalibration((0,) * len(model.card.classes))}
@@ -120,6 +120,13 @@ class Validation:
                 self.progress.say(f"{task}: time allowed {len(found)} of {len(samples)} images.")
                 break
         return samples[: len(found)], found
+
+
+def for_calibration(samples: Sequence[Sample]) -> list[Sample]:
+    """Return a fixed random choice of training images that is large enough to calibrate on."""
+    chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_IMAGES]]
+    enough = np.cumsum([len(sample.objects) for sample in chosen]).searchsorted(CALIBRATION_OBJECTS) + 1
+    return chosen[: max(int(enough), FEWEST_IMAGES)]
 
 
 def _with_temperature(card: Card, samples: list[Sample], raw: list[Objects], priors: np.ndarray) -> Card:

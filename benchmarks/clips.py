@@ -9,7 +9,6 @@ compared at 49 frames a second and three pixel sizes. Models are trained once, a
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -34,6 +33,12 @@ from specks.results.tracks import Motion, Track
 
 BOX = ["x_min", "y_min", "x_max", "y_max"]
 RATE, STEPS = 49, 600
+MEASURED = """
+import atexit, re, sys, time
+from specks.cli import main
+atexit.register(lambda: print(time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+main(sys.argv[1:])
+"""
 
 
 def idf1(truth, found, least_iou=0.5):
@@ -121,14 +126,12 @@ def speed(data, work, lengths=(735, 1470, 4410)):
     for length, options in [*((length, ["--no-outlines"]) for length in lengths), (lengths[0], [])]:
         if not (clip := work / f"{length}.mp4").exists():
             write_clip(clip, (cv2.imread(str(files[at % len(files)])) for at in range(length)), RATE)
-        command = [sys.executable, "-m", "specks", "predict", model, clip, "--out", work / "timed", "--overwrite"]
+        command = [sys.executable, "-c", MEASURED, "predict", model, clip, "--out", work / "timed", "--overwrite"]
         began = time.monotonic()
-        child = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        assert not status
-        cpu, wall = usage.ru_utime + usage.ru_stime, time.monotonic() - began
+        output = subprocess.run([*command, *options], capture_output=True, text=True, check=True).stdout
+        wall, (cpu, peak) = time.monotonic() - began, map(float, output.split()[-2:])
         print(f"{length} frames {options}: {length / wall:.0f} a second, {1000 * cpu / length:.1f} ms of CPU a frame")
-        print(f"  peak memory {usage.ru_maxrss / 1024:.0f} MB", flush=True)
+        print(f"  peak memory {peak / 1024:.0f} MB", flush=True)
 
 
 def swimming(speeds, frames, drift, seed):

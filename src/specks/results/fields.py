@@ -211,6 +211,10 @@ class Field:
 
     def unchanged(self) -> bool:
         """Return whether its file is there and, as far as is known, is the one that was counted."""
+        if self.sha256 and self.sample.frame:  # A clip is not read whole again for each frame that is shown.
+            from specks.labels.edits.digests import digest
+
+            return digest(self.sample.path).startswith(self.sha256)
         try:
             return checksum(self.sample.path) == self.sha256 if self.sha256 else self.sample.path.is_file()
         except OSError:

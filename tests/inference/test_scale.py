@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from fakes import save, squares
 
 import specks
@@ -96,13 +97,24 @@ def test_the_generalist_takes_the_size_that_it_sees_or_is_given():
     assert len(given) >= 4 and model.predict(pixels).scale == pytest.approx(given.scale, rel=0.3)
 
 
-def test_the_generalist_counts_a_plate_alike_alone_and_among_plates_of_another_size(tmp_path):
-    def plate(seed, radius):
-        pixels, random = np.full((400, 400, 3), 90, np.uint8), np.random.default_rng(seed)
-        for x, y in np.mgrid[50:400:100, 50:400:100].reshape(2, -1).T + random.integers(-12, 12, (16, 2)):
-            cv2.circle(pixels, (int(x), int(y)), radius, (200, 190, 150), -1, cv2.LINE_AA)
-        return cv2.GaussianBlur(pixels, (0, 0), 1)
+def plate(seed, radius):
+    pixels, random = np.full((400, 400, 3), 90, np.uint8), np.random.default_rng(seed)
+    for x, y in np.mgrid[50:400:100, 50:400:100].reshape(2, -1).T + random.integers(-12, 12, (16, 2)):
+        cv2.circle(pixels, (int(x), int(y)), radius, (200, 190, 150), -1, cv2.LINE_AA)
+    return cv2.GaussianBlur(pixels, (0, 0), 1)
 
+
+def test_the_frames_of_one_series_share_one_scale(tmp_path):
+    frames = [plate(number, radius) for number, radius in enumerate((6, 6, 30))]
+    tifffile.imwrite(tmp_path / "clip.tif", np.stack(frames), imagej=True, metadata={"axes": "TYXS"})
+    for number, pixels in enumerate(frames):
+        save(tmp_path / f"frames/{number}.png", pixels)
+    for name, layout in (("clip.tif", None), ("frames", "time")):
+        results = specks.predict("generalist", tmp_path / name, tmp_path / f"{name}-out", layout=layout, outlines=False)
+        assert len({one.setup.scale for one in results.fields()}) == 1
+
+
+def test_the_generalist_counts_a_plate_alike_alone_and_among_plates_of_another_size(tmp_path):
     for number, radius in enumerate((5, 5, 5, 32)):
         save(tmp_path / f"in/{number}.png", plate(number, radius))
     found = setups(specks.predict("generalist", tmp_path / "in", tmp_path / "out", outlines=False))

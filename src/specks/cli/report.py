@@ -22,7 +22,7 @@ def run(**options: Any) -> int:
     show_results(report)
     for warning in report.warnings:
         say(f"Warning: {warning}")
-    named = defaultdict(list)
+    named: dict[str, list[str]] = defaultdict(list)
     for result in report.results:
         for note in (*result.notes, *result.class_notes):
             named[note.text] += [result.specimen.name] if note.flag else []

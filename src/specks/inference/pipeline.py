@@ -177,7 +177,8 @@ class Pipeline:
         if self.card.any_size and not setup.scale_source:
             setup = self._scales.settle([lit], setup)
         found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
-        if setup.scale_source in (None, "inferred") and tiles == slice(None):
+        is_open = setup.scale_source is None or (setup.scale_source == "inferred" and not self._is_of_a_series(view))
+        if is_open and tiles == slice(None):
             tried, setup = setup, self._scales.reconsider(lit, setup, self._as_detected(found))
             if (setup.scale, setup.coarser) != (tried.scale, tried.coarser):
                 found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
@@ -231,7 +232,12 @@ class Pipeline:
             return setup
         if self._with_stated(views[0], setup).scale_source:
             return setup
-        return self._scales.settle([FieldOfView.of(view, self.scale_of(view)) for view in views], setup)
+        fields = [FieldOfView.of(view, self.scale_of(view)) for view in views]
+        return self._scales.settle(fields, setup, may_differ=self.options.layout in (None, "fields"))
+
+    def _is_of_a_series(self, view: View) -> bool:
+        """Tell whether an image shares its magnification with others for certain, as the frames of one file do."""
+        return view.source.frames > 1 or self.options.layout not in (None, "fields")
 
     def _candidates(
         self, lit: FieldOfView, setup: Setup, floor: float, tiles: slice, most_faint: int | None

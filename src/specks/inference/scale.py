@@ -46,10 +46,10 @@ class ScaleEstimator:
     card: Card
     find: Finder
 
-    def settle(self, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
+    def settle(self, fields: Sequence[FieldOfView], setup: Setup, may_differ: bool = True) -> Setup:
         """Return `setup` with the scale of some images, of which the busiest comes first.
 
-        If they are of several magnifications the scale is left open, and each image is then judged alone.
+        If they `may_differ` in magnification and do, the scale is left open, and each image is then judged alone.
         """
         votes: list[np.ndarray] = []
         for field in fields:
@@ -58,7 +58,7 @@ class ScaleEstimator:
                 break
             votes.append(np.hstack([own, self._votes(field, setup, TRIED_SCALES[1:])]))
         pooled = np.hstack([np.zeros((2, 0)), *votes])
-        if len(votes) > 1 and any(self._disputes(own, _mode(pooled) or 1) for own in votes):
+        if may_differ and len(votes) > 1 and any(self._disputes(own, _mode(pooled) or 1) for own in votes):
             return setup
         return self._decided(pooled, fields, setup)
 

@@ -36,6 +36,10 @@ export function storeQuantities() {
   announce();
 }
 
+function isCurrent(query) {
+  return state.rows.get(state.key)?.image === query?.image && state.assay === query?.assay;
+}
+
 function announce() {
   const faults = $$(":is(input, select)", form).map((control) => control.fault);
   tell($("#quantities-fault"), faults.filter(Boolean).join(" "));
@@ -78,7 +82,7 @@ function field(name) {
 export async function showQuantities(result, query, before) {
   assays ??= await get("assays");
   const [names, own] = [assays[query.assay] ?? [], result.quantities[query.assay] ?? {}];
-  [shown, form.inert] = [query, state.rows.get(state.key).image !== query.image];
+  [shown, form.inert] = [query, !isCurrent(query)];
   refill(form, [result.name, query.assay], () => names.map(field));
   for (const control of form.elements) {
     const isBusy = before !== changes || waiting.has(control) || ["saving", "offline"].includes(state.saving);
@@ -107,6 +111,6 @@ $("#copy-quantities").addEventListener("click", () => {
 });
 // Until it is known whose image this is, nothing can be typed under the wrong specimen or assay.
 watch(["key", "assay"], () => {
-  form.inert = state.rows.get(state.key)?.image !== shown?.image || state.assay !== shown?.assay;
+  form.inert = !isCurrent(shown);
 });
 watch(["assay"], () => ($("#measures").open = state.assay !== "count"));

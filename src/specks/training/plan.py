@@ -36,11 +36,11 @@ class Augment(Stored):
     """The share of crops that are pieced together from four images."""
     elastic: Share = 0
     """The share of crops that get an elastic deformation."""
-    camera: Share = 0.85
+    camera: Share = 0.6
     """The share of crops that get the changes below."""
     camera_until: Share = 0.8
     """The share of a detector's run that gets them. Ending on the images as they are tightens its boxes."""
-    blur: Annotated[float, Field(ge=0, le=16)] = 1.5
+    blur: Annotated[float, Field(ge=0, le=16)] = 0.8
     """The widest Gaussian, in pixels, by which a crop is blurred or sharpened."""
     brightness: Share = 0.3
     cast: Share = 0.12

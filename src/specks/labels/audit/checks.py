@@ -106,7 +106,7 @@ def _missing_classes(dataset: Dataset) -> Iterator[Note]:
         names = [sample.tag] if by_tag and sample.tag else [dataset.classes[i] for i in set(sample.objects.classes)]
         seen[sample.split].update(names, set(sample.point_classes) & set(dataset.classes))
     anywhere = set().union(*seen.values())
-    effects = {"train": "it cannot be learnt", "val": "its threshold cannot be chosen", "test": "it cannot be scored"}
+    effects = {"train": "it cannot be learnt", "val": "its errors are not measured", "test": "it cannot be scored"}
     for name in sorted(anywhere):
         # Images with no split are yet to be dealt, and may fill the gap in train or val.
         for split, effect in effects.items():

@@ -19,6 +19,7 @@ from specks.app.classes import add_class
 from specks.app.examples import ExamplesPredictor
 from specks.app.gallery import gallery
 from specks.app.guide import CROPS_PER_PATCH, FEWEST_PATCHES, guide
+from specks.app.models import models_folder
 from specks.app.originals import ReviewFolder
 from specks.app.trainer import train_network
 from specks.app.worker import Worker
@@ -43,7 +44,7 @@ class Person:
             shutil.copyfile(sample.path, folder / name)
         store = Store(folder / ".specks/review.sqlite", create=True)
         self.workspace = Workspace(ReviewFolder(folder, LabelOptions(), follow_links=False), store)
-        self.learner = ExamplesPredictor(self.workspace, folder / ".specks/examples")
+        self.learner = ExamplesPredictor(self.workspace, models_folder(store.file) / "examples")
         self.classes, self.chosen, self.seconds, self.drawn = classes, None, [], 0
 
     def work(self, rng):

@@ -28,8 +28,10 @@ BATCH = 32
 """Larger batches leave the processor's cache, and are slower."""
 CLICK_SIZES = 8 * 1.5 ** np.arange(10)
 """The sizes that are tried round a click, in pixels."""
-SIZE_PENALTY, LEAST_MERIT = 0.15, 1.3
-"""An outline's merit falls by the first for each factor of e from the expected size, and must reach the second."""
+SIZE_PENALTY = 0.1
+"""An outline's merit falls by this for each factor of e by which its size differs from the expected one."""
+LEAST_MERIT, LEAST_FIRST_MERIT = 1.1, 1.3
+"""With less, a click is on background. One with no known size needs the second, as it sets the scale of all else."""
 
 
 def outliner_file(model: Model | None, name: str) -> Path:
@@ -84,7 +86,7 @@ class OutlinerStage:
         penalties = SIZE_PENALTY * np.abs(np.log(sizes / (size or sizes[0])))
         for index, own in enumerate(scores.reshape(-1, len(sizes))):
             tried = rings[index * len(sizes) : (index + 1) * len(sizes)]
-            if (box := _agreed_box(tried, own - penalties)) is not None:
+            if (box := _agreed_box(tried, own - penalties, LEAST_MERIT if size else LEAST_FIRST_MERIT)) is not None:
                 boxes[index], is_found[index] = box, True
         boxes = geometry.clip(boxes, *view.size)
         found = self(view, Objects.of(boxes[is_found]))
@@ -111,11 +113,11 @@ class OutlinerStage:
         return rings, np.where([ring is None for ring in rings], 0, scores)
 
 
-def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray) -> np.ndarray | None:
+def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray, least: float) -> np.ndarray | None:
     """Choose among the outlines of one click at several sizes. A real object is found surely, and at more than one."""
     boxes = np.array([geometry.bounds(ring) for ring in rings if ring is not None])
     if not len(boxes):
         return None
     support = (geometry.ious(boxes, boxes) - np.eye(len(boxes))).max(1)
     merits = scores[[ring is not None for ring in rings]] + support
-    return boxes[merits.argmax()] if merits.max() >= LEAST_MERIT else None
+    return boxes[merits.argmax()] if merits.max() >= least else None

@@ -62,7 +62,7 @@ def _without_dots(dataset: Dataset, reader: ImageReader, progress: Progress) -> 
         squares, strays = squared.objects, np.zeros(len(squared.objects), bool)
         if len(squares) and (unchecked := unchecked - len(squares)) >= 0:  # Among more, a stray does no harm.
             with reader.view_sample(sample) as view:
-                found = outliner.at_clicks(view, geometry.centres(squares.boxes), np.median(list(sizes.values())))
+                found = outliner.at_clicks(view, geometry.centres(squares.boxes))
             ratios = geometry.sizes(found.boxes) / geometry.sizes(squares.boxes)
             strays = (found.outline_scores == 0) | (ratios > COARSER)
         for x, y in geometry.centres(squares.boxes[strays]):

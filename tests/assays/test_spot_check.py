@@ -214,7 +214,7 @@ def test_a_rare_class_among_thousands_is_not_ok_while_many_more_could_hide(tmp_p
     lab.fields[0], lab.truth["a/0.png"] = lab.fields[0].with_sample(objects=first), first
     lab.results = lab.predict()
     red, green, rare = (own[0] for own in lab.check().result("a").by_class)
-    assert (red.status, green.status, rare.status, rare.count, rare.count_low) == ("ok", "ok", "doubtful", 10, 10)
+    assert (red.status, green.status, rare.status, rare.count, rare.count_low) == ("ok", "doubtful", "doubtful", 10, 10)
     assert lab.check(400).result("a").status == "ok"
 
 

@@ -28,8 +28,8 @@ POOR_SHARE = 0.25
 POOR_LOSS = 0.1
 """So it is where they lower the count per image by more than this."""
 WIDEST_SHARE, WIDEST_FACTOR, NARROW = 0.75, 5, 20
-"""A count's interval may span this share of all objects, and this many times the count if the class was seen. A span
-of `NARROW` objects is never too wide, and a smaller count is allowed as much as that one."""
+"""A count's interval may span this share of all objects, and this many times the count itself. A span of
+`NARROW` objects is never too wide, and a smaller count is allowed as much as that one."""
 
 _OF_CLASSES = {
     "not-trained": "The model was shown no {}, so only a check can count them.",
@@ -74,8 +74,7 @@ def _status(specimen: Specimen, flags: Iterable[str]) -> Status:
 
 def _is_too_wide(row: ResultRow, total: float) -> bool:
     width = math.inf if row.count_high is None else row.count_high - (row.count_low or 0)
-    hides_its_class = bool(row.count and width > WIDEST_FACTOR * max(row.count, NARROW))
-    return hides_its_class or width > max(WIDEST_SHARE * total, NARROW)
+    return width > min(WIDEST_FACTOR * max(row.count or 0, NARROW), max(WIDEST_SHARE * total, NARROW))
 
 
 def _on_trust(field: Field, specimen: Specimen) -> bool:

@@ -8,6 +8,7 @@ and a drawn box are one action each. They see new proposals after every third. O
 
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,6 +34,10 @@ from specks.labels.edits.patches import as_box
 from specks.labels.edits.store import Store
 
 GOALS, AT_A_TIME = (40, 100), 3
+
+
+def answered(item, state):
+    return Put(item.id, item.label, item.box, state, offered=Offered(item.label, item.box))
 
 
 class Person:
@@ -75,14 +80,14 @@ class Person:
             elif not missed and len(false := [item for item, at in wrong if at is None]) > len(shown) / 2 + 1:
                 for item, at in (pair for pair in shown if pair[0] not in false):
                     yield from self.answer(key, item, at)
-                self.edit(key, *(Put(item.id, item.label, item.box, "rejected") for item in false))  # with one key
+                self.edit(key, *(answered(item, "rejected") for item in false))  # with one key
                 yield
             elif wrong:
                 yield from self.answer(key, *wrong[0])
             else:
                 break
             done += 1
-        accepted = [Put(item.id, item.label, item.box) for item, _ in shown]
+        accepted = [answered(item, "accepted") for item, _ in shown]
         self.edit(key, *accepted, Put(patch.id, "", patch.box, kind="patch", predicted=patch.predicted))
         yield
 
@@ -115,7 +120,7 @@ class Person:
         if at is not None:
             yield from self.choose(self.classes[self.truth[key].objects.classes[at]])
         label, state = (item.label, "rejected") if at is None else (self.chosen, "accepted")
-        self.edit(key, Put(item.id, label, item.box, state, offered=Offered(item.label, item.box)))
+        self.edit(key, replace(answered(item, state), label=label))
         yield
 
     def choose(self, name):

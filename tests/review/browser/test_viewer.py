@@ -52,6 +52,8 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     page.select_option("#model", "round-1")
     expect(page.locator("#learning")).to_contain_text("round-1 proposes")
     client.settled()
+    module = 'document.querySelector("[type=module]").src.replace("main", "sync")'
+    page.evaluate(f"import({module}).then((page) => page.sync())")  # The list is sorted by what the page knows.
     page.select_option("#order", "useful")
     rest = sorted(
         (r for r in client.read("images")["images"] if r["image"] not in by_hand), key=lambda r: -r["usefulness"]

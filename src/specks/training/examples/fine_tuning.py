@@ -85,7 +85,7 @@ def fine_tune(
 def _without(sample: Sample, parts: np.ndarray) -> Sample:
     """Return an image with nothing to learn from in some of its parts."""
     objects, finished = sample.objects, sample.finished
-    objects = objects[~geometry.contains(parts, geometry.centres(objects.boxes)).any(0)]
+    objects = objects[geometry.contains(parts, geometry.centres(objects.boxes)).sum(0) == 0]
     finished = finished[~geometry.contains(parts, geometry.centres(finished)).any(0)]
     return replace(sample, objects=objects, finished=finished, ignore=np.r_[sample.ignore, parts])
 
@@ -93,7 +93,7 @@ def _without(sample: Sample, parts: np.ndarray) -> Sample:
 def _only(sample: Sample, parts: np.ndarray) -> Sample:
     """Return an image as labelled within some of its parts, and ignored outside them."""
     rest = np.reshape(outside([*map(tuple, parts)], sample.width, sample.height), (-1, 4))
-    objects = sample.objects[geometry.contains(parts, geometry.centres(sample.objects.boxes)).any(0)]
+    objects = sample.objects[geometry.contains(parts, geometry.centres(sample.objects.boxes)).sum(0) > 0]
     return replace(sample, objects=objects, labelled=True, ignore=np.r_[sample.ignore, rest])
 
 

@@ -33,7 +33,9 @@ FOUND_RANGE = 2.8
 SECOND_WEIGHT = 0.35
 """The least mean vote, whatever their size, for objects of a second size. Those of print and dust weigh less."""
 FEWEST_VOTES = 4
-"""It takes this many objects, with twice the weight of those of the usual size, to dispute a scale."""
+LEAST_WEIGHT, LEAST_LEAD = 0.5, 3
+"""To dispute a scale, votes must weigh as much as three or four sure objects, beyond this many times the weight of the
+votes for it. Among thousands of fields, some hold a few faint specks that look like objects when enlarged."""
 SAME_BACKGROUND = 0.05
 """A background whose grain and texture lie this close to the range of training is like that of training."""
 
@@ -109,7 +111,8 @@ class ScaleEstimator:
         sizes, weights = scale / 2 ** votes[0], votes[1]
         usual = (sizes >= min(smallest, 1 / SAME_SCALE)) & (sizes <= max(largest, SAME_SCALE))
         other = ~usual & (np.abs(votes[0] - np.log2(best)) < np.log2(SAME_SCALE))
-        return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > 2 * weights[usual].sum())
+        needed = LEAST_WEIGHT + LEAST_LEAD * weights[usual].sum()
+        return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > needed)
 
     def _decided(self, votes: np.ndarray, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
         """Take the scale that the objects ask for, keep the model's own, or leave both readings standing."""

@@ -91,7 +91,7 @@ def test_a_cut_file_fails_by_name(tmp_path, field, shown, suffix, kept):
         shown(path)
 
 
-@pytest.mark.parametrize(("name", "cause"), [("x.png", "not an image"), ("x.mov", "does not read .mov")])
+@pytest.mark.parametrize(("name", "cause"), [("x.png", "not an image"), ("x.wmv", "does not read .wmv")])
 def test_other_files_fail_with_the_cause(tmp_path, name, cause):
     (tmp_path / name).write_text("<html>Not found</html>")
     with pytest.raises(SpecksError, match=cause):

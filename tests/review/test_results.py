@@ -14,7 +14,9 @@ def agreed(client, folder, out, assay="faecal", image="a.png", **quantities):
     panel = client.read("specimen", image=image, assay=assay, **quantities)
     results = specks.report(folder, assay, out, overwrite=True, **quantities).results
     (result,) = (one for one in results if one.specimen.name == panel["name"])
-    assert panel["lines"] == [{"label": row.name, "count": row.count, "text": row.text} for row in result.rows]
+    names = "label", "count", "found", "low", "high", "text"
+    rows = ((row.name, row.count, row.found, row.count_low, row.count_high, row.text) for row in result.rows)
+    assert panel["lines"] == [dict(zip(names, row, strict=True)) for row in rows]
     assert panel["status"] == result.status
     return result
 
@@ -161,7 +163,7 @@ def test_a_pixel_size_that_was_withdrawn_is_not_used_in_a_folder_below(bare, squ
 
 
 @pytest.mark.slow
-def test_an_answer_in_an_unfinished_image_keeps_the_models_validation(fields, serve, tmp_path):
+def test_an_answer_in_an_unfinished_image_gives_the_panel_the_result_of_the_commands(fields, serve, tmp_path):
     def interval(client, name):
         return client.read("specimen", image=name, assay="count")["lines"]
 
@@ -172,7 +174,7 @@ def test_an_answer_in_an_unfinished_image_keeps_the_models_validation(fields, se
         client.change("field-001.jpg", BOX | {"label": "oocyst"}).raise_for_status()
     clients[2].post("report", params={"assay": "count"}).raise_for_status()
     expected = agreed(clients[0], results, tmp_path / "report", "count", "field-001.jpg")
-    assert expected.counts[0].errors is not None
+    assert (expected.rows[0].count, expected.status) == (expected.rows[0].found + 1, "unchecked")
     for client in clients[1:]:
         assert interval(client, "field-001.jpg") == interval(clients[0], "field-001.jpg")
 

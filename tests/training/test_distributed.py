@@ -12,7 +12,7 @@ import specks
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 def test_two_processes_train_one_model_as_good_as_one_does(fields, tmp_path):
     # Long and plain enough for both runs to settle. Half way there, seeds differ by 0.3.
-    plain = ("augment.mosaic=0", "augment.rotation=0", "augment.stretch=0")
+    plain = ("augment.mosaic=0", "augment.rotation=0", "augment.stretch=0", "augment.camera=0")
     options = ["--steps", "350", "--scale", "0.5", "--crop", "96", "--no-pretrained", "--device", "cpu"]
     options += [f"--set={setting}" for setting in plain]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]

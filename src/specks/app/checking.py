@@ -8,7 +8,7 @@ from statistics import median
 from threading import Lock
 from typing import TYPE_CHECKING, Literal
 
-from specks.app.pixels import Window
+from specks.app.pixels import Viewport
 from specks.app.reporter import Reporter
 from specks.app.specimen import SetupFact
 from specks.app.workspace import Workspace
@@ -50,7 +50,7 @@ class CheckQuestion:
     guess: str | None
     """The class that a crop is counted as, or None if it is not counted."""
     likeliest: str | None
-    window: Window
+    window: Viewport
     """What to show of its image."""
 
 
@@ -136,18 +136,20 @@ class Checker:
         first = questions[0]
         return CheckPage(first.kind, list(map(shown, questions)), [SetupFact(*fact) for fact in first.facts])
 
-    def _window(self, question: "Question", usual: float) -> Window:
+    def _window(self, question: "Question", usual: float) -> Viewport:
         """Frame a question. No crop is enlarged more than an object of the `usual` side, so a small one looks small."""
         key, (x0, y0, x1, y1) = (question.image, question.frame), question.box
         picture = self._workspace.pictures[key]
         if question.kind != "crop":
             margin = math.ceil(_AREA_MARGIN * _side(question.box))
             corner = max(0, int(x0) - margin), max(0, int(y0) - margin)
-            return Window(*key, (*corner, min(picture.width, int(x1) + margin), min(picture.height, int(y1) + margin)))
+            return Viewport(
+                *key, (*corner, min(picture.width, int(x1) + margin), min(picture.height, int(y1) + margin))
+            )
         reach = math.ceil(_CROP_SIDE * max(_side(question.box), usual) / 2)
         x, y = round((x0 + x1) / 2), round((y0 + y1) / 2)
         front = next((item.current_direction for item in picture.items if item.box == question.box), None)
-        return Window(*key, (x - reach, y - reach, x + reach, y + reach), 0 if front is None else (-90 - front) % 360)
+        return Viewport(*key, (x - reach, y - reach, x + reach, y + reach), 0 if front is None else (-90 - front) % 360)
 
 
 def _side(box: Box) -> float:

@@ -43,7 +43,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Window:
+class Viewport:
     """A part of an image. One that is turned, clockwise in degrees, is a square."""
 
     image: str
@@ -106,13 +106,13 @@ class Pixels:
         matrix[:, 2] += (CROP - 1) / 2 - np.array(middle)
         return cv2.warpAffine(pixels, matrix, (CROP, CROP), flags=cv2.INTER_CUBIC)
 
-    def windows(self, windows: Sequence[Window]) -> list[np.ndarray]:
+    def windows(self, windows: Sequence[Viewport]) -> list[np.ndarray]:
         """Read each window, no larger than a tile. Those of one image are read together, so it is decoded once."""
         in_order = sorted(set(windows), key=lambda one: (one.image, one.frame))
         read = {window: self._window(window) for window in in_order}
         return [read[window] for window in windows]
 
-    def _window(self, window: Window) -> np.ndarray:
+    def _window(self, window: Viewport) -> np.ndarray:
         key, (x0, y0, x1, y1) = (window.image, window.frame), window.box
         with self.view(key) as view:
             if not (x0 < x1 and y0 < y1 and max(map(abs, window.box)) <= _FAR * max(view.size)):

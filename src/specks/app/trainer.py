@@ -19,7 +19,7 @@ from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
 from specks.core.errors import SpecksError, require_training
 from specks.core.progress import Progress
-from specks.training.examples.fine_tuning import Comparison, fine_tune
+from specks.training.examples.fine_tuning import HeldOutScores, fine_tune
 
 
 @dataclass
@@ -97,7 +97,9 @@ class Trainer:
         self.consider()
 
 
-def train_network(workspace: Workspace, learner: ExamplesPredictor, worker: Worker, progress: Progress) -> Comparison:
+def train_network(
+    workspace: Workspace, learner: ExamplesPredictor, worker: Worker, progress: Progress
+) -> HeldOutScores:
     """Train on two patches in three, and take the network up if it does better on the others than the one in use."""
     patches, samples = finished_patches(workspace), learner.samples()
     tests = patches[1::3]
@@ -105,7 +107,7 @@ def train_network(workspace: Workspace, learner: ExamplesPredictor, worker: Work
     out = models_folder(workspace.store.file) / f"network-{secrets.token_hex(4)}"
     out.parent.mkdir(parents=True, exist_ok=True)
     train = partial(_politely, workspace.reader, list(samples.values()), held, learner.network(), out)
-    scores: Comparison = worker.call(train, progress)
+    scores: HeldOutScores = worker.call(train, progress)
     if scores.new > scores.in_use:
         learnt = tuple(item.id for _, item in patches)
         workspace.change_settings(lambda old: replace(old, network=out.name, network_patches=learnt), by_model=True)
@@ -114,7 +116,7 @@ def train_network(workspace: Workspace, learner: ExamplesPredictor, worker: Work
     return scores
 
 
-def _politely(*arguments: Any, progress: Progress) -> Comparison:
+def _politely(*arguments: Any, progress: Progress) -> HeldOutScores:
     """Fine-tune at the lowest priority, so that a person's proposals come first."""
     with suppress(AttributeError):  # Windows has no such call.
         os.nice(19)

@@ -60,7 +60,7 @@ class Match:
     overlap: float = 0
     contrast: float = 1
     bare: bool = False
-    """These five are those of their `Comparison`."""
+    """These five are those of their `Similarity`."""
     ruled: bool = False
     shown: int = 0
     """The objects of one field round which the other picture looks the same."""

@@ -4,12 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, wraps
+from contextlib import ContextDecorator, contextmanager
+from functools import cached_property
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
-Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -57,21 +57,43 @@ def opencv_threads(count: int) -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a function with one BLAS thread. Further ones spin between small products, and make a fit slower."""
+class _OneBlasThread(ContextDecorator):
+    """Holds NumPy's and SciPy's BLAS to one thread while any thread is inside.
 
-    @wraps(function)
-    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            return function(*arguments, **options)
+    Each has its own pool, whose threads spin between small products. On two cores a fit then takes four times as long.
+    """
 
-    return limited
+    def __init__(self) -> None:
+        self._lock, self._inside = Lock(), 0
+
+    @cached_property
+    def _pools(self) -> list[Any]:
+        import_module("scipy.linalg")  # Only what is loaded can be limited.
+        return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._before = [pool.num_threads for pool in self._pools]
+                self._set([1] * len(self._pools))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        """Set each pool's threads. threadpoolctl obeys only the first thread that asks, for as long as that lives."""
+        with ThreadPoolExecutor(1) as passing:
+            for pool, count in zip(self._pools, counts, strict=True):
+                passing.submit(pool.set_num_threads, count).result()
+                if pool.num_threads != count:  # The caller's own thread may have been the first.
+                    pool.set_num_threads(count)
 
 
-@cache
-def _thread_pools() -> Any:
-    import_module("scipy.linalg")  # Only what is loaded can be limited.
-    return import_module("threadpoolctl").ThreadpoolController()
+one_blas_thread = _OneBlasThread()
 
 
 def thread_pool() -> ThreadPoolExecutor:

@@ -195,9 +195,9 @@ def shift(step: np.ndarray) -> np.ndarray:
     return np.array([[1, 0, step[0]], [0, 1, step[1]], [0, 0, 1]], float)
 
 
-def best_fit(a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> "Comparison":
+def best_fit(a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> "Similarity":
     """Compare two pictures under a rough alignment, which ECC refines where it is promising and not yet close."""
-    rough = seen = Comparison(a, b, matrix)
+    rough = seen = Similarity(a, b, matrix)
     if rough.correlation < 0.25 or rough.coherence <= 0:
         return rough
     # A stage only shifts, so a plain shift is preferred wherever it fits as well. It is taken in the overlap.
@@ -205,18 +205,18 @@ def best_fit(a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> "Comparison":
         first, second = (np.append(np.divide(one.grey.shape[::-1], 2), 1) for one in (a, b))
         middle = (first + np.linalg.solve(matrix, second)) / 2
         step = matrix @ middle - middle
-        seen = Comparison(a, b, shift(step * (np.abs(step) > 0.3)))
+        seen = Similarity(a, b, shift(step * (np.abs(step) > 0.3)))
     if seen.correlation < 0.9:
         start, motion = seen.matrix[:2].astype(np.float32), cv2.MOTION_TRANSLATION if shifted else cv2.MOTION_AFFINE
         try:
             finer = cv2.findTransformECC(a.detail, b.detail, start, motion, (cv2.TERM_CRITERIA_COUNT, 4, 0))[1]
         except cv2.error:  # It did not converge.
             return rough
-        seen = Comparison(a, b, np.vstack([finer, [0, 0, 1]]))
+        seen = Similarity(a, b, np.vstack([finer, [0, 0, 1]]))
     return seen if seen.correlation >= rough.correlation - 0.02 else rough
 
 
-class Comparison:
+class Similarity:
     """How two aligned pictures agree where they overlap, at the coarser of their scales."""
 
     def __init__(self, a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> None:

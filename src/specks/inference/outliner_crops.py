@@ -25,7 +25,7 @@ _PROMPTS = np.array([_BOX_PROMPT, _CLICK_PROMPT], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class Cutout:
     """A part of an image, reduced so that its objects can be sampled without aliasing."""
 
     pixels: np.ndarray
@@ -44,7 +44,7 @@ def box_windows(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([centres - half, centres + half])
 
 
-def read_patches(view: View, windows: np.ndarray, margin: float = 0) -> Iterator[Patch]:
+def read_patches(view: View, windows: np.ndarray, margin: float = 0) -> Iterator[Cutout]:
     """Read the pixels under (N, 4) windows, and `margin` times their longer side round them, a patch at a time."""
     shrinks = 2 ** np.floor(np.log2(geometry.sizes(windows) / SIDE) + 0.3).clip(0).astype(int)[:, None]
     keys = np.hstack([shrinks, geometry.centres(windows) // (_CELL * shrinks)])
@@ -57,7 +57,7 @@ def read_patches(view: View, windows: np.ndarray, margin: float = 0) -> Iterator
         width, height = ((np.minimum(highs[members].max(0), size) - low) // shrink).clip(1).astype(int).tolist()
         left, top = low.tolist()
         pixels = view.read((left, top, left + width * shrink, top + height * shrink), (width, height))
-        yield Patch(pixels, low, shrink, members)
+        yield Cutout(pixels, low, shrink, members)
 
 
 def crop_matrices(centres: np.ndarray, axes: np.ndarray) -> np.ndarray:

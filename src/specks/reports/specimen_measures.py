@@ -15,7 +15,7 @@ REGIONS = "specimen,region,class,count,value,low,high,unit,status,count_low,coun
 
 
 @dataclass(frozen=True, eq=False)
-class Measures:
+class MeasureSections:
     """Each sequence has an entry for each of the report's results."""
 
     histograms: Sequence[dict[int, Histogram]]

@@ -14,7 +14,7 @@ from specks.assays.sources import AssayInput, given_options
 from specks.assays.summaries import Flock, ManualAgreement
 from specks.core.version import __version__
 from specks.labels import LabelOptions
-from specks.reports.specimen_measures import Measures
+from specks.reports.specimen_measures import MeasureSections
 from specks.results.setup import Fact
 
 PAGE = "report.html"
@@ -35,7 +35,7 @@ class Report:
     folder: Path
     facts: Mapping[str, str]
     """The model, thresholds, settings and version that made it."""
-    measures: Measures
+    measures: MeasureSections
 
     @property
     def page(self) -> Path:

@@ -124,7 +124,7 @@ def report(
     from specks.evaluation.data import say_notes
     from specks.inference.measuring import measured_fields
     from specks.inference.pipeline import PipelineOptions
-    from specks.reports.specimen_measures import Measures
+    from specks.reports.specimen_measures import MeasureSections
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
     from specks.reports.specimen_tables import write_tables
@@ -174,7 +174,7 @@ def report(
             by_region(one, assay, counts.classes, counting) if ASSAYS[assay].in_fields else {} for one in results
         ]
         results, staining = (results, None) if positive is None else with_positives(results, str(positive))
-        measures = Measures([size_histograms(one, size_classes) for one in results], regions, staining, measure)
+        measures = MeasureSections([size_histograms(one, size_classes) for one in results], regions, staining, measure)
         others = {"keep": keep, "positive": positive, "size_classes": size_classes, "countable": countable}
         stated = facts(counts, results, options, labels, min_score, others)
         faecal = results if assay == "faecal" else ()

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query
 
 from specks.app.checking import Answer, CheckRow, SpecimenCheck
-from specks.app.pixels import Window, jpeg
+from specks.app.pixels import Viewport, jpeg
 from specks.app.routes import Current
 from specks.assays.quantities import AssayName
 
@@ -31,7 +31,7 @@ def draw_questions(
 
 
 @router.post("/check/pictures")
-def get_pictures(session: Current, windows: Annotated[list[Window], Body(embed=True, max_length=100)]) -> list[str]:
+def get_pictures(session: Current, windows: Annotated[list[Viewport], Body(embed=True, max_length=100)]) -> list[str]:
     """A JPEG of each window, as a data URL. Each image is read once."""
     return [f"data:image/jpeg;base64,{b64encode(jpeg(one)).decode()}" for one in session.pixels.windows(windows)]
 

@@ -18,7 +18,7 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import thread_pool
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader, View
-from specks.images.registration import PATCH, TILE, Comparison, Features, Thumbnail, best_fit, likely_pairs
+from specks.images.registration import PATCH, TILE, Features, Similarity, Thumbnail, best_fit, likely_pairs
 from specks.images.surround import find_field_of_view
 from specks.labels.splits import linked
 
@@ -150,7 +150,7 @@ def _masked(grey: np.ndarray) -> Thumbnail:
     return Thumbnail(grey, cv2.erode(lit, np.ones((11, 11), np.uint8)))
 
 
-def _verdict(a: Thumbnail, b: Thumbnail, seen: Comparison) -> Verdict | None:
+def _verdict(a: Thumbnail, b: Thumbnail, seen: Similarity) -> Verdict | None:
     if seen.overlap < LEAST_OVERLAP or seen.correlation < 0.7:
         return None
     # A phone resolves the dirt in an eyepiece, which is faint detail that different fields share.

@@ -81,7 +81,7 @@ class BoxFeatures:
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class SearchWindow:
     """A part of an image, with all that is needed to search it under any head without opening the file."""
 
     tile: Tile
@@ -126,7 +126,7 @@ class FeatureStore:
                     self._known[keys[at]] = BoxFeatures(cells, crops)
         return [self._known[key] for key in keys]
 
-    def window(self, sample: Sample, part: np.ndarray) -> Window:
+    def window(self, sample: Sample, part: np.ndarray) -> SearchWindow:
         """Run the detector's trunk on a part of an image and its surroundings, or on the middle of a large part."""
         if (key := (image_key(sample), "window", *part.tolist())) not in self._known:
             scale, centre = self.scale(sample), geometry.centres(part)
@@ -144,7 +144,7 @@ class FeatureStore:
                 maps[padded.shape] = features = self.graph(padded)
                 places.append(tile.to_image(np.tile(cell_centres(*features.shape[:2]), 2) * factors)[:, :2])
             cells = np.concatenate([one.reshape(-1, one.shape[-1]) for one in maps.values()])
-            self._known[key] = Window(
+            self._known[key] = SearchWindow(
                 tile,
                 pixels,
                 maps,
@@ -155,12 +155,12 @@ class FeatureStore:
             )
         return self._known[key]
 
-    def proposals(self, window: Window, head: LinearProbe) -> Objects:
+    def proposals(self, window: SearchWindow, head: LinearProbe) -> Objects:
         """Return what the detector finds in a window with this head."""
         detector = TiledDetector(self.card, lambda pixels: _detect(window.maps[pixels.shape], head))
         return detector.find_in_tile(window.tile, window.pixels, PROPOSAL_FLOOR)
 
-    def crops(self, sample: Sample, window: Window, boxes: np.ndarray) -> np.ndarray:
+    def crops(self, sample: Sample, window: SearchWindow, boxes: np.ndarray) -> np.ndarray:
         """Return the crop features of some boxes in a window."""
         boxes, region = snapped(boxes), np.array(window.tile.region)
         inside = (boxes - np.tile(region[:2], 2)) * np.tile(window.view.size / geometry.extents(region), 2)

@@ -32,7 +32,7 @@ STEPS = 250
 
 
 @dataclass(frozen=True)
-class Comparison:
+class HeldOutScores:
     """The mean of AP50 and F1 on the held-out patches, under the new network and under the one in use."""
 
     new: float
@@ -47,7 +47,7 @@ def fine_tune(
     out: Path,
     *,
     progress: Progress = SILENT,
-) -> Comparison:
+) -> HeldOutScores:
     """Train a network on all that is finished in `samples` but the (P, 4) patches that are `held` out of each."""
     from specks.training.run import train_model
 
@@ -79,7 +79,7 @@ def fine_tune(
             began=time.monotonic(),
             progress=progress,
         )
-    return Comparison(merit(fitted(network)), merit(rival))
+    return HeldOutScores(merit(fitted(network)), merit(rival))
 
 
 def _without(sample: Sample, parts: np.ndarray) -> Sample:

@@ -17,7 +17,7 @@ from specks.labels.edits.patches import REPEAT_IOU
 from specks.metrics.calibration import logit
 from specks.model.ood import ImageStatistics
 from specks.training.examples.discriminant import fit_discriminant
-from specks.training.examples.features import PROPOSAL_FLOOR, VIEWS, BoxFeatures, FeatureStore, Window, image_key
+from specks.training.examples.features import PROPOSAL_FLOOR, VIEWS, BoxFeatures, FeatureStore, SearchWindow, image_key
 from specks.training.examples.head import box_logits, fit_head
 from specks.training.examples.rescoring import Boxes, fit_rescorer, proposal_floor
 
@@ -35,7 +35,7 @@ class _Seen:
 
     sample: Sample
     part: np.ndarray
-    window: Window
+    window: SearchWindow
 
     def examines(self, points: np.ndarray) -> np.ndarray:
         return geometry.contains(self.part[None], points)[0] & ~geometry.contains(self.sample.ignore, points).any(0)

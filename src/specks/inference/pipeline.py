@@ -129,7 +129,7 @@ class Pipeline:
 
     def scale_of(self, view: View, setup: Setup = Setup()) -> float:
         """Return the working pixels for each pixel of an image."""
-        return self.card.factor(*view.size, view.pixel_size, self._with_stated(view, setup).scale)
+        return self.card.factor(*view.size, view.pixel_size, self._stated_scale(view) or setup.scale)
 
     def survey(
         self, paths: Iterable[Path], reader: ImageReader, measured: Mapping[Path, float | None] = {}
@@ -214,15 +214,17 @@ class Pipeline:
         facts["region_names"] = options.region_names if options.regions else setup.region_names
         if frame_rate := options.frame_rate or view.source.frame_rate:
             facts |= {"frame_rate": frame_rate, "frame_rate_source": "stated" if options.frame_rate else "file"}
-        if options.size and self.card.detects:
-            usual = median(self.card.object_sizes.values()) / self.card.factor(*view.size, view.pixel_size)
-            scale = usual / options.size
+        if scale := self._stated_scale(view):
             facts |= {"scale": scale, "scale_source": "stated", "object_size": options.size}
-        elif options.scale:
-            facts |= {"scale": options.scale, "scale_source": "stated"}
         elif self.card.pixel_size and view.pixel_size:
             facts |= {"scale_source": pixel_size_source}
         return setup.model_copy(update=facts).with_channels(view.source)
+
+    def _stated_scale(self, view: View) -> float | None:
+        if self.options.size and self.card.detects:
+            usual = median(self.card.object_sizes.values()) / self.card.factor(*view.size, view.pixel_size)
+            return usual / self.options.size
+        return self.options.scale
 
     def _shared_setup(self, views: Sequence[View]) -> Setup:
         """Find the overlays and the scale of some images of one folder. The scale of a lone image is left to `run`."""

@@ -34,8 +34,10 @@ SECOND_WEIGHT = 0.35
 """The least mean vote, whatever their size, for objects of a second size. Those of print and dust weigh less."""
 FEWEST_VOTES = 4
 LEAST_WEIGHT, LEAST_LEAD = 0.5, 3
-"""To dispute a scale, votes must weigh as much as three or four sure objects, beyond this many times the weight of the
-votes for it. Among thousands of fields, some hold a few faint specks that look like objects when enlarged."""
+"""To dispute a scale, one image's votes must weigh as much as three or four sure objects, beyond this many times those
+for it. Among thousands of fields, some hold a few faint specks that look like objects when enlarged."""
+POOLED_LEAD = 2
+"""A folder is judged only once, so the votes of its images together need only this lead."""
 SAME_BACKGROUND = 0.05
 """A background whose grain and texture lie this close to the range of training is like that of training."""
 
@@ -56,7 +58,8 @@ class ScaleEstimator:
         votes: list[np.ndarray] = []
         for field in fields:
             own = self._votes(field, setup, TRIED_SCALES[:1])
-            if not (votes or self.card.any_size) and _are_usual(2 ** -own[0]):
+            is_clear = own[1].sum() > LEAST_WEIGHT and self._are_usual(2 ** -own[0])
+            if is_clear and not (votes or self.card.any_size):
                 break
             votes.append(np.hstack([own, self._votes(field, setup, TRIED_SCALES[1:])]))
         pooled = np.hstack([np.zeros((2, 0)), *votes])
@@ -67,17 +70,27 @@ class ScaleEstimator:
     def reconsider(self, field: FieldOfView, setup: Setup, found: Objects) -> Setup:
         """Return an image's own setup, given what the pipeline `found` in it under `setup`.
 
-        That stands if the objects have their usual size. Otherwise the image has its own vote. To spare the empty
-        fields of a folder that cost, they must first show objects at half or twice its scale.
+        That stands if the objects have their usual size. Otherwise the image has its own vote. To spare most
+        fields of a folder that cost, they must first dispute its scale at half or twice that.
         """
         sure, kept = found[found.scores >= SURE], setup.model_copy(update={"scale_source": "inferred"})
-        if _are_usual(self.card.size_ratios(sure.boxes * self._factor(field.view, setup.scale), sure.classes)):
+        if self._are_usual(self.card.size_ratios(sure.boxes * self._factor(field.view, setup.scale), sure.classes)):
             return kept
         nearby = setup.scale / 2, setup.scale * 2
-        if setup.scale_source and len(sure) + self._votes(field, setup, nearby).shape[1] < FEWEST_VOTES:
+        if setup.scale_source and not self._disputes(self._votes(field, setup, nearby), setup.scale):
             return kept
         votes = self._votes(field, setup, TRIED_SCALES)
         return self._decided(votes, [field], setup) if self._disputes(votes, setup.scale) else kept
+
+    def _are_usual(self, sizes: np.ndarray) -> bool:
+        """Tell whether some objects, each given as its size over the usual one, show that a scale is right."""
+        sizes, (smallest, largest) = sizes[np.isfinite(sizes)], self._usual_sizes(USUAL_SIZE)
+        return bool(len(sizes)) and smallest < np.median(sizes) < largest
+
+    def _usual_sizes(self, least_factor: float) -> tuple[float, float]:
+        """Return the range of the objects' median size in a training image, as a share of the usual size."""
+        smallest, largest = self.card.ood_check.ranges.get("size", (1, 1))
+        return min(smallest, 1 / least_factor), max(largest, least_factor)
 
     def _factor(self, view: View, scale: float) -> float:
         return self.card.factor(*view.size, view.pixel_size) * scale
@@ -103,21 +116,20 @@ class ScaleEstimator:
         weights *= geometry.sizes(found.boxes) if self.card.any_size else 1
         return np.array([np.log2(scale) - octaves, weights])[:, weights > 0]
 
-    def _disputes(self, votes: np.ndarray, scale: float) -> bool:
+    def _disputes(self, votes: np.ndarray, scale: float, is_pooled: bool = False) -> bool:
         """Tell whether the votes are clearly for a size that training never saw at this scale."""
         if not (best := _mode(votes)):
             return False
-        smallest, largest = self.card.ood_check.ranges.get("size", (1, 1))
-        sizes, weights = scale / 2 ** votes[0], votes[1]
-        usual = (sizes >= min(smallest, 1 / SAME_SCALE)) & (sizes <= max(largest, SAME_SCALE))
+        sizes, weights, (smallest, largest) = scale / 2 ** votes[0], votes[1], self._usual_sizes(SAME_SCALE)
+        usual = (sizes >= smallest) & (sizes <= largest)
         other = ~usual & (np.abs(votes[0] - np.log2(best)) < np.log2(SAME_SCALE))
-        needed = LEAST_WEIGHT + LEAST_LEAD * weights[usual].sum()
+        needed = POOLED_LEAD * weights[usual].sum() if is_pooled else LEAST_WEIGHT + LEAST_LEAD * weights[usual].sum()
         return bool(other.sum() >= FEWEST_VOTES and weights[other].sum() > needed)
 
     def _decided(self, votes: np.ndarray, fields: Sequence[FieldOfView], setup: Setup) -> Setup:
         """Take the scale that the objects ask for, keep the model's own, or leave both readings standing."""
         setup = setup.model_copy(update={"scale": 1, "scale_source": "inferred", "other_scale": None, "coarser": 1})
-        if not (scale := _mode(votes)) or not (self.card.any_size or self._disputes(votes, 1)):
+        if not (scale := _mode(votes)) or not (self.card.any_size or self._disputes(votes, 1, len(fields) > 1)):
             return setup
         if self.card.any_size:
             usual = float(np.median(list(self.card.object_sizes.values())))
@@ -145,12 +157,6 @@ class ScaleEstimator:
         ranges = {name: ends for name, ends in self.card.ood_check.ranges.items() if name in ("grain", "texture")}
         features = seen.features() if ranges else {}
         return sum(max(low - features[name], features[name] - high, 0) for name, (low, high) in ranges.items())
-
-
-def _are_usual(sizes: np.ndarray) -> bool:
-    """Tell whether some objects, each given as its size over the usual one, show that a scale is right."""
-    sizes = sizes[np.isfinite(sizes)]
-    return bool(len(sizes)) and 1 / USUAL_SIZE < np.median(sizes) < USUAL_SIZE
 
 
 def _second_mode(votes: np.ndarray, first: float) -> float | None:

@@ -17,7 +17,7 @@ from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sources import AssayInput
 from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
-from specks.core.parallel import core_count, in_order
+from specks.core.parallel import core_count, in_order, one_blas_thread, opencv_threads, share_cores
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
 from specks.labels import LabelOptions
@@ -146,11 +146,7 @@ def with_layouts(
             seen, sample=one.sample, setup=setup, reviewed=one.reviewed, edits=one.edits, replicate=one.replicate
         )
 
-    fields = in_order(inspected, (field for one in specimens for field in one.fields), core_count())
-    settled, described = [], []
-    for done, bare in enumerate(specimens):
-        progress.update("Comparing each specimen's images", done / len(specimens))
-        one = replace(bare, fields=tuple(next(fields) for _ in bare.fields))
+    def arranged(one: Specimen) -> Specimen:
         state = (
             one.stated_layout,
             [
@@ -160,8 +156,16 @@ def with_layouts(
         )
         if held.get(one.name, (None,))[0] != state:
             held[one.name] = state, *find_layout(one, reader)
-        settled.append(replace(one, layout=held[one.name][1]))
-        described.append([(one.fields[at], features) for at, features in held[one.name][2].items()])
+        return replace(one, layout=held[one.name][1])
+
+    fields = in_order(inspected, (field for one in specimens for field in one.fields), core_count())
+    whole = (replace(bare, fields=tuple(next(fields) for _ in bare.fields)) for bare in specimens)
+    settled, described = [], []
+    with one_blas_thread, opencv_threads(1):  # Specimens share the cores, which the libraries' own threads would take.
+        for one in in_order(arranged, whole, share_cores(len(specimens))[0]):
+            settled.append(one)
+            described.append([(one.fields[at], features) for at, features in held[one.name][2].items()])
+            progress.update("Comparing each specimen's images", len(settled) / len(specimens))
     for number, names in shared_pictures(described, reader):
         settled[number] = replace(settled[number], twins=(*settled[number].twins, names))
     return settled

@@ -14,7 +14,7 @@ With your own images:
   specks train DATA --examples --out MODEL                     a model from a few labels, in seconds
   specks inspect DATA                                          check the labels
   specks train DATA --out MODEL                                five minutes; needs the train extra
-  specks evaluate MODEL DATA                                   score it on images that it has not seen
+  specks evaluate MODEL OTHER_DATA                             score it on images that it has not seen
   specks predict MODEL IMAGES --out RESULTS                    count
   specks review RESULTS                                        check each specimen, which corrects its count
   specks report RESULTS --assay faecal --sheet CSV --out DIR   a result for each specimen"""

@@ -1,9 +1,9 @@
 """Whether Grad-CAM falls on labelled objects more than chance does, and whether that needs the trained weights.
 
-    python benchmarks/attention.py NAME MODEL DATA [--images N] [--one-class NAME] [--drop CLASS]
+    python benchmarks/attention.py MODEL DATA [--images N] [--one-class NAME] [--drop CLASS]
 
 Explains the model's detections in test images, then the same boxes and classes again with a network that has been
-initialised afresh. Records the result as NAME, and rewrites its table in docs/benchmarks.md.
+initialised afresh, which still answers to contrast. Prints the map's share on labels, with its 95% bootstrap interval.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from ledger import Ledger, publish, resample
+from ledger import resample
 from torch import nn
 
 from specks import LabelOptions
@@ -76,33 +76,17 @@ def measure(model, data, options, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("name")
     parser.add_argument("model")
     parser.add_argument("data", type=Path)
     parser.add_argument("--images", type=int, default=20)
-    parser.add_argument("--network", help="its name in the table, in place of the architecture's")
     parser.add_argument("--one-class")
     parser.add_argument("--drop", action="append", default=[])
     arguments = parser.parse_args()
     options = LabelOptions(exif="stored", one_class=arguments.one_class, drop=tuple(arguments.drop))
-    ledger, result = (
-        Ledger("attention"),
-        measure(open_model(arguments.model).detector, arguments.data, options, arguments.images),
-    )
-    ledger.record(f"{arguments.name}/{arguments.network or result['arch']}", result)
-    rows = [
-        [
-            *key.split("/"),
-            r["images"],
-            r["detections"],
-            f"{r['chance'][0]:.1%}",
-            *("{:.1%} ({:.1%} to {:.1%})".format(*r[network]) for network in ("trained", "randomised")),
-        ]
-        for key, r in sorted(ledger.items())
-    ]
-    publish(
-        "benchmarks.md", "attention", ["Set", "Network", "Images", "Detections", "Chance", "Trained", "Random"], rows
-    )
+    result = measure(open_model(arguments.model).detector, arguments.data, options, arguments.images)
+    print(f"{result['arch']}: {result['detections']} detections in {result['images']} images")
+    for name in ("chance", "trained", "randomised"):
+        print("{}: {:.1%} ({:.1%} to {:.1%})".format(name, *result[name]))
 
 
 if __name__ == "__main__":

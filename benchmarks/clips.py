@@ -6,6 +6,9 @@
 
 SPERM_TRACKS holds frames/0000.jpg and so on, and tracks.csv. It states no frame rate or pixel size, so grades are
 compared at 49 frames a second and three pixel sizes. Models are trained once, and kept in WORK. `speed` needs Linux.
+
+The model of `tracks` has 600 steps on every third of the first 300 frames, and is scored on the last 500. `swimmers`
+films 24 swimmers and 16 objects at rest for two seconds at 50 frames a second, with and without drift.
 """
 
 import argparse

@@ -3,6 +3,9 @@
     python benchmarks/generalist.py DATA_FOLDER [--tuning]
 
 It rewrites its table in docs/benchmarks.md. With --tuning it uses training images, and records nothing.
+
+All classes count as one, and dots are scored by distance. Precision and recall hold at the median size of each set's
+training labels, and at the stored threshold.
 """
 
 import argparse

@@ -4,8 +4,11 @@
     python benchmarks/outliner.py speed
     python benchmarks/outliner.py draw DATA_FOLDER PICTURE.png
 
-`score` and `speed` rewrite their tables in docs/benchmarks.md. With --tuning, the sets that the outliner never saw are
+`score` and `speed` print their tables and store them. With --tuning, the sets that the outliner never saw are
 scored on their training parts, and nothing is recorded.
+
+A jittered box has each side moved by 5% of its length (standard deviation), and a loose one is a fifth wider. A click
+falls near the middle, with the image's median size, off by about 25%, or with none. A refused click scores 0.
 """
 
 import argparse

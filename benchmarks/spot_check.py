@@ -6,6 +6,9 @@
 Each folder of DATA is a specimen. `counts` prints the count error, and the coverage and median width of the intervals
 of classes with 20 objects or more. A draw cannot be repeated, so each of `--draws` predicts the images under new
 names. `speed` predicts 3,000 copies of the images, and draws their questions.
+
+The labels answer by taking a box for a label's at an IoU of 0.5. The count error is the sum of |count - labelled| over
+specimens and classes, as a share of all labels.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Check calibration, flags, copies and FROC, and rewrite their tables in docs/benchmarks.md.
+"""Check calibration, flags, copies and FROC, and print their tables.
 
     python benchmarks/trust.py DATA_FOLDER URINE_MODEL [--only NAME ...]
 

@@ -3,6 +3,8 @@
     python -m recipes.crop_encoder
 
 The weights are timm's, trained on ImageNet-1k and published under Apache-2.0. Nothing is trained here.
+
+ConvNeXt Atto names crops no better, in over twice the time (benchmarks/crop_encoder.py).
 """
 
 from pathlib import Path

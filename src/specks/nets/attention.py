@@ -1,4 +1,8 @@
-"""Attention blocks: YOLO-GA's CoT and NAM, and ECNN's spatial attention. Each keeps its input's shape."""
+"""Attention blocks: YOLO-GA's CoT and NAM, and ECNN's spatial attention. Each keeps its input's shape.
+
+CoT and NAM follow YOLO-GA's equations, which differ from those of the papers that it cites. It gives no kernel or
+widths for CoT. It writes NAM's spatial gamma and beta for each position; here they are scalars, so any size works.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,8 @@
-"""ECNN: a trunk and an FPN, fused into one map, then dilated context, attention and two heads."""
+"""ECNN: a trunk and an FPN, fused into one map, then dilated context, attention and two heads.
+
+The paper leaves open the order of the parts, how the dilated layers combine, the normalisation, the loss and the
+assigner. Its class weights, "proportional to class frequencies", are read as inverse to them.
+"""
 
 import math
 from collections.abc import Sequence

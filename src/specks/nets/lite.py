@@ -1,4 +1,7 @@
-"""`lite`: a pretrained trunk, a thin top-down neck and one anchor-free head."""
+"""`lite`: a pretrained trunk, a thin top-down neck and one anchor-free head.
+
+A dense trunk of half the cost has no ImageNet weights, and was less accurate in equal time even when distilled.
+"""
 
 import math
 from collections.abc import Iterable

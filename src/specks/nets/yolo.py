@@ -1,4 +1,10 @@
-"""YOLOv5s, with the pieces of YOLO-GA (CoT, NAM) and of DP-YOLO (D2C3, D3C3, PSA) as switches."""
+"""YOLOv5s, with the pieces of YOLO-GA (CoT, NAM) and of DP-YOLO (D2C3, D3C3, PSA) as switches.
+
+Where the papers are silent: CoT replaces the 3x3 convolutions of stages 3 and 4 (6.92 M parameters, for the paper's
+6.99 M), NAM follows each C3 block of the neck, and the loss's gains are the same at any input size and class count. DP-
+YOLO draws its blocks only in figures. These give all twelve parameter counts of its Table 1, if that table's stage-4
+cells for C3 and D2C3 are read as swapped.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,4 +1,8 @@
-"""Label assignment for YOLO: YOLOv5's three cells, or DP-YOLO's PSA."""
+"""Label assignment for YOLO: YOLOv5's three cells, or DP-YOLO's PSA.
+
+PSA takes the cells within a radius of a box's centre, and always the centre's own. A radius of 1 gives pi cells where
+YOLOv5 gives 3, which is 4.7% more; the paper counts 4.96%.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,6 +1,9 @@
 """A random camera: the changes of focus, lamp, colour and noise that tell one specimen's images from another's.
 
 The detector, the crop classifier and the outliner all learn through it. No torch.
+
+A network that sees each class under one lamp names objects by the lamp. On new patients, even crops from each patient
+and objects pasted on other patients' backgrounds added nothing to this.
 """
 
 import math

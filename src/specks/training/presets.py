@@ -91,7 +91,12 @@ _PAPERS = {"yolov5s": _YOLOV5, "dp-yolo": _YOLOV5, "yolo-ga": _YOLO_GA, "ecnn": 
 
 
 def paper_recipe(arch: str) -> dict[str, Any]:
-    """Return the fields of a plan that an architecture's paper fixes, for `--recipe paper`."""
+    """Return the fields of a plan that an architecture's paper fixes, for `--recipe paper`.
+
+    These values are not the papers': YOLO-GA's size, decay, schedule and NMS IoU, which are YOLOv5's; and ECNN's
+    optimiser and its share of elastic images. Unlike the papers, every recipe has class-blind NMS with box voting,
+    averaged weights, clipped gradients and calibrated thresholds, and ECNN's input is standardised as ImageNet's.
+    """
     if arch not in _PAPERS:
         raise SpecksError(f"{arch} comes from no paper. --recipe paper is for {', '.join(_PAPERS)}.")
     return _PAPERS[arch] | {"holdout": 1}

@@ -1,8 +1,9 @@
 """Train the bundled generalist.
 
-    python -m recipes.generalist DATA_FOLDER WORK
+    python -m recipes.generalist DATA_FOLDER LARGER_SETS WORK
 
-It replaces src/specks/bundled/generalist. If it is stopped, the same command goes on from the checkpoint in WORK.
+It goes on from the weights in src/specks/bundled/generalist, and replaces them. If it is stopped, the same command goes
+on from the checkpoint in WORK.
 """
 
 import argparse
@@ -24,34 +25,38 @@ from specks.inference.outliner import OUTLINER
 from specks.labels import load
 from specks.metrics.thresholds import Threshold
 from specks.model.card import Card, Framing
-from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, write_model
+from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, open_model, write_model
 from specks.model.record import Record, fingerprints
 from specks.training.checkpoint import Checkpoint, save_tensors
 from specks.training.export import export
 from specks.training.fit import Length, fit
 from specks.training.hardware import choose_hardware
 from specks.training.images import TrainingImage, hull_points, load_images
+from specks.training.weights import load_weights
 
 FOLDER = BUNDLED / "generalist"
-STEPS = 6811
+STEPS = 20000
 SIZE = 28
 """The usual object, in working pixels."""
 THRESHOLD = 0.55
 LOOSENESS = 1.08
 """People draw a box at least this much wider than the box of an outline."""
-SIMULATED = {"scenes": (9000, 0.6), "smears": (250, 0.03), "flotation": (250, 0.02)}
+SIMULATED = {"scenes": (10000, 0.61), "smears": (250, 0.015), "flotation": (250, 0.015)}
 """The fields of each simulator, and their share of the crops."""
 REAL = {
-    "corpus/nuclei/train": 0.12,
-    "corpus/blood/train": 0.05,
-    "corpus/live-dead/train": 0.04,
-    "corpus/chamber/train": 0.04,
+    "corpus/nuclei/train": 0.11,
+    "particles/train": 0.08,
+    "corpus/blood/train": 0.03,
+    "corpus/live-dead/train": 0.03,
+    "corpus/chamber/train": 0.03,
     "corpus/phase-cells/train": 0.03,
     "corpus/axons/train": 0.01,
-    "corpus/live-sperm/train": 0.02,
-    "bccd": 0.02,
-    "smids": 0.02,
+    "corpus/live-sperm/train": 0.01,
+    "bccd": 0.015,
+    "smids-all": 0.015,
 }
+COLOURED_REPEATS = 4
+"""In a set that is mostly grey, each coloured image is drawn this many times as often."""
 MOST_IMAGES = 500
 SMIDS_HEAD = 45
 """In pixels. Only the patches that show no sperm are used, as examples of debris."""
@@ -60,6 +65,7 @@ CREDIT = (
     "Cell-Dataset (C. Okerulu; MIT); hemocytometer (counting-stars, Roboflow Universe; CC BY 4.0); "
     "TXL-PBC (Gan and Li; MIT) with images of Acevedo et al. (CC BY 4.0); "
     "VISEM-Tracking (Thambawita et al.; CC BY 4.0); "
+    "EMPS (Yildirim and Cole 2021; MIT); "
     "BCCD (cosmicad, akshaylamba and Shenggan; MIT); SMIDS (Ilhan et al. 2020; CC BY 4.0); specks' simulators"
 )
 READER = ImageReader()
@@ -73,18 +79,20 @@ def usual_size(samples):
     return float(np.median(geometry.sizes(Objects.join([sample.objects for sample in samples]).boxes)))
 
 
-def real_samples(data, name):
+def real_samples(folders, name):
     """Return a set's training images, each with the pixel size that brings its objects to the working size."""
-    if name == "smids":
-        return [replace(s, pixel_size=SIZE / SMIDS_HEAD) for s in load(data / name).samples if s.tag == "Non-Sperm"]
-    samples = [one_class(s) for s in load(data / name).labelled() if s.split in (None, "train")][:MOST_IMAGES]
+    dataset = load(next(folder / name for folder in folders if (folder / name).is_dir()))
+    if name == "smids-all":
+        return [replace(s, pixel_size=SIZE / SMIDS_HEAD) for s in dataset.samples if s.tag == "Non-Sperm"][:MOST_IMAGES]
+    samples = [one_class(s) for s in dataset.labelled() if s.split in (None, "train")][:MOST_IMAGES]
+    if name == "particles/train":  # Each has its own magnification, and one of a few particles would fill no crop.
+        samples = [s for s in samples if len(s.objects) >= 5 and 4 * usual_size([s]) < min(s.width, s.height)]
     usual = usual_size(samples)
     sizes = [usual_size([sample]) if len(sample.objects) >= 5 else usual for sample in samples]
     return [replace(s, pixel_size=min(SIZE / size, 2.5)) for s, size in zip(samples, sizes, strict=True)]
 
 
 def sources(real, work):
-
     def simulated(pixels, objects):
         hulls = np.array([hull_points(outline) for outline in objects.outlines]) if len(objects) else None
         return TrainingImage(
@@ -100,20 +108,20 @@ def sources(real, work):
                 replace(one, boxes=geometry.clip(loosened(one.boxes, LOOSENESS), *one.pixels.shape[1::-1]))
                 for one in images
             ]
-        yield ImageSource(images, REAL[name])
+        coloured = [one for one in images if np.ptp(one.pixels.mean((0, 1))) > 5]
+        yield ImageSource(images + coloured * (COLOURED_REPEATS - 1) * (2 * len(coloured) < len(images)), REAL[name])
 
 
-def train(data, work):
-
+def train(data, larger, work):
     torch.manual_seed(0)
     for folder in (work, FOLDER):
         folder.mkdir(parents=True, exist_ok=True)
-    real, hardware = {name: real_samples(data, name) for name in REAL}, choose_hardware(None, "auto")
+    real, hardware = {name: real_samples((data, larger), name) for name in REAL}, choose_hardware(None, "auto")
     teacher = Teacher(PLAN.network["trunk"])
     task = GeneralistTask(list(sources(real, work)), teacher, hardware)
     network = task.network.detector
-    for trunk in (network.trunk, teacher.trunk):
-        trunk.load(trunk.fetch(offline=False, progress=SILENT))
+    teacher.trunk.load(teacher.trunk.fetch(offline=False, progress=SILENT))
+    load_weights(network, open_model(FOLDER), WEIGHTS)
     state = fit(task, Length(STEPS), checkpoint=Checkpoint(work / f"generalist-{STEPS}.checkpoint"))
     network.to("cpu", memory_format=torch.contiguous_format)
     save_tensors(network.state_dict(), FOLDER / WEIGHTS)
@@ -153,5 +161,6 @@ def train(data, work):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
+    parser.add_argument("larger", type=Path)
     parser.add_argument("work", type=Path)
     train(**vars(parser.parse_args()))

@@ -26,26 +26,14 @@ PLAN = Plan(
     crop=128,
     batch=16,
     augment=Augment(
-        rotation=180,
-        rotated=0.25,
-        zoom=0.3,
-        stretch=0.1,
-        mosaic=0.15,
-        camera=1,
-        blur=0,
-        cast=0,
-        brightness=0.3,
-        contrast=0.6,
-        saturation=0.8,
-        hue=0.5,
-        noise=0.015,
+        rotation=180, rotated=0.2, zoom=0.3, stretch=0.1, mosaic=0.1, camera=0.85, brightness=0.2, hue=0.05
     ),
-    optimiser=Optimiser(rate=2e-3, schedule="linear", frozen_stride=4),
+    optimiser=Optimiser(rate=2e-3, schedule="linear", frozen_stride=2),
 )
-INVERTED, BLURRED, OVERLAID = 0.1, 0.2, 0.25
+INVERTED, RECOLOURED, ENLARGED, OVERLAID = 0.08, 0.3, 0.15, 0.2
 """Shares of the crops. An overlaid one gets the background of another, which is often a real one."""
-TAUGHT, TEACHING_GAIN = 0.25, 2.0
-"""The share of the crops that the teacher sees, and the weight of its loss."""
+TAUGHT, TAUGHT_EVERY, TEACHING_GAIN = 4, 3, 3.0
+"""The teacher sees so many crops at one step in so many, and its loss has this weight."""
 _AT_A_TIME = 4
 """The crops that are drawn from one source together."""
 
@@ -64,6 +52,7 @@ class GeneralistTask(Task):
 
     averaged = True
     network: Any
+    _is_taught = True
 
     def __init__(self, sources: Sequence[ImageSource], teacher: Teacher, hardware: Hardware) -> None:
         detector = Lite(LiteSettings(), 1)
@@ -76,6 +65,9 @@ class GeneralistTask(Task):
             Sampler(source.images, PLAN.model_copy(update={"batch": _AT_A_TIME, "on_objects": source.on_objects}), 0)
             for source in sources
         ]
+
+    def before_step(self, step: int, done: float) -> None:
+        self._is_taught = step % TAUGHT_EVERY == 0
 
     def modules(self) -> Sequence[nn.Module]:
         self.network.train().detector.trunk.freeze(self.optimiser.frozen_stride)
@@ -98,16 +90,22 @@ class GeneralistTask(Task):
                 cv2.addWeighted(crop, 1, background, 1, -background.mean(), crop)
             if rng.random() < INVERTED:
                 crop[:] = 255 - crop
-            if rng.random() < BLURRED:  # as tiny objects are, once enlarged
-                crop[:] = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.6, 1.8))
+            if rng.random() < RECOLOURED:
+                crop[:] = crop[..., rng.permutation(3)]
+            if rng.random() < ENLARGED:  # as tiny objects are, with their noise
+                small = cv2.resize(crop, (round(PLAN.crop / rng.uniform(1.4, 3)),) * 2, interpolation=cv2.INTER_AREA)
+                noisy = small + rng.normal(0, rng.uniform(0, 4), (*small.shape[:2], 1))
+                crop[:] = cv2.resize(noisy.clip(0, 255).astype(np.uint8), crop.shape[:2])
         return pixels, targets
 
     def loss(self, batch: Batch) -> Tensor:
         images, targets = network_input(batch[0].to(self.hardware.device)), batch[1].to(self.hardware.device)
-        detector, taught = self.network.detector, slice(round(TAUGHT * len(images)))
+        detector, taught_loss = self.network.detector, 0
         with self.hardware.autocast():
             trunk = detector.trunk(images)
             (tower,) = detector.neck(trunk)
-            found, maps = detector.outputs[0](tower), [one[taught] for one in (tower, *trunk)]
-            taught_loss = self.network.lesson(maps, self._teacher(images[taught]), targets.boxes[taught])
+            found = detector.outputs[0](tower)
+            if self._is_taught:
+                maps = [one[:TAUGHT] for one in (tower, *trunk)]
+                taught_loss = self.network.lesson(maps, self._teacher(images[:TAUGHT]), targets.boxes[:TAUGHT])
         return detector.loss([found.float()], targets) + TEACHING_GAIN * taught_loss

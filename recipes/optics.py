@@ -4,7 +4,7 @@ Matter is an (H, W, 4) float32 array: the optical density in red, green and blue
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -22,13 +22,20 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
-def photograph(matter: np.ndarray, optics: str, lit: np.ndarray, rng: Generator, size: float) -> np.ndarray:
+def photograph(
+    matter: np.ndarray, optics: str, markings: Sequence[np.ndarray], lit: np.ndarray, rng: Generator, size: float
+) -> np.ndarray:
     """Image matter as uint8 RGB, with uneven light, blur, noise and JPEG.
 
-    The field is black outside the polygon `lit`. Objects are about `size` pixels across.
+    Each of the `markings` is covered with some ink. The field is black outside the polygon `lit`. Objects
+    are about `size` pixels across.
     """
     height, width = matter.shape[:2]
     light = OPTICS[optics](np.ascontiguousarray(matter[..., :3]), np.ascontiguousarray(matter[..., 3]), rng)
+    for cover in markings:
+        is_pale = rng.random() < (0.8 if light.mean() < 0.25 else 0.2)
+        ink = _lamp(rng, 0.7, 1.2) if is_pale else _lamp(rng, 0, 0.3)
+        light += (ink - light) * cover[..., None] * rng.uniform(0.2, 1)
     light *= (1 + rng.uniform(0, 0.08) * clouds(rng, height, width, rng.uniform(80, 300)))[..., None]
     light *= cv2.fillPoly(np.zeros((height, width), np.uint8), [lit.round().astype(np.int32)], 1)[..., None]
     light = blur(light, 0.35 + min(size, 50) * 0.05 * rng.random() ** 2)
@@ -74,6 +81,27 @@ def _stain(density: np.ndarray, thickness: np.ndarray, rng: Generator) -> np.nda
     return np.exp(-density * log_uniform(rng, 0.7, 2.5)) * _lamp(rng, 0.75, 1)
 
 
+def _backlit(density: np.ndarray, thickness: np.ndarray, rng: Generator) -> np.ndarray:
+    """Show nearly opaque things as dark shapes on white."""
+    colour = rng.uniform(0, 0.7)
+    density = colour * density + (1 - colour) * density.mean(2, keepdims=True)
+    light = np.exp(-density * log_uniform(rng, 2, 9)) + rng.uniform(0, 0.2)
+    return light.clip(max=1) * _lamp(rng, 0.75, 1.1) ** rng.random()
+
+
+def _reflected(density: np.ndarray, thickness: np.ndarray, rng: Generator) -> np.ndarray:
+    """Show things that lie on a surface and are lit from one side, with shading, shadows and glints."""
+    cover = (1 - np.exp(-thickness.clip(0) * log_uniform(rng, 1, 8)))[..., None]
+    (down, across), (x, y) = np.gradient(blur(thickness, rng.uniform(0.8, 3))), rng.normal(0, 2, 2)
+    slope = (x * across + y * down)[..., None]
+    shadow = cv2.warpAffine(blur(cover, 2), np.array([[1, 0, x], [0, 1, y]]), cover.shape[1::-1])[..., None]
+    bright, dim = _lamp(rng, 0.55, 1), _lamp(rng, 0.05, 0.45)
+    ground, own = (dim, bright) if rng.random() < 0.6 else (bright, dim)
+    ground = ground + rng.uniform(0, 0.6) * (own - ground)
+    body = own * np.exp(slope - rng.uniform(0, 0.5) * density) + rng.choice([0, 6]) * (slope - 0.15).clip(0)
+    return (ground * (1 - rng.uniform(0, 0.4) * shadow) * (1 - cover) + body * cover).astype(np.float32)
+
+
 def _phase_contrast(density: np.ndarray, thickness: np.ndarray, rng: Generator) -> np.ndarray:
     """Show thick things dark inside a bright halo, or the reverse."""
     shift = (thickness - rng.uniform(0.6, 1) * blur(thickness, rng.uniform(2, 6))) * rng.choice([-1, -1, 1])
@@ -103,6 +131,8 @@ OPTICS: dict[str, Callable[[np.ndarray, np.ndarray, Generator], np.ndarray]] = {
     "bright field": _bright_field,
     "unstained": _unstained,
     "stain": _stain,
+    "backlit": _backlit,
+    "reflected": _reflected,
     "phase contrast": _phase_contrast,
     "interference contrast": _interference_contrast,
     "dark field": _dark_field,

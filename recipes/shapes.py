@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from numpy.random import Generator
 
+from recipes.optics import log_uniform
 from specks.simulate.drawing import rotation
 
 _AROUND = np.linspace(0, 2 * math.pi, 48, endpoint=False)
@@ -81,12 +82,24 @@ def _blob(kind: Generator, own: Generator) -> shapely.Geometry:
 
 def _rod(kind: Generator, own: Generator) -> shapely.Geometry:
     path = wavy_line(own, own.normal(0, kind.uniform(0, 0.7)), 0) * own.uniform(0.7, 1.3)
-    return shapely.LineString(path).buffer(kind.uniform(0.06, 0.3), quad_segs=5)
+    return shapely.LineString(path).buffer(log_uniform(kind, 0.04, 0.3), quad_segs=5, cap_style=kind.choice([1, 1, 2]))
 
 
 def _fibre(kind: Generator, own: Generator) -> shapely.Geometry:
-    path = wavy_line(own, own.normal(0, kind.uniform(0.2, 2)), kind.uniform(0, 0.9))
-    return shapely.LineString(path).buffer(kind.uniform(0.02, 0.06), quad_segs=3)
+    path = wavy_line(own, own.normal(0, log_uniform(kind, 0.05, 2)), kind.uniform(0, 0.9) * kind.choice([0, 1]))
+    return shapely.LineString(path).buffer(log_uniform(kind, 0.012, 0.05), quad_segs=3)
+
+
+def _worm(kind: Generator, own: Generator) -> shapely.Geometry:
+    path = wavy_line(own, own.normal(0, kind.uniform(0.5, 2)), kind.uniform(0.2, 1) * own.random())
+    return _tube(path, 0.015 + kind.uniform(0.04, 0.11) * np.sin(math.pi * _ALONG) ** 0.4)
+
+
+def _grain(kind: Generator, own: Generator) -> shapely.Geometry:
+    """Draw a long, straight oval, with blunt or pointed ends."""
+    path = wavy_line(own, own.normal(0, 0.15), 0)
+    profile = np.sin(math.pi * _ALONG ** kind.uniform(0.75, 1)) ** kind.uniform(0.3, 0.9)
+    return _tube(path, 0.03 + kind.uniform(0.14, 0.42) * own.uniform(0.85, 1.15) * profile)
 
 
 def _spindle(kind: Generator, own: Generator) -> shapely.Geometry:
@@ -140,6 +153,8 @@ FAMILIES: dict[str, Callable[[Generator, Generator], shapely.Geometry]] = {
     "blob": _blob,
     "rod": _rod,
     "fibre": _fibre,
+    "worm": _worm,
+    "grain": _grain,
     "spindle": _spindle,
     "clump": _clump,
     "branched": _branched,

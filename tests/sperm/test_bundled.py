@@ -46,7 +46,7 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
         for ring, cap in zip(field.outlines, field.acrosomes, strict=True):
             if not geometry.cut_sides(bounds(ring)[None], (side, side)).any():
                 overlap, row = max(((dice(ring, own), row) for row, own in found), key=lambda p: p[0], default=(0, {}))
-                if contrast(field.pixels, ring) >= 50:  # docs/sperm.md says that it misses faint heads
+                if contrast(field.pixels, ring) >= 50:  # docs/models.md says that it misses faint heads
                     overlaps.append(overlap)
                 if overlap > 0.8 and cap is not None:
                     true, angle = Shape.of(ring), np.radians(float(row["direction_deg"]))

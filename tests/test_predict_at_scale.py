@@ -7,6 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,10 +17,11 @@ from fakes import fake_model, save, squares
 
 import specks
 from specks import SpecksError
-from specks.inference import jobs
+from specks.core.parallel import in_groups
+from specks.core.workers import Workers
+from specks.inference import jobs, prediction
 from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.runtime import OnnxNetwork
-from specks.inference.scanning import Scanner
 from specks.results import tables
 
 SEAM = 960
@@ -42,6 +45,22 @@ class After(specks.Progress):
             self.action()
 
 
+def done_here(monkeypatch):
+    """Return a list that gains each job that this process does itself."""
+    done, scan = [], prediction.scan
+
+    class Noting:
+        def __call__(self, *arguments):
+            done.extend(arguments[-1])
+            return scan(*arguments)
+
+        def __reduce__(self):
+            return partial, (scan,)
+
+    monkeypatch.setattr(prediction, "scan", Noting())
+    return done
+
+
 def interrupt():
     raise KeyboardInterrupt
 
@@ -63,7 +82,6 @@ def plain(square_model, folder):
 @pytest.fixture
 def slide(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "REGION_TILES", 2)
-    monkeypatch.setattr("specks.inference.scanning.REGION_TILES", 2)
     tifffile.imwrite(tmp_path / "slide.tif", squares(CORNERS, (2100, 2100)), tile=(256, 256), compression="zlib")
     return tmp_path / "slide.tif"
 
@@ -114,8 +132,7 @@ def test_a_killed_run_goes_on_to_the_same_rows(square_model, folder, plain, tmp_
     with pytest.raises(SpecksError, match="differ"):
         specks.predict(square_model, folder, out, resume=True, min_score=0.1)
 
-    done, work = [], Scanner.__call__
-    monkeypatch.setattr(Scanner, "__call__", lambda self, job: done.append(job) or work(self, job))
+    done = done_here(monkeypatch)
     assert rows(specks.predict(square_model, folder, out, resume=True).folder) == plain
     # The broken file is tried again.
     assert len(done) == 20 + 1 and list(tmp_path.iterdir()) == [out]
@@ -134,7 +151,7 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(square_model, folder, pl
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(tables.Tables, "add", full)
+        patch.setattr(tables.Tables, "write", full)
         code, _, messages = run("predict", square_model, folder, "--out", tmp_path / "out")
     assert code == 1 and "No space" in messages and [path.name for path in tmp_path.iterdir()] == ["out.checkpoint"]
     assert rows(specks.predict(square_model, folder, tmp_path / "out", resume=True).folder) == plain
@@ -157,9 +174,11 @@ def test_an_image_that_vanishes_before_a_resume_fails_by_name(square_model, fold
     assert [row["count"] for row in results.images()][:3] == ["0", "0", "2"]
 
 
-def test_a_drive_that_drops_and_returns_is_resumed_to_the_same_rows(square_model, folder, plain, tmp_path):
+def test_a_drive_that_drops_and_returns_is_resumed_to_the_same_rows(square_model, folder, plain, tmp_path, monkeypatch):
     images, out = shutil.copytree(folder, tmp_path / "in"), tmp_path / "out"
-    dropped = specks.predict(square_model, images, out, progress=After(0.2, lambda: images.rename(tmp_path / "away")))
+    drop = After(0.02, lambda: images.rename(tmp_path / "away"))
+    monkeypatch.setattr(jobs, "BATCH_IMAGES", 4)
+    dropped = specks.predict(square_model, images, out, workers=1, progress=drop)
     assert "39.png" in dropped.failed and "--resume" in dropped.run.warnings[0]
     (tmp_path / "away").rename(images)
     assert rows(specks.predict(square_model, images, out, resume=True).folder) == plain
@@ -174,8 +193,34 @@ def test_a_file_in_the_journals_place_is_never_replaced(square_model, folder, tm
 
 
 @pytest.mark.slow
-def test_local_workers_give_the_same_rows(square_model, folder, plain, tmp_path):
+def test_worker_processes_take_over_and_give_the_same_rows(square_model, folder, plain, tmp_path, monkeypatch):
+    def once_ready(workers, count):
+        start(workers, count)
+        while len(workers._idle) < count:
+            time.sleep(0.01)
+
+    done, start = done_here(monkeypatch), Workers.start
+    monkeypatch.setattr(Workers, "start", once_ready)
     assert rows(specks.predict(square_model, folder, tmp_path / "out", workers=2).folder) == plain
+    assert len(done) < 41
+
+
+@pytest.mark.slow
+def test_a_script_without_a_main_guard_runs_once(square_model, folder, plain, tmp_path):
+    script = tmp_path / "count.py"
+    script.write_text("import sys, specks\nprint('ran')\nspecks.predict(*sys.argv[1:], workers=2)")
+    ran = subprocess.run([sys.executable, script, square_model, folder, tmp_path / "out"], capture_output=True)
+    assert (ran.stdout.split(), ran.stderr) == ([b"ran"], b"") and rows(tmp_path / "out") == plain
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_rows_do_not_depend_on_the_batches(size, fields, tmp_path, monkeypatch):
+    images = sorted((fields / "images").iterdir())[:6]
+    monkeypatch.setattr(prediction, "in_batches", lambda due, _: [due])
+    together = specks.predict("simulated-oocysts", images, tmp_path / "together", scale=1)
+    monkeypatch.setattr(prediction, "in_batches", lambda due, _: in_groups(due, size))
+    apart = specks.predict("simulated-oocysts", images, tmp_path / "apart", scale=1)
+    assert together.run.checksums == apart.run.checksums and len(together)
 
 
 @pytest.mark.slow

@@ -221,7 +221,7 @@ def test_a_doubt_of_the_setup_withholds_the_value_until_its_image_is_finished(fi
     [
         lambda one: one.within([[(0, 0), (500, 0), (500, 1000), (0, 1000)]]),
         lambda one: one.within([[(0, 0), (1000, 0), (0, 1000)]]),
-        lambda one: one.within(outside=[[0, 500, 1000, 1000]]),
+        lambda one: one.within([[(0, 0), (1000, 0), (1000, 500), (0, 500)]]),
         lambda one: one.with_sample(ignore=np.array([[500, 0, 1000, 1000]])),
     ],
 )

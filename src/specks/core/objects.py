@@ -106,8 +106,8 @@ class Objects:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Concatenate objects. Those with fewer class probabilities or channels than others get NaN for the rest."""
-        if not parts:
-            return cls.of()
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of()
         columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
         for name in ("probabilities", "channel_means"):
             width = max(table.shape[1] for table in columns[name])

@@ -2,19 +2,17 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager
 from functools import cached_property
 from importlib import import_module
+from itertools import islice
 from threading import Lock
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-MOST_STREAMS = 4
-"""Each stream holds a tile's feature maps. Further cores help inside the network instead."""
 
 
 def core_count() -> int:
@@ -23,10 +21,21 @@ def core_count() -> int:
 
 
 def share_cores(images: float) -> tuple[int, int]:
-    """How many images to work on at once, and the threads of the runtime. One stream a core is the fastest."""
+    """Return how many images to work on at once, and the threads of the runtime. One stream a core is the fastest."""
     cores = core_count()
-    streams = min(cores, MOST_STREAMS) if images >= 2 * min(cores, MOST_STREAMS) else 1
+    streams = int(min(cores, max(images / 2, 1)))
     return streams, cores - streams + 1
+
+
+def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yield lists of `size` items, and then the rest."""
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def on_batch(step: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
+    """Map a network or a stage over lists of its arguments. One that has a method `batch` takes them all at once."""
+    return list(step.batch(*columns) if hasattr(step, "batch") else map(step, *columns))
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
@@ -97,5 +106,5 @@ one_blas_thread = _OneBlasThread()
 
 
 def thread_pool() -> ThreadPoolExecutor:
-    """Return a pool for decoders, OpenCV and NumPy. Each thread may hold a whole image, so they are few."""
-    return ThreadPoolExecutor(min(core_count(), MOST_STREAMS))
+    """Return a pool for decoders, OpenCV and NumPy."""
+    return ThreadPoolExecutor(core_count())

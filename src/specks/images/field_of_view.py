@@ -1,6 +1,7 @@
 """The field of view of a frame: what shows specimen, without a surround, a border or a mosaic's unscanned parts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -62,6 +63,14 @@ class FieldOfView:
         if (polygon := find_field_of_view(source.read(view.frame))) is None:
             return cls(view)
         return cls(View(_Crop(view, polygon), view.intensity, pixel_size=view.pixel_size), polygon)
+
+    @classmethod
+    def of_each(cls, views: Sequence[View], scales: Sequence[float]) -> list[Self]:
+        """Find several. All are decoded first, as decoding drives the search's code out of the processor's cache."""
+        for view, scale in zip(views, scales, strict=True):
+            if not view.source.tiled:
+                view.source.read(view.frame, level=view.level_for(1 / scale))
+        return list(map(cls.of, views, scales))
 
     @property
     def corner(self) -> np.ndarray:

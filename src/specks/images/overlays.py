@@ -1,7 +1,8 @@
 """Find burnt-in overlays, such as time stamps and scale bars, as what stays put while the specimen changes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -26,17 +27,18 @@ _MOST_STILL = 0.15
 """The edges that stay put outside the overlays, against all others. With more, these are frames of one field."""
 
 
-def find_overlays(views: Iterable[View]) -> np.ndarray:
+def find_overlays(views: Iterable[View], known: Sequence[FieldOfView] = ()) -> np.ndarray:
     """Return the (N, 4) boxes of the overlays in a few whole frames of one size, in their pixels.
 
     An overlay is a level line of edges that most of the fields share. There are none in under three fields, in scans,
     mosaics and slides, or where the specimen stays put as well. Each view is finished with before the next is taken, so
-    a generator may open them in turn. Eight are plenty.
+    a generator may open them in turn. Eight are plenty. Their fields of view may be `known` already.
     """
     fields, size = [], np.ones(2)
-    for view in views:
+    for view, field in zip_longest(views, known):
         size = np.array(view.size)
-        if not (view.source.from_scanner or is_slide(view) or view.source.scanned()) and (edges := _edges(view)):
+        is_camera = not (view.source.from_scanner or is_slide(view) or view.source.scanned())
+        if is_camera and (edges := _edges(view, field)):
             fields.append(edges)
     if len(fields) < _FEWEST_FIELDS:
         return np.empty((0, 4))
@@ -50,10 +52,10 @@ def find_overlays(views: Iterable[View]) -> np.ndarray:
     return (np.column_stack([x, y, x + wide, y + tall]) * np.tile(size / marks.shape[::-1], 2)).round()
 
 
-def _edges(view: View) -> tuple[np.ndarray, np.ndarray] | None:
+def _edges(view: View, field: FieldOfView | None) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the sign of each colour's edges across and down, as (2, H, W, 3), and the mask of the field of view."""
     shrink = math.ceil(max(view.size) / _LONGEST_SIDE)
-    if (field := FieldOfView.of(view, 1 / shrink)).is_blank:
+    if (field := field or FieldOfView.of(view, 1 / shrink)).is_blank:
         return None
     width, height = (math.ceil(side / shrink) for side in view.size)
     pixels = View(view.source, Intensity(), view.frame).read(size=(width, height))

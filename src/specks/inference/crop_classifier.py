@@ -1,5 +1,6 @@
 """The stage that names objects by a linear probe on a frozen network's features."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -120,7 +121,10 @@ class CropClassifierStage:
         return stage
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
-        boxes = objects.boxes[self.classifier.unsure(objects)]
-        boxes = snapped(boxes) if self.classifier.snaps else boxes
-        named = self.classifier.rename(objects, self.encoder(view, boxes, scale, self.classifier.views))
-        return named[np.argsort(-named.scores, kind="stable")]
+        return self.batch([view], [objects], [scale])[0]
+
+    def batch(self, views: Sequence[View], objects: Sequence[Objects], scales: Sequence[float]) -> list[Objects]:
+        boxes = [own.boxes[self.classifier.unsure(own)] for own in objects]
+        boxes = list(map(snapped, boxes)) if self.classifier.snaps else boxes
+        named = map(self.classifier.rename, objects, self.encoder.batch(views, boxes, scales, self.classifier.views))
+        return [own[np.argsort(-own.scores, kind="stable")] for own in named]

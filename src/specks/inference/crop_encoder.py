@@ -1,5 +1,6 @@
 """The frozen network that turns a crop round an object into features."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -63,9 +64,17 @@ class CropEncoder:
 
     def __call__(self, view: View, boxes: np.ndarray, scale: float = 1, views: int = 1) -> np.ndarray:
         """Return each box's features, averaged over the first `views` orientations. Sizes are multiplied by `scale`."""
-        repeated = boxes.repeat(views, 0)
-        crops = self.cut(view, repeated, np.tile(ORIENTATIONS[:views], (len(boxes), 1, 1)))
-        return self.encode(crops, repeated * scale).reshape(len(boxes), views, self.width).mean(1)
+        return self.batch([view], [boxes], [scale], views)[0]
+
+    def batch(
+        self, images: Sequence[View], boxes: Sequence[np.ndarray], scales: Sequence[float], views: int = 1
+    ) -> list[np.ndarray]:
+        """Do the same for several images, with one pass of the network."""
+        repeated = [own.repeat(views, 0) for own in boxes]
+        poses = (np.tile(ORIENTATIONS[:views], (len(own), 1, 1)) for own in boxes)
+        crops = np.concatenate(list(map(self.cut, images, repeated, poses)))
+        features = self.encode(crops, np.concatenate(list(map(np.multiply, repeated, scales))))
+        return np.split(features.reshape(-1, views, self.width).mean(1), np.cumsum(list(map(len, boxes)))[:-1])
 
     def cut(self, view: View, boxes: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Return (N, side, side, 3) crops, turned by (N, 2, 2) `poses`. Beyond the frame, its edge is repeated."""

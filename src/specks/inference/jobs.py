@@ -1,60 +1,77 @@
 """Divide a run into jobs. The division depends on the files alone, so rows are the same whoever does the work."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 from specks.core.errors import SpecksError
 from specks.images import ImageFile, ImageReader
 from specks.inference import tiling
 from specks.inference.pipeline import Pipeline
-from specks.inference.survey import Header, read_headers
-from specks.results.reviewed import reviews_of
+from specks.inference.survey import Header
+from specks.results.reviewed import ImageReview
 from specks.results.setup import Setup
 
 REGION_TILES = 16
 JOB_PAGES = 100
 """A longer clip or stack is several jobs, so that it takes every core and its fields are never all in memory."""
+BATCH_IMAGES, BATCH_PIXELS = 16, 2**23
+"""The most images, and the most pixels in them, that go through the pipeline together."""
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """A file, some of its pages, or a region of a slide."""
 
     file: ImageFile
-    setup: Setup = Setup()
-    region: tuple[int, int] | None = None
-    """A page, and the first of `REGION_TILES` tiles."""
-    first_page: int = 0
-    """The first of `JOB_PAGES` pages, where there is no region."""
-    timed: bool = False
-    """Whether the file has a time axis."""
+    header: Header
+    setup: Setup
+    pages: range
+    tiles: slice = slice(None)
+
+    @property
+    def is_region(self) -> bool:
+        return self.tiles.stop is not None
 
 
-def plan_jobs(files: Sequence[ImageFile], pipeline: Pipeline, reader: ImageReader) -> list[Job]:
-    """Survey each folder, and return the jobs in the order of `files`.
+def plan_jobs(
+    files: Sequence[ImageFile],
+    headers: Mapping[Path, Header],
+    setups: Mapping[Path, Setup],
+    reviews: Mapping[Path, ImageReview],
+    pipeline: Pipeline,
+    reader: ImageReader,
+) -> Iterator[Job]:
+    """Yield the jobs in the order of `files`. A file without a header has one too, in which it fails by name.
 
     A pixel size that was measured in a review of the images, and a region that was drawn there, hold here too.
     """
-    reviews = reviews_of(file.path for file in files)
-    headers = read_headers(reviews, reader, {path: review.pixel_size for path, review in reviews.items()})
-    shared, jobs = pipeline.survey_headers(headers, reader), []
     for file in files:
-        review, header = reviews[file.path], headers.get(file.path)
-        drawn = {"pixel_size": review.pixel_size, "regions": review.regions(header.size) if header else ()}
-        job = Job(file, shared.get(file.path, Setup()).model_copy(update=drawn), timed=bool(header and header.timed))
-        regions = _regions(job, header, pipeline, reader) if header and header.tiled else []
-        jobs += regions or [replace(job, first_page=at) for at in range(0, header.frames if header else 1, JOB_PAGES)]
-    return jobs
+        review, header, setup = reviews[file.path], headers.get(file.path, Header()), setups.get(file.path, Setup())
+        if review.edits and file.path in headers:
+            setup = setup.model_copy(update={"pixel_size": review.pixel_size, "regions": review.regions(header.size)})
+        pages, count = range(header.frames), 0
+        if header.tiled and not pipeline.options.centred:
+            with suppress(SpecksError), reader.view(file.path, 0, header.pixel_size) as view:
+                card, factor = pipeline.card, pipeline.scale_of(view, setup)
+                count = sum(1 for _ in tiling.tiles(*header.size, factor, card.longest_object, card.stride))
+        if count > REGION_TILES:
+            regions = [slice(first, first + REGION_TILES) for first in range(0, count, REGION_TILES)]
+            yield from (Job(file, header, setup, pages[at : at + 1], tiles) for at in pages for tiles in regions)
+        else:
+            yield from (Job(file, header, setup, pages[at : at + JOB_PAGES]) for at in pages[::JOB_PAGES])
 
 
-def _regions(job: Job, header: Header, pipeline: Pipeline, reader: ImageReader) -> list[Job]:
-    """Divide a large slide's job. Any other image, and one that cannot be opened, gives an empty list."""
-    card, count = pipeline.card, 0
-    with suppress(SpecksError), reader.view(job.file.path, 0, header.pixel_size) as view:
-        factor = pipeline.scale_of(view, job.setup)
-        count = sum(1 for _ in tiling.tiles(*header.size, factor, card.longest_object, card.stride))
-    if count <= REGION_TILES or pipeline.options.centred:
-        return []
-    firsts = range(0, count, REGION_TILES)
-    return [replace(job, region=(page, first)) for page in range(header.frames) for first in firsts]
+def in_batches(jobs: Sequence[Job], streams: int) -> Iterator[list[Job]]:
+    """Gather jobs of one small image each. Batches shrink towards the end, so that all streams finish together."""
+    batch, pixels = list[Job](), 0
+    for at, job in enumerate(jobs):
+        own = BATCH_PIXELS if job.is_region or job.header.frames > 1 else math.prod(job.header.size)
+        if batch and (pixels + own > BATCH_PIXELS or len(batch) >= min(BATCH_IMAGES, (len(jobs) - at) / streams / 2)):
+            yield batch
+            batch, pixels = [], 0
+        batch.append(job)
+        pixels += max(own, 1)
+    if batch:
+        yield batch

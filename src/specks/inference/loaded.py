@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from specks.core.errors import SpecksError
 from specks.images import ImageLike, ImageReader, View
 from specks.images.channels import parse_marks
-from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.scanning import scan
+from specks.inference.pipeline import PipelineOptions, kept_pipeline
+from specks.inference.scanning import CANDIDATE_FLOOR, MOST_CANDIDATES, as_field
 from specks.model import folder as model_folder
-from specks.model.card import Card
 from specks.model.folder import Model
 from specks.results.detections import Detections, plotted
-from specks.results.regions import parse_regions, region_names
 from specks.results.reviewed import ImageReview, reviews_of
 from specks.results.setup import Setup
 
@@ -56,18 +53,12 @@ class LoadedModel(Model):
             channel=channel, channel_files=parse_marks(channel_files) or (), plane=plane, pixel_size=pixel_size
         )
         options = PipelineOptions(
-            runtime=runtime,
-            min_score=min_score,
-            scale=scale,
-            size=size,
-            regions=parse_regions(region),
-            region_names=region_names(region),
-            centred=centred,
-            outlines=outlines,
+            runtime=runtime, min_score=min_score, scale=scale, size=size, centred=centred, outlines=outlines
         )
-        pipeline = _pipeline(self.folder.resolve(), self.card.model_dump_json(), options)
+        pipeline = kept_pipeline(self.folder.resolve(), self.card.model_dump_json(), options.within(region))
         with open_alone(image, self.card.reader(reader)) as (view, setup):
-            field, pixels = scan(pipeline, view, view.source.path.name, setup), plotted(view)
+            (found,) = pipeline.run_batch([view], [setup], CANDIDATE_FLOOR, most_faint=MOST_CANDIDATES)
+            field, pixels = as_field(view.source.path.name, view, found), plotted(view)
         return Detections(field, self.card.classes, lambda: pixels)
 
 
@@ -95,9 +86,3 @@ def open_alone(image: ImageLike, reader: ImageReader) -> Iterator[tuple[View, Se
         if (frames := view.source.frames) > 1:
             raise SpecksError(f"{image} has {frames} planes. Choose one with --plane, or plane= in Python, from 0.")
         yield view, Setup(regions=review.regions(view.size))
-
-
-@lru_cache(maxsize=4)
-def _pipeline(folder: Path, card: str, options: PipelineOptions) -> Pipeline:
-    """Keep a model loaded between calls. The card tells a retrained model from the one that it replaced."""
-    return Pipeline(Model(folder, Card.model_validate_json(card)), options)

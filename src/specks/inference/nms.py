@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from specks.core import geometry
 from specks.core.objects import Objects
 
 VOTE_SHARE = 0.5
@@ -40,18 +41,20 @@ def nms_with_voting(
     floor: float,
     joint: bool = False,
     limit: tuple[float, int] | None = None,
+    size: tuple[int, int] | None = None,
 ) -> Objects:
     """Reduce a network's candidates to the objects that reach `floor`. Each is the same whatever the floor.
 
     An object's score is the sum of its class scores, so that doubt between classes cannot make it vanish, and its class
     probabilities are their shares. With `joint`, it has the score of its best class, and no probabilities.
-    `limit` is a score, and the most objects under it to give.
+    `limit` is a score, and the most objects under it to give. Boxes are first cut to any frame of `size`.
     """
     by_class = np.ascontiguousarray(scores.T)
     top = by_class.max(0) if joint else by_class.sum(0).clip(max=1)
     chosen = np.flatnonzero(top >= VOTE_SHARE * floor)
-    chosen = chosen[(boxes[chosen, 2:] > boxes[chosen, :2]).all(1)]
-    boxes, scores, top = boxes[chosen].astype(np.float64), scores[chosen], top[chosen].astype(np.float64)
+    boxes = (geometry.clip(boxes[chosen], *size) if size else boxes[chosen]).astype(np.float64)
+    has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
+    boxes, scores, top = boxes[has_area], scores[chosen[has_area]], top[chosen[has_area]].astype(np.float64)
     clusters, (faint, spare) = {}, limit or (0, 0)
     for index, cluster in nms_clusters(boxes, top, iou, floor):
         if top[index] < faint and (spare := spare - 1) < 0:

@@ -1,5 +1,6 @@
 """The stage that outlines objects, from their boxes or from clicks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
-from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crop_matrices, cut_crops, read_patches
+from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crops_of
 from specks.inference.outliner_holes import with_holes
 from specks.inference.outliner_polygons import cut_to_frame, trace_logits
 from specks.inference.runtime import open_session
@@ -26,6 +27,7 @@ EDGE_LOGIT = -0.3
 """Where the outline is traced. At 0, areas come out about 3% too small."""
 BATCH = 32
 """Larger batches leave the processor's cache, and are slower."""
+TRACED_AT_ONCE = 256
 CLICK_SIZES = 8 * 1.5 ** np.arange(10)
 """The sizes that are tried round a click, in pixels."""
 SIZE_PENALTY = 0.1
@@ -52,6 +54,9 @@ class OutlinerStage:
         ...     clicked = OutlinerStage().at_clicks(view, np.array([[25, 25]]))
     """
 
+    only_outlines = True
+    """It changes no class and no score, so objects that will not be counted can be kept from it."""
+
     def __init__(self, model: Model | None = None) -> None:
         graph = outliner_file(model, OUTLINER_GRAPH)
         self._session = open_session(graph, threads=1)  # a graph this small gains nothing from more
@@ -65,9 +70,14 @@ class OutlinerStage:
 
     def __call__(self, view: View, objects: Objects, scale: float = 1) -> Objects:
         """Outline the object in each box, on its own. Where nothing is found there is no outline and a score of 0."""
-        rings, scores = self._predict(view, box_windows(objects.boxes), clicked=False)
+        return self.batch([view], [objects], [scale])[0]
+
+    def batch(self, views: Sequence[View], objects: Sequence[Objects], scales: Sequence[float]) -> list[Objects]:
+        rings, scores = self._predict_batch(views, [box_windows(own.boxes) for own in objects], clicked=False)
         outlines = np.fromiter((() if ring is None else (ring,) for ring in rings), object, len(rings))
-        return replace(objects, outlines=outlines, outline_scores=scores)
+        ends = np.cumsum(list(map(len, objects)))[:-1]
+        parts = zip(objects, np.split(outlines, ends), np.split(scores, ends), strict=True)
+        return [replace(own, outlines=pieces, outline_scores=expected) for own, pieces, expected in parts]
 
     def at_clicks(self, view: View, points: np.ndarray, size: float | None = None) -> Objects:
         """Return the object under each of (N, 2) points, with its outline and the box round that.
@@ -97,19 +107,19 @@ class OutlinerStage:
 
     def _predict(self, view: View, windows: np.ndarray, *, clicked: bool) -> tuple[list[np.ndarray | None], np.ndarray]:
         """Return the outline in each window, and its predicted IoU."""
-        count = len(windows)
-        logits, scores = np.zeros((count, SIDE // 2, SIDE // 2), np.float32), np.zeros(count)
-        if not count:
-            return [], scores
-        crops, centres = np.empty((count, SIDE, SIDE, 4), np.uint8), geometry.centres(windows)
-        axes = geometry.extents(windows)[:, None] * np.eye(2)
-        for patch in read_patches(view, windows):
-            matrices = crop_matrices(patch.from_image(centres[patch.members]), axes[patch.members] / patch.shrink)
-            crops[patch.members] = cut_crops([patch.pixels] * len(matrices), matrices, clicked)
-        for part in (slice(start, start + BATCH) for start in range(0, count, BATCH)):
+        return self._predict_batch([view], [windows], clicked)
+
+    def _predict_batch(
+        self, views: Sequence[View], windows: list[np.ndarray], clicked: bool
+    ) -> tuple[list[np.ndarray | None], np.ndarray]:
+        crops = np.concatenate([crops_of(view, own, clicked) for view, own in zip(views, windows, strict=True)])
+        every, sizes = np.concatenate(windows), np.repeat([view.size for view in views], list(map(len, windows)), 0)
+        logits, scores, rings = np.zeros((len(crops), SIDE // 2, SIDE // 2), np.float32), np.zeros(len(crops)), []
+        for part in (slice(start, start + BATCH) for start in range(0, len(crops), BATCH)):
             logits[part], scores[part] = self._session.run(None, {"crops": crops[part]})
-        rings = cut_to_frame(trace_logits(logits - EDGE_LOGIT, windows), view.size)
-        rings = rings if clicked else with_holes(rings, crops, logits > EDGE_LOGIT, windows)
+        for part in (slice(start, start + TRACED_AT_ONCE) for start in range(0, len(crops), TRACED_AT_ONCE)):
+            traced = cut_to_frame(trace_logits(logits[part] - EDGE_LOGIT, every[part]), sizes[part])
+            rings += traced if clicked else with_holes(traced, crops[part], logits[part] > EDGE_LOGIT, every[part])
         return rings, np.where([ring is None for ring in rings], 0, scores)
 
 

@@ -16,7 +16,7 @@ CLICK_MARGIN = 2.4
 """The side of the square round a click, in object sizes."""
 LEAST_EXTENT = 2.0
 _CELL = 512
-"""Objects are read together if their centres share a cell of this many pixels, after any reduction."""
+"""Objects are read together if they share a cell of this many pixels, after halving or a greater reduction."""
 
 _OFFSETS = np.abs(np.arange(SIDE) + 0.5 - SIDE / 2)
 _BOX_PROMPT = 128 * (np.maximum.outer(_OFFSETS, _OFFSETS) < SIDE / 2 / BOX_MARGIN)
@@ -47,13 +47,13 @@ def box_windows(boxes: np.ndarray) -> np.ndarray:
 def read_patches(view: View, windows: np.ndarray, margin: float = 0) -> Iterator[Cutout]:
     """Read the pixels under (N, 4) windows, and `margin` times their longer side round them, a patch at a time."""
     shrinks = 2 ** np.floor(np.log2(geometry.sizes(windows) / SIDE) + 0.3).clip(0).astype(int)[:, None]
-    keys = np.hstack([shrinks, geometry.centres(windows) // (_CELL * shrinks)])
+    keys = np.hstack([shrinks, geometry.centres(windows) // (_CELL * shrinks.clip(2))])
     order = np.lexsort(keys.T)
     reach = 2 * shrinks + margin * geometry.extents(windows).max(1, keepdims=True)
     lows, highs, size = windows[:, :2] - reach, windows[:, 2:] + reach, np.array(view.size)
     for members in np.split(order, np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1) if len(order) else ():
         shrink = int(min(shrinks[members[0], 0], *size))
-        low = lows[members].min(0).clip(0, size - shrink).astype(int)
+        low = lows[members].min(0).clip(0, size - shrink).astype(int) // shrink * shrink  # whatever its neighbours
         width, height = ((np.minimum(highs[members].max(0), size) - low) // shrink).clip(1).astype(int).tolist()
         left, top = low.tolist()
         pixels = view.read((left, top, left + width * shrink, top + height * shrink), (width, height))
@@ -73,4 +73,14 @@ def cut_crops(images: list[np.ndarray], matrices: np.ndarray, clicked: np.ndarra
         cv2.warpAffine(image, matrix, (SIDE, SIDE), crop, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE)
     crops = cv2.cvtColor(colours.reshape(-1, SIDE, 3), cv2.COLOR_RGB2RGBA).reshape(-1, SIDE, SIDE, 4)
     crops[..., 3] = _PROMPTS[np.asarray(clicked, int)]
+    return crops
+
+
+def crops_of(view: View, windows: np.ndarray, clicked: bool) -> np.ndarray:
+    """Return the crop of each of an image's (N, 4) windows."""
+    crops, centres = np.empty((len(windows), SIDE, SIDE, 4), np.uint8), geometry.centres(windows)
+    axes = geometry.extents(windows)[:, None] * np.eye(2)
+    for patch in read_patches(view, windows):
+        matrices = crop_matrices(patch.from_image(centres[patch.members]), axes[patch.members] / patch.shrink)
+        crops[patch.members] = cut_crops([patch.pixels] * len(matrices), matrices, clicked)
     return crops

@@ -36,17 +36,17 @@ def trace_logits(logits: np.ndarray, windows: np.ndarray) -> list[np.ndarray | N
     return rings
 
 
-def cut_to_frame(rings: list[np.ndarray | None], size: tuple[int, int]) -> list[np.ndarray | None]:
-    """Return the largest valid part of each polygon that lies inside a frame of `size`, or None."""
+def cut_to_frame(rings: list[np.ndarray | None], sizes: np.ndarray) -> list[np.ndarray | None]:
+    """Return the largest valid part of each polygon that lies inside its frame, of the (N, 2) `sizes`, or None."""
     drawn = {index: ring for index, ring in enumerate(rings) if ring is not None}
     if not drawn:
         return rings
     owners = np.repeat(np.arange(len(drawn)), [len(ring) for ring in drawn.values()])
     shapes = np.asarray(shapely.polygons(shapely.linearrings(np.concatenate(list(drawn.values())), indices=owners)))
     bounds, cut = shapely.bounds(shapes), list(rings)
-    faulty = ~shapely.is_valid(shapes) | (bounds[:, :2] < 0).any(1) | (bounds[:, 2:] > size).any(1)
+    faulty = ~shapely.is_valid(shapes) | (bounds[:, :2] < 0).any(1) | (bounds[:, 2:] > sizes[list(drawn)]).any(1)
     for index, shape in compress(zip(drawn, shapes, strict=True), faulty):
-        mended = (shape if shape.is_valid else shape.buffer(0)) & shapely.box(0, 0, *size)
+        mended = (shape if shape.is_valid else shape.buffer(0)) & shapely.box(0, 0, *sizes[index])
         cut[index] = _outer_ring(mended) if mended.area else None
     return cut
 

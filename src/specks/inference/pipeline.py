@@ -3,28 +3,34 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import compress
 from pathlib import Path
 from statistics import median
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.core.parallel import core_count, in_order
+from specks.core.parallel import core_count, in_order, on_batch
 from specks.images import ImageReader, View, find_overlays
 from specks.images.field_of_view import FieldOfView
-from specks.inference.detection import TiledDetector, calibrated
+from specks.inference.detection import Search, TiledDetector, calibrated
 from specks.inference.runtime import open_network
 from specks.inference.scale import SURE, ScaleEstimator
 from specks.inference.stages import Stage, open_stages, with_limits
-from specks.inference.survey import Header, read_headers, survey
+from specks.inference.survey import Header, Mapper, read_headers, survey
 from specks.inference.tiling import Tile
+from specks.model.card import Card
 from specks.model.folder import Model
 from specks.model.ood import BLANK, OFF_SCALE, ImageStatistics
-from specks.results.regions import Polygon, allowed_area, centred_in
+from specks.results.regions import Polygon, Regions, allowed_area, centred_in, parse_regions, region_names
 from specks.results.setup import Layout, Setup, shape_of
+
+if TYPE_CHECKING:
+    import shapely
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +68,10 @@ class PipelineOptions:
         if self.layout not in (None, *get_args(Layout)):
             raise SpecksError(f"--layout is one of {', '.join(get_args(Layout))}, not {self.layout!r}.")
 
+    def within(self, regions: Regions) -> Self:
+        """Return the options with some regions, given as `--region` takes them."""
+        return replace(self, regions=parse_regions(regions), region_names=region_names(regions))
+
 
 @dataclass(frozen=True, eq=False)
 class Found:
@@ -87,6 +97,8 @@ class Prediction(Found):
     field_of_view: FieldOfView
     flags: tuple[str, ...] = ()
     """How the image differs from those of training."""
+    allowed: "shapely.Geometry | None" = None
+    """What regions and overlays leave of the frame, if there are any."""
 
 
 class _NoNetwork:
@@ -127,6 +139,10 @@ class Pipeline:
         """For each of the detector's classes."""
         self._scales = ScaleEstimator(self.detector.card, self._find_in_tile)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the model from its folder, once, and runs it on one thread."""
+        return kept_pipeline, (self.model.folder.resolve(), self.card.model_dump_json(), self.options, 1)
+
     def scale_of(self, view: View, setup: Setup = Setup()) -> float:
         """Return the working pixels for each pixel of an image."""
         return self.card.factor(*view.size, view.pixel_size, self._stated_scale(view) or setup.scale)
@@ -138,56 +154,53 @@ class Pipeline:
         paths, reader = list(paths), self.card.reader(reader)
         return dict.fromkeys(paths, Setup()) | self.survey_headers(read_headers(paths, reader, measured), reader)
 
-    def survey_headers(self, headers: Mapping[Path, Header], reader: ImageReader) -> dict[Path, Setup]:
+    def survey_headers(
+        self, headers: Mapping[Path, Header], reader: ImageReader, mapper: Mapper | None = None
+    ) -> dict[Path, Setup]:
         """Do the same for files whose headers have been read."""
-        shared = {} if self.options.centred else survey(headers, reader, self._shared_setup, self.streams)
-        return {
-            path: shared.get(path, Setup()).model_copy(update={"channels": header.channels})
-            for path, header in headers.items()
-        }
+        return survey(headers, reader, self._shared_setup, mapper or partial(in_order, threads=self.streams))
 
-    def run(
-        self,
-        view: View,
-        setup: Setup = Setup(),
-        floor: float = 1.0,
-        tiles: slice = slice(None),
-        most_faint: int | None = None,
-        lit: FieldOfView | None = None,
-    ) -> Prediction:
+    def run(self, view: View, setup: Setup = Setup(), floor: float = 1.0, lit: FieldOfView | None = None) -> Prediction:
         """Find, classify and outline the objects in an image's examined area.
 
         Args:
             view: The image, from the reader that `card.reader` gives.
             setup: What `survey` gave for its file. Without one, the image is judged alone.
             floor: Detections from this score up to their threshold are kept as `faint`.
-            tiles: Picks a part of a slide.
-            most_faint: Keep only this many of the faint detections in each tile, which bounds their cost.
             lit: The image's field of view, if it has been found already.
         """
-        setup = self._with_stated(view, setup)
+        return self.run_batch([view], [setup], floor, fields=[lit] if lit else [])[0]
+
+    def run_batch(
+        self,
+        views: Sequence[View],
+        setups: Sequence[Setup],
+        floor: float = 1.0,
+        tiles: slice = slice(None),
+        most_faint: int | None = None,
+        fields: Sequence[FieldOfView] = (),
+    ) -> list[Prediction]:
+        """Give what `run` gives for each of some images, and sooner, as each step takes them all in turn.
+
+        `tiles` picks a part of a slide. Each tile gives at most `most_faint` faint detections, which bounds their cost.
+        """
+        setups = list(map(self._with_stated, views, setups))
         if self.options.centred:
-            whole = self._staged(view, Objects.of([0, 0, *view.size]), 1)
-            return Prediction(whole, Objects.of(), setup, FieldOfView(view))
+            wholes = _staged(self.stages, views, [Objects.of([0, 0, *view.size]) for view in views], [1] * len(views))
+            return [
+                _examined(one[0].size, FieldOfView(one[0]), *one[1:]) for one in zip(views, setups, wholes, strict=True)
+            ]
         self.model.check_detects()
-        lit = lit or FieldOfView.of(view, self.scale_of(view, setup))
-        setup = setup.model_copy(update={"field_of_view": shape_of(lit)})
-        if lit.is_blank:
-            return Prediction(Objects.of(), Objects.of(), setup, lit, (BLANK,))
-        if self.card.any_size and not setup.scale_source:
-            setup = self._scales.settle([lit], setup)
-        found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
-        is_open = setup.scale_source is None or (setup.scale_source == "inferred" and not self._is_of_a_series(view))
-        if is_open and tiles == slice(None):
-            tried, setup = setup, self._scales.reconsider(lit, setup, self._as_detected(found))
-            if (setup.scale, setup.coarser) != (tried.scale, tried.coarser):
-                found, statistics = self._candidates(lit, setup, floor, tiles, most_faint)
-        objects, faint = map(lit.to_frame, self._named(lit.view, found, self.scale_of(lit.view, setup), floor))
-        if setup.regions or setup.overlays:
-            allowed = allowed_area(view.size, setup.regions, setup.overlays)
-            objects, faint = centred_in(objects, allowed), centred_in(faint, allowed)
-        flags = (OFF_SCALE,) if setup.other_scale else self.card.ood_check.flags(statistics)
-        return Prediction(objects, faint, setup, lit, flags)
+        fields = fields or FieldOfView.of_each(views, list(map(self.scale_of, views, setups)))
+        setups = [
+            one.model_copy(update={"field_of_view": shape_of(lit)}) for one, lit in zip(setups, fields, strict=True)
+        ]
+        shown = [not lit.is_blank for lit in fields]
+        found = self._found(*(list(compress(own, shown)) for own in (views, fields, setups)), floor, tiles, most_faint)
+        return [
+            _examined(view.size, lit, setup, Objects.of(), flags=(BLANK,)) if lit.is_blank else next(found)
+            for view, lit, setup in zip(views, fields, setups, strict=True)
+        ]
 
     def run_samples(
         self, samples: Sequence[Sample], reader: ImageReader, floor: float = 1.0
@@ -228,32 +241,55 @@ class Pipeline:
 
     def _shared_setup(self, views: Sequence[View]) -> Setup:
         """Find the overlays and the scale of some images of one folder. The scale of a lone image is left to `run`."""
+        if self.options.centred or not views:
+            return Setup()
         self.model.check_detects()
-        setup = Setup(overlays=tuple(map(tuple, find_overlays(views).tolist())))
-        if not views or (len(views) == 1 and not views[0].source.tiled and views[0].source.frames == 1):
-            return setup
+        if len(views) == 1 and not views[0].source.tiled and views[0].source.frames == 1:
+            return Setup()
+        fields = [FieldOfView.of(view, self.scale_of(view)) for view in views]
+        setup = Setup(overlays=tuple(map(tuple, find_overlays(views, fields).tolist())))
         if self._with_stated(views[0], setup).scale_source:
             return setup
-        fields = [FieldOfView.of(view, self.scale_of(view)) for view in views]
         return self._scales.settle(fields, setup, may_differ=self.options.layout in (None, "fields"))
 
-    def _is_of_a_series(self, view: View) -> bool:
-        """Tell whether an image shares its magnification with others for certain, as the frames of one file do."""
-        return view.source.frames > 1 or self.options.layout not in (None, "fields")
+    def _found(
+        self,
+        views: list[View],
+        fields: list[FieldOfView],
+        setups: list[Setup],
+        floor: float,
+        tiles: slice,
+        most_faint: int | None,
+    ) -> Iterator[Prediction]:
+        """Yield the prediction of each of some images that are not blank."""
+        search = partial(self._candidates, floor=floor, tiles=tiles, most_faint=most_faint)
+        setups = list(map(self._scales.first_guess, fields, setups))
+        searches, candidates = search(fields, setups)
+        for at, (view, lit, tried) in enumerate(zip(views, fields, setups, strict=True)) if tiles.stop is None else ():
+            setups[at] = self._scales.reconsider(lit, tried, self._as_detected(candidates[at]), view.source.frames)
+            if (setups[at].scale, setups[at].coarser) != (tried.scale, tried.coarser):
+                (searches[at],), (candidates[at],) = search([lit], [setups[at]])
+        named = self._named(searches, candidates, floor)
+        for view, lit, setup, seen, (objects, faint) in zip(views, fields, setups, searches, named, strict=True):
+            statistics = seen.statistics or ImageStatistics.inside(lit, seen.factor)
+            flags = (OFF_SCALE,) if setup.other_scale else self.card.ood_check.flags(statistics)
+            yield _examined(view.size, lit, setup, objects, faint, flags)
 
     def _candidates(
-        self, lit: FieldOfView, setup: Setup, floor: float, tiles: slice, most_faint: int | None
-    ) -> tuple[Objects, ImageStatistics]:
-        """Return all that scores `floor` or reaches a threshold, with its final score, and the image's statistics."""
-        scale, statistics = self.scale_of(lit.view, setup), ImageStatistics()
+        self, fields: list[FieldOfView], setups: list[Setup], floor: float, tiles: slice, most_faint: int | None
+    ) -> tuple[list[Search], list[Objects]]:
+        """Return each image's search, and all in it that scores `floor` or reaches a threshold, by its final score."""
+        searches = [
+            Search(lit.view, self.scale_of(lit.view, setup), None if lit.is_round else ImageStatistics(), setup.coarser)
+            for lit, setup in zip(fields, setups, strict=True)
+        ]
         lowest = min(self.cutoffs.min(), floor)
         cutoffs = np.full_like(self.cutoffs, self.card.stage_floor or lowest)
         limit = None if most_faint is None or self.card.stage_floor else (self.cutoffs.min(), most_faint)
-        card = self.detector.card.model_copy(update={"coarser": max(self.card.coarser, setup.coarser)})
-        found = replace(self.detector, card=card, faint_limit=limit).find(lit.view, scale, cutoffs, statistics, tiles)
+        found = replace(self.detector, faint_limit=limit).find_in_batch(searches, cutoffs, tiles)
         if self.card.stage_floor:
-            found = self.stages[0](lit.view, found, scale)
-        return found[found.scores >= lowest], ImageStatistics.inside(lit, scale) if lit.is_round else statistics
+            found = _staged(self.stages[:1], [one.view for one in searches], found, [one.factor for one in searches])
+        return searches, [one[one.scores >= lowest] for one in found]
 
     def _find_in_tile(self, view: View, tile: Tile, scale: float) -> Objects:
         found = self.detector.find_in_tile(tile, view.read(tile.region, tile.size), self.card.stage_floor or SURE)
@@ -264,17 +300,46 @@ class Pipeline:
         """Return candidates under the detector's classes. A model that scores them anew detects only one."""
         return found.with_columns(classes=None) if self.card.stage_floor else found
 
-    def _named(self, view: View, found: Objects, scale: float, floor: float) -> tuple[Objects, Objects]:
-        """Run the remaining stages, and return the objects that are counted and those that are faint."""
-        rescored, is_likely = bool(self.card.stage_floor), found.scores >= self.cutoffs.min()
-        # A stage may give an object another class, and so another threshold.
-        staged, faint = self._staged(view, found[is_likely], scale, rescored), found[~is_likely]
-        if self.card.renames and not rescored:
-            faint = faint.with_columns(classes=np.full(len(faint), len(self.card.classes) - 1), probabilities=None)
-        counted = staged.scores >= self.card.cutoffs(self.options.min_score)[staged.classes]
-        return staged[counted], Objects.join([staged[~counted & (staged.scores >= floor)], faint])
+    def _named(self, searches: list[Search], found: list[Objects], floor: float) -> Iterator[tuple[Objects, Objects]]:
+        """Run the remaining stages, and give each image's objects that are counted and those that are faint."""
+        views, scales = [one.view for one in searches], [one.factor for one in searches]
+        stages, cutoffs = self.stages[bool(self.card.stage_floor) :], self.card.cutoffs(self.options.min_score)
+        # A stage may give an object another class, and so another threshold. The outliner does not, so it can wait.
+        early = len(stages) - bool(stages and getattr(stages[-1], "only_outlines", False))
+        likely, counted, faint = [one.scores >= self.cutoffs.min() for one in found], [], []
+        staged = _staged(stages[:early], views, [one[own] for one, own in zip(found, likely, strict=True)], scales)
+        for objects, every, is_likely in zip(staged, found, likely, strict=True):
+            weak, counts = every[~is_likely], objects.scores >= cutoffs[objects.classes]
+            if self.card.renames and not self.card.stage_floor:
+                weak = weak.with_columns(classes=np.full(len(weak), len(self.card.classes) - 1), probabilities=None)
+            counted.append(objects[counts])
+            faint.append(Objects.join([objects[~counts & (objects.scores >= floor)], weak]))
+        return zip(_staged(stages[early:], views, counted, scales), faint, strict=True)
 
-    def _staged(self, view: View, objects: Objects, scale: float, first: int = 0) -> Objects:
-        for stage in self.stages[first:]:
-            objects = stage(view, objects, scale)
-        return objects
+
+def _staged(stages: list[Stage], views: Sequence[View], objects: list[Objects], scales: list[float]) -> list[Objects]:
+    for stage in stages if views else ():
+        objects = on_batch(stage, views, objects, scales)
+    return objects
+
+
+def _examined(
+    size: tuple[int, int],
+    lit: FieldOfView,
+    setup: Setup,
+    objects: Objects,
+    faint: Objects = Objects.of(),
+    flags: tuple[str, ...] = (),
+) -> Prediction:
+    """Move objects from a field of view to its frame of `size`, and keep those in the examined area."""
+    objects, faint = lit.to_frame(objects), lit.to_frame(faint)
+    if not (setup.regions or setup.overlays):
+        return Prediction(objects, faint, setup, lit, flags)
+    allowed = allowed_area(size, setup.regions, setup.overlays)
+    return Prediction(centred_in(objects, allowed), centred_in(faint, allowed), setup, lit, flags, allowed)
+
+
+@lru_cache(maxsize=4)
+def kept_pipeline(folder: Path, card: str, options: PipelineOptions, threads: int | None = None) -> Pipeline:
+    """Keep a model loaded between calls. The card's JSON tells a retrained model from the one that it replaced."""
+    return Pipeline(Model(folder, Card.model_validate_json(card)), options, threads=threads)

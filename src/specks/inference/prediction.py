@@ -4,33 +4,42 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
+from itertools import chain, tee
 from pathlib import Path
 
-from specks.core.errors import SpecksError
+from specks.core.errors import SpecksError, require_extra
 from specks.core.output import checksum
-from specks.core.parallel import MOST_STREAMS, in_order, opencv_threads, share_cores
+from specks.core.parallel import core_count, opencv_threads, share_cores
 from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
+from specks.core.workers import Workers
 from specks.images import ImageReader, find_images, group_series
 from specks.inference.cluster import spread
-from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, plan_jobs
+from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, in_batches, plan_jobs
 from specks.inference.journal import Journal
-from specks.inference.pipeline import PipelineOptions
-from specks.inference.runtime import choose_runtime
-from specks.inference.scanning import Scanner, Search, in_turn
-from specks.inference.survey import read_headers
+from specks.inference.pipeline import Pipeline, PipelineOptions
+from specks.inference.runtime import choose_runtime, prepare_process
+from specks.inference.scanning import in_turn, scan
+from specks.inference.survey import Header, read_headers
 from specks.inference.tiling import SIDE
 from specks.model.card import Card
-from specks.model.folder import Model
-from specks.results.fields import Field
+from specks.model.folder import Model, model_digest
 from specks.results.folder import RUN, Results, RunRecord
-from specks.results.tables import Tables
+from specks.results.reviewed import reviews_of
+from specks.results.tables import Columns, Rows, Tables, read_setup
 from specks.results.tracks import TRACKS, linked, track_table
+
+FIELDS_A_PROCESS = 250
+"""A process starts for every so many fields, frames or tiles. With fewer, threads finish before it has paid off."""
+MOST_PIXELS = 2**29
+"""In the images that are worked on at once. Where each is very large, further cores work inside the network."""
+MOST_WORKERS = 256
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,26 @@ class Execution:
     cluster: str | None = None
     workers: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.cluster is not None and self.workers is not None:
+            raise SpecksError("Give --cluster or --workers, not both.")
+        if self.workers is not None and not 1 <= self.workers <= MOST_WORKERS:
+            raise SpecksError(f"--workers must be from 1 to {MOST_WORKERS}, not {self.workers}.")
+        if self.cluster is not None:
+            require_extra("cluster", "Spreading work", "distributed")
+
+    def processes(self, fields: float) -> int:
+        """Return how many processes should work beside this one."""
+        wanted = 0 if self.cluster else min(core_count() - 1, int(fields / FIELDS_A_PROCESS))
+        return self.workers - 1 if self.workers else wanted
+
+    def streams(self, headers: Sequence[Header]) -> tuple[int, int]:
+        """Return how many batches to work on at once, and the threads of the runtime in this process."""
+        has_slide = any(one.tiled and math.prod(one.size) > REGION_TILES * SIDE**2 for one in headers)
+        jobs = math.inf if has_slide else sum(math.ceil(one.frames / JOB_PAGES) for one in headers)
+        largest = max((math.prod(one.size) for one in headers if not one.tiled), default=1)
+        return (self.workers, 1) if self.workers else share_cores(min(jobs, 2 * MOST_PIXELS / largest))
+
 
 def run_model(
     model: Model,
@@ -52,42 +81,45 @@ def run_model(
     execution: Execution,
     progress: Progress,
 ) -> Results:
-    """Write the tables and their record into `folder`. Each field is dropped once it is written."""
+    """Write the tables and their record into `folder`. Each page is dropped once it is written."""
     began, card = time.monotonic(), model.card
     if not options.centred:
         model.check_detects()
-    if not (present := find_images(paths)):
+    if not (present := find_images([path.absolute() for path in paths] if execution.cluster else paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    reader, present = card.reader(reader).for_inputs(present)
-    search = Search(model.folder, reader, replace(options, runtime=choose_runtime(model, options.runtime)))
-    journal = Journal(execution.journal, search, present, execution.resume)
-    few = read_headers((file.path for file in present), reader, {}).values() if len(present) < 2 * MOST_STREAMS else ()
-    has_slide = any(header.tiled and math.prod(header.size) > REGION_TILES * SIDE**2 for header in few)
-    streams, threads = share_cores(
-        math.inf if has_slide else max(len(present), sum(one.frames for one in few) / JOB_PAGES)
-    )
-    scanner, files = Scanner(search, streams, threads), group_series(journal.files)
-    jobs = plan_jobs(files, scanner.pipeline, reader)
+    with closing(Workers(prepare_process)) as workers:
+        workers.start(execution.processes(len(present)))
+        prepare_process()
+        reader, present = card.reader(reader).for_inputs(present)
+        options = replace(options, runtime=choose_runtime(model, options.runtime))
+        journal = Journal(execution.journal, (model_digest(model.folder), reader, options), present, execution.resume)
+        files = group_series(journal.files)
+        reviews = reviews_of(file.path for file in files)
+        sizes = {path: review.pixel_size for path, review in reviews.items()}
+        headers = read_headers(
+            reviews, reader, sizes, partial(workers.map, threads=1 + execution.processes(len(files)))
+        )
+        amount = sum(one.frames * math.ceil(math.prod(one.size) / SIDE**2) for one in headers.values())
+        streams, threads = execution.streams(list(headers.values()))
+        workers.start(min(streams - 1, execution.processes(amount)))
+        pipeline, locally = Pipeline(model, options, streams, threads), partial(workers.map, threads=streams)
+        mapper = partial(spread, execution.cluster, progress) if execution.cluster else locally
+        with opencv_threads(1 if streams > 1 else threads):
+            setups = pipeline.survey_headers(headers, reader, locally)
+            jobs = list(plan_jobs(files, headers, setups, reviews, pipeline, reader))
+            channels = dict.fromkeys(name for one in headers.values() for name in one.channels)
+            columns = Columns(card.classes, card.parts, tuple(channels))
 
-    def work(due: Sequence[Job]) -> Iterable[list[Field]]:
-        if execution.cluster or execution.workers:
-            return spread(search, due, execution.cluster, execution.workers, progress)
-        # The spare thread keeps the cores busy while another waits for a file or for Python's lock.
-        return in_order(scanner, due, streams + 1)
+            def work(due: Sequence[Job]) -> Iterable[bytes]:
+                return chain.from_iterable(mapper(partial(scan, pipeline, reader, columns), in_batches(due, streams)))
 
-    unreachable, timed = 0, {job.file.path for job in jobs if job.timed}
-    has_clips = bool(timed) or options.layout == "time"
-    with (
-        opencv_threads(1 if streams > 1 else threads),
-        Tables(folder, card.classes, card.parts, (job.setup for job in jobs)) as tables,
-        closing(journal.run(jobs, work, progress)) as outcomes,
-        track_table(folder, card.classes) if has_clips else nullcontext(lambda _: None) as write_track,
-    ):
-        fields = in_turn(jobs, outcomes, card.nms_iou)
-        for field in linked(fields, timed, options.layout == "time", write_track):
-            tables.add(field)
-            if field.failure:
-                unreachable += not os.access(field.sample.path, os.R_OK)
+            unreachable, timed = 0, {path for path, header in headers.items() if header.timed}
+            has_clips = bool(timed) or options.layout == "time"
+            with Tables(folder, *columns) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
+                pages = in_turn(jobs, outcomes, columns, card.nms_iou)
+                for job, rows in _with_tracks(pages, folder, columns, timed, options) if has_clips else pages:
+                    tables.write(rows)
+                    unreachable += rows.failed and not os.access(job.file.path, os.R_OK)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -100,7 +132,7 @@ def run_model(
         region_names=options.region_names,
         min_score=options.min_score,
         centred=options.centred,
-        runtime=scanner.pipeline.network.name,
+        runtime=pipeline.network.name,
         seconds=round(time.monotonic() - began, 3),
         images=len(files),
         failed=tables.failed,
@@ -115,6 +147,17 @@ def run_model(
     )
     write_stored(folder / RUN, run)
     return Results(folder, run)
+
+
+def _with_tracks(
+    pages: Iterable[tuple[Job, Rows]], folder: Path, columns: Columns, timed: set[Path], options: PipelineOptions
+) -> Iterator[tuple[Job, Rows]]:
+    """Yield the same pages with their objects' tracks, and write tracks.csv."""
+    pages, again = tee(pages)
+    fields = (columns.field(rows, job.file.path, job.header.frames > 1) for job, rows in again)
+    with track_table(folder, columns.classes) as write:
+        for (job, rows), field in zip(pages, linked(fields, timed, options.layout == "time", write), strict=True):
+            yield job, rows.with_tracks(field.objects.tracks.tolist())
 
 
 def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]:
@@ -135,7 +178,8 @@ def _warnings(detector: Card, tables: Tables, unreachable: int) -> Iterable[str]
 def _setup_notes(tables: Tables, has_clips: bool) -> Iterable[str]:
     """Say where the scale was inferred or is in doubt, and where overlays were left out."""
     places = defaultdict(set)
-    for setup, names in tables.setups.items():
+    for cell, names in tables.setups.items():
+        setup = read_setup(cell)
         notes = list(setup.doubts)
         if setup.scale_source == "inferred" and setup.object_size:
             notes.append(f"The objects look about {setup.sizes_in_words()} px across. Give --size to change that.")

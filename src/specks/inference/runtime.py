@@ -23,6 +23,14 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
+def prepare_process() -> None:
+    """Load the runtime, and have the process keep the memory that it frees."""
+    import_onnxruntime()
+    # glibc hands back to the system no block that is smaller than the largest it has freed, up to 32 MB. Otherwise the
+    # pages of every decoded image would have to be cleared and mapped anew.
+    np.empty(30 << 20, np.uint8)
+
+
 def offers_cuda() -> bool:
     """Told by the package's name, as loading the library would slow a start that does not need it."""
     return any(distributions(name="onnxruntime-gpu"))

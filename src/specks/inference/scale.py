@@ -7,6 +7,7 @@ objects' size takes another scale only if the images' background, or their own s
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
@@ -67,12 +68,20 @@ class ScaleEstimator:
             return setup
         return self._decided(pooled, fields, setup)
 
-    def reconsider(self, field: FieldOfView, setup: Setup, found: Objects) -> Setup:
+    def first_guess(self, field: FieldOfView, setup: Setup) -> Setup:
+        """Return the setup under which to search an image. A model for any size has no scale of its own to try."""
+        return self.settle([field], setup) if self.card.any_size and not setup.scale_source else setup
+
+    def reconsider(self, field: FieldOfView, setup: Setup, found: Objects, frames: int) -> Setup:
         """Return an image's own setup, given what the pipeline `found` in it under `setup`.
 
         That stands if the objects have their usual size. Otherwise the image has its own vote. To spare most
-        fields of a folder that cost, they must first dispute its scale at half or twice that.
+        fields of a folder that cost, they must first dispute its scale at half or twice that. A scale that is known
+        always stands, and so does that of a series: a file of several `frames`, or images with a stated layout.
         """
+        is_of_series = frames > 1 or setup.layout not in (None, "fields")
+        if setup.scale_source and (setup.scale_source != "inferred" or is_of_series):
+            return setup
         sure, kept = found[found.scores >= SURE], setup.model_copy(update={"scale_source": "inferred"})
         if self._are_usual(self.card.size_ratios(sure.boxes * self._factor(field.view, setup.scale), sure.classes)):
             return kept
@@ -85,7 +94,7 @@ class ScaleEstimator:
     def _are_usual(self, sizes: np.ndarray) -> bool:
         """Tell whether some objects, each given as its size over the usual one, show that a scale is right."""
         sizes, (smallest, largest) = sizes[np.isfinite(sizes)], self._usual_sizes(USUAL_SIZE)
-        return bool(len(sizes)) and smallest < np.median(sizes) < largest
+        return bool(len(sizes)) and smallest < median(sizes.tolist()) < largest
 
     def _usual_sizes(self, least_factor: float) -> tuple[float, float]:
         """Return the range of the objects' median size in a training image, as a share of the usual size."""

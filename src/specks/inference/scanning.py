@@ -1,28 +1,26 @@
-"""Run a model over image files."""
+"""Run a model over image files, and give the rows of their tables."""
 
+import json
 import pickle
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from itertools import groupby, islice
-from pathlib import Path
 from tempfile import TemporaryFile
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.core.objects import Objects
 from specks.core.output import checksum
 from specks.images import ImageReader, Source, View
 from specks.images.source import naming
 from specks.images.video import Video
-from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job
+from specks.inference.jobs import Job
 from specks.inference.measuring import with_intensities
 from specks.inference.nms import nms
-from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.model.folder import open_model
+from specks.inference.pipeline import Pipeline, Prediction
 from specks.results.fields import Field
 from specks.results.findings import placed
-from specks.results.setup import Setup
+from specks.results.tables import Columns, Rows
 from specks.results.thumbnails import encode_thumbnail
 
 CANDIDATE_FLOOR = 0.03
@@ -31,100 +29,73 @@ MOST_CANDIDATES = 100
 """In each tile. A model that is not calibrated can give thousands."""
 
 
-@dataclass(frozen=True)
-class Search:
-    """All that a job's fields depend on, beside its file."""
+def scan(pipeline: Pipeline, reader: ImageReader, columns: Columns, jobs: Sequence[Job]) -> list[bytes]:
+    """Do a batch of jobs. Return the `Rows` of each job's pages, or of its failure, as a line of JSON."""
+    file = jobs[0].file
+    try:
+        with ExitStack() as stack, naming(file.path):
+            sources = [stack.enter_context(reader.open(job.file.path)) for job in jobs]
+            turns = zip(*(job.pages for job in jobs), strict=True)
+            fields = [field for pages in turns for field in _fields(pipeline, reader, jobs, sources, pages)]
+    except SpecksError as error:
+        if len(jobs) > 1:  # Each is done again alone, so that only the one at fault fails.
+            return [line for job in jobs for line in scan(pipeline, reader, columns, [job])]
+        fields = [Field.failed(file.name, str(error).removeprefix(f"{file.path}: "), file.path, file.series)]
+    rows = columns.rows(fields)
+    return [json.dumps(rows[at :: len(jobs)]).encode() for at in range(len(jobs))]
 
-    model: Path
-    reader: ImageReader = ImageReader()
-    options: PipelineOptions = PipelineOptions()
 
-
-class Scanner:
-    """Runs the model on one file or slide region at a time. `streams` threads may call it at once."""
-
-    def __init__(self, search: Search, streams: int, threads: int) -> None:
-        self.pipeline = Pipeline(open_model(search.model), search.options, streams, threads)
-        self._reader = search.reader
-
-    def __call__(self, job: Job) -> list[Field]:
-        """Return a field for each page, or one failed field."""
-        file = job.file
-        try:
-            with self._reader.open(file.path) as source, naming(file.path):
-                sha256 = "" if job.first_page or (job.region and job.region[1]) else checksum(file.path)
-                pages = job.region[:1] if job.region else range(source.frames)[job.first_page :][:JOB_PAGES]
-                return [self._field(job, source, page, sha256) for page in pages]
-        except SpecksError as error:
-            return [Field.failed(file.name, str(error).removeprefix(f"{file.path}: "), file.path, file.series)]
-
-    def _field(self, job: Job, source: Source, page: int, sha256: str) -> Field:
-        file, view = job.file, self._reader.view_of(source, page, job.setup.pixel_size)
-        tiles = slice(job.region[1], job.region[1] + REGION_TILES) if job.region else slice(None)
-        thumbnail = not (source.from_scanner or job.region or (page and isinstance(source, Video)))
-        field = placed(scan(self.pipeline, view, file.name, job.setup, tiles, thumbnail=thumbnail), file, source)
-        if field.setup.layout == "time" and not job.timed:  # ImageJ calls any pile of frames a stack of slices.
+def _fields(
+    pipeline: Pipeline, reader: ImageReader, jobs: Sequence[Job], sources: Sequence[Source], pages: Sequence[int]
+) -> Iterator[Field]:
+    """Yield the field of one page of each job."""
+    setups = [job.setup for job in jobs]
+    views = list(map(reader.view_of, sources, pages, (setup.pixel_size for setup in setups)))
+    found = pipeline.run_batch(views, setups, CANDIDATE_FLOOR, jobs[0].tiles, MOST_CANDIDATES)
+    fields = list(map(as_field, (job.file.name for job in jobs), views, found))
+    for job, source, page, one, field in zip(jobs, sources, pages, found, fields, strict=True):
+        field, lit, jpeg = placed(field, job.file, source), one.field_of_view.view, b""
+        if not (
+            pipeline.options.centred or source.from_scanner or job.is_region or (page and isinstance(source, Video))
+        ):
+            jpeg = encode_thumbnail(lit, pipeline.scale_of(lit, one.setup))
+        if field.setup.layout == "time" and not job.header.timed:  # ImageJ calls any pile of frames a stack of slices.
             field = replace(field, volume=None, affine=None)
-        number = page if source.frames > 1 else self._reader.plane or None
-        return replace(field, number=number if file.number is None else file.number, sha256=sha256)
+        number = job.file.number if job.file.number is not None else page if source.frames > 1 else reader.plane or None
+        sha256 = "" if page or job.tiles.start else checksum(job.file.path)
+        yield replace(field, number=number, sha256=sha256, thumbnail_jpeg=jpeg)
 
 
-def scan(
-    pipeline: Pipeline, view: View, name: str, setup: Setup, tiles: slice = slice(None), *, thumbnail: bool = False
-) -> Field:
-    """Run a model on one frame, and keep the objects in its examined area."""
-    found = pipeline.run(view, setup, CANDIDATE_FLOOR, tiles, MOST_CANDIDATES)
-    lit, setup, jpeg = found.field_of_view, found.setup, b""
-    if thumbnail and not pipeline.options.centred:
-        jpeg = encode_thumbnail(lit.view, pipeline.scale_of(lit.view, setup))
-    objects = with_intensities(found.objects, view)
-    field = Field(
-        Sample(name, view.source.path, *view.size, objects, frame=view.frame, pixel_size=view.pixel_size),
-        flags=found.flags,
-        lit_wkt=lit.wkt,
-        setup=setup,
-        faint=found.faint,
-        thumbnail_jpeg=jpeg,
-    )
-    field = field.within(setup.regions, outside=setup.overlays)
-    if setup.regions and not field.is_blank and not field.examined_px2:
-        raise SpecksError(
-            f"the region lies outside what its {view.size[0]} x {view.size[1]} pixels show. Check --region."
-        )
+def as_field(name: str, view: View, found: Prediction) -> Field:
+    """Return what a model found in one frame, with its intensities measured."""
+    objects, (width, height) = with_intensities(found.objects, view), view.size
+    sample = Sample(name, view.source.path, width, height, objects, frame=view.frame, pixel_size=view.pixel_size)
+    field = Field(sample, flags=found.flags, lit_wkt=found.field_of_view.wkt, setup=found.setup, faint=found.faint)
+    field = field if found.allowed is None else field.examined_in(found.allowed)
+    if found.setup.regions and not field.is_blank and not field.examined_px2:
+        raise SpecksError(f"the region lies outside what its {width} x {height} pixels show. Check --region.")
     return field
 
 
-def in_turn(jobs: Sequence[Job], outcomes: Iterator[list[Field]], nms_iou: float) -> Iterator[Field]:
-    """Yield the fields of each file, with a slide's regions joined. A file fails as a whole."""
-    for _, group in groupby(jobs, lambda job: job.file):
-        own = list(group)
-        fields = next(outcomes) if len(own) == 1 else _whole(islice(outcomes, len(own)))
-        for _, page in groupby(fields, lambda one: one.sample.frame):
-            first, *others = page
-            yield _join_regions([first, *others], nms_iou) if others else first
+def in_turn(
+    jobs: Sequence[Job], outcomes: Iterator[list[Rows]], columns: Columns, nms_iou: float
+) -> Iterator[tuple[Job, Rows]]:
+    """Yield each page's rows beside a job of its file, with a slide's regions joined. A file fails as a whole."""
+    for _, group in groupby(jobs, lambda job: job.file.name):
+        job, *others = group
+        parts, sha256 = _whole(islice(outcomes, 1 + len(others))) if others else next(outcomes), None
+        for _, page in groupby(parts, lambda rows: rows.image.get("frame")):
+            first, *rest = page
+            sha256 = first.image["sha256"] = sha256 or first.image.get("sha256", "")
+            yield job, columns.joined([first, *rest], lambda found: nms(found, nms_iou)) if rest else first
 
 
-def _whole(parts: Iterable[list[Field]]) -> Iterator[Field]:
-    """Yield the fields of all of a file's jobs, or else its first failure. They wait on disk until that is known."""
-    failed, sha256, count = list[Field](), "", 0
+def _whole(parts: Iterable[list[Rows]]) -> Iterator[Rows]:
+    """Yield the rows of all of a file's jobs, or else its first failure. They wait on disk until that is known."""
+    failed, count = list[Rows](), 0
     with TemporaryFile() as waiting:
-        for fields in parts:
-            failed, sha256, count = (
-                failed or [one for one in fields if one.failure],
-                sha256 or fields[0].sha256,
-                count + 1,
-            )
-            pickle.dump(fields, waiting)
+        for pages in parts:
+            failed, count = failed or [rows for rows in pages if rows.failed], count + 1
+            pickle.dump(pages, waiting)
         waiting.seek(0)
-        yield from failed or (replace(one, sha256=sha256) for _ in range(count) for one in pickle.load(waiting))
-
-
-def _join_regions(regions: Sequence[Field], nms_iou: float) -> Field:
-    """Join a slide's regions. It takes the flags that most of them have, empty ones aside."""
-    objects = Objects.join([part.objects for part in regions])
-    judged = [part for part in regions if len(part.objects)] or regions
-    votes = Counter(flag for part in judged for flag in part.flags)
-    flags = tuple(flag for flag, count in votes.items() if 2 * count > len(judged))
-    faint = Objects.join([part.faint for part in regions])
-    joined = regions[0].with_sample(objects=objects[nms(objects, nms_iou)])
-    return replace(joined, flags=flags, faint=faint[nms(faint, nms_iou)])
+        yield from failed or (rows for _ in range(count) for rows in pickle.load(waiting))

@@ -23,7 +23,10 @@ STAGES = {
 
 
 class Stage(Protocol):
-    """Maps an image and its objects to objects. Several threads may call it at once."""
+    """Maps an image and its objects to objects. Several threads may call it at once.
+
+    One that is quicker on several images together also has a method `batch`, which takes a list for each argument.
+    """
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         """`scale` is the detector's working pixels for each pixel of this image."""

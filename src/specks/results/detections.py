@@ -150,11 +150,7 @@ def data_frame(fields: Sequence[Field], classes: Sequence[str]) -> "pandas.DataF
     require_extra("pandas", "to_pandas", "pandas")
     import pandas
 
-    parts = [object_columns(field, classes) for field in fields or [Field.failed("", "")]]
-    names = dict.fromkeys(name for part in parts for name in part)  # An empty field has no columns for parts.
-    return pandas.DataFrame(
-        {name: np.concatenate([part.get(name, np.nan * part["score"]) for part in parts]) for name in names}
-    )
+    return pandas.DataFrame(object_columns(fields or [Field.failed("", "")], classes))
 
 
 def plotted(view: View) -> np.ndarray:

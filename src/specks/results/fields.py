@@ -180,20 +180,23 @@ class Field:
                 names[shapely.intersects_xy(area, geometry.centres(self.objects.boxes))] = name
         return names
 
-    def within(self, regions: Sequence[ArrayLike] | np.ndarray = (), outside: ArrayLike = ()) -> Self:
-        """Return the field cut to any `regions`, which are (K, 2) polygons, and without the (M, 4) boxes `outside`."""
-        if not len(regions) and not np.size(outside):
+    def within(self, regions: Sequence[ArrayLike] | np.ndarray) -> Self:
+        """Return the field cut to any `regions`, which are (K, 2) polygons."""
+        if not len(regions):
             return self
-        import shapely
-
-        allowed = allowed_area(self.size, regions, outside)
+        allowed = allowed_area(self.size, regions, ())
         stated = tuple(tuple(map(tuple, np.asarray(region, float).tolist())) for region in regions)
         return replace(
-            self.with_sample(objects=centred_in(self.objects, allowed)),
+            self.examined_in(allowed).with_sample(objects=centred_in(self.objects, allowed)),
             faint=centred_in(self.faint, allowed),
-            examined_wkt=shapely.to_wkt(self._chosen_area.intersection(allowed), rounding_precision=2),
             setup=self.setup.model_copy(update={"regions": self.setup.regions or stated}),
         )
+
+    def examined_in(self, area: "shapely.Geometry") -> Self:
+        """Return the field with its examined area cut to another. Its objects stay."""
+        import shapely
+
+        return replace(self, examined_wkt=shapely.to_wkt(self._chosen_area.intersection(area), rounding_precision=2))
 
     def of_region(self, name: str) -> Self:
         """Return the field cut to one named region. Where it has none of that name, nothing of it is examined."""

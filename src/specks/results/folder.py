@@ -16,7 +16,7 @@ import pydantic
 
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
-from specks.core.output import REVIEW, cell_text, checksum
+from specks.core.output import REVIEW, checksum
 from specks.core.stored import FORMAT_VERSION, Stored, read_stored
 from specks.images import ImageReader, find_images
 from specks.model.card import Card
@@ -33,6 +33,7 @@ from specks.results.tables import (
     read_field,
     read_objects,
     read_setup,
+    unescaped,
 )
 from specks.results.thumbnails import THUMBNAILS, ThumbnailFile
 
@@ -280,7 +281,7 @@ class Results(ObjectArrays):
                         raise self._damaged(table, "a row has the wrong number of cells")
                     seen, last = seen + (cells[at] != last), cells[at]
                     if only is None or (cells[0].removeprefix("./"), int(cells[frame] or 0)) in only:
-                        yield _unescaped(dict(zip(header, cells, strict=True)))
+                        yield unescaped(dict(zip(header, cells, strict=True)))
         except (OSError, ValueError, csv.Error) as error:
             raise self._damaged(table, repr(error)) from error
         if expected not in (None, seen):
@@ -299,14 +300,6 @@ def _counted_at(field: Field, cutoffs: np.ndarray) -> Field:
         return field
     faint = Objects.join([field.objects[~counted], field.faint])
     return replace(field.with_sample(objects=field.objects[counted]), faint=faint)
-
-
-def _unescaped(row: Row) -> Row:
-    for column in row.keys() & {"image", "volume"}:
-        row[column] = row[column].removeprefix("./")
-    for column in row.keys() & {"class", "reason"}:
-        row[column] = cell_text(row[column])
-    return row
 
 
 def open_results(folder: str | Path) -> Results:

@@ -66,10 +66,6 @@ class Setup(Stored):
     layout: Layout | None = None
     """As it was stated to `predict`. Otherwise a report settles it, since only that knows the specimens."""
 
-    def facts(self) -> list[Fact]:
-        """Return what is known of the pixel size, the scale, the examined area and the channels, in words."""
-        return list(self._facts())
-
     @property
     def doubts(self) -> tuple[str, ...]:
         """A message for each fact that has two readings. It names both, and what settles it."""
@@ -104,7 +100,8 @@ class Setup(Stored):
             f"--scale {self.other_scale:g} if it is the magnification, and with --scale {self.scale:g} if it is not.",
         )
 
-    def _facts(self) -> Iterator[Fact]:
+    def facts(self) -> Iterator[Fact]:
+        """Yield what is known of the pixel size, the scale, the examined area and the channels, in words."""
         if self.pixel_size and self.pixel_size_source:
             yield Fact("Pixel size", f"{self.pixel_size:.4g} um", self.pixel_size_source)
         if self.frame_rate and self.frame_rate_source:

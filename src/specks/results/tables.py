@@ -2,20 +2,24 @@
 
 import csv
 import json
-import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from base64 import b64decode, b64encode
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
+from pydantic_core import to_json
 
 from specks.core import geometry
 from specks.core.dataset import Sample
 from specks.core.measure import measure, part_percents
-from specks.core.objects import UNCLASSIFIED, Objects, widened
-from specks.core.output import checksum, mark_as_utf8, path_cell, text_cell
+from specks.core.objects import UNCLASSIFIED, Objects
+from specks.core.output import cell_text, checksum, mark_as_utf8, path_cell, text_cell
 from specks.images import Position
 from specks.model.ood import OFF_SCALE
 from specks.results.fields import Field
@@ -37,7 +41,7 @@ _HEADERS = {
 IMAGE_COLUMNS = _HEADERS[IMAGES].split(",")
 _STYLES = {
     "score": "%.5f",
-    "track": "%d",
+    "track": "%.0f",
     "direction_deg": "%.1f",
     "ratio": "%.3f",
     "circularity": "%.3f",
@@ -45,135 +49,208 @@ _STYLES = {
 }
 CHANNEL_MEAN = "mean_intensity_"
 """Begins the name of each channel's column."""
-_ROWS_AT_ONCE = 4096
+_ESCAPES: dict[str, Callable[[Any], str]] = {
+    **dict.fromkeys(("image", "volume"), path_cell),
+    **dict.fromkeys(("class", "region", "reason"), text_cell),
+    "at_edge": "{:d}".format,
+}
+_NEEDS_QUOTES = re.compile('[,"\r\n]').search
 
 Row = dict[str, str]
 
 
-class Tables:
-    """Writes fields as rows, inside a `with` block. The objects of volumes come last, once they have been joined."""
+class Rows(NamedTuple):
+    """One field as the tables hold it. A worker makes these, so that little is left to the one thread that writes."""
 
-    def __init__(
-        self, folder: Path, classes: Sequence[str], parts: Sequence[str] = (), setups: Iterable[Setup] = ()
-    ) -> None:
-        """objects.csv gains columns for the objects' `parts` and size class, and for the channels of the `setups`."""
-        self._channels = list(dict.fromkeys(CHANNEL_MEAN + name for setup in setups for name in setup.channels))
-        self._folder, self._classes, self._parts = folder, classes, parts
-        self._files = ExitStack()
-        self._writers: dict[str, csv.DictWriter] = {}
-        self._slices: list[Field] = []
-        self._objects = 0
+    image: Row
+    """Its row of images.csv. Empty cells may be left out, and text is not yet guarded against spreadsheets."""
+    objects: list[list[str]]
+    """For each line of objects.csv: what precedes `id`, `finding` and `track`, then the track, and then the rest."""
+    candidates: list[str]
+    """Its lines of candidates.csv."""
+    thumbnail: str
+    """In base 64."""
+
+    @property
+    def failed(self) -> bool:
+        return self.image["status"] != "ok"
+
+    def with_tracks(self, tracks: Iterable[int]) -> Self:
+        pairs = zip(self.objects, tracks, strict=True)
+        return self._replace(objects=[[*parts[:3], str(track or ""), parts[4]] for parts, track in pairs])
+
+    def lines(self, first_id: int, findings: dict[int, int]) -> list[str]:
+        """Return its lines of objects.csv. `findings` has the number of each object's finding, by its index."""
+        return [
+            f"{start},{first_id + at},{middle},{findings.get(at, '')},{measures},{track}{rest}\r\n"
+            for at, (start, middle, measures, track, rest) in enumerate(self.objects)
+        ]
+
+
+class Columns(NamedTuple):
+    """What a run's tables have columns for. It turns fields into rows, and rows back into fields."""
+
+    classes: Sequence[str]
+    parts: Sequence[str] = ()
+    channels: Sequence[str] = ()
+
+    def header(self, table: str) -> list[str]:
+        names = [name for name in self.classes if table == IMAGES or name != UNCLASSIFIED]
+        header = [
+            one.replace("*", name) for one in _HEADERS[table].split(",") for name in (names if "*" in one else "-")
+        ]
+        further = [*(CHANNEL_MEAN + name for name in self.channels), *_part_columns(Objects.of(), self.parts)]
+        return header + further if table == OBJECTS else header
+
+    def rows(self, fields: Sequence[Field]) -> list[Rows]:
+        """Format some fields. Each column is measured and formatted for all of them at once."""
+        values, header = object_columns(fields, self.classes, self.parts), self.header(OBJECTS)
+        values["source"] = np.full(total := len(values["score"]), "model")
+        cells = [_cells(name, values[name]) if name in values else [""] * total for name in header]
+        number, finding, track = map(header.index, ("id", "finding", "track"))
+        parts = cells[:number], cells[number + 1 : finding], cells[finding + 1 : track], cells[track : track + 1]
+        objects = zip(*map(_joined, (*parts, [[""] * total, *cells[track + 1 :]])), strict=True)
+        values = _box_columns(fields, [field.faint for field in fields], self.classes)
+        candidates = _joined([_cells(name, values[name]) for name in _HEADERS[CANDIDATES].split(",")])
+        return [
+            Rows(
+                self._counted(_image_cells(field), field.objects),
+                list(map(list, islice(objects, len(field.objects)))),
+                list(islice(candidates, len(field.faint))),
+                b64encode(field.thumbnail_jpeg).decode() if isinstance(field.thumbnail_jpeg, bytes) else "",
+            )
+            for field in fields
+        ]
+
+    def field(self, rows: Rows, path: Path, stacked: bool) -> Field:
+        """Read a field back. Unless it is a slice of a volume, its objects have only boxes, classes and scores."""
+        objects = self._boxes(parts[0] for parts in rows.objects)
+        if rows.image.get("volume"):
+            lines = csv.DictReader(rows.lines(0, {}), self.header(OBJECTS))
+            objects = read_objects(list(map(unescaped, lines)), self.classes)
+        return read_field(defaultdict(str, rows.image), objects, path, stacked, None)
+
+    def joined(self, regions: Sequence[Rows], survivors: Callable[[Objects], np.ndarray]) -> Rows:
+        """Join a slide's regions, with only the `survivors`. It takes the flags that most have, empty ones aside."""
+        objects = [parts for rows in regions for parts in rows.objects]
+        candidates = [line for rows in regions for line in rows.candidates]
+        found, judged = self._boxes(parts[0] for parts in objects), [one for one in regions if one.objects] or regions
+        kept, votes = (
+            survivors(found),
+            Counter(flag for one in judged for flag in one.image["flags"].split(";") if flag),
+        )
+        image = regions[0].image | {"flags": ";".join(flag for flag in votes if 2 * votes[flag] > len(judged))}
+        candidates = [candidates[at] for at in survivors(self._boxes(candidates))]
+        return Rows(self._counted(image, found[kept]), [objects[at] for at in kept], candidates, "")
+
+    def _counted(self, image: Row, objects: Objects) -> Row:
+        counts = zip(self.classes, objects.counts(len(self.classes)).tolist(), strict=True)
+        cells = {"count": str(len(objects)), **{f"count_{name}": str(number) for name, number in counts}}
+        return image | cells if image["status"] == "ok" else image
+
+    def _boxes(self, lines: Iterable[str]) -> Objects:
+        """Parse lines that end in a class, a score and a box."""
+        rows = [cells[-6:] for cells in csv.reader(lines)]
+        table = np.array([cells[1:] for cells in rows], float).reshape(-1, 5)
+        return Objects.of(table[:, 1:], [self.classes.index(cell_text(cells[0])) for cells in rows], table[:, 0])
+
+
+class Tables:
+    """Writes rows, inside a `with` block. The objects of volumes come last, once they have been joined."""
+
+    def __init__(self, folder: Path, classes: Sequence[str], *further: Sequence[str]) -> None:
+        """`classes` and the `further` arguments are those of `Columns`."""
+        self._folder, self._columns, self._stack = folder, Columns(classes, *further), ExitStack()
+        self._image_header, self._next_id = self._columns.header(IMAGES), 1
+        self._files: dict[str, TextIO] = {}
+        self._slices: list[Rows] = []
         self.counts = np.zeros(len(classes), int)
         self.failed: dict[str, str] = {}
         self.flagged = 0
-        self.setups: dict[Setup, list[str]] = {}
-        """The names of the images that have each setup."""
+        self.setups: dict[str, list[str]] = defaultdict(list)
+        """The names of the images that have each `setup`."""
         self.findings: int | None = None
         """None until there is a volume."""
         self.checksums: dict[str, str] = {}
         """Of each table, once the block has ended."""
 
     def __enter__(self) -> Self:
-        self._writer(OBJECTS)
-        self._writer(CANDIDATES)
-        self._writer(IMAGES)
-        self._thumbnails = self._files.enter_context((self._folder / THUMBNAILS).open("wb"))
+        for table in (OBJECTS, CANDIDATES, IMAGES):
+            self._open(table)
+        self._thumbnails = self._stack.enter_context((self._folder / THUMBNAILS).open("wb"))
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        with self._files:
+        with self._stack:
             if error is not None:
                 return
             if self.findings is not None:
                 self._write_findings()
-        for table in self._writers:
+        for table in self._files:
             mark_as_utf8(self._folder / table)
-        self.checksums = {name: checksum(self._folder / name) for name in (*self._writers, THUMBNAILS)}
+        self.checksums = {name: checksum(self._folder / name) for name in (*self._files, THUMBNAILS)}
 
     def add(self, field: Field) -> None:
-        """Write a field's row of images.csv, and its objects."""
-        row = {"image": path_cell(field.name), "volume": path_cell(field.volume or "")}
-        if field.failure:
-            self.failed[field.name] = field.failure
-            self._writer(IMAGES).writerow(row | {"status": "failed", "reason": text_cell(field.failure)})
-            return
-        if not field.volume:
-            self._write_objects(field, {})
-        else:
-            self.findings = 0
-            if len(field.objects):
-                self._slices.append(field)
-        self._write_candidates(field)
-        if isinstance(jpeg := field.thumbnail_jpeg, bytes) and jpeg:
-            row["thumbnail"] = f"{self._thumbnails.tell()} {len(jpeg)}"
-            self._thumbnails.write(jpeg)
-        counts = field.objects.counts(len(self._classes))
-        self.counts += counts
-        self.flagged += bool(set(field.flags) - {OFF_SCALE})
-        self.setups.setdefault(field.setup, []).append(field.name)
-        by_class = {f"count_{name}": count for name, count in zip(self._classes, counts.tolist(), strict=True)}
-        self._writer(IMAGES).writerow(row | _image_cells(field) | by_class)
+        """Format and write one field."""
+        self.write(*self._columns.rows([field]))
 
-    def _write_candidates(self, field: Field) -> None:
-        faint, image = field.faint, (path_cell(field.name), field.number or 0)
-        rows = zip(faint.classes.tolist(), faint.scores.tolist(), faint.boxes.round(2).tolist(), strict=True)
-        self._writer(CANDIDATES).writer.writerows(
-            (*image, text_cell(self._classes[label]), score, *box) for label, score, box in rows
-        )
+    def write(self, rows: Rows) -> None:
+        """Write a field's row of images.csv, its objects, its candidates and its thumbnail."""
+        image = rows.image | {name: _ESCAPES[name](rows.image.get(name, "")) for name in ("image", "volume", "reason")}
+        if jpeg := b64decode(rows.thumbnail):
+            image["thumbnail"] = f"{self._thumbnails.tell()} {len(jpeg)}"
+            self._thumbnails.write(jpeg)
+        csv.writer(self._files[IMAGES]).writerow(map(image.get, self._image_header))
+        if rows.failed:
+            self.failed[rows.image["image"]] = rows.image["reason"]
+            return
+        if image["volume"]:
+            self.findings = 0
+            self._slices += [rows] if rows.objects else []
+        else:
+            self._write_objects(rows, {})
+        self._files[CANDIDATES].write("\r\n".join([*rows.candidates, ""]))
+        self.counts += [int(image[f"count_{name}"]) for name in self._columns.classes]
+        self.flagged += image["flags"] not in ("", OFF_SCALE)
+        self.setups[image["setup"]].append(rows.image["image"])
 
     def _write_findings(self) -> None:
-        findings = join_slices(self._slices)
+        findings = join_slices([self._columns.field(rows, Path(), False) for rows in self._slices])
         owners: list[dict[int, int]] = [{} for _ in self._slices]
-        writer = self._writer(FINDINGS).writer
+        writer = csv.writer(self._open(FINDINGS))
         for number, finding in enumerate(findings, 1):
             for frame, index in finding.members:
                 owners[frame][index] = number
             lengths = ["" if v is None else f"{v:.2f}" for v in (*(finding.centre or [None] * 3), finding.diameter)]
-            names = path_cell(finding.volume), text_cell(self._classes[finding.label])
+            names = path_cell(finding.volume), text_cell(self._columns.classes[finding.label])
             extent = finding.first_frame, finding.last_frame, len(finding.members)
             writer.writerow([number, *names, finding.score, *extent, *lengths])
-        for piece, numbers in zip(self._slices, owners, strict=True):
-            self._write_objects(piece, numbers)
+        for rows, numbers in zip(self._slices, owners, strict=True):
+            self._write_objects(rows, numbers)
         self.findings = len(findings)
 
-    def _write_objects(self, field: Field, findings: dict[int, int]) -> None:
-        writer = self._writer(OBJECTS)
-        for start in range(0, len(field.objects), _ROWS_AT_ONCE):
-            part = field.with_sample(objects=field.objects[start : start + _ROWS_AT_ONCE])
-            count = len(part.objects)
-            values = _part_columns(part.objects, self._parts) | object_columns(part, self._classes)
-            columns = {name: _cells(name, column) for name, column in values.items()} | {
-                "id": range(self._objects + 1, self._objects + count + 1),
-                "source": ["model"] * count,
-                "finding": map(findings.get, range(start, start + count)),
-            }
-            writer.writer.writerows(zip(*(columns.get(name, [""] * count) for name in writer.fieldnames), strict=True))
-            self._objects += count
+    def _write_objects(self, rows: Rows, findings: dict[int, int]) -> None:
+        self._files[OBJECTS].write("".join(rows.lines(self._next_id, findings)))
+        self._next_id += len(rows.objects)
 
-    def _writer(self, table: str) -> Any:
-        if table not in self._writers:
-            names = [name for name in self._classes if table == IMAGES or name != UNCLASSIFIED]
-            header = [
-                column.replace("*", name)
-                for column in _HEADERS[table].split(",")
-                for name in (names if "*" in column else [""])
-            ]
-            header += [*self._channels, *_part_columns(Objects.of(), self._parts)] if table == OBJECTS else ()
-            file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
-            self._writers[table] = csv.DictWriter(self._files.enter_context(file), header)
-            self._writers[table].writeheader()
-        return self._writers[table]
+    def _open(self, table: str) -> TextIO:
+        file = (self._folder / table).open("w", newline="", encoding="utf-8", errors="backslashreplace")
+        self._files[table] = self._stack.enter_context(file)
+        csv.writer(file).writerow(self._columns.header(table))
+        return file
 
 
-def _image_cells(field: Field) -> dict[str, Any]:
-    return {
+def _image_cells(field: Field) -> Row:
+    named = {"image": field.name, "volume": field.volume or ""}
+    if field.failure:
+        return named | {"status": "failed", "reason": field.failure}
+    cells = {
         "status": "ok",
         "frame": field.number or 0,
         "width": field.sample.width,
         "height": field.sample.height,
         "pixel_size_um": f"{field.sample.pixel_size:.6g}" if field.sample.pixel_size else "",
         "flags": ";".join(field.flags),
-        "count": len(field.objects),
         "examined_px2": round(field.examined_px2),
         "examined_area": field.examined_wkt or field.lit_wkt,
         "lit_area": field.lit_wkt,
@@ -186,48 +263,67 @@ def _image_cells(field: Field) -> dict[str, Any]:
         **(field.position._asdict() if field.position else {}),
         "affine": "" if field.affine is None else json.dumps(field.affine.tolist()),
     }
+    return named | {name: str(value) for name, value in cells.items() if value is not None}
 
 
-def object_columns(field: Field, classes: Sequence[str]) -> dict[str, np.ndarray]:
-    """Return the columns of objects.csv that one field settles, unrounded."""
-    objects, um, count = field.objects, field.sample.pixel_size or np.nan, len(field.objects)
-    box_width, box_height = geometry.extents(objects.boxes).T
-    chances = np.full((len(classes), count), 1.0 if len(classes) == 1 else np.nan)
+def object_columns(
+    fields: Sequence[Field], classes: Sequence[str], parts: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """Return the columns of objects.csv that some fields settle, unrounded. The default `parts` are those found."""
+    objects = Objects.join([field.objects for field in fields])
+    box_width, box_height = geometry.extents(objects.boxes).T * _pixel_sizes(fields)
+    chances = np.full((len(classes), len(objects)), 1.0 if len(classes) == 1 else np.nan)
     chances[: objects.probabilities.shape[1]] = objects.probabilities.T
     return {
-        "image": np.full(count, field.name, object),
-        "class": np.array(classes, object)[objects.classes],
-        "score": objects.scores,
-        **dict(zip(("x_min", "y_min", "x_max", "y_max"), objects.boxes.T, strict=True)),
-        "frame": np.full(count, field.number or 0),
+        **_box_columns(fields, [field.objects for field in fields], classes),
         "track": np.where(objects.tracks, objects.tracks, np.nan),
-        "at_edge": field.at_edge,
-        "box_width_um": box_width * um,
-        "box_height_um": box_height * um,
+        "at_edge": np.concatenate([field.at_edge for field in fields]),
+        "box_width_um": box_width,
+        "box_height_um": box_height,
         "reason": objects.reasons,
         "outline": objects.outlines,
         "direction_deg": objects.directions.round(1) % 360,
-        **measure_columns(field),
+        **measure_columns(*fields),
         "outline_score": objects.outline_scores,
         **{f"p_{name}": own for name, own in zip(classes, chances, strict=True) if name != UNCLASSIFIED},
-        "region": field.regions,
-        **_part_columns(objects, next(filter(None, objects.parts), ())),
+        "region": np.concatenate([field.regions for field in fields]),
+        **_part_columns(objects, parts or next(filter(None, objects.parts), ())),
     }
 
 
-def measure_columns(field: Field) -> dict[str, np.ndarray]:
+def _box_columns(fields: Sequence[Field], objects: Sequence[Objects], classes: Sequence[str]) -> dict[str, np.ndarray]:
+    counts, every = list(map(len, objects)), Objects.join(objects)
+    return {
+        "image": np.repeat(np.array([field.name for field in fields], object), counts),
+        "class": np.array(classes, object)[every.classes],
+        "score": every.scores,
+        **dict(zip(("x_min", "y_min", "x_max", "y_max"), every.boxes.T, strict=True)),
+        "frame": np.repeat([field.number or 0 for field in fields], counts),
+    }
+
+
+def _pixel_sizes(fields: Sequence[Field]) -> np.ndarray:
+    return np.repeat([field.sample.pixel_size or np.nan for field in fields], [len(field.objects) for field in fields])
+
+
+def measure_columns(*fields: Field) -> dict[str, np.ndarray]:
     """Return the columns of size, shape and intensity. An object that is `cut` has no true size."""
-    objects, um, channels = field.objects, field.sample.pixel_size or np.nan, field.setup.channels
+    objects, um = Objects.join([field.objects for field in fields]), _pixel_sizes(fields)
     sizes, whole = measure(objects), np.where(objects.reasons == "cut", np.nan, 1)
     length, width, area, perimeter = np.array([sizes.length, sizes.width, sizes.area, sizes.perimeter]) * whole
-    means = widened(objects.channel_means, max(len(channels), objects.channel_means.shape[1]))
+    means, start = defaultdict[str, np.ndarray](lambda: np.full(len(objects), np.nan)), 0
+    for field in fields:
+        table = field.objects.channel_means
+        for name, own in zip(field.setup.channels, chain(table.T, repeat(np.nan)), strict=False):
+            means[CHANNEL_MEAN + name][start : start + len(table)] = own
+        start += len(table)
     return {
         **{"length_px": length, "width_px": width, "area_px2": area, "perimeter_px": perimeter},
         "ratio": length / width,
         "circularity": 4 * np.pi * area / perimeter**2,
         **{"length_um": length * um, "width_um": width * um, "area_um2": area * um**2, "perimeter_um": perimeter * um},
         "mean_intensity": objects.intensities,
-        **{CHANNEL_MEAN + name: own for name, own in zip(channels, means.T, strict=False)},
+        **means,
     }
 
 
@@ -240,17 +336,35 @@ def _part_columns(objects: Objects, parts: Collection[str]) -> dict[str, np.ndar
     return columns
 
 
-def _cells(name: str, column: np.ndarray) -> list[Any]:
+def _cells(name: str, column: np.ndarray) -> list[str]:
     """Format a column of objects.csv. NaN is left empty."""
     values = column.tolist()
     if column.dtype.kind == "f":
         style = _STYLES.get(name, "%.4f" if name.startswith("p_") else "%.7g" if CHANNEL_MEAN in name else "%.2f")
-        return ["" if math.isnan(value) else style % value for value in values]
+        return (f"{style}," * len(values) % tuple(values)).replace("nan", "").split(",")[:-1]
     if name.endswith("outline"):
-        return [";".join(("%.1f " * p.size % tuple(p.ravel().tolist()))[:-1] for p in pieces) for pieces in values]
-    escapes: dict[str, Callable[[Any], Any]] = {"image": path_cell, "class": text_cell, "at_edge": int}
-    escapes["region"] = text_cell
-    return list(map(escapes[name], values)) if name in escapes else values
+        return [";".join(map(_outline_cell, pieces)) for pieces in values]
+    cells = {value: "" if value is None else _ESCAPES.get(name, str)(value) for value in set(values)}
+    cells |= {value: '"{}"'.format(cell.replace('"', '""')) for value, cell in cells.items() if _NEEDS_QUOTES(cell)}
+    return list(map(cells.__getitem__, values))
+
+
+def _outline_cell(piece: np.ndarray) -> str:
+    """Format a polygon to a tenth of a pixel. Python's own formatting would take longer than outlining it."""
+    return to_json((np.rint(piece.ravel() * 10.0, dtype=float) / 10).tolist())[1:-1].replace(b",", b" ").decode()
+
+
+def _joined(columns: Sequence[Sequence[str]]) -> Iterator[str]:
+    return map(",".join, zip(*columns, strict=True))
+
+
+def unescaped(row: Row) -> Row:
+    """Undo what keeps a spreadsheet from taking a row's text for formulas."""
+    for column in row.keys() & {"image", "volume"}:
+        row[column] = row[column].removeprefix("./")
+    for column in row.keys() & {"class", "reason"}:
+        row[column] = cell_text(row[column])
+    return row
 
 
 def read_objects(rows: Sequence[Row], classes: Sequence[str], channels: Sequence[str] = ()) -> Objects:
@@ -295,13 +409,13 @@ def _read_outline(cell: str) -> list[np.ndarray]:
     return [np.array(piece.split(), float).reshape(-1, 2) for piece in cell.split(";") if piece]
 
 
-def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails: ThumbnailFile) -> Field:
+def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails: ThumbnailFile | None) -> Field:
     """Parse a row of images.csv. `stacked` says whether its file has other rows."""
     volume = row["volume"] or None
     if row["status"] != "ok":
         return Field.failed(row["image"], row["reason"] or "It failed.", path, volume)
     number, size = int(row["frame"]), (int(row["width"]), int(row["height"]))
-    pixel_size = float(row["pixel_size_um"] or 0) or None
+    pixel_size, place = float(row["pixel_size_um"] or 0) or None, list(map(int, row["thumbnail"].split()))
     return Field(
         Sample(row["image"], path, *size, objects, frame=number if stacked else 0, pixel_size=pixel_size),
         flags=tuple(filter(None, row["flags"].split(";"))),
@@ -316,7 +430,7 @@ def read_field(row: Row, objects: Objects, path: Path, stacked: bool, thumbnails
         examined_wkt=row["examined_area"],
         setup=read_setup(row["setup"]),
         sha256=row["sha256"],
-        thumbnail_jpeg=partial(thumbnails.read, *map(int, row["thumbnail"].split())) if row["thumbnail"] else b"",
+        thumbnail_jpeg=partial(thumbnails.read, *place) if thumbnails and place else b"",
     )
 
 

@@ -71,7 +71,7 @@ def predict(
         limit: NAME=LOW,HIGH: your own limits for a normal sperm head, such as ratio=1.3,1.8. May be repeated.
         runtime: onnx or onnx-int8. The default is the faster.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
-        workers: Start a cluster of this many processes on this machine.
+        workers: Use this many processes. By default a large run takes every core.
         corrections: Earlier results that were reviewed. Their corrections carry over to the images that are unchanged.
         resume: Go on with a run that was killed, or that could not reach some of its images.
         overwrite: Replace earlier results, or an unfinished run, in the output folder. Their corrections carry over.
@@ -87,7 +87,6 @@ def predict(
     from specks.core.stored import write_stored
     from specks.images import ImageReader
     from specks.images.channels import parse_marks
-    from specks.inference.cluster import check_cluster
     from specks.inference.journal import check_journal
     from specks.inference.pipeline import PipelineOptions
     from specks.inference.prediction import Execution, run_model
@@ -96,7 +95,6 @@ def predict(
     from specks.reports.page import prepare
     from specks.reports.results_page import write_results_page
     from specks.results.folder import RUN, Results
-    from specks.results.regions import parse_regions, region_names
     from specks.verbs.inputs import as_paths
 
     model, paths, out = with_limits(open_model(model), limit), as_paths(inputs), Path(out)
@@ -106,20 +104,17 @@ def predict(
         min_score=min_score,
         scale=scale,
         size=size,
-        regions=parse_regions(region),
-        region_names=region_names(region),
         layout=layout or ("time" if frame_rate else None),
         frame_rate=frame_rate,
         centred=centred,
         outlines=outlines,
         limits=tuple(limit),
-    )
-    check_cluster(cluster, workers)
+    ).within(region)
+    execution = Execution(journal := checkpoint_path(out), resume, cluster, workers)
     if export:
         from specks.reports.exports import check_exports, write_exports
 
         check_exports(export)
-    journal = checkpoint_path(out)
     check_unreserved(out)  # The journal of a live run looks like that of a killed one.
     check_journal(journal, out, resume=resume, overwrite=overwrite)
     overwrite = overwrite or resume  # A run that could not reach some images has left results beside its journal.
@@ -131,7 +126,6 @@ def predict(
         raise SpecksError(f"{out} has a review of its own, which --corrections would replace. Choose another --out.")
     Thread(target=prepare, args=["results.html"]).start()  # This and loading the model are half of a cold start.
     with staged(out, "prediction", overwrite=overwrite) as folder:
-        execution = Execution(journal, resume, cluster, workers)
         results = run_model(model, paths, folder, reader, options, execution, progress)
         run = results.run
         if export:

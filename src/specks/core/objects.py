@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,15 @@ _UNKNOWN: dict[str, Any] = {
     "confirmed": False,
 }
 """The value, and so the type, that each (N,) column has where it is not given."""
+
+
+_NO_BOXES = np.zeros((0, 4))
+
+
+@cache
+def _empty(kind: Any) -> Any:
+    """Return the one instance without objects. It is the default of many fields, and has no entry to change."""
+    return kind.of([])
 
 
 def widened(table: np.ndarray, width: int) -> np.ndarray:
@@ -69,13 +79,13 @@ class Objects:
     """(N,) bool: whether a person drew or accepted it in a review."""
 
     def __post_init__(self) -> None:
-        if len({len(column) for column in vars(self).values()}) > 1:
+        if len(set(map(len, vars(self).values()))) > 1:
             raise ValueError(f"{', '.join(vars(self))} must each have one entry for each object")
 
     @classmethod
     def of(
         cls,
-        boxes: ArrayLike = (),
+        boxes: ArrayLike = _NO_BOXES,
         classes: ArrayLike | None = None,
         scores: ArrayLike | None = None,
         outlines: Sequence[Sequence[ArrayLike]] | None = None,
@@ -87,6 +97,8 @@ class Objects:
         **extras: ArrayLike | None,
     ) -> Self:
         """Build objects from array-likes. A column that is left out is marked as unknown."""
+        if boxes is _NO_BOXES:
+            return _empty(cls)
         corners = np.asarray(boxes, np.float64).reshape(-1, 4)
         count = len(corners)
         columns: dict[str, Any] = {"classes": classes, "scores": scores, "groups": groups, **extras}

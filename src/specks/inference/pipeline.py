@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import compress
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, Self, get_args
@@ -195,8 +194,8 @@ class Pipeline:
         setups = [
             one.model_copy(update={"field_of_view": shape_of(lit)}) for one, lit in zip(setups, fields, strict=True)
         ]
-        shown = [not lit.is_blank for lit in fields]
-        found = self._found(*(list(compress(own, shown)) for own in (views, fields, setups)), floor, tiles, most_faint)
+        shown = [one for one in zip(views, fields, setups, strict=True) if not one[1].is_blank]
+        found = self._found(shown, floor, tiles, most_faint)
         return [
             _examined(view.size, lit, setup, Objects.of(), flags=(BLANK,)) if lit.is_blank else next(found)
             for view, lit, setup in zip(views, fields, setups, strict=True)
@@ -253,17 +252,12 @@ class Pipeline:
         return self._scales.settle(fields, setup, may_differ=self.options.layout in (None, "fields"))
 
     def _found(
-        self,
-        views: list[View],
-        fields: list[FieldOfView],
-        setups: list[Setup],
-        floor: float,
-        tiles: slice,
-        most_faint: int | None,
+        self, images: list[tuple[View, FieldOfView, Setup]], floor: float, tiles: slice, most_faint: int | None
     ) -> Iterator[Prediction]:
         """Yield the prediction of each of some images that are not blank."""
         search = partial(self._candidates, floor=floor, tiles=tiles, most_faint=most_faint)
-        setups = list(map(self._scales.first_guess, fields, setups))
+        views, fields = [view for view, _, _ in images], [lit for _, lit, _ in images]
+        setups = [self._scales.first_guess(lit, setup) for _, lit, setup in images]
         searches, candidates = search(fields, setups)
         for at, (view, lit, tried) in enumerate(zip(views, fields, setups, strict=True)) if tiles.stop is None else ():
             setups[at] = self._scales.reconsider(lit, tried, self._as_detected(candidates[at]), view.source.frames)

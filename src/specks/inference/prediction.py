@@ -3,13 +3,13 @@
 import math
 import os
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain, tee
+from itertools import chain
 from pathlib import Path
 
 from specks.core.errors import SpecksError, require_extra
@@ -30,6 +30,7 @@ from specks.inference.survey import Header, read_headers
 from specks.inference.tiling import SIDE
 from specks.model.card import Card
 from specks.model.folder import Model, model_digest
+from specks.results.fields import Field
 from specks.results.folder import RUN, Results, RunRecord
 from specks.results.reviewed import reviews_of
 from specks.results.tables import Columns, Rows, Tables, read_setup
@@ -153,10 +154,15 @@ def _with_tracks(
     pages: Iterable[tuple[Job, Rows]], folder: Path, columns: Columns, timed: set[Path], options: PipelineOptions
 ) -> Iterator[tuple[Job, Rows]]:
     """Yield the same pages with their objects' tracks, and write tracks.csv."""
-    pages, again = tee(pages)
-    fields = (columns.field(rows, job.file.path, job.header.frames > 1) for job, rows in again)
+    waiting = deque[tuple[Job, Rows]]()
+
+    def field_of(page: tuple[Job, Rows]) -> Field:
+        waiting.append(page)
+        return columns.field(page[1], page[0].file.path, page[0].header.frames > 1)
+
     with track_table(folder, columns.classes) as write:
-        for (job, rows), field in zip(pages, linked(fields, timed, options.layout == "time", write), strict=True):
+        for field in linked(map(field_of, pages), timed, options.layout == "time", write):
+            job, rows = waiting.popleft()
             yield job, rows.with_tracks(field.objects.tracks.tolist())
 
 

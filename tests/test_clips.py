@@ -26,7 +26,7 @@ from specks.images import ImageReader, Position, video
 from specks.inference import jobs
 from specks.results.fields import Field
 from specks.results.linking import LONGEST_GAP, Linker
-from specks.results.tables import Rows, Tables
+from specks.results.tables import FieldRows, Tables
 from specks.results.tracks import Motion
 
 CODECS = {".avi": "MJPG", ".mp4": "mp4v", ".mov": "mp4v"}
@@ -302,7 +302,7 @@ def test_the_fields_of_a_long_clip_are_never_all_in_memory(tmp_path, square_mode
 
     def counting(tables, rows):
         if rows.image["frame"] in ("0", "99"):
-            held.append(sum(type(one) is Rows and one.image["image"] == clip.name for one in gc.get_objects()))
+            held.append(sum(type(one) is FieldRows and one.image["image"] == clip.name for one in gc.get_objects()))
         write(tables, rows)
 
     monkeypatch.setattr(Tables, "write", counting)

@@ -30,9 +30,9 @@ _NO_BOXES = np.zeros((0, 4))
 
 
 @cache
-def _empty(kind: Any) -> Any:
+def _empty() -> Any:
     """Return the one instance without objects. It is the default of many fields, and has no entry to change."""
-    return kind.of([])
+    return Objects.of([])
 
 
 def widened(table: np.ndarray, width: int) -> np.ndarray:
@@ -98,7 +98,7 @@ class Objects:
     ) -> Self:
         """Build objects from array-likes. A column that is left out is marked as unknown."""
         if boxes is _NO_BOXES:
-            return _empty(cls)
+            return _empty()
         corners = np.asarray(boxes, np.float64).reshape(-1, 4)
         count = len(corners)
         columns: dict[str, Any] = {"classes": classes, "scores": scores, "groups": groups, **extras}

@@ -17,7 +17,7 @@ from specks.core.progress import Progress
 from specks.core.version import __version__
 from specks.images import ImageFile
 from specks.inference.jobs import Job
-from specks.results.tables import Rows
+from specks.results.tables import FieldRows
 
 _OPENING = b"specks predict "
 _DIFFERENT = (
@@ -69,7 +69,7 @@ class Journal:
 
     def run(
         self, jobs: Sequence[Job], work: Callable[[Sequence[Job]], Iterable[bytes]], progress: Progress
-    ) -> Generator[list[Rows], None, None]:
+    ) -> Generator[list[FieldRows], None, None]:
         """Yield each job's rows in order: from the file where it has them, and otherwise from the JSON of `work`."""
         keys = list(map(_key, jobs))
         due = [job for job, key in zip(jobs, keys, strict=True) if key not in self._offsets]
@@ -86,7 +86,7 @@ class Journal:
                 if is_old := key in self._offsets:
                     old.seek(self._offsets[key])
                 line = old.readline() if is_old else next(fresh)
-                pages = [Rows(*rows) for rows in json.loads(line)]
+                pages = [FieldRows(*rows) for rows in json.loads(line)]
                 if not (is_old or pages[0].failed):
                     new.write(b"%s %s\n" % (key, line))
                     new.flush()

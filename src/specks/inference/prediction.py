@@ -33,7 +33,7 @@ from specks.model.folder import Model, model_digest
 from specks.results.fields import Field
 from specks.results.folder import RUN, Results, RunRecord
 from specks.results.reviewed import reviews_of
-from specks.results.tables import Columns, Rows, Tables, read_setup
+from specks.results.tables import Columns, FieldRows, Tables, read_setup
 from specks.results.tracks import TRACKS, linked, track_table
 
 FIELDS_A_PROCESS = 250
@@ -151,12 +151,12 @@ def run_model(
 
 
 def _with_tracks(
-    pages: Iterable[tuple[Job, Rows]], folder: Path, columns: Columns, timed: set[Path], options: PipelineOptions
-) -> Iterator[tuple[Job, Rows]]:
+    pages: Iterable[tuple[Job, FieldRows]], folder: Path, columns: Columns, timed: set[Path], options: PipelineOptions
+) -> Iterator[tuple[Job, FieldRows]]:
     """Yield the same pages with their objects' tracks, and write tracks.csv."""
-    waiting = deque[tuple[Job, Rows]]()
+    waiting = deque[tuple[Job, FieldRows]]()
 
-    def field_of(page: tuple[Job, Rows]) -> Field:
+    def field_of(page: tuple[Job, FieldRows]) -> Field:
         waiting.append(page)
         return columns.field(page[1], page[0].file.path, page[0].header.frames > 1)
 

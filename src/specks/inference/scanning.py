@@ -20,7 +20,7 @@ from specks.inference.nms import nms
 from specks.inference.pipeline import Pipeline, Prediction
 from specks.results.fields import Field
 from specks.results.findings import placed
-from specks.results.tables import Columns, Rows
+from specks.results.tables import Columns, FieldRows
 from specks.results.thumbnails import encode_thumbnail
 
 CANDIDATE_FLOOR = 0.03
@@ -30,7 +30,7 @@ MOST_CANDIDATES = 100
 
 
 def scan(pipeline: Pipeline, reader: ImageReader, columns: Columns, jobs: Sequence[Job]) -> list[bytes]:
-    """Do a batch of jobs. Return the `Rows` of each job's pages, or of its failure, as a line of JSON."""
+    """Do a batch of jobs. Return the `FieldRows` of each job's pages, or of its failure, as a line of JSON."""
     file = jobs[0].file
     try:
         with ExitStack() as stack, naming(file.path):
@@ -78,8 +78,8 @@ def as_field(name: str, view: View, found: Prediction) -> Field:
 
 
 def in_turn(
-    jobs: Sequence[Job], outcomes: Iterator[list[Rows]], columns: Columns, nms_iou: float
-) -> Iterator[tuple[Job, Rows]]:
+    jobs: Sequence[Job], outcomes: Iterator[list[FieldRows]], columns: Columns, nms_iou: float
+) -> Iterator[tuple[Job, FieldRows]]:
     """Yield each page's rows beside a job of its file, with a slide's regions joined. A file fails as a whole."""
     for _, group in groupby(jobs, lambda job: job.file.name):
         job, *others = group
@@ -90,9 +90,9 @@ def in_turn(
             yield job, columns.joined([first, *rest], lambda found: nms(found, nms_iou)) if rest else first
 
 
-def _whole(parts: Iterable[list[Rows]]) -> Iterator[Rows]:
+def _whole(parts: Iterable[list[FieldRows]]) -> Iterator[FieldRows]:
     """Yield the rows of all of a file's jobs, or else its first failure. They wait on disk until that is known."""
-    failed, count = list[Rows](), 0
+    failed, count = list[FieldRows](), 0
     with TemporaryFile() as waiting:
         for pages in parts:
             failed, count = failed or [rows for rows in pages if rows.failed], count + 1

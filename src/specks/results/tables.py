@@ -59,7 +59,7 @@ _NEEDS_QUOTES = re.compile('[,"\r\n]').search
 Row = dict[str, str]
 
 
-class Rows(NamedTuple):
+class FieldRows(NamedTuple):
     """One field as the tables hold it. A worker makes these, so that little is left to the one thread that writes."""
 
     image: Row
@@ -102,7 +102,7 @@ class Columns(NamedTuple):
         further = [*(CHANNEL_MEAN + name for name in self.channels), *_part_columns(Objects.of(), self.parts)]
         return header + further if table == OBJECTS else header
 
-    def rows(self, fields: Sequence[Field]) -> list[Rows]:
+    def rows(self, fields: Sequence[Field]) -> list[FieldRows]:
         """Format some fields. Each column is measured and formatted for all of them at once."""
         values, header = object_columns(fields, self.classes, self.parts), self.header(OBJECTS)
         values["source"] = np.full(total := len(values["score"]), "model")
@@ -113,7 +113,7 @@ class Columns(NamedTuple):
         values = _box_columns(fields, [field.faint for field in fields], self.classes)
         candidates = _joined([_cells(name, values[name]) for name in _HEADERS[CANDIDATES].split(",")])
         return [
-            Rows(
+            FieldRows(
                 self._counted(_image_cells(field), field.objects),
                 list(map(list, islice(objects, len(field.objects)))),
                 list(islice(candidates, len(field.faint))),
@@ -122,7 +122,7 @@ class Columns(NamedTuple):
             for field in fields
         ]
 
-    def field(self, rows: Rows, path: Path, stacked: bool) -> Field:
+    def field(self, rows: FieldRows, path: Path, stacked: bool) -> Field:
         """Read a field back. Unless it is a slice of a volume, its objects have only boxes, classes and scores."""
         objects = self._boxes(parts[0] for parts in rows.objects)
         if rows.image.get("volume"):
@@ -130,7 +130,7 @@ class Columns(NamedTuple):
             objects = read_objects(list(map(unescaped, lines)), self.classes)
         return read_field(defaultdict(str, rows.image), objects, path, stacked, None)
 
-    def joined(self, regions: Sequence[Rows], survivors: Callable[[Objects], np.ndarray]) -> Rows:
+    def joined(self, regions: Sequence[FieldRows], survivors: Callable[[Objects], np.ndarray]) -> FieldRows:
         """Join a slide's regions, with only the `survivors`. It takes the flags that most have, empty ones aside."""
         objects = [parts for rows in regions for parts in rows.objects]
         candidates = [line for rows in regions for line in rows.candidates]
@@ -141,7 +141,7 @@ class Columns(NamedTuple):
         )
         image = regions[0].image | {"flags": ";".join(flag for flag in votes if 2 * votes[flag] > len(judged))}
         candidates = [candidates[at] for at in survivors(self._boxes(candidates))]
-        return Rows(self._counted(image, found[kept]), [objects[at] for at in kept], candidates, "")
+        return FieldRows(self._counted(image, found[kept]), [objects[at] for at in kept], candidates, "")
 
     def _counted(self, image: Row, objects: Objects) -> Row:
         counts = zip(self.classes, objects.counts(len(self.classes)).tolist(), strict=True)
@@ -163,7 +163,7 @@ class Tables:
         self._folder, self._columns, self._stack = folder, Columns(classes, *further), ExitStack()
         self._image_header, self._next_id = self._columns.header(IMAGES), 1
         self._files: dict[str, TextIO] = {}
-        self._slices: list[Rows] = []
+        self._slices: list[FieldRows] = []
         self.counts = np.zeros(len(classes), int)
         self.failed: dict[str, str] = {}
         self.flagged = 0
@@ -194,7 +194,7 @@ class Tables:
         """Format and write one field."""
         self.write(*self._columns.rows([field]))
 
-    def write(self, rows: Rows) -> None:
+    def write(self, rows: FieldRows) -> None:
         """Write a field's row of images.csv, its objects, its candidates and its thumbnail."""
         image = rows.image | {name: _ESCAPES[name](rows.image.get(name, "")) for name in ("image", "volume", "reason")}
         if jpeg := b64decode(rows.thumbnail):
@@ -229,7 +229,7 @@ class Tables:
             self._write_objects(rows, numbers)
         self.findings = len(findings)
 
-    def _write_objects(self, rows: Rows, findings: dict[int, int]) -> None:
+    def _write_objects(self, rows: FieldRows, findings: dict[int, int]) -> None:
         self._files[OBJECTS].write("".join(rows.lines(self._next_id, findings)))
         self._next_id += len(rows.objects)
 

@@ -79,7 +79,7 @@ def sperm_model(data, work):
 def assessed(folder, pixel_size):
     labels = LabelOptions(pixel_size=pixel_size)
     source, options = read_counts(folder, labels, None, None), Quantities(depth_mm=0.02, frame_rate=RATE)
-    return source.classes.index("sperm"), assess_source(source, AssayOptions("motility", options), labels)[0][0]
+    return source.classes.index("sperm"), assess_source(source, AssayOptions("motility", options))[0][0]
 
 
 def published_grades(truth, specimen):

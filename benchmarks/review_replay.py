@@ -16,7 +16,6 @@ import numpy as np
 from examples import SETS, arguments, cells, labelled, scores_of
 from ledger import publish
 
-from specks.app.classes import add_class
 from specks.app.examples import ExamplesPredictor
 from specks.app.gallery import gallery
 from specks.app.guide import CROPS_PER_PATCH, FEWEST_PATCHES, guide
@@ -125,7 +124,7 @@ class Person:
 
     def choose(self, name):
         if name not in self.workspace.classes:
-            add_class(self.workspace, name)
+            self.workspace.change_settings(lambda old: replace(old, classes=(*old.classes, name)))
         before, self.chosen = self.chosen, name
         if before not in (None, name):
             yield

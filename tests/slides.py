@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from specks.assays.quantities import Quantities
-from specks.assays.results import Counting
-from specks.assays.specimens import Field, Specimen
+from specks.assays.specimens import Counting, Field, Specimen
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.metrics.errors import ModelErrors

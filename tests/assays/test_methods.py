@@ -10,8 +10,7 @@ from specks.assays import semen, urine
 from specks.assays.lesion import lesions
 from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
-from specks.assays.results import Band, Counting
-from specks.assays.specimens import ALL_CLASSES
+from specks.assays.specimens import ALL_CLASSES, Band, Counting
 from specks.assays.summaries import agreements, flocks
 from specks.core.dataset import Sample
 from specks.results.fields import Field

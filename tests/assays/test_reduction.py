@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from slides import field, model, specimen
+from slides import field, labelled, model, specimen
 
+import specks
 from specks import SpecksError
 from specks.assays.methods import assess
 from specks.assays.reduction import VerdictLimits, reduction_limits, reductions
-from specks.assays.results import Counting
+from specks.assays.specimens import Counting
 
 
 def reduction(pairs, counting=Counting(), factors=(50, 50), times=("before", "after")):
@@ -92,3 +93,12 @@ def test_clumped_counts_are_covered(true):
         low, high = reduction_limits(counts, np.full((15, 2), 50.0))
         covered.append(low <= true <= high)
     assert np.mean(covered) >= 0.88
+
+
+def test_a_positive_share_beside_each_class_changes_neither_the_flock_nor_the_reduction(tmp_path):
+    counts = {f"{time}/{at}/a.png": own for time, own in (("before", [20, 10]), ("after", [2, 5])) for at in range(5)}
+    (tmp_path / "sheet.csv").write_text("timepoint,animal\n" + "".join(f"{n[:-6].replace('/', ',')}\n" for n in counts))
+    options = {"sheet": tmp_path / "sheet.csv", "factor": 50, "coverage": 1, "positive": "0=100"}
+    report = specks.report(labelled(tmp_path / "in", counts, ("egg", "cyst")), "faecal", tmp_path / "out", **options)
+    assert [(one.class_name, one.mean) for one in report.flocks[:2]] == [("egg", 1000), ("cyst", 500)]
+    assert [one.reduction for one in report.reductions] == pytest.approx([90, 50])

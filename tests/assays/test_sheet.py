@@ -11,8 +11,8 @@ from specks import SpecksError
 from specks.assays.grouping import _Index, by_pattern, group
 from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
-from specks.assays.results import Band
 from specks.assays.sheet import SheetRow, read_bands, read_sample_sheet
+from specks.assays.specimens import Band
 from specks.assays.urine import UNITS
 
 NAMES = ["may/Ewe 1/a.jpg", "may/Ewe 1/b.jpg", "may/ewe10/a.jpg", "may/ewe10/grid 2/c.jpg"]

@@ -349,3 +349,24 @@ def test_the_answers_serve_as_examples(lab):
     assert sum(len(one.points) for one in data.samples) == sum(
         len(one.given) for one in questions if one.kind == "area"
     )
+
+
+def test_a_plate_is_chosen_and_counted_by_its_corrected_colonies(tmp_path):
+    lab = Lab(tmp_path, images=3, objects=60, fates=(0.3, 0.2, 0.5, 0))
+    lab.truth["a/2.png"] = Objects.of()  # All that the model found on this plate is false.
+    options = {"dilution": 100, "volume_ul": 100, "countable": "40,250", "labels": LabelOptions(one_class="colony")}
+    assert "outside-range" in lab.report("plate", **options).results[0].flags
+    lab.check(1000)
+    (result,) = lab.report("plate", **options).results
+    assert (result.status, result.rows[0].count, result.rows[0].value) == ("ok", 120, 60_000)
+    assert result.rows[0].found == sum(len(one.objects) for one in lab.fields[:2])
+    assert "under 40 colonies: a/2.png (0)" in " ".join(note.text for note in result.notes)
+
+
+def test_a_sample_of_the_plates_gives_an_interval_that_holds_their_colonies(tmp_path):
+    lab = Lab(tmp_path, images=4, objects=120)
+    lab.check()
+    options = {"dilution": 10, "volume_ul": 100, "labels": LabelOptions(one_class="colony")}
+    row = lab.report("plate", **options).results[0].rows[0]
+    assert row.count_low <= sum(lab.true()) <= row.count_high and row.low < row.value < row.high
+    assert row.value == pytest.approx(row.count / 0.04, rel=0.05)

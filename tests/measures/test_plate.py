@@ -9,8 +9,7 @@ from PIL import Image
 import specks
 from specks.assays.methods import assess
 from specks.assays.quantities import Quantities
-from specks.assays.results import Counting
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import Counting, Specimen
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects

@@ -84,3 +84,37 @@ def test_with_no_counts_there_is_nothing_to_check(labelled, serve):
 
 def test_a_model_must_count_every_image_before_it_is_checked(bare, square_model, serve):
     assert "Count all" in serve(bare, square_model).post("check/questions").json()["detail"]
+
+
+def test_specimens_that_a_sheet_splits_out_of_one_folder_are_checked_and_signed(results, connect, tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text("specimen,images,factor\newe,a.png,50\nbare,b.png,\n")
+    with specks.review(results, sheet=sheet, browser=False) as review:
+        client = connect(review.url)
+        assert [row["name"] for row in client.read("check")] == ["ewe", "bare"]
+        assert "The sheet gives" in client.enter("a.png", "faecal", "factor", 10).json()["detail"]
+        assert "in no specimen" in client.get("specimen", params={"image": "c.png"}).json()["detail"]
+        client.enter("b.png", "faecal", "factor", 20).raise_for_status()
+        for name in ("ewe", "bare"):
+            check = draw(client, specimen=name)
+            answer(client, check, as_the_model_says(check)).raise_for_status()
+            client.post("check/signature", params={"specimen": name}, json={"name": "Kim"}).raise_for_status()
+        panel = client.read("specimen", image="b.png", assay="faecal")
+        assert (panel["name"], panel["images"], panel["lines"][0]["text"][:2]) == ("bare", 1, "40")
+        report = specks.report(results, "faecal", tmp_path / "report", sheet=sheet, coverage=1)
+        assert [(one.rows[0].value, one.status, one.check.signed_by) for one in report.results] == [
+            (150, "ok", "Kim"),
+            (40, "ok", "Kim"),
+        ]
+        client.enter("b.png", "faecal", "factor", 25, 20).raise_for_status()
+        assert [row["voided"] for row in client.read("check")] == [False, True]
+    # The folder has the name of one of them, and takes nothing that was typed for that.
+    assert specks.report(results, "faecal", tmp_path / "whole", factor=1).results[0].rows[0].value == 6
+
+
+def test_each_image_can_be_a_specimen_and_a_sheet_that_fits_nothing_stops_the_start(results, connect, tmp_path):
+    (tmp_path / "sheet.csv").write_text("specimen\nnobody\n")
+    with pytest.raises(specks.SpecksError, match="in no specimen"):
+        specks.review(results, sheet=tmp_path / "sheet.csv", browser=False)
+    assert not (results / ".specks").exists()
+    with specks.review(results, by="image", browser=False) as review:
+        assert [row["name"] for row in connect(review.url).read("check")] == ["a.png", "b.png", "c.png"]

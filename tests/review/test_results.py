@@ -217,3 +217,23 @@ def test_an_export_that_is_read_back_is_still_a_models_count(bare, square_model,
     labels = specks.LabelOptions(labels_from=next(results.rglob("instances.json")))
     (result,) = specks.report(bare, "count", tmp_path / "report", labels=labels, keep_repeats=True).results
     assert result.rows[0].count == 4 and result.status != "ok"
+
+
+def test_typed_quantities_hold_for_a_specimen_that_a_column_names(bare, serve):
+    rows = "".join(f"{name}.png,red,20,20,35,35,{animal}\n" for name, animal in zip("abc", "xxy", strict=True))
+    (bare / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max,animal\n" + rows)
+    client = serve(bare, group_column="animal")
+    client.enter("c.png", "faecal", "factor", 50).raise_for_status()
+    panel = client.read("specimen", image="c.png", assay="faecal")
+    assert (panel["name"], panel["images"], panel["lines"][0]["text"][:2]) == ("y", 1, "50")
+
+
+def test_a_layout_is_neither_copied_nor_taken_for_a_specimens_quantities(square_model, serve, tmp_path):
+    for at, name in enumerate(("ewe", "ram", "lamb")):
+        save(tmp_path / "flock" / name / "1.png", squares([(20 + 30 * at, 20)]))
+    client = serve(specks.predict(square_model, tmp_path / "flock", tmp_path / "results").folder)
+    for image, name, value in (("ewe", "layout", "time"), ("ewe", "factor", 50), ("ram", "layout", "focus")):
+        client.enter(f"{image}/1.png", "faecal", name, value).raise_for_status()
+    client.post("quantities/copy", params={"image": "ewe/1.png", "assay": "faecal"}).raise_for_status()
+    stored = [client.read("specimen", image=f"{name}/1.png")["quantities"]["faecal"] for name in ("ram", "lamb")]
+    assert stored == [{"layout": "focus", "factor": 50}, {"factor": 50}]

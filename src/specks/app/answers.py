@@ -1,16 +1,24 @@
-"""What the API says of the folder, of its images and of their objects."""
+"""The API for the images and their marks: listing, reading and editing them."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
+from fastapi import APIRouter, Body
+
+from specks.app.session import Current, Open, Which
 from specks.app.workspace import Workspace
 from specks.core.measure import measure
-from specks.core.palette import class_colour
+from specks.labels.edits.changes import Change
 from specks.labels.edits.patches import Proposals, to_objects
 from specks.labels.edits.records import Box, ImageState, Item, Kind, Maker, Outline, State
 
+router = APIRouter(tags=["labels"])
+
+REQUEST = "Any unique text, by which /api/undo knows this request. A request that is sent twice is saved once."
+CONFLICT: dict[int | str, dict[str, str]] = {409: {"description": "Someone else has changed it. Nothing is saved."}}
+RequestId = Annotated[str | None, Body(description=REQUEST)]
 Status = Literal["new", "proposed", "begun", "labelled", "done", "empty", "failed"]
 
 
@@ -76,22 +84,41 @@ class ImageDetail:
     failure: str | None
 
 
-@dataclass(frozen=True)
-class ClassRow:
-    name: str
-    slot: int
-    """Its place among the number keys, from 0. It stays while the class does."""
-    colour: str
-    labels: int
-    proposals: int
-    usual_size: tuple[float, float] | None
-    removable: bool
-
-
-def image_list(workspace: Workspace, since: int | None) -> ImageList:
+@router.get("/images")
+def image_list(workspace: Open, since: int | None = None) -> ImageList:
+    """Every image, page and slice, or those that changed after the version `since`."""
     with workspace.lock:
         chosen = (one for key, one in workspace.pictures.items() if since is None or workspace.changed_at[key] > since)
         return ImageList(workspace.version, [_row(workspace, picture) for picture in chosen])
+
+
+@router.get("/image")
+def get_image(session: Current, key: Which, shown: bool = False) -> ImageDetail:
+    """One image with all its objects. With `shown`, the model turns to it next."""
+    if shown:
+        session.proposer.wanted = key
+    return image(session.workspace, session.workspace.fresh(key))
+
+
+@router.post("/edits", responses=CONFLICT)
+def edit(
+    session: Current, changes: Annotated[list[Change], Body(embed=True)], request: RequestId = None
+) -> list[ImageDetail]:
+    """Save a person's changes to one image or several, all or none. They are on the disk when the answer comes."""
+    session.proposer.give_way()
+    pictures = session.workspace.edit(changes, request)
+    session.proposer.renew()
+    session.trainer.consider()
+    return [image(session.workspace, picture) for picture in pictures]
+
+
+@router.post("/undo", responses=CONFLICT)
+def undo(session: Current, of: Annotated[str, Body()], request: RequestId = None) -> list[ImageDetail]:
+    """Put back all that the request `of` changed, and return those images. To redo it, undo this request."""
+    session.proposer.give_way()
+    pictures = session.workspace.undo(of, request)
+    session.proposer.renew()
+    return [image(session.workspace, picture) for picture in pictures]
 
 
 def image(workspace: Workspace, picture: ImageState) -> ImageDetail:
@@ -126,22 +153,6 @@ def annotations(items: Sequence[Item], proposals: Proposals) -> list[Annotation]
         shape = item.current_outline, item.current_direction, item.drawn
         described.append(Annotation(*what, *shape, (length, width) if math.isfinite(length) else None, reason))
     return described
-
-
-def class_rows(workspace: Workspace, model_sizes: dict[str, float]) -> list[ClassRow]:
-    """List the classes. `model_sizes`, in image pixels, stand in for those that have no object yet."""
-    rows = []
-    with workspace.lock:
-        slots, needed = workspace.slots, workspace.needed_classes()
-        for name in workspace.classes:
-            sums, side = workspace.totals[name], model_sizes.get(name)
-            labels, proposals, size = int(sums["labels"]), int(sums["proposals"]), (side, side) if side else None
-            if count := labels + proposals:
-                # Geometric means, which one stray large box hardly moves.
-                size = round(math.exp(sums["log_width"] / count), 1), round(math.exp(sums["log_height"] / count), 1)
-            slot = slots.index(name)
-            rows.append(ClassRow(name, slot, class_colour(slot), labels, proposals, size, name not in needed))
-    return rows
 
 
 def _row(workspace: Workspace, picture: ImageState) -> ImageRow:

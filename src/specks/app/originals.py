@@ -3,19 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
+from specks.assays import grouping
+from specks.assays.quantities import AssayName, Grouping
+from specks.assays.sheet import read_sample_sheet
+from specks.assays.specimens import Specimen
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.objects import Objects
 from specks.images import ImageFile, find_images, group_series
 from specks.labels import LabelOptions, load
 from specks.labels.edits.patches import Proposals, as_box, to_items
 from specks.labels.edits.records import ImageState, Item, printable
+from specks.model.card import SPERM_HEAD
 from specks.results.fields import Field
 from specks.results.folder import RUN, Results, open_results
+
+_NOTHING = Objects.of()
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,19 @@ class Original:
 class ReviewFolder:
     """A folder's images with their labels or counts, which are read when it is opened."""
 
-    def __init__(self, folder: Path, options: LabelOptions, follow_links: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        options: LabelOptions,
+        follow_links: bool,
+        sheet: Path | None = None,
+        by: Grouping | None = None,
+    ) -> None:
+        """`sheet` and `by` say what a specimen is, as for `report`."""
         if not folder.is_dir():
             raise SpecksError(f"{folder} is not a folder. Give one of images, with or without labels, or results.")
         self.folder, self.options, self.follow_links = folder, options, follow_links
+        self.sheet, self.by = sheet, by
         self.results = open_results(folder) if (folder / RUN).is_file() else None
         self.classes: tuple[str, ...] = ()
         self.notices: tuple[str, ...] = ()
@@ -62,6 +80,34 @@ class ReviewFolder:
         self._roots = [root.resolve() for root in self.inputs]
         found = self._predicted(self.results, paths) if self.results else self._labelled(paths)
         self.originals = {original.picture.key: self.confined(original) for original in found}
+        self._grouped: tuple[object, list[Specimen]] | None = None
+        if sheet or by:
+            self.specimens()  # which refuses a grouping that cannot be used
+
+    @cached_property
+    def assay(self) -> AssayName:
+        """The assay that results call for: lesions in scans, the morphology of sperm heads, or else a count."""
+        if any(one.field.study or one.field.affine is not None for one in self.originals.values() if one.field):
+            return "lesion"
+        return "semen" if self.results and self.results.run.model.arch == SPERM_HEAD else "count"
+
+    def sheet_stamp(self) -> object:
+        """Return what changes whenever the sheet is saved."""
+        return self.sheet and self.sheet.is_file() and self.sheet.stat().st_mtime_ns
+
+    def specimens(self) -> list[Specimen]:
+        """Return the specimens as a report groups them, with the sheet's quantities. Their fields have no labels."""
+        stamp = self.sheet_stamp()
+        if self._grouped is None or self._grouped[0] != stamp:
+            fields = [
+                one.field or replace(Field(one.sample) if one.sample else Field.failed(name, ""), number=frame)
+                for (name, frame), one in self.originals.items()
+            ]
+            root = self.results.run.root({one.name for one in fields}) if self.results else self.folder.resolve().name
+            namer = grouping.chosen_namer(self.options, self.by, bool(self.sheet), printable(root))
+            sheet = read_sample_sheet(self.sheet, None) if self.sheet else None
+            self._grouped = stamp, grouping.group(fields, printable(root), namer, sheet)[0]
+        return self._grouped[1]
 
     def confined(self, original: Original) -> Original:
         """Mark an image as failed if a link brings it in from elsewhere, so that it is not served."""
@@ -113,8 +159,8 @@ class ReviewFolder:
 
 
 def _bare(sample: Sample, page: int) -> Sample:
-    place = sample.name, sample.path, sample.width, sample.height
-    return Sample(*place, labelled=False, frame=page, split=sample.split, pixel_size=sample.pixel_size)
+    kept = {name: getattr(sample, name) for name in ("path", "width", "height", "split", "group", "pixel_size")}
+    return Sample(printable(sample.name), objects=_NOTHING, labelled=False, frame=page, **kept)
 
 
 def _failed(name: str, reason: str, frame: int = 0) -> Original:

@@ -1,8 +1,7 @@
 """Tiles, crops and histograms of the folder's images, from a few files that are kept open."""
 
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,13 +54,13 @@ class Viewport:
 class Pixels:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, Lock()
-        self._open: OrderedDict[tuple[Path, int], tuple[object, View]] = OrderedDict()
+        self._open: dict[tuple[Path, int], tuple[object, View]] = {}
         """The latest view of each open file with its settings, the least recently used first."""
 
     def close(self, keep: int = 0) -> None:
         with self._lock:
             while len(self._open) > keep:
-                self._open.popitem(last=False)[1][1].source.close()
+                self._open.pop(next(iter(self._open)))[1].source.close()
 
     @contextmanager
     def view(self, key: Key, span: Span | None = None) -> Iterator[View]:
@@ -106,13 +105,8 @@ class Pixels:
         matrix[:, 2] += (CROP - 1) / 2 - np.array(middle)
         return cv2.warpAffine(pixels, matrix, (CROP, CROP), flags=cv2.INTER_CUBIC)
 
-    def windows(self, windows: Sequence[Viewport]) -> list[np.ndarray]:
-        """Read each window, no larger than a tile. Those of one image are read together, so it is decoded once."""
-        in_order = sorted(set(windows), key=lambda one: (one.image, one.frame))
-        read = {window: self._window(window) for window in in_order}
-        return [read[window] for window in windows]
-
-    def _window(self, window: Viewport) -> np.ndarray:
+    def window(self, window: Viewport) -> np.ndarray:
+        """Read a part of an image, no larger than a tile."""
         key, (x0, y0, x1, y1) = (window.image, window.frame), window.box
         with self.view(key) as view:
             if not (x0 < x1 and y0 < y1 and max(map(abs, window.box)) <= _FAR * max(view.size)):
@@ -144,6 +138,11 @@ def _visible_span(view: View) -> Span | None:
         return None
     low, high = np.percentile(_values(view), [0.1, 99.9]).tolist()
     return (low, high) if 0 < high - low < _FLAT * (view.span[1] - view.span[0]) else None
+
+
+def upright(direction: float | None) -> float:
+    """Return the degrees clockwise that bring an object's front, if it has one, to the top."""
+    return 0 if direction is None else (-90 - direction) % 360
 
 
 def jpeg(pixels: np.ndarray) -> bytes:

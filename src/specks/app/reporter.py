@@ -1,10 +1,10 @@
-"""The Report button: `specks predict` where a model has images to count, and then `specks report`."""
+"""The counts under review: for the panel, the spot check, and the report. A model may have to make them first."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import specks
 from specks.app.proposer import Proposer
@@ -15,7 +15,15 @@ from specks.assays.quantities import AssayName, Quantities
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.labels import LabelOptions
+from specks.labels.edits.answers import Answers
+from specks.results.folder import RUN
 from specks.results.regions import as_text
+
+if TYPE_CHECKING:
+    from specks.assays.analysis import AssayOptions
+    from specks.assays.results import Result
+    from specks.assays.sources import AssayInput
+    from specks.assays.spot_check import SpotCheck
 
 PAGE, TABLE = "report.html", "specimens.csv"
 
@@ -30,14 +38,17 @@ class ReportState:
 
 
 class Reporter:
-    """Writes one report at a time, in a worker process, beside the edits."""
+    """Reads the counts once after each edit. It writes one report at a time, in a worker process, beside the edits."""
 
     def __init__(self, workspace: Workspace, proposer: Proposer, trainer: Trainer) -> None:
         self._workspace, self._proposer, self._lock, self.worker = workspace, proposer, Lock(), Worker()
         edits = workspace.store.file.absolute()
         self.folder, self._counts = (edits.with_name(f"{edits.stem}-{end}") for end in ("report", "results"))
         self.state, self._trainer = TaskState(), trainer
-        self.layouts: dict[Any, Any] = {}
+        self.checking, self._reading, self._assessing = Lock(), Lock(), Lock()
+        """Hold the first while a spot check is written to."""
+        self._read: tuple[object, AssayInput] | None = None
+        self._layouts: dict[Any, Any] = {}
         """Lets the panel and the spot check register each specimen's images once between them."""
         self._counted: tuple[object, tuple[str, ...]] = None, ()
         """What `_counts` was made with, and the classes of that model."""
@@ -52,15 +63,45 @@ class Reporter:
         unread = replace(labels, channel=None, channel_files=None, plane=None)
         return workspace.opened.folder, unread if workspace.run else labels
 
+    def result(self, image: str, assay: AssayName, quantities: Quantities) -> "Result":
+        """Return the result of an image's specimen."""
+        from specks.assays.analysis import assess_source  # The first view must not wait for SciPy.
+
+        with self._assessing:
+            return assess_source(*self._input(assay, quantities), cache=self._layouts, image=image)[0][0]
+
+    def spot_check(self, assay: AssayName | None) -> "SpotCheck":
+        from specks.assays.spot_check import SpotCheck
+
+        if (source := self.source()) and not (source[0] / RUN).is_file():
+            raise SpecksError("No model has counted these images, so there is nothing to check.")
+        return SpotCheck(*self._input(assay or self._workspace.opened.assay, Quantities()), self._layouts)
+
+    def _input(self, assay: AssayName, quantities: Quantities) -> tuple["AssayInput", "AssayOptions"]:
+        """Return the counts with the spot check's latest answers, and how to group and assess them."""
+        from specks.assays.analysis import AssayOptions
+        from specks.assays.sources import read_counts
+
+        workspace = self._workspace
+        with self._reading:
+            if (source := self.source()) is None:
+                raise SpecksError("The model has not counted every image yet. Press “Count all and report” first.")
+            written = (source[0] / RUN).is_file() and (source[0] / RUN).stat().st_mtime_ns
+            basis = source, written, workspace.answers, workspace.settings.quantities, workspace.settings.classes
+            if self._read is None or self._read[0] != basis:
+                self._read = basis, read_counts(*source, None, None)
+            counts = replace(self._read[1], answers=Answers.read(workspace.store.file))
+        return counts, AssayOptions(assay, quantities, workspace.opened.sheet, by=workspace.opened.by)
+
     def make(self, assay: AssayName, quantities: Quantities) -> None:
         """Replace the last report. `quantities` hold for specimens that have none of their own."""
         with self._lock:
             state = self.state = TaskState("running", "Starting")
             try:
-                before = self._basis()
+                before, opened = self._basis(), self._workspace.opened
                 source, labels = self.source() or self._count(state)
-                options = asdict(quantities) | {"labels": labels, "overwrite": True}
-                self.worker.call(partial(_report, source, assay, self.folder, **options), state)
+                options = asdict(quantities) | {"labels": labels, "sheet": opened.sheet, "by": opened.by}
+                self.worker.call(partial(_report, source, assay, self.folder, **options, overwrite=True), state)
                 self._made = assay, before
             finally:
                 state.phase = "idle"
@@ -84,7 +125,8 @@ class Reporter:
     def _basis(self) -> object:
         """Return all that a report depends on."""
         workspace, own = self._workspace, self._workspace.settings
-        return workspace.answers, workspace.checks, own.quantities, own.classes, self._proposer.predictor.name
+        model, sheet = self._proposer.predictor.name, workspace.opened.sheet_stamp()
+        return workspace.answers, workspace.checks, own.quantities, own.classes, model, sheet
 
     def _model_stamp(self) -> object:
         """Return all that the model's counts depend on. `predict` leaves out what lies outside a region."""

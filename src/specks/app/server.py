@@ -13,9 +13,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from specks.app import answers, checking, folder, gallery, pictures, predicting, specimen
 from specks.app.guard import Guard
 from specks.app.messages import file_fault, invalid_value, plain_words
-from specks.app.routes import check, clips, labels, models, pictures, results
 from specks.app.session import Session
 from specks.app.workspace import NotFound
 from specks.core.errors import SpecksError
@@ -96,7 +96,7 @@ def build_app(session: Session, token: str) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.session = session
-    for module in (labels, pictures, models, results, check, clips):
+    for module in (folder, answers, gallery, pictures, predicting, specimen, checking):
         app.include_router(module.router, prefix="/api")
     for error in (SpecksError, OSError, RequestValidationError):
         app.add_exception_handler(error, _refuse)

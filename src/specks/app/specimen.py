@@ -1,21 +1,33 @@
-"""The side panel: one specimen's quantities, and its result by the same functions as `specks report`."""
+"""The API of the side panel and the report: a specimen's quantities, and its result as `specks report` gives it."""
 
 from collections import Counter
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from threading import Lock
-from typing import get_args
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Annotated, get_args
 
+from fastapi import APIRouter, Body, Depends
+from fastapi.responses import HTMLResponse, Response
+from pydantic import Field
+
+from specks.app.answers import CONFLICT
 from specks.app.messages import plain_words
-from specks.app.reporter import Reporter
+from specks.app.reporter import PAGE, TABLE
+from specks.app.session import Current, Which
 from specks.app.workspace import Workspace
 from specks.assays.quantities import AssayName, LayoutName, Quantities
+from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
 from specks.labels.edits.changes import Conflict
-from specks.labels.edits.records import Key, Settings, printable
-from specks.model.card import SPERM_HEAD
-from specks.results.fields import Field
+from specks.labels.edits.records import Key, printable
 from specks.results.setup import Source
+
+router = APIRouter(tags=["results"])
+
+_PAGE_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
+Given = Annotated[Quantities, Depends(Quantities)]
+Name = Annotated[str, Body()]
+Value = Annotated[float | str | None, Field(union_mode="left_to_right"), Body()]
 
 
 @dataclass(frozen=True)
@@ -64,116 +76,120 @@ class SpecimenResult:
     """The layouts between which a person must choose before there is a value. Store one as the quantity `layout`."""
 
 
-def usual_assay(workspace: Workspace) -> AssayName:
-    """Return the assay that results call for: lesions in scans, the morphology of sperm heads, or else a count."""
-    counted = [one.field for one in workspace.opened.originals.values() if one.field]
-    if any(one.study or one.affine is not None for one in counted):
-        return "lesion"
-    results = workspace.opened.results
-    return "semen" if results and results.run.model.arch == SPERM_HEAD else "count"
+@router.get("/specimen")
+def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayName | None = None) -> SpecimenResult:
+    """The marks of the image's specimen, and with `assay` its result. Its stored quantities come before these."""
+    workspace, (specimen, specimens) = session.workspace, _specimen_of(session.workspace, key)
+    with workspace.lock:
+        pictures = [workspace.pictures[one.key] for one in specimen.fields if one.key in workspace.pictures]
+        items = [item for picture in pictures for item in workspace.counted[picture.key]]
+    entered, source = workspace.settings.quantities, session.reporter.source()
+    stored = {name: own[specimen.entry] for name, own in entered.items() if own.get(specimen.entry)}
+    marks = SpecimenResult(
+        specimen.name,
+        len(pictures),
+        sum(picture.is_finished for picture in pictures),
+        dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items),
+        sum(not item.is_label for item in items),
+        stored,
+        {name: sum(not _measures(entered[name], one) for one in specimens) for name in stored},
+        uncounted=source is None,
+    )
+    if source is None or assay is None:
+        return marks
+    if source[0] == workspace.opened.folder and not (workspace.run or any(one.is_complete for one in pictures)):
+        return marks  # Nothing has been counted yet.
+    from specks.assays.methods import ASSAYS  # The first view must not wait for SciPy.
+    from specks.assays.status import causes
+
+    try:
+        result = session.reporter.result(key[0], assay, quantities)
+    except SpecksError as error:
+        return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {specimen.name}: ")))
+    layout, cautions = result.specimen.layout, causes(result)
+    readings: tuple[LayoutName, ...] = (layout.kind, layout.other.kind) if layout.other else ("fields",)
+    return replace(
+        marks,
+        lines=tuple(ResultLine(r.name, r.count, r.found, r.count_low, r.count_high, r.text) for r in result.rows),
+        setup=tuple(SetupFact(*fact) for fact in result.specimen.facts(ASSAYS[assay].in_fields)),
+        readings=readings if "layout-unsettled" in result.flags else (),
+        status=result.status,
+        working=result.working,
+        cautions=tuple(plain_words(note.text) for note in cautions),
+        notes=tuple(plain_words(note.text) for note in result.notes if note not in cautions),
+    )
 
 
-class SpecimenPanel:
-    def __init__(self, workspace: Workspace, reporter: Reporter) -> None:
-        self._workspace, self._reporter, self._lock = workspace, reporter, Lock()
+@router.patch("/quantities", responses=CONFLICT)
+def set_quantity(
+    session: Current, key: Which, assay: AssayName, name: Name, value: Value = None, previous: Value = None
+) -> SpecimenResult:
+    """Store one quantity of the image's specimen for an assay, or with null remove it. Every later report uses it."""
+    specimen, _ = _specimen_of(session.workspace, key)
+    if name not in vars(Quantities()):
+        raise SpecksError(f"There is no quantity called {name}.")
+    value = getattr(typed := Quantities(**{name: value}), name)  # type: ignore[arg-type]
+    in_use = specimen.quantities.over(typed)
+    if value and (getattr(in_use, name) != value or (name == "dilution" and specimen.dilutions)):
+        raise SpecksError(f"The sheet gives this for {specimen.name}, and it comes first. Change it there.")
+    with session.workspace.writing() as old:
+        if old.quantities.get(assay, {}).get(specimen.entry, {}).get(name) not in (previous, value):
+            raise Conflict("This was changed in another tab or program, so your value was not saved.")
+        new = deepcopy(old.quantities)
+        for one in get_args(AssayName) if name == "layout" else [assay]:  # The layout is a fact of the images.
+            own = new.setdefault(one, {}).get(specimen.entry, {}) | {name: value}
+            new[one][specimen.entry] = {known: given for known, given in own.items() if given is not None}
+        session.workspace.write_settings(replace(old, quantities=new))
+    return get_specimen(session, key, Quantities())
 
-    def result(self, key: Key, assay: AssayName | None, quantities: Quantities) -> SpecimenResult:
-        """Count the marks of an image's specimen, and with `assay` assess it. Its own quantities come first."""
-        workspace, name = self._workspace, self._name_of(key)
-        with workspace.lock:
-            pictures = [one for one in workspace.pictures.values() if self._names.get(one.image) == name]
-            items = [item for picture in pictures for item in workspace.counted[picture.key]]
-        stored = {assay: own[name] for assay, own in workspace.settings.quantities.items() if own.get(name)}
-        marks = SpecimenResult(
-            name,
-            len(pictures),
-            sum(picture.is_finished for picture in pictures),
-            dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items),
-            sum(not item.is_label for item in items),
-            stored,
-            {assay: len(self._without_quantities(assay)) for assay in stored},
-        )
-        if (source := self._reporter.source()) is None or assay is None:
-            return replace(marks, uncounted=source is None)
-        if source[0] == workspace.opened.folder and not (workspace.run or any(one.is_complete for one in pictures)):
-            return marks  # Nothing has been counted yet.
-        from specks.assays import analysis, sources  # The first view must not wait for the assays.
-        from specks.assays.methods import ASSAYS
-        from specks.assays.status import DOUBTS, UNCHECKED
 
-        try:
-            with self._lock:
-                counts, options = sources.read_counts(*source, None, None), analysis.AssayOptions(assay, quantities)
-                (result, *_), _ = analysis.assess_source(
-                    counts, options, source[1], cache=self._reporter.layouts, image=key[0]
-                )
-        except SpecksError as error:
-            return replace(marks, missing=plain_words(str(error).removeprefix(f"Specimen {name}: ")))
-        notes, layout = (*result.notes, *result.class_notes), result.specimen.layout
-        is_unsettled = "layout-unsettled" in result.flags
-        return replace(
-            marks,
-            lines=tuple(
-                ResultLine(row.name, row.count, row.found, row.count_low, row.count_high, row.text)
-                for row in result.rows
-            ),
-            setup=tuple(SetupFact(*fact) for fact in result.specimen.facts(ASSAYS[assay].in_fields)),
-            readings=((layout.kind, layout.other.kind) if layout.other else ("fields",)) if is_unsettled else (),
-            status=result.status,
-            working=result.working,
-            cautions=tuple(plain_words(note.text) for note in notes if note.flag in DOUBTS | UNCHECKED),
-            notes=tuple(plain_words(note.text) for note in notes if note.flag not in DOUBTS | UNCHECKED),
-        )
+@router.post("/quantities/copy")
+def copy_quantities(session: Current, key: Which, assay: AssayName) -> SpecimenResult:
+    """Give the quantities of the image's specimen to every specimen that has none for this assay."""
+    specimen, specimens = _specimen_of(session.workspace, key)
+    with session.workspace.writing() as old:
+        own = old.quantities.get(assay, {})
+        others = (one.entry for one in specimens if not _measures(own, one))
+        copies = {entry: own.get(entry, {}) | _measures(own, specimen) for entry in others}
+        session.workspace.write_settings(replace(old, quantities=old.quantities | {assay: own | copies}))
+    return get_specimen(session, key, Quantities())
 
-    def set_quantity(
-        self, key: Key, assay: AssayName, name: str, value: float | str | None, previous: float | str | None
-    ) -> None:
-        """Store one quantity of an image's specimen, unless someone else has changed it from `previous`."""
-        specimen = self._name_of(key)
-        if name not in (known.name for known in fields(Quantities)):
-            raise SpecksError(f"There is no quantity called {name}.")
-        value = getattr(Quantities(**{name: value}), name)  # type: ignore[arg-type]
 
-        def entered(old: Settings) -> Settings:
-            if old.quantities.get(assay, {}).get(specimen, {}).get(name) not in (previous, value):
-                raise Conflict("This was changed in another tab or program, so your value was not saved.")
-            new = dict(old.quantities)
-            for one in get_args(AssayName) if name == "layout" else [assay]:  # The layout is a fact of the images.
-                own = new.get(one, {}).get(specimen, {}) | {name: value}
-                new[one] = new.get(one, {}) | {specimen: {n: given for n, given in own.items() if given is not None}}
-            return replace(old, quantities=new)
+@router.get("/assays")
+def list_assays() -> dict[str, list[str]]:
+    """The quantities that each assay takes."""
+    from specks.assays.methods import ASSAYS  # The first view must not wait for SciPy.
 
-        self._workspace.change_settings(entered)
+    return {name: list(assay.quantities) for name, assay in ASSAYS.items()}
 
-    def copy_quantities(self, key: Key, assay: AssayName) -> None:
-        """Give the quantities of an image's specimen to every specimen that has none for this assay."""
 
-        def copied(old: Settings) -> Settings:
-            entered = old.quantities.get(assay, {})
-            copies = dict.fromkeys(self._without_quantities(assay), entered.get(self._name_of(key), {}))
-            return replace(old, quantities=old.quantities | {assay: entered | copies})
+@router.post("/report")
+def make_report(session: Current, assay: AssayName, quantities: Given) -> dict[str, str]:
+    """Run `specks report` with the edits, after `specks predict` if the model in use has images to count."""
+    session.reporter.make(assay, quantities)
+    return {"folder": printable(str(session.reporter.folder))}
 
-        self._workspace.change_settings(copied)
 
-    def _without_quantities(self, assay: str) -> set[str]:
-        entered = self._workspace.settings.quantities.get(assay, {})
-        return {name for name in self._names.values() if not entered.get(name)}
+@router.get("/report", response_class=HTMLResponse)
+def get_report(session: Current, id: str | None = None) -> HTMLResponse:
+    return HTMLResponse(session.reporter.read(PAGE, id), headers={"Content-Security-Policy": _PAGE_POLICY})
 
-    def _name_of(self, key: Key) -> str:
-        self._workspace.original(key)
-        if key[0] not in self._names:
-            raise SpecksError("This image is in no specimen.")
-        return self._names[key[0]]
 
-    @cached_property
-    def _names(self) -> dict[str, str]:
-        """The specimen of each image, as a report names it."""
-        from specks.assays import grouping  # The first view must not wait for the assays.
+@router.get("/report/table", response_class=Response)
+def get_report_table(session: Current, id: str | None = None) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{TABLE}"'}
+    return Response(session.reporter.read(TABLE, id), headers=headers, media_type="text/csv")
 
-        workspace, pattern = self._workspace, self._workspace.opened.options.group_pattern
-        root = workspace.opened.folder.resolve().name
-        if results := workspace.opened.results:
-            root = results.run.root({image for image, _ in workspace.pictures})
-        namer = grouping.by_pattern(pattern) if pattern else grouping.by_place("folder", printable(root))
-        fields = {image: Field.failed(image, "") for image, _ in workspace.pictures}
-        return {image: name for image, one in fields.items() if (name := namer(one))}
+
+def _measures(entered: dict[str, dict[str, float | str]], specimen: Specimen) -> dict[str, float | str]:
+    """Return a specimen's stored quantities without its layout, which says nothing of another specimen."""
+    return {name: value for name, value in entered.get(specimen.entry, {}).items() if name != "layout"}
+
+
+def _specimen_of(workspace: Workspace, key: Key) -> tuple[Specimen, list[Specimen]]:
+    """Return an image's specimen, and all the specimens."""
+    workspace.original(key)
+    for specimen in (specimens := workspace.opened.specimens()):
+        if any(one.key == key for one in specimen.fields):
+            return specimen, specimens
+    raise SpecksError("This image is in no specimen.")

@@ -32,9 +32,9 @@ class Detection:
 
     stamp: object = None
     """All that it depends on. None where no model has run in this review."""
-    proposals: Proposals = field(default_factory=Proposals)
+    proposals: Proposals = Proposals()
     usefulness: float = 0
-    faint: Proposals = field(default_factory=Proposals)
+    faint: Proposals = Proposals()
     """Objects under the threshold that are worth asking about. They are not counted."""
     doubts: Mapping[str, float] | None = None
     """Of a model that learns from each answer: how much an answer about each object would settle, by its id."""
@@ -123,11 +123,8 @@ class Workspace:
 
     def settings_of(self, image: str) -> Settings:
         """Return the settings with the pixel size and the region that hold for an image."""
-        return (
-            Edits(self.store.file, {}, self.settings, self._others).settings_of(image)
-            if self._others
-            else self.settings
-        )
+        others = self._others
+        return Edits(self.store.file, {}, self.settings, others).settings_of(image) if others else self.settings
 
     def pixel_size(self, original: Original) -> float | None:
         measured = self.settings_of(original.picture.image).pixel_size
@@ -230,27 +227,17 @@ class Workspace:
                     self.store.write(state, state)
 
     def change_settings(self, change: Callable[[Settings], Settings], by_model: bool = False) -> None:
-        with self.writing():
-            self._write_settings(change(self.settings), by_model)
-
-    def set_pixel_size(self, pixel_size: float | None, previous: float | None) -> None:
-        def measured(old: Settings) -> Settings:
-            if old.pixel_size != previous:
-                raise Conflict("The pixel size was set in another tab or program, so this one was not saved.")
-            return replace(old, pixel_size=pixel_size)
-
-        if self.opened.options.pixel_size:
-            raise SpecksError("The pixel size was fixed when this review began. Start again without one to measure it.")
-        self.change_settings(measured)
+        with self.writing() as old:
+            self.write_settings(change(old), by_model)
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Hold a transaction, with the settings as the file has them."""
+    def writing(self) -> Iterator[Settings]:
+        """Hold a transaction, and yield the settings as the file has them."""
         with self.lock:
             try:
                 with self.store.transaction():
                     self._use(self.store.settings())
-                    yield
+                    yield self.settings
             except BaseException:
                 self._use(self.store.settings())
                 raise
@@ -293,10 +280,10 @@ class Workspace:
 
     def _write_region(self, action: _Action, new: Settings) -> None:
         action.region = self.settings, new
-        self._write_settings(with_region_of(self.settings, new))
+        self.write_settings(with_region_of(self.settings, new))
 
-    def _write_settings(self, new: Settings, by_model: bool = False) -> None:
-        """Store the settings. Classes that have appeared since keep their places from now on."""
+    def write_settings(self, new: Settings, by_model: bool = False) -> None:
+        """Store the settings, inside `writing`. Classes that have appeared since keep their places from now on."""
         if new != (old := self.settings) or tuple(self.slots) != old.slots:
             self._use(new)
             self.settings = replace(new, slots=tuple(self.slots))
@@ -321,7 +308,7 @@ class Workspace:
                     self.store.write(picture, picture)
                     self._stored[key] = picture
             inputs = self.opened.results.run.inputs if self.opened.results else ()
-            self._write_settings(replace(edits.settings, inputs=inputs), by_model=True)
+            self.write_settings(replace(edits.settings, inputs=inputs), by_model=True)
 
     def _marks(self, key: Key) -> ImageState:
         """Return what a person has marked in an image, or else its label files."""

@@ -11,16 +11,15 @@ from specks.assays.layout import find_layout
 from specks.assays.methods import ASSAYS, assess
 from specks.assays.overlaps import shared_pictures
 from specks.assays.quantities import COUNTABLE, Edges, Grouping, Quantities, option_for
-from specks.assays.results import Counting, Result
+from specks.assays.results import Result
 from specks.assays.selection import Filter, Selection
 from specks.assays.sheet import read_bands, read_sample_sheet
 from specks.assays.sources import AssayInput
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import Counting, Specimen
 from specks.core.errors import SpecksError
 from specks.core.parallel import core_count, in_order, one_blas_thread, opencv_threads, share_cores
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
-from specks.labels import LabelOptions
 from specks.labels.edits.records import printable
 from specks.labels.names import listed
 from specks.results.fields import Field
@@ -32,7 +31,7 @@ class AssayOptions:
     """How fields are grouped and counted. `specks.report` describes each."""
 
     assay: str
-    quantities: Quantities
+    quantities: Quantities = Quantities()
     sheet: Path | None = None
     bands: Path | None = None
     by: Grouping | None = None
@@ -52,7 +51,6 @@ class AssayOptions:
 def assess_source(
     source: AssayInput,
     options: AssayOptions,
-    labels: LabelOptions = LabelOptions(),
     progress: Progress = SILENT,
     cache: dict[Hashable, Any] | None = None,
     image: str | None = None,
@@ -62,53 +60,33 @@ def assess_source(
     Pass the same dictionary as `cache` each time, and only the specimens that have changed are registered again.
     With the name of an `image`, only its specimen has a result, so the others may still lack their quantities.
     """
-    specimens, counting, warnings = specimens_of(source, options, labels)
+    specimens, counting, warnings = specimens_of(source, options)
     if ASSAYS[options.assay].in_fields:
         specimens = with_layouts(specimens, source.reader, progress, cache)
     if image is not None:
         specimens = [one for one in specimens if any(printable(field.name) == image for field in one.fields)]
         if not specimens:
             raise SpecksError("This image is in no specimen.")
-    if source.candidates:
-        drawn = {label for draw in source.candidates.answers.draws.values() for label in draw.images.values()}
-        for at, one in enumerate(specimens):
-            if any(field.edits or printable(field.label) in drawn for field in one.read):
-                specimens[at] = check_of(one, source, options, labels).applied()
+    drawn = source.drawn_images()
+    for at, one in enumerate(specimens if source.candidates else ()):
+        if any(field.edits or printable(field.label) in drawn for field in one.read):
+            specimens[at] = Check(one, source, ASSAYS[options.assay].in_fields).applied()
     if options.filters:
         specimens = [replace(one, selection=Selection.of(options.filters, one.fields)) for one in specimens]
     return tuple(assess(options.assay, one, source.classes, counting) for one in specimens), warnings
 
 
-def check_of(specimen: Specimen, source: AssayInput, options: AssayOptions, labels: LabelOptions) -> Check:
-    """Return the spot check of a specimen of a results folder."""
-    assert source.candidates
-    name_of = (
-        grouping.by_pattern(labels.group_pattern) if labels.group_pattern else grouping.by_place("folder", source.root)
-    )
-    names = set(map(name_of, specimen.read))
-    entered = [
-        (assay, *item)
-        for assay, own in source.quantities.items()
-        for name in own.keys() & names
-        for item in own[str(name)].items()
-    ]
-    return Check(specimen, source.candidates, ASSAYS[options.assay].in_fields, sorted(map(ascii, entered)))
-
-
-def specimens_of(
-    source: AssayInput, options: AssayOptions, labels: LabelOptions
-) -> tuple[list[Specimen], Counting, tuple[str, ...]]:
+def specimens_of(source: AssayInput, options: AssayOptions) -> tuple[list[Specimen], Counting, tuple[str, ...]]:
     """Return the specimens, what holds for them all, and any warnings. A lesion's boxes are joined into findings."""
     method, classes = ASSAYS[options.assay], source.classes
     _check_fit(source, options.assay)
     sheet = read_sample_sheet(options.sheet, classes, bool(method.quantities)) if options.sheet else None
     bands = read_bands(options.bands, classes, method.units) if options.bands else ()
     fields = source.fields if method.in_fields or source.run else with_volumes(source.fields, source.reader)
-    namer = specimen_namer(source, options, labels)
+    namer = grouping.chosen_namer(source.options, options.by, bool(sheet), source.root, source.class_folders)
     quantities = options.quantities.over(Quantities(layout=method.layout))
-    specimens, warnings = grouping.group(
-        fields, source.root, namer, sheet, quantities, source.quantities.get(options.assay)
-    )
+    entered = source.quantities.get(options.assay)
+    specimens, warnings = grouping.group(fields, source.root, namer, sheet, quantities, entered)
     if options.assay == "motility":
         specimens = list(map(motility.as_clips, specimens))
     if not method.in_fields:
@@ -116,11 +94,8 @@ def specimens_of(
     given = dict.fromkeys(name for one in specimens for name in one.quantities.given())
     used = (*method.quantities, *["layout"] * method.in_fields)
     warnings += [f"{option_for(name)} plays no part in this assay." for name in given if name not in used]
-    return (
-        specimens,
-        replace(source.counting, edges=options.edges, bands=bands, countable=options.countable),
-        (*source.warnings, *warnings),
-    )
+    counting = replace(source.counting, edges=options.edges, bands=bands, countable=options.countable)
+    return specimens, counting, (*source.warnings, *warnings)
 
 
 def with_layouts(
@@ -174,11 +149,8 @@ def with_layouts(
 def _check_fit(source: AssayInput, assay: str) -> None:
     """Refuse what would give a number that means nothing."""
     predict_first = "To count unlabelled images, run 'specks predict' and report on its results."
-    if (
-        source.class_folders
-        and assay != "count"
-        and (assay != "semen" or not any(map(semen.is_normal, source.classes)))
-    ):
+    is_by_class = assay == "count" or (assay == "semen" and any(map(semen.is_normal, source.classes)))
+    if source.class_folders and not is_by_class:
         wanted = "a class of normal heads" if assay == "semen" else "marked objects"
         raise SpecksError(
             f"{source.root} has only folders ({listed(source.classes)}), and not {wanted}. {predict_first}"
@@ -191,15 +163,3 @@ def _check_fit(source: AssayInput, assay: str) -> None:
             f"{source.root} marks the parts of each sperm ({listed(source.classes, 5)}), and not the class of its "
             "head. Run 'specks predict' with a sperm model, and report on its results."
         )
-
-
-def specimen_namer(source: AssayInput, options: AssayOptions, labels: LabelOptions) -> grouping.Namer | None:
-    """Return what names each field's specimen, or None where the sheet alone does."""
-    by, by_label = options.by, labels.group_column or labels.group_every
-    if by and (by_label or labels.group_pattern):
-        raise SpecksError("--by and the --group options each say what a specimen is. Keep one.")
-    if by_label:
-        return lambda field: field.sample.group
-    if labels.group_pattern:
-        return grouping.by_pattern(labels.group_pattern)
-    return None if options.sheet and not by else grouping.by_place(by or "folder", source.root, source.class_folders)

@@ -1,6 +1,6 @@
 """What a spot check can ask about in each image of a results folder: the model's candidates, and areas."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -8,12 +8,10 @@ from hashlib import blake2b
 import numpy as np
 
 from specks.core.objects import Objects
-from specks.labels.edits.answers import Answers
 from specks.labels.edits.records import Key
 from specks.results.fields import Field, FieldSet
 from specks.results.findings import join_slices, with_findings
 from specks.results.folder import Results
-from specks.results.setup import Fact
 from specks.sampling import design
 
 
@@ -37,14 +35,6 @@ class ImageUnits:
     marks: np.ndarray
     """The boxes that an area shows. In a volume, they include those of lesions that are asked about on other slices."""
 
-    @classmethod
-    def of(cls, image: Field, counted: Objects, faint: Objects, marks: np.ndarray, has_areas: bool) -> "ImageUnits":
-        candidates = Objects.join([counted, faint])
-        areas = design.areas_of(image.size, counted) if has_areas and not image.failure else np.zeros((0, 4))
-        boxes, strata = np.vstack([candidates.boxes, areas]), design.strata_of(counted, faint, len(areas))
-        digest = digest_of(image.key, image.sha256, boxes.astype("<f8"), strata.astype("<i8"))
-        return cls(digest, candidates, boxes, strata, marks)
-
     @property
     def lots(self) -> np.ndarray:
         """A random number for each unit. The image's content is the seed, so nobody can draw again."""
@@ -53,58 +43,49 @@ class ImageUnits:
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """A results folder as the model left it, and its stored spot check."""
+    """A results folder as the model left it."""
 
     results: Results
-    unedited: Callable[[], FieldSet]
-    answers: Answers
-    labels: Mapping[str, int]
-    """The report's class for each class that an answer may name, the model's own first. -1 is one that is left out."""
-    cutoffs: np.ndarray
-    """The score at which the report counts each of the model's classes."""
     edited: FieldSet
     """As the review left it, before any option of the report."""
+    min_score: float | None
+    labels: Mapping[str, int]
+    """The report's class for each class that an answer may name, the model's own first. -1 is one that is left out."""
     _units: dict[tuple[bool, tuple[Key, ...]], list[ImageUnits]] = field(default_factory=dict)
-
-    @cached_property
-    def _fields(self) -> dict[Key, Field]:
-        return {one.key: one for one in self.unedited()}
 
     @cached_property
     def pixel_sizes(self) -> dict[Key, float | None]:
         return {one.key: one.sample.pixel_size for one in self.edited}
 
+    @cached_property
+    def _unedited(self) -> dict[Key, Field]:
+        found = self.results.fields(self.min_score, False) if self.edited.review else self.edited
+        return {one.key: one for one in found}
+
     def units(self, fields: Sequence[Field], joined: bool) -> list[ImageUnits]:
         """Return the units of a specimen's fields. With `joined`, a lesion is one candidate in all its slices."""
         if (key := (joined, tuple(one.key for one in fields))) not in self._units:
-            images = [self._at_thresholds(self._fields.get(one.key, one)) for one in fields]
-            marks = [np.vstack([one.objects.boxes, one.faint.boxes]) for one in images]
-            self._units[key] = [
-                ImageUnits.of(one, one.objects, one.faint, own, not self.results.run.centred)
-                for one, own in zip(_one_for_each_lesion(images) if joined else images, marks, strict=True)
-            ]
+            thresholds = self.results.run.model.cutoffs(None).round(5)
+            images = [_divided(self._unedited.get(one.key, one), thresholds) for one in fields]
+            self._units[key] = list(map(self._units_of, _one_for_each_lesion(images) if joined else images, images))
         return self._units[key]
 
-    def said_of(self, facts: Collection[Fact]) -> bool | None:
-        """Return whether a person found some facts of a setup right, whatever their source. None if nobody has said."""
-        said = [one for one in self.answers.setups.values() if one.run == self.results.stamp]
-        if any(not one.right and one.facts.issubset(facts) for one in said):
-            return False
-        confirmed = {fact[:2] for one in said if one.right for fact in one.facts}
-        return True if confirmed and all(fact[:2] in confirmed for fact in facts) else None
+    def _units_of(self, image: Field, whole: Field) -> ImageUnits:
+        """Return the units of an image. `whole` is that image before its lesions were joined."""
+        has_areas = not (self.results.run.centred or image.failure)
+        areas = design.areas_of(image.size, image.objects) if has_areas else np.zeros((0, 4))
+        candidates, marks = Objects.join([image.objects, image.faint]), [whole.objects.boxes, whole.faint.boxes]
+        boxes, strata = np.vstack([candidates.boxes, areas]), design.strata_of(image.objects, image.faint, len(areas))
+        digest = digest_of(image.key, image.sha256, boxes.astype("<f8"), strata.astype("<i8"))
+        return ImageUnits(digest, candidates, boxes, strata, np.vstack(marks))
 
-    @cached_property
-    def _thresholds(self) -> np.ndarray:
-        return self.results.run.model.cutoffs(None).round(5)
 
-    def _at_thresholds(self, image: Field) -> Field:
-        """Divide an image's candidates at the model's own thresholds, whatever --min-score the report has."""
-        every = Objects.join([image.objects, image.faint])
-        counts = every.scores >= self._thresholds[every.classes]
-        order = np.argsort(every.ids, kind="stable")
-        counted = every[order[counts[order]]]
-        faint = design.worth_asking(every[order[~counts[order]]], counted)
-        return replace(image, sample=replace(image.sample, objects=counted), faint=faint)
+def _divided(image: Field, thresholds: np.ndarray) -> Field:
+    """Divide an image's candidates at the model's own thresholds, whatever --min-score the report has."""
+    every = Objects.join([image.objects, image.faint])
+    counts, order = every.scores >= thresholds[every.classes], np.argsort(every.ids, kind="stable")
+    counted = every[order[counts[order]]]
+    return replace(image.with_sample(objects=counted), faint=design.worth_asking(every[order[~counts[order]]], counted))
 
 
 def _one_for_each_lesion(images: Sequence[Field]) -> list[Field]:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from specks.assays.quantities import named
-from specks.assays.results import Counting, Remark, Result, figure
-from specks.assays.specimens import Specimen
-from specks.assays.tally import examined_share, field_areas, tally
+from specks.assays.results import Remark, Result, figure
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import Tally, examined_share, field_areas
 from specks.core.errors import SpecksError
 from specks.core.objects import UNCLASSIFIED
 
@@ -18,12 +18,12 @@ DISAGREEMENT = 0.01
 """Dilutions disagree where chance would part them this far less often than this."""
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Find the factor of each unit that the pixel size and the quantities allow."""
     given, fields = specimen.quantities, specimen.fields
     pixels = field_areas(specimen)
     areas = specimen.in_mm2(pixels)
-    counted = tally(specimen, len(classes), counting.edges or ("all" if areas is None or given.volume_ul else "two"))
+    counted = Tally(specimen, counting, counting.edges or ("all" if areas is None or given.volume_ul else "two"))
     # An image that others overlap counts for the part of it that is new.
     images = np.divide(pixels, [one.examined_px2 or 1 for one in fields])
     dilutions = [specimen.dilutions.get(one.name, given.dilution) for one in fields]
@@ -49,17 +49,9 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
             working.append(f"{PER_AREA} = count / {figure(areas.sum())} mm² imaged")
         factors[PER_IMAGE] = 1 / images.sum()
         working.append(f"{PER_IMAGE} = count / {figure(images.sum())}")
-    in_shares = tuple(label for label, name in enumerate(classes) if name != UNCLASSIFIED)
-    return Result(
-        specimen,
-        counted,
-        factors,
-        "; ".join(working),
-        tuple(notes),
-        area=None if areas is None else float(areas.sum()),
-        share_unit=SHARE if len(in_shares) > 1 else "",
-        in_shares=in_shares,
-    )
+    in_shares = [label for label, name in enumerate(counting.classes) if name != UNCLASSIFIED]
+    area, unit = None if areas is None else float(areas.sum()), SHARE if len(in_shares) > 1 else ""
+    return Result(specimen, counted, factors, "; ".join(working), notes, area, share_unit=unit, in_shares=in_shares)
 
 
 def _volumes(

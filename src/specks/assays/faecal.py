@@ -1,12 +1,11 @@
 """Eggs or oocysts per gram: count x suspension volume / (mass of faeces x volume examined)."""
 
 import math
-from collections.abc import Sequence
 
 from specks.assays.quantities import CHAMBERS, Quantities, named
-from specks.assays.results import Counting, Remark, Result, figure
-from specks.assays.specimens import Specimen
-from specks.assays.tally import examined_share, imaged_area, tally
+from specks.assays.results import Remark, Result, figure
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import Tally, examined_share, imaged_area
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
 
@@ -15,7 +14,7 @@ TOLERANCE = 0.05
 """How far the imaged area may be from the grid's. The result is off by as much."""
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Find the factor per gram: a chamber's, or that of the examined area."""
     given, area = specimen.quantities, imaged_area(specimen)
     fixed = bool(given.chamber or given.factor)
@@ -44,18 +43,14 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         check = f"They show {figure(area)} mm²." if area else "With no pixel size, that could not be checked."
         remedy = "If they do, say so with --coverage 1; if not, count by the imaged area."
         notes.append(Remark("coverage-assumed", f"Assumes that the images cover {whole}. {check} {remedy}"))
-    if (
-        given.chamber
-        and CHAMBERS[given.chamber].suspension_ml
-        and specimen.unread
-        and not (given.faeces_g or given.factor)
-    ):
+    is_usual = given.chamber and CHAMBERS[given.chamber].suspension_ml and not (given.faeces_g or given.factor)
+    if is_usual and specimen.unread:
         text = f"Assumes the chamber's usual dilution, though the sheet has {listed(specimen.unread)}."
         notes.append(Remark("dilution-assumed", f"{text} Give faeces_g and suspension_ml."))
-    counted = tally(specimen, len(classes), counting.edges or ("two" if area and grid else "all"))
+    counted = Tally(specimen, counting, counting.edges or ("two" if area and grid else "all"))
     # A fixed factor would take a failed image for an empty one. By area, the image only leaves a smaller sample.
     factors = {UNIT: factor if specimen.complete or not fixed else None}
-    return Result(specimen, counted, factors, working, tuple(notes), area=area, by_area=not fixed)
+    return Result(specimen, counted, factors, working, notes, area=area, by_area=not fixed)
 
 
 def _by_area(quantities: Quantities, area: float | None) -> tuple[float, str, float | None]:

@@ -13,6 +13,7 @@ from specks.assays.quantities import Grouping, Quantities, option_for
 from specks.assays.sheet import SampleSheet, SheetRow, side_of_treatment
 from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
+from specks.labels import LabelOptions
 from specks.labels.names import folded, listed, natural, stem
 from specks.results.fields import Field
 
@@ -42,6 +43,24 @@ def by_pattern(pattern: str) -> Namer:
     return name
 
 
+def usual_namer(labels: LabelOptions, root: str) -> Namer:
+    """Name specimens as a review does that is given no grouping of its own."""
+    return by_pattern(labels.group_pattern) if labels.group_pattern else by_place("folder", root)
+
+
+def chosen_namer(
+    labels: LabelOptions, by: Grouping | None, has_sheet: bool, root: str, class_folders: Collection[str] = ()
+) -> Namer | None:
+    """Return what names each field's specimen under some options, or None where the sheet alone does."""
+    if by and labels.names_groups:
+        raise SpecksError("--by and the --group options each say what a specimen is. Keep one.")
+    if labels.group_column or labels.group_every:
+        return lambda field: field.sample.group
+    if labels.group_pattern:
+        return by_pattern(labels.group_pattern)
+    return None if has_sheet and not by else by_place(by or "folder", root, class_folders)
+
+
 def group(
     fields: Sequence[Field],
     root: str,
@@ -52,8 +71,8 @@ def group(
 ) -> tuple[list[Specimen], list[str]]:
     """Return the specimens, and any warnings. `root` names the folder that the fields' names start from.
 
-    A specimen's quantities are those of the sheet, else those `entered` in a review, else `quantities`. A review knows
-    no sheet, so its names are those of `namer`, or of the folders.
+    A specimen's quantities are those of the sheet, else those `entered` in a review, else `quantities`. A review has
+    them under the specimen's `entry` or, if it was not given the sheet, under the names of `namer` or of the folders.
     """
     warnings: list[str] = []
     name_of = namer or by_place("folder", root)
@@ -80,7 +99,7 @@ def _entered_for(specimen: Specimen, name_of: Namer, entered: Mapping[str, Mappi
                     f"The review holds two values of {quantity} for {listed(names)}, which the sheet makes one "
                     f"specimen, {specimen.name}. Correct one of them, or give {quantity} in the sheet."
                 )
-    return Quantities(**values)
+    return Quantities(**entered.get(specimen.entry, {})).over(Quantities(**values))
 
 
 def _by_name(fields: Sequence[Field], namer: Namer) -> list[Specimen]:
@@ -89,7 +108,7 @@ def _by_name(fields: Sequence[Field], namer: Namer) -> list[Specimen]:
         members[namer(field) or None].append(field)
     if None in members:
         raise SpecksError(f"{_strays(members[None])} Check the option that groups them, or move them out.")
-    return [Specimen(name, tuple(members[name])) for name in sorted(filter(None, members), key=natural)]
+    return [Specimen(name, tuple(members[name]), entry=name) for name in sorted(filter(None, members), key=natural)]
 
 
 def by_study(specimens: Sequence[Specimen]) -> list[Specimen]:
@@ -241,17 +260,10 @@ def _by_sheet(
     specimens, spelt = [], dict[str, str]()
     for (subject, timepoint), own_rows in members.items():
         one = _specimen(sheet, own_rows)
-        name = f"{one.name} {timepoint}".rstrip()
-        timepoint = timepoint or min(times[subject] & visits, default="")
-        specimens.append(
-            replace(
-                one,
-                name=name,
-                subject=spelt.setdefault(subject, one.name),
-                timepoint=timepoint,
-                flock=one.flock or flocks.get(subject, ""),
-            )
-        )
+        name, flock = f"{one.name} {timepoint}".rstrip(), one.flock or flocks.get(subject, "")
+        timepoint, animal = timepoint or min(times[subject] & visits, default=""), spelt.setdefault(subject, one.name)
+        # No folder's name starts with a slash, so what was typed for a folder never passes to its namesake here.
+        specimens.append(replace(one, name=name, entry=f"/{name}", subject=animal, timepoint=timepoint, flock=flock))
     return specimens
 
 

@@ -1,11 +1,11 @@
 """Findings in an image or a study, each with its size, its position and the chance that it is real."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from specks.assays.results import FINDINGS, Counting, Result
-from specks.assays.specimens import Specimen
-from specks.assays.tally import tally
+from specks.assays.results import FINDINGS, Result
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import Tally
 from specks.core import geometry
 from specks.core.measure import diameters
 from specks.results.fields import Field
@@ -34,11 +34,11 @@ class Lesion:
     """Its extent, in a volume."""
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Count each class's findings. A study with a failed image has no value."""
     joined = any(one.volume for one in specimen.fields)
     working = "A lesion's boxes in neighbouring slices are one finding" if joined else ""
-    return Result(specimen, tally(specimen, len(classes), "all"), {FINDINGS: 1 if specimen.complete else None}, working)
+    return Result(specimen, Tally(specimen, counting, "all"), {FINDINGS: 1 if specimen.complete else None}, working)
 
 
 def lesions(field: Field) -> Iterator[Lesion]:

@@ -5,7 +5,7 @@ an average frame, which neither a broken track nor a fast swimmer's short stay c
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,9 +14,9 @@ import numpy as np
 
 from specks.assays import counts, intervals
 from specks.assays.quantities import Quantities, named
-from specks.assays.results import Counting, Remark, Result, ResultRow, figure
+from specks.assays.results import Remark, Result, ResultRow, figure
 from specks.assays.semen import ENOUGH
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import Counting, Specimen
 from specks.results.tracks import SMOOTHING, Motion, Track, timed_files, tracks_of
 
 GRADES = ("rapid progressive", "slow progressive", "non-progressive", "immotile")
@@ -77,7 +77,7 @@ def as_clips(specimen: Specimen) -> Specimen:
     return replace(specimen, fields=fields, quantities=given)
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Count the objects of an average frame, and link and grade them."""
     given, read, notes = specimen.quantities, specimen.read, []
     known = {"pixel_size_um": [f.sample.pixel_size for f in read], "frame_rate": [f.setup.frame_rate for f in read]}
@@ -86,9 +86,9 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     stated = Quantities(depth_mm=given.depth_mm, volume_ul=given.volume_ul, dilution=given.dilution or 1)
     if not given.volume_ul and (not given.depth_mm or "pixel_size_um" in lacking):
         notes.append(Remark("no-volume", f"The concentration needs {named(['depth_mm', 'pixel_size_um'])}."))
-        counted = counts.estimate(replace(specimen, quantities=Quantities(), dilutions={}), classes, counting)
+        counted = counts.estimate(replace(specimen, quantities=Quantities(), dilutions={}), counting)
     else:
-        counted = counts.estimate(replace(specimen, quantities=stated), classes, counting)
+        counted = counts.estimate(replace(specimen, quantities=stated), counting)
     unit = counts.PER_IMAGE if notes else counts.PER_ML
     kept = [one.with_sample(objects=one.objects[specimen.selection.weights(one) > 0]) for one in specimen.fields]
     found = tracks_of(kept, specimen.stated_layout == "time")

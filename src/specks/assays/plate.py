@@ -5,32 +5,28 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 
 from specks.assays.counts import compare_dilutions
-from specks.assays.quantities import COUNTABLE, named
-from specks.assays.results import Counting, Remark, Result, ResultRow, figure, plural
-from specks.assays.rows import count_of
-from specks.assays.specimens import Specimen
-from specks.assays.tally import examined_share, tally
+from specks.assays.quantities import named
+from specks.assays.results import Remark, Result, ResultRow, figure, plural
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import Tally, examined_share
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
 
 PER_ML, PER_GRAM = UNITS = "CFU per mL", "CFU per gram"
 
 
-def parse_countable(text: str | None) -> tuple[float, float]:
+def parse_countable(text: str) -> tuple[float, float]:
     """Read the countable range, given as FEWEST,MOST."""
-    if text is None:
-        return COUNTABLE
     if not (found := re.fullmatch(r"\s*(\d+)\s*[,-]\s*(\d+)\s*", text)) or int(found[1]) >= int(found[2]):
         raise SpecksError(f"--countable is the fewest and the most colonies on a plate, such as 30,300, not '{text}'.")
     return int(found[1]), int(found[2])
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Choose the plates that count, and find what one colony on them is worth. Each image is one whole plate."""
     given, fields, (fewest, most) = specimen.quantities, specimen.fields, counting.countable
     plates = [at for at, one in enumerate(fields) if not one.failure and one.examined_px2]
@@ -40,16 +36,13 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     if bool(given.faeces_g) != bool(given.suspension_ml):
         raise SpecksError(f"a count of {PER_GRAM} needs {named(['mass_g', 'suspension_ml'])}.")
 
-    def only(chosen: Sequence[int]) -> Specimen:
-        others = frozenset(one.key for at, one in enumerate(fields) if at not in chosen)
-        return replace(specimen, selection=replace(specimen.selection, left_out=others))
-
     colonies, shares, volumes = np.zeros((3, len(fields)))
+    counted, places, weights = Tally(specimen, counting, "all"), np.arange(len(fields)), specimen.weights
     for at in plates:
-        alone, shares[at] = only([at]), examined_share([fields[at]])
-        colonies[at] = count_of(alone, tally(alone, len(classes), "all"), range(len(classes)), counting).value
-        volumes[at] = given.volume_ul / 1000 * shares[at] * specimen.weights[at] / dilutions[at]
-    whole = {at: colonies[at] / shares[at] / specimen.weights[at] for at in plates}
+        colonies[at] = counted.estimate(list(range(len(counting.classes))), places == at).value
+        shares[at] = examined_share([fields[at]])
+        volumes[at] = given.volume_ul / 1000 * shares[at] * weights[at] / dilutions[at]
+    whole = {at: colonies[at] / shares[at] / weights[at] for at in plates}
     crowded, notes = [at for at in plates if whole[at] > most], []
     if not (used := [at for at in plates if fewest <= whole[at] <= most]):
         nearest = dilutions[crowded].max() if crowded else dilutions[plates].min()
@@ -72,20 +65,18 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
     if given.faeces_g and given.suspension_ml:
         unit, factor = PER_GRAM, given.suspension_ml / given.faeces_g
         working += f" x {given.suspension_ml:g} mL / {given.faeces_g:g} g"
-    chosen = only(used)
-    return Result(chosen, tally(chosen, len(classes), "all"), {unit: factor / volume}, working, tuple(notes))
+    counted = Tally(specimen, counting, "all", np.isin(places, used))
+    return Result(specimen, counted, {unit: factor / volume}, working, notes)
 
 
 def as_reported(rows: Sequence[ResultRow]) -> Iterator[ResultRow]:
     """Yield each row to two significant figures, and then its logarithm. A count of none has no logarithm."""
     for row in rows:
-        numbers = {"value": row.value, "low": row.low, "high": row.high}
-        rounded: dict[str, Any] = {name: n and _two_figures(n) for name, n in numbers.items()}
-        logs: dict[str, Any] = {
-            name: round(math.log10(n), 2) if n and row.value else None for name, n in numbers.items()
-        }
-        yield replace(row, **rounded)
-        yield replace(row, unit=f"log10 {row.unit}", **logs)
+        numbers = row.value, row.low, row.high
+        value, low, high = (number and _two_figures(number) for number in numbers)
+        yield replace(row, value=value, low=low, high=high)
+        value, low, high = (round(math.log10(number), 2) if number and row.value else None for number in numbers)
+        yield replace(row, unit=f"log10 {row.unit}", value=value, low=low, high=high)
 
 
 def _two_figures(number: float) -> float:

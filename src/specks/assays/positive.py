@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.distributions import Histogram, counted_values
 from specks.assays.results import Remark, Result, ResultRow
 from specks.assays.selection import check_measured, parse_measure
+from specks.assays.sizes import Histogram, counted_values
 from specks.assays.tally import tidy
 from specks.core.errors import SpecksError
 from specks.images.limits import Unreadable
@@ -17,6 +17,8 @@ from specks.results.fields import Field
 from specks.results.tables import CHANNEL_MEAN
 
 UNIT = "% positive"
+BARS = 40
+"""In the histogram of intensities."""
 LEAST_SPREAD = 0.1
 """Added to that of the logarithms in a population. Cells differ by this much, even if a few happen not to."""
 LEAST_SEPARATION = 4
@@ -34,20 +36,34 @@ class Staining:
     histogram: Histogram
 
 
-def with_positives(results: Sequence[Result], option: str) -> tuple[tuple[Result, ...], Staining]:
-    """Add each class's positive share to the results. `option` is CHANNEL=THRESHOLD, or CHANNEL to propose one."""
-    channel, given = parse_measure("--positive", option, "GFP=500") if "=" in option else (option.strip(), [])
+def parse_positive(text: str) -> tuple[str, float | None]:
+    """Read CHANNEL=THRESHOLD, or CHANNEL alone."""
+    channel, given = parse_measure("--positive", text, "GFP=500") if "=" in text else (text.strip(), [])
     if len(given) > 1:
-        raise SpecksError(f"--positive {option} has more than one threshold. Write decimals with a point.")
+        raise SpecksError(f"--positive {text} has more than one threshold. Write decimals with a point.")
+    return channel, given[0] if given else None
+
+
+def with_positives(results: Sequence[Result], channel: str, given: float | None) -> tuple[list[Result], Staining]:
+    """Add each class's share over the `given` threshold to the results. With none, a threshold is proposed."""
     measured = [counted_values(one, lambda field: CHANNEL_MEAN + _label(channel, field)) for one in results]
     values = np.concatenate([np.zeros(0), *(own for own, _ in measured)])
     check_measured(values, f"the intensity in {channel}")
     values = values[~np.isnan(values)]
-    threshold = given[0] if given else propose_threshold(values)
-    staining = Staining(channel, threshold, not given, Histogram.of_intensities(values, threshold))
-    return tuple(
-        _with_shares(one, own[0], own[1], staining) for one, own in zip(results, measured, strict=True)
-    ), staining
+    threshold = propose_threshold(values) if given is None else given
+    staining = Staining(channel, threshold, given is None, _histogram(values, threshold))
+    return [_with_shares(one, *own, staining) for one, own in zip(results, measured, strict=True)], staining
+
+
+def _histogram(values: np.ndarray, threshold: float | None) -> Histogram:
+    """Bin values by their logarithm, with the threshold at an edge."""
+    reach = np.append(values, [] if threshold is None else threshold) if len(values) else np.zeros(1)
+    offset = (np.ptp(reach) or 1) / 100 - min(reach.min(), 0)
+    low, high = np.log([reach.min() + offset, reach.max() + 2 * offset])
+    step, anchor = (high - low) / BARS, low if threshold is None or not len(values) else np.log(threshold + offset)
+    steps = np.arange(np.floor((low - anchor) / step) - 1, np.ceil((high - anchor) / step) + 1)
+    edges = np.exp(anchor + step * steps) - offset
+    return Histogram("intensity", edges, np.histogram(values, edges)[0])
 
 
 def propose_threshold(values: np.ndarray) -> float | None:
@@ -91,9 +107,8 @@ def _with_shares(result: Result, values: np.ndarray, labels: np.ndarray, stainin
         text = f"The intensities do not fall into two populations. Choose from the histogram, and give {option}."
         note = Remark("no-threshold", text)
     elif staining.proposed:
-        note = Remark(
-            "threshold-proposed", f"The threshold was proposed. If the histogram bears it out, give {option}."
-        )
+        text = f"The threshold was proposed. If the histogram bears it out, give {option}."
+        note = Remark("threshold-proposed", text)
     else:
         note = Remark("", f"Positive objects have a mean over {staining.threshold:g} in channel {staining.channel}.")
     status = "unchecked" if note.flag and result.status == "ok" else result.status

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import special
 
 from specks.assays.results import Result, Status
-from specks.assays.sheet import side_of_treatment
-from specks.assays.specimens import AFTER, BEFORE
+from specks.assays.sheet import AFTER, BEFORE, side_of_treatment
 from specks.core.errors import SpecksError
 from specks.labels.names import listed
 from specks.sampling.estimate import Estimate, widened
@@ -65,9 +64,8 @@ class Reduction:
     @property
     def text(self) -> str:
         if self.reason:
-            return (
-                "no result" if self.reduction is None else f"{self.reduction:.1f}%, no verdict"
-            ) + f": {self.reason}"
+            what = "no result" if self.reduction is None else f"{self.reduction:.1f}%, no verdict"
+            return f"{what}: {self.reason}"
         doubt = f", from {self.status} counts" if self.status != "ok" else ""
         return f"{self.reduction:.1f}% ({self.low:.1f} to {self.high:.1f}), {self.verdict}{doubt}"
 
@@ -90,7 +88,7 @@ def reductions(results: Sequence[Result], limits: VerdictLimits = VerdictLimits(
             f"the time points ({listed(times, 5)}) must be one before treatment and one after for each animal. Write "
             "before and after in the sheet, or 0 and the days since treatment, and leave out any other visit"
         )
-        for label, (row, *_) in enumerate(own[0].by_class):
+        for label, row in enumerate(own[0].firsts):
             untested = Reduction(flock, row.name, 0, (), 0, reason=reason)
             found.append(_reduction(flock, label, row.name, animals, limits) if clear else untested)
     return found
@@ -137,25 +135,23 @@ def _reduction(
         subject: (times[BEFORE], times[AFTER])
         for subject, times in animals.items()
         if len(times) == 2
-        and all(one.specimen.complete and one.rows[label].value is not None for one in times.values())
+        and all(one.specimen.complete and one.firsts[label].value is not None for one in times.values())
     }
     left_out = tuple(subject for subject in animals if subject not in pairs)
-    counts = np.reshape([[one.counts[label].value for one in pair] for pair in pairs.values()], (-1, 2))
+    counts = np.reshape([[one.tally.estimates[label].value for one in pair] for pair in pairs.values()], (-1, 2))
     test = Reduction(flock, name, len(pairs), left_out, int(counts[:, 0].sum()))
     if not counts[:, 0].any():
-        return replace(
-            test, reason="none was seen before treatment" if pairs else "no animal was counted at both times"
-        )
+        reason = "none was seen before treatment" if pairs else "no animal was counted at both times"
+        return replace(test, reason=reason)
     factors = np.array([[one.factor for one in pair] for pair in pairs.values()], float)
     before, after = (counts * factors).mean(0).tolist()
     test = replace(test, mean_before=before, mean_after=after, reduction=100 * (1 - after / before))
     if len(pairs) < FEWEST_ANIMALS:
         return replace(test, reason=f"that needs {FEWEST_ANIMALS} animals or more, counted at both times")
-    low, high = checked_reduction_limits(
-        [[_as_checked(one, label) for one in pair] for pair in pairs.values()], factors
-    )
+    checked = [[_as_checked(one, label) for one in pair] for pair in pairs.values()]
+    low, high = checked_reduction_limits(checked, factors)
     high = max(high, _without_false_alarms(list(pairs.values()), label, counts * factors, factors, high))
-    statuses = {one.rows[label].status for pair in pairs.values() for one in pair}
+    statuses = {one.firsts[label].status for pair in pairs.values() for one in pair}
     status: Status = "doubtful" if "doubtful" in statuses else "unchecked" if "unchecked" in statuses else "ok"
     return replace(test, low=low, high=high, verdict=limits.verdict(low, high), status=status)
 
@@ -172,7 +168,7 @@ def checked_reduction_limits(counts: Sequence[Sequence[Estimate]], factors: np.n
 
 def _as_checked(result: Result, label: int) -> Estimate:
     """Return a count with the uncertainty of its check. An unchecked one has errors that are treated apart."""
-    count = result.counts[label]
+    count = result.tally.estimates[label]
     return count if result.check.sampled and math.isfinite(count.above) else Estimate.exactly(count.value)
 
 
@@ -185,11 +181,13 @@ def _without_false_alarms(
     shows fewer than expected offsets one that shows more, so nothing is clipped before the sum.
     """
     before, after = values.sum(0)
-    false_before, false_after = (factors * [[one.false_alarms[label].expected for one in own] for own in pairs]).sum(0)
+    expected = [[one.tally.expected_false(label) for one in pair] for pair in pairs]
+    false_before, false_after = (factors * expected).sum(0)
     if before <= false_before:
         return 100
     # The rate is itself only a count made in validation. Its error and that of sampling add in squares.
-    measured = max(one.false_alarms[label].measured for _, one in pairs)
+    errors = pairs[0][0].tally.counting.validated(label)
+    measured = errors.found - errors.hits if errors else 0
     rate_error = special.gammaincinv(measured + 1, 1 - TAIL) / measured - 1 if measured else 0
     fewest = after - false_after - np.hypot(after - before * (1 - high / 100), false_after * rate_error)
     return float(100 * (1 - max(fewest, 0) / (before - false_before)))

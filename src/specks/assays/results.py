@@ -1,25 +1,27 @@
 """What an assay gives."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from specks.assays.quantities import COUNTABLE, Edges
 from specks.assays.specimens import CheckState, Specimen
 from specks.assays.tally import Tally
-from specks.metrics.errors import ModelErrors
-from specks.sampling.estimate import Estimate
 
 if TYPE_CHECKING:
     from specks.assays.motility import Motility
+    from specks.assays.sizes import Histogram
 
 Status = Literal["ok", "unchecked", "doubtful", "incomplete"]
 FINDINGS, NOT_ASSESSED = "findings", "not assessed"
 """Units that stand for no quantity."""
+OF_CLASSES = {
+    "not-trained": "The model was shown no {}, so only a check can count them.",
+    "wide-interval": "The count of {} is still too uncertain to use. Press Check more in 'specks review'.",
+}
+"""The flags that a row has by itself, and their notes. Any other is the whole specimen's."""
 _LARGE = (1e12, " trillion"), (1e9, " billion"), (1e6, " million")
 
 
@@ -29,48 +31,6 @@ class Remark(NamedTuple):
     flag: str
     """A short stable key for specimens.csv. Empty for a mere remark. `status.DOUBTS` lists those that cast doubt."""
     text: str
-
-
-class FalseAlarms(NamedTuple):
-    """A class's false alarms among the unchecked objects of a specimen."""
-
-    expected: float = 0
-    """The mean for such images, which may be more than were found in these."""
-    measured: int = 0
-    """How many there were in validation."""
-
-
-@dataclass(frozen=True)
-class Band:
-    """A lab's name for the results that lie above its previous band."""
-
-    name: str
-    up_to: float
-    """Inclusive."""
-    unit: str
-    class_name: str | None = None
-    """None is every class that has no bands of its own in this unit."""
-
-
-@dataclass(frozen=True)
-class Counting:
-    """What holds for all the specimens of a report."""
-
-    edges: Edges | None = None
-    """None is two where the imaged area enters the result, and otherwise all."""
-    bands: tuple[Band, ...] = ()
-    countable: tuple[float, float] = COUNTABLE
-    by_model: bool = False
-    errors: ModelErrors | None = None
-    """None where they were not measured at the thresholds in use."""
-    members: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    """For each class of the report, the model's classes that it stands for."""
-    false_rates: Mapping[str, float] = field(default_factory=dict)
-    """The model's false positives per image in validation, for the classes where that is known."""
-    margin: float = math.inf
-    """How far a class's unchecked count may be off, as a share of all the objects, by held-out specimens."""
-    untrained: frozenset[str] = frozenset()
-    """Classes that the model was never shown, and so cannot have counted."""
 
 
 @dataclass(frozen=True)
@@ -146,26 +106,24 @@ class Result:
     """For each unit, what one counted object is worth. None where no value can be given."""
     working: str = ""
     """The arithmetic in words, with the quantities that went into it."""
-    notes: tuple[Remark, ...] = ()
+    notes: Sequence[Remark] = ()
     area: float | None = None
     """In mm2, where it is known and the assay uses it."""
     by_area: bool = True
     """Whether the result rests on what was examined, and not on a factor for a whole grid."""
     share_unit: str = ""
-    in_shares: tuple[int, ...] = ()
+    in_shares: Sequence[int] = ()
     """The classes among which shares are taken, where there is a `share_unit`."""
     replicates: tuple[Replicates, ...] = ()
     motility: "Motility | None" = None
-    counts: tuple[Estimate, ...] = ()
-    false_alarms: tuple[FalseAlarms, ...] = ()
-    """Both for each class."""
     rows: tuple[ResultRow, ...] = ()
-    class_notes: tuple[Remark, ...] = ()
-    """The rows' flags, in words."""
     status: Status = "ok"
     """The worst of its rows'."""
     sizes: tuple[np.ndarray, ...] = ()
     """For each field, (N, 2) lengths and widths in pixels. NaN for what was not measured."""
+    histograms: "Mapping[int, Histogram]" = field(default_factory=dict)
+    """The size classes of each class that was measured."""
+    regions: "Mapping[str, Result]" = field(default_factory=dict)
 
     @property
     def check(self) -> CheckState:
@@ -182,8 +140,13 @@ class Result:
         return [list(rows) for _, rows in groupby(self.rows, lambda row: row.name)]
 
     @property
+    def firsts(self) -> list[ResultRow]:
+        """For each class, its row in the first unit."""
+        return [rows[0] for rows in self.by_class]
+
+    @property
     def flags(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(note.flag for note in self.notes if note.flag))
+        return tuple(dict.fromkeys(note.flag for note in self.notes if note.flag and note.flag not in OF_CLASSES))
 
 
 def rounded(value: float) -> float:

@@ -7,49 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import FINDINGS, NOT_ASSESSED, Band, Counting, FalseAlarms, Result, ResultRow, rounded
-from specks.assays.specimens import Specimen
-from specks.assays.tally import Tally, tidy
-from specks.metrics.errors import ClassErrors
-from specks.sampling.estimate import FEW, Estimate, widened
+from specks.assays.results import FINDINGS, NOT_ASSESSED, Result, ResultRow, rounded
+from specks.assays.specimens import Band, Specimen
+from specks.assays.tally import tidy
+from specks.sampling.estimate import Estimate, widened
 
 
-def count_of(specimen: Specimen, counted: Tally, labels: Sequence[int], counting: Counting) -> Estimate:
-    """Return the best estimate of some classes, taken as one. A spot check corrects a model's count."""
-    total, unfinished = float(counted.counts[:, list(labels)].sum()), [not one.reviewed for one in specimen.fields]
-    if not counting.by_model or all(one.reviewed for one in specimen.read):
-        return Estimate.exactly(total)
-    if specimen.check and specimen.check.answered.any():
-        estimate = specimen.check.estimate(labels, specimen, counted.edges)
-        return estimate if specimen.layout.weights else estimate.in_whole_objects()
-    margin = counting.margin * (counted.counts[unfinished].sum() + FEW)
-    # In a negative specimen every detection is false, which positive ones in validation do not show.
-    below = math.hypot(margin, counted.false_by_scores[list(labels)].sum())
-    return Estimate(total, total - counted.unchecked[list(labels)].sum(), math.inf, below, margin)
-
-
-def false_alarms(result: Result, label: int, name: str, counting: Counting) -> FalseAlarms:
-    """Return the false alarms that a class's count still holds. A corrected count holds none."""
-    if not counting.by_model or result.check.sampled:
-        return FalseAlarms()
-    # The rate alone misses that an image is larger or busier than those of validation, and the scores alone that
-    # in a negative specimen every detection is false. The rate is of boxes, and not of a volume's findings.
-    images = result.specimen.images(lambda one: not one.reviewed and not (FINDINGS in result.factors and one.volume))
-    expected = max(images * counting.false_rates.get(name, 0), float(result.tally.false_by_scores[label]))
-    errors = _validated(name, counting)
-    return FalseAlarms(expected, errors.found - errors.hits if errors else 0)
-
-
-def class_rows(result: Result, label: int, name: str, counting: Counting) -> Iterator[ResultRow]:
+def class_rows(result: Result, label: int) -> Iterator[ResultRow]:
     """Yield one class's row in each of the result's units."""
-    specimen, counted = result.specimen, result.tally
-    count, limits = tidy(result.counts[label].value), _limits(result.counts[label], specimen)
-    row = ResultRow(name, count, "", count_low=known(limits[0]), count_high=known(limits[1]))
+    specimen, counted, counting = result.specimen, result.tally, result.tally.counting
+    count, limits = tidy(counted.estimates[label].value), _limits(counted.estimates[label], specimen)
+    row = ResultRow(counting.classes[label], count, "", count_low=known(limits[0]), count_high=known(limits[1]))
     if counting.by_model:
-        found = specimen.check.found([label], specimen, counted.edges) if specimen.check else counted.totals[label]
-        false = min(result.false_alarms[label].expected, float(counted.unchecked[label]))
+        found = specimen.check.found(label, counted) if specimen.check else counted.totals[label]
+        false = min(counted.expected_false(label, FINDINGS in result.factors), float(counted.unconfirmed[label]))
         row = replace(row, found=tidy(found), expected_false=false)
-    if errors := _validated(name, counting):
+    if errors := counting.validated(label):
         row = replace(row, recall=errors.recall, validated=errors.labelled)
 
     def valued(unit: str, value: float, ends: tuple[float, float], factor: float) -> ResultRow:
@@ -64,18 +37,17 @@ def class_rows(result: Result, label: int, name: str, counting: Counting) -> Ite
         else:
             yield valued(unit, count, widened(count, limits, intervals.poisson(count)), factor)
     if result.motility:
-        yield from result.motility.rows(label, name)
-    if result.share_unit and label not in result.in_shares:
-        yield replace(row, unit=NOT_ASSESSED)
+        yield from result.motility.rows(label, row.name)
+    total = sum(counted.estimates[one].value for one in result.in_shares)
+    if result.share_unit and total and label in result.in_shares:
+        others = _limits(counted.estimate([one for one in result.in_shares if one != label]), specimen)
+        # What one class lacks, another usually has, so the limits of both are taken to come together.
+        shares = limits[0] / (limits[0] + others[1] or 1), limits[1] / (limits[1] + others[0] or 1)
+        shares = shares if np.isfinite([limits, others]).all() else (-math.inf, math.inf)
+        low, high = widened(count / total, shares, intervals.binomial(count, total))
+        yield valued(result.share_unit, count / total, (low, min(high, 1) if high < math.inf else high), 100)
     elif result.share_unit:
-        others = count_of(specimen, counted, [other for other in result.in_shares if other != label], counting)
-        if total := sum(result.counts[other].value for other in result.in_shares):
-            # What one class lacks, another usually has, so the limits of both are taken to come together.
-            low, high = _share_limits(limits, _limits(others, specimen))
-            low, high = widened(count / total, (low, high), intervals.binomial(count, total))
-            yield valued(result.share_unit, count / total, (low, min(high, 1) if high < math.inf else high), 100)
-        else:
-            yield replace(row, unit=result.share_unit)
+        yield replace(row, unit=result.share_unit if label in result.in_shares else NOT_ASSESSED)
 
 
 def known(limit: float) -> float | None:
@@ -89,17 +61,6 @@ def _limits(count: Estimate, specimen: Specimen) -> tuple[float, float]:
     if not specimen.layout.weights:
         low, high = np.floor(low + 1e-6).item(), np.ceil(high - 1e-6).item()
     return tidy(low) if math.isfinite(low) else low, tidy(high) if math.isfinite(high) else high
-
-
-def _share_limits(own: tuple[float, float], others: tuple[float, float]) -> tuple[float, float]:
-    if not np.isfinite([own, others]).all():
-        return -math.inf, math.inf
-    return own[0] / (own[0] + others[1] or 1), own[1] / (own[1] + others[0] or 1)
-
-
-def _validated(name: str, counting: Counting) -> ClassErrors | None:
-    members = counting.members.get(name)
-    return counting.errors.of(members) if counting.errors and members else None
 
 
 def with_band(row: ResultRow, bands: Sequence[Band]) -> ResultRow:

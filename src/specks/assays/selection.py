@@ -1,4 +1,4 @@
-"""Which of a specimen's objects a result takes in: filters on their measures, and images that are left out."""
+"""Which of a specimen's objects a result takes in, by filters on their measures."""
 
 import math
 import re
@@ -76,8 +76,6 @@ class Selection:
     filters: tuple[Filter, ...] = ()
     share: float = 1
     """Of the measured objects that pass. One that was not measured, as one that the model missed, counts for this."""
-    left_out: frozenset[tuple[str, int]] = frozenset()
-    """The keys of the fields in which nothing counts."""
 
     @classmethod
     def of(cls, filters: Sequence[Filter], fields: Sequence[Field]) -> Self:
@@ -88,9 +86,7 @@ class Selection:
 
     def weights(self, field: Field) -> np.ndarray:
         """Return what each of a field's objects counts for."""
-        if not self.filters:
-            return np.full(len(field.objects), float(field.key not in self.left_out))
-        return np.nan_to_num(self._passes(field), nan=self.share) * (field.key not in self.left_out)
+        return np.nan_to_num(self._passes(field), nan=self.share) if self.filters else np.ones(len(field.objects))
 
     def _passes(self, field: Field) -> np.ndarray:
         return np.prod([one.passes(field) for one in self.filters], 0)

@@ -8,45 +8,34 @@ from itertools import combinations
 import numpy as np
 
 from specks.assays import intervals
-from specks.assays.results import Counting, Remark, Replicates, Result, plural
-from specks.assays.rows import count_of
-from specks.assays.specimens import Specimen
-from specks.assays.tally import COUNTED, Tally, tally
+from specks.assays.results import Remark, Replicates, Result, plural
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import COUNTED, Tally
 from specks.labels.names import words
 
 UNIT = "% of heads"
 ENOUGH = 200
 _NO_VERDICT = ("unclassified", "nonsperm", "notsperm", "debris", "artefact", "artifact", "background")
-
-
-def is_assessed(name: str) -> bool:
-    """Return whether a class describes a head's form. Others are counted, and kept out of the shares."""
-    return "".join(words(name)) not in _NO_VERDICT
+"""Classes that describe no form of a head. They are counted, and kept out of the shares."""
 
 
 def is_normal(name: str) -> bool:
     return set(words(name)) - {"sperm", "head", "heads"} == {"normal"}
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Choose the classes that have a share, and compare replicates."""
-    counted = tally(specimen, len(classes), counting.edges or "all")
-    assessed = [label for label, name in enumerate(classes) if is_assessed(name)]
-    total = round(sum(count_of(specimen, counted, [label], counting).value for label in assessed))
-    names = np.array([one.replicate for one in specimen.fields])
-    parts = {
-        str(name): counted.counts[names == name][:, assessed].sum(0).round().astype(int)
-        for name in dict.fromkeys(names)
-        if name
-    }
+    counted, classes = Tally(specimen, counting, counting.edges or "all"), counting.classes
+    assessed = [label for label, name in enumerate(classes) if "".join(words(name)) not in _NO_VERDICT]
+    total = round(sum(counted.estimates[label].value for label in assessed))
+    names, heads = np.array([one.replicate for one in specimen.fields]), counted.counts[:, assessed]
+    parts = {name: heads[names == name].sum(0).round().astype(int) for name in dict.fromkeys(names.tolist()) if name}
     replicates = tuple(_compare(parts, [classes[label] for label in assessed]))
 
-    if total >= ENOUGH:
-        notes = [Remark("", f"{total:,} heads were assessed: at least {ENOUGH}, as is usual.")]
-    else:
-        notes = [
-            Remark(f"under-{ENOUGH}", f"Only {plural(total, 'head')} could be assessed, where {ENOUGH} are usual.")
-        ]
+    notes = [Remark("", f"{total:,} heads were assessed: at least {ENOUGH}, as is usual.")]
+    if total < ENOUGH:
+        text = f"Only {plural(total, 'head')} could be assessed, where {ENOUGH} are usual."
+        notes = [Remark(f"under-{ENOUGH}", text)]
     if reasons := _reasons(specimen, counted, [label for label in assessed if not is_normal(classes[label])]):
         notes.append(Remark("", f"Heads outside the limits, some in several ways: {reasons}."))
     if len(parts) > 1:
@@ -61,9 +50,7 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         notes.append(Remark("replicates-differ", text))
 
     working = f"100 x count / {plural(total, 'head')} assessed"
-    return Result(
-        specimen, counted, {}, working, tuple(notes), share_unit=UNIT, in_shares=tuple(assessed), replicates=replicates
-    )
+    return Result(specimen, counted, {}, working, notes, share_unit=UNIT, in_shares=assessed, replicates=replicates)
 
 
 def _reasons(specimen: Specimen, counted: Tally, abnormal: Sequence[int]) -> str:

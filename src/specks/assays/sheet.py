@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specks.assays.quantities import Quantities
-from specks.assays.results import Band
-from specks.assays.specimens import AFTER, ALL_CLASSES, BEFORE
+from specks.assays.specimens import ALL_CLASSES, Band
 from specks.core.errors import SpecksError
 from specks.labels import columns
 from specks.labels.names import folded, listed, words
 from specks.labels.sheets import Row, Sheet, heading_key, read_sheet
 
+BEFORE, AFTER = "before", "after"
+_SAMPLES, _MASSES = ("faeces", "feces", "stool", "sample"), ("mass g", "weight g")
 _HEADINGS = {
     "specimen": (
         *("specimen", "specimen id", "specimen name", "sample", "sample id", "sample name", "study", "study id"),
@@ -28,14 +29,7 @@ _HEADINGS = {
     "chamber": ("chamber",),
     "layout": ("layout",),
     "factor": ("factor", "multiplication factor", "multiplier"),
-    "faeces_g": (
-        *(
-            f"{what} {measure}g"
-            for what in ("faeces", "feces", "stool", "sample")
-            for measure in ("", "mass ", "weight ")
-        ),
-        *("mass g", "weight g"),
-    ),
+    "faeces_g": (*(f"{what} {mass}" for what in _SAMPLES for mass in ("g", *_MASSES)), *_MASSES),
     "suspension_ml": ("suspension ml", "suspension volume ml", "total volume ml"),
     "depth_mm": ("depth mm", "chamber depth mm"),
     "field_number": ("field number", "field number mm", "eyepiece field number", "fn"),
@@ -47,24 +41,14 @@ _HEADINGS = {
     "pixel_size_um": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1),
     "pixel_size_mm": tuple(name for name, micrometres in columns.PIXEL_SIZE.items() if micrometres == 1000),
 }
-_NUMBERS = (
-    *("factor", "coverage", "faeces_g", "suspension_ml", "depth_mm", "field_number", "concentration", "volume_ul"),
-    "frame_rate",
-)
+_NUMBERS = [name for name in vars(Quantities()) if name not in ("chamber", "layout", "dilution")]
 _LIKE_A_QUANTITY = re.compile(
     r"(?!.*\b(body|live|dose|drench|drug|treatment|kg|lbs?)\b).*\b(fa?eces|suspension|depth|pixel|weight|wt|mass|volume"
     r"|vol|fluid|diluent|dilution|factor|chamber|coverage|concentration|manual count|m?g|[mu]l|[mu]m)\b"
 )
 """A column with such a word in its heading or as its cells' unit, unless it is about the animal or its treatment. To
 pass it over could change a result."""
-_UNITS = {
-    "g": "g|gr|gms?|gram(me?)?s?",
-    "ml": "mls?|cc|millilit(re|er)s?",
-    "mm": "mm",
-    "um": "um",
-    "ul": "ul",
-    "mg": "mg",
-}
+_UNITS = {"g": "g|gr|gms?|gram(me?)?s?", "ml": "mls?|cc|millilit(re|er)s?"} | {u: u for u in ("mm", "um", "ul", "mg")}
 """How each unit is spelt in a cell."""
 _TIMES = {"before": BEFORE, "pre": BEFORE, "after": AFTER, "post": AFTER}
 _TOTALS = ("total", "totals", "subtotal", "grandtotal", "sum", "mean", "average")
@@ -107,9 +91,13 @@ class SampleSheet:
     """Headings that mean nothing to specks."""
 
 
-def read_sample_sheet(path: Path, classes: Sequence[str], with_quantities: bool = True) -> SampleSheet:
-    """Read a table of specimens. `with_quantities` refuses a heading that seems to be an unknown quantity."""
-    manual = {ALL_CLASSES: ("manual count",)} | {name: (f"manual count {name}", f"manual {name}") for name in classes}
+def read_sample_sheet(path: Path, classes: Sequence[str] | None, with_quantities: bool = True) -> SampleSheet:
+    """Read a table of specimens, and refuse a heading that seems to be an unknown quantity.
+
+    Without `with_quantities` only a pixel size or a manual count is refused, and without `classes` nothing is.
+    """
+    named = {name: (f"manual count {name}", f"manual {name}") for name in classes or ()}
+    manual = {ALL_CLASSES: ("manual count",)} | named
     with _naming(path):
         sheet = read_sheet(path, [name for names in (*_HEADINGS.values(), *manual.values()) for name in names])
         at, manual_at = _columns(sheet, _HEADINGS), _columns(sheet, manual)
@@ -119,8 +107,7 @@ def read_sample_sheet(path: Path, classes: Sequence[str], with_quantities: bool 
             sides = [side_of_treatment(row.text(column)) for row in sheet.rows if row.text(column)]
             if set(sides) == {BEFORE, AFTER} and 2 * len(sides) > len(sheet.rows):  # and so no stray remarks
                 at = {role: other for role, other in at.items() if other != column} | {"timepoint": column}
-        used = {*at.values(), *manual_at.values()}
-        unused = _unused(sheet, used, with_quantities)
+        unused = {} if classes is None else _unused(sheet, {*at.values(), *manual_at.values()}, with_quantities)
         entries, spellings = [], dict[str, str]()
         for row in sheet.rows:
             keys = [key for key in map(heading_key, row.cells) if key]
@@ -177,12 +164,8 @@ def _unused(sheet: Sheet, used: Collection[int], with_quantities: bool) -> dict[
 
 
 def _unit_key(unit: str) -> str:
-    key = heading_key(unicodedata.normalize("NFKC", unit))
-    return (
-        "%"
-        if "%" in unit or key == "percent"
-        else {"g": "gram", "epg": "gram"}.get(key := key.removeprefix("per"), key)
-    )
+    key = heading_key(unicodedata.normalize("NFKC", unit)).removeprefix("per")
+    return "%" if "%" in unit else {"cent": "%", "g": "gram", "epg": "gram"}.get(key, key)
 
 
 def _split_unit(cell: str) -> tuple[str, str]:

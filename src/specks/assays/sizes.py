@@ -1,26 +1,36 @@
-"""The length and width of a specimen's counted objects. What the frame cuts is never measured."""
+"""The sizes of a specimen's counted objects, and their histograms. What the frame cuts is never measured."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from specks.assays.results import Result
+from specks.assays.selection import check_measured, values_of
 from specks.assays.tally import COUNTED
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.measure import measure
 from specks.images import ImageReader
 from specks.inference.outliner import UNSURE, OutlinerStage
+from specks.results.fields import Field
 
 MOST_OUTLINED = 200
 """Of each class in a specimen, a seeded sample of this many bare boxes are outlined."""
 SMALLEST = 8
 """In pixels. A smaller object has no edge to speak of."""
+
+
+class Histogram(NamedTuple):
+    """How many values lie in each bin. A bin holds its lower edge, and not its upper one."""
+
+    measure: str
+    edges: np.ndarray
+    counts: np.ndarray
 
 
 def with_sizes(result: Result, reader: ImageReader, labels: bool = True) -> Result:
@@ -86,5 +96,41 @@ def summarise_sizes(result: Result) -> list[dict[str, Any]]:
             for name, values in (("length", length), ("width", width), ("ratio", length / width))
         }
         for label in np.unique(labels).tolist()
-        if result.counts[label].value  # A spot check may have shown that the model's objects are all something else.
+        if result.tally.estimates[label].value  # A spot check may have shown that they are all something else.
     ]
+
+
+def counted_values(
+    result: Result, measure: Callable[[Field], str], *, whole: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a measure of each counted object, or of each that is `whole` too, and the objects' classes."""
+    values, labels = [np.zeros(0)], [np.zeros(0, int)]
+    for one, fates in zip(result.specimen.fields, result.tally.fates, strict=True):
+        if (kept := (fates == COUNTED) & ~(whole & one.at_edge)).any():
+            values.append(values_of(one, measure(one))[kept])
+            labels.append(one.objects.classes[kept])
+    return np.concatenate(values), np.concatenate(labels)
+
+
+def with_histograms(result: Result, size_classes: tuple[str, list[float]] | None) -> Result:
+    """Return the result with each class's histogram: in the lab's `size_classes`, or else in even bins of length."""
+    if size_classes:
+        name, limits = size_classes
+        values, labels = counted_values(result, lambda _: name, whole=True)
+        check_measured(values, name)
+    else:
+        unit, sizes, labels = sizes_of(result)
+        name, values = f"length_{unit}", sizes[:, 0]
+    histograms = {}
+    for label in np.unique(labels[~np.isnan(values)]).tolist():
+        own = values[(labels == label) & ~np.isnan(values)]
+        edges = np.array([0, *(limit for limit in limits if limit > 0), np.inf]) if size_classes else _round_edges(own)
+        histograms[label] = Histogram(name, edges, np.histogram(own, edges)[0])
+    return replace(result, histograms=histograms)
+
+
+def _round_edges(values: np.ndarray) -> np.ndarray:
+    """Return the edges of about a dozen bins, whose width is 1, 2 or 5 times a power of ten."""
+    width = max(np.ptp(values), values.max() / 10) / 12
+    step = next(n * power for power in [10 ** np.floor(np.log10(width))] for n in (1, 2, 5, 10) if n * power >= width)
+    return step * np.arange(values.min() // step - 1, values.max() // step + 3).clip(0)[1:-1]

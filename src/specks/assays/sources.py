@@ -1,7 +1,7 @@
 """What an assay counts from: a results folder or labelled images, after any review."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from specks.assays.candidates import Candidates
 from specks.assays.quantities import option_for
-from specks.assays.results import Counting
+from specks.assays.specimens import Counting
 from specks.core.dataset import Dataset, Note
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
@@ -22,6 +22,7 @@ from specks.labels.formats.export import has_scores
 from specks.labels.names import listed
 from specks.results.fields import Field, FieldSet
 from specks.results.folder import RUN, Results, RunRecord, open_results
+from specks.results.setup import Fact
 from specks.results.tables import IMAGES, OBJECTS
 from specks.sampling.estimate import held_out_margin
 
@@ -36,18 +37,33 @@ class AssayInput(FieldSet):
     root: str
     """The name of the folder that the images' names start from."""
     reader: ImageReader
+    options: LabelOptions = LabelOptions()
     run: RunRecord | None = None
     """None for labels."""
     thresholds: Mapping[str, float] = field(default_factory=dict)
     counting: Counting = Counting()
     """What is known of the model's errors."""
     candidates: Candidates | None = None
-    """What a spot check asks about, and its answers. None for labels."""
+    """What a spot check asks about. None for labels."""
+    answers: Answers = field(default_factory=lambda: Answers(DEFAULT_PLACE))
     formats: tuple[str, ...] = ()
     class_folders: frozenset[str] = frozenset()
     notes: tuple[Note, ...] = ()
     """From reading the labels."""
     warnings: tuple[str, ...] = ()
+
+    def drawn_images(self) -> set[str]:
+        """Return the labels of the images from which a spot check has drawn questions."""
+        return {label for draw in self.answers.draws.values() for label in draw.images.values()}
+
+    def said_of(self, facts: Collection[Fact]) -> bool | None:
+        """Return whether a person found some facts of a setup right, whatever their source. None if nobody has said."""
+        stamp = self.candidates and self.candidates.results.stamp
+        said = [one for one in self.answers.setups.values() if one.run == stamp]
+        if any(not one.right and one.facts.issubset(facts) for one in said):
+            return False
+        confirmed = {fact[:2] for one in said if one.right for fact in one.facts}
+        return True if confirmed and all(fact[:2] in confirmed for fact in facts) else None
 
 
 def read_counts(place: Path, options: LabelOptions, min_score: float | None, images: Path | None) -> AssayInput:
@@ -83,11 +99,12 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
     names = {n: class_map.merged(n) for n in found.classes if not (class_map.dropped(n) or class_map.ignored(n))}
     classes = tuple(dict.fromkeys(names.values()))
     labels = np.array([classes.index(names[name]) if name in names else -1 for name in found.classes])
-    fields = []
+    fields, is_relabelled = [], (labels != np.arange(len(labels))).any()
     for one in found:
-        objects = replace(one.objects, classes=labels[one.objects.classes])
-        pixel_size = options.pixel_size or one.sample.pixel_size
-        fields.append(one.with_sample(objects=objects[objects.classes >= 0], pixel_size=pixel_size))
+        if is_relabelled:
+            objects = replace(one.objects, classes=labels[one.objects.classes])
+            one = one.with_sample(objects=objects[objects.classes >= 0])
+        fields.append(one.with_sample(pixel_size=options.pixel_size) if options.pixel_size else one)
     warnings = []
     if lost := list(dict.fromkeys(one.name for one in fields if not one.failure and not one.sample.path.exists())):
         warnings.append(
@@ -95,14 +112,6 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
             "Say where they are with --images."
         )
     file = Path(options.edits or results.folder / DEFAULT_PLACE)
-    candidates = Candidates(
-        results,
-        lambda: results.fields(min_score, False) if found.review else found,
-        Answers(file) if options.no_edits else Answers.read(file),
-        dict(zip(found.classes, labels.tolist(), strict=True)),
-        run.model.cutoffs(min_score).round(5),
-        found,
-    )
     return AssayInput(
         tuple(fields),
         classes,
@@ -110,10 +119,12 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
         found.quantities,
         root=run.root({one.name for one in fields}),
         reader=run.reader,
+        options=options,
         run=run,
         thresholds=thresholds,
-        counting=model_errors(run, min_score, names),
-        candidates=candidates,
+        counting=_model_errors(run, min_score, names),
+        candidates=Candidates(results, found, min_score, dict(zip(found.classes, labels.tolist(), strict=True))),
+        answers=Answers(file) if options.no_edits else Answers.read(file),
         warnings=tuple(warnings),
     )
 
@@ -152,6 +163,7 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
         fields=tuple(fields),
         classes=classes,
         reader=options.reader(dataset),
+        options=options,
         formats=dataset.formats,
         class_folders=frozenset({*classes, *options.renames()} if by_folders else ()),
         counting=Counting(by_model=has_scores(dataset)),  # Only a model gives scores.
@@ -161,15 +173,13 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
     )
 
 
-def model_errors(run: RunRecord, min_score: float | None = None, names: Mapping[str, str] | None = None) -> Counting:
+def _model_errors(run: RunRecord, min_score: float | None, names: Mapping[str, str]) -> Counting:
     """Return what is known of a model's errors. `names` maps the classes that are kept to their names in the result."""
     card, members = run.model, defaultdict[str, tuple[int, ...]](tuple)
-    names = {name: name for name in card.classes} if names is None else names
     for label, name in enumerate(card.classes):
         if name in names:
             members[names[name]] += (label,)
-    stored = [card.thresholds[name] for name in card.classes]
-    errors = card.errors
+    stored, errors = [card.thresholds[name] for name in card.classes], card.errors
     as_validated = not run.centred and all(min_score in (None, one.score) for one in stored)
     # Without errors, a classifier's classes each carry the detector's rate, which says nothing of any one of them.
     rated = members if as_validated and (errors or not card.renames) else {}

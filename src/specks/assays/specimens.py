@@ -1,14 +1,16 @@
-"""What an assay is given: a specimen's images, the objects in them and the lab's quantities."""
+"""What an assay is given: a specimen's images, the objects in them, the lab's quantities and the model's errors."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from specks.assays.quantities import LayoutName, Quantities
+from specks.assays.quantities import COUNTABLE, Edges, LayoutName, Quantities
 from specks.assays.selection import Selection
+from specks.metrics.errors import ClassErrors, ModelErrors
 from specks.results.fields import Field
 from specks.results.setup import Fact, Source
 
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
 
 ALL_CLASSES = ""
 """The key of a manual count that names no class."""
-BEFORE, AFTER = "before", "after"
 MATERIAL = 0.05
 """Two readings of a fact matter where they move a result by more than this share."""
 _IN_WORDS = {
@@ -56,6 +57,45 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Band:
+    """A lab's name for the results that lie above its previous band."""
+
+    name: str
+    up_to: float
+    """Inclusive."""
+    unit: str
+    class_name: str | None = None
+    """None is every class that has no bands of its own in this unit."""
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What holds for all the specimens of a report."""
+
+    classes: Sequence[str] = ()
+    edges: Edges | None = None
+    """None is two where the imaged area enters the result, and otherwise all."""
+    bands: tuple[Band, ...] = ()
+    countable: tuple[float, float] = COUNTABLE
+    by_model: bool = False
+    errors: ModelErrors | None = None
+    """None where they were not measured at the thresholds in use."""
+    members: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each class of the report, the model's classes that it stands for."""
+    false_rates: Mapping[str, float] = field(default_factory=dict)
+    """The model's false positives per image in validation, for the classes where that is known."""
+    margin: float = math.inf
+    """How far a class's unchecked count may be off, as a share of all the objects, by held-out specimens."""
+    untrained: frozenset[str] = frozenset()
+    """Classes that the model was never shown, and so cannot have counted."""
+
+    def validated(self, label: int) -> ClassErrors | None:
+        """Return the model's errors in a class of the report, if they were measured."""
+        members = self.members.get(self.classes[label])
+        return self.errors.of(members) if self.errors and members else None
+
+
+@dataclass(frozen=True)
 class CheckState:
     """How far a specimen's spot check has come. Its questions are crops and areas, apart from the setup."""
 
@@ -77,10 +117,8 @@ class CheckState:
     signed_at: str | None = None
     voided: bool = False
     """Whether it was signed, and changed afterwards."""
-
-    @property
-    def done(self) -> bool:
-        return self.sampled and bool(self.setup)
+    done: bool = False
+    """Whether it is sampled, and its setup was found right."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +138,8 @@ class Specimen:
     """By the name of the image, where the sheet gives them."""
     unread: tuple[str, ...] = ()
     """What in its rows of the sheet may have been meant for a quantity, in words."""
+    entry: str = ""
+    """The name under which a review stores the quantities that are typed for it."""
     layout: Layout = Layout()
     twins: tuple[tuple[str, str], ...] = ()
     """The name of an image here, and of one in another specimen that shows the same picture."""
@@ -133,10 +173,6 @@ class Specimen:
     @property
     def read(self) -> list[Field]:
         return [one for one in self.fields if one.failure is None]
-
-    def images(self, wanted: Callable[[Field], bool] = lambda one: True) -> float:
-        """Return how many of the `wanted` images were read. The time points of a field make one."""
-        return float(self.weights @ [not one.failure and wanted(one) for one in self.fields])
 
     def in_mm2(self, pixels: np.ndarray) -> np.ndarray | None:
         """Convert an area for each field. Return None unless each that was read has a pixel size."""

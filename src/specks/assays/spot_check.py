@@ -5,15 +5,14 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
-from specks.assays.analysis import AssayOptions, assess_source, check_of, specimens_of, with_layouts
+from specks.assays.analysis import AssayOptions, assess_source, specimens_of, with_layouts
 from specks.assays.candidates import digest_of
 from specks.assays.checked import Check
 from specks.assays.methods import ASSAYS
-from specks.assays.quantities import Grouping, Quantities
 from specks.assays.results import Result
 from specks.assays.sources import AssayInput, read_counts
 from specks.assays.specimens import CheckState, Specimen
@@ -31,6 +30,7 @@ from specks.results.setup import Fact
 from specks.results.tables import OBJECTS
 from specks.sampling.design import AREAS
 
+Kind = Literal["setup", "crop", "area"]
 QUESTIONS = 100
 ON_A_PAGE = {"setup": 1, "crop": 50, "area": 33}
 """So that 100 questions never take more than five pages."""
@@ -41,8 +41,12 @@ class Question:
     """One question of a spot check. Boxes are x_min, y_min, x_max, y_max in the image's pixels."""
 
     id: str
-    kind: Literal["setup", "crop", "area"]
+    kind: Kind
     specimen: str
+    image: str
+    """The image's name in the tables. For a setup, it is that of the specimen's first image."""
+    frame: int
+    path: Path
     box: Box
     marks: np.ndarray
     """(N, 4). For an area, every candidate that touches it. For a crop, the better candidates that overlap it."""
@@ -54,19 +58,6 @@ class Question:
     """The specimens that a setup is asked for."""
     _field: Field = field(repr=False, kw_only=True)
     _check: "SpotCheck" = field(repr=False, kw_only=True)
-
-    @property
-    def image(self) -> str:
-        """The image's name in the tables. For a setup, it is that of the specimen's first image."""
-        return self._field.name
-
-    @property
-    def frame(self) -> int:
-        return self._field.key[1]
-
-    @property
-    def path(self) -> Path:
-        return self._field.sample.path
 
     @property
     def facts(self) -> tuple[Fact, ...]:
@@ -81,7 +72,7 @@ class Question:
     def given(self) -> Any:
         """The stored answer, as `answer` takes it, or None."""
         if self.kind == "setup":
-            return self._check.candidates.said_of(self.facts) if self._check.answers.setups else None
+            return self._check.source.said_of(self.facts) if self._check.answers.setups else None
         if not (stored := self._check.answers.units.get(self.id)):
             return None
         return list(stored.objects) if self.kind == "area" else next((name for *_, name in stored.objects), None)
@@ -98,28 +89,20 @@ class Question:
 
 
 class SpotCheck:
-    """The spot check of one results folder. It reads the folder and its edits once, so open it again after an edit."""
+    """The spot check of one results folder. Its `source` is read once, so open it again after an edit."""
 
     def __init__(
-        self,
-        source: AssayInput,
-        options: AssayOptions,
-        labels: LabelOptions,
-        cache: dict[Hashable, Any] | None = None,
-        checked_by: str | None = None,
+        self, source: AssayInput, options: AssayOptions, cache: dict[Hashable, Any], checked_by: str | None = None
     ) -> None:
-        """With `checked_by`, each specimen is signed in that name when its last question is answered."""
+        """`cache` is as for `assess_source`. With `checked_by`, a specimen is signed so after its last answer."""
         assert source.candidates
-        self._source, self._options, self._labels, self._checked_by = source, options, labels, checked_by
-        self.candidates, self.answers, self._results = (
-            source.candidates,
-            source.candidates.answers,
-            source.candidates.results,
-        )
-        self.classes = tuple(source.candidates.labels)
-        self._cache, self._written = {} if cache is None else cache, self._files()
-        self._specimens = {one.name: one for one in specimens_of(source, options, labels)[0]}
+        self.source, self.answers, self._options, self._checked_by = source, source.answers, options, checked_by
+        self._results, self.classes = source.candidates.results, tuple(source.candidates.labels)
+        self._cache, self._written, self._in_fields = cache, self._files(), ASSAYS[options.assay].in_fields
+        self._specimens = {one.name: one for one in specimens_of(source, options)[0]}
+        self._drawn = source.drawn_images()
         self._settled: dict[str, Specimen] = {}
+        self._checks: dict[Specimen, Check] = {}
         self._asked: dict[str, list[Question]] = {}
         self._by_id: dict[str, Question] = {}
 
@@ -128,19 +111,15 @@ class SpotCheck:
         cls,
         folder: Path,
         labels: LabelOptions = LabelOptions(),
-        sheet: Path | None = None,
-        by: Grouping | None = None,
-        *,
-        assay: str | None = None,
-        layout: str | None = None,
         images: Path | None = None,
-        **others: Any,
+        assay: str | None = None,
+        checked_by: str | None = None,
+        **options: Any,
     ) -> Self:
-        """Open a results folder, with the options of `specks.spot_check`. `others` go to the constructor."""
+        """Open a results folder, with the arguments of `specks.spot_check`. `options` go to `AssayOptions`."""
         source = read_counts(open_results(folder).folder, replace(labels, no_edits=False), None, images)
         scans = any(one.study or one.affine is not None for one in source)
-        options = AssayOptions(assay or ("lesion" if scans else "count"), Quantities(layout=layout), sheet, by=by)
-        return cls(source, options, labels, **others)
+        return cls(source, AssayOptions(assay or ("lesion" if scans else "count"), **options), {}, checked_by)
 
     @property
     def specimens(self) -> list[str]:
@@ -162,10 +141,10 @@ class SpotCheck:
         draw, key = check.draw(most), f"{check.name}/{most}"
         if key not in self.answers.draws:
             self._put({key: draw})
+            self._drawn.update(draw.images.values())
         units = {check.key(unit): unit for unit in np.flatnonzero(check.mask(draw.asked) & ~check.edited).tolist()}
         asked = [self._setup([name]), *(self._question(check, units[key]) for key in draw.asked if key in units)]
         self._asked[name] = asked
-        self._by_id |= {one.id: one for one in asked}
         return asked
 
     def pages(self, name: str) -> list[list[Question]]:
@@ -192,8 +171,7 @@ class SpotCheck:
 
     def facts(self, names: Iterable[str]) -> tuple[Fact, ...]:
         """Return the facts of some specimens' setup, with each layout that one of them has."""
-        in_fields = ASSAYS[self._options.assay].in_fields
-        return tuple(dict.fromkeys(fact for name in names for fact in self._with_layout(name).facts(in_fields)))
+        return tuple(dict.fromkeys(fact for name in names for fact in self._with_layout(name).facts(self._in_fields)))
 
     def answer(self, answers: Mapping[str, Any]) -> None:
         """Save answers by their questions' ids. If one is refused, none is saved."""
@@ -210,17 +188,13 @@ class SpotCheck:
                 self.sign(name, str(self._checked_by))
 
     def state(self, name: str) -> CheckState:
-        if not ((specimen := self._specimen(name)).read and self._check(specimen).draws):
-            return CheckState()
-        return self._check(self._with_layout(name)).state
+        is_begun = any(printable(one.label) in self._drawn for one in self._specimen(name).read)
+        return self._check(self._with_layout(name)).state if is_begun else CheckState()
 
-    def result(self, name: str, assay: str | None = None, quantities: Quantities = Quantities()) -> Result:
+    def result(self, name: str) -> Result:
         """Return the result of a specimen that has images, as a report would give it now."""
-        options = replace(
-            self._options, assay=assay or self._options.assay, quantities=quantities.over(self._options.quantities)
-        )
         image = printable(self._specimen(name).fields[0].name)
-        return assess_source(self._source, options, self._labels, cache=self._cache, image=image)[0][0]
+        return assess_source(self.source, self._options, cache=self._cache, image=image)[0][0]
 
     def sign(self, name: str, checked_by: str) -> None:
         """Record who checked a specimen, and when. Any later edit, answer or quantity of it voids that."""
@@ -237,18 +211,24 @@ class SpotCheck:
         return self._specimens[name]
 
     def _with_layout(self, name: str) -> Specimen:
-        if ASSAYS[self._options.assay].in_fields and name not in self._settled:
-            (self._settled[name],) = with_layouts([self._specimen(name)], self._source.reader, cache=self._cache)
+        if self._in_fields and name not in self._settled:
+            (self._settled[name],) = with_layouts([self._specimen(name)], self.source.reader, cache=self._cache)
         return self._settled.get(name) or self._specimen(name)
 
     def _check(self, specimen: Specimen) -> Check:
-        return check_of(specimen, self._source, self._options, self._labels)
+        if specimen not in self._checks:
+            self._checks[specimen] = Check(specimen, self.source, self._in_fields)
+        return self._checks[specimen]
+
+    def _ask(self, key: str, kind: Kind, specimen: str, image: Field, box: np.ndarray, **shown: Any) -> Question:
+        place = *image.key, image.sample.path, as_box(box)
+        self._by_id[key] = Question(key, kind, specimen, *place, **shown, _field=image, _check=self)
+        return self._by_id[key]
 
     def _setup(self, names: list[str]) -> Question:
         first, key = self._specimen(names[0]).read[0], digest_of(self._results.stamp, names)
-        named = key, "setup", names[0], as_box(np.array([0.0, 0, *first.size])), first.objects.boxes
-        self._by_id[key] = Question(*named, specimens=tuple(names), _field=first, _check=self)  # type: ignore[arg-type]
-        return self._by_id[key]
+        whole = np.array([0.0, 0, *first.size])
+        return self._ask(key, "setup", names[0], first, whole, marks=first.objects.boxes, specimens=tuple(names))
 
     def _said_of_setup(self, question: Question, given: Any) -> dict[str, Record]:
         """Return an answer about a setup as it is stored: once for each set of facts that its specimens have."""
@@ -261,16 +241,16 @@ class SpotCheck:
         }
 
     def _question(self, check: Check, unit: int) -> Question:
-        at, box = check.places[unit], check.boxes[unit]
-        own: dict[str, Any] = {"_field": check.specimen.fields[at], "_check": self}
-        named = check.key(unit), "area" if check.strata[unit] == AREAS else "crop", check.specimen.name, as_box(box)
-        if check.strata[unit] == AREAS:
+        at, box, stratum, shown = check.places[unit], check.boxes[unit], check.strata[unit], dict[str, Any]()
+        if stratum == AREAS:
             marks = np.vstack([check.images[at].marks, *(box for place, box in check.added.values() if place == at)])
-            return Question(*named, marks[geometry.intersections(marks, box[None])[:, 0] > 0], **own)  # type: ignore[arg-type]
-        candidates, name = check.images[at].candidates, self.classes[check.classes[unit]]
-        marks = candidates.boxes[candidates.scores > check.scores[unit]]
-        marks = marks[geometry.intersections(marks, box[None])[:, 0] > 0]
-        return Question(*named, marks, name if check.strata[unit] >= 0 else None, name, **own)  # type: ignore[arg-type]
+        else:
+            candidates, name = check.images[at].candidates, self.classes[check.classes[unit]]
+            marks = candidates.boxes[candidates.scores > check.scores[unit]]
+            shown = {"guess": name if stratum >= 0 else None, "likeliest": name}
+        shown["marks"] = marks[geometry.intersections(marks, box[None])[:, 0] > 0]
+        kind: Kind = "area" if stratum == AREAS else "crop"
+        return self._ask(check.key(unit), kind, check.specimen.name, check.specimen.fields[at], box, **shown)
 
     def _record(self, question: Question, given: Any) -> Answer:
         """Return an answer about a crop or an area as it is stored, or refuse it."""
@@ -291,13 +271,7 @@ class SpotCheck:
                 raise SpecksError(f"({x:g}, {y:g}) is outside the area, from ({x0:g}, {y0:g}) to ({x1:g}, {y1:g}).")
         place: dict[str, Any] = {"image": printable(image.name), "frame": question.frame, "page": image.sample.frame}
         place |= {"size": image.size, "digest": digest(question.path) if image.unchanged() else ""}
-        return Answer(
-            time=_now(),
-            kind="crop" if question.kind == "crop" else "area",
-            box=question.box,
-            objects=tuple(objects),
-            **place,
-        )
+        return Answer(time=_now(), kind=cast(Any, question.kind), box=question.box, objects=tuple(objects), **place)
 
     def _files(self) -> list[tuple[int, int]]:
         paths = (self._results.folder / name for name in (RUN, OBJECTS))
@@ -310,6 +284,7 @@ class SpotCheck:
                 "the check again. Earlier answers still hold for each image whose objects are the same."
             )
         self.answers.put(records, self._results.run.inputs)
+        self._checks.clear()
 
 
 def _now() -> str:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from specks.assays.results import Counting, Remark, Result, ResultRow, Status, plural
-from specks.assays.specimens import Specimen
+from specks.assays.results import OF_CLASSES, Remark, Result, ResultRow, Status, plural
+from specks.assays.specimens import Counting, Specimen
 from specks.assays.tally import field_areas
 from specks.core.objects import UNCLASSIFIED
 from specks.labels.names import listed
@@ -31,20 +31,15 @@ WIDEST_SHARE, WIDEST_FACTOR, NARROW = 0.75, 5, 20
 """A count's interval may span this share of all objects, and this many times the count itself. A span of
 `NARROW` objects is never too wide, and a smaller count is allowed as much as that one."""
 
-_OF_CLASSES = {
-    "not-trained": "The model was shown no {}, so only a check can count them.",
-    "wide-interval": "The count of {} is still too uncertain to use. Press Check more in 'specks review'.",
-}
 
-
-def with_status(result: Result, counting: Counting) -> Result:
+def with_status(result: Result) -> Result:
     """Return the result with all that is known against it: as notes, as flags, and as each row's status."""
-    specimen, read = result.specimen, result.specimen.read
+    specimen, read, counting = result.specimen, result.specimen.read, result.tally.counting
     notes = [*_gaps(specimen), *_not_checked(specimen, counting), *_doubts_of_setup(specimen), *_poor_images(result)]
     notes += result.notes
     if unsettled := any(note.flag in NO_VALUE for note in notes):
         result = replace(result, factors=dict.fromkeys(result.factors))
-    total = sum(count.value for count in result.counts)
+    total = sum(count.value for count in result.tally.estimates)
     unusable = unsettled or (all(_flags(one, specimen) for one in read) and not total)
     rows = []
     for row in result.rows:
@@ -56,14 +51,16 @@ def with_status(result: Result, counting: Counting) -> Result:
         if unusable or ("not-trained" in row.flags and not (row.count and row.unit == result.share_unit)):
             row = replace(row, value=None, low=None, high=None, count_low=None, count_high=None)
         rows.append(replace(row, status=_status(specimen, (*row.flags, *(note.flag for note in notes)))))
-    status = _status(specimen, (*(note.flag for note in notes), *(flag for row in rows for flag in row.flags)))
-    return replace(result, rows=tuple(rows), notes=tuple(notes), class_notes=tuple(_explained(rows)), status=status)
+    for flag, text in OF_CLASSES.items():
+        if names := list(dict.fromkeys(row.name for row in rows if flag in row.flags)):
+            notes.append(Remark(flag, text.format(listed(names, 8))))
+    return replace(result, rows=tuple(rows), notes=notes, status=_status(specimen, (note.flag for note in notes)))
 
 
 def causes(result: Result) -> list[Remark]:
     """Return the notes that keep a result from being `ok`."""
     reasons = {*DOUBTS, *UNCHECKED, "no-images", "failed-image"}
-    return [note for note in (*result.notes, *result.class_notes) if note.flag in reasons]
+    return [note for note in result.notes if note.flag in reasons]
 
 
 def _status(specimen: Specimen, flags: Iterable[str]) -> Status:
@@ -94,16 +91,8 @@ def _not_checked(specimen: Specimen, counting: Counting) -> Iterator[Remark]:
             text = "Nobody has checked the model on this specimen, so the count could be far off."
         yield Remark("not-checked", f"{text} Press Check in 'specks review' of the results.")
     elif layout.kinds and layout.source == "inferred" and not (state.setup or layout.other):
-        text = (
-            f"Nobody has confirmed that the images are {layout.text}. If they are, say so with --layout {layout.kind}."
-        )
-        yield Remark("layout-inferred", text)
-
-
-def _explained(rows: list[ResultRow]) -> Iterator[Remark]:
-    for flag, text in _OF_CLASSES.items():
-        if names := list(dict.fromkeys(row.name for row in rows if flag in row.flags)):
-            yield Remark(flag, text.format(listed(names, 8)))
+        text = f"Nobody has confirmed that the images are {layout.text}."
+        yield Remark("layout-inferred", f"{text} If they are, say so with --layout {layout.kind}.")
 
 
 def _gaps(specimen: Specimen) -> Iterator[Remark]:

@@ -58,22 +58,22 @@ def flocks(results: Sequence[Result]) -> list[Flock]:
     return [
         _flock(label, usable, len(flock))
         for flock in members.values()
-        for label in range(len(flock[0].rows))
-        if len(usable := [r for r in flock if r.specimen.complete and r.rows[label].value is not None]) > 1
+        for label in range(len(flock[0].firsts))
+        if len(usable := [r for r in flock if r.specimen.complete and r.firsts[label].value is not None]) > 1
     ]
 
 
 def _flock(label: int, usable: Sequence[Result], size: int) -> Flock:
     factors = np.array([result.factor for result in usable], float)
-    counts = np.array([result.counts[label].value for result in usable])
+    counts = np.array([result.tally.estimates[label].value for result in usable])
     values, positive, used = counts * factors, int(np.count_nonzero(counts)), len(usable)
-    mean = Estimate.total([result.counts[label] for result in usable], factors / used)
+    mean = Estimate.total([result.tally.estimates[label] for result in usable], factors / used)
     low, high = widened(mean.value, mean.limits(), intervals.weighted_poisson(counts, factors / used))
     interval = (max(low, 0), high) if np.isfinite(high) else None
     median, least, most = np.percentile(values, [50, 0, 100]).tolist()
     first, prevalence = usable[0], intervals.binomial(positive, used)
     figures = positive, prevalence, values.mean(), interval, median, least, most
-    return Flock(first.specimen.flock, first.rows[label].name, used, size - used, *figures, first.specimen.timepoint)
+    return Flock(first.specimen.flock, first.firsts[label].name, used, size - used, *figures, first.specimen.timepoint)
 
 
 def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[ManualAgreement]:
@@ -81,13 +81,9 @@ def agreements(results: Sequence[Result], classes: Sequence[str]) -> list[Manual
     found = []
     for key in (ALL_CLASSES, *classes):
         if paired := [result for result in results if key in result.specimen.manual and result.specimen.complete]:
-            totals = [[tidy(count.value) for count in result.counts] for result in paired]
+            totals = [[tidy(count.value) for count in result.tally.estimates] for result in paired]
             counted = tuple(sum(own) if key == ALL_CLASSES else own[classes.index(key)] for own in totals)
             manual = tuple(result.specimen.manual[key] for result in paired)
-            seen = agreement(np.subtract(counted, manual))
-            found.append(
-                ManualAgreement(
-                    key, tuple(result.specimen.name for result in paired), counted, manual, seen.bias, seen.limits
-                )
-            )
+            seen, names = agreement(np.subtract(counted, manual)), tuple(result.specimen.name for result in paired)
+            found.append(ManualAgreement(key, names, counted, manual, seen.bias, seen.limits))
     return found

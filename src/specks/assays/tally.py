@@ -1,60 +1,86 @@
 """Which of a specimen's objects count, and the area that they were found in. Each thing and place counts once."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
 
 from specks.assays.quantities import Edges
-from specks.assays.specimens import Specimen
+from specks.assays.specimens import Counting, Specimen
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.results.fields import Field
+from specks.sampling.estimate import FEW, Estimate
 
 COUNTED, CUT, REPEAT, LEFT_OUT = range(4)
 FATES = ("counted", "cut by the frame", "counted in another image", "left out")
 
 
-@dataclass(frozen=True, eq=False)
 class Tally:
-    """Which objects of a specimen count."""
+    """Which objects of a specimen count under an edge rule, and how many there really are."""
 
-    fates: tuple[np.ndarray, ...]
-    """For each field, the index in `FATES` of each object."""
-    counts: np.ndarray
-    """(fields, classes). Time points count for their share, so that the sum over them is the mean of a frame."""
-    edges: Edges
-    unchecked: np.ndarray
-    """(classes,) of those, the ones that no person has confirmed."""
-    false_by_scores: np.ndarray
-    """(classes,) the sum of 1 - score over the unchecked."""
+    def __init__(self, specimen: Specimen, counting: Counting, edges: Edges, used: np.ndarray | None = None) -> None:
+        """`used` says of each field whether it counts at all. By default all do."""
+        self.specimen, self.counting, self.edges, classes = specimen, counting, edges, len(counting.classes)
+        self.used = np.ones(len(specimen.fields), bool) if used is None else used
+        self.fates = fates_of(specimen, edges)
+        """For each field, the index in `FATES` of each object."""
+        self.counts = np.zeros((len(self.fates), classes))
+        """(fields, classes). Time points count for their share, so that the sum over them is the mean of a frame."""
+        self.unconfirmed, self.false_by_scores = np.zeros((2, classes))
+        """For each class, the counted objects that no person has confirmed, and their sum of 1 - score."""
+        shares = specimen.weights * self.used
+        for one, fates, row, share in zip(specimen.fields, self.fates, self.counts, shares, strict=True):
+            objects, weights = one.objects, share * specimen.selection.weights(one) * (fates == COUNTED)
+            fates[(fates == COUNTED) & (weights == 0)] = LEFT_OUT
+            row += np.bincount(objects.classes, weights, classes)
+            unconfirmed = weights * (~objects.confirmed & (not one.reviewed))
+            self.unconfirmed += np.bincount(objects.classes, unconfirmed, classes)
+            self.false_by_scores += np.bincount(objects.classes, unconfirmed * (1 - objects.scores), classes)
+        self._unfinished = np.array([not (one.reviewed or one.failure) for one in specimen.fields], bool)
 
     @property
     def totals(self) -> list[float]:
         return [tidy(total) for total in self.counts.sum(0)]
 
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        return [self.estimate([label]) for label in range(len(self.counting.classes))]
+
     def number(self, fate: int) -> int:
         return sum(int((fates == fate).sum()) for fates in self.fates)
+
+    def estimate(self, labels: list[int], used: np.ndarray | None = None) -> Estimate:
+        """Return the best estimate of some classes, taken as one, in the `used` fields. A spot check corrects it."""
+        used, check = self.used if used is None else used, self.specimen.check
+        total = float(self.counts[used][:, labels].sum())
+        if not (self.counting.by_model and self._unfinished.any()):
+            return Estimate.exactly(total)
+        if check and check.answered.any():
+            estimate = check.estimate(labels, self, used)
+            return estimate if self.specimen.layout.weights else estimate.in_whole_objects()
+        margin = self.counting.margin * (self.counts[self._unfinished].sum() + FEW)
+        # In a negative specimen every detection is false, which positive ones in validation do not show.
+        below = math.hypot(margin, self.false_by_scores[labels].sum())
+        return Estimate(total, total - self.unconfirmed[labels].sum(), math.inf, below, margin)
+
+    def expected_false(self, label: int, of_findings: bool = False) -> float:
+        """Return a class's mean false alarms in such images, even if fewer were found. A corrected count has none."""
+        specimen, counting = self.specimen, self.counting
+        if not counting.by_model or specimen.checked.sampled:
+            return 0
+        # The rate alone misses that an image is larger or busier than those of validation, and the scores alone that
+        # in a negative specimen every detection is false. The rate is of boxes, and not of a volume's findings.
+        rated = self._unfinished & self.used & np.array([not (of_findings and f.volume) for f in specimen.fields])
+        rate = counting.false_rates.get(counting.classes[label], 0)
+        return float(max(specimen.weights @ rated * rate, self.false_by_scores[label]))
 
 
 def tidy(count: float) -> float:
     """Return a count as a whole number, unless it is a mean of frames that is not one."""
     return round(count) if abs(count - round(count)) < 1e-6 else float(count)
-
-
-def tally(specimen: Specimen, class_count: int, edges: Edges) -> Tally:
-    """Count each class's objects, as `fates_of` decides."""
-    fates = fates_of(specimen, edges)
-    counts, (unchecked, false) = np.zeros((len(fates), class_count)), np.zeros((2, class_count))
-    for one, own, row, share in zip(specimen.fields, fates, counts, specimen.weights, strict=True):
-        objects, weights = one.objects, share * specimen.selection.weights(one) * (own == COUNTED)
-        own[(own == COUNTED) & (weights == 0)] = LEFT_OUT
-        row += np.bincount(objects.classes, weights, class_count)
-        unconfirmed = weights * (~objects.confirmed & (not one.reviewed))
-        unchecked += np.bincount(objects.classes, unconfirmed, class_count)
-        false += np.bincount(objects.classes, unconfirmed * (1 - objects.scores), class_count)
-    return Tally(tuple(fates), counts, edges, unchecked, false)
 
 
 def fates_of(specimen: Specimen, edges: Edges) -> list[np.ndarray]:

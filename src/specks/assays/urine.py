@@ -1,12 +1,11 @@
 """Urine sediment per high-power field, low-power field and microlitre. A camera's frame is none of these."""
 
 import math
-from collections.abc import Sequence
 
 from specks.assays.quantities import named
-from specks.assays.results import Counting, Remark, Result, figure
-from specks.assays.specimens import Specimen
-from specks.assays.tally import imaged_area, tally
+from specks.assays.results import Remark, Result, figure
+from specks.assays.specimens import Counting, Specimen
+from specks.assays.tally import Tally, imaged_area
 from specks.core.errors import SpecksError
 
 HPF, LPF, MICROLITRE = UNITS = "per HPF", "per LPF", "per uL"
@@ -19,7 +18,7 @@ def field_area(field_number: float, objective: float) -> float:
     return math.pi * (field_number / objective / 2) ** 2
 
 
-def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> Result:
+def estimate(specimen: Specimen, counting: Counting) -> Result:
     """Find the factors per HPF, LPF and microlitre, as the quantities allow."""
     quantities, area = specimen.quantities, imaged_area(specimen)
     depth, concentration = quantities.depth_mm, quantities.concentration
@@ -50,5 +49,5 @@ def estimate(specimen: Specimen, classes: Sequence[str], counting: Counting) -> 
         working.append(f"{MICROLITRE} = count / ({volume})")
     else:
         notes.append(Remark("no-volume", f"A count {for_volume}."))
-    counted = tally(specimen, len(classes), counting.edges or "two")
-    return Result(specimen, counted, factors, "; ".join(working), tuple(notes), area=area)
+    counted = Tally(specimen, counting, counting.edges or "two")
+    return Result(specimen, counted, factors, "; ".join(working), notes, area=area)

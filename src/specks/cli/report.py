@@ -24,7 +24,7 @@ def run(**options: Any) -> int:
         say(f"Warning: {warning}")
     named: dict[str, list[str]] = defaultdict(list)
     for result in report.results:
-        for note in (*result.notes, *result.class_notes):
+        for note in result.notes:
             named[note.text] += [result.specimen.name] if note.flag else []
     notes = [f"{listed(names)}: {text}" for text, names in named.items() if names]
     for line in notes[:NOTES_SHOWN]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.assays.quantities import AssayName, Edges, Grouping, LayoutName, Quantities
+from specks.assays.quantities import COUNTABLE, AssayName, Edges, Grouping, LayoutName, Quantities
 from specks.core.errors import SpecksError
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
@@ -14,6 +14,9 @@ from specks.labels.options import LabelOptions
 if TYPE_CHECKING:
     from specks.reports.specimen_report import Report
     from specks.results.folder import Results
+
+_SETTINGS = ("sheet", "bands", "by", "edges", "min_score", "keep", "positive", "size_classes", "countable")
+"""The options that the page names, beside the quantities and those for labels."""
 
 
 def report(
@@ -111,20 +114,12 @@ def report(
         >>> report = specks.report("results", "faecal", "report", chamber="mcmaster")
         >>> print(report.results[0].rows[0].text)
     """
-    from specks.assays.analysis import AssayOptions, assess_source
-    from specks.assays.distributions import by_region, size_histograms
-    from specks.assays.methods import ASSAYS
-    from specks.assays.plate import parse_countable
-    from specks.assays.positive import with_positives
-    from specks.assays.reduction import VerdictLimits, reductions
-    from specks.assays.selection import Filter
-    from specks.assays.sizes import with_sizes
-    from specks.assays.sources import read_counts
-    from specks.assays.summaries import agreements, flocks
+    given = dict(locals())  # It must come first, to hold only the arguments.
+    from specks.assays import analysis, methods, plate, reduction, selection, sizes, sources, summaries
+    from specks.assays.positive import parse_positive, with_positives
     from specks.evaluation.data import say_notes
     from specks.inference.measuring import measured_fields
     from specks.inference.pipeline import PipelineOptions
-    from specks.reports.specimen_measures import MeasureSections
     from specks.reports.specimen_page import write_specimen_page
     from specks.reports.specimen_report import PAGE, Report, facts
     from specks.reports.specimen_tables import write_tables
@@ -133,24 +128,16 @@ def report(
     if keep_repeats and layout not in (None, "fields"):
         raise SpecksError(f"--keep-repeats is --layout fields, so it cannot go with --layout {layout}. Keep one.")
     sheet, bands, edits, images = (Path(path) if path else None for path in (sheet, bands, edits, images))
-    quantities = Quantities(
-        chamber=chamber,
-        factor=factor,
-        coverage=coverage,
-        dilution=dilution,
-        volume_ul=volume_ul,
-        frame_rate=frame_rate,
-        faeces_g=mass_g if faeces_g is None else faeces_g,
-        suspension_ml=suspension_ml,
-        depth_mm=depth_mm,
-        field_number=field_number,
-        concentration=concentration,
-        layout="fields" if keep_repeats else layout,
-    )
-    keep = (keep,) if isinstance(keep, str) else tuple(keep)
-    filters = tuple(map(Filter.parse, keep))
-    options = AssayOptions(assay, quantities, sheet, bands, by, edges, filters, parse_countable(countable))
-    limits = VerdictLimits(upper_threshold, lower_threshold)
+    given |= {"faeces_g": mass_g if faeces_g is None else faeces_g, "layout": "fields" if keep_repeats else layout}
+    given |= {"sheet": sheet and sheet.name, "bands": bands and bands.name}
+    given["keep"] = keep = (keep,) if isinstance(keep, str) else tuple(keep)
+    quantities = Quantities(**{name: given[name] for name in vars(Quantities())})
+    filters = tuple(map(selection.Filter.parse, keep))
+    countable_range = COUNTABLE if countable is None else plate.parse_countable(countable)
+    options = analysis.AssayOptions(assay, quantities, sheet, bands, by, edges, filters, countable_range)
+    limits = reduction.VerdictLimits(upper_threshold, lower_threshold)
+    stain = None if positive is None else parse_positive(str(positive))
+    bins = selection.parse_measure("--size-classes", size_classes, "length_um=10,20,40") if size_classes else None
     labels = replace(labels, edits=edits or labels.edits)
     labels = labels if pixel_size is None else replace(labels, pixel_size=pixel_size)
     PipelineOptions(min_score=min_score)  # which checks its range
@@ -158,28 +145,25 @@ def report(
     inputs = [Path(path) for path in (place, sheet, bands, labels.edits, images) if path]
     check_destination(out, "report", overwrite=overwrite, inputs=inputs)
 
-    counts = read_counts(place, labels, min_score, images)
+    counts = sources.read_counts(place, labels, min_score, images)
     say_notes(counts.notes, progress)
     if counts.run and counts.review:
         progress.say(counts.review)
     inputs += [field.sample.path for field in counts]
     with staged(out, "report", overwrite=overwrite, inputs=inputs) as folder:
-        if (measure := bool(measure or keep or positive or size_classes)) and not counts.run:
+        if (measure := bool(measure or keep or stain or bins)) and not counts.run:
             counts = replace(counts, fields=measured_fields(counts.fields, counts.reader, progress))
-        results, warnings = assess_source(counts, options, labels, progress)
-        if ASSAYS[assay].measured:
-            results = tuple(with_sizes(result, counts.reader, labels=not counts.run) for result in results)
-        counting = replace(counts.counting, edges=edges, countable=options.countable)
-        regions = [
-            by_region(one, assay, counts.classes, counting) if ASSAYS[assay].in_fields else {} for one in results
-        ]
-        results, staining = (results, None) if positive is None else with_positives(results, str(positive))
-        measures = MeasureSections([size_histograms(one, size_classes) for one in results], regions, staining, measure)
-        others = {"keep": keep, "positive": positive, "size_classes": size_classes, "countable": countable}
-        stated = facts(counts, results, options, labels, min_score, others)
-        faecal = results if assay == "faecal" else ()
-        summaries = flocks(faecal), reductions(faecal, limits), limits, agreements(results, counts.classes)
-        made = Report(assay, counts, results, *summaries, warnings, out, stated, measures)
+        assessed, warnings = analysis.assess_source(counts, options, progress)
+        results, staining = [], None
+        for one in assessed:
+            one = sizes.with_sizes(one, counts.reader, not counts.run) if methods.ASSAYS[assay].measured else one
+            results.append(sizes.with_histograms(methods.with_regions(assay, one), bins))
+        if stain:
+            results, staining = with_positives(results, *stain)
+        faecal, agreements = results if assay == "faecal" else (), summaries.agreements(results, counts.classes)
+        overall = summaries.flocks(faecal), reduction.reductions(faecal, limits), limits, agreements
+        stated = facts(counts, results, quantities.given() | {name: given[name] for name in _SETTINGS})
+        made = Report(assay, counts, tuple(results), *overall, warnings, out, stated, staining, measure)
         write_tables(folder, made)
         write_specimen_page(folder / PAGE, made, title or counts.root, note, progress)
     return made

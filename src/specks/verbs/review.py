@@ -5,6 +5,7 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
 
+from specks.assays.quantities import Grouping
 from specks.core.errors import SpecksError, require_extra
 from specks.labels import LabelOptions
 
@@ -17,6 +18,8 @@ def review(
     folder: str | Path,
     *,
     model: "str | Path | Model | None" = None,
+    sheet: str | Path | None = None,
+    by: Grouping | None = None,
     port: int = 0,
     browser: bool = True,
     follow_links: bool = False,
@@ -30,6 +33,8 @@ def review(
         folder: Bare images, a labelled set, or the results of 'specks predict'.
         model: Show this model's predictions as proposals. The default is the one last chosen in this review.
             Bare images begin by learning from the objects that you click.
+        sheet: A CSV or xlsx table of the specimens, with their images and quantities, as for 'specks report'.
+        by: Make each folder a specimen, which is the default, or each image or scan. See also --group-pattern.
         port: The port on 127.0.0.1. With 0, any that is free.
         browser: Open the link in the default browser.
         follow_links: Also show files that links in the folder bring in from elsewhere.
@@ -58,7 +63,7 @@ def review(
         raise SpecksError("A review always keeps edits. To begin afresh, give a new file with --edits.")
     edits = Path(labels.edits or Path(folder, DEFAULT_PLACE))
     proposing = open_model(model) if model else None
-    opened = ReviewFolder(Path(folder), labels, follow_links)
+    opened = ReviewFolder(Path(folder), labels, follow_links, Path(sheet).absolute() if sheet else None, by)
     with ExitStack() as undo:
         listener, held = undo.enter_context(listen(port)), undo.enter_context(ExitStack())
         held.enter_context(owning(Path(folder), edits))

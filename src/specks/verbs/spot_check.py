@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.assays.quantities import AssayName, Grouping, LayoutName
+from specks.assays.quantities import AssayName, Grouping, LayoutName, Quantities
 from specks.labels.options import LabelOptions
 
 if TYPE_CHECKING:
@@ -56,5 +56,6 @@ def spot_check(
     folder = results.folder if isinstance(results, Results) else Path(results)
     sheet, edits, images = (Path(path) if path else None for path in (sheet, edits, images))
     labels = replace(labels, edits=edits or labels.edits)
-    check = SpotCheck.open(folder, labels, sheet, by, assay=assay, layout=layout, images=images, checked_by=checked_by)
+    quantities = Quantities(layout=layout)
+    check = SpotCheck.open(folder, labels, images, assay, checked_by, quantities=quantities, sheet=sheet, by=by)
     return check.pending(questions)

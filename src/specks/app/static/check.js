@@ -167,6 +167,7 @@ export const back = () => check && at > 0 && goTo(at - 1).catch(fail);
 export const checkMore = () => check && !check.pages[at] && open(check.row.name, MORE);
 export const showSheet = () => check && makeReport(`#specimen-${placeOf()}`);
 
+/** @param {Schema["CheckRow"]} row */
 function inWords({ asked, answered, done, signed_by, voided }) {
   if (signed_by) return `signed by ${signed_by}`;
   if (voided) return "changed since it was signed";

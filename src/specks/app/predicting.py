@@ -1,4 +1,4 @@
-"""The choice of model, training, and prediction for other programs."""
+"""The API for what a model does: proposals, outlines, patches, and prediction for other programs."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -6,15 +6,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, UploadFile
 
-from specks.app.answers import Annotation, annotations
+from specks.app import outlines
+from specks.app.answers import Annotation, ImageDetail, annotations, image
 from specks.app.examples import ExamplesPredictor
+from specks.app.folder import SessionState, get_state
 from specks.app.guide import OfferedPatch
-from specks.app.routes import Current
-from specks.app.session import SessionState
+from specks.app.session import Current, Which
 from specks.app.uploads import uploaded
 from specks.core.errors import SpecksError
 from specks.inference.pipeline import Pipeline
 from specks.labels.edits.patches import Proposals, to_items
+from specks.labels.edits.records import Box, Outline
 
 router = APIRouter(tags=["models"])
 
@@ -60,6 +62,41 @@ def predict(
     return UploadResult(model.name, source.width, source.height, every, frames)
 
 
+@router.post("/proposals")
+def renew_proposals(session: Current, key: Which) -> ImageDetail:
+    """One image, once the model in use has taken in every answer and proposed its objects."""
+    with session.proposer.paused():
+        session.proposer.catch_up(key, may_preview=True)
+    return image(session.workspace, session.workspace.pictures[key])
+
+
+@router.post("/outline")
+def outline(
+    session: Current,
+    key: Which,
+    point: Annotated[tuple[float, float] | None, Body()] = None,
+    box: Annotated[Box | None, Body()] = None,
+    size: Annotated[float | None, Body(gt=0, le=1e5, description="The object's rough size in pixels.")] = None,
+) -> outlines.OutlinedBox:
+    """The outline of the object under a point, or in a box. Nothing is saved."""
+    session.proposer.give_way()
+    model = session.models.trained.folder if session.models.trained else None
+    with session.pixels.view(key) as view:
+        if box:
+            return outlines.outline_in(view, box, model)
+        if point:
+            return outlines.outline_at(view, point, size, model)
+    raise SpecksError("Give a point or a box.")
+
+
+@router.post("/split")
+def split(
+    box: Annotated[Box, Body()], line: Annotated[tuple[float, ...], Body()], outline: Annotated[Outline, Body()] = ()
+) -> list[outlines.OutlinedBox]:
+    """The pieces into which a line, x, y, x, y..., cuts an object. Nothing is saved."""
+    return outlines.split(box, outline, line)
+
+
 @router.post("/patch")
 def next_patch(session: Current) -> OfferedPatch | None:
     """The next small part of an image for a person to make right, or null if none is left. Nothing is saved."""
@@ -73,4 +110,4 @@ def next_patch(session: Current) -> OfferedPatch | None:
 def choose_model(session: Current, name: Annotated[str, Body(embed=True)]) -> SessionState:
     """Propose objects with one of `models` in /api/state. With an empty name, a results folder shows its own counts."""
     session.models.choose(name)
-    return session.state()
+    return get_state(session)

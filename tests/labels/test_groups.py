@@ -74,3 +74,18 @@ def test_convert_keeps_specimens_and_time_points_apart(lab, target, tmp_path):
     converted = lab.load(tmp_path / "out")
     assert [sample.name.split("/")[1:3] for sample in converted.labelled()[::2]] == [f.split("/") for f in folders]
     assert groups(converted) == ["ewe1", "ewe2"]
+
+
+@pytest.mark.parametrize("finer", ["specimen", "Slide ID", "case_id"])
+@pytest.mark.parametrize("numbers", [(1, 2, 1, 2), (1, 2, 3, 4), (2, 3, 4, 1)])
+def test_the_numbers_of_their_specimens_do_not_join_patients(lab, finer, numbers):
+    fields(lab, "a", "b")
+    rows = zip(("a/1", "a/2", "b/1", "b/2"), numbers, (1, 1, 2, 2), strict=True)
+    lab.text("patients.csv", f"image,{finer},patient\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    assert [sample.group for sample in lab.load().samples] == ["1", "1", "2", "2"]
+
+
+def test_a_specimen_ties_the_rows_that_name_no_patient(lab):
+    fields(lab, "a", "b")
+    lab.text("patients.csv", "image,patient,specimen\na/1,p,s1\na/2,,s1\nb/1,q,s2\nb/2,,s2")
+    assert [sample.group for sample in lab.load().samples] == ["p", "p", "q", "q"]

@@ -190,3 +190,11 @@ def test_masks_of_dots_are_points(lab):
     lab.mask("a_mask.png", (5, 6, 6, 7), (20, 30, 21, 31))
     assert (lab.load().is_points, lab.dataset.classes) == (True, ("object",))
     assert sorted(lab.samples["a.jpg"].points.tolist()) == [[5.5, 6.5], [20.5, 30.5]]
+
+
+def test_a_mask_that_fits_two_images_makes_neither_a_negative(lab):
+    lab.images("images/p1/a.jpg", "images/p2/a.jpg", "images/p1/b.jpg")
+    for name in "ab":
+        lab.mask(f"masks/{name}.png", (10, 10, 30, 30))
+    found = lab.found(missing_labels="negative")
+    assert lab.notes("ambiguous-image") and found["images/p1/a.jpg"] is found["images/p2/a.jpg"] is None

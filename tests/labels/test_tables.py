@@ -215,3 +215,11 @@ def test_a_table_named_after_a_stack_labels_its_frames(lab):
     tifffile.imwrite(lab.root / "a.tif", np.ones((5, 80, 100), np.uint8))
     lab.text("a.csv", "index,axis-0,axis-1,axis-2\n0,3.0,10,70")
     assert [sample.frame for sample in lab.load().labelled()] == [3]
+
+
+def test_a_workbook_with_only_headings_reads_as_such_a_table_does(lab):
+    lab.images("a.jpg")
+    book = Workbook()
+    book.active.append(["image", "x", "y", "w", "h"])
+    book.save(lab.root / "boxes.xlsx")
+    assert lab.found(missing_labels="negative") == {"a.jpg": []} and lab.notes("empty-table")

@@ -8,7 +8,8 @@ from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.progress import Progress
 from specks.evaluation.data import say_notes
-from specks.labels import LabelOptions, load
+from specks.labels import LabelOptions
+from specks.labels.loading import load_all
 from specks.model.card import SPERM_HEAD
 from specks.model.folder import CARD, RECORD, Model, bundled_names, open_model
 from specks.model.record import Record
@@ -92,30 +93,11 @@ def _load_together(data: Sequence[Path], others: Sequence[Path], options: LabelO
     """Load the images of `data` with their own labels, then with each of `others`."""
     # A review's edits and the choice of format belong to the data's own labels.
     each = [options, *(replace(options, labels_from=path, format=None, edits=None, no_edits=True) for path in others)]
-
-    def read(own: LabelOptions) -> Dataset:
-        dataset = load(data, own, mixed=mixed)
-        if own.labels_from in others and not (dataset.labelled() and dataset.formats):
+    datasets = load_all(data, each, mixed)
+    for path, dataset in zip(others, datasets[1:], strict=True):
+        if not (dataset.labelled() and dataset.formats):
             raise SpecksError(
-                f"{own.labels_from} is neither a model folder (one with a {CARD}) nor labels for the images of "
-                f"{data[0]}. Give the model first and the data second."
+                f"{path} is neither a model folder (one with a {CARD}) nor labels for the images of {data[0]}. "
+                "Give the model first and the data second."
             )
-        return dataset
-
-    if others and (options.rename or options.ignore or options.drop):
-        plain = [read(replace(own, rename=(), ignore=(), drop=(), one_class=None)) for own in each]
-        known = [{*d.classes, *(name for s in d.samples for name in s.point_classes)} for d in plain]
-        each = [_without(own, set.union(*known) - names) for own, names in zip(each, known, strict=True)]
-    return list(map(read, each))
-
-
-def _without(options: LabelOptions, foreign: set[str]) -> LabelOptions:
-    """An option may name a class that only the other set has, which is no mistake."""
-    renames = {old: new for old, new in options.renames().items() if old not in foreign}
-    foreign = foreign - set(renames.values())
-    return replace(
-        options,
-        rename=tuple(f"{old}={new}" for old, new in renames.items()),
-        ignore=tuple(name for name in options.ignore if name not in foreign),
-        drop=tuple(name for name in options.drop if name not in foreign),
-    )
+    return datasets

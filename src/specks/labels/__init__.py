@@ -28,6 +28,4 @@ def load(
     # Every command imports the options to build its help, which must not wait for the readers.
     from specks.labels.loading import load_all
 
-    return load_all(
-        [Path(data)] if isinstance(data, Path | str) else [Path(item) for item in data], options, mixed, examples
-    )
+    return load_all(list(map(Path, [data] if isinstance(data, Path | str) else data)), [options], mixed, examples)[0]

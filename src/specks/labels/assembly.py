@@ -8,22 +8,13 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.images import ImageReader
 from specks.images.source import Source
-from specks.labels.class_folders import folder_tags, named_folders
 from specks.labels.class_lists import nearest_list
 from specks.labels.folder import Folder
 from specks.labels.formats.mask_files import take_masks
-from specks.labels.marks import ImageLabels, Mark
-from specks.labels.metadata import Metadata, read_metadata
+from specks.labels.marks import Mark
+from specks.labels.metadata import read_metadata
 from specks.labels.names import folded, listed, natural, stem
-from specks.labels.placing import (
-    IGNORE_NAMES,
-    UnknownFrame,
-    is_off_image,
-    number_frames,
-    place,
-    point_classes,
-    was_resized,
-)
+from specks.labels.placing import IGNORE_NAMES, labelled_frames, point_classes
 from specks.labels.reading import ParsedLabels, read_labels
 
 
@@ -64,16 +55,26 @@ def assemble(folder: Folder) -> Part:
     metadata = read_metadata(folder, parsed)
     has_labels = any(parsed.entries.values()) or parsed.found or not parsed.complete
     by_folders = options.format == "folders" or not (has_labels or options.format or options.labels_from)
-    tags = folder_tags(folder) if by_folders else named_folders(folder)
+    tags, reader = folder.tags(beside_labels=not by_folders), options.plain_reader()
+    assumed = options.missing_labels == "negative" and parsed.complete and bool(parsed.found or parsed.formats)
+
+    def frames_of(image: Path, header: Source) -> Iterator[Draft]:
+        ties: list[Hashable] = [*metadata.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
+        if not options.names_groups:
+            ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
+        size = options.pixel_size or metadata.pixel_sizes.get(image) or header.pixel_size
+        blank = Sample(folder.name(image), image, header.width, header.height, pixel_size=size, tag=tags.get(image))
+        entries, tagged = parsed.entries.get(image, []), by_folders and image in tags
+        marks = labelled_frames(folder, header, entries, metadata.exif.get(image), size, whole=assumed or tagged)
+        for frame in range(header.frames):
+            sample = replace(blank, frame=frame, labelled=tagged or frame in marks, split=metadata.splits.get(image))
+            yield Draft(sample, marks.get(frame, []), ties)
+
     drafts: list[Draft] = []
-    reader = options.plain_reader()
     for image in _one_for_each_field(folder, reader, parsed):
         try:
             with reader.open(image) as header:
-                size = options.pixel_size or metadata.pixel_sizes.get(image) or header.pixel_size
-                blank = Sample(folder.name(image), image, header.width, header.height, pixel_size=size)
-                blank = replace(blank, labelled=by_folders and image in tags, tag=tags.get(image))
-                drafts += _frames(folder, replace(blank, split=metadata.splits.get(image)), header, parsed, metadata)
+                drafts += frames_of(image, header)
         except SpecksError as error:
             folder.note("error", "broken-image", image, str(error).removeprefix(f"{image}: "))
     _leave_out_namesakes(folder, drafts)
@@ -106,69 +107,6 @@ def _one_for_each_field(folder: Folder, reader: ImageReader, parsed: ParsedLabel
             )
         if image == (labelled or files)[0]:
             yield image
-
-
-def _frames(folder: Folder, blank: Sample, header: Source, parsed: ParsedLabels, metadata: Metadata) -> Iterator[Draft]:
-    options, image = folder.options, blank.path
-    ties: list[Hashable] = [*metadata.groups.get(image, ()), *[("file", image)] * (header.frames > 1)]
-    if not options.names_groups:
-        ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
-    entries = parsed.entries.get(image, [])
-    number_frames(entries, image)
-    if options.plane is not None:
-        entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
-    marks = _place_all(folder, image, entries, header, options.exif or metadata.exif.get(image), blank.pixel_size)
-    if options.exif and header.orientation != 1 and marks and any(marks.values()):
-        message = f"It has EXIF orientation {header.orientation}. Check that its labels sit on its objects."
-        folder.note("info", "exif-turned", image, message)
-    spoken_for = {entry.frame or 0 for entry in entries if not entry.extra}
-    assumed = options.missing_labels == "negative" and parsed.complete and bool(parsed.found or parsed.formats)
-    for frame in range(header.frames):
-        labelled = blank.labelled or (marks is not None and (frame in spoken_for or assumed))
-        own = marks.get(frame, []) if marks and labelled else []
-        yield Draft(replace(blank, frame=frame, labelled=labelled), own, ties)
-
-
-def _place_all(
-    folder: Folder, image: Path, entries: list[ImageLabels], header: Source, exif: str | None, pixel_size: float | None
-) -> dict[int, list[Mark]] | None:
-    """Return an image's marks by frame, or None with a note if any of its labels cannot be used."""
-    marks: dict[int, list[Mark]] = {}
-    for entry in entries:
-        try:
-            _check(entry, header)
-            placed = place(entry, header, exif, pixel_size)
-            if not entry.extra and is_off_image(placed, header):
-                raise SpecksError("Every object lies outside the image. Check that the coordinates are its pixels.")
-        except UnknownFrame as error:
-            folder.note("warning", "exif-frame", image, str(error))
-            return None
-        except SpecksError as error:
-            about = "" if entry.sidecar else f" This leaves {folder.name(image)} unlabelled."
-            folder.note("error", "broken-labels", entry.source, f"{error}{about}")
-            return None
-        if entry.rulers:
-            folder.note(
-                "warning", "unread-shapes", entry.source, f"{entry.rulers} rulers, arrows or texts were passed over."
-            )
-        if was_resized(entry, header):
-            message = f"Its labels in {entry.source.name} were drawn at another resolution, and were scaled to it."
-            folder.note("warning", "resized-labels", image, message)
-        marks.setdefault(entry.frame or 0, []).extend(placed)
-    return marks
-
-
-def _check(entry: ImageLabels, header: Source) -> None:
-    if entry.error:
-        raise SpecksError(entry.error)
-    if entry.rulers and not entry.marks:
-        raise SpecksError(
-            "It holds only rulers, arrows or texts, which outline no object. Outline or click each object."
-        )
-    if entry.frame is None and header.frames > 1:
-        raise SpecksError(f"The image has {header.frames} frames, and the labels name none. Choose one with --plane.")
-    if not 0 <= (entry.frame or 0) < header.frames:
-        raise SpecksError(f"The labels are for frame {entry.frame}, and the image has {header.frames}, counted from 0.")
 
 
 def _leave_out_namesakes(folder: Folder, drafts: list[Draft]) -> None:

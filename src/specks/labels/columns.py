@@ -31,7 +31,8 @@ ROLES = {
     "ignore": ("ignore", "iscrowd"),
 }
 ROLES["class"] += ("class id", "category id")
-GROUP = ("group", "patient", "patient id", "specimen", "specimen id", "subject", "subject id", "case id", "slide id")
+GROUP = ("group", "patient", "patient id", "subject", "subject id", "case id", "specimen", "specimen id", "slide id")
+"""From the coarsest to the finest."""
 SPLIT = ("split", "subset", "set", "partition")
 PIXEL_SIZE = {
     **{f"{name} um": 1.0 for name in ("pixel size", "pixel spacing")},

@@ -12,7 +12,7 @@ from specks.core.dataset import Note
 from specks.core.errors import SpecksError
 from specks.labels.class_lists import ClassList, is_class_list, read_class_list
 from specks.labels.columns import known_headings
-from specks.labels.names import folded, listed, says_labels, shared_start, split_in, stem
+from specks.labels.names import folded, listed, says_labels, shared_start, split_in, stem, telling_folders
 from specks.labels.options import LabelOptions
 from specks.labels.sheets import Sheet, read_sheet
 
@@ -27,24 +27,40 @@ class Folder:
         self.sheets: list[Sheet] = []
         """The tables that are not named after an image."""
         self._places = cache(self._find_places)
-        self.images: list[Path] = []
-        self._called: dict[str, set[Path]] = {}
-        self._under: dict[str, set[Path]] = {}
         self.keep_images(images)
 
     def keep_images(self, images: Iterable[Path]) -> None:
-        """Replace the list of images, and index them by name and by folder."""
-        if (images := list(images)) == self.images:
-            return
-        self.images, self._called, self._under = images, defaultdict(set), defaultdict(set)
-        for image in self.images:
-            for name in {image.name, image.stem, stem(image)}:
-                self._called[folded(name)].add(image)
+        """Replace the list of images."""
+        self.images: list[Path] = []
+        self._called: dict[str, set[Path]] = defaultdict(set)
+        self._under: dict[str, set[Path]] = defaultdict(set)
+        self.add_images(images)
+
+    def add_images(self, images: Iterable[Path]) -> None:
+        """Add to the list of images, and index them by name and by folder."""
+        for image in images:
+            self.images.append(image)
+            for name in map(folded, {image.name, image.stem, stem(image)}):
+                self._called[name].add(image)
+                if name.isdecimal():  # A spreadsheet drops the leading zeros of a numeric name.
+                    self._called[f"/{int(name)}"].add(image)
             for name in self._places(image.parent):
                 self._under[name].add(image)
-        for name in [name for name in self._called if name.isdecimal()]:
-            # A spreadsheet drops the leading zeros of a numeric name.
-            self._called[f"/{int(name)}"] |= self._called[name]
+
+    def tags(self, beside_labels: bool) -> dict[Path, str]:
+        """Return each image's innermost folder that is no split or container, if that makes two classes or more.
+
+        Beside other labels, folders more often stand for patients or days. They then count only if none is numbered
+        and the files repeat their names, as `benign/benign (1).png` does.
+        """
+        names = {parent: telling_folders(self.parts(parent)) for parent in {image.parent for image in self.images}}
+        tags = {image: names[image.parent][-1] for image in self.images if names[image.parent]}
+        classes = set(tags.values())
+        if beside_labels:
+            repeating = sum(folded(image.name).startswith(folded(tag)) for image, tag in tags.items())
+            if any(map(str.isdigit, "".join(classes))) or repeating <= 0.9 * len(self.images):
+                return {}
+        return tags if len(classes) > 1 or self.options.format == "folders" else {}
 
     def name(self, path: Path) -> str:
         """Return a path as notes and samples show it: relative to the root, with forward slashes."""
@@ -57,8 +73,10 @@ class Folder:
     def note(self, level: Literal["info", "warning", "error"], kind: str, path: Path, message: str) -> None:
         self.notes.append(Note(level, kind, self.name(path), message))
 
-    def withdraw(self, kind: str, path: Path) -> None:
-        self.notes[:] = [note for note in self.notes if (note.kind, note.file) != (kind, self.name(path))]
+    def withdraw(self, kind: str, paths: Iterable[Path]) -> None:
+        """Take back the notes of one kind on some files."""
+        names = set(map(self.name, paths))
+        self.notes[:] = [note for note in self.notes if note.kind != kind or note.file not in names]
 
     def note_missing(self, source: Path, names: Sequence[str]) -> None:
         """Warn that `source` names images that are not in the data set, if there are any."""

@@ -6,8 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from specks.core.dataset import Sample
-from specks.labels.class_folders import telling_folders
-from specks.labels.names import folded, stem
+from specks.labels.names import folded, stem, telling_folders
 from specks.labels.splits import linked
 
 MOST_CLASS_FOLDERS = 3

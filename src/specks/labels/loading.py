@@ -1,7 +1,8 @@
 """Merge several folders into one data set, and apply the class options."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from specks.core.dataset import Dataset, Note, Sample
@@ -15,22 +16,30 @@ from specks.labels.options import LabelOptions
 from specks.labels.placing import fill
 
 
-def load_all(data: Sequence[Path], options: LabelOptions, mixed: bool, examples: bool) -> Dataset:
+def load_all(data: Sequence[Path], each: Sequence[LabelOptions], mixed: bool, examples: bool = False) -> list[Dataset]:
+    """Read `data` under `each` of some options. A class option may name a class that only one reading has."""
     if not data:
         raise SpecksError("No data was given. Give a folder of images and labels, or its label file.")
-    return merge_parts([read_part(path, options, examples) for path in data], options, mixed)
+    readings = [[read_part(path, options, examples) for path in data] for options in each]
+    known = dict.fromkeys(name for parts in readings for name in chain(*_class_names(parts)))
+    return [_merged(parts, options, known, mixed) for parts, options in zip(readings, each, strict=True)]
 
 
-def merge_parts(parts: list[Part], options: LabelOptions, mixed: bool = False) -> Dataset:
+def _class_names(parts: list[Part]) -> tuple[list[str], list[str]]:
+    """Return the classes in order, and the name of every mark. Points name classes only where there is nothing else."""
+    named = [name for part in parts for name in part.classes]
+    marks = [mark for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
+    if not any(part.has_objects for part in parts):
+        named += sorted({mark.name for mark in marks if mark.kind != "unplaced"}, key=natural)
+    return named, [mark.name for mark in marks]
+
+
+def _merged(parts: list[Part], options: LabelOptions, known: Collection[str], mixed: bool) -> Dataset:
     """Merge what each DATA holds by class name, and apply the class options."""
     _check(parts, options, mixed)
-    named = [name for part in parts for name in part.classes]
-    if only_points := not any(part.has_objects for part in parts):
-        dots = {m.name for part in parts for d in part.drafts for m in d.marks if m.kind in ("point", "object")}
-        named += sorted(dots, key=natural)
-    marked = [mark.name for part in parts for draft in part.drafts for mark in draft.marks if mark.kind != "ignore"]
+    (named, marked), only_points = _class_names(parts), not any(part.has_objects for part in parts)
     respelt = spellings(named, marked, [names for part in parts for names in part.lists])
-    class_map = ClassMap(options, list(dict.fromkeys(named + marked)), respelt)
+    class_map = ClassMap(options, known, respelt)
     kept = [name for name in named if not class_map.dropped(name) and not class_map.ignored(name)]
     classes = {name: index for index, name in enumerate(dict.fromkeys(map(class_map.merged, kept)))}
 
@@ -105,7 +114,7 @@ def _finished(draft: Draft, part: Part, class_map: ClassMap, numbers: dict[str, 
         return sample
     ignored = set(filter(class_map.ignored, part.classes))
     marks = [mark._replace(kind="ignore") if mark.kind == "object" and mark.name in ignored else mark for mark in marks]
-    filled = fill(sample, marks, numbers, lambda kind, message: folder.note("warning", kind, sample.path, message))
+    filled = fill(folder, sample, marks, numbers)
     if not (len(filled.objects) or len(filled.points) or len(filled.ignore)) and any(m.kind == "object" for m in marks):
         message = "Left out: none of its objects has a usable box, so it is not a negative."
         folder.note("warning", "no-position", sample.path, message)

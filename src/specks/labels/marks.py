@@ -16,7 +16,6 @@ from specks.labels.names import tidy
 
 UNNAMED = "object"
 """The class of labels that name none."""
-_MALFORMED = (LookupError, ValueError, OverflowError, TypeError, AttributeError)
 
 
 class Mark(NamedTuple):
@@ -78,9 +77,10 @@ class ImageLabels:
     def reading(self, where: str) -> Iterator[None]:
         """Record a malformed record as the error of this image alone."""
         try:
-            yield
-        except (SpecksError, *_MALFORMED) as error:
-            self.error = self.error or _cause(error, where)
+            with well_formed(where):
+                yield
+        except SpecksError as error:
+            self.error = self.error or str(error)
 
 
 @contextmanager
@@ -88,18 +88,12 @@ def well_formed(where: str) -> Iterator[None]:
     """Turn the errors of walking through a file of the wrong shape into a message."""
     try:
         yield
-    except _MALFORMED as error:
-        raise SpecksError(_cause(error, where)) from None
-
-
-def _cause(error: Exception, where: str) -> str:
-    if isinstance(error, SpecksError):
-        return str(error)
-    if isinstance(error, KeyError):
-        return f"{where} lacks {error}. Add it, or export the labels again."
-    if isinstance(error, ValueError | OverflowError):
-        return f"{where}: {error}. Correct it, or export the labels again."
-    return f"{where} is not laid out as its format requires. Export the labels again."
+    except KeyError as error:
+        raise SpecksError(f"{where} lacks {error}. Add it, or export the labels again.") from None
+    except (ValueError, OverflowError) as error:
+        raise SpecksError(f"{where}: {error}. Correct it, or export the labels again.") from None
+    except (LookupError, TypeError, AttributeError):
+        raise SpecksError(f"{where} is not laid out as its format requires. Export the labels again.") from None
 
 
 def number(value: Any) -> float:
@@ -148,9 +142,8 @@ def point(name: str, x: Any, y: Any) -> Mark:
 
 def rings(parts: Sequence[Any]) -> list[np.ndarray]:
     """Return the (K, 2) vertices of each piece, without a last one that repeats the first."""
-    return [
-        ring[:-1] if len(ring) > 1 and ring[0].tolist() == ring[-1].tolist() else ring for ring in map(vertices, parts)
-    ]
+    given = map(vertices, parts)
+    return [ring[:-1] if len(ring) > 1 and ring[0].tolist() == ring[-1].tolist() else ring for ring in given]
 
 
 def polygon(name: str, parts: Sequence[Any]) -> Mark:
@@ -163,11 +156,9 @@ def polygon(name: str, parts: Sequence[Any]) -> Mark:
 def area(name: str, parts: Sequence[Any]) -> Mark:
     """Build an object as `polygon` does, but an upright rectangle is a box: many formats write one no other way."""
     mark = polygon(name, parts)
-    if [len(ring) for ring in mark.outline] == [4] and sorted(mark.outline[0].tolist()) == sorted(
-        rectangle(*mark.box).tolist()
-    ):
-        return mark._replace(outline=())
-    return mark
+    is_quadrangle = [len(ring) for ring in mark.outline] == [4]
+    is_box = is_quadrangle and sorted(mark.outline[0].tolist()) == sorted(rectangle(*mark.box).tolist())
+    return mark._replace(outline=()) if is_box else mark
 
 
 def solid(outline: Sequence[np.ndarray]) -> shapely.Geometry:

@@ -18,7 +18,8 @@ from specks.labels.options import LabelOptions
 from specks.labels.reading import ParsedLabels
 from specks.labels.sheets import SHEET_SUFFIXES, Row, Sheet, heading_key
 
-_Splits = dict[Path, set[str]]
+_Splits = Iterable[tuple[Path, str | None]]
+"""What one source says of the split of each image that it names."""
 
 
 @dataclass
@@ -42,16 +43,16 @@ def read_metadata(folder: Folder, parsed: ParsedLabels) -> Metadata:
         except SpecksError as error:
             if _is_split_sheet(path) and not options.resplit:
                 raise SpecksError(f"{path}: {error}") from None
-    by_sheet = [_read_sheet(folder, sheet, metadata) for sheet in folder.sheets]
+    by_sheet = {sheet.path: _read_sheet(folder, sheet, metadata) for sheet in folder.sheets}
+    folder.withdraw("unread-file", [path for path, splits in by_sheet.items() if splits is not None])
     if not options.resplit:
-        by_folder = {image: {split} for image in folder.images if (split := split_in(folder.parts(image.parent)))}
-        for source in (*by_sheet, _configured(folder), _lists(folder), parsed.splits, by_folder):
-            for image in sorted(source.keys() - metadata.splits.keys()):
-                # An image in two splits of one source is never scored as unseen.
-                metadata.splits[image], *others = sorted(source[image], key=SPLITS.index)
-                if others:
-                    message = f"It is in {others[0]} too, and was kept in {metadata.splits[image]} alone."
-                    folder.note("warning", "two-splits", image, message)
+        by_folder = [(image, split_in(folder.parts(image.parent))) for image in folder.images]
+        for source in (*by_sheet.values(), _configured(folder), *_lists(folder), parsed.splits, by_folder):
+            said = {(image, split) for image, split in source or () if split and image not in metadata.splits}
+            # An image in two splits of one source is never scored as unseen.
+            for image, split in sorted(said, key=lambda pair: (pair[0], SPLITS.index(pair[1]))):
+                if (kept := metadata.splits.setdefault(image, split)) != split:
+                    folder.note("warning", "two-splits", image, f"It is in {split} too, and was kept in {kept} alone.")
     if options.group_pattern or options.group_every:
         _group_by_name(folder, metadata)
     return metadata
@@ -61,7 +62,8 @@ def _is_split_sheet(path: Path) -> bool:
     return path.stem.lower() in ("split", "splits")
 
 
-def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
+def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits | None:
+    """Add to `metadata` what a sheet says, and return its splits. Return None if it has no column of use."""
     options, path = folder.options, sheet.path
     image_at = columns.roles_in(sheet, options).get("image")
     split_at, tested = _split_column(sheet, options)
@@ -72,19 +74,17 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
             "Add them, choose a column with --split-column, or pass --resplit to do without it."
         )
     if image_at is None:
-        return {}
+        return None
     # In most sheets but a file of splits, a group is an arm of a study.
     has_groups = heading_key(path.stem) in ("split", "splits", "group", "groups") or split_at is not None
     usual = [] if options.names_groups else [name for name in columns.GROUP if has_groups or name != "group"]
-    group_at = [sheet.column([name]) for name in ([options.group_column] if options.group_column else usual)]
+    group_at = _group_columns(sheet, [options.group_column] if options.group_column else usual)
     unit = next((name for name in columns.PIXEL_SIZE if sheet.column([name]) is not None), "")
     size_at, exif_at = sheet.column([unit]) if unit else None, sheet.column(["exif"])
     by_name = split_named(path.stem)
     if {split_at, size_at, exif_at, by_name, *group_at} == {None}:
-        return {}
-    folder.withdraw("unread-file", path)
-    splits: _Splits = defaultdict(set)
-    names = [row.text(image_at) for row in sheet.rows]
+        return None
+    splits, names = [], [row.text(image_at) for row in sheet.rows]
     images = _images(folder, path, names)
     if _is_split_sheet(path):
         folder.note_missing(path, [name for name in dict.fromkeys(names) if name and name not in images])
@@ -92,8 +92,7 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
         metadata.groups[image] += [row.text(at) for at in group_at if not row.is_blank(at)]
         if row.text(exif_at).lower() in ("stored", "viewer"):
             metadata.exif[image] = row.text(exif_at).lower()
-        if split := by_name if split_at is None else _split(sheet, row, split_at, tested):
-            splits[image].add(split)
+        splits.append((image, by_name if split_at is None else _split(sheet, row, split_at, tested)))
         if size_at is not None and not row.is_blank(size_at):
             try:
                 if (size := sheet.number(row, size_at) * columns.PIXEL_SIZE[unit]) <= 0:
@@ -102,6 +101,16 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits:
             except ValueError as error:
                 folder.note("warning", "pixel-size", path, f"Line {row.line}: the pixel size was not used: {error}.")
     return splits
+
+
+def _group_columns(sheet: Sheet, headings: list[str]) -> list[int]:
+    """Return the columns that tie images together. Of those that name every row's patient or specimen, one is enough.
+
+    That is the coarsest, as the numbers in a finer one would join the first slides of all patients.
+    """
+    found = [(name, at) for name in headings if (at := sheet.column([name])) is not None]
+    complete = [at for name, at in found if name != "group" and not any(row.is_blank(at) for row in sheet.rows)]
+    return [at for _, at in found if at not in complete[1:]]
 
 
 def _images(folder: Folder, source: Path, names: Iterable[str]) -> dict[str, Path]:
@@ -149,17 +158,13 @@ def _split(sheet: Sheet, row: Row, at: int, tested: str) -> str | None:
     )
 
 
-def _lists(folder: Folder) -> _Splits:
-    """Read splits from `train.txt` and its like. The shallowest folder of lists wins, then VOC's `Main`."""
-    by_parent: dict[Path, _Splits] = defaultdict(lambda: defaultdict(set))
+def _lists(folder: Folder) -> list[_Splits]:
+    """Read each folder's `train.txt` and its like. The shallowest folder comes first, then VOC's `Main`."""
+    by_parent = defaultdict(list)
     for path in folder.files:
         if path.suffix.lower() == ".txt" and (split := split_named(path.stem)) and not folder.called(path.stem):
-            for image in _listed_images(folder, path):
-                by_parent[path.parent][image].add(split)
-    merged: _Splits = {}
-    for parent in sorted(by_parent, key=lambda parent: (len(parent.parts), parent.name != "Main")):
-        merged = by_parent[parent] | merged
-    return merged
+            by_parent[path.parent] += [(image, split) for image in _listed_images(folder, path)]
+    return [by_parent[up] for up in sorted(by_parent, key=lambda up: (len(up.parts), up.name != "Main"))]
 
 
 def _listed_images(folder: Folder, path: Path) -> list[Path]:
@@ -177,15 +182,12 @@ def _listed_images(folder: Folder, path: Path) -> list[Path]:
 
 def _configured(folder: Folder) -> _Splits:
     """Read splits from the folders or lists that a YOLO configuration gives, as far as they exist here."""
-    splits: _Splits = defaultdict(set)
     for path, _, config, _ in chain(*folder.class_lists.values()):
         # YOLO needs both train and val, so a data set with no split gives one place for both.
         repeated = ("train", "val") if config.get("train") == config.get("val") else ()
         for key in (key for key in config if split_named(key) and key not in repeated):
             for place in config[key] if isinstance(config[key], list) else [config[key]]:
-                for image in _images_at(folder, path, str(place)):
-                    splits[image].add(str(split_named(key)))
-    return splits
+                yield from ((image, split_named(key)) for image in _images_at(folder, path, str(place)))
 
 
 def _images_at(folder: Folder, config: Path, place: str) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 _SPLITS = {
@@ -10,6 +10,7 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "valset"), "val"),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
+_CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data"}
 _LABEL_WORD = re.compile(r"\w*masks?|\w*labels?|gt|(ground)?truths?|segs?|segmentations?|annotations?")
 
 
@@ -50,6 +51,11 @@ def split_in(names: Sequence[str]) -> str | None:
         if len(found) == 1:
             return found.pop()
     return None
+
+
+def telling_folders(parts: Iterable[str]) -> list[str]:
+    """Return the folder names that are no split or mere container, and so name a class or a specimen."""
+    return [part for part in parts if folded(part) not in _CONTAINERS and not split_in([part])]
 
 
 def shared_start(*paths: Sequence[str]) -> int:

@@ -1,7 +1,8 @@
 """Put an image's labels in the frame that a viewer shows, and mend or drop those that do not fit it."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,7 @@ from specks.images import open_image
 from specks.images.orientation import viewer_matrix, viewer_size
 from specks.images.source import Source
 from specks.labels.edits.areas import outside
+from specks.labels.folder import Folder
 from specks.labels.marks import ImageLabels, Mark, outline_of, pieces, rectangle, solid
 
 POINT_SIDE = 3
@@ -31,8 +33,53 @@ class UnknownFrame(SpecksError):
     """Nothing tells whether labels were drawn before or after the image was turned."""
 
 
-def place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: float | None) -> list[Mark]:
-    """Return an image's marks in pixels of the viewer's frame, with corners in order."""
+def labelled_frames(
+    folder: Folder, header: Source, entries: list[ImageLabels], exif: str | None, pixel_size: float | None, whole: bool
+) -> dict[int, list[Mark]]:
+    """Return the marks of each frame that `entries` label, or with `whole` of every frame.
+
+    If any of the entries cannot be used, there is a note and no frame is labelled.
+    """
+    options, image = folder.options, header.path
+    _number_frames(entries, image)
+    if options.plane is not None:
+        entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
+    marks = defaultdict(list)
+    for entry in entries:
+        try:
+            marks[entry.frame or 0] += _place(entry, header, options.exif or exif, pixel_size)
+        except UnknownFrame as error:
+            folder.note("warning", "exif-frame", image, str(error))
+            return {}
+        except SpecksError as error:
+            about = "" if entry.sidecar else f" This leaves {folder.name(image)} unlabelled."
+            folder.note("error", "broken-labels", entry.source, f"{error}{about}")
+            return {}
+        if entry.rulers:
+            message = f"{entry.rulers} rulers, arrows or texts were passed over."
+            folder.note("warning", "unread-shapes", entry.source, message)
+        if entry.marks and entry.size and sorted(entry.size) != sorted((header.width, header.height)):
+            message = f"Its labels in {entry.source.name} were drawn at another resolution, and were scaled to it."
+            folder.note("warning", "resized-labels", image, message)
+    if options.exif and header.orientation != 1 and any(marks.values()):
+        message = f"It has EXIF orientation {header.orientation}. Check that its labels sit on its objects."
+        folder.note("info", "exif-turned", image, message)
+    frames = range(header.frames) if whole else [entry.frame or 0 for entry in entries if not entry.extra]
+    return {frame: marks[frame] for frame in frames}
+
+
+def _place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: float | None) -> list[Mark]:
+    """Return an entry's marks in pixels of the viewer's frame, with corners in order."""
+    if entry.error:
+        raise SpecksError(entry.error)
+    if entry.rulers and not entry.marks:
+        raise SpecksError(
+            "It holds only rulers, arrows or texts, which outline no object. Outline or click each object."
+        )
+    if entry.frame is None and header.frames > 1:
+        raise SpecksError(f"The image has {header.frames} frames, and the labels name none. Choose one with --plane.")
+    if not 0 <= (entry.frame or 0) < header.frames:
+        raise SpecksError(f"The labels are for frame {entry.frame}, and the image has {header.frames}, counted from 0.")
     if not entry.marks:
         return []
     scale = 1 / _units_per_pixel(entry, header, pixel_size) if entry.calibrated else 1
@@ -51,6 +98,10 @@ def place(entry: ImageLabels, header: Source, exif: str | None, pixel_size: floa
         )
         for mark, box in zip(entry.marks, corners.reshape(-1, 4).tolist(), strict=True)
     ]
+    # An image whose objects were all dropped must not pass for a negative.
+    boxes = [mark.box for mark in placed if mark.kind in ("object", "point") and not entry.extra]
+    if boxes and all(x0 > header.width or y0 > header.height or x1 < 0 or y1 < 0 for x0, y0, x1, y1 in boxes):
+        raise SpecksError("Every object lies outside the image. Check that the coordinates are its pixels.")
     regions = [strip for mark in placed if mark.kind == "region" for strip in _strips(mark)]
     rest = [Mark(IGNORE_NAMES[0], box, "ignore") for box in outside(regions, header.width, header.height)]
     return [*(mark for mark in placed if mark.kind != "region"), *rest]
@@ -87,7 +138,7 @@ def _units_per_pixel(entry: ImageLabels, header: Source, pixel_size: float | Non
     )
 
 
-def number_frames(entries: Sequence[ImageLabels], image: Path) -> None:
+def _number_frames(entries: Sequence[ImageLabels], image: Path) -> None:
     """Give labels that name a page or a (z, t) of their image the number of its frame."""
     if not (entries := [entry for entry in entries if entry.page is not None or entry.plane is not None]):
         return
@@ -142,10 +193,6 @@ def _same_shape(first: Sequence[float], second: Sequence[float]) -> bool:
     return math.isclose(first[0] / first[1], second[0] / second[1], rel_tol=min(0.02, 2 / min(*first, *second)))
 
 
-def was_resized(entry: ImageLabels, header: Source) -> bool:
-    return bool(entry.marks and entry.size and sorted(entry.size) != sorted((header.width, header.height)))
-
-
 def point_classes(marks: Collection[Mark]) -> set[str]:
     """Return the classes that were written as tiny boxes because the format has no points."""
     boxed = [mark for mark in marks if mark.kind == "object"]
@@ -153,7 +200,7 @@ def point_classes(marks: Collection[Mark]) -> set[str]:
     return {mark.name for mark in boxed} - large
 
 
-def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn: Callable[[str, str], None]) -> Sample:
+def fill(folder: Folder, sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int]) -> Sample:
     """Return the sample with its marks clipped to it. A box of no class in `classes` becomes a point."""
     size = sample.width, sample.height
     boxed = [mark for mark in marks if mark.kind == "object" and mark.name in classes]
@@ -162,10 +209,11 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     has_area = geometry.extents(boxes).min(1) > 1e-6
     clipped = (np.abs(given - boxes) > _ROUNDING).any(1)
     if count := int((~has_area).sum()):
-        warn("empty-box", f"Boxes dropped as having no area inside the image: {count}.")
+        folder.note("warning", "empty-box", sample.path, f"Boxes dropped as having no area inside the image: {count}.")
     if count := int((clipped & has_area).sum()):
-        warn("clipped-box", f"Boxes clipped at the image's edge: {count}.")
-    outlines = [_clip(m.outline, *size) if cut else m.outline for m, cut in zip(boxed, clipped, strict=True)]
+        folder.note("warning", "clipped-box", sample.path, f"Boxes clipped at the image's edge: {count}.")
+    pairs = zip(boxed, clipped, strict=True)
+    outlines = [outline_of(solid(m.outline) & shapely.box(0, 0, *size)) if cut else m.outline for m, cut in pairs]
     numbers = [classes[mark.name] for mark in boxed]
     objects = Objects.of(boxes, numbers, [mark.score for mark in boxed], outlines, [mark.group for mark in boxed])
 
@@ -174,7 +222,7 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
     points = geometry.centres(np.reshape([mark.box for mark in dots], (-1, 4)))
     inside = np.asarray(((points >= 0) & (points <= size)).all(1))
     if count := int((~inside).sum()):
-        warn("outside-point", f"Points dropped as lying outside the image: {count}.")
+        folder.note("warning", "outside-point", sample.path, f"Points dropped as lying outside the image: {count}.")
     return replace(
         sample,
         objects=objects[has_area],
@@ -182,13 +230,3 @@ def fill(sample: Sample, marks: Sequence[Mark], classes: Mapping[str, int], warn
         points=points[inside],
         point_classes=tuple(mark.name for mark, kept in zip(dots, inside, strict=True) if kept),
     )
-
-
-def is_off_image(marks: Sequence[Mark], header: Source) -> bool:
-    """Return whether there are objects and all lie outside the image, which must not pass for a negative."""
-    boxes = [mark.box for mark in marks if mark.kind in ("object", "point")]
-    return bool(boxes) and all(x0 > header.width or y0 > header.height or x1 < 0 or y1 < 0 for x0, y0, x1, y1 in boxes)
-
-
-def _clip(outline: tuple[np.ndarray, ...], width: int, height: int) -> tuple[np.ndarray, ...]:
-    return outline_of(solid(outline) & shapely.box(0, 0, width, height))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from specks.core.errors import SpecksError
@@ -27,7 +27,7 @@ _WHOLE = (*ROLES["class"], "count", "cells", "diagnosis")
 class ParsedLabels:
     entries: dict[Path, list[ImageLabels]] = field(default_factory=lambda: defaultdict(list))
     """The labels that were chosen, by image."""
-    splits: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
+    splits: list[tuple[Path, str | None]] = field(default_factory=list)
     """The splits that the names of an image's label files give."""
     found: bool = False
     """Whether any file was recognised as labels, other than a table that only adds to them."""
@@ -45,19 +45,19 @@ def read_labels(folder: Folder, mask_files: list[MaskFile]) -> ParsedLabels:
     entries = list(_read_files(folder, parsed))
     if any(entry.tagged for entry in entries) and not any(entry.marks for entry in entries):
         folder.note("error", "no-position", entries[0].origin, WHOLE_IMAGES)
-        entries, parsed.complete = [], False
+        entries = []
     _match(folder, entries, parsed)
     unused: dict[Path, set[Path]] = defaultdict(set)
     only_points = not mask_files and all(entry.extra for own in parsed.entries.values() for entry in own)
     for image, own in parsed.entries.items():
         for entry in own:
             entry.extra &= not (only_points and any(mark.kind != "ignore" for mark in entry.marks))
-            if split := split_in(folder.parts(entry.source.parent if entry.sidecar else entry.source.with_suffix(""))):
-                parsed.splits[image].add(split)
+        places = {entry.source.parent if entry.sidecar else entry.source.with_suffix("") for entry in own}
+        parsed.splits += [(image, split_in(folder.parts(place))) for place in places]
         kept = _choose([entry for entry in own if not entry.extra], image)
-        for entry in [entry for entry in own if not entry.extra and entry not in kept]:
-            own.remove(entry)
-            unused[entry.origin].add(image)
+        for origin in dict.fromkeys(entry.origin for entry in own if not entry.extra and entry.source not in kept):
+            unused[origin].add(image)
+        own[:] = [entry for entry in own if entry.extra or entry.source in kept]
     labelled = {image for image, own in parsed.entries.items() if not all(entry.extra for entry in own)}
     homes: dict[tuple[Path, str | None], Path] = {}
     wanted = []
@@ -68,16 +68,15 @@ def read_labels(folder: Folder, mask_files: list[MaskFile]) -> ParsedLabels:
         else:
             wanted.append(mask)
     for entry in masks.read(wanted, folder):
-        entry.format = "masks"
-        parsed.entries[Path(entry.image)].append(entry)
+        parsed.entries[Path(entry.image)].append(replace(entry, format="masks"))
     for path in filter(is_cellpose_pickle, folder.files):
         # Cellpose saves one beside every image, so it matters only where there is nothing else.
         if not any(parsed.entries.get(image) for image in folder.called(path.stem[:-4])):
             folder.note("error", "broken-labels", path, CELLPOSE_PICKLE)
-            parsed.complete = False
     for source, images in unused.items():
         message = f"Not used for {len(images)} images that have other labels. Choose with --labels-from or --format."
         folder.note("info", "other-labels", source, message)
+    parsed.complete = all(note.level != "error" for note in folder.notes)
     return parsed
 
 
@@ -92,9 +91,7 @@ def _read_files(folder: Folder, parsed: ParsedLabels) -> Iterator[ImageLabels]:
         try:
             for name, read in readers.items():
                 if (entries := read(document, folder)) is not None:
-                    for entry in entries:
-                        entry.format = name
-                    yield from entries
+                    yield from (replace(entry, format=name) for entry in entries)
                     parsed.found |= not is_extra(path)
                     break
             else:
@@ -111,7 +108,6 @@ def _read_files(folder: Folder, parsed: ParsedLabels) -> Iterator[ImageLabels]:
                 folder.note("info", "unread-file", path, str(error))
             else:
                 folder.note("error", "broken-labels", path, str(error))
-                parsed.complete = False
 
 
 def _may_be_labels(folder: Folder, path: Path) -> bool:
@@ -144,13 +140,12 @@ def _match(folder: Folder, entries: list[ImageLabels], parsed: ParsedLabels) -> 
                 lost[entry.origin].append(str(entry.image))
         except SpecksError as error:
             folder.note("error", "ambiguous-image", entry.source, str(error))
-            parsed.complete = False
     for origin, names in lost.items():
         folder.note_missing(origin, names)
 
 
-def _choose(entries: list[ImageLabels], image: Path) -> list[ImageLabels]:
-    """Return the entries of the nearest file of the best format, and of like files that hold only other classes."""
+def _choose(entries: list[ImageLabels], image: Path) -> set[Path]:
+    """Return the nearest file of the best format, and like files that hold only other classes."""
 
     def rank(entry: ImageLabels) -> tuple[int, bool, int]:
         by_alias = entry.sidecar and not image.name.lower().startswith(str(entry.image).lower())
@@ -166,4 +161,4 @@ def _choose(entries: list[ImageLabels], image: Path) -> list[ImageLabels]:
     for own in by_source.values():
         if not kept or (not own[0].sidecar and rank(own[0]) == rank(kept[0]) and not classes(own) & classes(kept)):
             kept += own
-    return kept
+    return {entry.source for entry in kept}

@@ -3,19 +3,21 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 from specks.core.errors import SpecksError
 from specks.core.output import cell_text
-from specks.labels.documents import Document
+from specks.labels.documents import Document, check_size
 from specks.labels.marks import number
 from specks.labels.names import folded, listed
-from specks.labels.workbooks import read_worksheets
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 HEADER_ROWS = 30
@@ -86,24 +88,21 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     name.
     """
     keys = set(map(heading_key, known))
-    if path.suffix.lower() != ".xlsx":
-        return _headed(path, _text_rows(path, keys), keys)
-    sheets = {
-        title: _headed(path, [Row(line, cells) for line, cells in enumerate(rows, 1) if any(cells)], keys)
-        for title, rows in read_worksheets(path).items()
-    }
+    tables = _worksheets(path) if path.suffix.lower() == ".xlsx" else {"": _text_lines(path, keys)}
+    sheets = {title: _headed(path, lines, keys) for title, lines in tables.items()}
     hits = {title: _hits(sheet.headings, keys) for title, sheet in sheets.items() if sheet.rows}
     best = [title for title in hits if hits[title] == max(hits.values())]
     if len(best) > 1 and hits[best[0]] > 1:
         raise SpecksError(f"The worksheets {listed(best)} all have headings that fit. Put their rows in one.")
-    return sheets[best[0]] if best else Sheet(path, (), ())
+    return sheets[best[0]] if best else next(iter(sheets.values()), Sheet(path, (), ()))
 
 
 def _hits(cells: Iterable[str], keys: set[str]) -> int:
     return len(keys.intersection(map(heading_key, cells)))
 
 
-def _headed(path: Path, rows: list[Row], keys: set[str]) -> Sheet:
+def _headed(path: Path, lines: list[Row], keys: set[str]) -> Sheet:
+    rows = [row for row in lines if any(row.cells)]
     hits = [_hits(row.cells, keys) for row in rows[:HEADER_ROWS]]
     if not any(hits):
         return Sheet(path, (), tuple(rows))
@@ -111,7 +110,7 @@ def _headed(path: Path, rows: list[Row], keys: set[str]) -> Sheet:
     return Sheet(path, rows[top].cells, tuple(row for row in rows[top + 1 :] if row.cells != rows[top].cells))
 
 
-def _text_rows(path: Path, keys: set[str]) -> list[Row]:
+def _text_lines(path: Path, keys: set[str]) -> list[Row]:
     text = Document(path).text
     separator = _separator(text, keys)
     # Prose is separated by spaces too, and its quotation marks are no fault.
@@ -120,8 +119,7 @@ def _text_rows(path: Path, keys: set[str]) -> list[Row]:
     rows, line = [], 1
     try:
         for cells in reader:
-            if any(cleaned := tuple(cell_text(cell.strip()) for cell in cells)):
-                rows.append(Row(line, cleaned))
+            rows.append(Row(line, tuple(cell_text(cell.strip()) for cell in cells)))
             line = reader.line_num + 1
     except csv.Error as error:
         raise SpecksError(f"Line {line} cannot be read as a table: {error}. Check its quotation marks.") from None
@@ -144,3 +142,38 @@ def _separator(text: str, keys: set[str]) -> str:
     if headings(" ") > 1:
         return " "
     return common[0] if common else "," if _hits(lines, keys) else " "
+
+
+def _worksheets(path: Path) -> dict[str, list[Row]]:
+    """Return the rows of each visible worksheet, by its title. A formula gives its saved value."""
+    from openpyxl import load_workbook  # Slow to import.
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            check_size(sum(member.file_size for member in ZipFile(file).infolist()))
+            books = (load_workbook(file, read_only=True, data_only=values).worksheets for values in (True, False))
+            found = {}
+            for sheet, formulas in zip(*books, strict=True):
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some programs record a wrong extent.
+                    formulas.reset_dimensions()
+                    rows = enumerate(zip(sheet.iter_rows(), formulas.values, strict=True), 1)
+                    found[sheet.title] = [Row(line, tuple(map(_shown, *both))) for line, both in rows]
+            return found
+    except SpecksError:
+        raise
+    except Exception as error:
+        raise SpecksError(f"It cannot be read as a workbook ({error}). Save it again, with no password.") from None
+
+
+def _shown(cell: Any, written: object) -> str:
+    """Return a cell's value, with the leading zeros that it shows. A formula that was never worked out stays one."""
+    value = written if cell.value is None and cell.data_type == "n" else cell.value
+    padded = re.fullmatch(r'(?:"([^"]*)")?(0+)', cell.number_format or "")
+    if padded and isinstance(value, int | float) and value >= 0 and value == int(value) and len(padded[2]) > 1:
+        return (padded[1] or "") + str(int(value)).zfill(len(padded[2]))
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else str(value).strip()

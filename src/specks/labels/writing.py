@@ -11,11 +11,10 @@ from specks.core.errors import SpecksError
 from specks.core.output import path_cell, text_cell
 from specks.core.progress import SILENT, Progress
 from specks.images import open_image
-from specks.labels.class_folders import telling_folders
 from specks.labels.class_lists import is_class_list
 from specks.labels.formats import coco, geojson, imagej, label_images, tables, voc, yolo
 from specks.labels.formats.export import decimal, stacks, write_lines
-from specks.labels.names import folded, shared_start, split_named, stem
+from specks.labels.names import folded, shared_start, split_named, stem, telling_folders
 
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img",)}
 """Headers whose pixels lie in a second file."""

@@ -10,8 +10,7 @@ import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
-from specks.labels.audit.census import PERCENTILES
-from specks.labels.audit.inspection import Inspection
+from specks.labels.audit.inspection import PERCENTILES, Inspection
 from specks.labels.audit.variation import EXAMPLES, Example
 from specks.reports.label_plots import label_plots
 from specks.reports.page import MOST_CLASSES, MOST_ROWS, write_page

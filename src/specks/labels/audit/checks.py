@@ -8,7 +8,6 @@ import shapely
 
 from specks.core import geometry
 from specks.core.dataset import Dataset, Note, Sample
-from specks.core.objects import Objects
 from specks.labels.audit.duplicates import Duplicate
 
 SAME_VIEW = 0.85
@@ -120,10 +119,6 @@ def _missing_classes(dataset: Dataset) -> Iterator[Note]:
 
 def _repeated_boxes(dataset: Dataset) -> Iterator[Note]:
     for sample in dataset.labelled():
-        if count := _repeats(sample.objects):
+        if count := len(sample.objects) - len(set(map(tuple, sample.objects.boxes.round(1).tolist()))):
             message = f"{count} of its boxes {'repeats' if count == 1 else 'repeat'} another. Label each object once."
             yield Note("warning", "repeated-box", sample.name, message)
-
-
-def _repeats(objects: Objects) -> int:
-    return len(objects) - len(set(map(tuple, objects.boxes.round(1).tolist())))

@@ -53,8 +53,11 @@ class _Described:
     index: int
     features: Features
     grey: np.ndarray | None
-    scaling: np.ndarray
-    """(3, 3): from full-size coordinates, which start at a pixel's corner, to the thumbnail's pixel indices."""
+
+    def scaling(self, sample: Sample) -> np.ndarray:
+        """Return the (3, 3) matrix from full-size coordinates, which start at a pixel's corner, to pixel indices."""
+        width, height = self.features.size
+        return np.array([[width / sample.width, 0, -0.5], [0, height / sample.height, -0.5], [0, 0, 1]])
 
 
 def find_duplicates(
@@ -84,12 +87,7 @@ def find_duplicates(
             with reader.open(sample.path) as source:
                 for index, size in product(indices, _sizes(sample, usual_area)):
                     grey = _grey(reader.view_of(source, samples[index].frame), size)
-                    scaling = np.array(
-                        [[size[0] / sample.width, 0, -0.5], [0, size[1] / sample.height, -0.5], [0, 0, 1]]
-                    )
-                    found.append(
-                        _Described(index, Features.of(_masked(grey)), grey if index in held else None, scaling)
-                    )
+                    found.append(_Described(index, Features.of(_masked(grey)), grey if index in held else None))
         except SpecksError as error:
             unreadable(Note("error", "unreadable-image", sample.name, str(error).removeprefix(f"{sample.path}: ")))
         return found
@@ -105,10 +103,9 @@ def find_duplicates(
         a, b = thumbnails[trial[0]], thumbnails[trial[1]]
         first, second = picture(a), picture(b)
         seen = best_fit(first, second, trial[2])
-        full = np.linalg.inv(b.scaling) @ seen.matrix @ a.scaling
-        return Duplicate(a.index, b.index, min(seen.correlation, 1), seen.overlap, full[:2]), _verdict(
-            first, second, seen
-        )
+        full = np.linalg.inv(b.scaling(samples[b.index])) @ seen.matrix @ a.scaling(samples[a.index])
+        pair = Duplicate(a.index, b.index, min(seen.correlation, 1), seen.overlap, full[:2])
+        return pair, _verdict(first, second, seen)
 
     by_file = [list(indices) for _, indices in groupby(wanted, lambda index: samples[index].path)]
     thumbnails, fits = list[_Described](), []

@@ -75,9 +75,8 @@ def _choose(dataset: Dataset) -> dict[str, list[Example]]:
     for sample in dataset.labelled():
         if whole_images and sample.tag:
             every.setdefault(sample.tag, []).append((sample, (0, 0, sample.width, sample.height)))
-        for index, (x0, y0, x1, y1) in zip(
-            sample.objects.classes, sample.objects.boxes.round().astype(int).tolist(), strict=True
-        ):
+        boxes = sample.objects.boxes.round().astype(int).tolist()
+        for index, (x0, y0, x1, y1) in zip(sample.objects.classes, boxes, strict=True):
             every[dataset.classes[index]].append((sample, (x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))))
     random = np.random.default_rng(0)
     return {name: [own[i] for i in random.permutation(len(own))[:EXAMPLES]] for name, own in every.items()}

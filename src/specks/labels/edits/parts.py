@@ -100,7 +100,7 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
         folder.note("info", "edits", edits.file, _notice(edits, used, len(part.drafts), examples))
     if not any(map(is_usable, used)):
         return part
-    folder.notes[:] = [note for note in folder.notes if note.kind != "no-labels"]
+    folder.withdraw("no-labels", [folder.root])
     marked = dict.fromkeys(i.label for p in filter(is_usable, used) for i in p.items if i.is_label and i.is_counted)
     ordered = [*part.classes, *settings.classes, *marked]
     return replace(part, classes=list(dict.fromkeys(ordered)), formats=[*part.formats, "review"])

@@ -9,21 +9,11 @@ import shapely
 
 from specks.core import geometry
 from specks.core.dataset import Dataset
+from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
 from specks.labels.formats.export import has_scores, marks_of, rounded, stacks
-from specks.labels.marks import (
-    UNNAMED,
-    ImageLabels,
-    Mark,
-    box,
-    class_name,
-    number,
-    polygon,
-    recorded_size,
-    rings,
-    well_formed,
-)
+from specks.labels.marks import UNNAMED, ImageLabels, Mark, class_name, number, well_formed
 from specks.labels.outlines import decode_runs, from_mask
 
 
@@ -41,7 +31,7 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     entries: dict[str, ImageLabels] = {}
     with well_formed("The list of images"):
         for image in content["images"]:
-            size = recorded_size(image.get("width"), image.get("height"))
+            size = marks.recorded_size(image.get("width"), image.get("height"))
             frame = int(image["frame"]) if "frame" in image else None
             entry = ImageLabels(document.path, str(image["file_name"]), frame=frame, size=size)
             if entries.setdefault(_id(image["id"]), entry) is not entry:
@@ -82,10 +72,10 @@ def _mark(annotation: dict[str, Any], name: str) -> Mark:
         mark = from_mask(name, decode_runs(runs, width, height).T)
         corners, outline = mark.box, list(mark.outline)
     elif isinstance(shape, list) and any(shape):
-        outline = rings(list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
-        corners = corners if stated else polygon(name, outline).box
+        outline = marks.rings(list(filter(None, shape)) if isinstance(shape[0], list) else [shape])
+        corners = corners if stated else marks.polygon(name, outline).box
     if stated or not shape:
-        x, y, across, down = box(name, annotation["bbox"]).box
+        x, y, across, down = marks.box(name, annotation["bbox"]).box
         corners = x, y, x + across, y + down
     score, group = number(annotation.get("score", 1)), int(annotation.get("part_of", -1))
     return Mark(name, corners, "ignore" if crowd else "object", tuple(r for r in outline if len(r) > 2), score, group)

@@ -1,6 +1,5 @@
 """QuPath's GeoJSON: a file an image, in pixels from the top left."""
 
-import colorsys
 import json
 from collections import defaultdict
 from dataclasses import replace
@@ -12,6 +11,7 @@ import shapely
 
 from specks.core.dataset import Dataset
 from specks.core.holes import join_holes
+from specks.core.palette import class_colour
 from specks.labels import marks
 from specks.labels.documents import Document
 from specks.labels.folder import Folder
@@ -97,7 +97,7 @@ def _marks(geometry: dict[str, Any], properties: dict[str, Any]) -> list[Mark]:
 def write(dataset: Dataset, out: Path) -> None:
     scored = has_scores(dataset)
     names = dict.fromkeys([*dataset.classes, *(name for sample in dataset.samples for name in sample.point_classes)])
-    colours = {name: _colour(index) for index, name in enumerate(names)}
+    colours = {name: list(bytes.fromhex(class_colour(index)[1:])) for index, name in enumerate(names)}
     for sample, path in sidecars(dataset, out / "annotations", "images", ".geojson"):
         features = []
         for mark in marks_of(sample, dataset.classes):
@@ -110,10 +110,6 @@ def write(dataset: Dataset, out: Path) -> None:
             features.append(_feature({"type": "Point", "coordinates": rounded(place)}, name, colours[name], {}))
         path.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
     write_lines(out / "classes.txt", list(dataset.classes))
-
-
-def _colour(index: int) -> list[int]:
-    return [round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.8, 0.9)]
 
 
 def _area(mark: Mark) -> dict[str, Any]:

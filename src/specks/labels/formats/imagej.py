@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -14,7 +15,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import numpy as np
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from specks.core.dataset import Dataset, Sample
+from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.holes import join_holes
 from specks.images import open_image
@@ -57,9 +58,8 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
             except (struct.error, RuntimeError) as error:
                 raise ValueError(error) from None
             whole.rulers += not found
-            plane = (
-                (max(roi.z_position - 1, 0), max(roi.t_position - 1, 0)) if roi.z_position or roi.t_position else None
-            )
+            z, t = roi.z_position, roi.t_position
+            plane = (max(z - 1, 0), max(t - 1, 0)) if z or t else None
             pages = [roi.position] * len(found) if roi.counter_positions is None else roi.counter_positions.tolist()
             for mark, page in zip(found, pages, strict=True):
                 page = page or roi.position
@@ -123,11 +123,11 @@ def _with_holes(rings: list[np.ndarray]) -> list[np.ndarray]:
 
 def write(dataset: Dataset, out: Path) -> None:
     """Write a ROI set for each image. A ROI is named CLASS-NUMBER, and its properties hold its class and score."""
-    scored, framed = has_scores(dataset), stacks(dataset)
+    scored, framed, positions = has_scores(dataset), stacks(dataset), cache(_positions)
     sets: dict[Path, list[ImagejRoi]] = defaultdict(list)
     for sample, path in sidecars(dataset, out, "images", ".zip"):
         rois = sets[path]
-        position = _position(sample) if sample.name in framed else {}
+        position = positions(sample.path)[sample.frame] if sample.name in framed else {}
         for mark in marks_of(sample, dataset.classes):
             roi = replace(_roi(mark), **position)
             roi.name = re.sub(r"[^\w ]|[^\0-\uffff]", "_", mark.name) + f"-{len(rois) + 1}"
@@ -139,14 +139,14 @@ def write(dataset: Dataset, out: Path) -> None:
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
 
 
-def _position(sample: Sample) -> dict[str, Any]:
-    """Return a ROI's place in a stack. In a hyperstack, ImageJ would take a plain position for a depth."""
-    with open_image(sample.path) as source:
+def _positions(stack: Path) -> list[dict[str, Any]]:
+    """Return the place of each frame's ROIs. In a hyperstack, ImageJ would take a plain position for a depth."""
+    with open_image(stack) as source:
         places = [source.position(frame) for frame in range(source.frames)]
     scenes, depths, times = (len(set(axis)) for axis in zip(*places, strict=True))
     if scenes > 1 or sorted([source.channel_pages, depths, times])[1] == 1:
-        return {"position": sample.frame * source.channel_pages + 1}
-    return {"z_position": places[sample.frame].z + 1, "t_position": places[sample.frame].time + 1}
+        return [{"position": frame * source.channel_pages + 1} for frame in range(source.frames)]
+    return [{"z_position": place.z + 1, "t_position": place.time + 1} for place in places]
 
 
 def _roi(mark: Mark) -> ImagejRoi:

@@ -5,7 +5,7 @@ import re
 from specks.labels.folder import Folder
 from specks.labels.marks import UNNAMED, ImageLabels, Mark, point
 from specks.labels.names import tidy
-from specks.labels.sheets import Sheet
+from specks.labels.sheets import Row, Sheet
 
 
 def is_results(sheet: Sheet) -> bool:
@@ -28,10 +28,7 @@ def read(sheet: Sheet, folder: Folder) -> list[ImageLabels]:
             continue
         names_image = bool(folder.called(label) or re.search(r":|\.[A-Za-z]{3,4}$", label))
         image = label.partition(":")[0] if names_image and not folder.called(own) else own
-        z, t = (
-            row.text(sheet.column([heading])) or _in_label(label, axis)
-            for heading, axis in (("Slice", "z"), ("Frame", "t"))
-        )
+        z, t = _index(sheet, row, "Slice", "z"), _index(sheet, row, "Frame", "t")
         number = None if z or t or not names_image else _page(label)
         blank = ImageLabels(sheet.path, image, page=number, calibrated=True, sidecar=not names_image)
         entry = entries.setdefault((image, z, t, number), blank)
@@ -48,9 +45,10 @@ def _box_columns(sheet: Sheet) -> list[int | None]:
     return [sheet.column([heading]) for heading in ("BX", "BY", "Width", "Height")]
 
 
-def _in_label(label: str, axis: str) -> str:
-    """Return the place on an axis that Bio-Formats writes into a slice's name, as in `c:1/2 z:3/6`."""
-    return found[1] if (found := re.search(rf"\b{axis}:(\d+)/", label)) else ""
+def _index(sheet: Sheet, row: Row, heading: str, axis: str) -> str:
+    """Return a row's place on an axis, from its column or from a Label by Bio-Formats, such as `c:1/2 z:3/6`."""
+    found = re.search(rf"\b{axis}:(\d+)/", row.text(sheet.column(["Label"])))
+    return row.text(sheet.column([heading])) or (found[1] if found else "")
 
 
 def _page(label: str) -> int | None:

@@ -18,9 +18,8 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
     if not isinstance(content, dict) or not isinstance(content.get("shapes"), list):
         return None
     size = recorded_size(content.get("imageWidth"), content.get("imageHeight"))
-    entry = ImageLabels(
-        document.path, document.path.stem, size=size, sidecar=True, alias=str(content.get("imagePath", ""))
-    )
+    path, alias = document.path, str(content.get("imagePath", ""))
+    entry = ImageLabels(path, path.stem, size=size, sidecar=True, alias=alias)
     entry.tagged = isinstance(flags := content.get("flags"), dict) and any(flags.values())
     for count, shape in enumerate(content["shapes"], 1):
         with entry.reading(f"Shape {count}"):

@@ -40,9 +40,9 @@ def take_masks(folder: Folder) -> list[MaskFile]:
     everything, labels = folder.images, folder.options.labels_from
     given = labels if labels and not folder.root.is_relative_to(labels) else None
     named = [b for (_, sure), b in _named_as_masks(folder, given).items() if sure or any(_flat(b))]
-    folder.keep_images(_without(everything, named))
+    _set_aside(folder, everything, named)
     unnamed = [batch for batch in _named_after_images(folder) if all(_flat(batch))]
-    folder.keep_images(_without(everything, named + unnamed))
+    _set_aside(folder, everything, named + unnamed)
     masks: list[MaskFile] = []
     accepted = []
     for batch, by_word in [(batch, False) for batch in unnamed] + [(batch, True) for batch in named]:
@@ -65,14 +65,15 @@ def take_masks(folder: Folder) -> list[MaskFile]:
             lost = set(batch) - doubts.keys() - {mask.path for mask in found}
             folder.note_missing(batch[0].parent, sorted(path.name for path in lost))
         elif not by_word:
-            folder.keep_images([*folder.images, *batch])  # Pictures after all, which may have masks of their own.
-    folder.keep_images(_without(everything, accepted))
+            folder.add_images(batch)  # Pictures after all, which may have masks of their own.
+    _set_aside(folder, everything, accepted)
     return masks
 
 
-def _without(images: list[Path], batches: list[list[Path]]) -> list[Path]:
+def _set_aside(folder: Folder, everything: list[Path], batches: list[list[Path]]) -> None:
     hidden = set[Path]().union(*batches)
-    return [image for image in images if image not in hidden]
+    if (images := [image for image in everything if image not in hidden]) != folder.images:
+        folder.keep_images(images)
 
 
 def _flat(batch: list[Path]) -> Iterator[bool]:

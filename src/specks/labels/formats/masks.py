@@ -10,7 +10,6 @@ import shapely
 from specks.core.errors import SpecksError
 from specks.core.holes import split_holes
 from specks.core.parallel import thread_pool
-from specks.labels.class_folders import named_folders
 from specks.labels.folder import Folder
 from specks.labels.formats import clumps, label_images
 from specks.labels.formats.mask_files import MaskFile
@@ -51,14 +50,12 @@ def _read_class(name: str | None, planes: list[tuple[MaskFile, Plane]], folder: 
     if meaning and not folder.options.mask_values:
         message = f"The values in the masks were read as {meaning}. If that is wrong, set --mask-values."
         folder.note("info", "mask-values", planes[0][0].path.parent, message)
-    cell, tags = None if meaning else clumps.cell_area(kept), named_folders(folder)
-    for (file, plane), before, components in zip(planes, drawn, kept, strict=True):
-        if specks := len(before) - len(components):
+    cell, tags = None if meaning else clumps.cell_area(kept), folder.tags(beside_labels=True)
+    for (file, plane), before, own in zip(planes, drawn, kept, strict=True):
+        if specks := len(before) - len(own):
             folder.note("warning", "stray-specks", file.path, f"Stray specks left out: {specks}.")
         label = name or (None if meaning == "classes" else tags.get(file.image))
-        marks = (
-            _parted(components, label or UNNAMED, cell, file, folder) if cell else _marks(components, label, meaning)
-        )
+        marks = _parted(own, label or UNNAMED, cell, file, folder) if cell else _marks(own, label, meaning)
         # A thin void is the rim of an object. A solid one hides what nobody could label.
         marks += [Mark(UNNAMED, one.box, "ignore") for one in plane.components if one.value == void and _is_solid(one)]
         yield ImageLabels(file.path, file.image, marks, plane.frame, size=plane.size, sidecar=True)
@@ -66,15 +63,16 @@ def _read_class(name: str | None, planes: list[tuple[MaskFile, Plane]], folder: 
 
 def _parted(components: list[Component], name: str, cell: float, file: MaskFile, folder: Folder) -> list[Mark]:
     """Return a binary mask's objects, with each clump parted into its cells or else made an ignore region."""
-    marks, parted, ignored = [], 0, 0
+    marks, parted = [], 0
     for component in components:
         if not clumps.is_clump(component, cell):
             marks.append(Mark(name, component.box, outline=(component.outline,)))
         elif cells := clumps.part(component, name, cell):
-            marks, parted = marks + cells, parted + 1
+            marks += cells
+            parted += 1
         else:
-            marks, ignored = [*marks, Mark(name, component.box, "ignore")], ignored + 1
-    if parted or ignored:
+            marks.append(Mark(name, component.box, "ignore"))
+    if (ignored := sum(mark.kind == "ignore" for mark in marks)) or parted:
         message = (
             f"Clumps of touching cells: {parted} were parted, and {ignored} could not be and are ignore regions. "
             "To decide yourself, give each cell its own value in the mask."

@@ -79,10 +79,9 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
         with entry.reading(f"Line {row.line}"):
             entry.frame = int(sheet.number(row, roles["frame"])) if frame else None
             marks = _marks(sheet, row, roles, shape, folder.options.columns is not None)
-            # napari puts whole numbers at the centres of pixels.
-            entry.marks += (
-                [m._replace(box=tuple(value + 0.5 for value in m.box)) for m in marks] if is_napari else marks
-            )
+            if is_napari:  # It puts whole numbers at the centres of pixels.
+                marks = [mark._replace(box=tuple(value + 0.5 for value in mark.box)) for mark in marks]
+            entry.marks += marks
             # Beside four corners, a width and height are the image's, unless they are the box's own.
             size = recorded_size(row.text(roles.get("width")), row.text(roles.get("height")))
             widths = [abs(mark.box[2] - mark.box[0]) for mark in marks if mark.kind != "unplaced"]

@@ -25,9 +25,8 @@ def read(document: Document, folder: Folder) -> list[ImageLabels] | None:
         images = _from_json(document.json) if path.suffix.lower() == ".json" else _from_table(folder.sheet(path))
         if images is None:
             return None
-        keys = list(
-            dict.fromkeys(key for own in images.values() for r in own for key in r.get("region_attributes", ()))
-        )
+        attributes = (region.get("region_attributes", ()) for regions in images.values() for region in regions)
+        keys = list(dict.fromkeys(key for own in attributes for key in own))
     known = [key for name in (*ROLES["class"], "name") for key in keys if heading_key(key) == heading_key(name)]
     attribute = next(iter(known + keys), "")
     if len(keys) > 1:
@@ -59,9 +58,8 @@ def _from_json(content: Any) -> _Regions | None:
 
 
 def _from_table(sheet: Sheet) -> _Regions | None:
-    image, shape, attributes = (
-        sheet.column([key]) for key in ("filename", "region_shape_attributes", "region_attributes")
-    )
+    headings = "filename", "region_shape_attributes", "region_attributes"
+    image, shape, attributes = (sheet.column([heading]) for heading in headings)
     if image is None or shape is None:
         return None
     images: _Regions = defaultdict(list)

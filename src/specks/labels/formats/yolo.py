@@ -115,10 +115,8 @@ def write(dataset: Dataset, out: Path) -> None:
         write_lines(path, lines)
         if scored:
             write_lines(path.with_suffix(SCORES), [decimal(score, 8) for score in sample.objects.scores])
-    folders = {split: f"images/{split}" for split in SPLITS}
-    folders = {
-        split: own for split, own in folders.items() if any(s.name.startswith(f"{own}/") for s in dataset.samples)
-    }
+    homes = {sample.name.split("/")[1] for sample in dataset.samples if re.match("images/.*/", sample.name)}
+    folders = {split: f"images/{split}" for split in SPLITS if split in homes}
     train = next(iter(folders.values()), "images")  # The loader needs both train and val.
     config = {"train": train, "val": train, **folders, "names": dict(enumerate(dataset.classes))}
     (out / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")

@@ -86,14 +86,7 @@ def digest_of(datasets: Sequence[Dataset], settings: object = None) -> str:
     for one in (sample for dataset in datasets for sample in dataset.labelled()):
         objects = one.objects
         digest.update(ascii((fingerprint(one), one.split, one.tag, one.pixel_size, one.point_classes)).encode())
-        for table in (
-            objects.boxes,
-            objects.classes,
-            objects.groups,
-            one.ignore,
-            one.points,
-            *chain(*objects.outlines),
-        ):
+        for table in chain((objects.boxes, objects.classes, objects.groups, one.ignore, one.points), *objects.outlines):
             digest.update(table.tobytes())
     return digest.hexdigest()
 

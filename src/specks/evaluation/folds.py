@@ -74,9 +74,8 @@ def folds_folder(out: Path | None, parts: Sequence[Dataset], settings: object, o
 
 def pool(folds: Sequence[Evaluation], name: str, facts: dict[str, str]) -> Evaluation:
     """Join the folds' evaluations into one, in which every image is scored once."""
-    sections = {
-        key: [fold.sections[key] for fold in folds if key in fold.sections] for f in folds for key in f.sections
-    }
+    keys = dict.fromkeys(key for fold in folds for key in fold.sections)
+    sections = {key: [fold.sections[key] for fold in folds if key in fold.sections] for key in keys}
     boxes = [fold.boxes for fold in folds if fold.boxes]
     return replace(
         folds[0],

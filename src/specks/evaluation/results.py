@@ -157,12 +157,10 @@ class Evaluation:
         count = len({sample.path if sample.group is None else sample.group for sample in self.seen})
         if count == 1:
             return "There are no intervals, as all is from one file, patient or specimen."
-        if all(sample.group is None for sample in self.samples):
-            what = (
-                "image files. If several are of one patient or specimen, say so with --group-pattern or --group-column"
-            )
-        else:
-            what = "patients, specimens or other groups"
+        what = "patients, specimens or other groups"
+        if all(sample.group is None for sample in self.seen):
+            remedy = "If several are of one patient or specimen, say so with --group-pattern or --group-column"
+            what = f"image files. {remedy}"
         few = " So few make the intervals too narrow." if count < FEW_GROUPS else ""
         return f"Intervals are 95%, from {DRAWS:,} bootstrap draws of {count:,} {what}.{few}"
 

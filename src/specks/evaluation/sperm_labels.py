@@ -8,7 +8,6 @@ import shapely
 
 from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
-from specks.core.geometry import bounds
 from specks.core.measure import Shape
 from specks.core.objects import Objects
 from specks.labels import sperm_names as names
@@ -76,11 +75,8 @@ def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
         gaps = shapely.distance(shapes[cap], [shapes[body] for body in bodies])
         if objects.groups[cap] < 0 and gaps.min() <= 2 * SEAM * geometry.sizes(objects.boxes[cap]):
             ties[cap].append(bodies[gaps.argmin()])
-    tips = [
-        shapely.Point(point)
-        for point, name in zip(sample.points, sample.point_classes, strict=False)
-        if names.key(name) == "acrosome"
-    ]
+    points = zip(sample.points, sample.point_classes, strict=False)
+    tips = [shapely.Point(point) for point, name in points if names.key(name) == "acrosome"]
     labels = []
     for members in linked(ties):
         name = next((called[index] for index in members if names.says_class(called[index])), None)
@@ -90,7 +86,7 @@ def labels_of(sample: Sample, classes: Sequence[str]) -> list[SpermLabel]:
             ring = np.array(piece.exterior.coords[:-1])
             near = [mark for mark in marks if piece.distance(mark) <= 2 * SEAM * piece.area**0.5]
             acrosome = np.array(near[0].coords[0]) if len(near) == 1 else None
-            labels.append(SpermLabel(bounds(ring), ring if outlined else None, acrosome, name))
+            labels.append(SpermLabel(geometry.bounds(ring), ring if outlined else None, acrosome, name))
     return labels
 
 

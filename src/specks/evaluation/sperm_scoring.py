@@ -33,9 +33,8 @@ class SpermScorer(StageScorer):
         if self.crops:
             return super().labels(sample)
         heads = labels_of(sample, self.part.classes)
-        outlines = [
-            [] if one.outline is None or sperm_names.is_not_a_head(one.name) else [one.outline] for one in heads
-        ]
+        rings = (None if sperm_names.is_not_a_head(one.name) else one.outline for one in heads)
+        outlines = [[] if ring is None else [ring] for ring in rings]
         directions = [np.nan if (d := one.direction) is None else np.degrees(np.arctan2(d[1], d[0])) for one in heads]
         objects = Objects.of([one.box for one in heads], outlines=outlines, directions=directions)
         return objects, [one.name or "" for one in heads]
@@ -53,9 +52,8 @@ class SpermScorer(StageScorer):
         """The section `classes` judges the classifier, and `normal` its verdict after the measured criteria."""
         normal, classified = self.agrees("normal"), found.classes
         if sperm_names.OTHER_ABNORMAL in set(self.known) - set(self.names):
-            classified = np.where(
-                classified == self.known.index(sperm_names.OTHER_ABNORMAL), normal.argmax(), classified
-            )
+            demoted = classified == self.known.index(sperm_names.OTHER_ABNORMAL)
+            classified = np.where(demoted, normal.argmax(), classified)
         terms = super().class_terms(names, found.with_columns(classes=classified))
         if normal.any():
             heads = np.array([not sperm_names.is_not_a_head(name) for name in names], bool)

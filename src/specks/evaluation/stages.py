@@ -116,11 +116,8 @@ class StageScorer:
         if self.names:
             terms |= self.class_terms(names[named].tolist(), found[named])
         if self.names and self.crops and not self.classes_only:
-            copies = (
-                [View(open_image(pixels), Intensity()) for pixels in turned(whole_spot(view).pixels, seed)]
-                if named.any()
-                else []
-            )
+            poses = turned(whole_spot(view).pixels, seed) if named.any() else []
+            copies = [View(open_image(pixels), Intensity()) for pixels in poses]
             found = Objects.join([self._staged(copy, np.array([[0, 0, *copy.size]])) for copy in copies])
             terms["turned"] = self.class_terms(names.tolist() * len(copies), found)["classes"]
         return terms

@@ -74,7 +74,7 @@ class Czi(StackedSource):
         self._stacks = [
             Hyperstack(
                 scene.axes,
-                (scene.width, scene.height, scene.channels, scene.pixel),
+                (scene.width, scene.height, scene.channels, scene.pixel.base, scene.pixel),
                 (across, down),
                 bits,
                 names,
@@ -84,15 +84,13 @@ class Czi(StackedSource):
         ]
 
     def _read_header(self, number: int) -> None:
-        scene = self._scenes[number]
-        self.width, self.height, self.channels = scene.width, scene.height, scene.channels
-        self.dtype, self.tiled = scene.pixel.base, scene.is_mosaic
+        self.tiled = self._scenes[number].is_mosaic
+        super()._read_header(number)
         check_count(max(self.width, self.height), MAX_SLIDE_SIDE, "pixels a side")
-        self.channel_pages = self.channels
 
     def scanned(self, frame: int = 0) -> list[Region]:
-        number, frame = self._locate(self._in_file(frame))
-        tiles = self._scenes[number].tiles.get(tuple(self._stacks[number].indices(frame).values()), [])
+        number, indices = self._indices(self._in_file(frame))
+        tiles = self._scenes[number].tiles.get(tuple(indices.values()), [])
         return list({region for region, _, _ in tiles}) if self.tiled else []
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
@@ -103,9 +101,9 @@ class Czi(StackedSource):
 
     def _compose(self, frame: int, region: Region) -> np.ndarray:
         """Return (H, W, channels) of a region. What no tile covers is bare glass in colour, and otherwise dark."""
-        number, frame = self._locate(frame)
+        number, indices = self._indices(frame)
         scene = self._scenes[number]
-        if not (tiles := scene.tiles.get(tuple(self._stacks[number].indices(frame).values()))):
+        if not (tiles := scene.tiles.get(tuple(indices.values()))):
             raise Unreadable("its acquisition stopped before the last frame. Export the others as OME-TIFF.")
         x0, y0, x1, y1 = region
         check_pixels(x1 - x0, y1 - y0)

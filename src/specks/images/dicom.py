@@ -1,6 +1,7 @@
 """DICOM: single and multi-frame, grey and colour, compressed or not."""
 
 import hashlib
+import struct
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +10,17 @@ from typing import Any, BinaryIO
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.encaps import get_frame
+from pydicom.pixels import apply_color_lut, apply_modality_lut, convert_color_space, get_decoder, pixel_array
 
 from specks.images.dicom_metadata import acquisition, affine, numbers, per_frame, positions, spacing, voi_curve
-from specks.images.dicom_pixels import stored_frame
 from specks.images.limits import MAX_FRAMES, Unreadable, check_count, check_pixels
 from specks.images.positions import Position
 from specks.images.source import Curve, Source
+
+_OTHER_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+"""pydicom's decoders for these are GPL, lack wheels, or are GDCM, which aborts the process on a damaged file."""
+_PLUGINS = {uid.JPEGBaseline8Bit: "pillow", **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg")}
 
 # pydicom warns of every untidy header, and quotes values that may name a patient.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -91,7 +96,7 @@ class Dicom(Source):
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         dataset = self._whole
-        pixels = stored_frame(dataset, frame)
+        pixels = _stored_frame(dataset, frame)
         if self._photometric == "PALETTE COLOR":
             palette = apply_color_lut(np.arange(256**pixels.itemsize, dtype=pixels.dtype), dataset)[:, :3]
             return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[pixels]
@@ -113,3 +118,51 @@ class Dicom(Source):
 
     def _curve(self, frame: int) -> Curve | None:
         return voi_curve(self._header, frame) if self.from_scanner else None
+
+
+def _stored_frame(dataset: Any, frame: int) -> np.ndarray:
+    """Return a frame's grey values, palette indices or RGB, by a decoder that does not crash on damaged data."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in _OTHER_JPEG:
+        return _other_jpeg(dataset, _encoded(dataset, frame))
+    try:
+        decoder = get_decoder(syntax)
+    except NotImplementedError:
+        raise Unreadable(f"specks does not read its compression, {syntax.name}. Export it uncompressed.") from None
+    plugin = _PLUGINS.get(syntax, "")
+    if plugin and plugin not in decoder.available_plugins:
+        raise Unreadable(f"{syntax.name} needs {plugin}, of the 'medical' extra. Install that extra.")
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        data = _encoded(dataset, frame)
+        right, bottom, left, top = struct.unpack_from(">4I", data, data.index(b"\xff\x4f\xff\x51") + 8)
+        if (right - left, bottom - top) != (dataset.Columns, dataset.Rows):  # The decoder would allocate any size.
+            raise ValueError("its pixels are not of the size that its header gives")
+    return pixel_array(dataset, index=frame, decoding_plugin=plugin)
+
+
+def _encoded(dataset: Any, frame: int) -> bytes:
+    offsets = None
+    if dataset.get("ExtendedOffsetTable"):
+        offsets = dataset.ExtendedOffsetTable, dataset.ExtendedOffsetTableLengths
+    count = int(dataset.get("NumberOfFrames") or 1)
+    return get_frame(dataset.PixelData, frame, number_of_frames=count, extended_offsets=offsets)
+
+
+def _other_jpeg(dataset: Any, data: bytes) -> np.ndarray:
+    from imagecodecs import jpeg8_decode, jpegls_decode
+
+    if b"\xff\xd9" not in data:
+        raise ValueError("its JPEG stream has no end")
+    # A buffer of the header's size stops a stream that claims a larger one.
+    room: Any = bytearray(dataset.Rows * dataset.Columns * dataset.SamplesPerPixel * 2)
+    # Equal spaces mean no conversion: the DICOM header, not the stream, says what the samples are.
+    space = "RGB" if dataset.SamplesPerPixel == 3 else None
+    if dataset.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes:
+        pixels = jpegls_decode(data, out=room)
+    else:
+        pixels = jpeg8_decode(data, colorspace=space, outcolorspace=space, out=room)
+    if dataset.PhotometricInterpretation.startswith("YBR"):
+        return convert_color_space(pixels, "YBR_FULL", "RGB")
+    spare = dataset.BitsAllocated - dataset.BitsStored
+    kind = "i" if dataset.PixelRepresentation else "u"
+    return pixels.astype(f"{kind}{dataset.BitsAllocated // 8}") << spare >> spare

@@ -79,14 +79,9 @@ def positions(header: Any, frames: int) -> list[Position]:
             return [Position(0, time=frame) for frame in range(frames)]
         is_stack = header.get("Modality") in ("CT", "MR", "PT")
         return [Position(0, z=frame) if is_stack else Position(frame) for frame in range(frames)]
-    planes = [locate(matrix) for matrix in matrices]
-    scenes: dict[tuple[float, ...], int] = {}
-    return rank_slices(
-        [
-            (scenes.setdefault(normal, len(scenes)), depth, acquisition(header, frame))
-            for frame, (normal, depth) in enumerate(planes)
-        ]
-    )
+    normals, depths = zip(*map(locate, matrices), strict=True)
+    scenes = list(dict.fromkeys(normals))
+    return rank_slices([(scenes.index(normals[at]), depths[at], acquisition(header, at)) for at in range(frames)])
 
 
 def voi_curve(header: Any, frame: int) -> Curve | None:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import liffile
 import numpy as np
 
-from specks.images.limits import MAX_CHANNELS, Unreadable, check_count, check_pixels
+from specks.images.limits import Unreadable
 from specks.images.stacks import Hyperstack, StackedSource
 
 
@@ -35,26 +35,19 @@ class Lif(StackedSource):
         image = self._images[number]
         if image.frames.frame_dims[:2] != ("Y", "X"):
             raise Unreadable(f"its series {image.name} is not made of XY frames. Export it as OME-TIFF.")
-        self.width, self.height, self.channels, self.dtype = _layout(image)
-        self.channel_pages = self.channels
-        check_pixels(self.width, self.height)
-        check_count(self.channels, MAX_CHANNELS, "channels")
+        super()._read_header(number)
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
-        number, frame = self._locate(frame)
-        image, where = self._images[number], self._stacks[number].indices(frame)
+        number, where = self._indices(frame)
+        image = self._images[number]
         if "C" not in image.sizes:
             return image.frame(**where)
         return np.dstack([image.frame(C=channel, **where) for channel in range(image.sizes["C"])])
 
 
-def _layout(image: Any) -> tuple[int, int, int, np.dtype]:
-    sizes = image.sizes
-    return sizes.get("X", 1), sizes.get("Y", 1), sizes.get("C", 1) * sizes.get("S", 1), image.dtype
-
-
 def _describe(image: Any) -> Hyperstack:
     axes = [(name, length) for name, length in image.sizes.items() if name not in "CYXS"]
+    width, height, stains, samples = (image.sizes.get(name, 1) for name in "XYCS")
     # An axis's length runs from the centre of its first pixel to that of its last.
     steps = {
         axis.get("DimID"): abs(float(axis.get("Length"))) * 1e6 / max(1, int(axis.get("NumberOfElements")) - 1)
@@ -64,8 +57,8 @@ def _describe(image: Any) -> Hyperstack:
     channels = image.xml_element.findall("Data/Image/*/Channels/*")
     bits = max(int(channel.get("Resolution")) for channel in channels)
     dyes = [channel.findtext("ChannelProperty[Key='DyeName']/Value", "").removeprefix("Leica/") for channel in channels]
-    spacing = steps.get("1", 0), steps.get("2", 0)
-    return Hyperstack(axes, (_layout(image), bits), spacing, bits, dyes, _stages(image), stage_axis="M")
+    layout, spacing = (width, height, stains * samples, image.dtype, bits), (steps.get("1", 0), steps.get("2", 0))
+    return Hyperstack(axes, layout, spacing, bits, dyes, _stages(image), stage_axis="M")
 
 
 def _stages(image: Any) -> list[tuple[float, float]]:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO, cast
 import nd2
 import numpy as np
 
-from specks.images.limits import Unreadable, check_pixels
+from specks.images.limits import Unreadable
 from specks.images.stacks import Hyperstack, StackedSource
 
 
@@ -16,21 +16,20 @@ class Nd2(StackedSource):
         self._nd2 = nd2.ND2File(cast(Any, file))
         axes = [(name, length) for name, length in self._nd2.sizes.items() if name not in "CYXS"]
         channels = self._nd2.metadata.channels or []
-        volume = channels[0].volume
-        points = [
-            point for loop in self._nd2.experiment if loop.type == "XYPosLoop" for point in loop.parameters.points
-        ]
+        header, volume = self._nd2.attributes, channels[0].volume
+        loops = (loop for loop in self._nd2.experiment if loop.type == "XYPosLoop")
+        points = [point for loop in loops for point in loop.parameters.points]
         stack = Hyperstack(
             axes,
-            layout=None,
+            layout=(header.widthPx or 0, header.heightPx, header.componentCount, self._nd2.dtype),
             spacing=volume.axesCalibration[:2] if volume.axesCalibrated[0] else None,
-            bits=self._nd2.attributes.bitsPerComponentSignificant,
+            bits=header.bitsPerComponentSignificant,
             channel_names=[channel.channel.name for channel in channels],
             stages=[(point.stagePositionUm.x, point.stagePositionUm.y) for point in points],
             stage_axis="P",
         )
         # The library would give black frames for those that were never taken.
-        if (taken := self._nd2.attributes.sequenceCount) < stack.frames:
+        if (taken := header.sequenceCount) < stack.frames:
             raise Unreadable(
                 f"its acquisition stopped after {taken} of {stack.frames} frames. Export those as OME-TIFF."
             )
@@ -39,12 +38,6 @@ class Nd2(StackedSource):
     def close(self) -> None:
         self._nd2.close()
         super().close()
-
-    def _read_header(self, number: int) -> None:
-        header = self._nd2.attributes
-        self.width, self.height, self.channels = header.widthPx or 0, header.heightPx, header.componentCount
-        check_pixels(self.width, self.height)
-        self.dtype, self.channel_pages = self._nd2.dtype, self.channels
 
     def _decode(self, frame: int, level: int) -> np.ndarray:
         samples = self._nd2.components_per_channel

@@ -1,14 +1,14 @@
 """The base class of files that hold several stacks, each with its own axes and pixel size."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from specks.images.limits import MAX_FRAMES, PIXELS_AT_ONCE, Unreadable, check_count
+from specks.images.limits import MAX_FRAMES, PIXELS_AT_ONCE, Unreadable, check_count, check_pixels
 from specks.images.positions import Position
 from specks.images.source import Region, Source
 
@@ -24,8 +24,8 @@ class Hyperstack:
 
     axes: Sequence[tuple[str, int]]
     """The name and length of each axis along which frames run, slowest first. Channels are not among them."""
-    layout: Hashable
-    """Equal for stacks whose frames have one size, type and number of channels."""
+    layout: tuple[Any, ...]
+    """The width, height, channels and type of its frames, and whatever else stacks must share to be read as one."""
     spacing: tuple[float, float] | None = None
     bits: int | None = None
     """How many bits of a value the file says are used."""
@@ -40,14 +40,9 @@ class Hyperstack:
     def frames(self) -> int:
         return math.prod(length for _, length in self.axes)
 
-    def indices(self, frame: int) -> dict[str, int]:
-        """Return a frame's index along each axis, by the axis's name."""
-        found = np.unravel_index(frame, [length for _, length in self.axes])
-        return {name: int(index) for (name, _), index in zip(self.axes, found, strict=True)}
-
 
 class StackedSource(Source):
-    """Frames run through each stack in turn. A reader sets `_stacks`, and supplies `_read_header`."""
+    """Frames run through each stack in turn. A reader sets `_stacks`."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         super().__init__(path, file)
@@ -76,9 +71,9 @@ class StackedSource(Source):
         super().select(channel, plane)
 
     def stage_position(self, frame: int = 0) -> tuple[float, float] | None:
-        number, own = self._locate(self._in_file(frame))
+        number, indices = self._indices(self._in_file(frame))
         stack = self._stacks[number]
-        index = stack.indices(own).get(stack.stage_axis, 0)
+        index = indices.get(stack.stage_axis, 0)
         # Without a motorised stage, every position is written as zero.
         is_known = index < len(stack.stages) and any(x or y for other in self._stacks for x, y in other.stages)
         return stack.stages[index] if is_known else None
@@ -98,7 +93,10 @@ class StackedSource(Source):
 
     def _read_header(self, number: int) -> None:
         """Set the size, type and channels from one stack."""
-        raise NotImplementedError
+        self.width, self.height, self.channels, self.dtype = self._stacks[number].layout[:4]
+        self.channel_pages = self.channels
+        if not self.tiled:
+            check_pixels(self.width, self.height)
 
     def _locate(self, frame: int) -> tuple[int, int]:
         """Return the number of a frame's stack, and the frame's index in it."""
@@ -107,6 +105,13 @@ class StackedSource(Source):
             frame -= self._stacks[number].frames
             number += 1
         return number, frame
+
+    def _indices(self, frame: int) -> tuple[int, dict[str, int]]:
+        """Return the number of a frame's stack, and the frame's index along each axis, by the axis's name."""
+        number, own = self._locate(frame)
+        axes = self._stacks[number].axes
+        found = np.unravel_index(own, [length for _, length in axes])
+        return number, {name: int(index) for (name, _), index in zip(axes, found, strict=True)}
 
     def _spacing(self, frame: int) -> tuple[float, float] | None:
         return self._stacks[self._locate(frame)[0]].spacing

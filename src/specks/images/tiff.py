@@ -213,4 +213,6 @@ def _pages(stack: Any) -> tuple[list[tuple[str, int]], np.ndarray]:
 
 
 def _layout(stack: Any) -> tuple[object, ...]:
-    return stack.keyframe.shaped, stack.keyframe.dtype, stack.keyframe.photometric, _pages(stack)[1].shape[1]
+    page = stack.keyframe
+    channels = page.samplesperpixel * _pages(stack)[1].shape[1]
+    return page.imagewidth, page.imagelength, channels, page.dtype, page.shaped, page.photometric

@@ -3,15 +3,15 @@
 `groups` has one entry per image. All draws are seeded, so the same input gives the same figures.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from specks.core.dataset import Sample
+from specks.metrics.scores import Terms, ratio
 
 DRAWS = 1000
 _AT_ONCE = 100
@@ -22,14 +22,21 @@ Figures = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Metrics(ABC):
+class Metrics:
     """Figures over a set of images, with their intervals. Each is computed when it is first asked for."""
 
     samples: Sequence[Sample]
+    shares: ClassVar[tuple[str, ...]] = ()
+    """The names of the `terms` that are shares of a number of objects."""
 
-    @abstractmethod
+    @cached_property
+    def terms(self) -> Terms:
+        """The figures that are ratios of two sums over the images."""
+        return {}
+
     def weighted(self, weights: np.ndarray) -> Figures:
         """Return a row of figures for each row of `weights`, which says how often each image counts."""
+        return {name: ratio(weights @ part, weights @ whole) for name, (part, whole) in self.terms.items()}
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -58,7 +65,7 @@ class Metrics(ABC):
     @property
     def trials(self) -> Figures:
         """For each figure that is a share, the number of objects that it rests on."""
-        return {}
+        return {name: self.terms[name][1].sum(0) for name in self.shares}
 
     @cached_property
     def intervals(self) -> list[dict[str, Interval | None]]:

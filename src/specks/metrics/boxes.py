@@ -15,7 +15,7 @@ from specks.metrics.confusion import BACKGROUND, Case, cases, confusion_matrix
 from specks.metrics.froc import Froc, frocs
 from specks.metrics.matching import Matches, is_dot, match, under_every_class
 from specks.metrics.outlines import outline_shapes, shape_ious
-from specks.metrics.scores import Scores, ap_figures, fractions, ratio, score, with_total
+from specks.metrics.scores import Scores, Terms, ap_figures, fractions, score, with_total
 
 _NEED_BOXES = ("ap", "ap75", "ap_small", "ap_medium", "ap_large", "mean_iou", "size_bias")
 """The figures that dots cannot give."""
@@ -32,6 +32,7 @@ class BoxMetrics(Metrics):
     """(images, classes). In a cross-validation each image has those of its own fold's model."""
     ranked: bool = True
     """False where all that was found scores alike, as labels do. AP, FROC and calibration then mean nothing."""
+    shares = ("precision", "recall", "any_class_recall", "named_right")
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -105,7 +106,7 @@ class BoxMetrics(Metrics):
         return frocs(self.samples, self.found, len(self.classes))
 
     def weighted(self, weights: np.ndarray) -> Figures:
-        figures = {name: ratio(weights @ part, weights @ whole) for name, (part, whole) in self._terms.items()}
+        figures = super().weighted(weights)
         if self.ranked:
             figures |= ap_figures(self.ranking, weights)
             figures["cpm"] = np.array([[froc.cpm(row) for froc in self.frocs] for row in weights])
@@ -113,24 +114,20 @@ class BoxMetrics(Metrics):
 
     @property
     def trials(self) -> Figures:
-        shares = {
-            name: self._terms[name][1].sum(0) for name in ("precision", "recall", "any_class_recall", "named_right")
-        }
-        return shares | dict.fromkeys(("f1", "ap", "ap50", "ap75", "cpm"), shares["recall"].clip(1))
+        labelled = self.counts[0].sum(0).clip(1)
+        return super().trials | dict.fromkeys(("f1", "ap", "ap50", "ap75", "cpm"), labelled)
 
     @cached_property
     def bias_tests(self) -> list[dict[str, float]]:
         """The p of a paired test that counts, and sizes, are no more often above the labels' than below."""
-        tests = {name: paired_p(self._terms[name][0], self.groups) for name in ("count_bias", "size_bias")}
+        tests = {name: paired_p(self.terms[name][0], self.groups) for name in ("count_bias", "size_bias")}
         return [{name: row[index] for name, row in tests.items()} for index in range(len(self.classes) + 1)]
 
     @cached_property
-    def _terms(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Each image's term of the numerator and the denominator of each figure, (images, classes + 1)."""
-        paired = [
-            (c.image, c.labelled, c.found, *c.pair) for c in self.cases if BACKGROUND not in (c.labelled, c.found)
-        ]
-        images, truth, given, label_rows, found_rows = np.array(paired, int).reshape(-1, 5).T
+    def terms(self) -> Terms:
+        paired = (case for case in self.cases if BACKGROUND not in (case.labelled, case.found))
+        rows = np.array([(case.image, case.labelled, case.found, *case.pair) for case in paired], int)
+        images, truth, given, label_rows, found_rows = rows.reshape(-1, 5).T
         labels = _pick([sample.objects for sample in self.samples], images, label_rows)
         found, right = _pick(self.found, images, found_rows), truth == given
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -35,11 +35,7 @@ class Case:
 
 def cases(samples: Sequence[Sample], found: Sequence[Objects], thresholds: np.ndarray) -> list[Case]:
     """Pair labels and counted detections: first the hits, then across classes. `thresholds` is (images, classes)."""
-    return [
-        case
-        for image, parts in enumerate(zip(samples, found, thresholds, strict=True))
-        for case in _cases(image, *parts)
-    ]
+    return list(chain.from_iterable(map(_cases, count(), samples, found, thresholds)))
 
 
 def confusion_matrix(every: Sequence[Case], class_count: int) -> np.ndarray:
@@ -71,7 +67,8 @@ def _of_each_class(ranked: list[Case], most: int) -> list[Case]:
 def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -> list[Case]:
     labels = sample.objects
     order = np.argsort(-found.scores, kind="stable")
-    order = order[(found.scores >= thresholds[found.classes])[order]]
+    counted = found.scores >= thresholds[found.classes]
+    order = order[counted[order]]
     outcomes, overlaps, partners = match_image(sample, found[order])
     free = np.ones(len(labels), bool)
     free[partners[partners >= 0]] = False
@@ -89,12 +86,11 @@ def _cases(image: int, sample: Sample, found: Objects, thresholds: np.ndarray) -
         if partner >= 0:
             truth, box = int(labels.classes[partner]), labels.boxes[partner]
             result.append(Case(image, truth, label, box, score, float(overlap), (int(partner), index)))
-    found_near, counted = neighbours(labels.boxes, found.boxes), found.scores >= thresholds[found.classes]
+    found_near = neighbours(labels.boxes, found.boxes)
     for missed in np.flatnonzero(free).tolist():
         truth, box = int(labels.classes[missed]), labels.boxes[missed]
         near, ious = found_near.get(missed, _ALONE)
         best = float(found.scores[near[ious >= HIT_IOU / 2]].max(initial=0))
-        result.append(
-            Case(image, truth, BACKGROUND, box, best, float(ious[counted[near]].max(initial=0)), (missed, -1))
-        )
+        nearest = float(ious[counted[near]].max(initial=0))
+        result.append(Case(image, truth, BACKGROUND, box, best, nearest, (missed, -1)))
     return result

@@ -1,5 +1,6 @@
 """A model's misses, false alarms and confusions in validation, as its card stores them for reports."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from specks.core.dataset import Sample
 from specks.core.objects import Objects
 from specks.core.stored import Stored
-from specks.metrics.confusion import cases
+from specks.metrics.confusion import cases, confusion_matrix
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,12 @@ def measure_errors(
     Example:
         >>> measure_errors(samples, found, card.classes, card.cutoffs()).of([0]).recall
     """
-    count = len(classes)
-    every = cases(samples, found, np.broadcast_to(cutoffs, (len(samples), count)))
-    image, truth, guess = np.array([(one.image, one.labelled, one.found) for one in every], int).reshape(-1, 3).T
+    count, by_image = len(classes), defaultdict(list)
+    for case in cases(samples, found, np.broadcast_to(cutoffs, (len(samples), count))):
+        by_image[case.image].append(case)
 
     def errors_of(chosen: list[int], *specimens: ModelErrors) -> ModelErrors:
-        confusion, own = np.zeros((count + 1, count + 1), int), np.isin(image, chosen)
-        np.add.at(confusion, (truth[own], guess[own]), 1)
+        confusion = confusion_matrix([case for image in chosen for case in by_image[image]], count)
         return ModelErrors(images=len(chosen), confusion=tuple(map(tuple, confusion.tolist())), specimens=specimens)
 
     # An image with no patient or folder may be of any specimen, and a group that has an image's name is its copies.

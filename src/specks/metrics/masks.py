@@ -1,6 +1,7 @@
 """Instance segmentation: the outlines that were found against those labelled, whatever their classes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from specks.core.objects import Objects
 from specks.metrics.bootstrap import Figures, Metrics
 from specks.metrics.matching import HIT_IOU, excused
 from specks.metrics.outlines import outline_shapes, shape_ious
-from specks.metrics.scores import ratio
+from specks.metrics.scores import Terms
 
 
 class MaskMatches(NamedTuple):
@@ -29,32 +30,25 @@ class MaskMetrics(Metrics):
     """TP / (TP + FP + FN) at a mask IoU of 0.5, and the mean IoU and median area error of the hits."""
 
     images: list[MaskMatches]
+    shares = ("mask_accuracy",)
 
-    @property
-    def _counts(self) -> np.ndarray:
-        """(3, images): hits, false positives and misses."""
-        return np.array([(len(one.ious), one.false, one.missed) for one in self.images]).T
+    @cached_property
+    def terms(self) -> Terms:
+        rows = [(len(one.ious), one.false + one.missed, one.ious.sum()) for one in self.images]
+        hits, errors, ious = np.array(rows).T[..., None]
+        return {"mask_accuracy": (hits, hits + errors), "mask_iou": (ious, hits)}
 
     def weighted(self, weights: np.ndarray) -> Figures:
-        hits, errors = self._counts[0], np.concatenate([one.area_errors for one in self.images])
-        medians = [
-            np.quantile(errors, 0.5, weights=row.repeat(hits), method="inverted_cdf") if row @ hits else np.nan
-            for row in weights
-        ]
-        figures = {
-            "mask_accuracy": ratio(weights @ hits, weights @ self._counts.sum(0)),
-            "mask_iou": ratio(weights @ [one.ious.sum() for one in self.images], weights @ hits),
-            "area_error": np.array(medians),
-        }
-        return {name: values[:, None] for name, values in figures.items()}
-
-    @property
-    def trials(self) -> Figures:
-        return {"mask_accuracy": np.array([self._counts.sum()])}
+        errors = np.concatenate([one.area_errors for one in self.images])
+        order = errors.argsort()
+        owners = np.repeat(np.arange(len(self.images)), [len(one.ious) for one in self.images])[order]
+        below = (row[owners].cumsum() for row in weights)
+        medians = [errors[order[own.searchsorted(own[-1] / 2)]] if own.any() else np.nan for own in below]
+        return super().weighted(weights) | {"area_error": np.array(medians)[:, None]}
 
     def details(self) -> dict[str, Any]:
         """Return the counts behind the figures."""
-        hits, false, missed = self._counts.sum(1).tolist()
+        hits, false, missed = np.sum([(len(one.ious), one.false, one.missed) for one in self.images], 0).tolist()
         return {"objects": hits + missed, "hits": hits, "false_positives": false, "misses": missed}
 
 

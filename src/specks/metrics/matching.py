@@ -79,9 +79,8 @@ def under_every_class(found: Objects, floor: float = 0.001) -> Objects:
     """
     joint = found.scores[:, None] * found.probabilities
     known = (joint > 0).any(1)
-    rows, classes = np.nonzero(
-        known[:, None] & ((joint >= floor) | (np.arange(joint.shape[1]) == found.classes[:, None]))
-    )
+    is_own = np.arange(joint.shape[1]) == found.classes[:, None]
+    rows, classes = np.nonzero(known[:, None] & ((joint >= floor) | is_own))
     return Objects.join([found[~known], replace(found[rows], classes=classes, scores=joint[rows, classes])])
 
 

@@ -10,8 +10,8 @@ import shapely
 from specks.core import geometry
 from specks.core.measure import Shape
 from specks.core.objects import Objects
-from specks.metrics.bootstrap import Figures, Metrics
-from specks.metrics.scores import ratio
+from specks.metrics.bootstrap import Metrics
+from specks.metrics.scores import Terms
 
 OUTLINE_FIGURES = ("dice", "hausdorff_px", "box_iou", "angle_error_deg", "polarity")
 
@@ -22,24 +22,17 @@ class OutlineMetrics(Metrics):
 
     values: list[dict[str, np.ndarray]]
     """For each image, each figure of each object, or NaN where it cannot be measured."""
+    shares = ("polarity",)
 
     @cached_property
-    def _terms(self) -> np.ndarray:
-        """(2, figures, images): the sum of the values, and their number."""
-        rows = [[image.get(name, np.zeros(0)) for image in self.values] for name in OUTLINE_FIGURES]
-        return np.array([[(np.nansum(one), np.isfinite(one).sum()) for one in row] for row in rows]).transpose(2, 0, 1)
-
-    def weighted(self, weights: np.ndarray) -> Figures:
-        return dict(zip(OUTLINE_FIGURES, ratio(*(self._terms @ weights.T))[..., None], strict=True))
-
-    @property
-    def trials(self) -> Figures:
-        return {"polarity": self._terms[1, -1:].sum(1)}
+    def terms(self) -> Terms:
+        rows = {name: [image.get(name, np.zeros(0)) for image in self.values] for name in OUTLINE_FIGURES}
+        sums = {name: np.array([(np.nansum(one), np.isfinite(one).sum()) for one in own]) for name, own in rows.items()}
+        return {name: (table[:, :1], table[:, 1:]) for name, table in sums.items()}
 
     def details(self) -> dict[str, Any]:
         """Return how many objects were outlined, and how many of those have a labelled front."""
-        objects, *_, directed = self._terms[1].sum(1).astype(int).tolist()
-        return {"objects": objects, "polarity_objects": directed}
+        return {"objects": int(self.terms["dice"][1].sum()), "polarity_objects": int(self.terms["polarity"][1].sum())}
 
 
 def compare_outlines(labels: Objects, found: Objects) -> dict[str, np.ndarray]:

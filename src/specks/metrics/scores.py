@@ -13,6 +13,9 @@ import numpy as np
 from specks.metrics.matching import AREAS, FALSE, HIT, Matches
 from specks.metrics.precision import average_precision
 
+Terms = dict[str, tuple[np.ndarray, np.ndarray]]
+"""By figure, each image's term of its numerator and of its denominator: (images, classes + 1) each."""
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -58,8 +61,8 @@ def score(matches: Matches, thresholds: np.ndarray, ranking: Matches | None = No
     return overall, by_class
 
 
-def fractions(matches: Matches, thresholds: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Return each image's term of the numerator and denominator of each figure at the thresholds."""
+def fractions(matches: Matches, thresholds: np.ndarray) -> Terms:
+    """Return the terms of the figures that hold at the thresholds."""
     hits, false = map(with_total, outcome_counts(matches, thresholds))
     true, found, each = with_total(matches.true_counts), hits + false, np.ones_like(hits)
     empty = each * (true[:, -1:] == 0)

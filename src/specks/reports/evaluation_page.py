@@ -117,11 +117,9 @@ def _pictures(
         with suppress(SpecksError), reader.view_sample(sample) as view:
             for case in own:
                 objects, row = (found, case.pair[1]) if case.labelled == BACKGROUND else (sample.objects, case.pair[0])
-                crops[case] = crop(
-                    view, size, _visible(case.box, size, 20), objects.classes[row], outline=objects.outlines[row]
-                )
+                box = _visible(case.box, size, 20)
+                crops[case] = crop(view, size, box, objects.classes[row], outline=objects.outlines[row])
             if index in whole:
-                overlays[index] = overlay(
-                    view, size, boxes.counted(index), ignore=_visible(sample.objects.boxes, size, 100)
-                )
+                labels = _visible(sample.objects.boxes, size, 100)
+                overlays[index] = overlay(view, size, boxes.counted(index), ignore=labels)
     return crops, overlays

@@ -4,7 +4,7 @@ Each thing multiplies the light that passes through it, as in a bright-field mic
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -31,11 +31,8 @@ class _Oval:
     angle: float
 
     def radius(self, towards: float) -> float:
-        return (
-            self.a
-            * self.b
-            / math.hypot(self.b * math.cos(towards - self.angle), self.a * math.sin(towards - self.angle))
-        )
+        turn = towards - self.angle
+        return self.a * self.b / math.hypot(self.b * math.cos(turn), self.a * math.sin(turn))
 
     def box(self) -> list[float]:
         cos, sin = math.cos(self.angle), math.sin(self.angle)
@@ -70,29 +67,23 @@ def field(
     light = (1 + 0.02 * clouds(rng, height, width, 150) + 0.01 * clouds(rng, height, width, 12))[..., None] * tint
 
     def scatter(number: int, low: float, high: float, roundness: float) -> list[_Oval]:
-        return [
-            _Oval(
-                rng.uniform(0, width), rng.uniform(0, height), a, a * rng.uniform(roundness, 1), rng.uniform(0, math.pi)
-            )
-            for a in np.exp(rng.uniform(math.log(low), math.log(high), number))
-        ]
+        lengths = np.exp(rng.uniform(math.log(low), math.log(high), number))
+        places = rng.uniform((0, 0, roundness, 0), (width, height, 1, math.pi), (number, 4))
+        return [_Oval(x, y, a, a * ratio, angle) for a, (x, y, ratio, angle) in zip(lengths, places, strict=True)]
 
     for grain in scatter(rng.poisson(150 * area), 1, 4, 0.5) + scatter(rng.poisson(22 * area), 5, 30, 0.35):
         _debris(light, grain, rng)
     for fibre in scatter(rng.poisson(2 * area), 40, 110, 1):
-        _debris(light, _Oval(fibre.x, fibre.y, fibre.a, rng.uniform(1.5, 4), fibre.angle), rng)
-    light = cv2.GaussianBlur(
-        light, (0, 0), rng.uniform(0.6, 1.6)
-    )  # debris sinks out of the plane in which oocysts float
+        _debris(light, replace(fibre, b=rng.uniform(1.5, 4)), rng)
+    light = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.6, 1.6))  # Debris sinks out of the oocysts' plane.
     bubbles = scatter(rng.poisson(3 * area), 8, 42, 1)
     for bubble in bubbles:
         _bubble(light, bubble)
     oocysts = _place(rng, count, size, bubbles)
     for oocyst in oocysts:
         _oocyst(light, oocyst, rng)
-    light = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.4, 1.0)) + rng.normal(
-        0, rng.uniform(1, 4), (height, width, 1)
-    )
+    light = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.4, 1.0))
+    light += rng.normal(0, rng.uniform(1, 4), (height, width, 1))
     boxes = geometry.clip(np.array([oocyst.box() for oocyst in oocysts]).reshape(-1, 4), width, height)
     return light.clip(0, 255).astype(np.uint8), Objects.of(boxes)
 
@@ -124,9 +115,7 @@ def _place(rng: np.random.Generator, count: int, size: tuple[int, int], bubbles:
         if placed and rng.random() < TOUCHING:
             other, towards = placed[rng.integers(len(placed))], rng.uniform(0, 2 * math.pi)
             apart = other.radius(towards) + oval.radius(towards)
-            oval = _Oval(
-                other.x + apart * math.cos(towards), other.y + apart * math.sin(towards), a, oval.b, oval.angle
-            )
+            oval = replace(oval, x=other.x + apart * math.cos(towards), y=other.y + apart * math.sin(towards))
         in_view = 12 <= oval.x <= size[0] - 12 and 12 <= oval.y <= size[1] - 12
         if in_view and all(oval.gap(other) > -0.5 for other in placed + bubbles):
             placed.append(oval)
@@ -170,8 +159,5 @@ def _debris(light: np.ndarray, oval: _Oval, rng: np.random.Generator) -> None:
     depth = (1 + rough.clip(-0.4, 0.4) - np.hypot(along, across)) * oval.b
     texture = (1 + 0.3 * clouds(rng, height, width, 4)).clip(0)
     rim = rng.uniform(0, 0.3) * np.exp(-(depth**2) / 2)
-    _absorb(
-        pixels,
-        rng.uniform(0.1, 0.7) * _inside(depth) * texture + rim,
-        (0.7, rng.uniform(0.7, 1.1), rng.uniform(1.1, 2)),
-    )
+    density = rng.uniform(0.1, 0.7) * _inside(depth) * texture + rim
+    _absorb(pixels, density, (0.7, rng.uniform(0.7, 1.1), rng.uniform(1.1, 2)))

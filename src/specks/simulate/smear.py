@@ -17,6 +17,7 @@ from specks.simulate.drawing import clouds, rotation
 TOUCHING = 0.12
 """The share of heads that are laid against another."""
 _AROUND = np.linspace(0, 2 * math.pi, 64, endpoint=False)
+_CIRCLE = np.column_stack([np.cos(_AROUND), np.sin(_AROUND)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,7 @@ def _tail(layer: np.ndarray, rng: np.random.Generator, root: np.ndarray, way: np
 
 def _haze(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     side = grid.shape[1]
-    blob = coverage(np.column_stack([np.cos(_AROUND), np.sin(_AROUND)]) * 0.4 * _bumps(rng, 0.12)[:, None], side)
+    blob = coverage(_CIRCLE * 0.4 * _bumps(rng, 0.12)[:, None], side)
     return rng.uniform(0, 0.25) * cv2.GaussianBlur(blob, (0, 0), side * rng.uniform(0.01, 0.06))
 
 
@@ -177,15 +178,14 @@ def _bacteria(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
     """Draw bacteria: single, in a pair or in a chain."""
     count, bend = rng.choice([1, 2, 2, 3]), rng.normal(0, 0.5)
     radius = rng.uniform(0.3, 0.5) / max(count, 1.6)
-    cells = [
-        np.hypot((grid[0] - x) / 1.25, grid[1] - bend * x**2) / radius for x in (np.arange(count) + 0.5) / count - 0.5
-    ]
+    centres = (np.arange(count) + 0.5) / count - 0.5
+    cells = [np.hypot((grid[0] - x) / 1.25, grid[1] - bend * x**2) / radius for x in centres]
     return rng.uniform(0.3, 1.3) * np.exp(-(np.min(cells, 0) ** 4))
 
 
 def _round_cell(rng: np.random.Generator, grid: np.ndarray) -> np.ndarray:
-    side, circle = grid.shape[1], np.column_stack([np.cos(_AROUND), np.sin(_AROUND)])
-    nucleus = coverage(circle * rng.uniform(0.25, 0.45) * _bumps(rng, rng.uniform(0.01, 0.12))[:, None], side)
+    side = grid.shape[1]
+    nucleus = coverage(_CIRCLE * rng.uniform(0.25, 0.45) * _bumps(rng, rng.uniform(0.01, 0.12))[:, None], side)
     grain = 1 + 0.2 * clouds(rng, side, side, max(2, side / 20))
     return rng.uniform(0.3, 1) * nucleus * grain + _haze(rng, grid * 0.8)
 

@@ -115,9 +115,8 @@ def _score(
 
     opened, data = list(map(open_scored, scored)), data if isinstance(data, Dataset) else as_paths(data)
     if out is not None:
-        check_destination(
-            Path(out), "evaluation", overwrite=overwrite, inputs=input_paths(opened, data, options.labels)
-        )
+        inputs = input_paths(opened, data, options.labels)
+        check_destination(Path(out), "evaluation", overwrite=overwrite, inputs=inputs)
     result = combine(*score(opened, data, options, progress))
     if out is not None:
         from specks.reports.evaluation_page import write_evaluation

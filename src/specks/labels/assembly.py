@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from specks.core.dataset import Sample
@@ -63,12 +64,12 @@ def assemble(folder: Folder) -> Part:
         if not options.names_groups:
             ties += [("identity", identity) for identity in (header.patient, header.series) if identity]
         size = options.pixel_size or metadata.pixel_sizes.get(image) or header.pixel_size
-        blank = Sample(folder.name(image), image, header.width, header.height, pixel_size=size, tag=tags.get(image))
         entries, tagged = parsed.entries.get(image, []), by_folders and image in tags
+        name, tag, split = folder.name(image), tags.get(image), metadata.splits.get(image)
+        blank = partial(Sample, name, image, header.width, header.height, tag=tag, split=split, pixel_size=size)
         marks = labelled_frames(folder, header, entries, metadata.exif.get(image), size, whole=assumed or tagged)
         for frame in range(header.frames):
-            sample = replace(blank, frame=frame, labelled=tagged or frame in marks, split=metadata.splits.get(image))
-            yield Draft(sample, marks.get(frame, []), ties)
+            yield Draft(blank(frame=frame, labelled=tagged or frame in marks), marks.get(frame, []), ties)
 
     drafts: list[Draft] = []
     for image in _one_for_each_field(folder, reader, parsed):

@@ -50,9 +50,10 @@ def discover(data: Path, options: LabelOptions) -> Folder:
             "or the images' folder with --labels-from."
         )
     outputs = {path.parent for path in files if path.name == MANIFEST} - {root}
-    if not any(outputs.isdisjoint(path.parents) for path in images):
+    if outputs and any(outputs.isdisjoint(path.parents) for path in images):
+        images, files = ([path for path in paths if outputs.isdisjoint(path.parents)] for paths in (images, files))
+    else:
         outputs = set()
-    images, files = ([path for path in paths if outputs.isdisjoint(path.parents)] for paths in (images, files))
     if labels:
         more_images, more_files = _contents(labels) if labels.is_dir() else ([], [labels])
         images, files = list(dict.fromkeys(images + more_images)), list(dict.fromkeys(files + more_files))

@@ -64,7 +64,7 @@ class Folder:
 
     def name(self, path: Path) -> str:
         """Return a path as notes and samples show it: relative to the root, with forward slashes."""
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        return "." if path == self.root else path.as_posix().removeprefix(self.root.as_posix().rstrip("/") + "/")
 
     def parts(self, path: Path) -> tuple[str, ...]:
         """Return the names below the root, or below the folder that a path outside shares with it."""

@@ -57,14 +57,15 @@ def _merged(parts: list[Part], options: LabelOptions, known: Collection[str], mi
         numbers = {name: classes[class_map.merged(name)] for name in part.classes if name in kept}
         # A folder called `test` is a split only beside others: alone, it is all the data there is.
         split = split_named(part.folder.root.name) if prefix and not options.resplit else None
+        source = prefix.rstrip("/") or part.folder.root.name
         for draft in part.drafts:
             sample = _finished(draft, part, class_map, numbers)
-            source, points = prefix.rstrip("/") or part.folder.root.name, tuple(map(point_class, sample.point_classes))
-            sample = replace(sample, split=sample.split or split, source=source, point_classes=points)
+            name, points = prefix + sample.name, tuple(map(point_class, sample.point_classes))
+            sample = replace(sample, name=name, split=sample.split or split, source=source, point_classes=points)
             # One image may come through two DATA, such as two label files beside one folder of images.
             earlier = drafts.get(key := (sample.path, sample.frame))
             if earlier is None or (sample.labelled and not earlier.sample.labelled):
-                drafts[key] = Draft(replace(sample, name=prefix + sample.name), ties=draft.ties)
+                drafts[key] = Draft(sample, ties=draft.ties)
             elif sample.labelled:
                 part.folder.note("warning", "other-labels", sample.path, "An earlier DATA labels it too, and was used.")
         notes += [replace(note, file=Path(prefix, note.file).as_posix()) for note in part.folder.notes]

@@ -25,6 +25,7 @@ HEADER_ROWS = 30
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+_THOUSANDS_GAP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
 _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
 
 
@@ -61,7 +62,7 @@ class Sheet:
 
     def number(self, row: Row, column: int) -> float:
         """Parse a cell as a number. Raises `ValueError` with the cause; the caller adds the file and line."""
-        text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", row.text(column)).replace("\N{MINUS SIGN}", "-")
+        text = _THOUSANDS_GAP.sub("", row.text(column)).replace("\N{MINUS SIGN}", "-")
         if text.startswith("="):
             raise ValueError(f"the formula {text} has no saved value; open the file in a spreadsheet and save it")
         if "," in text and "." in text:

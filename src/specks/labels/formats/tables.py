@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def is_extra(path: Path) -> bool:
     return path.suffix.lower() in SHEET_SUFFIXES and (_ignores(path) or words(path.stem) == ["points"])
 
 
+@lru_cache  # Every row asks.
 def _ignores(path: Path) -> bool:
     return not {"ignore", "ignored"}.isdisjoint(words(path.stem))
 

@@ -160,7 +160,7 @@ def _split(sheet: Sheet, row: Row, at: int, tested: str) -> str | None:
 
 def _lists(folder: Folder) -> list[_Splits]:
     """Read each folder's `train.txt` and its like. The shallowest folder comes first, then VOC's `Main`."""
-    by_parent = defaultdict(list)
+    by_parent: dict[Path, list[tuple[Path, str]]] = defaultdict(list)
     for path in folder.files:
         if path.suffix.lower() == ".txt" and (split := split_named(path.stem)) and not folder.called(path.stem):
             by_parent[path.parent] += [(image, split) for image in _listed_images(folder, path)]

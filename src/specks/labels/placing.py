@@ -44,7 +44,7 @@ def labelled_frames(
     _number_frames(entries, image)
     if options.plane is not None:
         entries = [replace(entry, frame=None) for entry in entries if entry.frame in (None, options.plane)]
-    marks = defaultdict(list)
+    marks: dict[int, list[Mark]] = defaultdict(list)
     for entry in entries:
         try:
             marks[entry.frame or 0] += _place(entry, header, options.exif or exif, pixel_size)

@@ -34,13 +34,14 @@ class PooledFeatures(nn.Module):
         self.body = timm.create_model(name, pretrained=True, features_only=True, out_indices=(-4, -3, -2, -1))
         self.mean, self.deviation = (torch.tensor(self.body.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
         self.windows = []
-        for stride in self.body.feature_info.reduction():
+        for stride, channels in zip(self.body.feature_info.reduction(), self.body.feature_info.channels(), strict=True):
             line = (-(((torch.arange(SIDE // stride) + 0.5) * stride / SIDE - 0.5) ** 2) / 2 / WINDOW**2).softmax(0)
-            self.windows.append(torch.outer(line, line).flatten())
+            self.windows.append(torch.outer(line, line).repeat(channels, 1, 1, 1))
 
     def forward(self, crops: Tensor) -> Tensor:
-        maps = self.body((network_input(crops) - self.mean) / self.deviation)
-        pooled = torch.cat([one.flatten(2) @ window for one, window in zip(maps, self.windows, strict=True)], 1)
+        maps = zip(self.body((network_input(crops) - self.mean) / self.deviation), self.windows, strict=True)
+        # As a product of matrices, pooling would take a quarter of the runtime's time.
+        pooled = torch.cat([nn.functional.conv2d(one, window, groups=len(window)) for one, window in maps], 1)
         return pooled.reshape(-1, sum(self.body.feature_info.channels()))  # the graph then states its width
 
 

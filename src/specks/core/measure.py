@@ -128,8 +128,9 @@ def mean_intensities(
     cells = rows // _CELL * size[0] + first // _CELL
     for cell in np.unique(cells):
         own = cells == cell
-        left, top, lengths = int(first[own].min()), int(rows[own].min()), (last - first)[own]
-        values = read((left, top, int(last[own].max()), int(rows[own].max()) + 1))
+        left, right = (0, size[0]) if size[0] <= _CELL else (int(first[own].min()), int(last[own].max()))
+        top, lengths = int(rows[own].min()), (last - first)[own]
+        values = read((left, top, right, int(rows[own].max()) + 1))  # Whole rows need no copy.
         starts, offsets = (rows[own] - top) * values.shape[1] + first[own] - left, lengths.cumsum() - lengths
         inside = values.reshape(-1, len(sums)).take(np.repeat(starts - offsets, lengths) + np.arange(lengths.sum()), 0)
         for total, channel in zip(sums, inside.T, strict=True):

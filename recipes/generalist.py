@@ -35,7 +35,7 @@ from specks.training.images import TrainingImage, hull_points, load_images
 from specks.training.weights import load_weights
 
 FOLDER = BUNDLED / "generalist"
-STEPS = 20000
+STEPS = 14000
 SIZE = 28
 """The usual object, in working pixels."""
 THRESHOLD = 0.55

@@ -87,12 +87,12 @@ def slide(tmp_path, monkeypatch):
 
 
 def test_a_slide_is_counted_once_across_seams_and_its_glass_is_skipped(slide, tmp_path, monkeypatch):
-    calls, call = [], OnnxNetwork.__call__
-    monkeypatch.setattr(OnnxNetwork, "__call__", lambda self, pixels: calls.append(pixels.any()) or call(self, pixels))
+    calls, run = [], OnnxNetwork.run
+    monkeypatch.setattr(OnnxNetwork, "run", lambda self, pixels: calls.append(pixels.any()) or run(self, pixels))
     results = specks.predict(fake_model(tmp_path / "model", blank_tile_limit=10), slide, tmp_path / "out", scale=1)
     assert sorted((float(row["x_min"]), float(row["y_min"])) for row in results.objects()) == sorted(CORNERS)
     assert [row["count"] for row in results.images()] == ["5"]
-    assert len(calls) < 9
+    assert 0 < len(calls) < 9
 
 
 def test_glass_is_fainter_than_the_faintest_object():

@@ -37,7 +37,7 @@ def test_a_copy_that_is_not_shown_to_give_the_same_scores_is_not_kept(fields, tm
 
 
 def test_an_unknown_runtime_is_refused_with_those_that_exist(model, fields, tmp_path):
-    with pytest.raises(SpecksError, match="onnx or onnx-int8"):
+    with pytest.raises(SpecksError, match="onnx, onnx-int8 or gpu"):
         specks.predict(model, fields, tmp_path / "asked", runtime="openvino")
 
 

@@ -14,9 +14,10 @@ from specks.app.messages import plain_words
 from specks.app.reporter import PAGE, TABLE
 from specks.app.session import Current, Which
 from specks.app.workspace import Workspace
-from specks.assays.quantities import AssayName, LayoutName, Quantities
+from specks.assays.quantities import AssayName, Quantities
 from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
+from specks.core.layouts import LayoutName
 from specks.labels.edits.changes import Conflict
 from specks.labels.edits.records import Key, printable
 from specks.results.setup import Source

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from specks.assays.overlaps import Match, Matcher
-from specks.assays.quantities import LayoutName
 from specks.assays.specimens import MATERIAL, Layout, Specimen
 from specks.assays.tally import union_share
+from specks.core.layouts import LayoutName
 from specks.images import ImageReader, Position
 from specks.images.registration import Features, shift
 from specks.labels.names import listed

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from specks.assays import counts, faecal, lesion, motility, plate, semen, urine
-from specks.assays.quantities import LayoutName, option_for
+from specks.assays.quantities import option_for
 from specks.assays.results import FINDINGS, Remark, Result, ResultRow, plural
 from specks.assays.rows import class_rows, with_band
 from specks.assays.specimens import MATERIAL, Counting, Specimen
 from specks.assays.status import with_status
 from specks.assays.tally import CUT, REPEAT, Tally, tidy
 from specks.core.errors import SpecksError
+from specks.core.layouts import LayoutName
 from specks.labels.names import listed, natural
 from specks.results.regions import named_areas
 

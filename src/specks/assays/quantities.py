@@ -3,16 +3,15 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from specks.core.errors import SpecksError
+from specks.core.layouts import LAYOUTS
 
 AssayName = Literal["faecal", "urine", "semen", "lesion", "count", "plate", "motility"]
 Edges = Literal["two", "all"]
 """The edges of the frame on which a cut object is counted: the top and left, or all four."""
 Grouping = Literal["folder", "image"]
-LayoutName = Literal["fields", "tiles", "focus", "time"]
-LAYOUTS = get_args(LayoutName)
 COUNTABLE = 25, 250
 """The fewest and the most colonies on a plate that counts, by the FDA's rule."""
 

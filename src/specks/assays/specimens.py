@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from specks.assays.quantities import COUNTABLE, Edges, LayoutName, Quantities
+from specks.assays.quantities import COUNTABLE, Edges, Quantities
 from specks.assays.selection import Selection
+from specks.core.layouts import LayoutName
 from specks.metrics.errors import ClassErrors, ModelErrors
 from specks.results.fields import Field
 from specks.results.setup import Fact, Source

@@ -14,6 +14,7 @@ from specks.images import View
 from specks.inference.crop_encoder import ENCODER_GRAPH, ORIENTATIONS, CropEncoder, snapped
 from specks.inference.detection import SCORE_DECIMALS
 from specks.inference.probe import Floats, LinearProbe, log_softmax
+from specks.inference.runtime import Device
 from specks.metrics.calibration import logit, sigmoid
 from specks.model.card import StageCard
 from specks.model.folder import Model
@@ -108,8 +109,8 @@ class CropClassifierStage:
         self.classifier, self.encoder = classifier, encoder
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
-        encoder = CropEncoder(model.file(ENCODER_GRAPH), threads)
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
+        encoder = CropEncoder(model.file(ENCODER_GRAPH), device)
         stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
         naming, existence = stage.classifier.probe, stage.classifier.existence
         if (

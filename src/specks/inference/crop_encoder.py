@@ -9,7 +9,7 @@ import numpy as np
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.images import View
-from specks.inference.runtime import open_session
+from specks.inference.runtime import Device, OnnxGraph
 from specks.model.folder import BUNDLED, Model
 
 ENCODER_GRAPH = "classifier.onnx"
@@ -54,9 +54,9 @@ class CropEncoder:
         ...     features = CropEncoder()(view, np.array([[10, 10, 42, 38]]))
     """
 
-    def __init__(self, graph: Path = BUNDLED_ENCODER, threads: int = 1) -> None:
-        self._session = open_session(graph, threads)
-        shapes = {node.name: node.shape for node in [*self._session.get_inputs(), *self._session.get_outputs()]}
+    def __init__(self, graph: Path = BUNDLED_ENCODER, device: Device = 1) -> None:
+        self._graph = OnnxGraph(graph, device)
+        shapes = self._graph.inputs | self._graph.outputs
         if shapes.keys() != {"crops", "features"}:
             raise SpecksError(f"{graph} is not the network of a crop classifier. Restore a copy of the model.")
         self.side: int = shapes["crops"][1]
@@ -97,7 +97,7 @@ class CropEncoder:
     def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """Return the features of crops. Their boxes give the sizes."""
         features = np.empty((len(crops), self.width), np.float32)
-        for part in (slice(start, start + BATCH) for start in range(0, len(crops), BATCH)):
-            features[part, :-SIZES] = self._session.run(None, {"crops": crops[part]})[0]
+        for part in self._graph.batches(len(crops), BATCH):
+            features[part, :-SIZES] = self._graph.run(crops[part])[0]
         features[:, -SIZES:] = log_sizes(boxes)
         return features

@@ -14,7 +14,7 @@ from specks.images import View
 from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crops_of
 from specks.inference.outliner_holes import with_holes
 from specks.inference.outliner_polygons import cut_to_frame, trace_logits
-from specks.inference.runtime import open_session
+from specks.inference.runtime import Device, OnnxGraph
 from specks.model.card import StageCard
 from specks.model.folder import BUNDLED, Model
 
@@ -57,16 +57,14 @@ class OutlinerStage:
     only_outlines = True
     """It changes no class and no score, so objects that will not be counted can be kept from it."""
 
-    def __init__(self, model: Model | None = None) -> None:
-        graph = outliner_file(model, OUTLINER_GRAPH)
-        self._session = open_session(graph, threads=1)  # a graph this small gains nothing from more
-        inputs = {node.name: node.shape[1:] for node in self._session.get_inputs()}
-        if inputs != {"crops": [SIDE, SIDE, 4]} or len(self._session.get_outputs()) != 2:
+    def __init__(self, model: Model | None = None, device: Device = 1) -> None:
+        self._graph = OnnxGraph(graph := outliner_file(model, OUTLINER_GRAPH), device)
+        if self._graph.inputs.get("crops", [])[1:] != [SIDE, SIDE, 4] or len(self._graph.outputs) != 2:
             raise SpecksError(f"{graph} is not an outliner. Restore a copy of the model.")
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
-        return cls(model)
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
+        return cls(model, device if device == "gpu" else 1)  # A graph this small gains nothing from more threads.
 
     def __call__(self, view: View, objects: Objects, scale: float = 1) -> Objects:
         """Outline the object in each box, on its own. Where nothing is found there is no outline and a score of 0."""
@@ -115,8 +113,8 @@ class OutlinerStage:
         crops = np.concatenate([crops_of(view, own, clicked) for view, own in zip(views, windows, strict=True)])
         every, sizes = np.concatenate(windows), np.repeat([view.size for view in views], list(map(len, windows)), 0)
         logits, scores, rings = np.zeros((len(crops), SIDE // 2, SIDE // 2), np.float32), np.zeros(len(crops)), []
-        for part in (slice(start, start + BATCH) for start in range(0, len(crops), BATCH)):
-            logits[part], scores[part] = self._session.run(None, {"crops": crops[part]})
+        for part in self._graph.batches(len(crops), BATCH):
+            logits[part], scores[part] = self._graph.run(crops[part])
         for part in (slice(start, start + TRACED_AT_ONCE) for start in range(0, len(crops), TRACED_AT_ONCE)):
             traced = cut_to_frame(trace_logits(logits[part] - EDGE_LOGIT, every[part]), sizes[part])
             rings += traced if clicked else with_holes(traced, crops[part], logits[part] > EDGE_LOGIT, every[part])

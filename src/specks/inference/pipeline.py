@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.layouts import LAYOUTS, LayoutName
 from specks.core.objects import Objects
 from specks.core.parallel import core_count, in_order, on_batch
 from specks.images import ImageReader, View, find_overlays
 from specks.images.field_of_view import FieldOfView
 from specks.inference.detection import Search, TiledDetector, calibrated
-from specks.inference.runtime import open_network
+from specks.inference.runtime import Device, open_network
 from specks.inference.scale import SURE, ScaleEstimator
 from specks.inference.stages import Stage, open_stages, with_limits
 from specks.inference.survey import Header, Mapper, read_headers, survey
@@ -26,7 +27,7 @@ from specks.model.card import Card
 from specks.model.folder import Model
 from specks.model.ood import BLANK, OFF_SCALE, ImageStatistics
 from specks.results.regions import Polygon, Regions, allowed_area, centred_in, parse_regions, region_names
-from specks.results.setup import Layout, Setup, shape_of
+from specks.results.setup import Setup, shape_of
 
 if TYPE_CHECKING:
     import shapely
@@ -47,7 +48,7 @@ class PipelineOptions:
     regions: tuple[Polygon, ...] = ()
     """Objects count only inside these, if there are any."""
     region_names: tuple[str, ...] = ()
-    layout: Layout | None = None
+    layout: LayoutName | None = None
     frame_rate: float | None = None
     centred: bool = False
     """Skip the detector, and take each image as one object."""
@@ -64,8 +65,8 @@ class PipelineOptions:
                 raise SpecksError(f"{name} must be a number above 0, not {value}.")
         if self.scale and self.size:
             raise SpecksError("--scale and --size each set the scale. Keep one.")
-        if self.layout not in (None, *get_args(Layout)):
-            raise SpecksError(f"--layout is one of {', '.join(get_args(Layout))}, not {self.layout!r}.")
+        if self.layout not in (None, *LAYOUTS):
+            raise SpecksError(f"--layout is one of {', '.join(LAYOUTS)}, not {self.layout!r}.")
 
     def within(self, regions: Regions) -> Self:
         """Return the options with some regions, given as `--region` takes them."""
@@ -127,11 +128,11 @@ class Pipeline:
             raise SpecksError(f"--centred needs a model with a classifier, and {model.name} is only a detector.")
         model = with_limits(model, options.limits)
         self.model, self.card, self.options, self.streams = model, model.card, options, streams
-        threads = threads or core_count()
+        device: Device = "gpu" if options.runtime == "gpu" else threads or core_count()
         self.network: Any
         self.network, self.stages = parts or (
-            open_network(model, options.runtime, threads) if model.card.detects else _NoNetwork(),
-            open_stages(model, threads, outlines=options.outlines),
+            open_network(model, options.runtime, device) if model.card.detects else _NoNetwork(),
+            open_stages(model, device, outlines=options.outlines),
         )
         self.detector = TiledDetector(model.card.without_stages(), self.network)
         self.cutoffs = self.detector.card.cutoffs(options.min_score)

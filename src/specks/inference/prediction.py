@@ -4,8 +4,8 @@ import math
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -24,7 +24,7 @@ from specks.inference.cluster import spread
 from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, in_batches, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.runtime import choose_runtime, prepare_process
+from specks.inference.runtime import gpu_is_faster, prepare_process
 from specks.inference.scanning import in_turn, scan
 from specks.inference.survey import Header, read_headers
 from specks.inference.tiling import SIDE
@@ -65,7 +65,7 @@ class Execution:
         wanted = 0 if self.cluster else min(core_count() - 1, int(fields / FIELDS_A_PROCESS))
         return self.workers - 1 if self.workers else wanted
 
-    def streams(self, headers: Sequence[Header]) -> tuple[int, int]:
+    def streams(self, headers: Collection[Header]) -> tuple[int, int]:
         """Return how many batches to work on at once, and the threads of the runtime in this process."""
         has_slide = any(one.tiled and math.prod(one.size) > REGION_TILES * SIDE**2 for one in headers)
         jobs = math.inf if has_slide else sum(math.ceil(one.frames / JOB_PAGES) for one in headers)
@@ -88,39 +88,40 @@ def run_model(
         model.check_detects()
     if not (present := find_images([path.absolute() for path in paths] if execution.cluster else paths)):
         raise SpecksError(f"There is no image in {', '.join(map(str, paths))}.")
-    with closing(Workers(prepare_process)) as workers:
+    with ExitStack() as stack:
+        workers = stack.enter_context(closing(Workers(prepare_process)))
         workers.start(execution.processes(len(present)))
         prepare_process()
         reader, present = card.reader(reader).for_inputs(present)
-        options = replace(options, runtime=choose_runtime(model, options.runtime))
         journal = Journal(execution.journal, (model_digest(model.folder), reader, options), present, execution.resume)
         files = group_series(journal.files)
         reviews = reviews_of(file.path for file in files)
         sizes = {path: review.pixel_size for path, review in reviews.items()}
-        headers = read_headers(
-            reviews, reader, sizes, partial(workers.map, threads=1 + execution.processes(len(files)))
-        )
-        amount = sum(one.frames * math.ceil(math.prod(one.size) / SIDE**2) for one in headers.values())
-        streams, threads = execution.streams(list(headers.values()))
-        workers.start(min(streams - 1, execution.processes(amount)))
-        pipeline, locally = Pipeline(model, options, streams, threads), partial(workers.map, threads=streams)
-        mapper = partial(spread, execution.cluster, progress) if execution.cluster else locally
-        with opencv_threads(1 if streams > 1 else threads):
-            setups = pipeline.survey_headers(headers, reader, locally)
-            jobs = list(plan_jobs(files, headers, setups, reviews, pipeline, reader))
-            channels = dict.fromkeys(name for one in headers.values() for name in one.channels)
-            columns = Columns(card.classes, card.parts, tuple(channels))
+        headers = read_headers(sizes, reader, sizes, partial(workers.map, threads=1 + execution.processes(len(files))))
 
-            def work(due: Sequence[Job]) -> Iterable[bytes]:
-                return chain.from_iterable(mapper(partial(scan, pipeline, reader, columns), in_batches(due, streams)))
+        tiles = sum(one.frames * math.ceil(math.prod(one.size) / SIDE**2) for one in headers.values())
+        streams, threads = execution.streams(headers.values())
+        workers.start(min(streams - 1, execution.processes(tiles)))
+        if not (options.runtime or options.centred or execution.cluster) and gpu_is_faster(model, tiles, core_count()):
+            options = replace(options, runtime="gpu")
+        pipeline, here = Pipeline(model, options, streams, threads), partial(workers.map, threads=streams)
+        stack.enter_context(opencv_threads(1 if streams > 1 else threads))
+        setups = pipeline.survey_headers(headers, reader, here)
+        jobs = list(plan_jobs(files, headers, setups, reviews, pipeline, reader))
+        channels = dict.fromkeys(name for one in headers.values() for name in one.channels)
+        columns = Columns(card.classes, card.parts, tuple(channels))
 
-            unreachable, timed = 0, {path for path, header in headers.items() if header.timed}
-            has_clips = bool(timed) or options.layout == "time"
-            with Tables(folder, *columns) as tables, closing(journal.run(jobs, work, progress)) as outcomes:
-                pages = in_turn(jobs, outcomes, columns, card.nms_iou)
-                for job, rows in _with_tracks(pages, folder, columns, timed, options) if has_clips else pages:
-                    tables.write(rows)
-                    unreachable += rows.failed and not os.access(job.file.path, os.R_OK)
+        def work(due: Sequence[Job]) -> Iterable[bytes]:
+            mapper = partial(spread, execution.cluster, progress) if execution.cluster else here
+            return chain.from_iterable(mapper(partial(scan, pipeline, reader, columns), in_batches(due, streams)))
+
+        unreachable, timed = 0, {path for path, header in headers.items() if header.timed}
+        tables = stack.enter_context(Tables(folder, *columns))
+        pages = in_turn(jobs, stack.enter_context(closing(journal.run(jobs, work, progress))), columns, card.nms_iou)
+        has_clips = bool(timed) or options.layout == "time"
+        for job, rows in _with_tracks(pages, folder, columns, timed, options) if has_clips else pages:
+            tables.write(rows)
+            unreachable += rows.failed and not os.access(job.file.path, os.R_OK)
     run = RunRecord(
         specks_version=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -141,10 +142,7 @@ def run_model(
         counts=dict(zip(card.classes, tables.counts.tolist(), strict=True)),
         findings=tables.findings,
         checksums=tables.checksums | ({TRACKS: checksum(folder / TRACKS)} if has_clips else {}),
-        warnings=(
-            *_warnings(model.detector.card, tables, unreachable),
-            *_setup_notes(tables, has_clips),
-        ),
+        warnings=(*_warnings(model.detector.card, tables, unreachable), *_setup_notes(tables, has_clips)),
     )
     write_stored(folder / RUN, run)
     return Results(folder, run)

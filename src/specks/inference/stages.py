@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
+from specks.inference.runtime import Device
 from specks.model.card import MORPHOMETRY
 from specks.model.folder import CARD, Model
 
@@ -32,11 +33,11 @@ class Stage(Protocol):
         """`scale` is the detector's working pixels for each pixel of this image."""
 
 
-Opener = Callable[[Model, dict[str, Any], int], Stage]
-"""Builds a stage from the model, the stage's settings and the number of threads that it may use."""
+Opener = Callable[[Model, dict[str, Any], Device], Stage]
+"""Builds a stage from the model, the stage's settings and the device that it may use."""
 
 
-def open_stages(model: Model, threads: int, *, outlines: bool = True) -> list[Stage]:
+def open_stages(model: Model, device: Device, *, outlines: bool = True) -> list[Stage]:
     """Load the stages that a model's card lists, in order. Without `outlines`, the outliner is left out."""
     stages = []
     for stage in model.card.stages:
@@ -44,7 +45,7 @@ def open_stages(model: Model, threads: int, *, outlines: bool = True) -> list[St
             raise SpecksError(f"{model.folder / CARD} has a stage {stage.kind!r}. Upgrade specks to run it.")
         if outlines or stage.kind != "outliner":
             opener: Opener = resolve_name(STAGES[stage.kind])
-            stages.append(opener(model, stage.settings, threads))
+            stages.append(opener(model, stage.settings, device))
     return stages
 
 

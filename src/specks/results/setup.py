@@ -7,13 +7,12 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import NonNegativeInt, PositiveFloat
 
 from specks import images
+from specks.core.layouts import LayoutName
 from specks.core.stored import Stored
 from specks.images.field_of_view import FieldOfView
 from specks.results.regions import Polygon
 
 Source = Literal["stated", "file", "inferred"]
-Layout = Literal["fields", "tiles", "focus", "time"]
-"""How a specimen's images relate: separate fields, overlapping tiles, planes of focus, or time points."""
 Shape = Literal["frame", "border", "round"]
 """Whether the specimen fills the frame, or lies inside a border or a rim."""
 
@@ -63,7 +62,7 @@ class Setup(Stored):
     channel_files: tuple[str, ...] = ()
     """The marks in the names of files that are, or may be, a channel each."""
     channel_files_source: Source | None = None
-    layout: Layout | None = None
+    layout: LayoutName | None = None
     """As it was stated to `predict`. Otherwise a report settles it, since only that knows the specimens."""
 
     @property

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from specks.core.errors import SpecksError
+from specks.core.layouts import LayoutName
 from specks.core.output import REVIEW, check_destination, check_unreserved, checkpoint_path, staged
 from specks.core.progress import SILENT, Progress
 
@@ -24,7 +25,7 @@ def predict(
     scale: float | None = None,
     size: float | None = None,
     region: Sequence[str] = (),
-    layout: Literal["fields", "tiles", "focus", "time"] | None = None,
+    layout: LayoutName | None = None,
     channel: int | str | None = None,
     channel_files: str | None = None,
     frame_rate: float | None = None,
@@ -69,7 +70,7 @@ def predict(
         centred: Take each image as one object at its centre. Needs a model with a classifier.
         export: Also write any of masks, imagej, coco, yolo, geojson (for QuPath) and dicom-sr.
         limit: NAME=LOW,HIGH: your own limits for a normal sperm head, such as ratio=1.3,1.8. May be repeated.
-        runtime: onnx or onnx-int8. The default is the faster.
+        runtime: onnx, onnx-int8 or gpu. The default is the fastest.
         cluster: The address of a Dask scheduler, whose workers then do the counting.
         workers: Use this many processes. By default a large run takes every core.
         corrections: Earlier results that were reviewed. Their corrections carry over to the images that are unchanged.

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.assays.quantities import COUNTABLE, AssayName, Edges, Grouping, LayoutName, Quantities
+from specks.assays.quantities import COUNTABLE, AssayName, Edges, Grouping, Quantities
 from specks.core.errors import SpecksError
+from specks.core.layouts import LayoutName
 from specks.core.output import check_destination, staged
 from specks.core.progress import SILENT, Progress
 from specks.labels.options import LabelOptions

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from specks.assays.quantities import AssayName, Grouping, LayoutName, Quantities
+from specks.assays.quantities import AssayName, Grouping, Quantities
+from specks.core.layouts import LayoutName
 from specks.labels.options import LabelOptions
 
 if TYPE_CHECKING:

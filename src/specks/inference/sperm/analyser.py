@@ -15,7 +15,7 @@ from scipy.special import softmax
 from specks.core.errors import SpecksError
 from specks.core.geometry import axis_frame
 from specks.core.measure import Shape
-from specks.inference.runtime import open_session
+from specks.inference.runtime import Device, OnnxGraph
 from specks.inference.sperm.card import CLASS_GRAPH, POSE_GRAPH, SpermCard, Windowing
 from specks.inference.sperm.outline import outline_near
 from specks.inference.sperm.shape import KnownShapes, shape_features
@@ -105,17 +105,16 @@ class Analyser:
         return replace(head, probabilities=softmax(logs), reason=reason)
 
 
-def open_analyser(folder: Path, card: SpermCard, threads: int, classify: bool = True) -> Analyser:
+def open_analyser(folder: Path, card: SpermCard, device: Device, classify: bool = True) -> Analyser:
     """Load the pose graph, and with `classify` the class graph. Several threads may use the result at once."""
 
     def graph(file: Path, count: int) -> Graph:
-        session = open_session(file, threads)
-        inputs = {node.name: node.shape[1:] for node in session.get_inputs()}
-        outputs = {node.name: node.shape[1:] for node in session.get_outputs()}
-        fits = inputs == {"windows": [card.window, card.window, 3]} and tuple(outputs) == OUTPUTS[:count]
-        if not fits or outputs.get("classes") not in (None, [len(card.classes) + 1]):
+        opened = OnnxGraph(file, device)
+        fits = opened.inputs.get("windows", [])[1:] == [card.window, card.window, 3]
+        names = opened.outputs.get("classes", [len(card.classes) + 1])[-1]
+        if not fits or tuple(opened.outputs) != OUTPUTS[:count] or names != len(card.classes) + 1:
             raise SpecksError(f"{file} is not the network that heads.json describes.")
-        return lambda windows: session.run(None, {"windows": windows})
+        return opened.run
 
     classes = graph(folder / CLASS_GRAPH, 4) if classify else None
     return Analyser(card, graph(folder / POSE_GRAPH, 3), classes, card.shapes, card.shape_share)

@@ -11,6 +11,7 @@ from specks.core.errors import SpecksError
 from specks.core.measure import measure, part_percents
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
+from specks.inference.runtime import Device
 from specks.inference.sperm.parts import SIDE, outline_parts
 from specks.inference.sperm.spots import spot_at
 from specks.labels import sperm_names
@@ -52,7 +53,7 @@ class MorphometryStage:
     limits: Mapping[str, Sequence[float]]
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
         return cls(model.card.classes, read_limits(settings))
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:

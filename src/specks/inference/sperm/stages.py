@@ -12,6 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.measure import Shape
 from specks.core.objects import UNCLASSIFIED, Objects
 from specks.images import View
+from specks.inference.runtime import Device
 from specks.inference.sperm.analyser import NO_OUTLINE, NOT_A_HEAD, Analyser, SpermHead, open_analyser
 from specks.inference.sperm.card import CLASS_GRAPH, HEADS, POSE_GRAPH, WEIGHTS, read_sperm_card
 from specks.inference.sperm.spots import Spot, spot_at, whole_spot
@@ -33,10 +34,10 @@ class PoseStage:
     analyser: Analyser
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
         for name in (WEIGHTS, POSE_GRAPH, CLASS_GRAPH):
             model.file(name)
-        return cls(open_analyser(model.folder, read_sperm_card(model), threads, classify=False))
+        return cls(open_analyser(model.folder, read_sperm_card(model), device, classify=False))
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         parts = _with_spots(view, objects, self.analyser)
@@ -53,11 +54,11 @@ class ClassifierStage:
     unclassified: int
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
         card = read_sperm_card(model)
         if model.card.classes not in ((*card.classes, UNCLASSIFIED), predicted_classes(card.classes)):
             raise SpecksError(f"{model.folder / CARD} and {HEADS} name different classes.")
-        return cls(open_analyser(model.folder, card, threads), len(card.classes), len(model.card.classes) - 1)
+        return cls(open_analyser(model.folder, card, device), len(card.classes), len(model.card.classes) - 1)
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:
         return Objects.join([self._classified(view, *part) for part in _with_spots(view, objects, self.analyser)])
@@ -96,7 +97,7 @@ class OverlapStage:
     unclassified: int
 
     @classmethod
-    def open(cls, model: Model, settings: dict[str, Any], threads: int) -> Self:
+    def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
         return cls(model.card.classes.index(UNCLASSIFIED))
 
     def __call__(self, view: View, objects: Objects, scale: float) -> Objects:

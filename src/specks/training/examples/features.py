@@ -61,7 +61,7 @@ class CachedEncoder(CropEncoder):
     """A crop encoder that runs its network once for each crop."""
 
     def __init__(self, threads: int) -> None:
-        super().__init__(threads=threads)
+        super().__init__(device=threads)
         self._memo = Memo(_CACHED_BYTES // 8)
 
     def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:

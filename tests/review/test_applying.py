@@ -7,6 +7,7 @@ from fakes import save, squares
 
 import specks
 from specks.labels import LabelOptions, load
+from specks.labels.splits import with_splits
 from specks.results.folder import open_results
 
 BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
@@ -70,6 +71,17 @@ def test_folders_of_specimens_are_not_classes(tmp_path, serve):
     client.change("ewe/1.png", BOX, done=True)
     assert counts(tmp_path / "in") == {"ewe/1.png": 1} and load(tmp_path / "in").classes == ("red",)
     assert client.read("specimen", image="ewe/2.png")["images"] == 2
+
+
+@pytest.mark.parametrize("marks", [[BOX], [BOX | {"kind": "patch"}], [BOX, BOX | {"id": "p2", "kind": "patch"}]])
+def test_specimens_are_no_classes_before_an_image_is_finished_either(tmp_path, serve, marks):
+    for name in ("ewe/1.png", "ewe/2.png", "ram/1.png"):
+        save(tmp_path / "in" / name, squares([(5, 5)]))
+    client = serve(tmp_path / "in")
+    client.post("classes", json={"name": "red"})
+    client.change("ewe/1.png", *marks)
+    with pytest.raises(specks.SpecksError, match="--examples"):
+        with_splits(load(tmp_path / "in"), test=False)
 
 
 def test_a_specimen_of_empty_images_is_reported_as_none_seen(tmp_path, serve):

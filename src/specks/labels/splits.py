@@ -34,7 +34,8 @@ def with_splits(dataset: Dataset, seed: int = 0, *, test: bool) -> Dataset:
     given = {sample.split for sample in dataset.labelled()}
     if not given:
         raise SpecksError(
-            "No image has labels. Mark a few objects with 'specks review', or see why with 'specks inspect'."
+            "No image has labels. Finish some images in 'specks review', or pass --examples to learn from the objects "
+            "and patches that are marked so far. 'specks inspect' shows what was read."
         )
     units = _units(samples, seed)
     free = [unit for unit in units if all(splits[index] is None for index in unit.members)]

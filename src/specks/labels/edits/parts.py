@@ -67,7 +67,7 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
 
     folder, options, settings = part.folder, part.folder.options, edits.settings
     waiting = {(picture.image, picture.page): picture for picture in edits.pictures.values() if picture.edited}
-    if any(examples or picture.is_finished for picture in waiting.values()):
+    if any(examples or p.is_finished or p.boxes("patch") or p.boxes("object") for p in waiting.values()):
         part = _bare(part)
     part = _renamed(part, settings.renamed)
     used: list[ImageState] = []

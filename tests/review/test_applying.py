@@ -81,7 +81,9 @@ def test_specimens_are_no_classes_before_an_image_is_finished_either(tmp_path, s
     client.post("classes", json={"name": "red"})
     client.change("ewe/1.png", *marks)
     with pytest.raises(specks.SpecksError, match="--examples"):
-        with_splits(load(tmp_path / "in"), test=False)
+        with_splits(dataset := load(tmp_path / "in"), test=False)
+    (notice,) = (note.message for note in dataset.notes if note.kind == "edits")
+    assert ("patches" in notice) == any(mark.get("kind") == "patch" for mark in marks)
 
 
 def test_a_specimen_of_empty_images_is_reported_as_none_seen(tmp_path, serve):

@@ -127,6 +127,8 @@ def _notice(edits: Edits, used: list[ImageState], images: int, examples: bool) -
     sentences = [f"Using the edits in {edits.file}.", str(Reviewed.of(used, images))]
     if not examples and (unfinished := sum(not picture.is_complete for picture in used)):
         sentences.append(f"{unfinished} edited images stay unlabelled until they are marked as done.")
+    if not examples and any(picture.boxes("patch") and not picture.is_complete for picture in used):
+        sentences.append("Only 'specks train --examples' learns from the patches of unfinished images.")
     if edits.settings.pixel_size:
         sentences.append(f"A pixel was measured there as {edits.settings.pixel_size:.4g} um.")
     sentences += [f"The class {old} is now {new}." for old, new in edits.settings.renamed.items()]

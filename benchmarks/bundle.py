@@ -19,7 +19,7 @@ from specks.core.progress import SILENT
 from specks.labels import load
 from specks.labels.splits import with_splits
 from specks.model.folder import BUNDLED, WEIGHTS, open_model, write_model
-from specks.nets.trunk import LESION_TRUNK, Trunk
+from specks.nets.trunk import LARGE_TRUNK, Trunk
 from specks.simulate import write_fields
 from specks.training.checkpoint import load_tensors, save_tensors
 from specks.training.weights import BUNDLED_TRUNK
@@ -68,7 +68,7 @@ BUNDLES = {
 
 def write_trunk():
     """Keep the part of timm's weights (Apache-2.0) that the planner uses for lesions, as float16."""
-    trunk = Trunk(LESION_TRUNK, (16,))
+    trunk = Trunk(LARGE_TRUNK, (16,))
     trunk.load(trunk.fetch(offline=False, progress=SILENT))
     BUNDLED_TRUNK.parent.mkdir(exist_ok=True)
     save_tensors({path: tensor.half() for path, tensor in trunk.body.state_dict().items()}, BUNDLED_TRUNK)

@@ -5,6 +5,7 @@ python benchmarks/crop_encoder.py DATA_FOLDER
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ from recipes.crop_encoder import NETWORK, write_encoder
 from specks.images import ImageReader
 from specks.inference.crop_encoder import CropEncoder
 from specks.labels import LabelOptions, load
-from specks.training.crop_probe import as_objects, draw_rows, fit_naming
+from specks.training.crop_probe import as_objects, augmented_features, draw_rows, fit_naming
 
 CANDIDATES = (NETWORK, "convnext_atto.d2_in1k")
 SETS = {"egg-species": (), "malaria": ("difficult",), "urine": ("other",)}
@@ -26,7 +27,7 @@ def mean_recall(encoder: CropEncoder, data: Path, ignore: tuple[str, ...]) -> tu
     dataset = load(data, LabelOptions(ignore=ignore, exif="stored"))
     samples = [as_objects(sample, dataset.classes) for sample in dataset.labelled("train")]
     began = time.process_time()
-    rows = draw_rows(samples, len(dataset.classes), ImageReader(), encoder, ROWS)
+    rows = draw_rows(samples, len(dataset.classes), ImageReader(), partial(augmented_features, encoder), ROWS)
     each = 1000 * (time.process_time() - began) / len(rows.classes)
     right = np.zeros(len(rows.classes), bool)
     for held in (rows.images % FOLDS == fold for fold in range(FOLDS)):

@@ -41,5 +41,13 @@ def test_a_dim_object_on_black_stays_visible_beside_a_bright_part(seed):
     assert spot.mean() - black.mean() > max(3, 2 * black.std())
 
 
+@given(st.integers(0, 10_000))
+def test_a_faint_object_on_a_bright_ground_is_not_lost_in_white(seed):
+    pixels = np.full((48, 48, 3), 240, np.uint8)
+    pixels[:, 32:], pixels[4:16, 4:16] = 120, 215
+    seen = random_camera(pixels, Augment(noise=0), np.random.default_rng(seed)).mean(2)
+    assert seen[24:44, 2:16].mean() - seen[7:13, 7:13].mean() > 4
+
+
 def test_a_plain_crop_is_left_as_it_is():
     assert (random_camera(stained(), PLAIN, np.random.default_rng(0)) == stained()).all()

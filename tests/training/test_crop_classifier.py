@@ -1,26 +1,22 @@
 import json
 import shutil
-from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
-from fakes import SIDE, fake_card, save, squares
+from fakes import SIDE, save, squares
 from hypothesis import given
 from hypothesis import strategies as st
 
 import specks
-from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import ImageReader
 from specks.inference import crop_encoder
-from specks.inference.crop_classifier import CLASSIFIER, CROP_CLASSIFIER, CropClassifier
+from specks.inference.crop_classifier import CLASSIFIER, CropClassifier
 from specks.inference.crop_encoder import ORIENTATIONS, CropEncoder
 from specks.inference.probe import LinearProbe, fit_probe, log_softmax
-from specks.model.folder import Model
 from specks.training import classifier
-from specks.training.classifier import add_classifier
 
 COLOURS = {"lime": (0, 255, 0), "ruby": (255, 0, 0)}
 
@@ -99,19 +95,15 @@ def test_a_damaged_probe_is_refused(namer, crops, tmp_path, damage):
         specks.predict(folder, crops / "val", tmp_path / "out", centred=True)
 
 
-@pytest.mark.parametrize(("right", "added"), [(0.45, True), (0.999, False)])
-def test_the_stage_is_added_only_where_it_names_better(tmp_path, right, added):
-    corners = [(10 + 25 * across, 20) for across in range(6)]
-    pixels = squares(corners[:3]) + squares(corners[3:], colour=COLOURS["lime"])
-    labels = Objects.of([(x, y, x + SIDE, y + SIDE) for x, y in corners], [0, 0, 0, 1, 1, 1])
-    samples = [Sample("a.png", save(tmp_path / "a.png", pixels), 160, 120, labels)] * 2
-    chances = np.where(np.eye(2)[labels.classes], right, 1 - right)
-    guessed = replace(labels, classes=chances.argmax(1), probabilities=chances)
-    outcome = add_classifier(Model(tmp_path, fake_card()), samples[:1], samples, [guessed] * 2, ImageReader(), 0.1)
-    assert (tmp_path / CLASSIFIER).exists() == added == (outcome is not None)
-    if added:
-        assert outcome[0].stages == (CROP_CLASSIFIER,)
-        assert outcome[1][0].classes.tolist() == labels.classes.tolist()
+def test_a_second_look_averages_the_odds_of_what_is_unsure_and_leaves_the_rest():
+    probe = LinearProbe(weights=np.eye(3), bias=np.zeros(3))
+    stage = CropClassifier(probe=probe, detector_weight=0.5, sure=(0.8, 0.99), floor=0.2)
+    chances = [[0.95, 0.05], [0.05, 0.95], [0.9, 0.1], [0.5, 0.5]]
+    objects = Objects.of(np.ones((4, 4)), [0, 1, 0, 0], [0.9, 0.9, 0.5, 0.1], probabilities=chances)
+    assert stage.unsure(objects).tolist() == [False, True, True, False]
+    named = stage.rename(objects, np.log([[0.005, 0.095, 0.9], [0.009, 0.891, 0.1]]))
+    assert named.scores == pytest.approx([0.9, 0.5, 0.75, 0.1]) and named.classes.tolist() == [0, 1, 1, 0]
+    assert named.probabilities == pytest.approx(np.array([*chances[:2], [0.232, 0.768], chances[3]]), abs=1e-3)
 
 
 def test_objects_that_the_detector_is_sure_of_are_left_alone():

@@ -20,7 +20,7 @@ from specks.images import ImageReader
 from specks.inference.outliner import OutlinerStage
 from specks.labels import load
 from specks.model.card import Framing
-from specks.training.augment import affine_crop
+from specks.training.augment import LabelTable, Windows
 from specks.training.dots import size_at_dots
 from specks.training.images import load_images
 
@@ -52,8 +52,9 @@ def test_a_long_object_that_lies_askew_gets_a_narrow_box_once_turned_level(tmp_p
     sample = Sample("a", save(tmp_path / "a.png", pixels), 200, 200, Objects.of([66, 66, 134, 134]))
     (image,) = load_images([sample], Framing(scale=1), ImageReader(), 0, tmp_path, SILENT, OutlinerStage())
     middle, level = np.array([100.0, 100]), np.array([[1, 1], [-1, 1]]) / 2**0.5
-    turned = affine_crop(image, level, middle, middle, (200, 200))
-    assert geometry.extents(turned.boxes)[0] == pytest.approx([90, 30], abs=8)
+    first = np.zeros(1, int)
+    window = Windows(1, 200, first, np.array([[0, 0, 200, 200]]), first, level[None], (middle - level @ middle)[None])
+    assert geometry.extents(LabelTable([image]).within(window)[0])[0, 0] == pytest.approx([90, 30], abs=8)
 
 
 def test_dots_on_nothing_are_refused_with_the_way_on(tmp_path):

@@ -24,7 +24,8 @@ def test_a_papers_recipe_trains_to_the_end_of_its_epochs(arch, fields, tmp_path)
 @pytest.mark.parametrize("recipe", ["planner", "paper"])
 def test_a_papers_system_gets_no_crop_classifier(recipe, fields, tmp_path, monkeypatch):
     tried = []
-    monkeypatch.setattr("specks.training.validation.add_classifier", lambda *arguments: tried.append(arguments))
+    monkeypatch.setattr("specks.training.detector.FEWEST_STEPS", 1)
+    monkeypatch.setattr("specks.training.second_look.SecondLook.add", lambda *given, **_: tried.append(given))
     two = replace(load(fields), classes=("oocyst", "bubble"))
     small = specks.Overrides(crop=64, batch=2, set=("long_side=64",))
     specks.train(two, tmp_path / "model", arch="yolov5s", recipe=recipe, steps=1, overrides=small, device="cpu")

@@ -14,7 +14,7 @@ from specks.core.progress import SILENT
 from specks.images import ImageReader
 from specks.labels import load
 from specks.nets.lite import Lite, LiteSettings, fit_strides
-from specks.nets.trunk import LESION_TRUNK
+from specks.nets.trunk import LARGE_TRUNK
 from specks.training.images import TrainingImage
 from specks.training.planner import choose_crop, choose_scale, make_plan
 from specks.training.sampler import Sampler
@@ -59,15 +59,15 @@ def test_large_objects_get_a_head_of_their_own():
     assert fit_strides(LiteSettings(), objects([20, 300] * 10)) == LiteSettings(strides=(8, 16), heads=2)
 
 
-def test_sparse_or_vast_pictures_get_more_background_and_tiny_objects_any_angle(fields):
+def test_sparse_pictures_get_more_background_and_tiny_objects_any_angle(fields):
     def planned(side, count, size):
         samples = [replace(s, width=side, height=side, objects=objects([size] * count)) for s in load(fields).samples]
         return make_plan(samples, 1, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
 
-    usual, sparse, vast, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(2000, 99, 32), planned(256, 9, 10)
-    assert (usual.on_decoys, usual.wide_every, usual.optimiser.settled) == (0, 0, 0)
-    assert sparse.wide_every and sparse.on_decoys > vast.on_decoys > 0 and sparse.on_objects < usual.on_objects
-    assert sparse.optimiser.settled == vast.optimiser.settled > 0
+    usual, sparse, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(256, 9, 10)
+    assert sparse.wide_every > usual.wide_every == 0
+    assert sparse.on_decoys > usual.on_decoys > 0 and sparse.on_objects < usual.on_objects
+    assert sparse.optimiser.settled == usual.optimiser.settled > 0
     assert (tiny.augment.rotation, tiny.augment.rotated, tiny.optimiser.frozen_stride) == (180, 1, 0)
     assert (usual.augment.rotation, usual.augment.rotated, usual.optimiser.frozen_stride) == (180, 0.5, 4)
 
@@ -95,10 +95,10 @@ def planned_for(folder, pictures, boxes, **options):
 def test_scans_of_a_body_get_the_trunk_for_lesions_unless_they_are_few(tmp_path):
     scan, box = np.linspace(250, 70, 200).astype(np.uint8)[:, None].repeat(200, 1), [[80, 80, 140, 130]]
     many = planned_for(tmp_path, [scan] * 20, box)
-    assert (many.network["trunk"], many.augment.flip, many.augment.rotation) == (LESION_TRUNK, False, 15)
-    assert planned_for(tmp_path, [scan] * 5, box).network["trunk"] != LESION_TRUNK
-    assert planned_for(tmp_path, [scan] * 20, box, start=Start(trunk_file="own")).network["trunk"] != LESION_TRUNK
-    assert planned_for(tmp_path, [scan // 4 + 150] * 20, box).network["trunk"] != LESION_TRUNK
+    assert (many.network["trunk"], many.augment.flip, many.augment.rotation) == (LARGE_TRUNK, False, 15)
+    assert planned_for(tmp_path, [scan] * 5, box).network["trunk"] != LARGE_TRUNK
+    assert planned_for(tmp_path, [scan] * 20, box, start=Start(trunk_file="own")).network["trunk"] != LARGE_TRUNK
+    assert planned_for(tmp_path, [scan // 4 + 150] * 20, box).network["trunk"] != LARGE_TRUNK
 
 
 @pytest.mark.parametrize(("contrast", "rule"), [(8, "flatten"), (60, "as-is")])
@@ -112,8 +112,18 @@ def test_faint_small_objects_under_uneven_light_are_flattened_and_get_a_fine_hea
     assert planned_for(tmp_path, [pixels] * 2, boxes, overrides=Overrides(strides="8,16")).network["heads"] < 3
 
 
+def test_a_long_budget_gets_the_large_trunk_and_a_gpu_a_larger_batch(tmp_path):
+    field, box = np.full((200, 200, 3), (200, 180, 190), np.uint8), [[80, 80, 120, 120]]
+    field[80:120, 80:120] = 60
+    short, long = (planned_for(tmp_path, [field] * 20, box, steps=steps) for steps in (5000, 50_000))
+    assert short.network["trunk"] != long.network["trunk"] == LARGE_TRUNK and long.scale > short.scale
+    assert planned_for(tmp_path, [field] * 5, box, steps=50_000).network["trunk"] != LARGE_TRUNK
+    assert planned_for(tmp_path, [field] * 20, box, batch_factor=8).batch == 8 * short.batch
+    assert planned_for(tmp_path, [field] * 20, box, batch_factor=8, overrides=Overrides(batch=3)).batch == 3
+
+
 def test_the_trunk_for_lesions_needs_no_download():
-    network = Lite(LiteSettings(trunk=LESION_TRUNK), 1)
+    network = Lite(LiteSettings(trunk=LARGE_TRUNK), 1)
     before = next(network.trunk.parameters()).clone()
     load_pretrained(network, Start(offline=True), SILENT)
     assert not next(network.trunk.parameters()).equal(before)

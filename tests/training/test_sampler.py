@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from specks.core import geometry
+from specks.nets.lite import Lite, LiteSettings
 from specks.training.images import TrainingImage, hull_points
 from specks.training.plan import Augment, Plan
 from specks.training.sampler import Sampler
+from specks.training.task import network_input
 
 
 def image():
@@ -36,6 +41,30 @@ def test_labels_follow_the_pixels(long_side, seed, rotation, mosaic):
         assert not (green & ~covered(ignore, 128, 6)).any()
         for x0, y0, x1, y1 in geometry.clip(boxes[geometry.areas(boxes) > 0], 128, 128).round().astype(int):
             assert red[y0:y1, x0:x1].mean() > 0.45
+
+
+@pytest.mark.parametrize("long_side", [None, 128])
+@given(seed=st.integers(0, 10_000), camera=st.sampled_from([0, 1]), wide_every=st.sampled_from([0, 1]))
+def test_crops_that_a_device_cuts_are_the_hosts(long_side, seed, camera, wide_every):
+    texture = np.random.default_rng(seed).integers(60, 200, (12, 9, 3), np.uint8)
+    other = replace(image(), pixels=cv2.resize(texture, (90, 120), interpolation=cv2.INTER_CUBIC))
+    augment = Augment(rotation=180, mosaic=0.5, camera=camera, noise=0)
+    plan = Plan(
+        arch="lite", network={}, scale=1, long_side=long_side, crop=64, batch=4, augment=augment, wide_every=wide_every
+    )
+    host, device = (Sampler([image(), other], plan, seed, device=on).batch(0) for on in (None, torch.device("cpu")))
+    assert (host[0].float() - device[0]).abs().mean((1, 2, 3)).max() < 2
+    assert host[1].boxes.equal(device[1].boxes)
+
+
+def test_a_step_on_a_device_never_asks_it_for_a_value():
+    """Tensors on torch's `meta` device have no values, so anything that would make a GPU wait fails on it."""
+    meta = torch.device("meta")
+    plan = Plan(arch="lite", network={}, scale=1, crop=64, batch=4, augment=Augment(mosaic=0.5))
+    pixels, targets = Sampler([image()], plan, 0, device=meta).batch(0)
+    network = Lite(LiteSettings(), 2).to(meta)
+    network.loss(network(network_input(pixels)), targets.to(meta)).backward()
+    assert pixels.is_meta and all(weight.grad is not None for weight in network.parameters())
 
 
 @given(seed=st.integers(0, 10_000))

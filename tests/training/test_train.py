@@ -19,6 +19,9 @@ from specks.simulate import field, write_fields
 from specks.training import checkpoint, fit, hard_negatives, images, run, validation, weights
 from specks.training.checkpoint import load_tensors
 from specks.training.export import DetectorGraph, check_graph
+from specks.training.hardware import choose_hardware
+from specks.training.plan import Optimiser
+from specks.training.task import Task
 from specks.training.weights import load_network
 
 pytestmark = pytest.mark.slow
@@ -120,6 +123,22 @@ def test_minutes_leave_room_for_export_on_a_clock_that_only_steps_move(fields, t
         monkeypatch.setattr(module, "time", clock)
     record = json.loads((train(fields, tmp_path / "model", minutes=1, progress=Tick()).folder / RECORD).read_text())
     assert 40 < record["seconds"] <= 60 and record["steps"] > 20
+
+
+@pytest.mark.parametrize(("first_step", "steps"), [(1, 20), (15, 10), (100, 10)])
+def test_slow_first_steps_do_not_take_the_whole_budget(first_step, steps, monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+
+    class Timed(Task):
+        def batch(self, number):
+            clock.now += 1 if number else first_step
+
+        def loss(self, batch):
+            return self.network(torch.ones(1)).square().sum()
+
+    monkeypatch.setattr(fit, "time", clock)
+    task = Timed("line", torch.nn.Linear(1, 1), Optimiser(), choose_hardware("cpu", "float32"))
+    assert fit.fit(task, fit.Length(seconds=20, least=8)).step == steps
 
 
 def test_from_keeps_what_is_known_and_adds_a_class(model, fields, tmp_path):

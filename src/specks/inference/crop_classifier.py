@@ -1,4 +1,4 @@
-"""The stage that names objects by a linear probe on a frozen network's features."""
+"""The stage that names objects by a linear probe on a network's features of their crops."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +24,7 @@ CROP_CLASSIFIER = StageCard(kind="crop-classifier")
 LEAST_PROBABILITY = 1e-6
 NEAREST = 0.1
 """A smaller squared distance from a class counts as this. Unrelated objects lie at about 1."""
+Chance = Annotated[float, Field(gt=0, le=1)]
 
 
 class Rescorer(Stored):
@@ -62,8 +63,11 @@ class CropClassifier(Stored):
     """Gives a logit for each of the model's classes."""
     detector_weight: Annotated[float, Field(ge=0)] = 0
     """The factor by which the detector's log probabilities are added to those logits."""
-    sure: Annotated[float, Field(gt=0, le=1)] = 1
-    """An object to which the detector gives one class with more than this probability is left as it is."""
+    sure: Chance | tuple[Chance, ...] = 1
+    """An object to which the detector gives a class with more than this probability, or that class's, is left alone."""
+    floor: Chance | None = None
+    """If set, the probe has a last logit for background, and takes a second look at objects from this score up. Its
+    log odds and the detector's are averaged, with `detector_weight` as the detector's share."""
     among: tuple[NonNegativeInt, ...] = ()
     """If any, the probe sees only what the detector names as one of these classes, and chooses only among them."""
     views: Annotated[int, Field(ge=1, le=len(ORIENTATIONS))] = 1
@@ -72,20 +76,34 @@ class CropClassifier(Stored):
     """Whether crops are cut round snapped boxes, which lets a learner keep their features from one fit to the next."""
     existence: Rescorer | None = None
 
+    @property
+    def class_count(self) -> int:
+        return len(self.probe.bias) - bool(self.floor)
+
     def unsure(self, objects: Objects) -> np.ndarray:
         """Tell which objects the probe has to see."""
         if not self._combines(objects):
             return np.ones(len(objects), bool)
-        return np.isin(objects.classes, self.among) if self.among else objects.probabilities.max(1) <= self.sure
+        if self.among:
+            return np.isin(objects.classes, self.among)
+        limits = np.broadcast_to(self.sure, self.class_count)[objects.classes]
+        sureness = objects.probabilities.max(1) * (objects.scores if self.floor else 1)
+        return (sureness <= limits) & (objects.scores >= (self.floor or 0))
 
     def rename(self, objects: Objects, features: np.ndarray) -> Objects:
         """Set the classes and their probabilities, and any new scores. `features` are those of the unsure objects."""
+        unsure = self.unsure(objects)
         if self.existence:
             odds = self.existence(features, logit(objects.scores))
             objects = replace(objects, scores=sigmoid(odds).round(SCORE_DECIMALS))
         logits = self.probe(features).astype(float)
+        if self.floor:
+            share, scores = 1 - self.detector_weight, objects.scores.copy()
+            odds = np.logaddexp.reduce(logits[:, :-1], 1) - logits[:, -1]
+            scores[unsure] = sigmoid(share * odds + self.detector_weight * logit(scores[unsure])).round(SCORE_DECIMALS)
+            objects, logits = replace(objects, scores=scores), share * logits[:, :-1]
         if self._combines(objects):
-            unsure, probabilities = self.unsure(objects), objects.probabilities.copy()
+            probabilities = objects.probabilities.copy()
             logits += self.detector_weight * np.log(probabilities[unsure].clip(LEAST_PROBABILITY))
             choices = np.array(self.among or range(logits.shape[1]))
             cells = np.ix_(unsure, choices)
@@ -99,14 +117,14 @@ class CropClassifier(Stored):
         return replace(objects, classes=probabilities.argmax(1), probabilities=probabilities)
 
     def _combines(self, objects: Objects) -> bool:
-        return self.detector_weight > 0 and objects.probabilities.shape[1] == len(self.probe.bias)
+        return self.detector_weight > 0 and objects.probabilities.shape[1] == self.class_count
 
 
 class CropClassifierStage:
     """Sets `classes` and `probabilities`. Several threads may call it at once."""
 
     def __init__(self, classifier: CropClassifier, encoder: CropEncoder) -> None:
-        self.classifier, self.encoder = classifier, encoder
+        self.classifier, self.encoder, self.floor = classifier, encoder, classifier.floor
 
     @classmethod
     def open(cls, model: Model, settings: dict[str, Any], device: Device) -> Self:
@@ -114,8 +132,9 @@ class CropClassifierStage:
         stage = cls(read_stored(model.file(CLASSIFIER), CropClassifier), encoder)
         naming, existence = stage.classifier.probe, stage.classifier.existence
         if (
-            naming.weights.shape != (encoder.width, len(model.card.classes))
-            or max(stage.classifier.among, default=0) >= len(naming.bias)
+            (len(naming.weights), stage.classifier.class_count) != (encoder.width, len(model.card.classes))
+            or np.size(stage.classifier.sure) not in (1, len(model.card.classes))
+            or max(stage.classifier.among, default=0) >= len(model.card.classes)
             or (existence and (not existence.fits(encoder.width) or stage.classifier.detector_weight))
         ):
             raise SpecksError(f"{model.folder / CLASSIFIER} does not fit the model. Restore a copy of the model.")

@@ -1,4 +1,4 @@
-"""The frozen network that turns a crop round an object into features."""
+"""The network that turns a crop round an object into features."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.images import View
 from specks.inference.runtime import Device, OnnxGraph
-from specks.model.folder import BUNDLED, Model
+from specks.model.folder import BUNDLED
 
 ENCODER_GRAPH = "classifier.onnx"
 """Each model keeps a copy of the network that its probe was fitted to."""
@@ -28,11 +28,6 @@ SIZES = 2
 """The last features are the logs of the box's shorter and longer side."""
 
 
-def encoder_file(model: Model | None) -> Path:
-    """Return the model's own copy of the network if it has one, and otherwise the bundled one."""
-    return model.file(ENCODER_GRAPH) if model and (model.folder / ENCODER_GRAPH).is_file() else BUNDLED_ENCODER
-
-
 def snapped(boxes: np.ndarray) -> np.ndarray:
     """Move boxes onto a coarse grid of sizes and places, so that one which has hardly changed keeps its crop."""
     extents = 2 ** ((np.log2(geometry.extents(boxes).clip(1)) * SNAP_STEPS).round() / SNAP_STEPS)
@@ -44,6 +39,25 @@ def snapped(boxes: np.ndarray) -> np.ndarray:
 def log_sizes(boxes: np.ndarray) -> np.ndarray:
     """Return the last `SIZES` features of each box."""
     return np.log(np.sort(geometry.extents(boxes)).clip(0.1))
+
+
+def cut_crops(view: View, boxes: np.ndarray, poses: np.ndarray, side: int) -> np.ndarray:
+    """Return (N, side, side, 3) crops, turned by (N, 2, 2) `poses`. Beyond the frame, its edge is repeated."""
+    crops = np.empty((len(boxes), side, side, 3), np.uint8)
+    spans = (MARGIN * geometry.extents(boxes).max(1)).clip(1, max(view.size))  # a whole image has its own margin
+    centres, size, spans = geometry.centres(boxes), np.array(view.size), spans[:, None]
+    reach = spans / 2 * np.abs(poses).sum(2) + 2
+    lows = (centres - reach).clip(0, size - 1).astype(int)
+    highs = (centres + reach).clip(lows + 1, size).astype(int)
+    shrinks = np.ceil(spans / side / 1.5).astype(int)  # averaged down, against aliasing
+    reads = np.maximum((highs - lows) // shrinks, 1)
+    zooms = reads / (highs - lows)
+    steps = zooms[..., None] * poses * spans[..., None] / side
+    matrices = np.dstack([steps, (centres - lows) * zooms - 0.5 - steps.sum(2) * (side - 1) / 2])
+    regions, flags = np.hstack([lows, highs]).tolist(), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for crop, region, read, matrix in zip(crops, regions, reads.tolist(), matrices, strict=True):
+        cv2.warpAffine(view.read(tuple(region), read), matrix, crop.shape[:2], crop, flags, cv2.BORDER_REPLICATE)
+    return crops
 
 
 class CropEncoder:
@@ -77,22 +91,7 @@ class CropEncoder:
         return np.split(features.reshape(-1, views, self.width).mean(1), np.cumsum(list(map(len, boxes)))[:-1])
 
     def cut(self, view: View, boxes: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Return (N, side, side, 3) crops, turned by (N, 2, 2) `poses`. Beyond the frame, its edge is repeated."""
-        crops = np.empty((len(boxes), self.side, self.side, 3), np.uint8)
-        spans = (MARGIN * geometry.extents(boxes).max(1)).clip(1, max(view.size))  # a whole image has its own margin
-        centres, size, spans = geometry.centres(boxes), np.array(view.size), spans[:, None]
-        reach = spans / 2 * np.abs(poses).sum(2) + 2
-        lows = (centres - reach).clip(0, size - 1).astype(int)
-        highs = (centres + reach).clip(lows + 1, size).astype(int)
-        shrinks = np.ceil(spans / self.side / 1.5).astype(int)  # averaged down, against aliasing
-        reads = np.maximum((highs - lows) // shrinks, 1)
-        zooms = reads / (highs - lows)
-        steps = zooms[..., None] * poses * spans[..., None] / self.side
-        matrices = np.dstack([steps, (centres - lows) * zooms - 0.5 - steps.sum(2) * (self.side - 1) / 2])
-        regions, flags = np.hstack([lows, highs]).tolist(), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        for crop, region, read, matrix in zip(crops, regions, reads.tolist(), matrices, strict=True):
-            cv2.warpAffine(view.read(tuple(region), read), matrix, crop.shape[:2], crop, flags, cv2.BORDER_REPLICATE)
-        return crops
+        return cut_crops(view, boxes, poses, self.side)
 
     def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """Return the features of crops. Their boxes give the sizes."""

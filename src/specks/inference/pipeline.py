@@ -137,6 +137,9 @@ class Pipeline:
         self.detector = TiledDetector(model.card.without_stages(), self.network)
         self.cutoffs = self.detector.card.cutoffs(options.min_score)
         """For each of the detector's classes."""
+        floors = [getattr(stage, "floor", None) or 1 for stage in self.stages]
+        self._lowest_staged = np.r_[self.cutoffs, floors].min(initial=1)
+        """A stage that takes a second look sees what scores its `floor`, and may lift that over a threshold."""
         self._scales = ScaleEstimator(self.detector.card, self._find_in_tile)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -278,9 +281,9 @@ class Pipeline:
             Search(lit.view, self.scale_of(lit.view, setup), None if lit.is_round else ImageStatistics(), setup.coarser)
             for lit, setup in zip(fields, setups, strict=True)
         ]
-        lowest = min(self.cutoffs.min(), floor)
+        lowest = min(self._lowest_staged, floor)
         cutoffs = np.full_like(self.cutoffs, self.card.stage_floor or lowest)
-        limit = None if most_faint is None or self.card.stage_floor else (self.cutoffs.min(), most_faint)
+        limit = None if most_faint is None or self.card.stage_floor else (self._lowest_staged, most_faint)
         found = replace(self.detector, faint_limit=limit).find_in_batch(searches, cutoffs, tiles)
         if self.card.stage_floor:
             found = _staged(self.stages[:1], [one.view for one in searches], found, [one.factor for one in searches])
@@ -301,7 +304,7 @@ class Pipeline:
         stages, cutoffs = self.stages[bool(self.card.stage_floor) :], self.card.cutoffs(self.options.min_score)
         # A stage may give an object another class, and so another threshold. The outliner does not, so it can wait.
         early = len(stages) - bool(stages and getattr(stages[-1], "only_outlines", False))
-        likely, counted, faint = [one.scores >= self.cutoffs.min() for one in found], [], []
+        likely, counted, faint = [one.scores >= self._lowest_staged for one in found], [], []
         staged = _staged(stages[:early], views, [one[own] for one, own in zip(found, likely, strict=True)], scales)
         for objects, every, is_likely in zip(staged, found, likely, strict=True):
             weak, counts = every[~is_likely], objects.scores >= cutoffs[objects.classes]

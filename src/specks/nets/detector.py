@@ -15,6 +15,11 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 """For a network's settings, whose limits `Architecture.parse` checks."""
 
 
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to a device, without waiting for the work that CUDA has queued."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 @dataclass(frozen=True)
 class Targets:
     """The labels of a batch, in pixels of the network's input, padded to one length (at least 1)."""
@@ -27,7 +32,7 @@ class Targets:
     """(B, K, 4), with empty boxes for padding. A cell inside one is not background."""
 
     def to(self, device: torch.device) -> "Targets":
-        return Targets(self.boxes.to(device), self.classes.to(device), self.ignore.to(device))
+        return Targets(send(self.boxes, device), send(self.classes, device), send(self.ignore, device))
 
     def ignored(self, points: Tensor) -> Tensor:
         """Return which of the (N, 2) points lie in an ignore region, (B, N)."""

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import Conv2dNormActivation, generalized_box_iou_loss
+from torchvision.ops import Conv2dNormActivation
 
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.geometry import centres, extents
 from specks.core.objects import Objects
 from specks.nets.blocks import upsample
-from specks.nets.boxes import area, iou
+from specks.nets.boxes import area, generalised_iou
 from specks.nets.class_weights import ClassWeighting
 from specks.nets.detector import OBJECT_PRIOR, Detector, Targets, cell_centres
 from specks.nets.trunk import Trunk, check_strides
@@ -58,6 +58,8 @@ class Lite(Detector):
     """Each cell gives the distances to its object's four sides, the quality of that box, and the class."""
 
     class_weights: Tensor
+    outward: Tensor
+    across: Tensor
 
     def __init__(self, settings: LiteSettings, class_count: int) -> None:
         super().__init__()
@@ -70,6 +72,8 @@ class Lite(Detector):
         self.towers = nn.ModuleList(Conv2dNormActivation(width, width) for _ in range(settings.heads))
         self.outputs = nn.ModuleList(self._output() for _ in range(settings.heads))
         self.register_buffer("class_weights", settings.weights(class_count), persistent=False)
+        for name, sides in (("outward", [-1.0, -1, 1, 1]), ("across", [1.0, 0, 1, 0])):
+            self.register_buffer(name, torch.tensor(sides).view(4, 1, 1), persistent=False)
 
     def _output(self) -> nn.Conv2d:
         layer = nn.Conv2d(self.settings.width, 5 + self.class_count, 1)
@@ -92,10 +96,9 @@ class Lite(Detector):
     def _boxes(self, output: Tensor, stride: int) -> Tensor:
         """Return each cell's box, (B, 4, H, W). Runtimes take five times as long with the four sides last."""
         y, x = (torch.arange(count, device=output.device).float() + 0.5 for count in output.shape[2:])
-        outward, across = (output.new_tensor(row).view(4, 1, 1) for row in ([-1, -1, 1, 1], [1, 0, 1, 0]))
         # A distance may be negative: an object smaller than a cell can lie beside the cell's centre.
         reach = 3 * output[:, :4].clamp(max=5).exp() - 1
-        return stride * (reach * outward + x * across + y[:, None] * (1 - across))
+        return stride * (reach * self.outward + x * self.across + y[:, None] * (1 - self.across))
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         return _rows(map(self._boxes, maps, self.settings.strides)), _rows(map(_scores, maps))
@@ -104,18 +107,18 @@ class Lite(Detector):
         boxes, logits = _rows(map(self._boxes, maps, self.settings.strides)), _rows(output[:, 4:] for output in maps)
         points = torch.cat(list(map(cell_centres, maps, self.settings.strides)))
         owners, positive = self._assign(maps, targets)
-        image, cell = positive.nonzero(as_tuple=True)
-        owner = owners[image, cell]
-        found, wanted, classes = boxes[image, cell], targets.boxes[image, owner], targets.classes[image, owner]
-        weights = 4 * self.class_weights[classes] / targets.positives_per_box(image, owner)
+        # Every cell takes part, most with no weight, because picking the positives would make a GPU wait for the host.
+        wanted, classes = targets.boxes.take_along_dim(owners[..., None], 1), targets.classes.gather(1, owners).relu()
+        cells = torch.zeros_like(targets.classes).scatter_add(1, owners, positive.long()).gather(1, owners)
+        own = self.class_weights[classes]
+        weights = 4 * own * positive / cells.clamp(min=1)
 
-        quality = torch.zeros_like(logits[..., 0]).index_put((image, cell), iou(found.detach(), wanted).clamp(0, 1))
+        overlap, generalised = generalised_iou(boxes, wanted)
         # A cell of a large object weighs no less than one of background, or large objects would score low.
-        scoring = torch.maximum(weights, self.class_weights[classes])
-        counted = (~targets.ignored(points)).float().index_put((image, cell), scoring)
-        objectness_loss = (_quality_focal(logits[..., 0], quality) * counted).sum()
-        class_loss = (functional.cross_entropy(logits[image, cell, 1:], classes, reduction="none") * weights).sum()
-        box_loss = (generalized_box_iou_loss(found, wanted) * weights).sum()
+        counted = torch.where(positive, torch.maximum(weights, own), ~targets.ignored(points))
+        objectness_loss = (_quality_focal(logits[..., 0], overlap.detach().clamp(0, 1) * positive) * counted).sum()
+        class_loss = (functional.cross_entropy(logits[..., 1:].mT, classes, reduction="none") * weights).sum()
+        box_loss = ((1 - generalised) * weights).sum()
         return (objectness_loss + CLASS_GAIN * class_loss + BOX_GAIN * box_loss) / weights.sum().clamp(min=len(boxes))
 
     @torch.no_grad()

@@ -20,8 +20,8 @@ from specks.core.progress import Progress
 from specks.nets.depthwise import speed_up_depthwise
 
 HOST = "huggingface.co"
-LESION_TRUNK = "convnext_atto.d2_in1k"
-"""Tells lesions from tissue better than the default trunk, at about three times its cost."""
+LARGE_TRUNK = "convnext_atto.d2_in1k"
+"""Tells look-alikes apart better than the default trunk. It takes twice as long to learn, and five times to run."""
 
 
 def fetch_weights(repository: str, name: str, announced: str, remedy: str, offline: bool, progress: Progress) -> Path:

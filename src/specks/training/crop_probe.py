@@ -27,9 +27,10 @@ PENALTY = 2e-5
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Features of crops, with the class and the index of the image of each."""
+    """What was made of some objects, with the box, the class and the index of the image of each."""
 
     features: np.ndarray
+    boxes: np.ndarray
     classes: np.ndarray
     images: np.ndarray
 
@@ -41,55 +42,51 @@ def as_objects(sample: Sample, classes: Sequence[str]) -> Sample:
     return replace(sample, objects=Objects.of([0, 0, sample.width, sample.height], [classes.index(sample.tag)]))
 
 
-def _augmented_features(
-    encoder: CropEncoder, view: View, boxes: np.ndarray, scale: float, rng: np.random.Generator
-) -> np.ndarray:
+def augmented_features(encoder: CropEncoder, view: View, boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the features of each box, in turn in each orientation, moved, zoomed and through a random camera."""
     count, augment = len(boxes), Augment()
     moved = boxes + rng.normal(0, JITTER, (count, 4)) * geometry.sizes(boxes)[:, None]
     poses = ORIENTATIONS[(rng.integers(8) + np.arange(count)) % 8] * (
         1 + augment.zoom * rng.uniform(-1, 1, (count, 1, 1))
     )
-    crops = encoder.cut(view, moved, poses)
-    for crop in crops:
-        crop[:] = random_camera(crop, augment, rng)
-    return encoder.encode(crops, moved * scale)
+    return encoder.encode(random_camera(encoder.cut(view, moved, poses), augment, rng), moved)
 
 
 def draw_rows(
     samples: Sequence[Sample],
     class_count: int,
     reader: ImageReader,
-    encoder: CropEncoder,
+    describe: Callable[[View, np.ndarray, np.random.Generator], np.ndarray],
     count: int,
-    scale_of: Callable[[View], float] = lambda view: 1.0,
+    most_views: int = MOST_VIEWS,
     progress: Progress = SILENT,
 ) -> Rows:
-    """Draw about `count` augmented crops, as evenly over the classes as their objects allow."""
+    """Draw about `count` objects, as evenly over the classes as they allow, and `describe` the boxes of each image."""
     classes = np.concatenate([sample.objects.classes for sample in samples])
     repeats, rng = np.zeros(len(classes), int), np.random.default_rng(0)
     for place, label in enumerate(np.argsort(np.bincount(classes, minlength=class_count))):
         members = rng.permutation(np.flatnonzero(classes == label))
-        quota = min((count - repeats.sum()) // (class_count - place), MOST_VIEWS * len(members))
+        quota = min((count - repeats.sum()) // (class_count - place), most_views * len(members))
         np.add.at(repeats, np.resize(members, quota), 1)
     by_image = np.split(repeats, np.cumsum([len(sample.objects) for sample in samples])[:-1])
     wanted = [index for index, own in enumerate(by_image) if own.any()]
 
-    def work(index: int) -> np.ndarray | SpecksError:
-        boxes = samples[index].objects.boxes.repeat(by_image[index], 0)
+    def work(index: int) -> tuple[np.ndarray, ...] | SpecksError:
+        own = samples[index].objects[np.repeat(np.arange(len(by_image[index])), by_image[index])]
         try:
             with reader.view_sample(samples[index]) as view:
-                return _augmented_features(encoder, view, boxes, scale_of(view), np.random.default_rng(index))
+                features = describe(view, own.boxes, np.random.default_rng(index))
         except SpecksError as error:
             return error
+        return features, own.boxes, own.classes, np.full(len(own), index)
 
     parts = []
-    for done, (index, features) in enumerate(zip(wanted, in_order(work, wanted, core_count()), strict=True), 1):
-        if isinstance(features, SpecksError):
-            progress.say(f"Left out: {features}")
+    for done, part in enumerate(in_order(work, wanted, core_count()), 1):
+        if isinstance(part, SpecksError):
+            progress.say(f"Left out: {part}")
         else:
-            parts.append((features, samples[index].objects.classes.repeat(by_image[index]), [index] * len(features)))
-        progress.update("Fitting the crop classifier", done / len(wanted))
+            parts.append(part)
+        progress.update("Cutting crops", done / len(wanted))
     if not parts:
         raise SpecksError("No image of train could be read.")
     return Rows(*map(np.concatenate, zip(*parts, strict=True)))

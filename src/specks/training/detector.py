@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,7 +30,7 @@ from specks.model.folder import GRAPH, WEIGHTS, Model
 from specks.model.ood import OodCheck
 from specks.model.record import Record, fingerprints
 from specks.nets.architectures import architecture
-from specks.nets.detector import Detector
+from specks.nets.detector import Detector, send
 from specks.nets.lite import Lite
 from specks.training.checkpoint import save_tensors
 from specks.training.dots import size_at_dots, with_squares
@@ -45,7 +44,8 @@ from specks.training.planner import describe, make_plan, working_objects
 from specks.training.quantise import round_frozen_weights, write_int8
 from specks.training.run import Training
 from specks.training.sampler import Batch, Sampler
-from specks.training.task import Task, network_input
+from specks.training.second_look import FEWEST_STEPS, SecondLook
+from specks.training.task import HoldoutTask, network_input
 from specks.training.validation import Validation, for_calibration
 from specks.training.weights import inherit, load_pretrained, stored_plan
 
@@ -54,32 +54,28 @@ CALIBRATION_CROPS = 32
 VALIDATION_SHARE = 0.2
 """The most of a time budget that is kept for validation."""
 OUTLINER_SHARE, MOST_OUTLINER_STEPS = 0.15, 2000
-CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS = 0.07, 20
+CLASSIFIER_SHARE, MOST_CLASSIFIER_SECONDS, CLASSIFIER_STEPS = 0.27, 240, 0.4
+"""The crop classifier's share of a time budget, and its steps for each of the detector's."""
+LEAST_SHARE = 0.3
+"""The share of a time budget that the detector's steps get, however slow the start was."""
 
 
-class DetectorTask(Task):
-    """Learn boxes and classes from augmented crops.
+class DetectorTask(HoldoutTask):
+    """Learn boxes and classes from augmented crops."""
 
-    Where the sampler has images waiting, `tested` keeps the weights as they were before those joined.
-    """
-
-    averaged = True
     network: Detector
     average: Detector
+    tested: Detector
 
     def __init__(
         self, network: Detector, plan: Plan, hardware: Hardware, sampler: Sampler, held_out: Sequence[TrainingImage]
     ) -> None:
-        super().__init__("detector", network, plan.optimiser, hardware)
+        class_count = 1 + max(int(labels.max()) for _, labels in network.class_layers())
+        holdout = plan.holdout if sampler.waiting else 1
+        super().__init__("detector", network, plan.optimiser, hardware, holdout, class_count)
         self.outputs |= {weight for layer, _ in network.class_layers() for weight in layer.parameters()}
-        self.patience, self.prefetch = plan.patience, hardware.sampling_threads
-        self.epoch_steps = math.ceil(len(sampler.images) / plan.batch)
-        self._sampler = sampler
-        self.buffers["drawn"] = torch.ones(1 + max(int(labels.max()) for _, labels in network.class_layers()))
-        self._plan, self.tested = plan, deepcopy(network) if sampler.waiting else network
-        self.buffers["drawn_by_tested"] = torch.zeros_like(self.buffers["drawn"])
-        if sampler.waiting:
-            self.buffers |= {f"tested.{key}": tensor for key, tensor in self.tested.state_dict().items()}
+        self.patience, self.epoch_steps = plan.patience, math.ceil(len(sampler.images) / plan.batch)
+        self._sampler, self._plan = sampler, plan
         # The same unaugmented crops each time: of all images, where their loss decides when to stop.
         plain = Sampler(held_out, plan.model_copy(update={"augment": PLAIN}), seed=0)
         count = min(math.ceil(len(held_out) / plan.batch), 32) if plan.patience else 2
@@ -87,37 +83,25 @@ class DetectorTask(Task):
         if sampler.hard_negatives:
             self.buffers["hard_negatives"] = torch.from_numpy(sampler.hard_negatives.table)
 
-    @property
-    def rejoined(self) -> bool:
-        """Whether the waiting images have been learnt from."""
-        return bool(self.buffers["drawn_by_tested"].any())
-
     def batch(self, number: int) -> Batch:
         return self._sampler.batch(number)
 
     def loss(self, batch: Batch) -> Tensor:
-        classes = batch[1].classes
-        self.buffers["drawn"] += classes[classes >= 0].bincount(minlength=len(self.buffers["drawn"]))
+        self.note_drawn(batch[1].classes)
         return self._loss(self.network, batch)
 
+    def rejoin(self) -> None:
+        self._sampler.rejoin()
+
     def before_step(self, step: int, done: float) -> None:
+        super().before_step(step, done)
         self._sampler.camera = done < self._plan.augment.camera_until
-        if self._sampler.waiting and done >= self._plan.holdout:
-            if not self.rejoined:
-                self.tested.load_state_dict(self.average.state_dict())
-                self.buffers["drawn_by_tested"] += self.buffers["drawn"]
-            self._sampler.rejoin()
         if self._sampler.hard_negatives:
             self._sampler.hard_negatives.search(self._detect, step, done)
         if done >= 1 - self.optimiser.settled:
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.training = False
-
-    def prior_offsets(self, counts: np.ndarray, *, tested: bool = False) -> np.ndarray:
-        """Return the log of each class's share of the labels, `counts`, over its share of what training drew."""
-        drawn = self.buffers["drawn_by_tested" if tested and self.rejoined else "drawn"].numpy()
-        return np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)
 
     @torch.no_grad()
     def validation_loss(self) -> float | None:
@@ -133,7 +117,7 @@ class DetectorTask(Task):
 
     def _maps(self, network: Detector, pixels: Tensor) -> list[Tensor]:
         with self.hardware.autocast():
-            maps = network(network_input(pixels.to(self.hardware.device)))
+            maps = network(network_input(send(pixels, self.hardware.device)))
         return [output.float() for output in maps]
 
     def _loss(self, network: Detector, batch: Batch) -> Tensor:
@@ -141,11 +125,11 @@ class DetectorTask(Task):
 
 
 def train_detector(
-    training: Training, dataset: Dataset, reader: ImageReader, *, outliner: bool = True
+    training: Training, dataset: Dataset, reader: ImageReader, *, stages: bool = True
 ) -> tuple[Card, Record] | None:
     """Plan, train, export and validate a detector and its stages. This is a `run.Preset`.
 
-    A preset that outlines objects in its own way passes `outliner=False`.
+    A preset that names and outlines objects in its own way passes `stages=False`.
     """
     request, parent, progress = training.request, training.parent, training.progress
     if request.arch == "dp-yolo" and tuple(map(int, import_onnxruntime().__version__.split(".")[:2])) < (1, 25):
@@ -155,6 +139,8 @@ def train_detector(
     train, val = dataset.labelled("train"), dataset.labelled("val")
     if not any(len(sample.objects) for sample in train):
         raise SpecksError("Training needs labelled objects in train. To label bare images, run 'specks review'.")
+    steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
+    hardware = choose_hardware(training.device, "auto")
     plan = make_plan(
         [*train, *val] if dataset.borrowed_val and request.recipe != "paper" else train,
         len(dataset.classes),
@@ -165,8 +151,9 @@ def train_detector(
         parent=stored_plan(parent) if parent else None,
         start=request.start,
         dotted=dotted,
+        steps=steps or seconds * hardware.steps_a_second,
+        batch_factor=hardware.batch_factor,
     )
-    steps, seconds = request.steps, 60 * (request.minutes or DEFAULT_MINUTES)
     if plan.epochs and not (steps or request.minutes):
         steps = plan.epochs * math.ceil(len(train) / plan.batch)
     borrowed = dataset.borrowed_val and plan.holdout < 1 and not plan.patience
@@ -187,24 +174,25 @@ def train_detector(
     val, held_out = _readable(val, loaded[len(train) :], progress)
     train, images = _readable(train, loaded[: len(train)], progress)
     waiting = held_out if borrowed else []
-    sampler = Sampler([*images, *waiting], plan, training.seed, len(waiting))
+    fits = sum(one.pixels.nbytes for one in [*images, *waiting]) < hardware.spare_bytes
+    sampler = Sampler([*images, *waiting], plan, training.seed, len(waiting), hardware.device if fits else None)
     task = DetectorTask(network, plan, hardware, sampler, held_out or images)
     start = inherit(network, dataset.classes, parent) if parent else load_pretrained(network, request.start, progress)
     if isinstance(network, Lite):
         round_frozen_weights(network.trunk, plan.optimiser.frozen_stride)
     card = _draft_card(task, plan, dataset.classes, objects, images, held_out)
     card = card.model_copy(update=asdict(request.about.built_on(start)) | {"channel": reader.channel})
-    if outliner:
+    if stages:
         share = Length(steps and min(steps // 2 + 1, MOST_OUTLINER_STEPS), OUTLINER_SHARE * seconds)
         learnt, checked = ([*train, *val], []) if borrowed else (train, val)
         if scores := fit_outliner(training, learnt, checked, reader.under(plan.intensity), hardware, share):
             split = "val" if checked else "train"
             progress.say(f"Outlines in {split}: mask IoU {scores.fitted:.3f} once fitted, {scores.general:.3f} before.")
-    naming = min(steps / 100 if steps else CLASSIFIER_SHARE * seconds, MOST_CLASSIFIER_SECONDS)
-    naming *= bool(val) and len(dataset.classes) > 1 and request.recipe != "paper"
-    passes = [*held_out, *images[: len(for_calibration(train))] * (2 if borrowed else not val)]
+    looks_again = stages and bool(val) and len(dataset.classes) > 1 and request.recipe != "paper"
+    naming = looks_again * min(CLASSIFIER_SHARE * seconds, MOST_CLASSIFIER_SECONDS)
+    passes = [*held_out, *images[: len(for_calibration(train))] * (2 if borrowed else looks_again or not val)]
     reserve = _reserve(card, passes, plan, seconds, hardware)
-    state = training.fit(task, Length(steps, seconds - training.spent() - naming, reserve))
+    state = training.fit(task, Length(steps, seconds - training.spent() - naming, reserve, LEAST_SHARE * seconds))
     if not training.distributed.is_main:
         return None
 
@@ -213,8 +201,12 @@ def train_detector(
     validation = Validation(
         train, list(map(as_dots, val)) if dotted else val, task.rejoined, reader, deadline, progress
     )
-    card = _finish(task, plan, Model(training.folder, card), validation, crops, naming)
-    if outliner:
+    look = None
+    if looks_again and state.step >= FEWEST_STEPS:
+        share = Length(steps and round(CLASSIFIER_STEPS * steps), naming, lambda step_seconds: 50 * step_seconds)
+        look = SecondLook(training, plan, hardware, reader.under(plan.intensity), state.step, share)
+    card = _finish(task, plan, Model(training.folder, card), validation, crops, look)
+    if stages:
         card = card.model_copy(update={"stages": (*card.stages, OUTLINER)})
     processes, late = training.distributed.size, held_out if task.rejoined else []
     return card, Record(
@@ -233,12 +225,14 @@ def train_detector(
 
 
 def _finish(
-    task: DetectorTask, plan: Plan, model: Model, validation: Validation, crops: list[np.ndarray], naming: float
+    task: DetectorTask,
+    plan: Plan,
+    model: Model,
+    validation: Validation,
+    crops: list[np.ndarray],
+    look: SecondLook | None,
 ) -> Card:
-    """Write the weights and graphs, and return the card with its thresholds and errors.
-
-    `crops` serve to check the graphs, and a crop classifier may take `naming` seconds.
-    """
+    """Write the weights and graphs, and return the card with its thresholds and errors. `crops` check the graphs."""
     network, folder, card = task.network, model.folder, model.card
     for one in (network, task.tested):
         one.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
@@ -256,7 +250,7 @@ def _finish(
             tested = Model(Path(scratch) if task.rejoined else folder, card)
             if task.rejoined:
                 export(task.tested, tested.folder / GRAPH)
-            card = validation.measure(tested, priors, folder, naming)
+            card = validation.measure(tested, priors, look)
     if task.rejoined or not validation.val:
         card = validation.calibrate(Model(folder, card), task.prior_offsets(train + val))
     return card

@@ -27,6 +27,8 @@ CURVE_POINTS, CURVE_STEPS = 12, 30
 AVERAGED_SHARE = 0.05
 """The average of the weights reaches back over about this share of the steps so far."""
 GRADIENT_LIMIT = 10.0
+SLOW_STEPS = 2
+"""The first steps load and tune a device's kernels, which can take many seconds. The schedule starts after them."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Length:
     seconds: float = 0
     reserve: Callable[[float], float] = lambda step_seconds: 0
     """The part of `seconds` to leave for what follows, given the seconds that a step takes."""
+    least: float = 0
+    """The steps get this many seconds, even where a slow start has left fewer."""
 
 
 def fit(
@@ -57,12 +61,13 @@ def fit(
     numbers = count(state.step * distributed.size + distributed.rank, distributed.size)
     batches = in_order(task.batch, numbers, task.prefetch) if task.prefetch else map(task.batch, numbers)
     losses: list[Tensor] = []
-    began = time.monotonic()
+    began, slow = time.monotonic(), 0.0
     while state.done < 1:
         task.before_step(state.step, state.done)
         losses.append(learner.step(next(batches), state.step, state.done))
         step, curve, seconds = state.step + 1, state.curve, time.monotonic() - began
-        done = distributed.broadcast(max(state.done, _share_done(length, first, step, seconds)))
+        slow = seconds if step - first.step <= SLOW_STEPS else slow
+        done = distributed.broadcast(max(state.done, _share_done(length, first, step, seconds - slow, slow)))
         spaced = len(losses) >= CURVE_STEPS and int(done * CURVE_POINTS) > int(state.done * CURVE_POINTS)
         due = step % task.epoch_steps == 0 if task.patience else spaced
         if due or done >= 1:
@@ -81,13 +86,13 @@ def fit(
     return state
 
 
-def _share_done(length: Length, first: FitState, step: int, seconds: float) -> float:
+def _share_done(length: Length, first: FitState, step: int, seconds: float, slow: float) -> float:
+    """`slow` are the seconds of this start's first steps, and `seconds` those since."""
     if length.steps is not None:
         return step / length.steps
-    taken = step - first.step
-    # The first steps are slow, and say too little about the reserve to end a run that has time left.
-    allowed = length.seconds - (length.reserve(seconds / taken) if taken > 2 else 0)
-    return min(1, first.done + (1 - first.done) * seconds / max(allowed, 1e-9))
+    reserve = length.reserve(seconds / max(step - first.step - SLOW_STEPS, 1))
+    allowed = max(length.seconds - slow - reserve, (1 - first.done) * length.least, 1e-9)
+    return min(1, first.done + (1 - first.done) * seconds / allowed)
 
 
 def _curve_point(task: Task, losses: list[Tensor], step: int, seconds: float) -> CurvePoint:

@@ -16,6 +16,8 @@ SEARCH_FROM = 0.15
 """The share of the run before the first search. Until then, everything scores alike."""
 SEARCHED_BATCHES = 2.6
 """A search looks at as many pixels as this many batches have, which adds about a tenth to the time."""
+MOST_SEARCHED = 8
+"""The most images in a search. A GPU waits for the host after each."""
 KEPT = 8
 """The hard negatives kept for each image, from its latest search."""
 RARE_SHARE = 0.02
@@ -36,7 +38,7 @@ class HardNegatives:
         self.in_use = len(images)
         """How many of the images, from the first, are searched."""
         self._images, self._side = images, round(math.sqrt(SEARCHED_BATCHES * batch_pixels))
-        self._each = max(1, int(3 * self._side**2 / np.mean([image.pixels.size for image in images])))
+        self._each = int(np.clip(3 * self._side**2 / np.mean([one.pixels.size for one in images]), 1, MOST_SEARCHED))
         self._counts = np.bincount(np.concatenate([image.classes for image in images]))
         self.table = np.zeros((len(images), KEPT, 3))
         """x, y and score. An empty place has a score of 0."""
@@ -66,10 +68,10 @@ class HardNegatives:
         rows = np.column_stack([centres, found.scores])[~labelled][:KEPT]
         self.table[index] = np.pad(rows, ((0, KEPT - len(rows)), (0, 0)))
 
-    def draw(self, rng: np.random.Generator) -> tuple[TrainingImage, np.ndarray] | None:
-        """Draw an image and a point in it, weighted by its squared score. None until a search has found one."""
+    def draw(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Turn numbers from 0 to 1 into images and points, weighted by squared scores. None until any are found."""
         odds = np.cumsum(self.table[..., 2] ** 2)
         if not odds[-1]:
             return None
-        index, slot = divmod(int(np.searchsorted(odds, rng.random() * odds[-1], "right")), KEPT)
-        return self._images[index], self.table[index, slot, :2]
+        images, slots = np.divmod(np.searchsorted(odds, chances * odds[-1], "right"), KEPT)
+        return images, self.table[images, slots, :2]

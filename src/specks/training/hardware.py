@@ -1,6 +1,7 @@
 """Where and in which precision training runs."""
 
 import ctypes
+import math
 import platform
 from dataclasses import dataclass
 
@@ -10,6 +11,10 @@ from specks.core.errors import SpecksError
 from specks.core.parallel import core_count
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+CORE_STEPS, MOST_CORES = 22, 6
+"""The steps of `lite` that one core takes in a second in bfloat16. More cores add by the square root, up to so many."""
+GPU_BATCH_FACTOR, GPU_STEPS = 8, 40
+"""Launching a step's kernels takes longer than a GPU needs to run them, so it is given this many times the crops."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,22 @@ class Hardware:
     def sampling_threads(self) -> int:
         """On a CPU the network needs every core, so crops are cut between steps."""
         return 0 if self.device.type == "cpu" else min(4, core_count())
+
+    @property
+    def batch_factor(self) -> int:
+        return GPU_BATCH_FACTOR if self.device.type == "cuda" else 1
+
+    @property
+    def steps_a_second(self) -> float:
+        """Roughly how fast `lite` learns here, in steps of the batch that a CPU takes."""
+        if self.device.type != "cpu":
+            return GPU_STEPS * self.batch_factor
+        return CORE_STEPS * math.sqrt(min(torch.get_num_threads(), MOST_CORES)) / (1 if self.bfloat16 else 2)
+
+    @property
+    def spare_bytes(self) -> int:
+        """The memory that training images may take on a GPU, which then cuts the crops itself."""
+        return torch.cuda.mem_get_info()[0] // 4 if self.device.type == "cuda" else 0
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)

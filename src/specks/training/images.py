@@ -49,9 +49,11 @@ class TrainingImage:
         """The whole frame, by which a copy of the image is known."""
         return self.pixels if self.frame is None else self.frame
 
-    def hulls_of(self, which: np.ndarray) -> np.ndarray:
-        """Return points (n, 2, K) round the chosen objects, in pixels."""
-        boxes, hulls = self.boxes[which], _CIRCLE if self.hulls is None else self.hulls[which]
+    def points_round_labels(self) -> np.ndarray:
+        """Return points (N, 2, K) round each object and then round each ignore region, in pixels."""
+        hulls = np.broadcast_to(_CIRCLE if self.hulls is None else self.hulls, (len(self.boxes), *_CIRCLE.shape))
+        hulls = np.concatenate([hulls, np.broadcast_to(np.sign(_CIRCLE), (len(self.ignore), *_CIRCLE.shape))])
+        boxes = np.concatenate([self.boxes, self.ignore])
         return geometry.centres(boxes)[..., None] + geometry.extents(boxes)[..., None] / 2 * hulls
 
 

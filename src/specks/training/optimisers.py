@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import torch
@@ -24,33 +25,37 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        alike = defaultdict(list)
         for group in self.param_groups:
-            alike = defaultdict(list)
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    alike[weight.shape].append(weight)
-                    if not self.state[weight]:
-                        self.state[weight]["velocity"] = torch.zeros_like(weight)
-            for weights in alike.values():
-                self._update(weights, group["lr"], group["weight_decay"])
+            weights = [weight for weight in group["params"] if weight.grad is not None]
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight]["velocity"] = torch.zeros_like(weight)
+                velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - self._momentum)
+                matrix = _wide(weight.grad.lerp(velocity, self._momentum))
+                blocks = matrix.unflatten(0, (-1, _block(len(matrix), self._rows)))
+                alike[blocks.shape[1]].append((weight, blocks, group))
+        for members in alike.values():  # one pass for all blocks of a size, as the calls cost more than the sums
+            grams = [blocks @ blocks.mT for _, blocks, _ in members]
+            whitenings = _whitening(torch.cat(grams)).split(list(map(len, grams)))
+            for (weight, blocks, group), whitening in zip(members, whitenings, strict=True):
+                rate = group["lr"] * 0.2 * math.sqrt(blocks.shape[2])
+                change = (whitening @ blocks).flatten(0, 1)
+                shape = weight.movedim(1, -1).shape
+                change = (change if len(change) == len(weight) else change.T).reshape(shape).movedim(-1, 1)
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(change, alpha=rate)
 
-    def _update(self, weights: list[Tensor], rate: float, decay: float) -> None:
-        looking_ahead = []
-        for weight in weights:
-            assert weight.grad is not None
-            velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - self._momentum)
-            # Channels last, as the weights lie in memory. The order of a row's entries changes nothing.
-            looking_ahead.append(weight.grad.lerp(velocity, self._momentum).movedim(1, -1))
-        ahead = torch.stack(looking_ahead)
-        matrices = ahead.flatten(2)
-        tall = matrices.shape[1] > matrices.shape[2]
-        matrices = matrices.mT if tall else matrices
-        rows, columns = matrices.shape[1:]
-        block = max(size for size in range(1, self._rows + 1) if rows % size == 0)
-        blocks = matrices.reshape(-1, block, columns)
-        change = (_whitening(blocks @ blocks.mT) * (0.2 * math.sqrt(columns) * rate) @ blocks).reshape(matrices.shape)
-        for weight, own in zip(weights, (change.mT if tall else change).reshape(ahead.shape), strict=True):
-            weight.mul_(1 - rate * decay).sub_(own.movedim(-1, 1))
+
+def _wide(weight: Tensor) -> Tensor:
+    """Return a layer's weights as a matrix with no more rows than columns."""
+    # Channels last, as the weights lie in memory. The order of a row's entries changes nothing.
+    matrix = weight.movedim(1, -1).flatten(1)
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
+
+
+@cache
+def _block(rows: int, most: int) -> int:
+    return max(size for size in range(1, most + 1) if rows % size == 0)
 
 
 def _whitening(gram: Tensor) -> Tensor:

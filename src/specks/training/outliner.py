@@ -78,8 +78,7 @@ class OutlinerTask(Task):
     def batch(self, number: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self.seed, number])
         crops, masks = draw_crops(self._source.draw(rng, BATCH), rng, CLICKS, TURNED, STRAYS)
-        for colours in crops[..., :3]:
-            colours[:] = random_camera(np.ascontiguousarray(colours), _CAMERA, rng)
+        crops[..., :3] = random_camera(crops[..., :3], _CAMERA, rng)
         return torch.from_numpy(crops), torch.from_numpy(masks)
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:

@@ -36,16 +36,17 @@ class Augment(Stored):
     """The share of crops that are pieced together from four images."""
     elastic: Share = 0
     """The share of crops that get an elastic deformation."""
-    camera: Share = 0.6
+    camera: Share = 0.85
     """The share of crops that get the changes below."""
-    camera_until: Share = 0.8
+    camera_until: Share = 0.9
     """The share of a detector's run that gets them. Ending on the images as they are tightens its boxes."""
-    blur: Annotated[float, Field(ge=0, le=16)] = 0.8
+    blur: Annotated[float, Field(ge=0, le=16)] = 1.2
     """The widest Gaussian, in pixels, by which a crop is blurred or sharpened."""
     brightness: Share = 0.3
     cast: Share = 0.12
     """The change of each of red, green and blue, as by another lamp."""
-    contrast: Share = 0.5
+    contrast: Annotated[float, Field(ge=0, le=9)] = 1.5
+    """Contrast is multiplied or divided by up to 1 plus this."""
     saturation: Share = 0.75
     hue: Share = 0.02
     """The shift of hue, as a share of a full turn. It is small, so that a stain's colour can still tell a class."""

@@ -13,9 +13,8 @@ from specks.core.objects import Objects
 from specks.images import ImageReader, Intensity, choose_intensity
 from specks.model.card import Framing
 from specks.nets.architectures import architecture
-from specks.nets.trunk import LESION_TRUNK
+from specks.nets.trunk import LARGE_TRUNK
 from specks.training.appearance import Appearance
-from specks.training.hard_negatives import rare_classes
 from specks.training.plan import Optimiser, Plan, assign
 from specks.training.presets import AUGMENTATIONS, BACKGROUNDS, NETWORKS, paper_recipe
 from specks.training.settings import Overrides, Start
@@ -23,7 +22,7 @@ from specks.training.settings import Overrides, Start
 USUAL_SIZE = 24
 """The median object, in working pixels. Larger gains little and costs by the square."""
 CAREFUL_SIZE = 28
-"""The same for lesions, and for few images, where the generalist's own size is worth keeping."""
+"""The same for lesions, for long runs, and for few images, where the generalist's own size is worth keeping."""
 SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256
@@ -42,13 +41,13 @@ DOTS_NMS_IOU = 0.35
 """Equal squares overlap by this much when their centres are half a side apart."""
 SPARSE_OBJECTS = 0.1
 """With fewer objects in a random crop, most of the background would hardly be seen."""
-VAST_CROPS = 32
-"""With more crops in an image, some of its parts would hardly be seen."""
+LONG_STEPS = 25_000
+"""A budget that allows `lite` this many steps is better spent on the large trunk, and on larger objects."""
 WIDE_EVERY, ON_LARGE = 8, 0.6
 """The steps between two of wide crops, and the share of those crops that lie on large objects, if there are any."""
 OVERSIZE_SHARE, FEWEST_OVERSIZE = 0.05, 5
 """A class needs wide crops where this share of it, and this many objects, hardly fit in the usual crop."""
-SETTLED_SHARE = 0.3
+SETTLED_SHARE = 0.2
 """A rare kind of background, such as a black corner, can wake channels that batch norm has learnt to amplify. The
 statistics of a batch hide that from the loss, and prediction then finds objects all over it."""
 OTHER_TRUNK_SHARE = 0.3
@@ -70,10 +69,13 @@ def make_plan(
     parent: Plan | None,
     start: Start = Start(),
     dotted: bool = False,
+    steps: float = 0,
+    batch_factor: int = 1,
 ) -> Plan:
     """Choose every setting. The network and intensity rule of `parent`, the starting model's plan, are kept.
 
-    `dotted` says that the boxes are squares round dots.
+    `dotted` says that the boxes are squares round dots. `steps` are those that the budget would allow the default
+    network, and `batch_factor` is how many times a CPU's batch the hardware is given.
     """
     family, pretrained, planned = architecture(arch), not start.no_pretrained, recipe == "planner"
     known = [sample.pixel_size for sample in samples if sample.pixel_size]
@@ -84,7 +86,8 @@ def make_plan(
         fine = parent.network.get("strides", [0])[0] == 4
     else:
         fine = free and _needs_fine_head(unscaled) and not any("strides" in one for one in overrides.assignments())
-    aim = CAREFUL_SIZE if few or look.lesions or arch != "lite" else USUAL_SIZE
+    large = look.lesions or (free and steps >= LONG_STEPS)
+    aim = CAREFUL_SIZE if few or large or arch != "lite" else USUAL_SIZE
     fixed: dict[str, Any] = {
         "arch": arch,
         "scale": min(choose_scale(unscaled, aim), 1 if fine else math.inf),
@@ -103,26 +106,26 @@ def make_plan(
     settings = family.parse(parent.network) if parent else family.fit(family.settings, objects)
     network = asdict(family.weigh(settings, objects.counts(class_count)))
     if free:
-        lesions = pretrained and look.lesions and not (few or start.trunk_file or start.imagenet)
-        network |= NETWORKS["fine" if fine else "lesions" if lesions else "usual"]
-        network["trunk"] = LESION_TRUNK if lesions else network["trunk"]
+        large &= pretrained and not (few or start.trunk_file or start.imagenet)
+        network |= NETWORKS["fine" if fine else "large" if large else "usual"]
+        network["trunk"] = LARGE_TRUNK if large else network["trunk"]
     least = LEAST_CELLS * max(draft.network.get("strides", [0]))
     sized = complete(network=network, crop=max(choose_crop(objects), least))
-    crop, rare = sized.crop, planned and bool(rare_classes(objects.counts(class_count)).any())
+    crop = sized.crop
     augmentation = choose_augmentation(objects, look, aim, traceable=few and not dotted)
-    background = choose_background(samples, draft, crop, rare) if planned else "usual"
+    background = choose_background(samples, draft, crop) if planned else "unmined"
     oversize = planned and _has_oversize(objects, crop * aim / CAREFUL_SIZE)
     frozen = (family.frozen_for_tiny if augmentation == "tiny" else family.frozen_stride) * pretrained
     other_trunk = pretrained and sized.network.get("trunk") != asdict(family.settings).get("trunk")
     plan = complete(
         network=network,
         crop=crop,
-        batch=int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)),
+        batch=int(np.clip(round(family.batch_pixels / crop**2), family.least_batch, 64)) * batch_factor,
         optimiser=Optimiser(
             rate=family.rate * (FEW_RATE_SHARE if few else 1),
             trunk_share=OTHER_TRUNK_SHARE if other_trunk else 1,
             frozen_stride=parent.optimiser.frozen_stride if parent else frozen,
-            settled=SETTLED_SHARE if background in ("vast", "sparse") else 0,
+            settled=SETTLED_SHARE,
         ),
         augment=dict(
             traced=augmentation == "round" and few and not dotted,
@@ -200,12 +203,10 @@ def choose_augmentation(objects: Objects, look: Appearance, aim: float, *, trace
     return "round" if traceable or np.quantile(sides.max(1) / sides.min(1).clip(1), 0.9) <= ROUND_RATIO else "usual"
 
 
-def choose_background(samples: Sequence[Sample], framing: Framing, crop: int, rare: bool) -> str:
+def choose_background(samples: Sequence[Sample], framing: Framing, crop: int) -> str:
     """Name the preset that shows more of the background, where crops on objects would leave it unknown."""
     crops = sum(s.width * s.height * (framing.factor(s.width, s.height, s.pixel_size) / crop) ** 2 for s in samples)
-    if sum(len(sample.objects) for sample in samples) < SPARSE_OBJECTS * crops:
-        return "sparse"
-    return "vast" if crops > VAST_CROPS * len(samples) else "rare" if rare else "usual"
+    return "sparse" if sum(len(sample.objects) for sample in samples) < SPARSE_OBJECTS * crops else "usual"
 
 
 def describe(plan: Plan, objects: Objects) -> list[str]:

@@ -21,16 +21,14 @@ AUGMENTATIONS: dict[str, dict[str, Any]] = {
 
 NETWORKS: dict[str, dict[str, Any]] = {
     "usual": {},
-    "lesions": {"width": 64},
+    "large": {"width": 64},
     "fine": {"strides": (4, 8, 16), "heads": 3, "favour_rare": 0.3},
 }
 """The settings of `lite`."""
 
 BACKGROUNDS: dict[str, dict[str, Any]] = {
-    "usual": {},
-    # What only looks like a rare class, such as an unlabelled white cell among parasites, is seen as seldom.
-    "rare": {"on_decoys": 0.15},
-    "vast": {"on_decoys": 0.05},
+    "unmined": {},
+    "usual": {"on_decoys": 0.1},
     "sparse": {"on_decoys": 0.25, "on_objects": 0.5},
 }
 """Where crops are placed."""

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -66,3 +68,48 @@ class Task(ABC):
     def validation_loss(self) -> float | None:
         """Return the loss of `average` on held-out batches, if the task has any."""
         return None
+
+
+class HoldoutTask(Task):
+    """A task whose held-out images join once the share `holdout` of the run has passed, or never if that is 1.
+
+    `tested` keeps the weights as they were before that, so that their errors can be measured on those images.
+    """
+
+    averaged = True
+
+    def __init__(
+        self, name: str, network: nn.Module, optimiser: Optimiser, hardware: Hardware, holdout: float, class_count: int
+    ) -> None:
+        super().__init__(name, network, optimiser, hardware)
+        self.holdout, self._is_waiting = holdout, holdout < 1
+        self.tested = deepcopy(network) if self._is_waiting else network
+        self.buffers |= {"drawn": torch.ones(class_count), "drawn_by_tested": torch.zeros(class_count)}
+        if self._is_waiting:
+            self.buffers |= {f"tested.{key}": tensor for key, tensor in self.tested.state_dict().items()}
+
+    @property
+    def rejoined(self) -> bool:
+        """Whether the held-out images have been learnt from."""
+        return bool(self.buffers["drawn_by_tested"].any())
+
+    @abstractmethod
+    def rejoin(self) -> None:
+        """Draw from the held-out images too, from now on."""
+
+    def before_step(self, step: int, done: float) -> None:
+        if self._is_waiting and done >= self.holdout:
+            if not self.rejoined:
+                self.tested.load_state_dict(self.average.state_dict())
+                self.buffers["drawn_by_tested"] += self.buffers["drawn"]
+            self._is_waiting = False
+            self.rejoin()
+
+    def note_drawn(self, classes: Tensor) -> None:
+        """Count a batch's objects, which are on the host. Padding is -1."""
+        self.buffers["drawn"] += classes[classes >= 0].bincount(minlength=len(self.buffers["drawn"]))
+
+    def prior_offsets(self, counts: np.ndarray, *, tested: bool = False) -> np.ndarray:
+        """Return the log of each class's share of the labels, `counts`, over its share of what training drew."""
+        drawn = self.buffers["drawn_by_tested" if tested and self.rejoined else "drawn"].numpy()
+        return np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)

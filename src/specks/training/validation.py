@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from specks.metrics.matching import Matches, match, match_image
 from specks.metrics.thresholds import choose_thresholds
 from specks.model.card import Card
 from specks.model.folder import INT8_GRAPH, Model
-from specks.training.classifier import add_classifier
+from specks.training.second_look import SecondLook
 
 VALIDATION_FLOOR = 0.04
 """The lowest raw score that calibration sees. Background starts at 0.01, and suppressing all its cells is slow."""
@@ -33,6 +32,7 @@ FEWEST_IMAGES = 10
 """A pass takes this many, however late it is."""
 CALIBRATION_IMAGES, CALIBRATION_OBJECTS = 150, 3000
 """Calibration takes training images until it has either."""
+STEPS_AN_IMAGE = 12
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Validation:
     deadline: float
     progress: Progress
 
-    def measure(self, model: Model, prior_offsets: np.ndarray, out: Path, classifier_seconds: float) -> Card:
+    def measure(self, model: Model, prior_offsets: np.ndarray, look: SecondLook | None) -> Card:
         """Return the calibrated card, with scores and errors, of a detector that has not learnt from `val`.
 
         No image is counted by thresholds that it helped to choose.
@@ -55,21 +55,20 @@ class Validation:
         Args:
             model: The detector.
             prior_offsets: The log of each class's true share over its share in training.
-            out: The folder for the files of a crop classifier, if one helps.
-            classifier_seconds: The time for trying one. 0 for none.
+            look: A crop classifier to train, and to add if it helps.
         """
-        samples, raw = self._predict(model, self.val, 1 / 2 if self.rejoined else 1)
+        samples, raw = self._predict(model, self.val, 1 / 4 if look else 1 / 2 if self.rejoined else 1)
         card = _with_temperature(model.card, samples, raw, prior_offsets)
         on_train = self.rejoined or len(samples) == 1
-        chosen = self._predict(model, for_calibration(self.train), 1 / 2) if on_train else (samples, raw)
-        card = _with_thresholds(card, *chosen)
+        # A longer run has the time to search more images for the false alarms that a classifier learns from.
+        some = for_calibration(self.train, look.detector_steps // STEPS_AN_IMAGE if look else 0)
+        searched = self._predict(model, some, 1 / 4 if look else 1 / 2) if on_train or look else ([], [])
+        card = _with_thresholds(card, *(searched if on_train else (samples, raw)))
         cutoffs = np.tile(card.cutoffs(), (len(samples), 1)) if on_train else _cross_fitted(card, samples, raw)
         found = [calibrated(objects, card) for objects in raw]
-        if classifier_seconds:
-            detector, seconds = Model(out, card), classifier_seconds
-            later = self.val if self.rejoined else ()
-            added = add_classifier(detector, self.train, samples, found, self.reader, seconds, self.progress, later)
-            card, found = added or (card, found)
+        if look:
+            alarms = searched[0], [calibrated(objects, card) for objects in searched[1]]
+            card, found = look.add(card, self.train, alarms, (samples, found), rejoined=self.rejoined) or (card, found)
         boxes = BoxMetrics(samples, card.classes, found, cutoffs)
         if specimens := specimen_counts(boxes):
             self.progress.say(describe_counts(specimens))
@@ -122,11 +121,11 @@ class Validation:
         return samples[: len(found)], found
 
 
-def for_calibration(samples: Sequence[Sample]) -> list[Sample]:
-    """Return a fixed random choice of training images that is large enough to calibrate on."""
-    chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_IMAGES]]
+def for_calibration(samples: Sequence[Sample], least: int = 0) -> list[Sample]:
+    """Return a fixed random choice of training images that is large enough to calibrate on, and has `least`."""
+    chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
     enough = np.cumsum([len(sample.objects) for sample in chosen]).searchsorted(CALIBRATION_OBJECTS) + 1
-    return chosen[: max(int(enough), FEWEST_IMAGES)]
+    return chosen[: max(min(int(enough), CALIBRATION_IMAGES), FEWEST_IMAGES, least)]
 
 
 def _with_temperature(card: Card, samples: list[Sample], raw: list[Objects], priors: np.ndarray) -> Card:

@@ -15,13 +15,13 @@ from specks.model.folder import BUNDLED, RECORD, WEIGHTS, Model, open_model
 from specks.nets.architectures import architecture
 from specks.nets.detector import Detector
 from specks.nets.lite import Lite
-from specks.nets.trunk import LESION_TRUNK, Trunk
+from specks.nets.trunk import LARGE_TRUNK, Trunk
 from specks.training.checkpoint import load_tensors
 from specks.training.plan import Plan
 from specks.training.settings import About, Start
 
 GENERALIST = "generalist"
-BUNDLED_TRUNK = BUNDLED / "trunks" / f"{LESION_TRUNK}.safetensors"
+BUNDLED_TRUNK = BUNDLED / "trunks" / f"{LARGE_TRUNK}.safetensors"
 """Its ImageNet weights up to stride 16, so that no choice of the planner's downloads anything."""
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -63,7 +63,7 @@ def load_pretrained(network: nn.Module, start: Start, progress: Progress) -> Abo
     elif not start.no_pretrained:
         if isinstance(network, Lite) and not start.imagenet and _start_from(model := open_model(GENERALIST), network):
             return model.card
-        bundled = trunk.name == LESION_TRUNK and trunk.stride <= 16
+        bundled = trunk.name == LARGE_TRUNK and trunk.stride <= 16
         trunk.load(BUNDLED_TRUNK if bundled else trunk.fetch(offline=start.offline, progress=progress))
         terms = (trunk.body.pretrained_cfg.get("license") or "").replace("apache", "Apache")
         return About(credit=f"timm's {trunk.name}", licence=terms)

@@ -155,7 +155,7 @@ def _train_finder(
         reader, overrides = ImageReader(), replace(overrides, scale=1, intensity="as-is")
     start, steps = replace(training.request.start, trunk_file=None), _length(training, recipe, "detector").steps
     part = with_request(training, arch="lite", recipe="planner", steps=steps, overrides=overrides, start=start)
-    trained = train_detector(part, dataset, reader, outliner=False)
+    trained = train_detector(part, dataset, reader, stages=False)
     assert trained
     return trained[0].model_copy(update=changes), trained[1]
 

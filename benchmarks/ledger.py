@@ -1,14 +1,18 @@
 """What the benchmarks share: a file of results that a stopped run goes on from, and tables for the docs."""
 
+import io
 import json
+import os
 import platform
 import re
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
 
+from specks.core.output import checkpoint_path
 from specks.core.parallel import core_count
 from specks.metrics.bootstrap import interval, redraws
 from specks.metrics.scores import ap_figures
@@ -45,6 +49,25 @@ class Ledger(dict):
         print(key, self[key], flush=True)
 
 
+def _git(*arguments):
+    return subprocess.run(["git", "-C", ROOT, *arguments], check=True, stdout=subprocess.PIPE).stdout
+
+
+def commit_name(commit):
+    return _git("rev-parse", "--short=7", commit).decode().strip()
+
+
+def trained_at(commit, model, arguments):
+    """Run `specks train` from one commit's source, unless the model is there already. A stopped run goes on."""
+    if not model.exists():
+        with tarfile.open(fileobj=io.BytesIO(_git("archive", commit, "src"))) as archive:
+            archive.extractall(source := model.parent / commit, filter="data")
+        arguments = [*arguments, "--out", model, *["--resume"] * checkpoint_path(model).exists()]
+        environment = os.environ | {"PYTHONPATH": str(source / "src")}
+        subprocess.run([sys.executable, "-m", "specks", "train", *map(str, arguments)], check=True, env=environment)
+    return model
+
+
 def processor():
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
@@ -68,6 +91,12 @@ def resample(statistic, groups):
 def ap_intervals(matches, groups):
     batches = [ap_figures(matches, weights) for weights in redraws(groups)]
     return {name: interval(np.concatenate([batch[name][:, -1] for batch in batches])) for name in ("ap", "ap50")}
+
+
+def mean_of(runs, figure, style, *, each=True):
+    """The mean of a figure over some seeds, followed by each seed's."""
+    own = f" ({', '.join(format(run[figure], style) for run in runs)})" * (each and len(runs) > 1)
+    return format(np.mean([run[figure] for run in runs]), style) + own
 
 
 def with_interval(result, key):

@@ -41,6 +41,13 @@ DIRT_LINES_UP = 0.7
 """Where fields overlap by this share, what they have in common may be dirt in the optics."""
 OTHER_FOCUS = 1.2
 """The detail of two planes of focus differs in strength by this factor."""
+SEVERAL, STAYED_TO_MOVED = 3, 4
+"""Objects show one place if several stayed, and this many more for each that moved. With decisive coherence, one must
+have stayed, and one more for this many that moved."""
+WHOLE, HALF = 0.99, 0.5
+"""The overlap of pictures that coincide, and of those that two specimens should not share."""
+STRIPS, THIN_STRIPS = ((1 / 4, 2), (1 / 2, 4)), (1 / 25, 1 / 10)
+"""The widths of the edges that are compared, as shares of a picture. The first have a step in pixels each."""
 EVERY_PAIR = 12
 """Among this many fields each is tried with every other. Among more, with the two before it and the index's choice."""
 _NEAR = np.array([0.01, 0.01, 2.5])
@@ -73,17 +80,17 @@ class Match:
         """Whether they show the same place. It is `maybe` where only dirt in the optics would explain them as well."""
         if self.coherence < WEAK:
             return "other"
-        if self.stayed >= 3 + 4 * self.moved or (self.refocused and self.shown and not self.moved):
+        if self.stayed >= SEVERAL + STAYED_TO_MOVED * self.moved or (self.refocused and self.shown and not self.moved):
             return "same"
         # Rulings, or a few things on a flat background, also line up by chance at some shift or other.
         if (
             self.coherence < DECISIVE
-            or ((self.ruled or self.bare) and self.overlap < 0.99)
+            or ((self.ruled or self.bare) and self.overlap < WHOLE)
             or (self.bare and self.moved)
         ):
             return "other"
         by_pixels = self.coherence >= COPY or self.overlap < DIRT_LINES_UP
-        if self.stayed >= 1 + self.moved / 4 or (by_pixels and not self.moved):
+        if self.stayed >= 1 + self.moved / STAYED_TO_MOVED or (by_pixels and not self.moved):
             return "same"
         return "maybe" if self.overlap >= DIRT_LINES_UP and not self.ruled else "other"
 
@@ -103,8 +110,9 @@ class Matcher:
 
     def __init__(self, fields: Mapping[int, Field], reader: ImageReader) -> None:
         self._fields = fields
-        self._thumbnail = lru_cache(6 * EVERY_PAIR)(lambda at: _thumbnail(fields[at], reader))
-        self._edges = lru_cache(12 * EVERY_PAIR)(lambda at, *how: Edges(self._thumbnail(at)[0], *how))
+        # Neither refers to the matcher, so both are freed with it, and not only by the garbage collector.
+        self._thumbnail = thumbnail = lru_cache(6 * EVERY_PAIR)(lambda at: _thumbnail(fields[at], reader))
+        self._edges = lru_cache(12 * EVERY_PAIR)(lambda at, *how: Edges(thumbnail(at)[0], *how))
 
     def features(self, any_size: bool) -> dict[int, Features]:
         """Describe each field for the index. `any_size` lets an enlarged repeat be found."""
@@ -139,10 +147,10 @@ class Matcher:
         for a, b in successive(EVERY_PAIR if len(every) <= EVERY_PAIR else 2):
             if (thin or len(every) <= EVERY_PAIR) and (turned := align(features[a], features[b])) is not None:
                 yield a, b, turned
-            for width, step in ((1 / 4, 2), (1 / 2, 4)):
+            for width, step in STRIPS:
                 yield from ((a, b, one) for one in self._edges(a, width, step).shifts(self._edges(b, width, step)))
         for a, b in successive(5 * EVERY_PAIR) if thin else ():
-            for width in (1 / 25, 1 / 10):
+            for width in THIN_STRIPS:
                 yield from ((a, b, one) for one in self._edges(a, width).shifts(self._edges(b, width)))
 
     def stage_directions(self, corners: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -201,7 +209,11 @@ def shared_pictures(
     fields, features = zip(*(pair for one in specimens for pair in one), strict=True)
     matcher, paired = Matcher(dict(enumerate(fields)), reader), set[int]()
     for a, b, matrix in likely_pairs(features, owners):
-        if not paired >= {a, b} and (match := matcher.compare(a, b, matrix)).verdict == "same" and match.overlap >= 0.5:
+        if (
+            not paired >= {a, b}
+            and (match := matcher.compare(a, b, matrix)).verdict == "same"
+            and match.overlap >= HALF
+        ):
             paired |= {a, b}
             yield owners[a], (fields[a].name, fields[b].name)
             yield owners[b], (fields[b].name, fields[a].name)

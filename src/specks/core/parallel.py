@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from itertools import islice
 from threading import Lock
@@ -38,8 +38,18 @@ def on_batch(step: Callable[..., Result], *columns: Sequence[Any]) -> list[Resul
     return list(step.batch(*columns) if hasattr(step, "batch") else map(step, *columns))
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Spare the system from clearing and mapping the pages of every image anew, which can take a third of the time.
+
+    glibc keeps for reuse any block that is smaller than the largest it has freed, up to 32 MB.
+    """
+    bytes(30 << 20)
+
+
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Map `work` over `items` on a thread pool, and yield the results in order. Few items run ahead."""
+    keep_freed_memory()
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:

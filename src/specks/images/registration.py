@@ -6,8 +6,9 @@ keypoints for that, and is aligned by phase correlation. Matrices are (3, 3), an
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -24,6 +25,25 @@ PARTNERS = 4
 """The most that the index proposes for a picture."""
 TILE = 16
 """The side in pixels of the squares in which aligned pictures are compared."""
+RULED = 0.25
+"""A ruled picture correlates this well with a shifted copy of itself."""
+MATCHED_BITS, INLIER_PIXELS, MOST_ZOOM = 0.3, 2.5, 3.3
+"""For RANSAC: the share of bits in which matched descriptors may differ, how far a match may lie from its place, and
+the most that two pictures may differ in magnification."""
+UNSHIFTED, PEAK_DEVIATIONS = 0.1, 6
+"""An alignment is worth a comparison if pictures correlate this well as they lie, or if their phase correlation has
+a peak of so many standard deviations. Chance reaches about five."""
+PROMISING, CLOSE, AS_GOOD = 0.25, 0.9, 0.02
+"""An alignment is refined if its correlation lies between the first two, and kept unless it falls by the third."""
+PLAIN_SHIFT, LEAST_SHIFT = 0.03, 0.3
+"""A turn or zoom by less than this share is taken for none, and so is a shift by fewer pixels than this."""
+REFINING_STEPS = 4
+SHRUNK, ENLARGED = 0.98, 1.1
+"""The ratio of areas under which two pictures change places, and the zoom from which the finer is filtered anew."""
+FLAT = 0.1
+"""Detail of fewer grey levels is none."""
+HIGHEST_FREQUENCY = 0.25
+"""In cycles a pixel. Finer detail is noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +70,7 @@ class Thumbnail:
         itself = fft.irfft2(np.abs(fft.rfft2(self.even)) ** 2)
         peak, near = itself[0, 0], np.arange(-TILE // 2, TILE // 2)
         itself.put(np.ravel_multi_index(np.ix_(near, near), itself.shape, "wrap"), 0)
-        return bool(itself.max() > peak / 4)
+        return bool(itself.max() > RULED * peak)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,13 +161,15 @@ def align(a: Features, b: Features, mirrored: bool = False) -> np.ndarray | None
     if not (len(a.poses) and len(b.poses)):
         return None
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(a.descriptors[int(mirrored)], b.descriptors[0])
-    matches = np.array([(m.queryIdx, m.trainIdx) for m in nearest if m.distance <= 1.5 * CLOSE_BITS * 256])
+    matches = np.array([(m.queryIdx, m.trainIdx) for m in nearest if m.distance <= MATCHED_BITS * 256])
     if len(matches) <= LEAST_MATCHES:
         return None
     flip = np.array([-1 if mirrored else 1, 1, 1], np.float32)
     first, second = a.poses[matches[:, 0], :2] * flip[:2], b.poses[matches[:, 1], :2]
-    matrix, inliers = cv2.estimateAffinePartial2D(first, second, ransacReprojThreshold=2.5, maxIters=len(a.poses) * 2)
-    if matrix is None or inliers.sum() <= LEAST_MATCHES or not 0.3 < np.hypot(*matrix[0, :2]) < 3.3:
+    matrix, inliers = cv2.estimateAffinePartial2D(
+        first, second, ransacReprojThreshold=INLIER_PIXELS, maxIters=len(a.poses) * 2
+    )
+    if matrix is None or inliers.sum() <= LEAST_MATCHES or not 1 / MOST_ZOOM < np.hypot(*matrix[0, :2]) < MOST_ZOOM:
         return None
     return np.vstack([matrix * flip, [0, 0, 1]])
 
@@ -171,7 +193,7 @@ class Edges:
     def shifts(self, other: "Edges") -> Iterator[np.ndarray]:
         """Yield the matrices of the shifts at which this picture lines up with another, which may be no shift."""
         alike = np.vdot(self.even, other.even) if self.even.shape == other.even.shape else 0
-        if alike > 0.1 * np.linalg.norm(self.even) * np.linalg.norm(other.even):
+        if alike > UNSHIFTED * np.linalg.norm(self.even) * np.linalg.norm(other.even):
             yield np.eye(3)
         if (shape := self._shape) != other._shape:
             return
@@ -179,7 +201,7 @@ class Edges:
             surfaces = fft.irfft2([own[1] * theirs[0].conj(), theirs[1] * own[0].conj()], shape)
             for sign, start, surface in zip((-1, 1), (own_start, their_start), surfaces, strict=True):
                 _, peak, _, place = cv2.minMaxLoc(surface)
-                if peak > 6 * cv2.norm(surface) / surface.size**0.5:  # Chance reaches about 5 standard deviations.
+                if peak > PEAK_DEVIATIONS * cv2.norm(surface) / surface.size**0.5:
                     across, along = ((at + n // 2) % n - n // 2 for at, n in zip(place, shape[::-1], strict=True))
                     yield shift(sign * self._step * np.roll([start + across, along], axis))
 
@@ -196,53 +218,78 @@ def shift(step: np.ndarray) -> np.ndarray:
 
 
 def best_fit(a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> "Similarity":
-    """Compare two pictures under a rough alignment, which ECC refines where it is promising and not yet close."""
+    """Compare two pictures under a rough alignment, which is refined where it is promising and not yet close."""
     rough = seen = Similarity(a, b, matrix)
-    if rough.correlation < 0.25 or rough.coherence <= 0:
+    if rough.correlation < PROMISING:
         return rough
     # A stage only shifts, so a plain shift is preferred wherever it fits as well. It is taken in the overlap.
-    if shifted := np.abs(matrix[:2, :2] - np.eye(2)).max() < 0.03:
+    if np.abs(matrix[:2, :2] - np.eye(2)).max() < PLAIN_SHIFT:
         first, second = (np.append(np.divide(one.grey.shape[::-1], 2), 1) for one in (a, b))
         middle = (first + np.linalg.solve(matrix, second)) / 2
-        step = matrix @ middle - middle
-        seen = Similarity(a, b, shift(step * (np.abs(step) > 0.3)))
-    if seen.correlation < 0.9:
-        start, motion = seen.matrix[:2].astype(np.float32), cv2.MOTION_TRANSLATION if shifted else cv2.MOTION_AFFINE
-        try:
-            finer = cv2.findTransformECC(a.detail, b.detail, start, motion, (cv2.TERM_CRITERIA_COUNT, 4, 0))[1]
-        except cv2.error:  # It did not converge.
-            return rough
-        seen = Similarity(a, b, np.vstack([finer, [0, 0, 1]]))
-    return seen if seen.correlation >= rough.correlation - 0.02 else rough
+        step = (matrix @ middle - middle)[:2]
+        seen = seen.shifted(step * (np.abs(step) > LEAST_SHIFT))
+        seen = seen if seen.correlation >= CLOSE else seen.shifted(seen.matrix[:2, 2] + seen.residual())
+    elif rough.correlation < CLOSE and rough.coherence > 0:
+        start, steps = matrix[:2].astype(np.float32), (cv2.TERM_CRITERIA_COUNT, REFINING_STEPS, 0)
+        with suppress(cv2.error):  # It did not converge.
+            finer = cv2.findTransformECC(a.detail, b.detail, start, cv2.MOTION_AFFINE, steps)[1]
+            seen = Similarity(a, b, np.vstack([finer, [0, 0, 1]]))
+    return seen if seen.correlation >= rough.correlation - AS_GOOD else rough
 
 
 class Similarity:
     """How two aligned pictures agree where they overlap, at the coarser of their scales."""
 
     def __init__(self, a: Thumbnail, b: Thumbnail, matrix: np.ndarray) -> None:
-        self.matrix, self._from_a = matrix, np.eye(3)
-        if abs(np.linalg.det(matrix)) < 0.98:
-            a, b, matrix, self._from_a = b, a, np.linalg.inv(matrix), matrix
-        zoom, size = abs(np.linalg.det(matrix)) ** 0.5, a.grey.shape[::-1]
-        covered = a.mask & cv2.warpAffine(b.mask, matrix[:2], size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST)
+        self.matrix, self._pictures, from_a = matrix, (a, b), np.eye(3)
+        if abs(np.linalg.det(matrix)) < SHRUNK:
+            a, b, matrix, from_a = b, a, np.linalg.inv(matrix), matrix
+        # Only the box round the overlap is worked on, which between tiles is a small part of either.
+        height, width = b.grey.shape
+        corners = np.linalg.inv(matrix)[:2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        low = np.floor(corners.min(1)).clip(0, np.subtract(a.grey.shape[::-1], 1)).astype(int)
+        high = np.ceil(corners.max(1)).clip(low + 1, a.grey.shape[::-1]).astype(int)
+        box, matrix, self._from_a = np.s_[low[1] : high[1], low[0] : high[0]], matrix @ shift(low), shift(-low) @ from_a
+        zoom, covered = abs(np.linalg.det(matrix)) ** 0.5, a.mask[box] & _warped(b.mask, matrix, high - low)
         smaller = min(np.count_nonzero(a.mask), np.count_nonzero(b.mask) / zoom**2)
         self.overlap = min(1.0, np.count_nonzero(covered) / max(smaller, 1))
         """The share of the smaller picture that the other covers."""
         # Near either picture's edge the filter sees different surroundings.
         self._inside = cv2.erode(covered, np.ones((5, 5), np.uint8), borderValue=(0,))
-        other = b.detail if zoom < 1.1 else _band_pass(b.grey, zoom)
-        self._x = a.detail * self._inside
-        self._y = cv2.warpAffine(other, matrix[:2], size, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR) * self._inside
-        first, second = (float(np.linalg.norm(one)) + 1e-6 for one in (self._x, self._y))
+        self._x = a.detail[box] * self._inside
+        self._y = _warped(b.detail if zoom < ENLARGED else _band_pass(b.grey, zoom), matrix, high - low) * self._inside
+        first, second = (float(np.vdot(one, one)) ** 0.5 + 1e-6 for one in (self._x, self._y))
         self.correlation = float(np.vdot(self._x, self._y)) / (first * second)
         """Of their band-passed grey levels. 1 is identical."""
         self.contrast = max(first / second, second / first)
         """How many times stronger the detail of one is, as it is beside another plane of focus."""
 
+    def shifted(self, step: np.ndarray) -> "Similarity":
+        """Compare the same pictures under an (x, y) shift."""
+        return self if (shift(step) == self.matrix).all() else Similarity(*self._pictures, shift(step))
+
+    def residual(self) -> np.ndarray:
+        """Return the further (x, y) shift to the nearest peak of the correlation, to a fraction of a pixel."""
+        x, y, units = self._x.ravel(), self._y.ravel(), np.array([1, self._x.shape[1]])
+
+        @cache
+        def product(lag: int) -> float:  # The overlap's border is zero, so a row may run on into the next.
+            return float(x[:-lag] @ y[lag:] if lag > 0 else x[-lag:] @ y[: max(len(y) + lag, 0)])
+
+        moves, at = np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)]), np.zeros(2, int)
+        for _ in range(2 * REFINING_STEPS):
+            products = np.array([product(lag) for lag in ((at + moves) @ units).tolist()])
+            if not products.argmax():
+                before, after = products[1:3], products[3:]
+                peak = at + (after - before) / 2 / (2 * products[0] - before - after + 1e-9)  # of a parabola
+                return peak * (np.abs(peak).max() > LEAST_SHIFT / 2)
+            at += moves[products.argmax()]
+        return at
+
     @property
     def is_bare(self) -> bool:
         """Whether most of the overlap is quite flat, so that any one thing there lines up with any like it."""
-        return bool(np.count_nonzero(np.abs(self._x) > 0.1) < np.count_nonzero(self._inside) / 4)
+        return bool(np.count_nonzero(np.abs(self._x) > FLAT) < np.count_nonzero(self._inside) / 4)
 
     @cached_property
     def coherence(self) -> float:
@@ -256,7 +303,7 @@ class Similarity:
         shape = cv2.getOptimalDFTSize(height), cv2.getOptimalDFTSize(width)
         parts = (one[y : y + height, x : x + width] for one in (self._x, self._y))
         first, second = (fft.rfft2(one / (cv2.blur(np.abs(one), (9, 9)) + 0.5), shape) for one in parts)
-        band = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) < 0.25  # The rest is noise.
+        band = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) < HIGHEST_FREQUENCY
         cross = (first * second.conj())[band]
         return float(np.mean(cross.real / (np.abs(cross) + 1e-9))) - 2 / len(cross) ** 0.5
 
@@ -270,6 +317,15 @@ class Similarity:
         tables = (cv2.integral(one, sdepth=cv2.CV_64F) for one in products)
         area, xy, xx, yy = (t[bottom, right] - t[top, right] - t[bottom, left] + t[top, left] for t in tables)
         return np.where(area > 2 * radii[:, 0] ** 2, xy / np.sqrt(np.abs(xx * yy) + 1e-9), np.nan)
+
+
+def _warped(pixels: np.ndarray, matrix: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return a picture of `size` with the pixels to which `matrix` takes its own. Only real values are interpolated."""
+    left, top = step = matrix[:2, 2].astype(int)
+    if min(step) >= 0 and (matrix == shift(step)).all() and (step + size <= pixels.shape[::-1]).all():
+        return pixels[top : top + size[1], left : left + size[0]]
+    between = cv2.INTER_LINEAR if pixels.dtype.kind == "f" else cv2.INTER_NEAREST
+    return cv2.warpAffine(pixels, matrix[:2], size.tolist(), flags=cv2.WARP_INVERSE_MAP | between)
 
 
 def _band_pass(grey: np.ndarray, zoom: float) -> np.ndarray:

@@ -91,7 +91,6 @@ def run_model(
     with ExitStack() as stack:
         workers = stack.enter_context(closing(Workers(prepare_process)))
         workers.start(execution.processes(len(present)))
-        prepare_process()
         reader, present = card.reader(reader).for_inputs(present)
         journal = Journal(execution.journal, (model_digest(model.folder), reader, options), present, execution.resume)
         files = group_series(journal.files)

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from specks.core.errors import SpecksError, require_extra
+from specks.core.parallel import keep_freed_memory
 from specks.model.folder import GRAPH, INT8_GRAPH, Model
 
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -41,11 +42,9 @@ def import_onnxruntime() -> Any:
 
 
 def prepare_process() -> None:
-    """Load the runtime, and have the process keep the memory that it frees."""
+    """Make a worker process ready to run a model."""
     import_onnxruntime()
-    # glibc hands back to the system no block that is smaller than the largest it has freed, up to 32 MB. Otherwise the
-    # pages of every decoded image would have to be cleared and mapped anew.
-    np.empty(30 << 20, np.uint8)
+    keep_freed_memory()
 
 
 @cache

@@ -58,7 +58,7 @@ def measure(name, folders, work, commit, minutes, seed):
         "count_error": result.specimen_count_error,
         "specimens": [(one.labelled, one.found) for one in result.specimens] if test == train else None,
         "classes": model.card.classes,
-        "confusion": result.boxes.confusion.tolist(),
+        "confusion": result.boxes.confusion,
     }
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,9 +19,11 @@ from specks.labels import load
 from specks.model.folder import open_model
 from specks.model.record import fingerprints
 from specks.training import validation
+from specks.training.hardware import choose_hardware
 from specks.training.images import TrainingImage
-from specks.training.plan import PLAIN, Plan
+from specks.training.plan import PLAIN, Optimiser, Plan
 from specks.training.sampler import Sampler
+from specks.training.task import MOST_RARITY, HoldoutTask
 
 QUICK = {"from_model": "simulated-oocysts", "steps": 5, "device": "cpu", "overrides": Overrides(batch=2)}
 
@@ -90,6 +93,16 @@ def test_waiting_images_are_never_drawn_until_they_rejoin_and_then_catch_up(hold
     sampler.rejoin()
     weight = 1 / (1 - holdout)
     assert (sampler.batch(1)[0][:, 16, 16, 0] == 255).float().mean() == pytest.approx(weight / (3 + weight), abs=0.1)
+
+
+def test_the_true_shares_are_put_back_but_a_very_rare_class_is_not_lost():
+    class Even(HoldoutTask):
+        batch = loss = rejoin = None
+
+    task = Even("even", torch.nn.Linear(1, 1), Optimiser(), choose_hardware("cpu", "auto"), 1, 3)
+    task.note_drawn(torch.tensor([0, 1, 2, -1] * 100))
+    offsets = task.prior_offsets(np.array([9999, 4999, 9]))
+    assert offsets[0] - offsets[1:] == pytest.approx([np.log(2), MOST_RARITY])
 
 
 @pytest.mark.slow

@@ -14,6 +14,10 @@ from specks.training.hardware import Hardware
 from specks.training.optimisers import rate_at
 from specks.training.plan import Optimiser
 
+MOST_RARITY = 1.5
+"""In log odds, the most that putting back the classes' true shares may hold against a rare one. Its few examples are
+learnt partly by heart, so new ones look less like it than they should, and its whole rarity would lose them."""
+
 
 def network_input(pixels: Tensor) -> Tensor:
     """Turn (B, H, W, 3) uint8 into (B, 3, H, W) floats from 0 to 1, in training and in exported graphs alike."""
@@ -112,4 +116,5 @@ class HoldoutTask(Task):
     def prior_offsets(self, counts: np.ndarray, *, tested: bool = False) -> np.ndarray:
         """Return the log of each class's share of the labels, `counts`, over its share of what training drew."""
         drawn = self.buffers["drawn_by_tested" if tested and self.rejoined else "drawn"].numpy()
-        return np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)
+        offsets = np.log((counts + 1) / (counts + 1).sum() * drawn.sum() / drawn)
+        return offsets.clip(offsets[counts.argmax()] - MOST_RARITY)

@@ -40,7 +40,9 @@ class SquareFinder(nn.Module):
 
     def decode(self, maps):
         centres = cell_centres(maps[0], 1)
-        return torch.cat([centres - SIDE / 2, centres + SIDE / 2], 1)[None], maps[0].flatten(2).transpose(1, 2)
+        return torch.cat([centres - SIDE / 2, centres + SIDE / 2], 1).expand(maps[0].shape[0], -1, -1), maps[0].flatten(
+            2
+        ).transpose(1, 2)
 
 
 def fake_card(classes=("red", "green"), **fields):

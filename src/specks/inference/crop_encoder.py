@@ -17,7 +17,8 @@ ENCODER_GRAPH = "classifier.onnx"
 BUNDLED_ENCODER = BUNDLED / "crop-encoder" / ENCODER_GRAPH
 MARGIN = 1.25
 """The side of a crop, over the longer side of its box."""
-BATCH = 8
+BATCH_PIXELS = 8 * 96**2
+"""Larger batches leave the processor's cache."""
 ORIENTATIONS = np.array(
     [np.linalg.matrix_power([[0, -1], [1, 0]], turns) * [1, mirror] for turns in (0, 2, 1, 3) for mirror in (1, -1)]
 )
@@ -96,7 +97,7 @@ class CropEncoder:
     def encode(self, crops: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """Return the features of crops. Their boxes give the sizes."""
         features = np.empty((len(crops), self.width), np.float32)
-        for part in self._graph.batches(len(crops), BATCH):
+        for part in self._graph.batches(len(crops), max(1, BATCH_PIXELS // self.side**2)):
             features[part, :-SIZES] = self._graph.run(crops[part])[0]
         features[:, -SIZES:] = log_sizes(boxes)
         return features

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -57,15 +58,18 @@ class DetectorGraph(nn.Module):
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        boxes, scores = self.network.decode(self.network(network_input(pixels)))
-        return boxes.reshape(1, -1, 4), scores.reshape(1, -1, int(scores.shape[2]))  # the graph then states both widths
+        return self.network.decode(self.network(network_input(pixels)))
 
 
 def export(network: Detector, file: Path, image: np.ndarray | None = None) -> None:
     """Write a detector's graph. With an `image`, check it on a part that is neither square nor of the traced size."""
-    example = np.zeros((1, 2 * network.stride, 3 * network.stride, 3), np.uint8)
-    axes = {"images": {1: "height", 2: "width"}, "boxes": {1: "cells"}, "scores": {1: "cells"}}
+    example = np.zeros((2, 2 * network.stride, 3 * network.stride, 3), np.uint8)
+    axes = {"images": {0: "n", 1: "height", 2: "width"}, **{name: {0: "n", 1: "cells"} for name in ("boxes", "scores")}}
     write_graph(DetectorGraph(network), example, file, axes)
+    graph = onnx.load(file)
+    for output, values in zip(graph.graph.output, DetectorGraph(network)(torch.from_numpy(example)), strict=True):
+        output.type.tensor_type.shape.dim[2].dim_value = values.shape[2]  # The tracer leaves both widths open.
+    onnx.save(graph, file)
     if image is not None:
         part = np.pad(image[:160, :224], ((0, 160), (0, 224), (0, 0)), "reflect")[:160, :224]
         check_graph(DetectorGraph(network), pad(part, network.stride)[None], file, tolerances=(0.1, 2e-3))

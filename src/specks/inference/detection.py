@@ -88,7 +88,7 @@ class TiledDetector:
     def _tiles(self, search: Search, part: slice) -> list[tiling.Tile]:
         """Return the tiles that are not blank. One stays, so that an image of glass alone is still seen to be so."""
         card, view = self.card, search.view
-        tiles = list(tiling.tiles(*view.size, search.factor, card.longest_object, card.stride, self.tile_side))[part]
+        tiles = list(tiling.tiles(*view.size, search.factor, card.longest_object, card.stride, self.tile_side, part))
         return [
             one for one in tiles if len(tiles) > 1 and not is_blank_tile(view, one, card.blank_tile_limit)
         ] or tiles[:1]

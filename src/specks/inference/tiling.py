@@ -34,8 +34,10 @@ class Tile:
         return boxes * ([(x1 - x0) / self.size[0], (y1 - y0) / self.size[1]] * 2) + [x0, y0, x0, y0]
 
 
-def tiles(width: int, height: int, factor: float, longest: float, stride: int, side: int = SIDE) -> Iterator[Tile]:
-    """Tiles begin on the network's grid, and an object centred in a core lies whole in that tile.
+def tiles(
+    width: int, height: int, factor: float, longest: float, stride: int, side: int = SIDE, part: slice = slice(None)
+) -> Iterator[Tile]:
+    """Yield the tiles, or a `part` of them. They begin on the network's grid, and hold whole what their cores own.
 
     Two tiles never place a centre exactly alike, so an object on a seam could fall outside both cores. Cores therefore
     overlap slightly. Such an object comes whole from both tiles, and the caller keeps the better of the two boxes.
@@ -53,9 +55,10 @@ def tiles(width: int, height: int, factor: float, longest: float, stride: int, s
             yield first, max(round(stop * full / working), first + 1), stop - start, low, high
 
     across, down = working_size(width, height, factor)
-    for y0, y1, tall, top, bottom in spans(height, down):
-        for x0, x1, wide, left, right in spans(width, across):
-            yield Tile((x0, y0, x1, y1), (wide, tall), (left, top, right, bottom))
+    rows, columns = list(spans(height, down)), list(spans(width, across))
+    for at in range(len(rows) * len(columns))[part]:
+        (y0, y1, tall, top, bottom), (x0, x1, wide, left, right) = rows[at // len(columns)], columns[at % len(columns)]
+        yield Tile((x0, y0, x1, y1), (wide, tall), (left, top, right, bottom))
 
 
 def pyramid(pixels: np.ndarray, coarser: float) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -85,3 +85,11 @@ def test_every_core_is_used_and_none_twice(cores, images):
         patch.setattr(parallel, "core_count", lambda: cores)
         streams, threads = parallel.share_cores(images)
     assert streams >= 1 and streams + threads - 1 == cores and (images < 2 * cores or threads == 1)
+
+
+@given(st.lists(st.sampled_from([0, 10**5, 5 * 10**6, float("inf")]), max_size=200), st.integers(1, 20))
+def test_batches_keep_the_order_and_a_large_image_has_its_own(pixels, streams):
+    batches = list(parallel.in_batches(range(len(pixels)), pixels, streams))
+    assert [at for batch in batches for at in batch] == list(range(len(pixels)))
+    assert all(len(batch) == 1 or 0 <= sum(pixels[at] for at in batch) <= parallel.BATCH_PIXELS for batch in batches)
+    assert len(batches) >= min(streams, len(pixels))

@@ -17,7 +17,7 @@ from fakes import fake_model, save, squares
 
 import specks
 from specks import SpecksError
-from specks.core.parallel import in_groups
+from specks.core import parallel
 from specks.core.workers import Workers
 from specks.inference import jobs, prediction
 from specks.inference.blank_tiles import blank_tile_limit
@@ -177,7 +177,7 @@ def test_an_image_that_vanishes_before_a_resume_fails_by_name(square_model, fold
 def test_a_drive_that_drops_and_returns_is_resumed_to_the_same_rows(square_model, folder, plain, tmp_path, monkeypatch):
     images, out = shutil.copytree(folder, tmp_path / "in"), tmp_path / "out"
     drop = After(0.02, lambda: images.rename(tmp_path / "away"))
-    monkeypatch.setattr(jobs, "BATCH_IMAGES", 4)
+    monkeypatch.setattr(parallel, "BATCH_IMAGES", 4)
     dropped = specks.predict(square_model, images, out, workers=1, progress=drop)
     assert "39.png" in dropped.failed and "--resume" in dropped.run.warnings[0]
     (tmp_path / "away").rename(images)
@@ -216,9 +216,9 @@ def test_a_script_without_a_main_guard_runs_once(square_model, folder, plain, tm
 @pytest.mark.parametrize("size", [1, 3])
 def test_rows_do_not_depend_on_the_batches(size, fields, tmp_path, monkeypatch):
     images = sorted((fields / "images").iterdir())[:6]
-    monkeypatch.setattr(prediction, "in_batches", lambda due, _: [due])
+    monkeypatch.setattr(prediction, "in_batches", lambda due, *_: [due])
     together = specks.predict("simulated-oocysts", images, tmp_path / "together", scale=1)
-    monkeypatch.setattr(prediction, "in_batches", lambda due, _: in_groups(due, size))
+    monkeypatch.setattr(prediction, "in_batches", lambda due, *_: parallel.in_groups(due, size))
     apart = specks.predict("simulated-oocysts", images, tmp_path / "apart", scale=1)
     assert together.run.checksums == apart.run.checksums and len(together)
 

@@ -14,6 +14,9 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+BATCH_IMAGES, BATCH_PIXELS = 16, 2**23
+"""The most images, and the most pixels in them, that go through a model together."""
+
 
 def core_count() -> int:
     """Return the number of cores that this process may use."""
@@ -31,6 +34,19 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """Yield lists of `size` items, and then the rest."""
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
+
+
+def in_batches(images: Sequence[Item], pixels: Sequence[float], streams: int) -> Iterator[list[Item]]:
+    """Gather images of so many `pixels` each. Batches shrink towards the end, so that all streams finish together."""
+    batch, total = list[Item](), 0.0
+    for at, (image, own) in enumerate(zip(images, pixels, strict=True)):
+        if batch and (total + own > BATCH_PIXELS or len(batch) >= min(BATCH_IMAGES, (len(images) - at) / streams / 2)):
+            yield batch
+            batch, total = [], 0
+        batch.append(image)
+        total += own
+    if batch:
+        yield batch
 
 
 def on_batch(step: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:

@@ -17,8 +17,6 @@ from specks.results.setup import Setup
 REGION_TILES = 16
 JOB_PAGES = 100
 """A longer clip or stack is several jobs, so that it takes every core and its fields are never all in memory."""
-BATCH_IMAGES, BATCH_PIXELS = 16, 2**23
-"""The most images, and the most pixels in them, that go through the pipeline together."""
 
 
 class Job(NamedTuple):
@@ -33,6 +31,11 @@ class Job(NamedTuple):
     @property
     def is_region(self) -> bool:
         return self.tiles.stop is not None
+
+    @property
+    def pixels(self) -> float:
+        """What it takes up in a batch. Only a file of one small image shares one."""
+        return math.inf if self.is_region or self.header.frames > 1 else math.prod(self.header.size)
 
 
 def plan_jobs(
@@ -61,17 +64,3 @@ def plan_jobs(
             yield from (Job(file, header, setup, pages[at : at + 1], tiles) for at in pages for tiles in regions)
         else:
             yield from (Job(file, header, setup, pages[at : at + JOB_PAGES]) for at in pages[::JOB_PAGES])
-
-
-def in_batches(jobs: Sequence[Job], streams: int) -> Iterator[list[Job]]:
-    """Gather jobs of one small image each. Batches shrink towards the end, so that all streams finish together."""
-    batch, pixels = list[Job](), 0
-    for at, job in enumerate(jobs):
-        own = BATCH_PIXELS if job.is_region or job.header.frames > 1 else math.prod(job.header.size)
-        if batch and (pixels + own > BATCH_PIXELS or len(batch) >= min(BATCH_IMAGES, (len(jobs) - at) / streams / 2)):
-            yield batch
-            batch, pixels = [], 0
-        batch.append(job)
-        pixels += max(own, 1)
-    if batch:
-        yield batch

@@ -1,5 +1,6 @@
 """Non-maximum suppression and box voting."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,16 +22,16 @@ def nms_clusters(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float
     area, ranked = (x1 - x0) * (y1 - y0), scores[order]
     # A box that overlaps another by `iou` is at most 1 / iou times as wide, which bounds where it can begin.
     starts, stops = np.array([np.searchsorted(x0, x1 - (x1 - x0) / iou), np.searchsorted(x0, x1, "right")]).tolist()
-    alive = np.ones(len(order), bool)
+    # Two boxes overlap by `iou` if they share the sum of their `quotas`. That of an absorbed one is infinite.
+    corners, quotas = np.array([-x0, -y0, x1, y1]), area * (iou / (1 + iou))
     for best in np.argsort(-ranked, kind="stable")[: np.count_nonzero(ranked >= floor)].tolist():
-        if not alive[best]:
+        if (quota := quotas.item(best)) == math.inf:
             continue
         near = slice(starts[best], stops[best])
-        width = np.minimum(x1[near], x1[best]) - np.maximum(x0[near], x0[best])
-        height = np.minimum(y1[near], y1[best]) - np.maximum(y0[near], y0[best])
-        shared = np.maximum(width, 0) * np.maximum(height, 0)
-        members = np.flatnonzero(alive[near] & (shared >= iou * (area[near] + area[best] - shared))) + near.start
-        alive[members] = False
+        shared = np.minimum(corners[:, near], corners[:, best, None])
+        sides = np.maximum(shared[:2] + shared[2:], 0)
+        members = (sides[0] * sides[1] - quota >= quotas[near]).nonzero()[0] + near.start
+        quotas[members] = math.inf
         yield order[best], order[members]
 
 

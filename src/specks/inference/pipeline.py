@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, Self
@@ -14,7 +16,7 @@ from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
 from specks.core.layouts import LAYOUTS, LayoutName
 from specks.core.objects import Objects
-from specks.core.parallel import core_count, in_order, on_batch
+from specks.core.parallel import core_count, in_batches, in_order, on_batch
 from specks.images import ImageReader, View, find_overlays
 from specks.images.field_of_view import FieldOfView
 from specks.inference.detection import Search, TiledDetector, calibrated
@@ -212,14 +214,16 @@ class Pipeline:
         reader = self.card.reader(reader)
         setups = self.survey((one.path for one in samples), reader, {one.path: one.pixel_size for one in samples})
 
-        def run(sample: Sample) -> Prediction | SpecksError:
+        def run(batch: list[Sample]) -> Sequence[Prediction | SpecksError]:
             try:
-                with reader.view_sample(sample) as view:
-                    return self.run(view, setups[sample.path], floor)
+                with ExitStack() as stack:
+                    views = [stack.enter_context(reader.view_sample(one)) for one in batch]
+                    return self.run_batch(views, [setups[one.path] for one in batch], floor)
             except SpecksError as error:
-                return error
+                return [run([one])[0] for one in batch] if len(batch) > 1 else [error]
 
-        return in_order(run, samples, self.streams)
+        batches = in_batches(samples, [one.width * one.height for one in samples], self.streams)
+        return chain.from_iterable(in_order(run, batches, self.streams))
 
     def _with_stated(self, view: View, setup: Setup) -> Setup:
         """Add what the user and the file state. A pixel size that is known for model and image settles the scale."""

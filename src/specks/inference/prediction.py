@@ -14,14 +14,14 @@ from pathlib import Path
 
 from specks.core.errors import SpecksError, require_extra
 from specks.core.output import checksum
-from specks.core.parallel import core_count, opencv_threads, share_cores
+from specks.core.parallel import core_count, in_batches, opencv_threads, share_cores
 from specks.core.progress import Progress
 from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.core.workers import Workers
 from specks.images import ImageReader, find_images, group_series
 from specks.inference.cluster import spread
-from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, in_batches, plan_jobs
+from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.runtime import gpu_is_faster, prepare_process
@@ -112,7 +112,8 @@ def run_model(
 
         def work(due: Sequence[Job]) -> Iterable[bytes]:
             mapper = partial(spread, execution.cluster, progress) if execution.cluster else here
-            return chain.from_iterable(mapper(partial(scan, pipeline, reader, columns), in_batches(due, streams)))
+            batches = in_batches(due, [job.pixels for job in due], streams)
+            return chain.from_iterable(mapper(partial(scan, pipeline, reader, columns), batches))
 
         unreachable, timed = 0, {path for path, header in headers.items() if header.timed}
         tables = stack.enter_context(Tables(folder, *columns))

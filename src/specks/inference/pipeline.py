@@ -103,6 +103,27 @@ class Prediction(Found):
     """What regions and overlays leave of the frame, if there are any."""
 
 
+@dataclass(eq=False)
+class _Passage:
+    """One image on its way through the pipeline."""
+
+    view: View
+    setup: Setup
+    lit: FieldOfView
+    scale: float = 1
+    statistics: ImageStatistics | None = None
+    objects: Objects = Objects.of()
+    faint: Objects = Objects.of()
+
+    def prediction(self, flags: tuple[str, ...]) -> Prediction:
+        """Move the objects from the field of view to the frame, and keep those in the examined area."""
+        (objects, faint), setup, allowed = map(self.lit.to_frame, (self.objects, self.faint)), self.setup, None
+        if setup.regions or setup.overlays:
+            allowed = allowed_area(self.view.size, setup.regions, setup.overlays)
+            objects, faint = centred_in(objects, allowed), centred_in(faint, allowed)
+        return Prediction(objects, faint, setup, self.lit, flags, allowed)
+
+
 class _NoNetwork:
     """Stands where a classifier of crops has no detector."""
 
@@ -191,21 +212,24 @@ class Pipeline:
         """
         setups = list(map(self._with_stated, views, setups))
         if self.options.centred:
-            wholes = _staged(self.stages, views, [Objects.of([0, 0, *view.size]) for view in views], [1] * len(views))
-            return [
-                _examined(one[0].size, FieldOfView(one[0]), *one[1:]) for one in zip(views, setups, wholes, strict=True)
-            ]
+            wholes = [Objects.of([0, 0, *view.size]) for view in views]
+            images = [_Passage(v, s, FieldOfView(v), objects=o) for v, s, o in zip(views, setups, wholes, strict=True)]
+            _run_stages(self.stages, images)
+            return [one.prediction(()) for one in images]
         self.model.check_detects()
         fields = fields or FieldOfView.of_each(views, list(map(self.scale_of, views, setups)))
-        setups = [
-            one.model_copy(update={"field_of_view": shape_of(lit)}) for one, lit in zip(setups, fields, strict=True)
-        ]
-        shown = [one for one in zip(views, fields, setups, strict=True) if not one[1].is_blank]
-        found = self._found(shown, floor, tiles, most_faint)
-        return [
-            _examined(view.size, lit, setup, Objects.of(), flags=(BLANK,)) if lit.is_blank else next(found)
-            for view, lit, setup in zip(views, fields, setups, strict=True)
-        ]
+        images = list(map(_Passage, views, setups, fields))
+        for one in images:
+            shaped = one.setup.model_copy(update={"field_of_view": shape_of(one.lit)})
+            one.setup = self._scales.first_guess(one.lit, shaped)
+        self._search(shown := [one for one in images if not one.lit.is_blank], floor, tiles, most_faint)
+        for one in shown if tiles == slice(None) else ():
+            tried = one.setup
+            one.setup = self._scales.reconsider(one.lit, tried, self._as_detected(one.objects), one.view.source.frames)
+            if (one.setup.scale, one.setup.coarser) != (tried.scale, tried.coarser):
+                self._search([one], floor, tiles, most_faint)
+        self._name(shown, floor)
+        return [one.prediction(self._flags(one)) for one in images]
 
     def run_samples(
         self, samples: Sequence[Sample], reader: ImageReader, floor: float = 1.0
@@ -259,39 +283,21 @@ class Pipeline:
             return setup
         return self._scales.settle(fields, setup, may_differ=self.options.layout in (None, "fields"))
 
-    def _found(
-        self, images: list[tuple[View, FieldOfView, Setup]], floor: float, tiles: slice, most_faint: int | None
-    ) -> Iterator[Prediction]:
-        """Yield the prediction of each of some images that are not blank."""
-        search = partial(self._candidates, floor=floor, tiles=tiles, most_faint=most_faint)
-        views, fields = [view for view, _, _ in images], [lit for _, lit, _ in images]
-        setups = [self._scales.first_guess(lit, setup) for _, lit, setup in images]
-        searches, candidates = search(fields, setups)
-        for at, (view, lit, tried) in enumerate(zip(views, fields, setups, strict=True)) if tiles.stop is None else ():
-            setups[at] = self._scales.reconsider(lit, tried, self._as_detected(candidates[at]), view.source.frames)
-            if (setups[at].scale, setups[at].coarser) != (tried.scale, tried.coarser):
-                (searches[at],), (candidates[at],) = search([lit], [setups[at]])
-        named = self._named(searches, candidates, floor)
-        for view, lit, setup, seen, (objects, faint) in zip(views, fields, setups, searches, named, strict=True):
-            statistics = seen.statistics or ImageStatistics.inside(lit, seen.factor)
-            flags = (OFF_SCALE,) if setup.other_scale else self.card.ood_check.flags(statistics)
-            yield _examined(view.size, lit, setup, objects, faint, flags)
-
-    def _candidates(
-        self, fields: list[FieldOfView], setups: list[Setup], floor: float, tiles: slice, most_faint: int | None
-    ) -> tuple[list[Search], list[Objects]]:
-        """Return each image's search, and all in it that scores `floor` or reaches a threshold, by its final score."""
-        searches = [
-            Search(lit.view, self.scale_of(lit.view, setup), None if lit.is_round else ImageStatistics(), setup.coarser)
-            for lit, setup in zip(fields, setups, strict=True)
-        ]
-        lowest = min(self._lowest_staged, floor)
+    def _search(self, images: list[_Passage], floor: float, tiles: slice, most_faint: int | None) -> None:
+        """Give each image all that scores `floor` or reaches a threshold, with its final score."""
+        for one in images:
+            one.scale = self.scale_of(one.lit.view, one.setup)
+            one.statistics = None if one.lit.is_round else ImageStatistics()
+        searches = [Search(one.lit.view, one.scale, one.statistics, one.setup.coarser) for one in images]
+        lowest, rescores = min(self._lowest_staged, floor), bool(self.card.stage_floor)
         cutoffs = np.full_like(self.cutoffs, self.card.stage_floor or lowest)
-        limit = None if most_faint is None or self.card.stage_floor else (self._lowest_staged, most_faint)
+        limit = None if most_faint is None or rescores else (self._lowest_staged, most_faint)
         found = replace(self.detector, faint_limit=limit).find_in_batch(searches, cutoffs, tiles)
-        if self.card.stage_floor:
-            found = _staged(self.stages[:1], [one.view for one in searches], found, [one.factor for one in searches])
-        return searches, [one[one.scores >= lowest] for one in found]
+        for one, objects in zip(images, found, strict=True):
+            one.objects = objects
+        _run_stages(self.stages[:rescores], images)
+        for one in images:
+            one.objects = one.objects[one.objects.scores >= lowest]
 
     def _find_in_tile(self, view: View, tile: Tile, scale: float) -> Objects:
         found = self.detector.find_in_tile(tile, view.read(tile.region, tile.size), self.card.stage_floor or SURE)
@@ -302,43 +308,35 @@ class Pipeline:
         """Return candidates under the detector's classes. A model that scores them anew detects only one."""
         return found.with_columns(classes=None) if self.card.stage_floor else found
 
-    def _named(self, searches: list[Search], found: list[Objects], floor: float) -> Iterator[tuple[Objects, Objects]]:
-        """Run the remaining stages, and give each image's objects that are counted and those that are faint."""
-        views, scales = [one.view for one in searches], [one.factor for one in searches]
+    def _name(self, images: list[_Passage], floor: float) -> None:
+        """Run the remaining stages, and part the objects that are counted from those that are faint."""
         stages, cutoffs = self.stages[bool(self.card.stage_floor) :], self.card.cutoffs(self.options.min_score)
+        for one in images:
+            is_likely = one.objects.scores >= self._lowest_staged
+            one.objects, one.faint = one.objects[is_likely], one.objects[~is_likely]
+            if self.card.renames and not self.card.stage_floor:
+                unnamed = np.full(len(one.faint), len(self.card.classes) - 1)
+                one.faint = one.faint.with_columns(classes=unnamed, probabilities=None)
         # A stage may give an object another class, and so another threshold. The outliner does not, so it can wait.
         early = len(stages) - bool(stages and getattr(stages[-1], "only_outlines", False))
-        likely, counted, faint = [one.scores >= self._lowest_staged for one in found], [], []
-        staged = _staged(stages[:early], views, [one[own] for one, own in zip(found, likely, strict=True)], scales)
-        for objects, every, is_likely in zip(staged, found, likely, strict=True):
-            weak, counts = every[~is_likely], objects.scores >= cutoffs[objects.classes]
-            if self.card.renames and not self.card.stage_floor:
-                weak = weak.with_columns(classes=np.full(len(weak), len(self.card.classes) - 1), probabilities=None)
-            counted.append(objects[counts])
-            faint.append(Objects.join([objects[~counts & (objects.scores >= floor)], weak]))
-        return zip(_staged(stages[early:], views, counted, scales), faint, strict=True)
+        _run_stages(stages[:early], images)
+        for one in images:
+            counted = one.objects.scores >= cutoffs[one.objects.classes]
+            one.faint = Objects.join([one.objects[~counted & (one.objects.scores >= floor)], one.faint])
+            one.objects = one.objects[counted]
+        _run_stages(stages[early:], images)
+
+    def _flags(self, image: _Passage) -> tuple[str, ...]:
+        if image.lit.is_blank or image.setup.other_scale:
+            return (BLANK,) if image.lit.is_blank else (OFF_SCALE,)
+        return self.card.ood_check.flags(image.statistics or ImageStatistics.inside(image.lit, image.scale))
 
 
-def _staged(stages: list[Stage], views: Sequence[View], objects: list[Objects], scales: list[float]) -> list[Objects]:
-    for stage in stages if views else ():
-        objects = on_batch(stage, views, objects, scales)
-    return objects
-
-
-def _examined(
-    size: tuple[int, int],
-    lit: FieldOfView,
-    setup: Setup,
-    objects: Objects,
-    faint: Objects = Objects.of(),
-    flags: tuple[str, ...] = (),
-) -> Prediction:
-    """Move objects from a field of view to its frame of `size`, and keep those in the examined area."""
-    objects, faint = lit.to_frame(objects), lit.to_frame(faint)
-    if not (setup.regions or setup.overlays):
-        return Prediction(objects, faint, setup, lit, flags)
-    allowed = allowed_area(size, setup.regions, setup.overlays)
-    return Prediction(centred_in(objects, allowed), centred_in(faint, allowed), setup, lit, flags, allowed)
+def _run_stages(stages: list[Stage], images: list[_Passage]) -> None:
+    views, scales = [one.lit.view for one in images], [one.scale for one in images]
+    for stage in stages if images else ():
+        for one, objects in zip(images, on_batch(stage, views, [one.objects for one in images], scales), strict=True):
+            one.objects = objects
 
 
 @lru_cache(maxsize=4)

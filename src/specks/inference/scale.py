@@ -70,7 +70,8 @@ class ScaleEstimator:
 
     def first_guess(self, field: FieldOfView, setup: Setup) -> Setup:
         """Return the setup under which to search an image. A model for any size has no scale of its own to try."""
-        return self.settle([field], setup) if self.card.any_size and not setup.scale_source else setup
+        is_open = self.card.any_size and not (setup.scale_source or field.is_blank)
+        return self.settle([field], setup) if is_open else setup
 
     def reconsider(self, field: FieldOfView, setup: Setup, found: Objects, frames: int) -> Setup:
         """Return an image's own setup, given what the pipeline `found` in it under `setup`.

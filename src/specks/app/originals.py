@@ -1,15 +1,16 @@
 """What a folder holds before any edit: bare images, a labelled set or results."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from specks.assays import grouping
+from specks.assays.candidates import HeldResults
 from specks.assays.quantities import AssayName, Grouping
 from specks.assays.sheet import read_sample_sheet
 from specks.assays.specimens import Specimen
@@ -64,7 +65,7 @@ class ReviewFolder:
             raise SpecksError(f"{folder} is not a folder. Give one of images, with or without labels, or results.")
         self.folder, self.options, self.follow_links = folder, options, follow_links
         self.sheet, self.by = sheet, by
-        self.results = open_results(folder) if (folder / RUN).is_file() else None
+        self.results = HeldResults(folder, open_results(folder).run) if (folder / RUN).is_file() else None
         self.classes: tuple[str, ...] = ()
         self.notices: tuple[str, ...] = ()
         """Faults of the folder that belong to no one image."""
@@ -79,7 +80,8 @@ class ReviewFolder:
             raise SpecksError(f"There is no image in {', '.join(map(str, self.inputs))}.")
         self._roots = [root.resolve() for root in self.inputs]
         found = self._predicted(self.results, paths) if self.results else self._labelled(paths)
-        self.originals = {original.picture.key: self.confined(original) for original in found}
+        is_inside = cache(self._is_inside)  # Resolving the path of every file would take a tenth of the start.
+        self.originals = {one.picture.key: self.confined(one, is_inside) for one in found}
         self._grouped: tuple[object, list[Specimen]] | None = None
         if sheet or by:
             self.specimens()  # which refuses a grouping that cannot be used
@@ -109,10 +111,15 @@ class ReviewFolder:
             self._grouped = stamp, grouping.group(fields, printable(root), namer, sheet)[0]
         return self._grouped[1]
 
-    def confined(self, original: Original) -> Original:
+    def _is_inside(self, path: Path) -> bool:
+        return self.follow_links or any(map(path.resolve().is_relative_to, self._roots))
+
+    def confined(self, original: Original, is_inside: Callable[[Path], bool] | None = None) -> Original:
         """Mark an image as failed if a link brings it in from elsewhere, so that it is not served."""
-        sample = original.sample
-        if sample is None or self.follow_links or any(map(sample.path.resolve().is_relative_to, self._roots)):
+        if original.sample is None:
+            return original
+        path = original.sample.path
+        if (is_inside and not path.is_symlink() and is_inside(path.parent)) or self._is_inside(path):
             return original
         failure = "It is a link to a file outside the folder. To show such files, start with --follow-links."
         return _failed(original.picture.image, failure, original.picture.frame)

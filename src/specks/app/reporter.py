@@ -89,7 +89,7 @@ class Reporter:
             written = (source[0] / RUN).is_file() and (source[0] / RUN).stat().st_mtime_ns
             basis = source, written, workspace.answers, workspace.settings.quantities, workspace.settings.classes
             if self._read is None or self._read[0] != basis:
-                self._read = basis, read_counts(*source, None, None)
+                self._read = basis, read_counts(*source, None, None, workspace.opened.results)
             counts = replace(self._read[1], answers=Answers.read(workspace.store.file))
         return counts, AssayOptions(assay, quantities, workspace.opened.sheet, by=workspace.opened.by)
 

@@ -1,6 +1,6 @@
 """What a spot check can ask about in each image of a results folder: the model's candidates, and areas."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -19,6 +19,17 @@ def digest_of(*parts: object) -> str:
     """Return a short digest of some plain values and arrays."""
     content = (part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode() for part in parts)
     return blake2b(b"\0".join(content), digest_size=10).hexdigest()
+
+
+class HeldResults(Results):
+    """Results whose tables are read once, however often their fields are needed with and without the edits."""
+
+    @cached_property
+    def _written(self) -> list[Field]:
+        return super().as_written()
+
+    def as_written(self, only: Container[Key] | None = None) -> list[Field]:
+        return self._written if only is None else super().as_written(only)
 
 
 @dataclass(frozen=True, eq=False)

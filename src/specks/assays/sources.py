@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from specks.assays.candidates import Candidates
+from specks.assays.candidates import Candidates, HeldResults
 from specks.assays.quantities import option_for
 from specks.assays.specimens import Counting
 from specks.core.dataset import Dataset, Note
@@ -66,8 +66,13 @@ class AssayInput(FieldSet):
         return True if confirmed and all(fact[:2] in confirmed for fact in facts) else None
 
 
-def read_counts(place: Path, options: LabelOptions, min_score: float | None, images: Path | None) -> AssayInput:
-    """Read a results folder, whose images may have moved to `images`, or else labels."""
+def read_counts(
+    place: Path, options: LabelOptions, min_score: float | None, images: Path | None, held: Results | None = None
+) -> AssayInput:
+    """Read a results folder, whose images may have moved to `images`, or else labels.
+
+    Results that are `held` already are not read again, if they are of the same run.
+    """
     folder = place.parent if place.name in (RUN, OBJECTS, IMAGES) else place
     if not (folder / RUN).is_file():
         if min_score is not None or images:
@@ -75,7 +80,8 @@ def read_counts(place: Path, options: LabelOptions, min_score: float | None, ima
         return _from_labels(place, load(place, options), options)
     if foreign := [name for name in given_options(options) if name not in _FOR_RESULTS]:
         raise SpecksError(f"{option_for(foreign[0])} is for reading labels, and {folder} holds predictions.")
-    results = open_results(folder)
+    run = open_results(folder).run
+    results = held if held and held.run == run else HeldResults(folder, run)
     return _from_results(results.with_images(images) if images else results, options, min_score)
 
 

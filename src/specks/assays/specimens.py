@@ -158,7 +158,12 @@ class Specimen:
         for setup, images in Counter(one.setup for one in self.read).items():
             facts.update(dict.fromkeys(setup.facts(), images))
         words = f"{layout.text}, or {layout.other.text}" if layout.other else layout.text
-        return facts | Counter({Fact("Layout", words, layout.source): len(self.read) * with_layout})
+        return facts | Counter({Fact("Layout", words, layout.source): len(self.read) * with_layout * self.has_layout})
+
+    @property
+    def has_layout(self) -> bool:
+        """Crops have none: each is one object, whatever else it shows."""
+        return not all(one.is_crop for one in self.read)
 
     @property
     def stated_layout(self) -> LayoutName | None:

@@ -58,8 +58,8 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         fields = result.specimen.fields
         found = [(at, one) for at, f in enumerate(fields) if report.assay == "lesion" for one in lesions(f)]
         found.sort(key=lambda entry: -entry[1].score)
-        reviewed = Reviewed.of((f.edits for f in fields if f.edits), len(fields)) if source.review else None
-        section = _Section(result, reviewed, found[:LESION_ROWS])
+        edits = [one.edits for one in fields if one.edits and one.edits.edited]
+        section = _Section(result, Reviewed.of(edits, len(fields)) if edits else None, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
         section.tracks.extend(track_pictures(result, source.reader, min(overlays, OVERLAYS_OF_A_SPECIMEN)))

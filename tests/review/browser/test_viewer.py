@@ -52,8 +52,6 @@ def test_the_whole_loop(fields, tmp_path, serve, open_tab, run):
     page.select_option("#model", "round-1")
     expect(page.locator("#learning")).to_contain_text("round-1 proposes")
     client.settled()
-    module = 'document.querySelector("[type=module]").src.replace("main", "sync")'
-    page.evaluate(f"import({module}).then((page) => page.sync())")  # The list is sorted by what the page knows.
     page.select_option("#order", "useful")
     rest = sorted(
         (r for r in client.read("images")["images"] if r["image"] not in by_hand), key=lambda r: -r["usefulness"]
@@ -271,6 +269,22 @@ def test_a_new_model_changes_neither_the_order_nor_the_open_image_until_asked(tm
     tab.ready(ranked[1])
     tab.press("Enter")
     tab.ready(ranked[2])
+
+
+def test_the_list_is_sorted_by_the_latest_proposals_however_far_behind_the_page_is(tmp_path, serve, open_tab):
+    for name, red in zip("abc", (255, 190, 230), strict=True):
+        save(tmp_path / "in" / f"{name}.png", squares([(30, 30)], colour=(red, 0, 0)))
+    client = serve(tmp_path / "in")
+    fake_model(tmp_path / "in" / ".specks" / "review-models" / "round-1")
+    page, held = open_tab(client).page, []
+    page.route("**/api/state*", lambda route: held.append(route))
+    while not held:
+        page.wait_for_timeout(50)
+    client.put("model", json={"name": "round-1"})
+    client.settled()
+    page.select_option("#order", "useful")
+    page.unroute("**/api/state*")  # which lets the held request go on
+    expect(page.locator(".row .name")).to_have_text(["b.png", "c.png", "a.png"])
 
 
 def test_everything_can_be_reached_and_read_in_a_small_window(tmp_path, serve, open_tab):

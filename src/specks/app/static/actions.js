@@ -2,7 +2,7 @@
 
 import { send } from "./api.js";
 import { alarm, clamp, plural } from "./dom.js";
-import { change, changed, perform } from "./history.js";
+import { act, change, changed, perform } from "./history.js";
 import { showNextUnfinished } from "./navigation.js";
 import { area, bounds, centre, encloses, goesRound, holds, moved, refitted, shapeOverlap } from "./shapes.js";
 import { classOf, isEditable, openPatch, selected, standing, state, update, whichOf } from "./state.js";
@@ -27,11 +27,7 @@ function edit(items, done) {
   if (isEditable() && (items.length || done !== undefined)) perform([change(state.picture, items, done)]);
 }
 
-const acceptEach = (items, changes = {}, done = undefined) =>
-  edit(
-    items.map((one) => accepted(one, changes)),
-    done,
-  );
+const allAccepted = (items, changes = {}) => items.map((one) => accepted(one, changes));
 
 /** With its corners in order and inside the image, or null if nothing is left of it. */
 function tidy(corners, kind) {
@@ -95,7 +91,7 @@ export function pick(point, proposal) {
 export function outlineAt(point, item) {
   if (!item) return pick(point);
   const asItIsNow = () => standing().filter((one) => one.id === item.id);
-  outlined({ box: item.box }, (found) => acceptEach(asItIsNow(), found));
+  outlined({ box: item.box }, (found) => edit(allAccepted(asItIsNow(), found)));
 }
 
 /** Give a traced outline to the selected object that it lies in or to one of its shape, and else to a new one. */
@@ -113,9 +109,8 @@ export function outline(line) {
 /** Cut one object in two along a line: the selected one, or else the smallest under the line's middle. */
 export async function split(line) {
   const [{ key }, middle] = [state, centre(bounds(line))];
-  const under = (state.selection.size ? selected() : standing()).filter(
-    (one) => isObject(one) && holds(one.box, middle),
-  );
+  const objects = (state.selection.size ? selected() : standing()).filter(isObject);
+  const under = objects.filter((one) => holds(one.box, middle));
   const [item] = under.sort((a, b) => +encloses(b, middle) - +encloses(a, middle) || area(a.box) - area(b.box));
   if (!item) return alarm("Draw the line across the object that is to be split.");
   const parts = await send("POST", "split", { box: item.box, outline: item.outline, line }).catch(alarm);
@@ -148,12 +143,12 @@ export const isAdjusted = () => adjusted === state.selection;
 
 export function reclassify(label) {
   adjusted = state.selection;
-  acceptEach(selected().filter(isObject), { label });
+  edit(allAccepted(selected().filter(isObject), { label }));
 }
 
 export function accept() {
   adjusted = state.selection;
-  acceptEach(selected().filter((item) => item.state !== "accepted"));
+  edit(allAccepted(selected().filter((item) => item.state !== "accepted")));
 }
 
 export function reject(items = selected()) {
@@ -162,14 +157,21 @@ export function reject(items = selected()) {
 }
 
 const proposals = () => (openPatch() ? vouchedFor() : standing()).filter(isProposal);
-export const acceptAll = () => acceptEach(proposals());
+export const acceptAll = () => edit(allAccepted(proposals()));
 export const rejectAll = () => reject(proposals());
 
 /** The image's regions to count in: its own, or else those of the whole folder. */
 export function regions() {
   const own = ofKind("region");
-  return own.length ? own : (state.picture?.shared_region ?? []).map((box) => ({ kind: "region", box, outline: [] }));
+  return own.length ? own : (state.picture?.shared_region ?? []).map((box) => ({ box }));
 }
+
+export function shareRegion() {
+  const which = whichOf(state.picture);
+  act((request) => send("PUT", "region", undefined, { ...which, request }));
+}
+
+export const unshareRegion = () => act((request) => send("DELETE", "region", undefined, { request }));
 
 /** The `items` that lie in one of the `areas`, if there are any, and in no ignore region. */
 function within(items, areas) {
@@ -185,17 +187,14 @@ export const vouchedFor = () =>
   within([...counted(), ...within(ofKind("point"), regions())], openPatch() ? [openPatch()] : ofKind("part"));
 
 function finishPatch({ id, box, predicted }) {
-  edit([
-    ...proposals().map((one) => accepted(one)),
-    accepted({ id, kind: "patch", label: "", box, drawn: [], predicted }),
-  ]);
+  edit(allAccepted([...proposals(), { id, kind: "patch", label: "", box, drawn: [], predicted }]));
   update({ finishedPatch: id });
 }
 
 export function finish() {
   if (!isEditable()) return;
   if (openPatch()) return finishPatch(openPatch());
-  if (!state.picture.done) acceptEach(vouchedFor().filter(isProposal), {}, true);
+  if (!state.picture.done) edit(allAccepted(vouchedFor().filter(isProposal)), true);
   showNextUnfinished();
 }
 
@@ -203,10 +202,8 @@ export function finish() {
 export function finishAsEmpty() {
   const objects = vouchedFor();
   const labels = objects.filter((item) => !isProposal(item)).length;
-  if (labels)
-    alarm(
-      `This ${openPatch() ? "patch" : "image"} has ${plural(labels, "object")}. Delete what is marked before you call it empty.`,
-    );
+  const fault = `This ${openPatch() ? "patch" : "image"} has ${plural(labels, "object")}.`;
+  if (labels) alarm(`${fault} Delete what is marked before you call it empty.`);
   else if (objects.length) reject(objects);
   else finish();
 }

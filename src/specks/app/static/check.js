@@ -34,20 +34,15 @@ const following = () => [...rows.keys(), ...rows.keys()].slice(placeOf()).find(i
 const isWaiting = (name) => name !== check.row.name && !rows.get(name).signed_by;
 const placeOf = () => [...rows.keys()].indexOf(check.row.name) + 1;
 
+async function fetchPictures(page) {
+  const sources = await send("POST", "check/pictures", { windows: page.questions.map((one) => one.window) });
+  const images = sources.map((src) => make("img", { src, alt: "" }));
+  await Promise.allSettled(images.map((one) => one.decode())); // A hidden tab may put off decoding.
+  return images;
+}
+
 function picturesOf(page) {
-  const windows = page.questions.map((one) => one.window);
-  if (pictures.has(page)) return pictures.get(page);
-  const decoded = (src) => {
-    const image = make("img", { src, alt: "" });
-    return image
-      .decode()
-      .catch(() => null)
-      .then(() => image); // A hidden tab may put off decoding.
-  };
-  pictures.set(
-    page,
-    send("POST", "check/pictures", { windows }).then((all) => Promise.all(all.map(decoded))),
-  );
+  if (!pictures.has(page)) pictures.set(page, fetchPictures(page));
   pictures.get(page).catch(() => pictures.delete(page));
   return pictures.get(page);
 }
@@ -64,6 +59,7 @@ async function open(name, more = 0) {
     if (more && !check.pages.length) alarm("You have answered all that there is to ask about this specimen.");
     show(keyOf(check));
     await goTo(0);
+    update({ hasQuestions: true });
     await readAhead();
   } catch (error) {
     if (own === turn) fail(error);
@@ -72,11 +68,8 @@ async function open(name, more = 0) {
 
 /** The class that a missed object most likely has. */
 function commonest() {
-  const lines = state.result?.lines ?? [];
-  const counts = state.folder.classes.map(
-    (one) => lines.find((line) => line.label === one.name)?.found ?? one.proposals,
-  );
-  return state.folder.classes[counts.indexOf(Math.max(...counts))].name;
+  const found = (one) => state.result?.lines.find((line) => line.label === one.name)?.found ?? one.proposals;
+  return state.folder.classes.toSorted((a, b) => found(b) - found(a))[0].name;
 }
 
 function fail(error) {
@@ -84,6 +77,7 @@ function fail(error) {
   showPage(null);
   render();
   tell($("#no-check"), error.message);
+  update({ hasQuestions: true });
 }
 
 /** Fetch the other pages and the list of specimens while the person looks at the first page. */
@@ -217,16 +211,12 @@ function showResult(result) {
   const missing = result ? result.missing : "None of this specimen's images could be read.";
   showStatus($("#corrected > div"), result?.status, result?.cautions ?? []);
   tell($("#corrected > p"), missing);
-  refill($("#corrected table"), result?.lines, () =>
-    result?.lines.length ? [header, ...byClass(result.lines).map(line)] : [],
-  );
+  const lines = byClass(result?.lines ?? []);
+  refill($("#corrected table"), lines, () => [lines.length && header, ...lines.map(line)]);
 }
 
 $("#signer").value = sessionStorage.signer ?? "";
-$("#signing").addEventListener("submit", (event) => {
-  event.preventDefault();
-  conclude();
-});
+$("#signing").addEventListener("submit", conclude);
 scroller.addEventListener("scroll", render);
 watch(["saving", "result"], render);
 // An edit in another view, another assay and another layout each change what there is to ask.

@@ -80,8 +80,7 @@ function render() {
   refill($("#classes"), [shown, counts, state.label], () => classes.map((one, at) => element(one, counts[at])));
 }
 
-$("#add-class").addEventListener("submit", async (event) => {
-  event.preventDefault();
+$("#add-class").addEventListener("submit", async () => {
   const input = $("#add-class input");
   const name = input.value.trim();
   if (!name) return;
@@ -96,9 +95,7 @@ $("#add-class").addEventListener("submit", async (event) => {
   }
 });
 
-$("form", dialog).addEventListener("submit", (event) => {
-  event.preventDefault();
-  change(send("PATCH", "classes", { new_name: $("input", dialog).value }, { name: edited }));
-});
+const rename = () => send("PATCH", "classes", { new_name: $("input", dialog).value }, { name: edited });
+$("form", dialog).addEventListener("submit", () => change(rename()));
 $("#remove-class").addEventListener("click", () => change(send("DELETE", "classes", undefined, { name: edited })));
 watch(["folder", "picture", "label"], render);

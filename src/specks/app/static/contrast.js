@@ -38,17 +38,12 @@ function show() {
   });
   const context = $("canvas", panel).getContext("2d");
   const { width, height } = context.canvas;
-  const tallest = Math.log1p(Math.max(...histogram));
+  const [step, tallest] = [width / histogram.length, Math.log1p(Math.max(...histogram))];
   context.clearRect(0, 0, width, height);
   histogram.forEach((count, bin) => {
     const value = least + ((bin + 0.5) / histogram.length) * (most - least);
     context.fillStyle = ends()[0] <= value && value <= ends()[1] ? "#0b5c8a" : "#b8c2cc";
-    context.fillRect(
-      (bin * width) / histogram.length,
-      height,
-      width / histogram.length - 1,
-      (-0.92 * height * Math.log1p(count)) / tallest,
-    );
+    context.fillRect(bin * step, height, step - 1, (-0.92 * height * Math.log1p(count)) / tallest);
   });
 }
 

@@ -1,15 +1,17 @@
-// A sheet of crops, of which a click or a drag picks some.
-
-import { make, svg } from "./dom.js";
+// A sheet of crops, in the gallery or the check: walking it by keys, and brushing it with the pointer.
 
 const STRIDE = 8; // Pixels between the places of a drag at which a crop is looked for.
 
-/** A crop with its `shapes`, which are polygons in fractions of it, and a caption of two parts. */
-export function cropFigure(src, shapes, left, right) {
-  const polygons = shapes.map((points) => svg("polygon", { points: points.join(" ") }));
-  const caption = make("figcaption", {}, make("span.grow", {}, left), right && make("b", {}, right));
-  const image = make("img", { alt: "", loading: "lazy", src });
-  return make("figure", { role: "option" }, image, svg("svg", { viewBox: "0 0 1 1" }, ...polygons), caption);
+/** Return the index of the crop beside the one at `cursor`, or of the nearest above or below it, and show that. */
+export function stepFrom(sheet, cursor, across, down) {
+  const figures = [...sheet.querySelectorAll("figure")];
+  const places = figures.map((one) => one.getBoundingClientRect());
+  const from = places[cursor];
+  const far = ({ x, y }) => (Math.sign(y - from.y) === down ? Math.hypot(x - from.x, 9 * (y - from.y)) : Infinity);
+  const least = from && down ? Math.min(...places.map(far)) : Infinity;
+  const next = least < Infinity ? places.findIndex((one) => far(one) === least) : from ? cursor + across : 0;
+  figures[next]?.scrollIntoView({ block: "nearest" });
+  return figures[next] ? next : cursor;
 }
 
 /** Call `touched` with the index of a crop that is pressed and the event, and then of each that the drag crosses. */

@@ -45,6 +45,8 @@ export function refill(element, shown, children) {
 /** Give the keys back to the page. */
 export const blur = () => $(":focus")?.blur();
 
+/** Join those of the `parts` that say anything. */
+export const joined = (mark, ...parts) => parts.filter(Boolean).join(mark);
 export const number = (value) => value?.toLocaleString("en") ?? "";
 export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,8 +1,8 @@
 // Crops of the whole folder's objects, by class and the least certain first, to be settled many at a time.
 
 import { address, get } from "./api.js";
-import { cropFigure, onBrush } from "./crops.js";
-import { $, $$, alarm, clamp, coloured, make, number, percent, refill, tell } from "./dom.js";
+import { onBrush, stepFrom } from "./crops.js";
+import { $, $$, alarm, coloured, make, number, percent, refill, svg, tell } from "./dom.js";
 import { change, changed, perform } from "./history.js";
 import { show } from "./navigation.js";
 import { isSaving } from "./saving.js";
@@ -62,10 +62,12 @@ function keepUp() {
 
 function figure(crop) {
   const { x, y, side, turn, label, certainty, counted } = crop;
-  const caption = [counted ? label : `${label}?`, certainty !== null && percent(certainty)];
-  const made = cropFigure(address("crop", { ...whichOf(crop), x, y, side, turn }), crop.shapes, ...caption);
+  const image = make("img", { alt: "", loading: "lazy", src: address("crop", { ...whichOf(crop), x, y, side, turn }) });
+  const shapes = svg("svg", { viewBox: "0 0 1 1" }, ...crop.shapes.map((points) => svg("polygon", { points })));
+  const name = make("span.grow", {}, counted ? label : `${label}?`);
+  const caption = make("figcaption", {}, name, certainty !== null && make("b", {}, percent(certainty)));
+  const made = make(counted ? "figure" : "figure.faint", { role: "option" }, image, shapes, caption);
   made.title = `${label} in ${crop.image}${counted ? "" : ". Not counted unless you accept it."}`;
-  made.classList.toggle("faint", !counted);
   return coloured(made, classOf(label)?.colour);
 }
 
@@ -131,9 +133,7 @@ export const pickNone = () => pick(0, crops.length, false);
 export const pickAtCursor = () => cursor >= 0 && pick(cursor, cursor, !picked.has(idOf(crops[cursor])));
 
 export function moveCursor(across, down) {
-  const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-  cursor = clamp(cursor < 0 ? 0 : cursor + across + down * columns, 0, crops.length - 1);
-  grid.children[cursor]?.scrollIntoView({ block: "nearest" });
+  cursor = stepFrom(grid, cursor, across, down);
   showPicked();
 }
 

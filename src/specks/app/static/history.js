@@ -13,24 +13,13 @@ const future = [];
  *
  * @returns {Schema["Change"]}
  */
-export function change({ image, frame, revision }, items, done) {
-  const put = ({ id, kind = "object", label, box, drawn, state, offered, predicted }) => ({
-    id,
-    kind,
-    label,
-    box,
-    drawn,
-    state,
-    offered,
-    predicted,
-  });
-  return { image, frame, revision, items: items.map(put), done };
-}
+export const change = ({ image, frame, revision }, items, done) => ({ image, frame, revision, items, done });
 
 /** An item with `changes`. A proposal goes along as it was seen, as a newer model may replace it meanwhile. */
 export function changed(item, changes) {
   const { label, box, score, outline } = item;
-  return { ...item, ...changes, offered: item.state === "proposed" ? { label, box, score, outline } : undefined };
+  const offered = item.state === "proposed" ? { label, box, score, outline } : undefined;
+  return { kind: "object", ...item, ...changes, offered };
 }
 
 /** Save changes of one image or several, as one action. */

@@ -34,6 +34,7 @@ document.body.addEventListener("keydown", (event) => {
 // A control that was used with the mouse gives the keys back, or Enter would press it again.
 addEventListener("click", ({ detail }) => detail && !$("dialog[open]") && $(":is(button, a, summary):focus")?.blur());
 addEventListener("change", () => $(":is(main select:hover, #order, #filter, #reclassify):focus")?.blur());
+addEventListener("submit", (event) => event.preventDefault()); // Scripts send the forms.
 for (const dialog of $$("dialog")) {
   $(".close", dialog).addEventListener("click", () => dialog.close());
   dialog.addEventListener("close", blur);

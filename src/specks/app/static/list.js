@@ -1,14 +1,16 @@
 // The list of images. Only the rows in view exist, so its length costs nothing.
 
-import { $, make, number, plural, refill } from "./dom.js";
+import { $, joined, make, number, plural, refill } from "./dom.js";
 import { show } from "./navigation.js";
 import { isFinished, state, update, watch } from "./state.js";
+import { sync } from "./sync.js";
 
 const ROW = 42;
 const [LONG_NAME, TAIL] = [22, 10];
 const list = $("#list");
 const FILTERS = { all: () => true, open: (row) => !isFinished(row), done: isFinished };
 const LATER = { labelled: 1, done: 2, empty: 2, failed: 3 };
+const WITHOUT_OBJECTS = { new: "", proposed: "nothing proposed", begun: "begun", failed: "cannot be shown" };
 
 let shared = null; // how many letters all the names begin with
 
@@ -16,21 +18,16 @@ let shared = null; // how many letters all the names begin with
 function arrange() {
   const [words, passes] = [$("#search").value.toLowerCase(), FILTERS[$("#filter").value]];
   const rows = [...state.rows].filter(([, row]) => passes(row) && row.image.toLowerCase().includes(words));
-  if (state.order === "useful")
+  sessionStorage.order = $("#order").value;
+  if (sessionStorage.order === "useful")
     rows.sort(([, a], [, b]) => (LATER[a.status] ?? 0) - (LATER[b.status] ?? 0) || b.usefulness - a.usefulness);
-  $("#order").value = sessionStorage.order = state.order;
   shared ??= sharedStart([...state.rows.values()].map(fileOf));
   update({ listed: rows.map(([key]) => key) });
 }
 
 function inWords({ status, count, proposals }) {
-  const parts = [
-    count > proposals && plural(count - proposals, "object"),
-    proposals && `${number(proposals)} proposed`,
-  ].filter(Boolean);
-  const nothing =
-    { new: "", proposed: "nothing proposed", begun: "begun", failed: "cannot be shown" }[status] ?? "empty";
-  return parts.join(", ") || nothing;
+  const labels = count > proposals && plural(count - proposals, "object");
+  return joined(", ", labels, proposals && `${number(proposals)} proposed`) || (WITHOUT_OBJECTS[status] ?? "empty");
 }
 
 /** How much of their start all the names share, up to a break between words. */
@@ -51,17 +48,10 @@ function shortened(name) {
 
 function element(key, at) {
   const row = state.rows.get(key);
-  const detail = [row.frame > 0 && `frame ${row.frame}`, inWords(row), row.image.split("/").at(-2)]
-    .filter(Boolean)
-    .join(" · ");
+  const detail = joined(" · ", row.frame > 0 && `frame ${row.frame}`, inWords(row), row.image.split("/").at(-2));
   const text = make("div.grow", {}, shortened(fileOf(row)), make("small", {}, detail));
-  const made = make(
-    "div.row",
-    { title: row.image, ariaCurrent: key === state.key },
-    make(`i.${row.status}`, { title: row.status }),
-    text,
-  );
-  made.addEventListener("pointerdown", () => show(key));
+  const properties = { title: row.image, ariaCurrent: key === state.key, onpointerdown: () => show(key) };
+  const made = make("div.row", properties, make(`i.${row.status}`, { title: row.status }), text);
   made.style.top = `${at * ROW}px`;
   return made;
 }
@@ -90,10 +80,11 @@ function summarise() {
 list.addEventListener("scroll", render);
 $("#search").addEventListener("input", arrange);
 $("#filter").addEventListener("change", arrange);
-$("#order").addEventListener("change", () => update({ order: $("#order").value }));
-watch(["order"], () => {
+$("#order").value = sessionStorage.order ?? "name";
+$("#order").addEventListener("change", async () => {
+  await sync(); // The rows are sorted only this once, so they must be the latest.
   arrange();
-  if (state.order === "useful") list.scrollTop = 0;
+  if ($("#order").value === "useful") list.scrollTop = 0;
 });
 watch(["rows"], () => (shared === null ? arrange() : render()));
 watch(["rows"], summarise);

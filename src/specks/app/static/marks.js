@@ -2,7 +2,7 @@
 
 import { regions } from "./actions.js";
 import { percent } from "./dom.js";
-import { asPath, grown, moved, piecesOf } from "./shapes.js";
+import { asPath, grown, moved, ring } from "./shapes.js";
 import { openPatch, state } from "./state.js";
 
 const CROWD = 400; // With more boxes than this in view, dashes, halos and outlines cost more than they show.
@@ -12,18 +12,11 @@ const EDGES = { region: "#5ef2c0", part: "#ffd45e" };
 export const HANDLE = 7;
 export const AREA_NAMES = { ignore: "Ignore region", region: "Region to count in", part: "Labelled part" };
 
-const colourTable = () => new Map(state.folder.classes.map((one) => [one.name, one.colour]));
-
-/** The eight handles of a box on the screen, each with the sides that it moves. */
+/** The eight handles of a box on the screen, each with the sides that it moves: left, top, right and bottom. */
 export function handles([x0, y0, x1, y1]) {
-  const along = (low, high) => [
-    [low, 1, 0],
-    [high, 0, 1],
-    [(low + high) / 2, 0, 0],
-  ];
-  const all = along(y0, y1).flatMap(([y, top, bottom]) =>
-    along(x0, x1).map(([x, left, right]) => ({ x, y, sides: [left, top, right, bottom] })),
-  );
+  const xs = [x0, (x0 + x1) / 2, x1];
+  const ys = [y0, (y0 + y1) / 2, y1];
+  const all = ys.flatMap((y, j) => xs.map((x, i) => ({ x, y, sides: [+(i < 1), +(j < 1), +(i > 1), +(j > 1)] })));
   return all.filter(({ sides }) => sides.includes(1));
 }
 
@@ -31,40 +24,27 @@ export function handles([x0, y0, x1, y1]) {
 export function paintMarks(context, stage, items, gesture) {
   const [left, top, right, bottom] = stage.toImage([0, 0, ...stage.size]);
   const inView = items.filter(({ box }) => box[2] >= left && box[0] <= right && box[3] >= top && box[1] <= bottom);
-  const [colours, isCrowd] = [colourTable(), inView.length > CROWD];
+  const colours = new Map(state.folder.classes.map((one) => [one.name, one.colour]));
   const isChosen = (item) => state.selection.has(item.id);
-  const boxOf = (item) => stage.toScreen(gesture.shift && isChosen(item) ? moved(item.box, gesture.shift) : item.box);
+  const isMoving = (item) => gesture.shift && isChosen(item);
+  const boxOf = (item) => stage.toScreen(isMoving(item) ? moved(item.box, gesture.shift) : item.box);
+  const ringsOf = (area) => (area.outline?.length ? area.outline : [ring(area.box)]).map(stage.toScreen);
 
-  if (state.examined.length) dimOutside(context, stage, [state.examined.map(stage.toScreen)], EDGES.region);
-  for (const [kind, areas] of [
-    ["region", regions()],
-    ["part", openPatch() ? [{ ...openPatch(), outline: [] }] : items.filter((item) => item.kind === "part")],
-  ]) {
-    if (areas.length)
-      dimOutside(
-        context,
-        stage,
-        areas.map((area) => piecesOf(area).map(stage.toScreen)),
-        EDGES[kind],
-      );
-  }
-  pen(context, EDGES.part, 1);
-  for (const { kind, box } of state.picture.items)
-    kind === "patch" && context.strokeRect(...asRectangle(stage.toScreen(box)));
-  for (const item of inView) ({ ignore: region, point })[item.kind]?.(context, boxOf(item));
+  const parts = openPatch() ? [openPatch()] : items.filter((item) => item.kind === "part");
+  dimOutside(context, stage, state.examined.length ? [ringsOf({ outline: state.examined })] : [], EDGES.region);
+  dimOutside(context, stage, regions().map(ringsOf), EDGES.region);
+  dimOutside(context, stage, parts.map(ringsOf), EDGES.part);
+  for (const item of state.picture.items) if (item.kind === "patch") rectangle(context, boxOf(item), null, EDGES.part);
+  for (const item of inView) ({ ignore, point })[item.kind]?.(context, boxOf(item));
   const objects = inView.filter((item) => item.kind === "object");
-  if (isCrowd) {
+  if (inView.length > CROWD) {
     for (const [label, own] of Map.groupBy(objects, (item) => item.label))
       crowd(context, own, boxOf, colours.get(label));
   } else {
     for (const item of objects) {
-      const [colour, isDashed] = [colours.get(item.label), item.state === "proposed"];
-      const isOutlined = item.outline.length && !(gesture.shift && isChosen(item));
       const box = boxOf(item);
-      const pieces = isOutlined
-        ? item.outline.map(stage.toScreen)
-        : piecesOf({ outline: [], box: box.map(Math.round) });
-      stroke(context, asPath(pieces), colour, isDashed, box[2] - box[0] < SMALL ? 0.55 : 1);
+      const path = item.outline.length && !isMoving(item) ? asPath(ringsOf(item)) : frame(box);
+      stroke(context, path, colours.get(item.label), item.state === "proposed", box[2] - box[0] < SMALL ? 0.55 : 1);
     }
   }
   const chosen = inView.filter(isChosen);
@@ -72,22 +52,18 @@ export function paintMarks(context, stage, items, gesture) {
   const named =
     state.namesShown && objects.length <= MOST_NAMES ? objects : inView.filter((item) => item.id === gesture.hovered);
   for (const item of named) caption(context, boxOf(item), item, colours.get(item.label));
-  if (gesture.kind === "ignore") region(context, stage.toScreen(gesture.box));
-  else if (gesture.box)
-    frame(
-      context,
-      stage.toScreen(gesture.box),
-      gesture.kind === "object" ? colours.get(state.label) : EDGES[gesture.kind],
-    );
+  const colour = { ...EDGES, object: colours.get(state.label) };
+  if (gesture.kind === "ignore") ignore(context, stage.toScreen(gesture.box));
+  else if (gesture.box) stroke(context, frame(stage.toScreen(gesture.box)), colour[gesture.kind]);
   if (gesture.pointedAt) highlight(context, stage.toScreen(gesture.pointedAt), false);
   if (gesture.line) stroke(context, asPath([stage.toScreen(gesture.line)], false));
-  if (gesture.ghost) {
-    context.globalAlpha = 0.45;
-    frame(context, stage.toScreen(gesture.ghost), colours.get(state.label));
-    context.globalAlpha = 1;
-  }
+  context.globalAlpha = 0.45;
+  if (gesture.ghost) stroke(context, frame(stage.toScreen(gesture.ghost)), colour.object);
+  context.globalAlpha = 1;
 }
 
+const frame = (box) => asPath([ring(box.map(Math.round))]);
+const ignore = (context, box) => rectangle(context, box, "#141a2173", "#fff", [2, 3]);
 const asRectangle = ([x0, y0, x1, y1]) => [x0, y0, x1 - x0, y1 - y0];
 
 function pen(context, colour, width, dashes = []) {
@@ -105,8 +81,12 @@ export function stroke(context, path, colour = "#fff", isDashed = false, weight 
   context.stroke(path);
 }
 
-function frame(context, box, colour) {
-  stroke(context, asPath(piecesOf({ outline: [], box: box.map(Math.round) })), colour);
+/** Fill a box, draw a hairline round it, or both. */
+function rectangle(context, box, fill, edge = null, dashes = []) {
+  context.fillStyle = fill;
+  if (fill) context.fillRect(...asRectangle(box));
+  pen(context, edge, 1, dashes);
+  if (edge) context.strokeRect(...asRectangle(box));
 }
 
 /** Hairlines on whole pixels are a canvas's fastest case. Proposals are the fainter ones. */
@@ -121,55 +101,33 @@ function crowd(context, items, boxOf, colour) {
 
 /** Each of the `areas` is a list of rings, of which inner ones are holes. */
 function dimOutside(context, stage, areas, colour) {
-  const [whole] = piecesOf({ outline: [], box: [0, 0, ...stage.size] });
+  if (!areas.length) return;
+  const whole = [0, 0, ...stage.size];
   context.save();
-  for (const rings of areas) context.clip(asPath([whole, ...rings]), "evenodd");
-  context.fillStyle = "#141a218c";
-  context.fillRect(0, 0, ...stage.size);
+  for (const rings of areas) context.clip(asPath([ring(whole), ...rings]), "evenodd");
+  rectangle(context, whole, "#141a218c");
   context.restore();
   stroke(context, asPath(areas.flat()), colour);
 }
 
-function region(context, box) {
-  context.fillStyle = "#141a2173";
-  context.fillRect(...asRectangle(box));
-  pen(context, "#fff", 1, [2, 3]);
-  context.strokeRect(...asRectangle(box));
-}
-
 function point(context, [x, y]) {
-  context.beginPath();
-  context.arc(x, y, 4, 0, 2 * Math.PI);
-  for (const [colour, width] of [
-    ["#00000080", 3.5],
-    ["#fff", 1.5],
-  ]) {
-    pen(context, colour, width);
-    context.stroke();
-  }
+  const path = new Path2D();
+  path.arc(x, y, 4, 0, 2 * Math.PI);
+  stroke(context, path);
 }
 
 function highlight(context, box, hasHandles) {
-  context.fillStyle = "#ffffff47";
-  context.fillRect(...asRectangle(box));
-  pen(context, "#fff", 1);
-  context.strokeRect(...asRectangle(grown(box, 2)));
-  pen(context, "#17212b", 1);
-  context.fillStyle = "#fff";
-  for (const { x, y } of hasHandles ? handles(box) : []) {
-    context.fillRect(x - HANDLE / 2, y - HANDLE / 2, HANDLE, HANDLE);
-    context.strokeRect(x - HANDLE / 2, y - HANDLE / 2, HANDLE, HANDLE);
-  }
+  rectangle(context, grown(box, 2), "#ffffff47", "#fff");
+  const corners = hasHandles ? handles(box) : [];
+  for (const { x, y } of corners) rectangle(context, grown([x, y, x, y], HANDLE / 2), "#fff", "#17212b");
 }
 
 function caption(context, [x, y], item, colour = "#fff") {
   const score = item.state === "proposed" ? ` ${percent(item.score)}` : "";
   const text = AREA_NAMES[item.kind] ?? item.label + score;
   context.font = "500 11px system-ui, sans-serif";
-  context.fillStyle = "#141a21d9";
-  context.fillRect(x - 1, y - 21, context.measureText(text).width + 13, 17);
-  context.fillStyle = colour;
-  context.fillRect(x - 1, y - 21, 3, 17);
+  rectangle(context, [x - 1, y - 21, x + context.measureText(text).width + 12, y - 4], "#141a21d9");
+  rectangle(context, [x - 1, y - 21, x + 2, y - 4], colour);
   context.fillStyle = "#fff";
   context.fillText(text, x + 7, y - 8.5);
 }

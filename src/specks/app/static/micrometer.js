@@ -60,10 +60,8 @@ function paint(context) {
 /** The pixel size that the line and its length give, or null. */
 function workOut() {
   const pixels = line && Math.hypot(line[2] - line[0], line[3] - line[1]);
-  const size =
-    pixels * stage.zoom >= SHORTEST && $("#distance").valueAsNumber > 0
-      ? +($("#distance").valueAsNumber / pixels).toPrecision(4)
-      : null;
+  const distance = $("#distance").valueAsNumber;
+  const size = pixels * stage.zoom >= SHORTEST && distance > 0 ? +(distance / pixels).toPrecision(4) : null;
   $("#pixel-size").value = size ?? "?";
   return size;
 }
@@ -90,13 +88,11 @@ function endLine(drawn) {
 
 stage.surface.addEventListener("pointerdown", (event) => stage.drag(event, endLine, event.button ? null : stretchLine));
 $("#distance").addEventListener("input", workOut);
-$("#photograph").addEventListener(
-  "change",
-  ({ target }) => target.files[0] && openPhotograph(target.files[0]).catch((error) => warn(error.message)),
-);
+$("#photograph").addEventListener("change", ({ target }) => {
+  if (target.files[0]) openPhotograph(target.files[0]).catch((error) => warn(error.message));
+});
 $("#forget-pixel-size").addEventListener("click", () => store(null));
-$("#micrometer-form").addEventListener("submit", (event) => {
-  event.preventDefault();
+$("#micrometer-form").addEventListener("submit", () => {
   const size = workOut();
   if (size) store(size);
   else warn("Drag a line between two marks of the micrometer, and give its length.");

@@ -1,7 +1,7 @@
 // Which model makes the proposals, and what it is doing.
 
 import { send } from "./api.js";
-import { $, alarm, number, percent, plural, refill, tell } from "./dom.js";
+import { $, alarm, joined, number, percent, plural, refill, tell } from "./dom.js";
 import { isLearning, state, watch } from "./state.js";
 import { sync } from "./sync.js";
 
@@ -11,9 +11,8 @@ function inWords() {
   if (!isLearning()) return model && `${model} proposes the objects. Your corrections do not change it.`;
   const network =
     training.phase === "running" ? `Its network is training: ${percent(training.fraction)}.` : training.detail;
-  return ["The model learns from each of your clicks.", network, model_folder && `It is saved in ${model_folder}.`]
-    .filter(Boolean)
-    .join(" ");
+  const saved = model_folder && `It is saved in ${model_folder}.`;
+  return joined(" ", "The model learns from each of your clicks.", network, saved);
 }
 
 function search() {

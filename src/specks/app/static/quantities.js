@@ -67,12 +67,8 @@ function store(control, query) {
 function field(name) {
   const options = Object.entries({ "": "", ...state.folder.chambers }).map(([key, words]) => new Option(words, key));
   const number = { name, type: "number", min: 0, step: "any" };
-  return make(
-    "label",
-    {},
-    TITLES[name] ?? name,
-    name === "chamber" ? make("select", { name }, ...options) : make("input", number),
-  );
+  const control = name === "chamber" ? make("select", { name }, ...options) : make("input", number);
+  return make("label", {}, TITLES[name] ?? name, control);
 }
 
 /** Fill the form. The values are left alone if it has been typed in since `changes` was `before`.
@@ -104,7 +100,6 @@ form.addEventListener("input", ({ target }) => {
   timer = setTimeout(storeQuantities, PAUSE_MS);
 });
 form.addEventListener("change", storeQuantities);
-form.addEventListener("submit", (event) => event.preventDefault());
 $("#copy-quantities").addEventListener("click", () => {
   const query = shown;
   save(() => send("POST", "quantities/copy", undefined, query));

@@ -1,9 +1,9 @@
 // One page of a spot check: a setup, crops or areas. The person marks only what is wrong.
 
-import { onBrush } from "./crops.js";
+import { onBrush, stepFrom } from "./crops.js";
 import { $, $$, coloured, make, number, svg, tell } from "./dom.js";
 import { showPlace } from "./gallery.js";
-import { holds, piecesOf } from "./shapes.js";
+import { holds, ring } from "./shapes.js";
 import { factList } from "./specimen.js";
 import { classOf, state, watch } from "./state.js";
 
@@ -20,7 +20,7 @@ let isMarking = true; // whether a drag marks crops, or takes marks back
 
 const figures = () => $$("figure", sheet);
 const said = ({ id, guess }) => (marked.has(id) ? marked.get(id) : page.kind === "area" ? [] : guess);
-const outline = (box, kind) => svg("polygon", { class: kind, points: piecesOf({ outline: [], box }).join(" ") });
+const outline = (box, kind) => svg("polygon", { class: kind, points: ring(box).join(" ") });
 
 /** The answer to each of the page's crops or areas, by its id. One that is not marked is as the model says. */
 export const answers = () => Object.fromEntries(page.questions.map((one) => [one.id, said(one)]));
@@ -70,8 +70,9 @@ function showMarks() {
       element.classList.toggle("wrong", answer !== question.guess);
       $("select", element).value = answer ?? "";
     } else if (page.kind === "area") {
-      const ring = ([cx, cy, name]) => coloured(svg("circle", { cx, cy, r: radius(question) }), classOf(name)?.colour);
-      $("g + g", element).replaceChildren(...answer.map(ring));
+      const r = radius(question);
+      const circle = ([cx, cy, name]) => coloured(svg("circle", { cx, cy, r }), classOf(name)?.colour);
+      $("g + g", element).replaceChildren(...answer.map(circle));
     }
   });
 }
@@ -93,16 +94,8 @@ export function toggleCrop(isWrong = undefined) {
   if (isWrong !== isMarked) markCrop(isMarked ? question.guess : question.guess ? null : question.likeliest);
 }
 
-/** Go to the next crop, or to the nearest one in the row above or below. */
 export function moveCursor(across, down) {
-  const places = figures().map((one) => one.getBoundingClientRect());
-  const from = places[cursor];
-  const far = ({ x, y }) => (Math.sign(y - from.y) === down ? Math.hypot(x - from.x, 9 * (y - from.y)) : Infinity);
-  const least = from && down ? Math.min(...places.map(far)) : Infinity;
-  const next = least < Infinity ? places.findIndex((one) => far(one) === least) : from ? cursor + across : 0;
-  if (!places[next]) return;
-  cursor = next;
-  figures()[cursor].scrollIntoView({ block: "nearest" });
+  cursor = stepFrom(sheet, cursor, across, down);
   showMarks();
 }
 

@@ -51,11 +51,8 @@ export function asPath(pieces, isClosed = true) {
   return path;
 }
 
-/** An item's outline, or its box as one. */
-export function piecesOf({ outline, box }) {
-  const [x0, y0, x1, y1] = box;
-  return outline.length ? outline : [[x0, y0, x1, y0, x1, y1, x0, y1]];
-}
+/** A box as a polygon. @param {number[]} box */
+export const ring = ([x0, y0, x1, y1]) => [x0, y0, x1, y0, x1, y1, x0, y1];
 
 const probe = document.createElement("canvas").getContext("2d");
 

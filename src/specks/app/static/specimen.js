@@ -18,19 +18,16 @@ const LAYOUTS = {
 let [asking, lastAsked] = [false, null];
 
 /** All that the result rests on. */
-const questionNow = () =>
-  JSON.stringify([
-    state.folder.version,
-    state.folder.report?.id,
-    state.rows.get(state.key).image,
-    state.assay,
-    changes,
-  ]);
+function questionNow() {
+  const { version, report } = state.folder;
+  return JSON.stringify([version, report?.id, state.rows.get(state.key).image, state.assay, changes]);
+}
 
 /** One question at a time, and then another if anything has changed meanwhile. */
 async function ask() {
   const row = state.rows.get(state.key);
-  if (!row) return;
+  // A result compares the images of every specimen, which the first page of a check must not wait for.
+  if (!row || !state.view || (state.view === "check" && !state.hasQuestions)) return;
   if (state.assay === null) return update({ assay: state.rows.size > MANY_IMAGES ? "" : state.folder.assay });
   const [query, before, began] = [{ ...whichOf(row), assay: state.assay }, changes, performance.now()];
   const question = questionNow();
@@ -74,11 +71,8 @@ function line(one) {
 /** @param {Schema["SetupFact"][]} facts */
 export function factList(facts) {
   const source = (fact) => make("span.soft", {}, ` (${fact.source === "file" ? "from the file" : fact.source})`);
-  return make(
-    "dl.facts",
-    {},
-    ...facts.flatMap((one) => [make("dt", {}, one.name), make("dd", {}, one.value, source(one))]),
-  );
+  const entry = (one) => [make("dt", {}, one.name), make("dd", {}, one.value.replace(/ um$/, " µm"), source(one))];
+  return make("dl.facts", {}, ...facts.flatMap(entry));
 }
 
 /** Name the setup, and offer the layouts: each of two readings as a button, and all in a list.
@@ -130,4 +124,4 @@ $("#assay").addEventListener("change", ({ target }) => {
   sessionStorage.assay = target.value;
   update({ assay: target.value });
 });
-watch(["folder", "key", "assay", "saving"], ask);
+watch(["folder", "key", "assay", "saving", "view", "hasQuestions"], ask);

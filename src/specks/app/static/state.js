@@ -8,7 +8,6 @@ export const state = {
   /** @type {Map<string, Schema["ImageRow"]>} */
   rows: new Map(), // by key, in the server's order
   listed: [], // the keys that the list shows, in its order
-  order: sessionStorage.order ?? "name",
   key: null, // of the image asked for
   /** @type {Schema["ImageDetail"]} */
   picture: null, // with the edits that are still on their way
@@ -27,6 +26,7 @@ export const state = {
   assay: sessionStorage.assay ?? null,
   /** @type {Schema["SpecimenResult"]} */
   result: null, // of the open image's specimen, unless it is out of date
+  hasQuestions: false, // whether the check has shown a page yet
   layout: null, // the last that was stated in this tab
   /** @type {Schema["OfferedPatch"]} */
   patch: null, // that the person has been asked to make right

@@ -1,9 +1,7 @@
 // The open image, with what stands around it: the scale bar, its notices, the selection and the Done button.
 
-import { vouchedFor } from "./actions.js";
-import { send } from "./api.js";
-import { $, make, number, percent, plural, refill } from "./dom.js";
-import { act } from "./history.js";
+import { shareRegion, unshareRegion, vouchedFor } from "./actions.js";
+import { $, joined, make, number, percent, plural, refill } from "./dom.js";
 import { AREA_NAMES, paintMarks } from "./marks.js";
 import { followPointer, gesture } from "./pointer.js";
 import { centre } from "./shapes.js";
@@ -13,14 +11,12 @@ import {
   GLANCE_MS,
   isEditable,
   isLearning,
-  keyOf,
   openPatch,
   selected,
   standing,
   state,
   update,
   watch,
-  whichOf,
 } from "./state.js";
 import { TOOLS } from "./tools.js";
 
@@ -62,7 +58,7 @@ function showScale() {
 
 function open() {
   const { picture } = state;
-  const now = picture?.width && !picture.failure ? keyOf(picture) : null;
+  const now = picture?.width && !picture.failure ? state.key : null;
   if (now === opened) return;
   stage.close();
   clearTimeout(glance);
@@ -79,7 +75,7 @@ function describe() {
   $("#name").textContent = $("#name").title = row ? row.image + (row.frame ? `, frame ${row.frame}` : "") : "";
   const size = picture?.width && `${number(picture.width)} × ${number(picture.height)} px`;
   const pixel = picture?.pixel_size && `${+picture.pixel_size.toPrecision(4)} µm per pixel`;
-  $("#facts").textContent = [size, pixel, picture?.split, picture?.done && "done"].filter(Boolean).join(" · ");
+  $("#facts").textContent = joined(" · ", size, pixel, picture?.split, picture?.done && "done");
   const [finish, done] = openPatch() ? ["finish the patch", "The patch is right"] : ["finish", "Done"];
   $("#done span").textContent = picture?.done ? "Next" : waiting ? `Accept ${number(waiting)} and ${finish}` : done;
   $("#reopen").hidden = !picture?.done;
@@ -139,13 +135,8 @@ export function stepThrough(by) {
   if (items.length) lookAt(items.at(at < 0 ? Math.min(by, 0) : (at + by) % items.length), false);
 }
 
-$("#share-region").addEventListener("click", () => {
-  const which = whichOf(state.picture);
-  act((request) => send("PUT", "region", undefined, { ...which, request }));
-});
-$("#unshare-region").addEventListener("click", () =>
-  act((request) => send("DELETE", "region", undefined, { request })),
-);
+$("#share-region").addEventListener("click", shareRegion);
+$("#unshare-region").addEventListener("click", unshareRegion);
 followPointer(stage);
 watch(["picture"], open);
 watch(["selection"], () => (gesture.pointedAt = null));
@@ -153,6 +144,4 @@ watch(["contrast"], askForTiles);
 watch(["saving"], () => stage.failure && state.saving === "saved" && askForTiles());
 watch(["picture", "folder", "tool", "label", "saving", "isArriving", "isChoosing", "patch", "marksHidden"], describe);
 watch(["picture", "selection"], describeSelection);
-watch(["picture", "examined", "selection", "marksHidden", "namesShown", "folder", "patch", "isArriving"], () =>
-  stage.redraw(),
-);
+watch(["picture", "examined", "selection", "marksHidden", "namesShown", "folder", "patch", "isArriving"], stage.redraw);

@@ -1,7 +1,7 @@
 """What a folder holds before any edit: bare images, a labelled set or results."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import count
@@ -73,13 +73,9 @@ class ReviewFolder:
             reader = self.results.run.reader
             marks = None if reader.channel_files is None else ",".join(reader.channel_files) or "none"
             self.options = replace(options, channel=reader.channel, channel_files=marks, plane=reader.plane)
-            paths, self.inputs = self.results.paths(), [Path(path) for path in self.results.run.inputs]
-        else:
-            paths, self.inputs = {printable(file.name): file.path for file in find_images([folder])}, [folder]
-        if not paths:
-            raise SpecksError(f"There is no image in {', '.join(map(str, self.inputs))}.")
+        self.inputs = [Path(path) for path in self.results.run.inputs] if self.results else [folder]
         self._roots = [root.resolve() for root in self.inputs]
-        found = self._predicted(self.results, paths) if self.results else self._labelled(paths)
+        found = self._predicted(self.results) if self.results else self._labelled()
         is_inside = cache(self._is_inside)  # Resolving the path of every file would take a tenth of the start.
         self.originals = {one.picture.key: self.confined(one, is_inside) for one in found}
         self._grouped: tuple[object, list[Specimen]] | None = None
@@ -124,10 +120,14 @@ class ReviewFolder:
         failure = "It is a link to a file outside the folder. To show such files, start with --follow-links."
         return _failed(original.picture.image, failure, original.picture.frame)
 
-    def _labelled(self, paths: dict[str, Path]) -> Iterator[Original]:
+    def _labelled(self) -> Iterator[Original]:
         # Edits keep the files' own classes, so that the class options can differ from one training to the next.
         options = replace(self.options, ignore=(), drop=(), rename=(), one_class=None, edits=None, no_edits=True)
-        dataset = load(self.folder, options)
+        try:
+            dataset = load(self.folder, options)
+        except SpecksError:
+            self._need(find_images([self.folder]))  # Labels are not needed here, as the loader's words would say.
+            raise
         is_bare = dataset.formats == ("folders",)
         notices, frames = defaultdict(list), defaultdict(list)
         for note in dataset.notes:
@@ -139,15 +139,24 @@ class ReviewFolder:
             picture = ImageState(name, page, page, sample.width, sample.height, items, labelled)
             own = tuple(note.message for note in notices[name])
             frames[name].append(Original(picture, _bare(sample, page), notices=own))
+        paths = {printable(sample.name): sample.path for sample in dataset.samples}
         for file in group_series([ImageFile(*pair) for pair in paths.items()]):
             stack = file.name.rpartition("/")[0] + "/" if file.number is not None else None
             stack = file.name if len(frames[file.name]) > 1 else stack
             yield from (replace(one, stack=stack) for one in frames[file.name])
-            yield from (_failed(file.name, n.message) for n in notices.pop(file.name, ()) if n.kind == "broken-image")
+            del notices[file.name]
+        for note in (note for note in dataset.notes if note.kind == "broken-image"):
+            notices.pop(printable(note.file), None)
+            yield _failed(printable(note.file), note.message)
         self.classes = () if is_bare else dataset.classes
         self.notices = tuple(printable(f"{name}: {note.message}") for name, own in notices.items() for note in own)
 
-    def _predicted(self, results: Results, paths: dict[str, Path]) -> Iterator[Original]:
+    def _need(self, images: Sized) -> None:
+        if not len(images):
+            raise SpecksError(f"There is no image in {', '.join(map(str, self.inputs))}.")
+
+    def _predicted(self, results: Results) -> Iterator[Original]:
+        self._need(paths := results.paths())
         fields = results.fields(edits=False)
         self.classes, self.notices = fields.classes, results.run.warnings
         for one in fields:

@@ -8,7 +8,7 @@ import numpy as np
 
 from specks.assays.lesion import Lesion, lesions
 from specks.assays.methods import ASSAYS
-from specks.assays.motility import GRADES
+from specks.assays.motility import GRADES, Motility
 from specks.assays.results import Result, figure, number
 from specks.assays.semen import is_normal
 from specks.assays.sizes import sample_objects, summarise_sizes
@@ -21,10 +21,10 @@ from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.labels.edits import Reviewed
 from specks.labels.names import listed
-from specks.reports.motility_pictures import track_pictures
 from specks.reports.page import write_page
-from specks.reports.pictures import EmbeddedImage, Overlay, crop, overlay, thumbnail
+from specks.reports.pictures import MOST_DRAWN, EmbeddedImage, Overlay, crop, overlay, thumbnail
 from specks.reports.specimen_report import Report
+from specks.results.fields import Field
 
 CROPS = 1500
 CROPS_OF_A_CLASS = 60
@@ -32,6 +32,8 @@ OVERLAYS = 90
 OVERLAYS_OF_A_SPECIMEN = 3
 LESION_ROWS = 200
 PLOTS = 6
+FRAMES_DRAWN = 150
+"""More of a clip's tracks would be a tangle."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,6 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         section = _Section(result, Reviewed.of(edits, len(fields)) if edits else None, found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
-        section.tracks.extend(track_pictures(result, source.reader, min(overlays, OVERLAYS_OF_A_SPECIMEN)))
         sections.append(section)
     names, warnings = source.classes, list(report.warnings)
     if lost:
@@ -102,33 +103,26 @@ def _draw(section: _Section, reader: ImageReader, crops: int, overlays: int) -> 
     whole.sort(key=lambda at: -totals[at])
     whole = list(dict.fromkeys([*[at for at in whole if fields[at].flags][: overlays - 1], *whole]))[:overlays]
     shown = [fates == COUNTED for fates in counted.fates]
-    if section.result.check.answered_at:  # The model's other objects may be of classes that the check found absent.
-        shown = [
-            own & f.objects.confirmed & (geometry.areas(f.objects.boxes) > 0)
-            for own, f in zip(shown, fields, strict=True)
-        ]
-    section.totals.update(
-        label for own, one in zip(shown, fields, strict=True) for label in one.objects.classes[own].tolist()
-    )
+    for own, one in zip(shown, fields, strict=True):
+        if section.result.check.answered_at:  # The model's other objects may be of classes that the check found absent.
+            own &= one.objects.confirmed & (geometry.areas(one.objects.boxes) > 0)
+        section.totals.update(one.objects.classes[own].tolist())
     share = min(CROPS_OF_A_CLASS, min(crops, 4 * CROPS_OF_A_CLASS) // max(len(section.totals), 1))
     chosen = sample_objects(section.result, shown, 0 if section.lesions else share)
     for at, lesion in section.lesions[:crops]:
         chosen[at].append(lesion.index)
-    lost = []
-    for at in sorted({*whole, *chosen}):
-        one, kept = fields[at], counted.fates[at] == COUNTED
-        objects = one.objects
+    lost, lines = [], _track_lines(section.result.motility) if section.result.motility else {}
+    clips = [at for at, one in enumerate(fields) if one.key in lines][:overlays]
+    for at in sorted({*whole, *chosen, *clips}):
+        one, objects, kept = fields[at], fields[at].objects, counted.fates[at] == COUNTED
         try:
             with one.view(reader) as view:
                 if at in whole:
-                    section.overlays[at] = overlay(
-                        view,
-                        one.size,
-                        objects[kept],
-                        ignore=objects.boxes[~kept],
-                        examined=None if one.is_wholly_examined else one.examined,
-                        side=520,
-                    )
+                    examined, others = None if one.is_wholly_examined else one.examined, objects.boxes[~kept]
+                    picture = overlay(view, one.size, objects[kept], ignore=others, examined=examined, side=520)
+                    section.overlays[at] = picture
+                if at in clips:
+                    section.tracks.append((one.name, _with_tracks(thumbnail(view, one.size, 760), one, lines[one.key])))
                 for index in chosen[at]:
                     label = int(objects.classes[index])
                     section.crops[label][at, index] = (
@@ -139,11 +133,27 @@ def _draw(section: _Section, reader: ImageReader, crops: int, overlays: int) -> 
         except SpecksError:
             if one.sample.path.exists():
                 lost.append(one.name)
-    for label, own in section.crops.items():
-        section.crops[label] = dict(
-            sorted(own.items(), key=lambda item: -fields[item[0][0]].objects.scores[item[0][1]])
-        )
+    for label, own_crops in section.crops.items():
+        order = sorted(own_crops, key=lambda place: -fields[place[0]].objects.scores[place[1]])
+        section.crops[label] = {place: own_crops[place] for place in order}
     return lost
+
+
+def _track_lines(motility: Motility) -> dict[tuple[str, int], list[tuple[int, np.ndarray]]]:
+    """Return the grade, if it has one, and the points of each early stretch of a track, by its clip's first frame."""
+    lines, parts = defaultdict(list), [(one.track, one.part, one.grade) for one in motility.stretches]
+    for track, part, grade in parts or [(one, slice(None), len(GRADES)) for one in motility.tracks]:
+        if shown := [point for frame, point, _ in track.path[part] if frame < FRAMES_DRAWN]:
+            lines[track.clip.key].append((grade, np.array(shown)))
+    return lines
+
+
+def _with_tracks(picture: EmbeddedImage, frame: Field, lines: list[tuple[int, np.ndarray]]) -> Overlay:
+    paths = defaultdict[int, str](str)
+    for grade, points in lines[:MOST_DRAWN]:
+        line = " ".join(f"{p.real:.0f} {p.imag:.0f}" for p in (points * picture.width / frame.size[0]).tolist())
+        paths[grade] += f"M{line}" + "m-7 0a7 7 0 1 0 0-.1" * (grade >= len(GRADES) - 2)  # A ring marks what stays put.
+    return Overlay(picture, tuple(paths.items()))
 
 
 def _plot(agreement: ManualAgreement) -> EmbeddedImage:

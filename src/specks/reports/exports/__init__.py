@@ -14,7 +14,6 @@ from specks.results.folder import Results
 FOLDER = "exports"
 SR = "dicom-sr"
 FORMATS = ("masks", "imagej", "coco", "yolo", "geojson", SR)
-_ALIASES = {"qupath": "geojson", "sr": SR, "dicom": SR}
 
 
 def check_exports(formats: Sequence[str]) -> None:
@@ -40,7 +39,7 @@ def write_exports(results: Results, formats: Sequence[str]) -> list[str]:
 def _settled(formats: Sequence[str]) -> list[str]:
     given = [formats] if isinstance(formats, str) else formats
     names = [name.strip().lower().replace("_", "-") for item in given for name in item.split(",")]
-    names = [_ALIASES.get(name, name) for name in names]
+    names = ["geojson" if name == "qupath" else name for name in names]
     if unknown := [name for name in names if name not in FORMATS]:
         raise SpecksError(f"--export does not write '{unknown[0]}'. Choose from {', '.join(FORMATS)}.")
     return list(dict.fromkeys(names))

@@ -41,9 +41,10 @@ def class_rows(result: Result, label: int) -> Iterator[ResultRow]:
     total = sum(counted.estimates[one].value for one in result.in_shares)
     if result.share_unit and total and label in result.in_shares:
         others = _limits(counted.estimate([one for one in result.in_shares if one != label]), specimen)
-        # What one class lacks, another usually has, so the limits of both are taken to come together.
-        shares = limits[0] / (limits[0] + others[1] or 1), limits[1] / (limits[1] + others[0] or 1)
-        shares = shares if np.isfinite([limits, others]).all() else (-math.inf, math.inf)
+        shares = -math.inf, math.inf
+        if np.isfinite([limits, others]).all():
+            # What one class lacks, another usually has, so the limits of both are taken to come together.
+            shares = limits[0] / (limits[0] + others[1] or 1), limits[1] / (limits[1] + others[0] or 1)
         low, high = widened(count / total, shares, intervals.binomial(count, total))
         yield valued(result.share_unit, count / total, (low, min(high, 1) if high < math.inf else high), 100)
     elif result.share_unit:

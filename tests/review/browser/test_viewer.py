@@ -284,7 +284,9 @@ def test_the_list_is_sorted_by_the_latest_proposals_however_far_behind_the_page_
     client.settled()
     page.select_option("#order", "useful")
     page.unroute("**/api/state*")  # which lets the held request go on
-    expect(page.locator(".row .name")).to_have_text(["b.png", "c.png", "a.png"])
+    ranked = [row["image"] for row in sorted(client.read("images")["images"], key=lambda row: -row["usefulness"])]
+    assert ranked != sorted(ranked)
+    expect(page.locator(".row .name")).to_have_text(ranked)
 
 
 def test_everything_can_be_reached_and_read_in_a_small_window(tmp_path, serve, open_tab):

@@ -17,8 +17,6 @@ _WORDS = MEANINGS | {
     "pixel_size": "the pixel size",
     "pixel_size_um": "the pixel size (press M)",
     "layout": "the layout",
-    "minutes": "the number of minutes",
-    "steps": "the number of steps",
 }
 _RULES = {
     "greater_than": "must be above {gt:g}",

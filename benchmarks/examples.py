@@ -1,9 +1,11 @@
-"""Learn from five scattered examples a class, on sets that the generalist never saw.
+"""Outline first clicks and learn from five scattered examples a class, on sets that the generalist never saw.
 
     python benchmarks/examples.py ../shared/data LARGER_SETS [--seeds 3] [--sets colonies eggs]
 
 LARGER_SETS is the folder that ../shared/data/more.py writes. Examples are labels of the training images, drawn at
-random. The saved model is scored on other images. `review_replay.py` goes on from one example, through patches.
+random. The saved model is scored on other images. A wrong example is a box of the usual size on background: the table
+gives how far the count moves when it joins seven right ones. A click falls near the middle of a label, with no size.
+`review_replay.py` goes on from one example, through patches.
 """
 
 import argparse
@@ -12,14 +14,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from ledger import publish
+from ledger import Ledger, publish
 
 from specks.core import geometry
 from specks.core.objects import Objects
 from specks.images import ImageReader
+from specks.inference.outliner import OutlinerStage
 from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.labels import LabelOptions, load
 from specks.metrics.matching import match, under_every_class
+from specks.metrics.outlines import polygon
 from specks.metrics.scores import score
 from specks.training.examples.learner import FAINTEST, Learner
 
@@ -27,14 +31,15 @@ READER = ImageReader()
 SETS = {
     "colonies": ("colonies/train", "colonies/test", 10),
     "seeds-1": ("seeds/kind-1", None, 3),
-    "yeast": ("yeast/train", "yeast/test", 4),
     "seeds-2": ("seeds/kind-2", None, 3),
+    "yeast": ("yeast/train", "yeast/test", 4),
+    "urine-b": ("urine-patients/b/known", "urine-patients/b/new", 40),
     "seeds-3": ("seeds/kind-3", None, 3),
     "eggs": ("eggs", None, 30),
-    "urine-b": ("urine-patients/b/known", "urine-patients/b/new", 40),
+    "tissue-nuclei": ("tissue-nuclei/train", "tissue-nuclei/test", 20),
 }
 """Each set's training and test folder, and how many images are scored. With one folder, its last images are."""
-MOST_IMAGES = 60
+MOST_IMAGES, CLICKS = 40, 100
 
 
 def labelled(folders, name):
@@ -78,17 +83,57 @@ def scores_of(model, samples, classes):
     return ap50, float(counted / sum(len(sample.objects) for sample in samples) - 1)
 
 
-def from_examples(train, test, classes, seed):
-    rng, learner = np.random.default_rng(seed), Learner(READER)
-    every = [(sample, sample.objects[at : at + 1]) for sample in train for at in range(len(sample.objects))]
-    labels = np.array([one.classes[0] for _, one in every])
+def drawn(samples, rng):
+    """Return each label with its image, in a random order."""
+    every = [(sample, sample.objects[at : at + 1]) for sample in samples for at in range(len(sample.objects))]
+    return [every[at] for at in rng.permutation(len(every))]
+
+
+def fitted(learner, train, classes, examples):
     marks = {one: replace(one, objects=Objects.of(), ignore=one.ignore[:0], labelled=False) for one in train}
-    for label in np.unique(labels):
-        for sample, one in (every[at] for at in rng.permutation(np.flatnonzero(labels == label))[:5]):
-            marks[sample] = replace(marks[sample], objects=Objects.join([marks[sample].objects, one]))
+    for sample, one in examples:
+        marks[sample] = replace(marks[sample], objects=Objects.join([marks[sample].objects, one]))
     learner.fit(classes, [one for one in marks.values() if len(one.objects)], list(marks.values()))
+    return learner
+
+
+def from_examples(learner, train, test, classes, rng):
+    every = drawn(train, rng)
+    examples = [one for label in range(len(classes)) for one in [p for p in every if p[1].classes[0] == label][:5]]
     with TemporaryDirectory() as folder:
-        return scores_of(learner.save(Path(folder) / "model"), test, classes)
+        return scores_of(fitted(learner, train, classes, examples).save(Path(folder) / "model"), test, classes)
+
+
+def harm_of_a_wrong_example(learner, train, test, classes, rng):
+    *right, (sample, last) = drawn(train, rng)[:8]
+    places = rng.uniform(0.25, 0.75, (1000, 2)) * (sample.width, sample.height)
+    boxes = geometry.squares(places, np.median([geometry.sizes(one.boxes) for _, one in right]))
+    stray = boxes[geometry.intersections(boxes, np.r_[sample.objects.boxes, sample.ignore]).sum(1).argmin()]
+    counts = []
+    for examples in (right, [*right, (sample, Objects.of(stray, last.classes))]):
+        fitted(learner, train, classes, examples)
+        counts.append(sum(len(learner.propose(one, outlines=False).objects) for one in test))
+    return counts[1] / max(counts[0], 1) - 1
+
+
+def clicks_on(objects, rng):
+    """Return a point near the middle of each object."""
+    points = geometry.centres(objects.boxes)
+    for at, outline in enumerate(objects.outlines):
+        if outline:
+            points[at] = max(map(polygon, outline), key=lambda piece: piece.area).representative_point().coords[0]
+    return points + geometry.extents(objects.boxes).min(1, keepdims=True) * rng.normal(0, 0.08, points.shape)
+
+
+def first_clicks(test, rng):
+    """Return the share of clicks whose outline has its label's box, at an IoU of 0.5."""
+    chosen, outliner, hits = drawn(test, rng)[:CLICKS], OutlinerStage(), []
+    for sample in dict(chosen):
+        objects = Objects.join([one for own, one in chosen if own is sample])
+        with READER.view_sample(sample) as view:
+            found = outliner.at_clicks(view, clicks_on(objects, rng))
+        hits += [*(geometry.ious(found.boxes, objects.boxes).diagonal() >= 0.5) & (found.outline_scores > 0)]
+    return float(np.mean(hits))
 
 
 def arguments(description):
@@ -99,21 +144,29 @@ def arguments(description):
     return parser
 
 
-def cells(runs):
-    """Return the mean AP50 and the mean size of the count's error, from (seeds, 2) scores."""
-    ap50, error = np.abs(runs).mean(0)
-    return [f"{ap50:.2f}", f"{error:.0%}"]
+def publish_sets(name, header, figures, formats):
+    """Publish each set's `figures`, given its stored result, and their means. Every set must have been measured."""
+    if (ledger := Ledger(name)).keys() >= SETS.keys():
+        rows = {one: figures(ledger[one]) for one in SETS}
+        rows["Mean"] = np.mean([*rows.values()], 0)
+        cells = [[one, *map(format, row, formats)] for one, row in rows.items()]
+        publish("benchmarks.md", name, ["Set", *header], cells)
 
 
 def main():
-    asked, rows = arguments(__doc__).parse_args(), []
+    asked, ledger = arguments(__doc__).parse_args(), Ledger("examples")
     for name in asked.sets:
-        data = labelled(asked.folders, name)
-        runs = [from_examples(*data, seed) for seed in range(asked.seeds)]
-        print(name, np.round(runs, 3).tolist(), flush=True)
-        rows.append([name, *cells(runs)])
-    if asked.sets == list(SETS):
-        publish("benchmarks.md", "examples", ["Set", "AP50", "Error of the count"], rows)
+        data, learner = labelled(asked.folders, name), Learner(READER)
+        rngs = list(map(np.random.default_rng, range(asked.seeds)))
+        result = {"five": [from_examples(learner, *data, rng) for rng in rngs]}
+        result["wrong"] = [harm_of_a_wrong_example(learner, *data, rng) for rng in rngs]
+        ledger.record(name, result | {"clicks": first_clicks(data[1], np.random.default_rng(0))})
+    publish_sets(
+        "examples",
+        ["AP50", "Error of the count", "Moved by a wrong example", "Right first clicks"],
+        lambda one: [*np.abs(one["five"]).mean(0), np.abs(one["wrong"]).mean(), one["clicks"]],
+        [".2f", ".0%", ".0%", ".0%"],
+    )
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from examples import SETS, arguments, cells, labelled, scores_of
-from ledger import publish
+from examples import arguments, labelled, publish_sets, scores_of
+from ledger import Ledger
 
 from specks.app.examples import ExamplesPredictor
 from specks.app.gallery import gallery
@@ -157,15 +157,13 @@ def replay(train, test, classes, seed, torch=False):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--torch", action="store_true", help="fine-tune before each score")
-    asked, rows = parser.parse_args(), []
+    asked = parser.parse_args()
+    ledger = Ledger(table := "replay-torch" if asked.torch else "replay")
     for name in asked.sets:
-        print(name, flush=True)
         data = labelled(asked.folders, name)
-        runs = np.array([replay(*data, seed, asked.torch) for seed in range(asked.seeds)])
-        rows.append([name, *(cell for own in runs.swapaxes(0, 1) for cell in cells(own))])
-    if asked.sets == list(SETS) and not asked.torch:
-        header = [title for goal in GOALS for title in (f"AP50, {goal} actions", "Error of the count")]
-        publish("benchmarks.md", "replay", ["Set", *header], rows)
+        ledger.record(name, {"runs": [replay(*data, seed, asked.torch) for seed in range(asked.seeds)]})
+    header = [title for goal in GOALS for title in (f"AP50, {goal} actions", "Error of the count")]
+    publish_sets(table, header, lambda one: np.abs(one["runs"]).mean(0).ravel(), [".2f", ".0%"] * len(GOALS))
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import shutil
 import time
 from contextlib import ExitStack
 
@@ -6,7 +7,7 @@ import pytest
 from fakes import save, squares
 
 import specks
-from specks.labels import LabelOptions
+from specks.labels import LabelOptions, load
 
 CORNERS = [(20, 20), (60, 40), (110, 80)]
 
@@ -87,3 +88,19 @@ def labelled(bare):
 @pytest.fixture
 def results(bare, square_model, tmp_path):
     return specks.predict(square_model, bare, tmp_path / "results").folder
+
+
+@pytest.fixture
+def truth(fields):
+    """Five simulated fields with their labels, the fullest first."""
+    samples = sorted(load(fields).samples, key=lambda sample: -len(sample.objects))[:5]
+    return {f"{at}.jpg": sample for at, sample in enumerate(samples)}
+
+
+@pytest.fixture
+def ewe(truth, tmp_path):
+    """A folder of those fields, without the labels."""
+    (tmp_path / "ewe").mkdir()
+    for name, sample in truth.items():
+        shutil.copy(sample.path, tmp_path / "ewe" / name)
+    return tmp_path / "ewe"

@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,23 +14,8 @@ from specks.training.examples import fine_tuning
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def truth(fields):
-    """Five fields, the fullest first."""
-    samples = sorted(load(fields).samples, key=lambda sample: -len(sample.objects))[:5]
-    return {f"{at}.jpg": sample for at, sample in enumerate(samples)}
-
-
-@pytest.fixture
-def folder(truth, tmp_path):
-    (tmp_path / "ewe").mkdir()
-    for name, sample in truth.items():
-        shutil.copy(sample.path, tmp_path / "ewe" / name)
-    return tmp_path / "ewe"
-
-
-def test_proposals_follow_every_answer_and_are_never_stored_as_labels(folder, truth, serve):
-    client = serve(folder, learning=True)
+def test_proposals_follow_every_answer_and_are_never_stored_as_labels(ewe, truth, serve):
+    client = serve(ewe, learning=True)
 
     def proposals(name):
         own = client.post("proposals", params={"image": name}).raise_for_status().json()["items"]
@@ -52,33 +36,33 @@ def test_proposals_follow_every_answer_and_are_never_stored_as_labels(folder, tr
     faint = next(crop for crop in crops if not crop["counted"])
     answer = {key: faint[key] for key in ("id", "label", "box")}
     client.change(faint["image"], answer | {"state": "rejected", "offered": answer}).raise_for_status()
-    assert client.read("gallery", shelf="rejected")["counts"] == {"oocyst": 1} and not load(folder).labelled()
+    assert client.read("gallery", shelf="rejected")["counts"] == {"oocyst": 1} and not load(ewe).labelled()
 
     client.change("0.jpg", *(example | {"state": "rejected"} for example in examples)).raise_for_status()
     assert client.settled()["classes"][0]["proposals"] == 0
 
 
-def test_the_screen_a_restart_the_saved_model_and_the_report_give_one_count(folder, truth, connect, tmp_path):
+def test_the_screen_a_restart_the_saved_model_and_the_report_give_one_count(ewe, truth, connect, tmp_path):
     def boxes(client):
         client.settled()
         return [[item["box"] for item in client.read("image", image=name)["items"]] for name in truth]
 
-    with specks.review(folder, browser=False) as review:
+    with specks.review(ewe, browser=False) as review:
         client = connect(review.url)
         client.post("classes", json={"name": "oocyst"})
         for at, box in enumerate(truth["0.jpg"].objects.boxes[:3].tolist()):
             client.change("0.jpg", {"id": f"p{at}", "label": "oocyst", "box": box}).raise_for_status()
             client.post("proposals", params={"image": "0.jpg"}).raise_for_status()
         shown = boxes(client)
-        saved = specks.predict(client.read("state")["model_folder"], folder, tmp_path / "results").fields().fields
+        saved = specks.predict(client.read("state")["model_folder"], ewe, tmp_path / "results").fields().fields
         for own, field in zip(shown[1:], saved[1:], strict=True):
             assert np.reshape(own, (-1, 4)) == pytest.approx(field.objects.boxes, abs=0.02)
         client.post("report", params={"assay": "count"}).raise_for_status()
         assert client.read("specimen", image="0.jpg", assay="count")["lines"][0]["count"] == sum(map(len, shown)) > 3
-    with specks.review(folder, browser=False) as review:
+    with specks.review(ewe, browser=False) as review:
         client = connect(review.url)
         assert boxes(client) == shown
-        before = (folder / ".specks/review-models/examples/detector.onnx").read_bytes()
+        before = (ewe / ".specks/review-models/examples/detector.onnx").read_bytes()
         for name in truth:
             found = [
                 {key: item[key] for key in ("id", "label", "box")} for item in client.read("image", image=name)["items"]
@@ -88,16 +72,16 @@ def test_the_screen_a_restart_the_saved_model_and_the_report_give_one_count(fold
 
 
 @pytest.mark.parametrize("change", ["smaller", "eyepiece"])
-def test_the_app_finds_what_predict_does_off_scale_and_through_an_eyepiece(change, folder, serve, tmp_path):
-    for file in folder.iterdir():
+def test_the_app_finds_what_predict_does_off_scale_and_through_an_eyepiece(change, ewe, serve, tmp_path):
+    for file in ewe.iterdir():
         pixels = cv2.imread(str(file))
         if change == "smaller":
             pixels = cv2.resize(pixels, None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA)
         else:
             pixels = pixels * cv2.circle(np.zeros_like(pixels), (192, 160), 150, (1, 1, 1), -1)
         cv2.imwrite(str(file), pixels)
-    fields = specks.predict("simulated-oocysts", folder, tmp_path / "results").fields()
-    client = serve(folder, "simulated-oocysts")
+    fields = specks.predict("simulated-oocysts", ewe, tmp_path / "results").fields()
+    client = serve(ewe, "simulated-oocysts")
     for field in fields:
         shown = [item["box"] for item in client.read("image", image=field.name)["items"]]
         assert np.reshape(shown, (-1, 4)) == pytest.approx(field.objects.boxes, abs=0.02)
@@ -121,8 +105,8 @@ def begin(client, truth):
     client.change("0.jpg", {"id": f"p{box}", "label": "oocyst", "box": box}).raise_for_status()
 
 
-def test_a_patch_is_scored_kept_and_undone_and_leaves_its_image_unfinished(folder, truth, serve):
-    client = serve(folder, learning=True)
+def test_a_patch_is_scored_kept_and_undone_and_leaves_its_image_unfinished(ewe, truth, serve):
+    client = serve(ewe, learning=True)
     assert client.read("state")["guide"]["step"] == "example" and client.post("patch").status_code == 422
     begin(client, truth)
     patch, count = make_right(client, truth)
@@ -130,16 +114,16 @@ def test_a_patch_is_scored_kept_and_undone_and_leaves_its_image_unfinished(folde
     (score,) = state["guide"]["patches"]
     assert patch["image"] == "0.jpg" and (score["found"], score["labelled"]) == (len(patch["predicted"]), count)
     assert count / 2 <= score["right"] <= count and state["training"]["phase"] == "idle"
-    assert not client.read("image", image="0.jpg")["done"] and not load(folder).labelled()
-    assert load(folder, examples=True).samples[0].finished.tolist() == [patch["box"]]
-    assert serve(folder, learning=True).read("state")["guide"] == state["guide"]
+    assert not client.read("image", image="0.jpg")["done"] and not load(ewe).labelled()
+    assert load(ewe, examples=True).samples[0].finished.tolist() == [patch["box"]]
+    assert serve(ewe, learning=True).read("state")["guide"] == state["guide"]
     client.post("undo", json={"of": patch["id"]}).raise_for_status()
     assert client.read("state")["guide"]["patches"] == []
 
 
 @pytest.mark.parametrize("is_better", [True, False])
 def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
-    is_better, folder, truth, connect, monkeypatch
+    is_better, ewe, truth, connect, monkeypatch
 ):
     def call(self, function, progress):
         """Train in this process, for two steps, and decide the comparison."""
@@ -152,7 +136,7 @@ def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
         return Path(client.settled()["model_folder"], "detector.safetensors").read_bytes()
 
     monkeypatch.setattr(Worker, "call", call)
-    with specks.review(folder, browser=False) as review:
+    with specks.review(ewe, browser=False) as review:
         begin(client := connect(review.url), truth)
         patches = [make_right(client, truth)[0] for _ in range(2)]
         assert client.read("state")["training"]["phase"] == "idle"
@@ -164,6 +148,6 @@ def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
         client.post("undo", json={"of": patches[-1]["id"], "request": "undone"}).raise_for_status()
         assert weights(client) == generalist
         client.post("undo", json={"of": "undone"}).raise_for_status()
-    with specks.review(folder, browser=False) as review:
+    with specks.review(ewe, browser=False) as review:
         client = connect(review.url)
         assert weights(client) == tuned and client.read("state")["training"]["phase"] == "idle"

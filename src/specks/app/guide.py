@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from specks.app.workspace import Workspace
 from specks.core import geometry
 from specks.labels.edits.areas import is_within
 from specks.labels.edits.records import Box, ImageState, Item
 from specks.metrics.matching import HIT_IOU
+from specks.training.examples.fine_tuning import FEWEST_PATCHES
 
-FEWEST_PATCHES, MOST_PATCHES = 3, 15
+MOST_PATCHES = 15
 GOOD_ENOUGH = 0.9
 """It is time to stop once this share of the objects in the last `FEWEST_PATCHES` were predicted rightly."""
 RARE, CROPS_PER_PATCH = 10, 5
@@ -86,7 +86,7 @@ def _score(picture: ImageState, patch: Item) -> PatchScore:
     )
     alike = np.array([name for name, _ in patch.predicted], str)[:, None] == np.array([i.label for i in labels], str)
     hits = (overlaps >= HIT_IOU) & alike
-    rows, columns = linear_sum_assignment(hits, maximize=True)
-    is_labelled = np.array([is_within(item.box, [patch.box]) for item in labels], bool)
-    is_labelled[columns[hits[rows, columns]]] = True  # A corrected box may have its centre just outside.
-    return PatchScore(patch.id, len(patch.predicted), int(is_labelled.sum()), int(hits[rows, columns].sum()))
+    # A corrected box may have its centre just outside.
+    is_labelled = hits.any(0) | np.array([is_within(item.box, [patch.box]) for item in labels], bool)
+    right = min(hits.any(0).sum(), hits.any(1).sum())
+    return PatchScore(patch.id, len(patch.predicted), int(is_labelled.sum()), int(right))

@@ -12,14 +12,14 @@ from typing import Any, Literal
 import numpy as np
 
 from specks.app.examples import ExamplesPredictor
-from specks.app.guide import FEWEST_PATCHES, finished_patches
+from specks.app.guide import finished_patches
 from specks.app.models import models_folder
 from specks.app.proposer import Proposer
 from specks.app.worker import Stopped, Worker
 from specks.app.workspace import Workspace
-from specks.core.errors import SpecksError, require_training
+from specks.core.errors import SpecksError
 from specks.core.progress import Progress
-from specks.training.examples.fine_tuning import HeldOutScores, fine_tune
+from specks.training.examples.fine_tuning import FEWEST_PATCHES, HeldOutScores, fine_tune, missing_extra
 
 
 @dataclass
@@ -38,14 +38,6 @@ class TaskState(Progress):
 
     def update(self, task: str, fraction: float, detail: str = "") -> None:
         self.task, self.fraction, self.detail = task, fraction, detail
-
-
-def missing_extra() -> str | None:
-    try:
-        require_training("Fine-tuning")
-    except SpecksError as error:
-        return str(error)
-    return None
 
 
 class Trainer:
@@ -85,9 +77,7 @@ class Trainer:
         try:
             scores = train_network(self._workspace, learner, self._worker, state)
             self._proposer.renew()
-            verdict = "is in use" if scores.new > scores.in_use else "is not used"
-            state.detail = f"The latest network {verdict}: it scored {scores.new:.2f} against {scores.in_use:.2f}."
-            state.phase = "finished"
+            state.phase, state.detail = "finished", str(scores)
         except Stopped:
             state.phase, state.detail = "stopped", ""
         except Exception as error:
@@ -102,11 +92,10 @@ def train_network(
 ) -> HeldOutScores:
     """Train on two patches in three, and take the network up if it does better on the others than the one in use."""
     patches, samples = finished_patches(workspace), learner.samples()
-    tests = patches[1::3]
-    held = [np.reshape([item.box for one, item in tests if one.key == key], (-1, 4)) for key in samples]
+    parts = [(samples[one.key], np.array(item.box)) for one, item in patches if one.key in samples]
     out = models_folder(workspace.store.file) / f"network-{secrets.token_hex(4)}"
     out.parent.mkdir(parents=True, exist_ok=True)
-    train = partial(_politely, workspace.reader, list(samples.values()), held, learner.network(), out)
+    train = partial(_politely, workspace.reader, list(samples.values()), parts, learner.network(), out)
     scores: HeldOutScores = worker.call(train, progress)
     if scores.new > scores.in_use:
         learnt = tuple(item.id for _, item in patches)

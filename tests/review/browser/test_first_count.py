@@ -1,7 +1,6 @@
 import csv
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -10,24 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from specks.core import geometry
-from specks.labels import load
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def truth(fields):
-    """Five fields, the fullest first."""
-    samples = sorted(load(fields).samples, key=lambda sample: -len(sample.objects))[:5]
-    return {f"{at}.jpg": sample for at, sample in enumerate(samples)}
-
-
-@pytest.fixture
-def folder(truth, tmp_path):
-    (tmp_path / "ewe").mkdir()
-    for name, sample in truth.items():
-        shutil.copy(sample.path, tmp_path / "ewe" / name)
-    return tmp_path / "ewe"
 
 
 def make_right(tab, truth):
@@ -58,10 +41,10 @@ def make_right(tab, truth):
     raise AssertionError(f"The patch never came right: {patch}")
 
 
-def test_from_bare_images_through_patches_to_a_report_without_torch(folder, truth, connect, open_tab, tmp_path):
+def test_from_bare_images_through_patches_to_a_report_without_torch(ewe, truth, connect, open_tab, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None, timm=None)")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    command = [sys.executable, "-m", "specks", "review", folder, "--no-browser"]
+    command = [sys.executable, "-m", "specks", "review", ewe, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"PYTHONPATH": path}) as server:
         try:
             client = connect(server.stdout.readline().strip())

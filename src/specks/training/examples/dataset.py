@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
 from specks.inference.outliner import OutlinerStage
-from specks.model.folder import Model
+from specks.model.folder import Model, open_model
 from specks.training.dots import size_at_dots, with_squares
-from specks.training.examples.layers import MOST_EXAMPLES, finished_parts
+from specks.training.examples.fine_tuning import FEWEST_PATCHES, fine_tune, missing_extra
+from specks.training.examples.layers import MOST_EXAMPLES, finished_parts, is_marked
 from specks.training.examples.learner import COARSER, Learner
 from specks.training.settings import About
 
@@ -38,19 +40,21 @@ def learn_from_examples(
     if counts.max() > MOST_EXAMPLES:
         progress.say(f"{MOST_EXAMPLES} of a class are used. Without --examples, train learns from them all.")
     numbers = np.cumsum(counts > 0) - 1  # a class with no example is left out
-    marked = [
-        replace(sample, objects=replace(sample.objects, classes=numbers[sample.objects.classes]))
-        for sample in samples
-        if len(sample.objects) or len(sample.rejected) or len(sample.finished) or sample.labelled
-    ]
-    learner = Learner(reader)
-    learner.fit(list(compress(dataset.classes, counts)), marked, samples)
+    samples = [replace(one, objects=replace(one.objects, classes=numbers[one.objects.classes])) for one in samples]
+    marked = list(filter(is_marked, samples))
     if not any(len(finished_parts(sample)) for sample in marked):
         progress.say(
             "Scattered examples do not show what is no object, so the threshold is not validated. "
             "To set it, make a few patches right in 'specks review', and run this again."
         )
-    return learner.save(out, overwrite=overwrite, about=about)
+    with TemporaryDirectory() as scratch:
+        patches, network = [(one, box) for one in marked for box in one.finished], None
+        if len(patches) >= FEWEST_PATCHES and not missing_extra():
+            scores = fine_tune(reader, samples, patches, None, Path(scratch, "network"), progress=progress)
+            progress.say(str(scores))
+            network = open_model(Path(scratch, "network")) if scores.new > scores.in_use else None
+        (learner := Learner(reader, network)).fit(list(compress(dataset.classes, counts)), marked, samples)
+        return learner.save(out, overwrite=overwrite, about=about)
 
 
 def _without_dots(dataset: Dataset, reader: ImageReader, progress: Progress) -> list[Sample]:

@@ -14,6 +14,7 @@ from PIL import Image
 
 from specks.core import geometry
 from specks.core.dataset import Dataset, Sample
+from specks.core.errors import SpecksError, require_training
 from specks.core.objects import Objects
 from specks.core.progress import SILENT, Progress
 from specks.images import ImageReader
@@ -23,12 +24,21 @@ from specks.metrics.matching import match
 from specks.metrics.scores import score
 from specks.model.folder import Model, open_model
 from specks.training.examples.features import FeatureStore
-from specks.training.examples.layers import finished_parts
+from specks.training.examples.layers import finished_parts, is_marked
 from specks.training.examples.learner import GENERALIST, THRESHOLD, Learner
 from specks.training.request import Request
 from specks.training.settings import Overrides
 
-STEPS = 250
+STEPS, FEWEST_PATCHES = 250, 3
+
+
+def missing_extra() -> str | None:
+    """Return why nothing can be fine-tuned on this machine, if that is so."""
+    try:
+        require_training("Fine-tuning")
+    except SpecksError as error:
+        return str(error)
+    return None
 
 
 @dataclass(frozen=True)
@@ -38,22 +48,27 @@ class HeldOutScores:
     new: float
     in_use: float
 
+    def __str__(self) -> str:
+        verdict = "is in use" if self.new > self.in_use else "is not used"
+        return f"The fine-tuned network {verdict}: it scored {self.new:.2f} against {self.in_use:.2f}."
+
 
 def fine_tune(
     reader: ImageReader,
     samples: Sequence[Sample],
-    held: Sequence[np.ndarray],
+    patches: Sequence[tuple[Sample, np.ndarray]],
     in_use: Path | None,
     out: Path,
     *,
     progress: Progress = SILENT,
 ) -> HeldOutScores:
-    """Train a network on all that is finished in `samples` but the (P, 4) patches that are `held` out of each."""
+    """Train a network on all that is finished in `samples`, but for every third of their `patches`, which judge it."""
     from specks.training.run import train_model
 
+    held = [np.reshape([box for own, box in patches[1::3] if own is one], (-1, 4)) for one in samples]
     samples = [replace(one, objects=Objects.of(one.objects.boxes)) for one in samples]  # It finds, and does not name.
     rest = [_without(one, parts) for one, parts in zip(samples, held, strict=True)]
-    marked = [one for one in rest if len(one.objects) or len(one.rejected) or len(finished_parts(one))]
+    marked = list(filter(is_marked, rest))
     tests = [_only(one, parts) for one, parts in zip(samples, held, strict=True) if len(parts)]
 
     def fitted(network: Model | None) -> Learner:

@@ -3,15 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
-from specks.core.errors import SpecksError
 from specks.inference.probe import LinearProbe
 from specks.inference.runtime import open_session
 
 _LAST = "/network/outputs.0/Conv"
-_SECOND = "/network/outputs.1/Conv"
 _FINE = _LAST, "/network/laterals.0/laterals.0.0/Conv"
 _COARSE = "/network/laterals.1/laterals.1.0/Conv"
 """The layers whose inputs are a cell's features: the head's own, and the trunk's at strides 8 and 16."""
@@ -25,11 +21,11 @@ class OpenedGraph:
     """
 
     def __init__(self, file: Path, threads: int) -> None:
-        self._model = onnx.load_model_from_string(file.read_bytes())
+        from onnx import TensorProto, helper, load_model_from_string, numpy_helper
+
+        self._model = load_model_from_string(file.read_bytes())
         graph = self._model.graph
         nodes = {node.name: node for node in graph.node}
-        if not nodes.keys() >= {*_FINE, _COARSE} or _SECOND in nodes:
-            raise SpecksError(f"{file} is not a `lite` detector with one head, which learning from examples needs.")
         tensors = {tensor.name: tensor for tensor in graph.initializer}
         self._weights, self._bias = (tensors[name] for name in nodes[_LAST].input[1:])
         width = sum(tensors[nodes[name].input[1]].dims[1] for name in (*_FINE, _COARSE))
@@ -45,10 +41,10 @@ class OpenedGraph:
         nodes[_LAST].input[0], place = "features", list(nodes).index(_LAST)
         for node in reversed(added):
             graph.node.insert(place, node)
-        tapped = onnx.load_model_from_string(self.with_head(self.head))
+        tapped = load_model_from_string(self.with_head(self.head))
         del tapped.graph.node[place + len(added) :], tapped.graph.output[:]
         tapped.graph.node.append(helper.make_node("Transpose", ["features"], ["cells"], perm=[0, 2, 3, 1]))
-        tapped.graph.output.append(helper.make_tensor_value_info("cells", onnx.TensorProto.FLOAT, None))
+        tapped.graph.output.append(helper.make_tensor_value_info("cells", TensorProto.FLOAT, None))
         self._session = open_session(tapped.SerializeToString(), threads)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
@@ -58,7 +54,7 @@ class OpenedGraph:
     def with_head(self, head: LinearProbe) -> bytes:
         """Return an ordinary detector's graph, whose last layer is `head`."""
         for tensor, values in ((self._weights, head.weights.T[..., None, None]), (self._bias, head.bias)):
-            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+            tensor.dims[:], tensor.raw_data = values.shape, values.astype("<f4").tobytes()
         return self._model.SerializeToString()
 
 

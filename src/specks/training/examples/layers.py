@@ -49,10 +49,19 @@ class _Seen:
         return drawn[self.examines(places[drawn]) & ~geometry.contains(boxes, places[drawn]).any(0)]
 
 
-def fit_layers(
-    store: FeatureStore, class_count: int, marked: Sequence[Sample], pool: Sequence[Sample]
-) -> tuple[LinearProbe, float, CropClassifier, list[ImageStatistics]]:
-    """Return the detector's head and lowest score, the stage that follows it, and the statistics of the images seen."""
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """The detector's head and its lowest score, the stage that follows it, and what they were fitted to."""
+
+    head: LinearProbe
+    floor: float
+    classifier: CropClassifier
+    statistics: list[ImageStatistics]
+    answered: np.ndarray
+    """The crop features of every example, and of every box that is known to hold no object."""
+
+
+def fit_layers(store: FeatureStore, class_count: int, marked: Sequence[Sample], pool: Sequence[Sample]) -> Layers:
     examples, rejected, labels = [], [], []
     for sample, chosen in zip(marked, _chosen(marked), strict=True):
         examples += store.box_features(sample, sample.objects.boxes[chosen])
@@ -75,7 +84,8 @@ def fit_layers(
     naming = fit_discriminant(shown.crops, classes, class_count)
     classifier = CropClassifier(probe=naming, snaps=True, existence=(rescorer := fit_rescorer(shown, wrong, unknown)))
     floor = max(proposal_floor(rescorer, Boxes.join([shown, wrong, unknown])), PROPOSAL_FLOOR)
-    return head, floor, classifier, [one.window.statistics for one in (*finished, *unlabelled)]
+    statistics = [one.window.statistics for one in (*finished, *unlabelled)]
+    return Layers(head, floor, classifier, statistics, np.r_[shown.crops, wrong.crops])
 
 
 def _unmarked(store: FeatureStore, seen: _Seen, head: LinearProbe, most: int) -> Boxes:
@@ -103,6 +113,10 @@ def teaching(sample: Sample) -> Sample:
     is_apart = geometry.ious(rejected, objects.boxes).max(1, initial=0) < geometry.SAME_OBJECT
     rejected = rejected[_is_examined(rejected, sample) & is_apart]
     return replace(sample, objects=objects[_is_examined(objects.boxes, sample)], rejected=rejected, finished=finished)
+
+
+def is_marked(sample: Sample) -> bool:
+    return bool(len(sample.objects) or len(sample.rejected) or len(finished_parts(sample)))
 
 
 def finished_parts(sample: Sample) -> np.ndarray:

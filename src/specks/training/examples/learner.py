@@ -18,24 +18,24 @@ from specks.core.parallel import core_count, one_blas_thread
 from specks.core.version import __version__
 from specks.images import ImageReader
 from specks.images.field_of_view import FieldOfView
-from specks.inference.crop_classifier import CROP_CLASSIFIER, CropClassifier, CropClassifierStage
-from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder
+from specks.inference.crop_classifier import CROP_CLASSIFIER, CropClassifierStage
+from specks.inference.crop_encoder import BUNDLED_ENCODER, CropEncoder, snapped
 from specks.inference.outliner import OUTLINER, OutlinerStage
 from specks.inference.pipeline import Found, Pipeline, PipelineOptions
-from specks.inference.probe import LinearProbe
 from specks.inference.stages import Stage
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match, under_every_class
-from specks.metrics.scores import score
+from specks.metrics.scores import outcome_counts, score
 from specks.metrics.thresholds import Threshold
 from specks.model.card import Card, Framing
 from specks.model.folder import BUNDLED, GRAPH, WEIGHTS, Model, open_model, write_model
 from specks.model.ood import OodCheck
 from specks.model.record import fingerprints
 from specks.training.classifier import write_stage
+from specks.training.crop_probe import feature_scale
 from specks.training.examples.features import CachedEncoder, FeatureStore, image_key
 from specks.training.examples.graph import OpenedGraph
-from specks.training.examples.layers import fit_layers, teaching
+from specks.training.examples.layers import Layers, fit_layers, teaching
 from specks.training.settings import About
 
 GENERALIST = BUNDLED / "generalist"
@@ -64,8 +64,7 @@ class _Fit:
     """A model in memory, and what it was fitted to."""
 
     card: Card
-    head: LinearProbe
-    classifier: CropClassifier
+    layers: Layers
     store: FeatureStore
     marked: Sequence[Sample]
     pool: Sequence[Sample]
@@ -130,6 +129,14 @@ class Learner:
         """Find the objects of an image at the examples' magnification, marked ones too."""
         return self._search(self._fit, sample, outlines)
 
+    def novelty(self, sample: Sample, objects: Objects) -> np.ndarray:
+        """Return how unlike each object is to the nearest that was answered, where unrelated objects give about 1."""
+        store, answered = self._fit.store, self._fit.layers.answered
+        with self.reader.view_sample(sample) as view:
+            own = store.encoder(view, snapped(objects.boxes), store.scale(sample))
+        own, answered = (crops / feature_scale(answered) for crops in (own, answered))
+        return (np.square(own).sum(1) + (np.square(answered).sum(1) - 2 * own @ answered.T).min(1)) / 2
+
     @property
     def features(self) -> FeatureStore:
         """The features of the latest fit, which know its scale."""
@@ -147,9 +154,9 @@ class Learner:
         plan = record.plan | fit.card.model_dump(mode="json", include=set(Framing.model_fields))
         images = {"train": fingerprints(fit.marked)}
         with staged(Path(out), "model", overwrite=overwrite) as folder:
-            (folder / GRAPH).write_bytes(fit.store.graph.with_head(fit.head))
+            (folder / GRAPH).write_bytes(fit.store.graph.with_head(fit.layers.head))
             shutil.copyfile(base.file(WEIGHTS), folder / WEIGHTS)  # where full training starts
-            write_stage(folder, fit.classifier, BUNDLED_ENCODER)
+            write_stage(folder, fit.layers.classifier, BUNDLED_ENCODER)
             record = record.model_copy(update={"plan": plan, "steps": 0, "seconds": 0, "curve": (), "images": images})
             write_model(folder, self._validated(fit).model_copy(update=words), record)
         return open_model(out)
@@ -185,26 +192,26 @@ class Learner:
     def _fit_to(
         self, classes: tuple[str, ...], marked: Sequence[Sample], pool: Sequence[Sample], store: FeatureStore
     ) -> _Fit:
-        head, floor, classifier, statistics = fit_layers(store, len(classes), marked, pool)
+        layers = fit_layers(store, len(classes), marked, pool)
         changes = {
             "specks_version": __version__,
             "classes": classes,
             "any_size": False,
             "channel": self.reader.channel,
             "stages": (CROP_CLASSIFIER, OUTLINER),
-            "stage_floor": floor,
+            "stage_floor": layers.floor,
             "thresholds": dict.fromkeys(classes, Threshold(THRESHOLD, True, 0, 0, None)),
-            "ood_check": OodCheck.of(statistics),
+            "ood_check": OodCheck.of(layers.statistics),
             "validation": None,
             "errors": None,
             "description": "Learnt from examples",
         }
-        return _Fit(store.card.model_copy(update=changes), head, classifier, store, marked, pool)
+        return _Fit(store.card.model_copy(update=changes), layers, store, marked, pool)
 
     def _pipeline(self, fit: _Fit, options: PipelineOptions) -> Pipeline:
-        stages: list[Stage] = [CropClassifierStage(fit.classifier, fit.store.encoder)]
+        stages: list[Stage] = [CropClassifierStage(fit.layers.classifier, fit.store.encoder)]
         stages += [self._networks[2]] if options.outlines else []
-        return Pipeline(Model(self._base.folder, fit.card), options, parts=(fit.store.network(fit.head), stages))
+        return Pipeline(Model(self._base.folder, fit.card), options, parts=(fit.store.network(fit.layers.head), stages))
 
     def _search(self, fit: _Fit, sample: Sample, outlines: bool) -> Found:
         """Search an image. The last one's field of view is kept, as a person gives many answers in one image."""
@@ -230,6 +237,9 @@ class Learner:
             found |= {sample: self._search(other, sample, outlines=False).ranked for sample in held}
         samples, objects, count = list(found), list(found.values()), len(card.classes)
         ranking = match(samples, list(map(under_every_class, objects)), count)
-        scores = score(match(samples, objects, count), card.cutoffs(), ranking)[0]
+        scores = score(matches := match(samples, objects, count), card.cutoffs(), ranking)[0]
+        outcomes = zip(matches.true_counts.sum(0), outcome_counts(matches, card.cutoffs())[1].mean(0), strict=True)
+        measured = (Threshold(THRESHOLD, True, int(total), float(false), None) for total, false in outcomes)
         errors = measure_errors(samples, objects, card.classes, card.cutoffs())
-        return card.model_copy(update={"validation": scores, "errors": errors})
+        thresholds = dict(zip(card.classes, measured, strict=True))
+        return card.model_copy(update={"validation": scores, "errors": errors, "thresholds": thresholds})

@@ -31,7 +31,7 @@ USUAL_SIZE = 1.25
 """A detector sees sizes as nearer to the usual than they are, so they confirm a scale only within this factor."""
 FOUND_RANGE = 2.8
 """A detector misses objects that are this many times larger or smaller than its usual size."""
-SECOND_WEIGHT = 0.35
+SECOND_WEIGHT = 0.55
 """The least mean vote, whatever their size, for objects of a second size. Those of print and dust weigh less."""
 FEWEST_VOTES = 4
 LEAST_WEIGHT, LEAST_LEAD = 0.5, 3

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +12,14 @@ from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.images import View
+from specks.inference.detection import TiledDetector
 from specks.inference.outliner_crops import CLICK_MARGIN, SIDE, box_windows, crops_of
 from specks.inference.outliner_holes import with_holes
 from specks.inference.outliner_polygons import cut_to_frame, trace_logits
-from specks.inference.runtime import Device, OnnxGraph
+from specks.inference.runtime import Device, OnnxGraph, open_network
+from specks.inference.tiling import Tile
 from specks.model.card import StageCard
-from specks.model.folder import BUNDLED, Model
+from specks.model.folder import BUNDLED, Model, open_model
 
 OUTLINER_GRAPH, OUTLINER_WEIGHTS = "outliner.onnx", "outliner.safetensors"
 GENERAL = BUNDLED / "outliner"
@@ -30,10 +33,11 @@ BATCH = 32
 TRACED_AT_ONCE = 256
 CLICK_SIZES = 8 * 1.5 ** np.arange(10)
 """The sizes that are tried round a click, in pixels."""
-SIZE_PENALTY = 0.1
-"""An outline's merit falls by this for each factor of e by which its size differs from the expected one."""
-LEAST_MERIT, LEAST_FIRST_MERIT = 1.1, 1.3
-"""With less, a click is on background. One with no known size needs the second, as it sets the scale of all else."""
+SIZE_PENALTY, DETECTOR_WEIGHT = 0.05, 2
+"""An outline's merit falls by the first for each factor of e by which its size differs from the expected one, and
+rises by the second times the generalist's score for its box."""
+LEAST_MERIT = 1.5
+"""With less, a click is on background."""
 
 
 def outliner_file(model: Model | None, name: str) -> Path:
@@ -92,10 +96,10 @@ class OutlinerStage:
         # and one that spans half of the frame both ways is none.
         rings = [None if ring is None or (2 * np.ptp(ring, axis=0) > view.size).all() else ring for ring in rings]
         penalties = SIZE_PENALTY * np.abs(np.log(sizes / (size or sizes[0])))
-        for index, own in enumerate(scores.reshape(-1, len(sizes))):
-            tried = rings[index * len(sizes) : (index + 1) * len(sizes)]
-            if (box := _agreed_box(tried, own - penalties, LEAST_MERIT if size else LEAST_FIRST_MERIT)) is not None:
-                boxes[index], is_found[index] = box, True
+        for at, own in enumerate(scores.reshape(-1, len(sizes))):
+            tried, detected = rings[at * len(sizes) :][: len(sizes)], _detections(view, points[at], sizes)
+            if (box := _agreed_box(tried, own - penalties, detected)) is not None:
+                boxes[at], is_found[at] = box, True
         boxes = geometry.clip(boxes, *view.size)
         found = self(view, Objects.of(boxes[is_found]))
         pairs = zip(found.outlines, found.boxes, strict=True)
@@ -121,11 +125,29 @@ class OutlinerStage:
         return rings, np.where([ring is None for ring in rings], 0, scores)
 
 
-def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray, least: float) -> np.ndarray | None:
-    """Choose among the outlines of one click at several sizes. A real object is found surely, and at more than one."""
+@cache
+def _generalist() -> TiledDetector:
+    return TiledDetector((model := open_model("generalist")).card, open_network(model, None, 1))
+
+
+def _detections(view: View, point: np.ndarray, sizes: np.ndarray) -> Objects:
+    """Return what the generalist finds round a point, when it looks for objects of each size."""
+    detector, found = _generalist(), []
+    for size in sizes:
+        reach, point = CLICK_MARGIN * size * 2 / 3, point.clip(0, view.size)
+        region = geometry.clip(np.r_[np.floor(point - reach), np.ceil(point + reach)], *view.size).astype(int)
+        working = geometry.working_size(*geometry.extents(region), max(detector.card.object_sizes.values()) / size)
+        tile = Tile(tuple(region.tolist()), working, (0, 0, *working))
+        found.append(detector.find_in_tile(tile, view.read(tile.region, working), 0.1))
+    return Objects.join(found)
+
+
+def _agreed_box(rings: list[np.ndarray | None], scores: np.ndarray, detected: Objects) -> np.ndarray | None:
+    """Choose among a click's outlines. A real object is outlined surely, at more than one size, and is `detected`."""
     boxes = np.array([geometry.bounds(ring) for ring in rings if ring is not None])
     if not len(boxes):
         return None
     support = (geometry.ious(boxes, boxes) - np.eye(len(boxes))).max(1)
+    support += DETECTOR_WEIGHT * (geometry.ious(boxes, detected.boxes) * detected.scores).max(1, initial=0)
     merits = scores[[ring is not None for ring in rings]] + support
-    return boxes[merits.argmax()] if merits.max() >= least else None
+    return boxes[merits.argmax()] if merits.max() >= LEAST_MERIT else None

@@ -52,6 +52,8 @@ async function ask() {
 }
 
 const count = ([name, value]) => make("p.count", {}, make("span", {}, name), make("b", {}, number(value)));
+const withSigns = (text) => text.replace(/ u(?=[mL]\b)/g, " µ").replaceAll(" mm2", " mm²");
+const textOf = (line) => withSigns(line.text);
 const paragraphs = (texts) => texts.map((text) => make("p", {}, text));
 
 /** @param {Schema["ResultLine"]} line */
@@ -59,7 +61,7 @@ export const range = ({ low, high }) => (low === null || high === null ? "" : `$
 
 /** One line for each class, the commonest first, with its result in each unit. @param {Schema["ResultLine"][]} lines */
 export function byClass(lines) {
-  const joined = (own) => ({ ...own[0], texts: own.slice(0, own[0].count ? undefined : 1).map((one) => one.text) });
+  const joined = (own) => ({ ...own[0], texts: own.slice(0, own[0].count ? undefined : 1).map(textOf) });
   return [...Map.groupBy(lines, (one) => one.label).values()].map(joined).sort((a, b) => b.count - a.count);
 }
 
@@ -71,7 +73,7 @@ function line(one) {
 /** @param {Schema["SetupFact"][]} facts */
 export function factList(facts) {
   const source = (fact) => make("span.soft", {}, ` (${fact.source === "file" ? "from the file" : fact.source})`);
-  const entry = (one) => [make("dt", {}, one.name), make("dd", {}, one.value.replace(/ um$/, " µm"), source(one))];
+  const entry = (one) => [make("dt", {}, one.name), make("dd", {}, withSigns(one.value), source(one))];
   return make("dl.facts", {}, ...facts.flatMap(entry));
 }
 

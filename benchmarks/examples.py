@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from ledger import Ledger, publish
+from ledger import Ledger, commit_name, publish
 
 from specks.core import geometry
 from specks.core.objects import Objects
@@ -39,6 +39,8 @@ SETS = {
     "tissue-nuclei": ("tissue-nuclei/train", "tissue-nuclei/test", 20),
 }
 """Each set's training and test folder, and how many images are scored. With one folder, its last images are."""
+HELD_BACK = 3
+"""The last sets guide no choice."""
 MOST_IMAGES, CLICKS = 40, 100
 
 
@@ -144,13 +146,14 @@ def arguments(description):
     return parser
 
 
-def publish_sets(name, header, figures, formats):
-    """Publish each set's `figures`, given its stored result, and their means. Every set must have been measured."""
-    if (ledger := Ledger(name)).keys() >= SETS.keys():
-        rows = {one: figures(ledger[one]) for one in SETS}
-        rows["Mean"] = np.mean([*rows.values()], 0)
-        cells = [[one, *map(format, row, formats)] for one, row in rows.items()]
-        publish("benchmarks.md", name, ["Set", *header], cells)
+def publish_sets(name, header, figures, cells):
+    """Publish each set's `figures` and their means, once every set has them. `cells` take as many as they name."""
+    if figures.keys() >= SETS.keys():
+        rows = {one: figures[one] for one in SETS}
+        means = {"Mean of all": [*SETS], f"Mean of the last {HELD_BACK}": [*SETS][-HELD_BACK:]}
+        rows |= {title: np.mean([figures[one] for one in names], 0) for title, names in means.items()}
+        lines = [[one, *"|".join(cells).format(*row).split("|")] for one, row in rows.items()]
+        publish("benchmarks.md", name, ["Set", *header], lines)
 
 
 def main():
@@ -158,15 +161,14 @@ def main():
     for name in asked.sets:
         data, learner = labelled(asked.folders, name), Learner(READER)
         rngs = list(map(np.random.default_rng, range(asked.seeds)))
-        result = {"five": [from_examples(learner, *data, rng) for rng in rngs]}
+        result = {"commit": commit_name("HEAD"), "five": [from_examples(learner, *data, rng) for rng in rngs]}
         result["wrong"] = [harm_of_a_wrong_example(learner, *data, rng) for rng in rngs]
         ledger.record(name, result | {"clicks": first_clicks(data[1], np.random.default_rng(0))})
-    publish_sets(
-        "examples",
-        ["AP50", "Error of the count", "Moved by a wrong example", "Right first clicks"],
-        lambda one: [*np.abs(one["five"]).mean(0), np.abs(one["wrong"]).mean(), one["clicks"]],
-        [".2f", ".0%", ".0%", ".0%"],
-    )
+    figures = {
+        n: [*np.abs(one["five"]).mean(0), np.abs(one["wrong"]).mean(), one["clicks"]] for n, one in ledger.items()
+    }
+    header = ["Five examples", "Moved by a wrong example", "Right first clicks"]
+    publish_sets("examples", header, figures, ["{:.2f}, {:.0%}", "{:.0%}", "{:.0%}"])
 
 
 if __name__ == "__main__":

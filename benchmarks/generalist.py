@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 from examples import READER, arguments, labelled, publish_sets
-from ledger import Ledger
+from ledger import Ledger, commit_name
 
 from specks.core import geometry
 from specks.inference.pipeline import Pipeline, PipelineOptions
@@ -32,9 +32,10 @@ def main():
         test = [replace(one, objects=one.objects.with_columns(classes=None)) for one in test]
         size = float(np.median(np.concatenate([geometry.sizes(one.objects.boxes) for one in train])))
         alone, given = scores_at(test, None), scores_at(test, size)
-        ledger.record(name, {"scores": [alone.ap50, alone.precision, alone.recall, given.ap50], "size": size})
+        scores = [alone.ap50, alone.precision, alone.recall, given.ap50]
+        ledger.record(name, {"commit": commit_name("HEAD"), "scores": scores, "size": size})
     header = ["AP50", "Precision", "Recall", "AP50 with `--size`"]
-    publish_sets("generalist", header, lambda one: one["scores"], [".2f"] * len(header))
+    publish_sets("generalist", header, {name: one["scores"] for name, one in ledger.items()}, ["{:.2f}"] * len(header))
 
 
 if __name__ == "__main__":

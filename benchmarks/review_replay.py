@@ -1,28 +1,29 @@
 """Replay a review of bare images, with the published labels standing in for the person.
 
-    python benchmarks/review_replay.py ../shared/data LARGER_SETS [--seeds 3] [--sets colonies eggs] [--torch]
+    python benchmarks/review_replay.py ../shared/data LARGER_SETS [--seeds 3] [--sets colonies eggs] [--no-torch]
 
-The person draws one box, and then does what the app asks, also after it has said that they may stop. A click, a key
-and a drawn box are one action each. They see new proposals after every third. Other images score the saved model.
+The person draws one box of each class, and then does what the app asks, also after it has said that they may stop. A
+click, a key and a drawn box are one action each. They see new proposals after every third. Other images score the saved
+model, first as it is without torch, and then after a fine-tuning on the same answers. A stopped run goes on.
 """
 
 import shutil
-import time
+from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from examples import arguments, labelled, publish_sets, scores_of
-from ledger import Ledger
+from ledger import Ledger, commit_name
 
 from specks.app.examples import ExamplesPredictor
 from specks.app.gallery import gallery
-from specks.app.guide import CROPS_PER_PATCH, FEWEST_PATCHES, guide
+from specks.app.guide import CROPS, guide
 from specks.app.models import models_folder
 from specks.app.originals import ReviewFolder
 from specks.app.trainer import train_network
-from specks.app.worker import Worker
 from specks.app.workspace import Workspace
 from specks.core import geometry
 from specks.core.progress import SILENT
@@ -31,6 +32,7 @@ from specks.labels.edits.areas import is_within
 from specks.labels.edits.changes import Change, Offered, Put
 from specks.labels.edits.patches import as_box
 from specks.labels.edits.store import Store
+from specks.training.examples.fine_tuning import FEWEST_PATCHES
 
 GOALS, AT_A_TIME = (40, 100), 3
 
@@ -49,14 +51,16 @@ class Person:
         store = Store(folder / ".specks/review.sqlite", create=True)
         self.workspace = Workspace(ReviewFolder(folder, LabelOptions(), follow_links=False), store)
         self.learner = ExamplesPredictor(self.workspace, models_folder(store.file) / "examples")
-        self.classes, self.chosen, self.seconds, self.drawn = classes, None, [], 0
+        self.classes, self.chosen, self.drawn = classes, None, 0
 
     def work(self, rng):
-        key = next(key for key, sample in self.truth.items() if len(sample.objects))
-        yield from self.draw(key, rng.integers(len(self.truth[key].objects)))
+        for label in range(len(self.classes)):
+            if key := next((key for key, sample in self.truth.items() if label in sample.objects.classes), None):
+                yield from self.draw(key, rng.choice(np.flatnonzero(self.truth[key].objects.classes == label)))
         while True:
-            if (advice := guide(self.workspace)).step == "crops":
-                yield from self.answer_crops(advice.rare)
+            while guide(self.workspace).step == "crops" and (crops := self.first_crops()):
+                for crop in crops:
+                    yield from self.answer(key := (crop.image, crop.frame), crop, *self.match(key, [crop]))
             if (patch := self.learner.next_patch()) is None:
                 return
             yield from self.make_right(patch)
@@ -65,9 +69,7 @@ class Person:
         key, done = (patch.image, patch.frame), 0
         while True:
             if done % AT_A_TIME == 0:
-                began = time.process_time()
                 self.look(key)
-                self.seconds.append(time.process_time() - began)
             items = [item for item in self.workspace.pictures[key].items if item.is_counted]
             partners, labels = self.match(key, items), self.truth[key].objects
             missed = [at for at, box in enumerate(labels.boxes) if at not in partners and is_within(box, [patch.box])]
@@ -90,11 +92,11 @@ class Person:
         self.edit(key, *accepted, Put(patch.id, "", patch.box, kind="patch", predicted=patch.predicted))
         yield
 
-    def answer_crops(self, name):
+    def first_crops(self):
+        """Return the first of the gallery, once every image has new proposals."""
         for key in self.truth:
-            self.look(key)
-        for crop in gallery(self.workspace, "unchecked", name, 0, CROPS_PER_PATCH).crops:
-            yield from self.answer((crop.image, crop.frame), crop, *self.match((crop.image, crop.frame), [crop]))
+            self.look(key, may_preview=False)
+        return gallery(self.workspace, "unchecked", None, 0, CROPS).crops
 
     def match(self, key, items):
         """Return the index of each item's label, or None. A label has one item at most."""
@@ -129,41 +131,62 @@ class Person:
         if before not in (None, name):
             yield
 
-    def look(self, key):
-        self.workspace.propose(key, self.learner.detect(self.workspace.original(key), may_preview=True))
+    def look(self, key, may_preview=True):
+        self.workspace.propose(key, self.learner.detect(self.workspace.original(key), may_preview))
 
     def edit(self, key, *items):
         self.workspace.edit([Change(key[0], self.workspace.pictures[key].revision, key[1], items)])
 
 
-def replay(train, test, classes, seed, torch=False):
-    """Return the scores at each of the `GOALS`."""
-    rng, scores, stop = np.random.default_rng(seed), [], None
+class InProcess:
+    """Stands for the app's worker, and spares each fine-tuning the start of a process."""
+
+    def call(self, function, progress):
+        return function(progress=progress)
+
+
+def with_torch(person, test, classes):
+    """Score the model that fine-tuning gives, if the app takes it up. Then go back to the quick fit alone."""
+    workspace = person.workspace
+    if len(guide(workspace).patches) < FEWEST_PATCHES:
+        return None
+    train_network(workspace, person.learner, InProcess(), SILENT)
+    if not person.learner.network():
+        return None
+    scores = scores_of(person.learner.model(), test, classes)
+    workspace.change_settings(lambda old: replace(old, network="", network_patches=()), by_model=True)
+    return scores
+
+
+def replay(train, test, classes, seed, torch):
+    """Return the scores at each of the `GOALS`, and the action after which the app first said to stop."""
+    rng, run = np.random.default_rng(seed), {"commit": commit_name("HEAD"), "quick": [], "tuned": [], "stop": None}
     with TemporaryDirectory() as folder:
         person = Person([train[at] for at in rng.permutation(len(train))], classes, Path(folder))
         actions = person.work(rng)
         for count in range(1, max(GOALS) + 1):
             next(actions, None)
-            stop = stop or (count if guide(person.workspace).step == "check" else None)
-            if count in GOALS and torch and len(guide(person.workspace).patches) >= FEWEST_PATCHES:
-                print(" ", train_network(person.workspace, person.learner, Worker(), SILENT))
+            run["stop"] = run["stop"] or (count if guide(person.workspace).step == "check" else None)
             if count in GOALS:
-                scores.append(scores_of(person.learner.model(), test, classes))
-        patches = " ".join(f"{one.right}/{one.found}/{one.labelled}" for one in guide(person.workspace).patches)
-    print(f"  {np.round(scores, 2).tolist()}, told to stop at {stop}, {np.median(person.seconds):.2f} s. {patches}")
-    return scores
+                run["quick"].append(scores_of(person.learner.model(), test, classes))
+                run["tuned"] += [with_torch(person, test, classes) or run["quick"][-1]] if torch else []
+    return run
 
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--torch", action="store_true", help="fine-tune before each score")
-    asked = parser.parse_args()
-    ledger = Ledger(table := "replay-torch" if asked.torch else "replay")
-    for name in asked.sets:
-        data = labelled(asked.folders, name)
-        ledger.record(name, {"runs": [replay(*data, seed, asked.torch) for seed in range(asked.seeds)]})
-    header = [title for goal in GOALS for title in (f"AP50, {goal} actions", "Error of the count")]
-    publish_sets(table, header, lambda one: np.abs(one["runs"]).mean(0).ravel(), [".2f", ".0%"] * len(GOALS))
+    parser.add_argument("--no-torch", action="store_true", help="leave out the fine-tuning, and record nothing")
+    asked, ledger = parser.parse_args(), Ledger("replay")
+    for seed, name in product(range(asked.seeds), asked.sets):
+        if asked.no_torch:
+            print(name, replay(*labelled(asked.folders, name), seed, torch=False), flush=True)
+        elif (key := f"{name}/{seed}") not in ledger:
+            ledger.record(key, replay(*labelled(asked.folders, name), seed, torch=True))
+    figures = defaultdict(list)
+    for key, run in ledger.items():
+        figures[key.split("/")[0]].append(np.abs([run["quick"], run["tuned"]]).ravel())
+    header = [f"{goal} actions{kind}" for kind in ("", ", with PyTorch") for goal in GOALS]
+    publish_sets("replay", header, {name: np.mean(own, 0) for name, own in figures.items()}, ["{:.2f}, {:.0%}"] * 4)
 
 
 if __name__ == "__main__":

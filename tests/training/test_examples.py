@@ -204,7 +204,7 @@ def test_a_dot_on_bare_background_is_named_and_left_out(tmp_path):
     model = specks.train(
         tmp_path / "dish", tmp_path / "model", examples=True, progress=SimpleNamespace(say=said.append)
     )
-    assert "x=90, y=90 in 0.png" in " ".join(said) and "Examples: 7 colony." in said
+    assert "x=90, y=90 in 0.png" in " ".join(said) and sum("left out" in line for line in said) == 1
     assert len(next(Pipeline(model).run_samples([sample], ImageReader())).objects) == 30
 
 

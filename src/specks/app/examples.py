@@ -13,6 +13,7 @@ from specks.app.predictor import Predictor
 from specks.app.workspace import Detection, Workspace
 from specks.core.dataset import Sample
 from specks.core.errors import SpecksError
+from specks.core.objects import Objects
 from specks.core.parallel import one_blas_thread
 from specks.labels.edits.areas import outside
 from specks.labels.edits.patches import Proposals, as_box, to_objects
@@ -68,14 +69,11 @@ class ExamplesPredictor(Predictor):
             found = self._learner.propose(self.workspace.sample(original))
         else:
             found = self._run(pipeline, stamp, original, FAINTEST)
-        classes = pipeline.card.classes
-        counted = Proposals(found.objects, classes)
-        faint = Proposals(found.faint[np.argsort(-uncertainty(found.faint))[:_MOST_FAINT]], classes)
-        doubts = {
-            name: doubt
-            for one in (faint, counted)
-            for name, doubt in zip(one.rows, uncertainty(one.objects).tolist(), strict=True)
-        }
+        classes, doubtful = pipeline.card.classes, np.argsort(-uncertainty(found.faint))[:_MOST_FAINT]
+        counted, faint = Proposals(found.objects, classes), Proposals(found.faint[doubtful], classes)
+        both = Objects.join([faint.objects, counted.objects])
+        worth = np.zeros(len(both)) if is_preview else self._learner.worth(self.workspace.sample(original), both)
+        doubts = dict(zip([*faint.rows, *counted.rows], worth.tolist(), strict=True))
         return Detection(stamp, counted, self.usefulness(original, found.ranked, classes), faint, doubts, is_preview)
 
     def samples(self) -> dict[Key, Sample]:

@@ -13,10 +13,12 @@ from specks.metrics.matching import HIT_IOU
 from specks.training.examples.fine_tuning import FEWEST_PATCHES
 
 MOST_PATCHES = 15
-GOOD_ENOUGH = 0.9
-"""It is time to stop once this share of the objects in the last `FEWEST_PATCHES` were predicted rightly."""
-RARE, CROPS_PER_PATCH = 10, 5
-"""While a class has fewer labels than the first, each patch after the first is followed by so many single crops."""
+GOOD_ENOUGH = 0.85
+"""It is time to stop once this share of the objects in the last `FEWEST_PATCHES` were predicted rightly. Patches lie
+where the model is least sure, so it does better elsewhere."""
+RARE, CROPS = 10, 5
+"""After the first patch, each class calls for the second number of single crops, which may show further classes. So
+does each later patch, while a class has fewer labels than the first."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,6 @@ class Guide:
     step: Literal["example", "patch", "crops", "check"]
     """Mark a first example, make a patch right, answer single crops, or go on to the spot check."""
     patches: list[PatchScore]
-    rare: str | None = None
-    """The class whose crops are to be answered."""
     is_accurate: bool = False
     """Whether the last patches were predicted well."""
 
@@ -66,13 +66,14 @@ def guide(workspace: Workspace) -> Guide:
     if not labels:
         return Guide("example", scores)
     crops = sum(
-        item.origin == "model" and not is_within(item.box, picture.boxes("patch") or [(0, 0, 0, 0)])
+        item.origin == "model"
+        and item.state != "proposed"
+        and not is_within(item.box, picture.boxes("patch") or [(0, 0, 0, 0)])
         for picture in edited
         for item in picture.items
     )
-    rarest = min(labels, key=labels.__getitem__)
-    if labels[rarest] < RARE and crops < CROPS_PER_PATCH * (len(scores) - 1):
-        return Guide("crops", scores, rarest)
+    if scores and crops < CROPS * (len(labels) + (min(labels.values()) < RARE) * (len(scores) - 1)):
+        return Guide("crops", scores)
     last = scores[-FEWEST_PATCHES:]
     objects, right = sum(max(one.found, one.labelled) for one in last), sum(one.right for one in last)
     is_accurate = len(scores) >= FEWEST_PATCHES and right >= max(GOOD_ENOUGH * objects, RARE)

@@ -46,7 +46,7 @@ async function goOn() {
 
 /** What to say, and the main button's title and action. @returns {[string, string?, Function?]} */
 function advice() {
-  const { step, rare, is_accurate, patches } = state.folder.guide;
+  const { step, is_accurate, patches } = state.folder.guide;
   const check = () => makeReport().then(() => update({ view: "check" }));
   if (state.isChoosing) return ["Choosing the next patch…"];
   if (openPatch())
@@ -55,7 +55,7 @@ function advice() {
   if (step === "example") return ["Click one of the objects to count, or drag a box round it."];
   if (step === "crops")
     return [
-      `There are few examples of ${rare}. Answer its first five crops.`,
+      "Answer the first crops in the gallery, which are the least like your examples.",
       "Gallery",
       () => update({ view: "gallery" }),
     ];

@@ -8,17 +8,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from specks.core import geometry
-from specks.core.dataset import Dataset, Sample
+from specks.core.dataset import Dataset
 from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.progress import Progress
 from specks.images import ImageReader
-from specks.inference.outliner import OutlinerStage
 from specks.model.folder import Model, open_model
 from specks.training.dots import size_at_dots, with_squares
 from specks.training.examples.fine_tuning import FEWEST_PATCHES, fine_tune, missing_extra
 from specks.training.examples.layers import MOST_EXAMPLES, finished_parts, is_marked
-from specks.training.examples.learner import COARSER, Learner
+from specks.training.examples.learner import Learner
 from specks.training.settings import About
 
 
@@ -29,7 +28,10 @@ def learn_from_examples(
     if dataset.is_crops:
         raise SpecksError("Folders of crops do not say where objects are. Leave out --examples to train a classifier.")
     dataset = replace(dataset, samples=tuple(sample for sample in dataset.samples if sample.split != "test"))
-    samples = _without_dots(dataset, reader, progress)
+    dotted = {name for sample in dataset.samples for name in sample.point_classes} & set(dataset.classes)
+    samples = list(
+        with_squares(dataset, {name: size_at_dots(dataset.samples, name, reader) for name in dotted}).samples
+    )
     counts = Objects.join([sample.objects for sample in samples]).counts(len(dataset.classes))
     if not counts.any():
         raise SpecksError(
@@ -54,24 +56,9 @@ def learn_from_examples(
             progress.say(str(scores))
             network = open_model(Path(scratch, "network")) if scores.new > scores.in_use else None
         (learner := Learner(reader, network)).fit(list(compress(dataset.classes, counts)), marked, samples)
+        for sample, is_stray in zip(marked, learner.strays(marked), strict=True):
+            for x, y in geometry.centres(sample.objects.boxes[is_stray]):
+                progress.say(
+                    f"No object stands out at x={x:.0f}, y={y:.0f} in {sample.name}. That example is left out."
+                )
         return learner.save(out, overwrite=overwrite, about=about)
-
-
-def _without_dots(dataset: Dataset, reader: ImageReader, progress: Progress) -> list[Sample]:
-    """Turn each dot into a square of its class's size. A dot on bare background is named and left out."""
-    dotted = {name for sample in dataset.samples for name in sample.point_classes} & set(dataset.classes)
-    sizes = {name: size_at_dots(dataset.samples, name, reader) for name in dotted}
-    samples, outliner, unchecked = [], OutlinerStage(), MOST_EXAMPLES
-    for sample, squared in zip(dataset.samples, with_squares(dataset, sizes).samples, strict=True):
-        squares, strays = squared.objects, np.zeros(len(squared.objects), bool)
-        if len(squares) and (unchecked := unchecked - len(squares)) >= 0:  # Among more, a stray does no harm.
-            with reader.view_sample(sample) as view:
-                found = outliner.at_clicks(view, geometry.centres(squares.boxes))
-            ratios = geometry.sizes(found.boxes) / geometry.sizes(squares.boxes)
-            strays = (found.outline_scores == 0) | (ratios > COARSER)
-        for x, y in geometry.centres(squares.boxes[strays]):
-            progress.say(
-                f"No object stands out under the dot at x={x:.0f}, y={y:.0f} in {sample.name}. It is left out."
-            )
-        samples.append(replace(squared, objects=Objects.join([sample.objects, squares[~strays]])))
-    return samples

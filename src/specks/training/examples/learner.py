@@ -36,6 +36,7 @@ from specks.training.crop_probe import feature_scale
 from specks.training.examples.features import CachedEncoder, FeatureStore, image_key
 from specks.training.examples.graph import OpenedGraph
 from specks.training.examples.layers import Layers, fit_layers, teaching
+from specks.training.examples.strays import StrayFinder
 from specks.training.settings import About
 
 GENERALIST = BUNDLED / "generalist"
@@ -98,6 +99,11 @@ class Learner:
         threads = core_count()
         return OpenedGraph(self._base.file(GRAPH), threads), CachedEncoder(threads), OutlinerStage()
 
+    @cached_property
+    def strays(self) -> StrayFinder:
+        """Tells which examples `fit` leaves out, because they mark bare background."""
+        return StrayFinder(self.reader, self._networks[2])
+
     @property
     def _fit(self) -> _Fit:
         if self._fitted is None:
@@ -117,6 +123,7 @@ class Learner:
         marked = list(map(teaching, marked))
         if not any(len(sample.objects) for sample in marked):
             raise SpecksError("There is no example to learn from. Mark a few objects of each class in 'specks review'.")
+        marked = [replace(s, objects=s.objects[~stray]) for s, stray in zip(marked, self.strays(marked), strict=True)]
         framing, last = self._framing(marked), self._fitted
         if last and last.store.card == framing:
             store = last.store
@@ -129,13 +136,21 @@ class Learner:
         """Find the objects of an image at the examples' magnification, marked ones too."""
         return self._search(self._fit, sample, outlines)
 
-    def novelty(self, sample: Sample, objects: Objects) -> np.ndarray:
-        """Return how unlike each object is to the nearest that was answered, where unrelated objects give about 1."""
+    def worth(self, sample: Sample, objects: Objects) -> np.ndarray:
+        """Return how much an answer about each of an image's objects would teach.
+
+        Most comes of a likely or doubtful object that is unlike all that were answered, as one of a new class is, and
+        whose class has few examples. An image's objects are often alike, so all but its best count half.
+        """
         store, answered = self._fit.store, self._fit.layers.answered
         with self.reader.view_sample(sample) as view:
             own = store.encoder(view, snapped(objects.boxes), store.scale(sample))
         own, answered = (crops / feature_scale(answered) for crops in (own, answered))
-        return (np.square(own).sum(1) + (np.square(answered).sum(1) - 2 * own @ answered.T).min(1)) / 2
+        distances = np.square(own).sum(1) + (np.square(answered).sum(1) - 2 * own @ answered.T).min(1)
+        counts = Objects.join([one.objects for one in self._fit.marked]).counts(len(self._fit.card.classes))
+        rarity = np.sqrt(counts.min().clip(1) / counts.clip(1))[objects.classes]
+        worth = distances * np.maximum(uncertainty(objects), objects.scores) * rarity
+        return np.where(worth < worth.max(initial=0), worth / 2, worth)
 
     @property
     def features(self) -> FeatureStore:
@@ -172,7 +187,8 @@ class Learner:
         zooms = stated / unit if unit else np.ones(len(marked))
         sizes = np.concatenate([geometry.sizes(s.objects.boxes) * zoom for s, zoom in zip(marked, zooms, strict=True)])
         classes = np.concatenate([sample.objects.classes for sample in marked])
-        base, (small, large) = self._usual, np.quantile(sizes.clip(1), [0.1, 0.9])
+        base, shares = self._usual, 1 / np.bincount(classes)[classes]  # so that a rare class's size counts too
+        small, large = np.quantile(sizes.clip(1), [0.1, 0.9], weights=shares, method="inverted_cdf")
         if has_two_sizes := large > SPREAD * small:
             scale = max(base.object_sizes.values()) / math.sqrt(small * large / COARSER)
         else:

@@ -21,14 +21,14 @@ def pipeline():
 
 def test_it_finds_and_outlines_objects_of_kinds_that_it_never_saw(pipeline, tmp_path):
     samples = []
-    for number in range(12):
+    for number in range(120):
         pixels, objects = scene([9, number], (160, 160), object_size=28)
         path = save(tmp_path / f"{number}.png", pixels)
         samples.append(Sample(path.name, path, 160, 160, objects.with_columns(classes=None)))
     found = list(
         Pipeline(pipeline.model, PipelineOptions(scale=1), threads=1).run_samples(samples, ImageReader(), floor=0.1)
     )
-    assert score(match(samples, [one.ranked for one in found], 1), pipeline.cutoffs)[0].ap50 > 0.7
+    assert score(match(samples, [one.ranked for one in found], 1), pipeline.cutoffs)[0].ap50 > 0.75
     assert all(outline for one in found for outline in one.objects.outlines)
     assert sum(file.stat().st_size for file in pipeline.model.folder.iterdir()) < 15e6
 

@@ -22,7 +22,8 @@ def test_every_credit_and_term_of_a_chain_is_kept_and_none_grows_by_repeating(ow
 @pytest.mark.parametrize("name", ["blood-cells", "simulated-oocysts"])
 def test_bundled_models_that_start_from_the_generalist_say_so(name):
     card = specks.open_model(name).card
-    assert GENERALIST.credit in card.credit and GENERALIST.licence in card.licence
+    sources = [one for one in GENERALIST.credit.split("); ") if not one.startswith("EMPS")]  # which came after them
+    assert all(one in card.credit for one in sources) and GENERALIST.licence in card.licence
 
 
 @pytest.mark.slow

@@ -49,6 +49,8 @@ class Guide:
     patches: list[PatchScore]
     is_accurate: bool = False
     """Whether the last patches were predicted well."""
+    crops: int = 0
+    """How many single crops are still to be answered."""
 
 
 def finished_patches(workspace: Workspace) -> list[tuple[ImageState, Item]]:
@@ -61,19 +63,21 @@ def finished_patches(workspace: Workspace) -> list[tuple[ImageState, Item]]:
 def guide(workspace: Workspace) -> Guide:
     with workspace.lock:
         labels = {name: sums["labels"] for name, sums in workspace.totals.items() if sums["labels"]}
+        waiting = sum(sums["proposals"] for sums in workspace.totals.values())
         edited = [picture for picture in workspace.pictures.values() if picture.edited]
     scores = [_score(picture, patch) for picture, patch in finished_patches(workspace)]
     if not labels:
         return Guide("example", scores)
-    crops = sum(
+    answered = sum(
         item.origin == "model"
         and item.state != "proposed"
         and not is_within(item.box, picture.boxes("patch") or [(0, 0, 0, 0)])
         for picture in edited
         for item in picture.items
     )
-    if scores and crops < CROPS * (len(labels) + (min(labels.values()) < RARE) * (len(scores) - 1)):
-        return Guide("crops", scores)
+    due = CROPS * (len(labels) + (min(labels.values()) < RARE) * (len(scores) - 1)) - answered
+    if scores and (crops := min(due, waiting)) > 0:
+        return Guide("crops", scores, crops=crops)
     last = scores[-FEWEST_PATCHES:]
     objects, right = sum(max(one.found, one.labelled) for one in last), sum(one.right for one in last)
     is_accurate = len(scores) >= FEWEST_PATCHES and right >= max(GOOD_ENOUGH * objects, RARE)

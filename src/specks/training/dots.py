@@ -24,7 +24,7 @@ def with_squares(dataset: Dataset, sizes: dict[str, float]) -> Dataset:
         known = np.array([name in sizes for name in sample.point_classes], bool)
         names, others = (tuple(compress(sample.point_classes, which)) for which in (known, ~known))
         boxes = geometry.squares(sample.points[known], np.array([sizes[name] for name in names])[:, None])
-        objects = Objects.of(boxes, [dataset.classes.index(name) for name in names])
+        objects = Objects.join([sample.objects, Objects.of(boxes, [dataset.classes.index(name) for name in names])])
         return replace(sample, objects=objects, points=sample.points[~known], point_classes=others)
 
     return replace(dataset, samples=tuple(map(squared, dataset.samples)))

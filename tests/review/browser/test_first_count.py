@@ -41,6 +41,21 @@ def make_right(tab, truth):
     raise AssertionError(f"The patch never came right: {patch}")
 
 
+def answer_crops(tab, truth):
+    """Follow the guide to the gallery, answer what it asks for, and go on to the next patch."""
+    tab.page.click("#guide-on")
+    while due := tab.client.settled()["guide"]["crops"]:
+        expect(tab.page.locator("#guide")).to_contain_text(f"Answer the first {due} crop")
+        tab.page.wait_for_timeout(800)
+        (crop,) = tab.client.read("gallery", limit=1)["crops"]
+        tab.page.locator("#crops figure").first.click()
+        tab.press(
+            "a" if geometry.ious(np.array([crop["box"]]), truth[crop["image"]].objects.boxes).max() > 0.3 else "x"
+        )
+        tab.client.until(lambda state, due=due: state["guide"]["crops"] < due)
+    tab.page.get_by_role("button", name="Next patch").click()
+
+
 def test_from_bare_images_through_patches_to_a_report_without_torch(ewe, truth, connect, open_tab, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules.update(torch=None, timm=None)")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
@@ -53,8 +68,10 @@ def test_from_bare_images_through_patches_to_a_report_without_torch(ewe, truth, 
             expect(page.locator("#guide")).to_contain_text("Click one of the objects")
             tab.click(*geometry.centres(truth["0.jpg"].objects.boxes[0]))
             for number in (1, 2, 3):
-                page.locator("#guide", has_text=re.compile(f"Patch {number}|Another patch$")).wait_for()
-                if page.locator("#another-patch").is_visible():
+                page.locator("#guide", has_text=re.compile(f"Patch {number}|Now answer|Another patch$")).wait_for()
+                if client.read("state")["guide"]["step"] == "crops":
+                    answer_crops(tab, truth)
+                elif page.locator("#another-patch").is_visible():
                     page.click("#another-patch")
                 expect(page.locator("#guide")).to_contain_text(f"Patch {number}")
                 make_right(tab, truth)

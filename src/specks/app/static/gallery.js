@@ -48,6 +48,12 @@ function want(changes) {
   load();
 }
 
+/** Open the gallery on the proposals of every class. */
+export function showProposals() {
+  update({ view: "gallery" });
+  want({ shelf: "unchecked", label: null });
+}
+
 export function turnPage(by) {
   if (!$(by > 0 ? "#later" : "#earlier").disabled) want({ offset: wanted.offset + by * PAGE });
 }

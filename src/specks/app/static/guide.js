@@ -2,6 +2,7 @@
 
 import { send } from "./api.js";
 import { $, alarm, make, percent, plural, refill, tell } from "./dom.js";
+import { showProposals } from "./gallery.js";
 import { show } from "./navigation.js";
 import { makeReport } from "./report.js";
 import { allSaved } from "./saving.js";
@@ -15,7 +16,7 @@ let isLeft = false; // whether no patch is left in the folder
 
 async function nextPatch() {
   if (state.isChoosing) return;
-  update({ patch: null, isChoosing: true });
+  update({ view: "viewer", patch: null, isChoosing: true });
   await allSaved();
   const patch = await send("POST", "patch").catch((error) => void alarm(error));
   isLeft = patch === null;
@@ -46,19 +47,17 @@ async function goOn() {
 
 /** What to say, and the main button's title and action. @returns {[string, string?, Function?]} */
 function advice() {
-  const { step, is_accurate, patches } = state.folder.guide;
+  const { step, crops, is_accurate, patches } = state.folder.guide;
   const check = () => makeReport().then(() => update({ view: "check" }));
   if (state.isChoosing) return ["Choosing the next patch…"];
   if (openPatch())
     return [`Patch ${patches.length + 1}: make all that is centred in the frame right, then press Enter.`];
   if (state.patch) return ["A patch is waiting.", "Show it", () => show(keyOf(state.patch)).then(lookAtPatch)];
   if (step === "example") return ["Click one of the objects to count, or drag a box round it."];
+  if (step === "crops" && state.view === "gallery")
+    return [`Answer the first ${plural(crops, "crop")}: click, then A to accept, X to reject, or a class's key.`];
   if (step === "crops")
-    return [
-      "Answer the first crops in the gallery, which are the least like your examples.",
-      "Gallery",
-      () => update({ view: "gallery" }),
-    ];
+    return [`Now answer ${plural(crops, "crop")} from other images, unlike your examples.`, "Gallery", showProposals];
   if (is_accurate) return ["The last patches were predicted well, so you can stop.", "Go to the check", check];
   if (step === "check" || isLeft)
     return ["More patches will add little. The check corrects the count.", "Go to the check", check];
@@ -67,7 +66,10 @@ function advice() {
 
 function render() {
   const guide = state.folder?.guide;
-  $("#guide").hidden = !guide;
+  const isInGallery = state.view === "gallery";
+  const below = $(isInGallery ? "#gallery .sheet" : "#hint");
+  if (below.previousElementSibling !== $("#guide")) below.before($("#guide"));
+  $("#guide").hidden = !guide || (isInGallery && (!guide.patches.length || Boolean(state.patch)));
   $("#patches").hidden = !guide?.patches.length;
   if (!guide) return;
   const [text, title, action] = advice();
@@ -96,4 +98,4 @@ $("#another-patch").addEventListener("click", nextPatch);
 $("#leave-patch").addEventListener("click", leave);
 watch(["finishedPatch"], goOn);
 watch(["folder"], follow);
-watch(["folder", "patch", "isChoosing", "key"], render);
+watch(["folder", "patch", "isChoosing", "key", "view"], render);

@@ -18,7 +18,7 @@ from specks.training.crop_probe import feature_scale
 
 PENALTY = 0.025
 PSEUDO_WEIGHT, SHARPENING = 8, 3
-"""All pseudo-labels together weigh as much as this many answers. Their log odds are the detector's times the second."""
+"""Pseudo-labels make the true negatives up to this many. Their log odds are the detector's times the second."""
 PROPOSALS_PER_OBJECT = 3
 
 
@@ -47,7 +47,7 @@ def fit_rescorer(examples: Boxes, negatives: Boxes, unlabelled: Boxes) -> Rescor
     """Fit to examples, to boxes that hold no object, and to proposals of which nothing is known."""
     every = Boxes.join([examples, negatives, unlabelled])
     chances = np.r_[np.ones(len(examples.logits)), 0 * negatives.weights, sigmoid(SHARPENING * unlabelled.logits)]
-    pseudo = unlabelled.weights * PSEUDO_WEIGHT / max(unlabelled.weights.sum(), 1)
+    pseudo = unlabelled.weights * max(PSEUDO_WEIGHT - negatives.weights.sum(), 0) / max(unlabelled.weights.sum(), 1)
     targets = np.c_[chances, 1 - chances] * np.r_[examples.weights, negatives.weights, pseudo][:, None]
     probe = fit_odds(every.crops, targets, PENALTY, feature_scale(every.crops), every.logits)
     return Rescorer(probe=probe, detector_weight=1)

@@ -3,10 +3,13 @@
     python benchmarks/gpu.py [--device cuda|mps|cpu] [--steps N] [--only NAME...]
 
 Each architecture, with its stages, trains on simulated smears, exports and predicts. It passes if its first loss on the
-device is the CPU's, and if the trained network gives on the device what its exported graph gives on the CPU.
+device is the CPU's, and if the trained network gives on the device what its exported graph gives on the CPU. Last come
+the crops a second on which `lite` trains, on the device and on two cores. For what half a minute there learns, run
+`accuracy.py --minutes 0.5`, and for the speed of prediction, `speed.py --only gpu`.
 """
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
@@ -31,6 +34,7 @@ from specks.training.weights import load_network
 
 SIDE, HEAD = 320, 44
 LOSS_TOLERANCE, SCORE_TOLERANCE, BOX_TOLERANCE = 0.02, 0.01, 0.5
+TIMED_STEPS = 300
 SMALL_SPERM = ("simulated=8", "detector_fields=12")
 
 
@@ -60,7 +64,8 @@ def check(arch, fields, work, device, steps):
 
     gaps = {}
     if arch != SPERM_HEAD:  # its detector is `lite`, and its first batches depend on its stages' training
-        here, there = (train(name, on, 1, "precision=float32") for name, on in (("cpu", "cpu"), ("device", device)))
+        alike = "precision=float32", "batch=4"
+        here, there = (train(name, on, 1, *alike) for name, on in (("cpu", "cpu"), ("device", device)))
         losses = [model.read_record().curve[0].loss for model in (here, there)]
         gaps["loss"] = abs(losses[1] / losses[0] - 1) / LOSS_TOLERANCE
     model = train("model", device, steps)
@@ -78,6 +83,13 @@ def check(arch, fields, work, device, steps):
     return all(gap <= 1 for gap in gaps.values())
 
 
+def crops_a_second(fields, out, device):
+    """Time the detector's steps after the first point of its curve, by which the device has warmed up."""
+    record = specks.train(fields, out, steps=TIMED_STEPS, device=device).read_record()
+    first, last = record.curve[0], record.curve[-1]
+    return record.plan["batch"] * (last.step - first.step) / (last.seconds - first.seconds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda")
@@ -88,6 +100,11 @@ def main():
         work = Path(scratch)
         fields = simulate(work)
         failed = [arch for arch in arguments.only if not check(arch, fields, work, arguments.device, arguments.steps)]
+        there = crops_a_second(fields, work / "timed-there", arguments.device)
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        torch.set_num_threads(2)
+        here = crops_a_second(fields, work / "timed-here", "cpu")
+    print(f"lite trains on {there:.0f} crops a second, which is {there / here:.1f} times as many as on two cores.")
     print(f"{time.monotonic() - began:.0f} s")
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 

@@ -1,6 +1,6 @@
 """Time Ultralytics' YOLO26n. Runs in the peer's own environment and imports nothing of specks.
 
-python peer_worker.py onnx|openvino IMAGE_FOLDER WORK_FOLDER
+python peer_worker.py onnx|openvino|cuda IMAGE_FOLDER WORK_FOLDER
 """
 
 import json
@@ -23,7 +23,7 @@ def exported():
     from ultralytics import YOLO
     from ultralytics.nn.tasks import DetectionModel
 
-    target = WORK / ("yolo26n.onnx" if FORM == "onnx" else "yolo26n_openvino_model")
+    target = WORK / {"onnx": "yolo26n.onnx", "openvino": "yolo26n_openvino_model", "cuda": "yolo26n.pt"}[FORM]
     if not target.exists():
         network = DetectionModel("yolo26n.yaml", nc=CLASSES, verbose=False).train()
         for layer in network.modules():
@@ -35,7 +35,8 @@ def exported():
                 if isinstance(layer, torch.nn.Conv2d) and layer.out_channels == CLASSES:
                     layer.weight *= 1e-4  # The scores stay at their low prior.
         torch.save({"model": network.eval(), "train_args": {"task": "detect"}}, WORK / "yolo26n.pt")
-        YOLO(WORK / "yolo26n.pt").export(format=FORM, imgsz=SIZE)
+        if FORM != "cuda":
+            YOLO(WORK / "yolo26n.pt").export(format=FORM, imgsz=SIZE)
     return YOLO(target, task="detect")
 
 
@@ -44,11 +45,12 @@ def main():
 
     ultralytics.settings.update(sync=False)
     model, images = exported(), sorted(IMAGES.iterdir())
-    warming = model.predict(str(IMAGES), stream=True, verbose=False)  # A stream makes imports of its own.
+    options = {"stream": True, "verbose": False} | ({"device": 0, "batch": 32} if FORM == "cuda" else {"device": "cpu"})
+    warming = model.predict(str(IMAGES), **options)  # A stream makes imports of its own.
     assert not len(next(warming))
     warming.close()
     start = time.perf_counter()
-    for result in model.predict(str(IMAGES), stream=True, verbose=False):
+    for result in model.predict(str(IMAGES), **options):
         result.boxes.data.tolist()
     ms = 1000 * (time.perf_counter() - start) / len(images)
     (WORK / "time.json").write_text(json.dumps({"ms": ms, "version": ultralytics.__version__}))

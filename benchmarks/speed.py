@@ -76,8 +76,8 @@ def compare_cores(model, fields, work):
 
 
 def compare_gpu(model, fields, work):
-    """Time the GPU and the CPU, and tell whether the GPU gives the objects of float32 on the CPU."""
-    times, found = {"default": time_ours(model, fields, [], work)}, []
+    """Time the GPU, the CPU and the peer on the GPU, and tell whether the GPU gives the objects of float32."""
+    times, found = {"default": time_ours(model, fields, [], work), "peer": time_peer("cuda", fields, work)}, []
     for runtime in ("onnx", "gpu"):
         times[runtime] = time_ours(model, fields, ["--runtime", runtime], work)
         found.append([one.objects for one in specks.open_results(work / "results").fields()])

@@ -13,10 +13,9 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger import Ledger, commit_name, mean_of, publish, trained_at
+from ledger import Ledger, commit_name, mean_of, processor, publish, trained_at
 
 import specks
-from specks.core.parallel import core_count
 
 
 class Set(NamedTuple):
@@ -65,8 +64,8 @@ def measure(name, folders, work, commit, minutes, seed):
 def publish_tables(ledger):
     groups = defaultdict(list)
     for run in sorted(ledger.values(), key=lambda run: (list(SETS).index(run["set"]), run["minutes"])):
-        groups[run["set"], f"{run['minutes']:g}", run["cores"], run["commit"]].append(run)
-    header = ["Set", "Minutes", "Cores", "Commit", "AP50", "AP"]
+        groups[run["set"], f"{run['minutes']:g}", run["processor"].split(", ", 1)[1], run["commit"]].append(run)
+    header = ["Set", "Minutes", "Processor", "Commit", "AP50", "AP"]
     rows = [[*key, mean_of(own, "ap50", ".3f"), mean_of(own, "ap", ".3f", each=False)] for key, own in groups.items()]
     patients, others = [], []
     for row, own in zip(rows, groups.values(), strict=True):
@@ -90,9 +89,11 @@ def main():
     ledger, folders = Ledger("accuracy"), (options.data, options.larger)
     for seed, name in product(options.seeds, options.names):
         run = {"commit": commit_name(options.commit), "minutes": options.minutes, "seed": seed}
-        if (key := "-".join(map(str, (name, core_count(), *run.values())))) not in ledger:
+        if (
+            key := "-".join(map(str, (name, *processor().replace(" ", "").split(",")[1:], *run.values())))
+        ) not in ledger:
             figures = measure(name, folders, options.work / key, **run)
-            ledger.record(key, {"set": name, "cores": core_count(), **run, **figures})
+            ledger.record(key, {"set": name, "processor": processor(), **run, **figures})
     publish_tables(ledger)
 
 

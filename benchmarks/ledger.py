@@ -69,9 +69,11 @@ def trained_at(commit, model, arguments):
 
 
 def processor():
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{name[1] if name else platform.processor()}, {counted(core_count(), 'core')}"
+    """Name the processor with its widest vector instructions, which matter more to a network than its name does."""
+    info = file.read_text() if (file := Path("/proc/cpuinfo")).exists() else ""
+    name = re.search(r"model name\s*: (.*)", info)
+    vectors = [shown for flag, shown in (("avx2", "AVX2"), ("avx512f", "AVX-512")) if flag in info.split()]
+    return ", ".join([name[1] if name else platform.processor(), *vectors[-1:], counted(core_count(), "core")])
 
 
 def run_specks(*arguments):

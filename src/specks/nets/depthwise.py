@@ -1,6 +1,7 @@
-"""Depthwise layers that learn quickly in bfloat16 on a CPU.
+"""Depthwise layers that learn quickly on a CPU.
 
-oneDNN has no fast gradient there for a layer that is strided or wider than 3. One such layer takes a quarter of a step.
+In bfloat16, oneDNN has no fast gradient for a layer that is strided or wider than 3, and one such layer takes a quarter
+of a step. In float32 it has none for a kernel that is wider than its map, as the crop classifier's are.
 """
 
 from typing import Any
@@ -25,14 +26,16 @@ class _Depthwise(nn.Conv2d):
         self.weight, self.bias = layer.weight, layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
+        mixed = torch.is_autocast_enabled("cpu")
+        if not (self.training and x.is_cpu and (mixed or x.shape[-1] < self.kernel_size[1])):
             return super().forward(x)
         if self.stride != (1, 1):
             with torch.autocast("cpu", enabled=False):
                 return super().forward(x.float()).to(x.dtype)
         if self.kernel_size[0] <= 3 or self.dilation != (1, 1):
             return super().forward(x)
-        return _Wide.apply(x.bfloat16(), self.weight.bfloat16(), self.bias, self.padding)
+        precision = torch.bfloat16 if mixed else torch.float32
+        return _Wide.apply(x.to(precision), self.weight.to(precision), self.bias, self.padding)
 
 
 class _Wide(torch.autograd.Function):

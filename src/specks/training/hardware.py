@@ -33,7 +33,8 @@ class Hardware:
     def name(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
-        return "Apple GPU" if self.device.type == "mps" else f"CPU, {torch.get_num_threads()} threads"
+        threads = torch.get_num_threads()
+        return "Apple GPU" if self.device.type == "mps" else f"CPU, {threads} thread{'s' * (threads > 1)}"
 
     @property
     def sampling_threads(self) -> int:

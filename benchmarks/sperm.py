@@ -2,8 +2,8 @@
 
     python benchmarks/sperm.py DATA MODELS KEY...
 
-DATA holds hushem, smids and sperm-seg, and MODELS is a folder for the models that are trained. Each KEY is an entry of
-results/sperm.json, or the start of several, such as `folds/all/0`. Entries that are there are not measured again.
+DATA holds hushem, smids-all and sperm-seg, and MODELS is a folder for the models that are trained. Each KEY is an entry
+of results/sperm.json, or the start of several, such as `folds/all/0`. Entries that are there are not measured again.
 Every classifier is trained behind the bundled segmenter and pose network, which have seen no class label.
 """
 
@@ -27,14 +27,16 @@ from specks.evaluation.data import prepare_data
 from specks.evaluation.scoring import EvaluationOptions, score
 from specks.evaluation.sperm_labels import head_boxes
 from specks.images import ImageReader
-from specks.inference.pipeline import Pipeline
+from specks.inference.pipeline import Pipeline, PipelineOptions
 from specks.inference.sperm.analyser import open_analyser
 from specks.inference.sperm.card import read_sperm_card
 from specks.inference.sperm.spots import Spot
 from specks.labels import LabelOptions, load, splits
+from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match_image
 from specks.metrics.outlines import outline_shapes
 from specks.model.folder import open_model, write_model
+from specks.training.crop_probe import as_objects
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
 BRIGHT_GREEN = 168
@@ -44,7 +46,7 @@ PLAIN = LabelOptions(
 )
 PHASES = {"classes": 400, "together": 20}
 """The steps of each fold: the default."""
-BUNDLED_PHASES = {"classes": 400, "together": 0}
+BUNDLED_PHASES = {"classes": 1200, "together": 0}
 """With no third phase, the bundled segmenter stays free of class labels without a second copy of its weights."""
 SEG_LENGTH = 91
 """The median length of sperm-seg's heads, in pixels."""
@@ -103,7 +105,7 @@ def outlines(data, models):
 
 
 def _bundled_data(data):
-    return prepare_data([data / "hushem", data / "smids"], PLAIN, SILENT, seed=0, mixed=True)
+    return prepare_data([data / "hushem", data / "smids-all"], PLAIN, SILENT, seed=0, mixed=True)
 
 
 def bundle(data, models):
@@ -111,8 +113,15 @@ def bundle(data, models):
     dataset = _bundled_data(data)
     model = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
     scored = score([model], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)[0]
-    write_model(model.folder, model.card, model.read_record().after(open_model("sperm-heads").read_record()))
-    return _sections(scored)
+    # Only HuSHeM names heads as finely as the model does, so its test crops give the errors that the card stores.
+    card, hushem = model.card, load(data / "hushem", PLAIN)
+    crops = [as_objects(sample, card.classes) for sample in hushem.labelled("test")]
+    predictions = Pipeline(model, PipelineOptions(centred=True)).run_samples(crops, ImageReader())
+    named = [replace(one.objects, boxes=crop.objects.boxes) for crop, one in zip(crops, predictions, strict=True)]
+    card = card.model_copy(update={"errors": measure_errors(crops, named, card.classes, card.cutoffs())})
+    write_model(model.folder, card, model.read_record().after(open_model("sperm-heads").read_record()))
+    turned = score([model], hushem, EvaluationOptions(split="test"), SILENT)[0]
+    return _sections(scored) + [one for one in _sections(turned) if one["kind"] == "turned"]
 
 
 def _labelled_heads(dataset):

@@ -2,11 +2,13 @@
 
     python -m recipes.generalist DATA_FOLDER LARGER_SETS WORK
 
-It goes on from the weights in src/specks/bundled/generalist, and replaces them. If it is stopped, the same command goes
-on from the checkpoint in WORK.
+It goes on from the weights in src/specks/bundled/generalist, and replaces them with the mean of those and its own. The
+mean keeps what a run forgets, such as plain rings. The bundled weights come from several such runs. If it is stopped,
+the same command goes on from the checkpoint in WORK.
 """
 
 import argparse
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +37,7 @@ from specks.training.images import TrainingImage, hull_points, load_images
 from specks.training.weights import load_weights
 
 FOLDER = BUNDLED / "generalist"
-STEPS = 14000
+STEPS = 5000
 SIZE = 28
 """The usual object, in working pixels."""
 THRESHOLD = 0.55
@@ -122,7 +124,9 @@ def train(data, larger, work):
     network = task.network.detector
     teacher.trunk.load(teacher.trunk.fetch(offline=False, progress=SILENT))
     load_weights(network, open_model(FOLDER), WEIGHTS)
+    start = deepcopy(network.state_dict())
     state = fit(task, Length(STEPS), checkpoint=Checkpoint(work / f"generalist-{STEPS}.checkpoint"))
+    network.load_state_dict({key: (start[key] + own) / 2 for key, own in network.state_dict().items()})
     network.to("cpu", memory_format=torch.contiguous_format)
     save_tensors(network.state_dict(), FOLDER / WEIGHTS)
     export(network, FOLDER / GRAPH, task.batch(0)[0][0].numpy())

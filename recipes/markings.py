@@ -15,7 +15,11 @@ from recipes.optics import blur, log_uniform
 from recipes.shapes import wavy_line
 from specks.simulate.drawing import clouds, rotation
 
-_LETTERS = list(string.ascii_letters + string.ascii_uppercase + 4 * string.digits + ":/.-  ")
+_RINGS = "oO0QD"
+"""These are left out, as nothing tells them from a cell of which only the wall shows."""
+_LETTERS = [
+    one for one in string.ascii_letters + string.ascii_uppercase + 4 * string.digits + ":/.-  " if one not in _RINGS
+]
 _TYPE_HEIGHT = 22
 """Of a capital in OpenCV's fonts at a scale of 1, in pixels."""
 

@@ -1,4 +1,4 @@
-"""The objects of the whole folder as crops, the least certain first."""
+"""The objects of the whole folder as crops, with those that would teach most first."""
 
 import heapq
 import math
@@ -65,7 +65,7 @@ def gallery(
     offset: Annotated[int, Query(ge=0)] = 0,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
 ) -> Gallery:
-    """The objects of all images, the least certain first."""
+    """The objects of all images. The least certain and those of rare classes come first."""
     with workspace.lock:
         pictures, counts = list(workspace.pictures.values()), dict.fromkeys(workspace.classes, 0)
     chosen = []

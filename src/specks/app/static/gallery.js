@@ -1,4 +1,4 @@
-// Crops of the whole folder's objects, by class and the least certain first, to be settled many at a time.
+// Crops of the whole folder's objects, by class and the most useful first, to be settled many at a time.
 
 import { address, get } from "./api.js";
 import { onBrush, stepFrom } from "./crops.js";
@@ -108,7 +108,7 @@ function showPicked() {
     element.ariaSelected = picked.has(idOf(crops[at]));
     element.classList.toggle("cursor", at === cursor);
   });
-  const order = `Least certain first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}`;
+  const order = `Most useful first${crops.some((crop) => !crop.counted) ? ". ? is not counted" : ""}`;
   $("#picked").textContent = picked.size ? `${number(picked.size)} selected` : crops.length ? order : "";
   for (const control of $$("#reclassify, [data-command$=Crops]")) control.disabled = !picked.size;
 }

@@ -75,8 +75,8 @@ def guide(workspace: Workspace) -> Guide:
         for picture in edited
         for item in picture.items
     )
-    due = CROPS * (len(labels) + (min(labels.values()) < RARE) * (len(scores) - 1)) - answered
-    if scores and (crops := min(due, waiting)) > 0:
+    due = CROPS * (len(labels) + len(scores) - 1) - answered
+    if scores and (len(scores) == 1 or min(labels.values()) < RARE) and (crops := min(due, waiting)) > 0:
         return Guide("crops", scores, crops=crops)
     last = scores[-FEWEST_PATCHES:]
     objects, right = sum(max(one.found, one.labelled) for one in last), sum(one.right for one in last)

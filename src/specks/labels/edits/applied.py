@@ -38,6 +38,8 @@ class Reviewed:
         )
 
     def __str__(self) -> str:
+        if not (self.finished or self.begun):
+            return "No image's marks were changed."
         partly = f", and {self.begun} in part" if self.begun else ""
         return (
             f"A person reviewed {self.finished} of {self.images} images in full{partly}. Objects: {self.accepted} "

@@ -121,6 +121,14 @@ def test_a_patch_is_scored_kept_and_undone_and_leaves_its_image_unfinished(ewe, 
     assert client.read("state")["guide"]["patches"] == []
 
 
+def test_single_crops_follow_the_first_patch_and_not_the_next_once_no_class_is_rare(ewe, truth, serve):
+    begin(client := serve(ewe, learning=True), truth)
+    count = make_right(client, truth)[1]
+    assert client.settled()["guide"]["step"] == "crops"
+    assert count + make_right(client, truth)[1] >= 10
+    assert client.settled()["guide"]["step"] == "patch"
+
+
 @pytest.mark.parametrize("is_better", [True, False])
 def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
     is_better, ewe, truth, connect, monkeypatch

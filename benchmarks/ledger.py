@@ -29,21 +29,28 @@ print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss
 
 
 class Ledger(dict):
-    """benchmarks/results/NAME.json. Delete an entry to measure it again."""
+    """benchmarks/results/NAME.json. Delete an entry to measure it again.
+
+    An entry names the commit that it was measured at, or else the file's line `commits` does.
+    """
 
     def __init__(self, name):
         self.file = ROOT / "benchmarks" / "results" / f"{name}.json"
-        super().__init__(self._stored())
+        self._read()
 
-    def _stored(self):
-        return json.loads(self.file.read_text()) if self.file.exists() else {}
+    def _read(self):
+        self.update(json.loads(self.file.read_text()) if self.file.exists() else {})
+        return self.pop("commits", {})
 
     def record(self, key, result):
-        self.update(self._stored())  # another process may be measuring other entries
+        commits = self._read()  # another process may be measuring other entries
+        if "commit" not in result:
+            commits[key] = commit_name("HEAD")
         self[key] = json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 4))
         self.file.parent.mkdir(exist_ok=True)
         partial = self.file.with_suffix(".partial")
-        lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in sorted(self.items())]
+        entries = [*sorted(self.items()), *[("commits", commits)] * bool(commits)]
+        lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries]
         partial.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         partial.replace(self.file)
         print(key, self[key], flush=True)

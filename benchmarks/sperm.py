@@ -8,6 +8,7 @@ Every classifier is trained behind the bundled segmenter and pose network, which
 """
 
 import argparse
+import shutil
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -35,7 +36,7 @@ from specks.labels import LabelOptions, load, splits
 from specks.metrics.errors import measure_errors
 from specks.metrics.matching import match_image
 from specks.metrics.outlines import outline_shapes
-from specks.model.folder import open_model, write_model
+from specks.model.folder import BUNDLED, open_model, write_model
 from specks.training.crop_probe import as_objects
 
 TWINS = (("02_Tapered", 32, 33), ("03_Pyriform", 31, 32), ("04_Amorphous", 42, 43))
@@ -109,7 +110,7 @@ def _bundled_data(data):
 
 
 def bundle(data, models):
-    """Write MODELS/sperm-heads, the bundled model with its classifier trained anew, and score the held-out heads."""
+    """Train the bundled model's classifier anew, score the held-out heads, and replace the bundled model."""
     dataset = _bundled_data(data)
     model = _refit(dataset, models / "sperm-heads", phases=BUNDLED_PHASES)
     scored = score([model], dataset, EvaluationOptions(split="test", classifier_only=True), SILENT)[0]
@@ -119,7 +120,9 @@ def bundle(data, models):
     predictions = Pipeline(model, PipelineOptions(centred=True)).run_samples(crops, ImageReader())
     named = [replace(one.objects, boxes=crop.objects.boxes) for crop, one in zip(crops, predictions, strict=True)]
     card = card.model_copy(update={"errors": measure_errors(crops, named, card.classes, card.cutoffs())})
-    write_model(model.folder, card, model.read_record().after(open_model("sperm-heads").read_record()))
+    record = model.read_record().after(open_model("sperm-heads").read_record())
+    shutil.copytree(model.folder, BUNDLED / "sperm-heads", ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    write_model(BUNDLED / "sperm-heads", card, record)
     turned = score([model], hushem, EvaluationOptions(split="test"), SILENT)[0]
     return _sections(scored) + [one for one in _sections(turned) if one["kind"] == "turned"]
 

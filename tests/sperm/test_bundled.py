@@ -56,6 +56,13 @@ def test_it_finds_outlines_and_measures_heads_of_unknown_size(length, tmp_path):
     assert np.median(errors) < 0.06 and np.mean(pointed) > 0.85
 
 
+def test_a_size_that_its_detector_learnt_leaves_no_doubt_about_the_scale(tmp_path):
+    for number in range(3):
+        save(tmp_path / "fields" / f"{number}.png", smear([99, number], 1000, 110).pixels)
+    results = specks.predict("sperm-heads", tmp_path / "fields", tmp_path / "out")
+    assert len(results) >= 10 and not results.run.warnings
+
+
 def test_a_blank_crop_is_no_head(tmp_path):
     noise = np.random.default_rng(0).normal((215, 190, 205), 2, (131, 131, 3)).astype(np.uint8)
     for name, pixels in (("noise", noise), ("white", np.full_like(noise, 255)), ("dot", noise[:1, :1])):

@@ -21,10 +21,10 @@ def field(hits, false, label=0):
     return sample(row(len(hits)), [label] * len(hits)), found
 
 
-def thresholds(*fields, classes=1):
+def thresholds(*fields, classes=1, specimens=()):
     samples, found = zip(*fields, strict=True)
     alike = [sample(one.objects.boxes) for one in samples], [one.with_columns(classes=None) for one in found]
-    return choose_thresholds(match(samples, found, classes), match(*alike, 1))
+    return choose_thresholds(match(samples, found, classes), match(*alike, 1), specimens)
 
 
 def test_each_class_gets_its_own_threshold_and_a_rare_one_is_marked():
@@ -44,6 +44,12 @@ def test_a_common_class_has_no_say_in_the_threshold_of_a_rare_one():
 def test_one_rare_class_has_no_say_in_the_threshold_of_another():
     debris, faint = thresholds(field([0.9] * 15, [0.65] * 15), field([0.55] * 8, [], 1), classes=2)
     assert debris.score > 0.65 and faint.score <= 0.55
+
+
+def test_false_alarms_in_one_specimen_do_not_make_up_for_misses_in_another():
+    fields = field([0.9] * 100, [0.9] * 40 + [0.6] * 10), field([0.6] * 20, [])
+    assert thresholds(*fields)[0].score > 0.6
+    assert thresholds(*fields, specimens=[[0], [1]])[0].score == 0.5
 
 
 def test_one_false_alarm_does_not_move_a_threshold_far():

@@ -1,5 +1,6 @@
 """Choose the score above which a detection is counted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,11 +29,17 @@ class Threshold:
     """None where validation had no empty field."""
 
 
-def choose_thresholds(matches: Matches, class_blind: Matches) -> list[Threshold]:
-    """Choose each class's threshold. `class_blind` holds the same detections, matched to labels of any class."""
-    totals = matches.true_counts.sum(0)
-    empty = matches.true_counts.sum(1) == 0
-    scores = [_best(class_blind, matches.classes == label, total, empty) for label, total in enumerate(totals)]
+def choose_thresholds(matches: Matches, class_blind: Matches, specimens: Sequence[list[int]] = ()) -> list[Threshold]:
+    """Choose each class's threshold.
+
+    Args:
+        matches: The detections, matched to labels of their own class.
+        class_blind: The same detections, matched to labels of any class.
+        specimens: The images of each specimen. By default, all are of one.
+    """
+    counts = matches.true_counts
+    totals, empty, specimens = counts.sum(0), counts.sum(1) == 0, specimens or [list(range(len(counts)))]
+    scores = [_best(class_blind, matches.classes == at, own, empty, specimens) for at, own in enumerate(counts.T)]
     _, false = outcome_counts(matches, np.array(scores))
     return [
         Threshold(
@@ -46,13 +53,21 @@ def choose_thresholds(matches: Matches, class_blind: Matches) -> list[Threshold]
     ]
 
 
-def _best(matches: Matches, chosen: np.ndarray, total: int, empty: np.ndarray) -> float:
-    """Minimise misses + false alarms + the error of the total count + the cost of alarms on empty fields."""
+def _best(
+    matches: Matches, chosen: np.ndarray, labelled: np.ndarray, empty: np.ndarray, specimens: Sequence[list[int]]
+) -> float:
+    """Minimise misses + false alarms + the error of each specimen's count + the cost of alarms on empty fields.
+
+    False alarms in one specimen do not make up for misses in another, as each is reported alone.
+    """
 
     def above(which: np.ndarray) -> np.ndarray:
         return (matches.scores[chosen & which] >= CANDIDATES[:, None]).sum(1)
 
-    alarm = matches.outcome == FALSE
-    missed, false = total - above(matches.outcome == HIT), above(alarm)
-    cost = missed + false + np.abs(missed - false) + EMPTY_FIELD_COST * above(alarm & empty[matches.images])
-    return float(CANDIDATES[(cost + PULL * np.abs(CANDIDATES - 0.5)).argmin()])
+    hit, alarm = matches.outcome == HIT, matches.outcome == FALSE
+    cost = PULL * np.abs(CANDIDATES - 0.5) + EMPTY_FIELD_COST * above(alarm & empty[matches.images])
+    for images in specimens:
+        own = np.isin(matches.images, images)
+        missed, false = labelled[images].sum() - above(hit & own), above(alarm & own)
+        cost += missed + false + np.abs(missed - false)
+    return float(CANDIDATES[cost.argmin()])

@@ -12,7 +12,7 @@ from specks.core.errors import SpecksError
 from specks.core.objects import Objects
 from specks.core.parallel import share_cores
 from specks.core.progress import Progress
-from specks.evaluation.specimens import describe_counts, specimen_counts
+from specks.evaluation.specimens import by_specimen, describe_counts, specimen_counts
 from specks.images import ImageReader
 from specks.inference.detection import calibrated
 from specks.inference.pipeline import Pipeline, PipelineOptions
@@ -144,7 +144,8 @@ def _with_thresholds(card: Card, samples: list[Sample], raw: list[Objects]) -> C
     """Calibrate whether an object exists, and choose each class's threshold."""
     card = card.model_copy(update={"calibration": fit_calibration(_match_any_class(samples, raw))})
     found = [calibrated(objects, card) for objects in raw]
-    thresholds = choose_thresholds(match(samples, found, len(card.classes)), _match_any_class(samples, found))
+    named, class_blind = match(samples, found, len(card.classes)), _match_any_class(samples, found)
+    thresholds = choose_thresholds(named, class_blind, list(by_specimen(samples).values()))
     return card.model_copy(update={"thresholds": dict(zip(card.classes, thresholds, strict=True))})
 
 

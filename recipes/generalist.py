@@ -5,6 +5,9 @@
 It goes on from the weights in src/specks/bundled/generalist, and replaces them with the mean of those and its own. The
 mean keeps what a run forgets, such as plain rings. The bundled weights come from several such runs. If it is stopped,
 the same command goes on from the checkpoint in WORK.
+
+ConvNeXt Atto as the trunk takes twice as long to predict, and three times as long to fine-tune. After 1,500 steps of
+each trunk, it led by 0.04 AP50 at a given size, and by 0.01 after five examples, so the small trunk is kept.
 """
 
 import argparse

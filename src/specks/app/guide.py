@@ -63,7 +63,7 @@ def finished_patches(workspace: Workspace) -> list[tuple[ImageState, Item]]:
 def guide(workspace: Workspace) -> Guide:
     with workspace.lock:
         labels = {name: sums["labels"] for name, sums in workspace.totals.items() if sums["labels"]}
-        waiting = sum(sums["proposals"] for sums in workspace.totals.values())
+        waiting = int(sum(sums["proposals"] for sums in workspace.totals.values()))
         edited = [picture for picture in workspace.pictures.values() if picture.edited]
     scores = [_score(picture, patch) for picture, patch in finished_patches(workspace)]
     if not labels:

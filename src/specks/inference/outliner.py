@@ -136,7 +136,8 @@ def _detections(view: View, point: np.ndarray, sizes: np.ndarray) -> Objects:
     for size in sizes:
         reach, point = CLICK_MARGIN * size * 2 / 3, point.clip(0, view.size)
         region = geometry.clip(np.r_[np.floor(point - reach), np.ceil(point + reach)], *view.size).astype(int)
-        working = geometry.working_size(*geometry.extents(region), max(detector.card.object_sizes.values()) / size)
+        width, height = geometry.extents(region)
+        working = geometry.working_size(width, height, max(detector.card.object_sizes.values()) / size)
         tile = Tile(tuple(region.tolist()), working, (0, 0, *working))
         found.append(detector.find_in_tile(tile, view.read(tile.region, working), 0.1))
     return Objects.join(found)

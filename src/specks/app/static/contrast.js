@@ -14,6 +14,7 @@ const ends = () => (state.contrast ? [state.contrast.low, state.contrast.high] :
 
 async function measure() {
   const { key } = state;
+  show();
   const found = await get("levels", whichOf(state.rows.get(key)));
   if (key === state.key) levels = found;
   show();
@@ -30,6 +31,7 @@ export async function stretch() {
 }
 
 function show() {
+  for (const input of panel.querySelectorAll("input")) input.disabled = !levels;
   if (!levels) return;
   const { least, most, histogram } = levels;
   sliders.forEach((slider, at) => {

@@ -28,11 +28,14 @@ COUNTED, FAINT, MISSED, FALSE = range(4)
 
 
 class Lab:
-    """Images with `objects` places each. A model counts, overlooks, misses or invents them with the chances `fates`."""
+    """Images with `objects` places each. A model counts, overlooks, misses or invents them with the chances `fates`.
+
+    A file's bytes seed the draw of its questions, so the images are of a format that no encoder compresses.
+    """
 
     def __init__(self, folder, specimens=("a",), images=12, objects=40, fates=(0.6, 0.15, 0.1, 0.15), seed=0, **facts):
         random, self.folder, self.truth, self.fields = np.random.default_rng(seed), folder, {}, []
-        for name in (f"{specimen}/{at}.png" for specimen in specimens for at in range(images)):
+        for name in (f"{specimen}/{at}.bmp" for specimen in specimens for at in range(images)):
             path = save(
                 folder / "images" / name, random.integers(0, 255, (25, 25, 3), np.uint8).repeat(8, 0).repeat(8, 1)
             )
@@ -177,9 +180,9 @@ def test_a_setup_is_asked_once_and_a_wrong_one_gives_no_value(tmp_path):
 
 def test_the_setup_shows_and_confirms_a_layout_that_was_inferred(tmp_path):
     lab = Lab(tmp_path, "ab", images=2, setup=Setup())
-    lab.fields[3] = replace(lab.fields[2].with_sample(name="b/1.png"))
-    shutil.copy(tmp_path / "images/b/0.png", tmp_path / "images/b/1.png")
-    lab.results, lab.truth["b/1.png"] = lab.predict(), lab.truth["b/0.png"]
+    lab.fields[3] = replace(lab.fields[2].with_sample(name="b/1.bmp"))
+    shutil.copy(tmp_path / "images/b/0.bmp", tmp_path / "images/b/1.bmp")
+    lab.results, lab.truth["b/1.bmp"] = lab.predict(), lab.truth["b/0.bmp"]
     setup, *others = specks.spot_check(lab.results, 200)
     assert [fact.value for fact in setup.facts if fact.name == "Layout"] == [
         "separate fields",
@@ -188,7 +191,7 @@ def test_the_setup_shows_and_confirms_a_layout_that_was_inferred(tmp_path):
     for question in [*others, setup]:
         question.answer(lab.right(question))
     assert [one.status for one in lab.report().results] == ["ok"] * 2
-    assert lab.counts("b")[0].tolist() == lab.truth["b/0.png"].counts(3).tolist()
+    assert lab.counts("b")[0].tolist() == lab.truth["b/0.bmp"].counts(3).tolist()
 
 
 @pytest.mark.parametrize("objects", [0, 3, 6, 40])
@@ -211,7 +214,7 @@ def test_a_rare_class_among_thousands_is_not_ok_while_many_more_could_hide(tmp_p
     for name in lab.truth:
         lab.truth[name] = lab.truth[name].with_columns(classes=np.zeros(120))
     first = lab.fields[0].objects.with_columns(classes=[2] * 10 + [0] * 110)
-    lab.fields[0], lab.truth["a/0.png"] = lab.fields[0].with_sample(objects=first), first
+    lab.fields[0], lab.truth["a/0.bmp"] = lab.fields[0].with_sample(objects=first), first
     lab.results = lab.predict()
     red, green, rare = (own[0] for own in lab.check().result("a").by_class)
     assert (red.status, green.status, rare.status, rare.count, rare.count_low) == ("ok", "doubtful", "doubtful", 10, 10)
@@ -353,14 +356,14 @@ def test_the_answers_serve_as_examples(lab):
 
 def test_a_plate_is_chosen_and_counted_by_its_corrected_colonies(tmp_path):
     lab = Lab(tmp_path, images=3, objects=60, fates=(0.3, 0.2, 0.5, 0))
-    lab.truth["a/2.png"] = Objects.of()  # All that the model found on this plate is false.
+    lab.truth["a/2.bmp"] = Objects.of()  # All that the model found on this plate is false.
     options = {"dilution": 100, "volume_ul": 100, "countable": "40,250", "labels": LabelOptions(one_class="colony")}
     assert "outside-range" in lab.report("plate", **options).results[0].flags
     lab.check(1000)
     (result,) = lab.report("plate", **options).results
     assert (result.status, result.rows[0].count, result.rows[0].value) == ("ok", 120, 60_000)
     assert result.rows[0].found == sum(len(one.objects) for one in lab.fields[:2])
-    assert "under 40 colonies: a/2.png (0)" in " ".join(note.text for note in result.notes)
+    assert "under 40 colonies: a/2.bmp (0)" in " ".join(note.text for note in result.notes)
 
 
 def test_a_sample_of_the_plates_gives_an_interval_that_holds_their_colonies(tmp_path):

@@ -118,31 +118,37 @@ def test_wells_with_5_to_95_percent_of_positive_cells(tmp_path):
 
 @pytest.mark.slow
 def test_filters_regions_and_shares_follow_the_spot_check(tmp_path):
-    """The model's threshold hides about half of the cells, which only the check's answers bring back."""
+    """The draw depends on the processor's rounding of the boxes, so each count is held to the answers that it got."""
     radii = np.tile([9, 9, 13], 48)
     tifffile.imwrite(tmp_path / "a.tif", cells([180] * 144, radii, 12))
     halves = [f"left=0,0,{4.5 * PITCH},999", f"right={4.5 * PITCH},0,999,999"]
     found = specks.predict("generalist", tmp_path / "a.tif", tmp_path / "r", size=22, region=halves)
     centres = (np.array([(n % 12, n // 12) for n in range(144)]) + 1) * PITCH
+    answers = []
     for question in specks.spot_check(found.folder, questions=60):
         middle = np.reshape(question.box, (2, 2)).mean(0)
         # The person holds that the top three rows are not cells.
         is_cell = np.hypot(*(centres - middle).T).min() < 4 and middle[1] > 3.5 * PITCH
         is_counted = question.kind == "crop" and question.guess and is_cell
         question.answer({"setup": True, "area": [], "crop": "object" if is_counted else None}[question.kind])
+        if question.kind == "crop" and question.guess:
+            answers.append((question.box[2] - question.box[0] > 23, bool(is_counted)))
+    is_large, is_confirmed = np.transpose(answers)
 
     def report(**options):
         return specks.report(found, "count", tmp_path / "out", overwrite=True, **options)
 
     whole = report(positive="0=50", size_classes="area_px2=400")
     count = whole.results[0].rows[0].count
-    assert whole.results[0].rows[0].count_low <= 108 <= whole.results[0].rows[0].count_high < 144
+    assert len(found) == 144 and count == round(144 * is_confirmed.mean())
+    assert whole.results[0].rows[0].count_low < count < whole.results[0].rows[0].count_high < 144
     assert whole.results[0].rows[-1].count == count
     for table in ("regions.csv", "sizes.csv"):
         assert sum(float(row["count"]) for row in rows_of(whole.folder / table)) == pytest.approx(count)
     assert report(keep="area_px2=1,").results[0].rows[0].count == count
     large = report(keep="area_px2=400,").results[0].rows[0]
-    assert large.count_low <= 36 <= large.count_high < 48
+    assert large.count == round(48 * is_confirmed[is_large].mean())
+    assert is_confirmed[is_large].sum() <= large.count_low < large.count_high and large.count <= large.count_high
 
 
 def test_masks_are_measured_in_full_as_regionprops_does(tmp_path):

@@ -44,6 +44,11 @@ def test_any_mix_from_8_to_400_px_stays_visible_and_fits_a_crop(first, second, c
     assert working.min() >= 7.9 and working.max() <= choose_crop(objects(working, classes))
 
 
+def test_the_usual_object_is_enlarged_further_than_a_few_small_ones():
+    assert choose_scale(objects([10] * 20)) == 2.4
+    assert choose_scale(objects([24] * 20 + [6] * 5)) == 1.6
+
+
 def test_a_crop_spans_enough_of_the_coarsest_map(plan):
     assert plan().crop == 128 and plan(strides="8,16,32").crop == 256
 
@@ -64,7 +69,7 @@ def test_sparse_pictures_get_more_background_and_tiny_objects_any_angle(fields):
         samples = [replace(s, width=side, height=side, objects=objects([size] * count)) for s in load(fields).samples]
         return make_plan(samples, 1, ImageReader(), arch="lite", recipe="planner", overrides=Overrides(), parent=None)
 
-    usual, sparse, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(256, 9, 10)
+    usual, sparse, tiny = planned(512, 9, 32), planned(512, 1, 32), planned(256, 9, 7)
     assert sparse.wide_every > usual.wide_every == 0
     assert sparse.on_decoys > usual.on_decoys > 0 and sparse.on_objects < usual.on_objects
     assert sparse.optimiser.settled == usual.optimiser.settled > 0

@@ -26,7 +26,8 @@ CAREFUL_SIZE = 28
 SMALL_SIZE = 16
 """What the smallest objects need: two cells of the head."""
 LARGE_SIZE = 256
-MOST_ENLARGEMENT = 1.6
+MOST_ENLARGEMENT, MOST_FOR_THE_SMALLEST = 2.5, 1.6
+"""For the median object, and for the smallest. Objects of 9 px gain up to 0.02 AP50 from the first over the second."""
 TINY_SHARE = 0.85
 """Under this share of the size aimed at, an object has no top or bottom, and its box is alike at any angle."""
 ROUND_RATIO = 1.5
@@ -155,8 +156,8 @@ def choose_scale(objects: Objects, aim: float = USUAL_SIZE) -> float:
     sizes = geometry.sizes(objects.boxes)
     class_medians = [np.median(sizes[objects.classes == label]) for label in np.unique(objects.classes)]
     small, usual, large = min(np.quantile(sizes, 0.05), *class_medians), np.median(sizes), np.quantile(sizes, 0.98)
-    scale = max(aim / usual, min(SMALL_SIZE / small, max(2 * aim / usual, SMALL_SIZE / 2 / small)))
-    scale = min(scale, MOST_ENLARGEMENT, max(LARGE_SIZE / large, SMALL_SIZE / 2 / small))
+    for_small = min(SMALL_SIZE / small, max(2 * aim / usual, SMALL_SIZE / 2 / small), MOST_FOR_THE_SMALLEST)
+    scale = min(max(aim / usual, for_small), MOST_ENLARGEMENT, max(LARGE_SIZE / large, SMALL_SIZE / 2 / small))
     return float(f"{scale:.3g}")
 
 

@@ -1,10 +1,11 @@
 """The main comparison of each detection paper: its network against its baseline, both under `--recipe paper`.
 
-    python benchmarks/papers.py DATA_FOLDER LARGER_SETS WORK_FOLDER yolo-ga|dp-yolo|ecnn... [--side N] [--epochs N]
+    python benchmarks/papers.py DATA_FOLDER LARGER_SETS WORK_FOLDER yolo-ga|dp-yolo|ecnn... [OPTIONS]
 
 The YOLOs learn from urine-all and ECNN from busi, and each is scored on the test split, over three seeds. By default
-each has its paper's size and schedule, which needs a GPU. `--side` and `--epochs` make the runs smaller. These sets
-stand in for the papers' own, so no score here reproduces a paper's. A stopped run goes on.
+each has its paper's size and schedule, which needs a GPU. `--steps N` shortens the runs, and each `--set KEY=VALUE`
+goes to `specks train`. These sets stand in for the papers' own, so no score here reproduces a paper's. A stopped run
+goes on.
 """
 
 import argparse
@@ -26,22 +27,30 @@ PAPERS = {
 """Each paper's data, and the settings that turn its network into its baseline."""
 
 
-def measure(options, work, paper, network, commit, seed, side, epochs):
+def measure(options, work, paper, network, commit, seed, steps, changes):
     (name, reading, labels), baseline = PAPERS[paper]
     data = next(folder / name for folder in (options.data, options.larger) if (folder / name).exists())
-    settings = [f"network.{one}" for one in baseline if network == "baseline"]
-    settings += [f"long_side={side}", f"crop={side}"] * bool(side) + [f"epochs={epochs}"] * bool(epochs)
-    arguments = [data, *reading, "--arch", paper, "--recipe", "paper", "--seed", seed]
+    settings = [*(f"network.{one}" for one in baseline if network == "baseline"), *changes.split()]
+    arguments = [
+        data,
+        *reading,
+        "--arch",
+        paper,
+        "--recipe",
+        "paper",
+        "--seed",
+        seed,
+        *["--steps", steps] * bool(steps),
+    ]
     model = specks.open_model(trained_at(commit, work, [*arguments, *(f"--set={one}" for one in settings)]))
     scores, record = specks.evaluate(model, data, split="test", labels=labels).overall, model.read_record()
-    plan = {"side": record.plan["crop"], "epochs": record.plan["epochs"]}
-    return plan | {"device": record.device, "seconds": record.seconds, "ap50": scores.ap50, "ap": scores.ap}
+    return {"device": record.device, "seconds": record.seconds, "ap50": scores.ap50, "ap": scores.ap}
 
 
 def publish_table(ledger):
-    groups, columns = defaultdict(list), ("paper", "network", "side", "epochs", "commit")
-    for run in ledger.values():
-        groups[tuple(run[column] for column in columns)].append(run)
+    groups, columns = defaultdict(list), ("paper", "network", "steps", "changes", "commit")
+    for _, run in sorted(ledger.items()):
+        groups[tuple(run[column] or "As in the paper" for column in columns)].append(run)
     rows = [[*key, mean_of(own, "ap50", ".3f"), mean_of(own, "ap", ".3f", each=False)] for key, own in groups.items()]
     publish("benchmarks.md", "papers", [*map(str.capitalize, columns), "AP50", "AP"], rows)
 
@@ -53,14 +62,14 @@ def main():
     parser.add_argument("papers", nargs="*", help=", ".join(PAPERS))
     parser.add_argument("--commit", default="HEAD")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--side", type=int)
-    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
     ledger = Ledger("papers")
     for seed, paper, network in product(options.seeds, options.papers, ("baseline", "full")):
         run = {"paper": paper, "network": network, "commit": commit_name(options.commit), "seed": seed}
-        run |= {"side": options.side, "epochs": options.epochs}
-        if (key := "-".join(map(str, run.values()))) not in ledger:
+        run |= {"steps": options.steps, "changes": " ".join(options.set)}
+        if (key := "-".join(map(str, run.values())).replace(" ", "-")) not in ledger:
             ledger.record(key, run | measure(options, options.work / key, **run))
     publish_table(ledger)
 

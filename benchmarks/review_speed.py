@@ -133,10 +133,26 @@ def answers(data, work):
     return times
 
 
+@contextmanager
+def training(data):
+    """Train on every core at the lowest priority, as the app does when it fine-tunes."""
+    with TemporaryDirectory() as scratch:
+        command = ["nice", "-n", "19", sys.executable, "-m", "specks", "train", data, "--out", f"{scratch}/model"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as trainer:
+            try:
+                time.sleep(15)  # It reads its images first.
+                yield
+                assert trainer.poll() is None
+            finally:
+                trainer.kill()
+
+
 def main(data, work):
     make_inputs(work)
     ledger = Ledger("review-speed")
     ledger.record("answers", answers(data, work) | {"processor": processor()})
+    with training(data):
+        ledger.record("answers while training", answers(data, work) | {"processor": processor()})
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name in FOLDERS:
@@ -152,10 +168,11 @@ def main(data, work):
         for name, title in FOLDERS.items()
     ]
     publish("benchmarks.md", "review-start", ["Images", "Link", "An edit saved, by the API", "Page editable"], rows)
-    clicks, rest = ledger["answers"]["click"], ledger["answers"]["answer"]
-    kinds = {"The first click": clicks[:1], "Later clicks": clicks[1:], "Accepting or rejecting": rest}
-    rows = [[title, f"{np.median(own):,.0f} ms", f"{max(own):,.0f} ms"] for title, own in kinds.items()]
-    publish("benchmarks.md", "review-answers", ["To the open image's new proposals", "Median", "Slowest"], rows)
+    rows = [["The first click"], ["Later clicks"], ["Accepting or rejecting"]]
+    for times in (ledger["answers"], ledger["answers while training"]):
+        for row, own in zip(rows, (times["click"][:1], times["click"][1:], times["answer"]), strict=True):
+            row.append(f"{np.median(own):,.0f} ms" + f" (at most {max(own):,.0f})" * (len(own) > 1))
+    publish("benchmarks.md", "review-answers", ["To the open image's new proposals", "Median", "While training"], rows)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,16 @@ def test_proposals_follow_every_answer_and_are_never_stored_as_labels(ewe, truth
     assert client.settled()["classes"][0]["proposals"] == 0
 
 
+def test_the_first_click_loads_no_network_once_an_image_is_shown(ewe, truth, serve, monkeypatch):
+    client = serve(ewe, learning=True)
+    client.post("proposals", params={"image": "0.jpg"}).raise_for_status()
+    monkeypatch.delattr("specks.training.examples.learner.OpenedGraph")
+    client.post("classes", json={"name": "oocyst"})
+    client.change("0.jpg", {"id": "p0", "label": "oocyst", "box": truth["0.jpg"].objects.boxes[0].tolist()})
+    items = client.post("proposals", params={"image": "0.jpg"}).raise_for_status().json()["items"]
+    assert any(item["state"] == "proposed" for item in items)
+
+
 def test_the_screen_a_restart_the_saved_model_and_the_report_give_one_count(ewe, truth, connect, tmp_path):
     def boxes(client):
         client.settled()

@@ -58,6 +58,11 @@ class ExamplesPredictor(Predictor):
             has_examples = any(sums["labels"] for sums in self.workspace.totals.values())
             return (self, self.workspace.answers) if has_examples else None
 
+    def warm_up(self) -> None:
+        """Get ready for the first click, while the person is still looking at the image."""
+        with self._fitting:
+            self._learner.warm_up()
+
     @one_blas_thread
     def detect(self, original: Original, may_preview: bool = False) -> Detection:
         stamp = self.stamp()

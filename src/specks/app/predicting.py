@@ -65,6 +65,8 @@ def predict(
 @router.post("/proposals")
 def renew_proposals(session: Current, key: Which) -> ImageDetail:
     """One image, once the model in use has taken in every answer and proposed its objects."""
+    if isinstance(learner := session.proposer.predictor, ExamplesPredictor) and learner.stamp() is None:
+        learner.warm_up()
     with session.proposer.paused():
         session.proposer.catch_up(key, may_preview=True)
     return image(session.workspace, session.workspace.pictures[key])

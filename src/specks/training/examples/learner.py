@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,12 @@ class Learner:
     def _networks(self) -> tuple[OpenedGraph, CropEncoder, OutlinerStage]:
         threads = core_count()
         return OpenedGraph(self._base.file(GRAPH), threads), CachedEncoder(threads), OutlinerStage()
+
+    @one_blas_thread
+    def warm_up(self) -> None:
+        """Load the networks and libraries that a fit needs, which takes longer than a fit does."""
+        import_module("scipy.optimize")
+        _ = self._networks
 
     @cached_property
     def strays(self) -> StrayFinder:

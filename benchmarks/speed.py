@@ -90,6 +90,18 @@ def compare_gpu(model, fields, work):
     return times | {"agreement": share, "passed": share >= LEAST_AGREEMENT}
 
 
+def publish_table(ledger):
+    """Give each processor's milliseconds a field, and how many times as fast as the peer's best that is."""
+    rows = {}
+    for runs in ledger.values():
+        peer = min(run["ms"] for name, run in runs.items() if name.startswith("YOLO"))
+        for name, run in runs.items():
+            rows.setdefault(name, [name]).append(
+                f"{run['ms']:.1f}" + f" ({peer / run['ms']:.1f} times)" * (name in RUNS)
+            )
+    publish("benchmarks.md", "speed", ["ms a field", *ledger], rows.values())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("model", "data", "work"):
@@ -106,14 +118,12 @@ def main():
     runs = {name: time_ours(model, fields, options, work) for name, options in RUNS.items()}
     few = copies(data, work / "peer-fields", min(arguments.fields, PEER_FIELDS))
     runs |= {f"YOLO26n, {form}": time_peer(form, few, work) for form in ("onnx", "openvino")}
-    peer = min(run["ms"] for name, run in runs.items() if name.startswith("YOLO"))
-    rows = [[name, run["ran"], f"{run['ms']:.1f}", f"{peer / run['ms']:.1f}"] for name, run in runs.items()]
-    rows.append(["specks, one field from a cold start", runs["specks"]["ran"], f"{cold:.0f}", ""])
+    runs["specks, one field from a cold start"] = {"ms": cold}
     if arguments.fields != FIELDS:
-        print(*rows, runs, sep="\n")
+        print(runs)
         return
-    Ledger("speed").record("throughput", runs | {"cold_ms": cold, "processor": processor()})
-    publish("benchmarks.md", "speed", [processor(), "Runtime", "ms a field", "Times as fast"], rows)
+    (ledger := Ledger("speed")).record(processor(), runs)
+    publish_table(ledger)
 
 
 if __name__ == "__main__":

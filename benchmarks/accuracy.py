@@ -37,6 +37,7 @@ SETS = {
     "seeds": Set("seeds", "seeds"),
     "busi": Set("busi", labels={"one_class": "lesion"}),
     "ct-nodules": Set("ct-nodules"),
+    "ct-volumes": Set("ct-volumes"),
     "idrid": Set("idrid", labels={"drop": ("OD",)}),
 }
 

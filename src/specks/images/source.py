@@ -162,6 +162,10 @@ class Source:
         with naming(self.path):
             return self._position(self._in_file(frame))
 
+    @cached_property
+    def frames_by_position(self) -> dict[Position, int]:
+        return {self.position(frame): frame for frame in range(self.frames)}
+
     def stage_position(self, frame: int = 0) -> tuple[float, float] | None:
         """Return the x and y at which a frame was taken, in micrometres, where the file states them.
 

@@ -1,13 +1,18 @@
 """The one path from a file to the pixels that training, prediction and previews see."""
 
 import math
+from contextlib import suppress
+from functools import cached_property
 
 import cv2
 import numpy as np
 
+from specks.core.errors import SpecksError
 from specks.images.colour import to_rgb
+from specks.images.formats import open_image
 from specks.images.intensity import Intensity
 from specks.images.limits import PIXELS_AT_ONCE, check_pixels
+from specks.images.neighbours import neighbour
 from specks.images.source import Region, Source, naming
 from specks.images.tone import Span, Tone
 
@@ -43,6 +48,24 @@ class View:
     def tint(self) -> np.ndarray | float:
         """The overall colour that the rule has taken from the frame, in grey levels."""
         return self._tone.tint
+
+    @cached_property
+    def between_neighbours(self) -> "View | None":
+        """A scan's slice in green, between those on either side in red and blue. None where it has neither.
+
+        The slice itself stands in for one that is missing or cannot be read.
+        """
+        sides = {}
+        for step in (-1, 1):
+            with suppress(SpecksError), neighbour(self.source, self.frame, step) as found:
+                if found:
+                    sides[1 + step] = View(found[0], self.intensity, found[1]).read()[..., 1]
+        if not sides:
+            return None
+        pixels = self.read()
+        for channel, side in sides.items():
+            pixels[..., channel] = side
+        return View(open_image(pixels), Intensity(), pixel_size=self.pixel_size)
 
     def read(self, region: Region | None = None, size: tuple[int, int] | None = None) -> np.ndarray:
         """Return (H, W, 3) uint8 RGB of `region`, in full-size pixels, resized to `size` (width, height).

@@ -27,7 +27,7 @@ from specks.inference.survey import Header, Mapper, read_headers, survey
 from specks.inference.tiling import Tile
 from specks.model.card import Card
 from specks.model.folder import Model
-from specks.model.ood import BLANK, OFF_SCALE, ImageStatistics
+from specks.model.ood import BLANK, OFF_SCALE, UNFAMILIAR, ImageStatistics
 from specks.results.regions import Polygon, Regions, allowed_area, centred_in, parse_regions, region_names
 from specks.results.setup import Setup, shape_of
 
@@ -288,7 +288,9 @@ class Pipeline:
         for one in images:
             one.scale = self.scale_of(one.lit.view, one.setup)
             one.statistics = None if one.lit.is_round else ImageStatistics()
-        searches = [Search(one.lit.view, one.scale, one.statistics, one.setup.coarser) for one in images]
+        searches = [
+            Search(self.card.shown(one.lit.view), one.scale, one.statistics, one.setup.coarser) for one in images
+        ]
         lowest, rescores = min(self._lowest_staged, floor), bool(self.card.stage_floor)
         cutoffs = np.full_like(self.cutoffs, self.card.stage_floor or lowest)
         limit = None if most_faint is None or rescores else (self._lowest_staged, most_faint)
@@ -300,7 +302,8 @@ class Pipeline:
             one.objects = one.objects[one.objects.scores >= lowest]
 
     def _find_in_tile(self, view: View, tile: Tile, scale: float) -> Objects:
-        found = self.detector.find_in_tile(tile, view.read(tile.region, tile.size), self.card.stage_floor or SURE)
+        pixels = self.card.shown(view).read(tile.region, tile.size)
+        found = self.detector.find_in_tile(tile, pixels, self.card.stage_floor or SURE)
         found = calibrated(found, self.detector.card)
         return self._as_detected(self.stages[0](view, found, scale) if self.card.stage_floor else found)
 
@@ -329,6 +332,8 @@ class Pipeline:
     def _flags(self, image: _Passage) -> tuple[str, ...]:
         if image.lit.is_blank or image.setup.other_scale:
             return (BLANK,) if image.lit.is_blank else (OFF_SCALE,)
+        if self.card.neighbours and not image.lit.view.between_neighbours:
+            return (UNFAMILIAR,)
         return self.card.ood_check.flags(image.statistics or ImageStatistics.inside(image.lit, image.scale))
 
 

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 from specks.core import geometry
 from specks.core.errors import SpecksError
 from specks.core.stored import FORMAT_VERSION, Stored
-from specks.images import ImageReader, Intensity
+from specks.images import ImageReader, Intensity, View
 from specks.metrics.calibration import Calibration, ClassCalibration
 from specks.metrics.errors import ModelErrors
 from specks.metrics.scores import Scores
@@ -33,6 +33,12 @@ class Framing(Stored):
     long_side: Annotated[int, Field(ge=32, le=4096)] | None = None
     """If set, every image is resized to this longer side instead, as the papers do."""
     intensity: Intensity = Intensity()
+    neighbours: bool = False
+    """Whether the detector sees a scan's slice together with those on either side. No later stage does."""
+
+    def shown(self, view: View) -> View:
+        """Return what the detector is shown of an image."""
+        return (view.between_neighbours or view) if self.neighbours else view
 
     def factor(self, width: int, height: int, pixel_size: float | None, zoom: float = 1.0) -> float:
         """Return the working pixels for each pixel of an image of this size."""

@@ -32,6 +32,8 @@ class Appearance:
     """Upright, and with a background that varies as a scan of a body does."""
     faint: bool
     """Small objects that stand out less than the light varies across the picture, as in a photograph of the fundus."""
+    sliced: bool = False
+    """Whether most of the images are slices of a scan that has more on either side."""
 
     @property
     def lesions(self) -> bool:
@@ -42,13 +44,14 @@ class Appearance:
     def of(cls, samples: Sequence[Sample], reader: ImageReader) -> Self:
         """Judge a few of the images that hold objects. Broken files are skipped."""
         holding = [sample for sample in samples if len(sample.objects)]
-        thumbnails, contrasts, shares = [], [], []
+        thumbnails, contrasts, shares, sliced = [], [], [], 0
         for sample in holding[:: max(1, len(holding) // IMAGES)]:
             boxes = sample.objects.boxes[np.random.default_rng(0).permutation(len(sample.objects))[:OBJECTS]]
             with suppress(SpecksError), reader.under(Intensity()).view_sample(sample) as view:
                 contrasts += [_contrast(view, box) for box in boxes]
                 thumbnails.append(view.read(size=(SIDE, SIDE)).astype(float))
                 shares += (geometry.sizes(boxes) / max(view.size)).tolist()
+                sliced += view.between_neighbours is not None
         if not thumbnails:
             return cls(False, False, False)
         grey = np.mean(thumbnails, 3)
@@ -56,7 +59,7 @@ class Appearance:
         turned = max(np.abs(mean - mean[::-1]).mean(), np.abs(mean - mean.T).mean())
         upright = bool(turned > 12 and np.std(thumbnails, 3).mean((1, 2)).max() <= 2)
         faint = np.median(contrasts) < min(FAINT_CONTRAST, spread) and np.median(shares) < FLATTENED_SHARE
-        return cls(upright, upright and bool(spread > TISSUE_SPREAD), bool(faint))
+        return cls(upright, upright and bool(spread > TISSUE_SPREAD), bool(faint), 2 * sliced > len(thumbnails))
 
 
 def _contrast(view: View, box: np.ndarray) -> float:

@@ -23,6 +23,7 @@ SAMPLED_SIDE = 16
 """A picture's range is judged by about this many of its rows and columns."""
 _LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+_SLICE_ORDERS = np.array([[1, 1, 1], [0, 1, 2], [2, 1, 0]])
 _NOISE_ONE = 128
 """Noise is a factor, which is kept in a byte as a multiple of one over this."""
 
@@ -48,6 +49,9 @@ class Cameras:
         brightness, contrast, saturation, hue, focus = rng.uniform(-1, 1, (5, count))
         angles = 2 * math.pi * augment.hue * hue[:, None, None]
         turns = np.cos(angles) * np.eye(3) + (1 - np.cos(angles)) / 3 + np.sin(angles) * _AROUND_GREY
+        if augment.alone:
+            shares = [augment.alone, *[(1 - augment.alone) / 2] * 2]
+            turns = turns @ np.eye(3)[rng.choice(_SLICE_ORDERS, count, p=shares)]
         return cls(
             used=used < augment.camera,
             sigmas=augment.blur * (1 + 2 * width) / 3,

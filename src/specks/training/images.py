@@ -42,7 +42,7 @@ class TrainingImage:
     hulls: np.ndarray | None = None
     """(N, 2, K): each object's `hull_points`. Without them, all objects are ellipses."""
     frame: np.ndarray | None = None
-    """A small copy of the whole frame, where `pixels` show only its field of view."""
+    """A small copy of the whole frame, where `pixels` show only its field of view, or other slices too."""
 
     @property
     def whole(self) -> np.ndarray:
@@ -101,12 +101,12 @@ def load_images(
                 scale = framing.factor(*lit.view.size, sample.pixel_size)
                 width, height = np.minimum(working_size(*lit.view.size, scale), sizes[index]).tolist()
                 pixels = store[offsets[index] :][: 3 * width * height].reshape(height, width, 3)
-                _read_into(pixels, lit.view)
+                _read_into(pixels, shown := framing.shown(lit.view))
                 if lit.is_round:
                     statistics = ImageStatistics.inside(lit, scale)
                 else:
                     statistics = ImageStatistics().add(pixels[:LONGEST_SIDE, :LONGEST_SIDE], lit.view.tint)
-                frame = None if lit.view is view else view.read(size=(_FRAME_SIDE, _FRAME_SIDE))
+                frame = None if shown is view else view.read(size=(_FRAME_SIDE, _FRAME_SIDE))
                 statistics.side = max(width, height)
                 if outliner and not any(objects.outlines):
                     objects = outliner(view, objects)

@@ -52,6 +52,8 @@ class Augment(Stored):
     """The shift of hue, as a share of a full turn. It is small, so that a stain's colour can still tell a class."""
     noise: Share = 0.035
     """The deviation of noise, as a share of each pixel's value, so that it does not drown what is dim."""
+    alone: Share = 0
+    """The share of those crops whose slice loses its neighbours. Half of the rest get them in the other order."""
 
 
 PLAIN = Augment(mirror=False, flip=False, transpose=False, zoom=0, camera=0)

@@ -54,6 +54,8 @@ statistics of a batch hide that from the loss, and prediction then finds objects
 OTHER_TRUNK_SHARE = 0.3
 """The share of the learning rate for a trunk other than the default, which would lose its pretraining at the full."""
 MOSAIC_SHARE = 0.8
+ALONE_SHARE = 0.25
+"""A model that sees neighbouring slices learns to do without them too, as it may later be given single ones."""
 LEAST_CELLS = 8
 """The fewest cells across a crop's coarsest map. With fewer, every cell sees padding, and the inside of a whole image
 is so unfamiliar that a pretrained trunk's activations run away."""
@@ -94,6 +96,7 @@ def make_plan(
         "scale": min(choose_scale(unscaled, aim), 1 if fine else math.inf),
         "pixel_size": framing.pixel_size,
         "intensity": parent.intensity if parent else _choose_intensity(samples, look.faint and planned),
+        "neighbours": look.sliced and planned and not few,
         "nms_iou": DOTS_NMS_IOU if dotted else family.nms_iou,
         **({} if planned else paper_recipe(arch)),
     }
@@ -131,6 +134,7 @@ def make_plan(
         augment=dict(
             traced=augmentation == "round" and few and not dotted,
             elastic=family.elastic,
+            alone=ALONE_SHARE * draft.neighbours,
             mosaic=choose_mosaic(objects, crop),
             **AUGMENTATIONS[augmentation],
         ),
@@ -222,7 +226,7 @@ def describe(plan: Plan, objects: Objects) -> list[str]:
     background = f"  background on_decoys {plan.on_decoys:g}, wide_every {plan.wide_every}, on_large {plan.on_large:g}"
     return [
         f"  images     {resize}{pixel} (median object {np.median(geometry.sizes(objects.boxes)):.0f} px), "
-        f"intensity {plan.intensity}",
+        f"intensity {plan.intensity}{', with neighbours' * plan.neighbours}",
         f"  network    {plan.arch}: {network}",
         f"  steps      crop {plan.crop} px, batch {plan.batch}, {plan.optimiser.kind} at rate {plan.optimiser.rate:g}",
         *([background] if plan.on_decoys or plan.wide_every else []),

@@ -53,7 +53,7 @@ class Scene:
     def parts(self) -> Iterator[TileDetections]:
         """Yield the tiles with their objects, each object once. Tiles that hold none are not read."""
         waiting = np.ones(len(self.objects), bool)
-        view, corner = self.field_of_view.view, np.tile(self.field_of_view.corner, 2).astype(int)
+        view, corner = self.card.shown(self.field_of_view.view), np.tile(self.field_of_view.corner, 2).astype(int)
         for own in tiling.tiles(*view.size, self.factor, self.card.longest_object, self.card.stride):
             tile = replace(own, region=tuple((own.region + corner).tolist()))
             boxes = in_tile(tile, self.objects.boxes)

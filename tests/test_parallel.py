@@ -4,13 +4,21 @@ import sys
 import time
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from fakes import save, squares
 from hypothesis import given
 from hypothesis import strategies as st
 
+import specks
 from specks.core import parallel
+from specks.core.dataset import Sample
+from specks.core.objects import Objects
 from specks.core.workers import Workers
+from specks.images import ImageReader
+from specks.inference.pipeline import Pipeline
+from specks.training.validation import Validation
 
 SCRIPT = """
 from concurrent.futures import ThreadPoolExecutor
@@ -93,3 +101,59 @@ def test_batches_keep_the_order_and_a_large_image_has_its_own(pixels, streams):
     assert [at for batch in batches for at in batch] == list(range(len(pixels)))
     assert all(len(batch) == 1 or 0 <= sum(pixels[at] for at in batch) <= parallel.BATCH_PIXELS for batch in batches)
     assert len(batches) >= min(streams, len(pixels))
+
+
+@pytest.mark.parametrize(("largest", "streams"), [(0, 64), (10**6, 64), (10**8, 5), (10**10, 1)])
+def test_fewer_large_images_are_worked_on_at_once(largest, streams, monkeypatch):
+    monkeypatch.setattr(parallel, "core_count", lambda: 64)
+    assert parallel.share_cores(1000, largest) == (streams, 65 - streams)
+
+
+def test_evaluation_and_validation_hold_no_more_pixels_than_prediction(square_model, tmp_path, monkeypatch):
+    samples = []
+    for number in range(8):
+        path = save(tmp_path / f"{number}.png", squares([(20, 20 + number)]))
+        path.with_suffix(".txt").write_text("0 0.17 0.25 0.1 0.1")
+        samples.append(Sample(path.name, path, 160, 120, Objects.of()))
+    (tmp_path / "classes.txt").write_text("red")
+    streams, run = [], Pipeline.run_samples
+    monkeypatch.setattr(Pipeline, "run_samples", lambda self, *given: streams.append(self.streams) or run(self, *given))
+    monkeypatch.setattr(parallel, "core_count", lambda: 4)
+    monkeypatch.setattr(parallel, "MOST_PIXELS", 2 * 160 * 120)
+    specks.evaluate(square_model, tmp_path, split="all")
+    validation = Validation(samples, [], False, ImageReader(), float("inf"), specks.Progress())
+    validation._predict(specks.open_model(square_model), samples, 1)
+    assert streams == [2, 2]
+
+
+def limited(monkeypatch, *limits):
+    """Stand in for a system with a soft and a hard limit on open files. Like macOS, it refuses a very high one."""
+
+    def setrlimit(_, new):
+        if not 0 < new[0] <= 10240:
+            raise ValueError
+        now[:] = new
+
+    now = list(limits)
+    system = SimpleNamespace(RLIMIT_NOFILE=7, RLIM_INFINITY=-1, getrlimit=lambda _: tuple(now), setrlimit=setrlimit)
+    monkeypatch.setitem(sys.modules, "resource", system)
+    return now
+
+
+@pytest.mark.parametrize(
+    ("soft", "hard", "raised"), [(256, -1, 8192), (1024, 4096, 4096), (256, 256, 256), (10**5, -1, 10**5), (-1, -1, -1)]
+)
+def test_threads_may_open_as_many_files_as_the_system_gives(soft, hard, raised, monkeypatch):
+    limits = limited(monkeypatch, soft, hard)
+    assert list(parallel.in_order(lambda _: limits.copy(), [0], 1)) == [[raised, hard]]
+
+
+@pytest.mark.parametrize(("hard", "size"), [(-1, 16), (1024, 5), (256, 1), (64, 1)])
+def test_batches_shrink_only_where_their_files_could_not_all_be_open(hard, size, monkeypatch):
+    limited(monkeypatch, 64, hard)
+    assert len(next(parallel.in_batches(range(1000), [1] * 1000, 24))) == size
+
+
+def test_batches_are_whole_on_a_system_without_such_limits(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resource", None)
+    assert len(next(parallel.in_batches(range(1000), [1] * 1000, 24))) == parallel.BATCH_IMAGES

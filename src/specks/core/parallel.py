@@ -1,10 +1,11 @@
 """Work on several threads whose results come back in order, in bounded memory."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator, contextmanager
+from contextlib import ContextDecorator, contextmanager, suppress
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import islice
@@ -16,6 +17,12 @@ Result = TypeVar("Result")
 
 BATCH_IMAGES, BATCH_PIXELS = 16, 2**23
 """The most images, and the most pixels in them, that go through a model together."""
+MOST_PIXELS = 2**29
+"""In the images that are worked on at once. Where each is very large, further cores work inside the network."""
+OPEN_FILES = 8192
+"""Windows lets a process open this many files. Other systems start lower, and give this many when they are asked."""
+FILES_AN_IMAGE = 8
+"""What an image in a batch may keep open, as each of its channels can be a file."""
 
 
 def core_count() -> int:
@@ -23,11 +30,27 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def share_cores(images: float) -> tuple[int, int]:
-    """Return how many images to work on at once, and the threads of the runtime. One stream a core is the fastest."""
+def share_cores(images: float, largest: int = 0) -> tuple[int, int]:
+    """Return how many images to work on at once, and the threads of the runtime.
+
+    One stream a core is the fastest, if memory holds that many of the `largest` image, which is given in pixels.
+    """
     cores = core_count()
-    streams = int(min(cores, max(images / 2, 1)))
+    streams = int(min(cores, max(images / 2, 1), max(MOST_PIXELS / max(largest, 1), 1)))
     return streams, cores - streams + 1
+
+
+def allow_open_files() -> int:
+    """Raise this process's limit on open files towards `OPEN_FILES`, and return how many it may then have."""
+    allowed = OPEN_FILES
+    with suppress(ImportError, OSError, ValueError):  # Windows has no such module, and a system may refuse.
+        resource = import_module("resource")
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        allowed, most = (sys.maxsize if one == resource.RLIM_INFINITY else one for one in limits)
+        if allowed < (wanted := min(most, OPEN_FILES)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, limits[1]))
+            allowed = wanted
+    return allowed
 
 
 def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -37,10 +60,13 @@ def in_groups(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def in_batches(images: Sequence[Item], pixels: Sequence[float], streams: int) -> Iterator[list[Item]]:
-    """Gather images of so many `pixels` each. Batches shrink towards the end, so that all streams finish together."""
-    batch, total = list[Item](), 0.0
+    """Gather images of so many `pixels` each, and no more than all streams together can keep open.
+
+    Batches shrink towards the end, so that all streams finish together.
+    """
+    batch, total, most = list[Item](), 0.0, min(BATCH_IMAGES, allow_open_files() // (streams * FILES_AN_IMAGE))
     for at, (image, own) in enumerate(zip(images, pixels, strict=True)):
-        if batch and (total + own > BATCH_PIXELS or len(batch) >= min(BATCH_IMAGES, (len(images) - at) / streams / 2)):
+        if batch and (total + own > BATCH_PIXELS or len(batch) >= min(most, (len(images) - at) / streams / 2)):
             yield batch
             batch, total = [], 0
         batch.append(image)
@@ -66,6 +92,7 @@ def keep_freed_memory() -> None:
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Map `work` over `items` on a thread pool, and yield the results in order. Few items run ahead."""
     keep_freed_memory()
+    allow_open_files()
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:

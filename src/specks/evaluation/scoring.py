@@ -83,9 +83,9 @@ def score(
             progress.update(task, done / len(images))
         return results
 
-    runs = []
+    runs, cores = [], share_cores(len(samples), max((one.width * one.height for one in samples), default=0))
     for source in sources:
-        pipeline = Pipeline(source.model, options, *share_cores(len(samples))) if source.model else None
+        pipeline = Pipeline(source.model, options, *cores) if source.model else None
         staged = {}
         for name, part in parts.items():
             if pipeline and pipeline.stages and (own := [sample for sample in samples if sample.source == name]):

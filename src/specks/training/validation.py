@@ -107,7 +107,7 @@ class Validation:
         pipeline = Pipeline(
             Model(model.folder, model.card.without_stages().model_copy(update=bare)),
             PipelineOptions(runtime=runtime, min_score=VALIDATION_FLOOR, scale=1),
-            *share_cores(len(samples)),
+            *share_cores(len(samples), max((one.width * one.height for one in samples), default=0)),
         )
         found, task = [], "Measuring errors" if every is self.val else "Choosing thresholds"
         for prediction in pipeline.run_samples(samples, self.reader):

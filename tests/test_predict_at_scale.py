@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -16,12 +17,13 @@ import tifffile
 from fakes import fake_model, save, squares
 
 import specks
-from specks import SpecksError
+from specks import SpecksError, simulate
 from specks.core import parallel
 from specks.core.workers import Workers
-from specks.inference import jobs, prediction
+from specks.inference import cluster, jobs, prediction
 from specks.inference.blank_tiles import blank_tile_limit
 from specks.inference.runtime import OnnxNetwork
+from specks.model.folder import GRAPH, INT8_GRAPH
 from specks.results import tables
 
 SEAM = 960
@@ -185,6 +187,37 @@ def test_a_drive_that_drops_and_returns_is_resumed_to_the_same_rows(square_model
     assert not (tmp_path / "out.checkpoint").exists()
 
 
+@pytest.mark.parametrize("names", [["RFP", "GFP", "DAPI"], ["DAPI", "GFP", "Cy5"]])
+def test_a_resume_with_other_channel_columns_gives_the_rows_of_a_fresh_run(names, tmp_path):
+    def write(name, channels):
+        metadata = {"axes": "CYX", "Channel": {"Name": channels}}
+        pixels = np.moveaxis(simulate.field(1, (256, 256), count=3)[0], 2, 0)
+        tifffile.imwrite(images / name, pixels, ome=True, photometric="minisblack", metadata=metadata)
+
+    (images := tmp_path / "in").mkdir()
+    (images / "1.ome.tif").touch()
+    write("2.ome.tif", ["DAPI", "GFP", "RFP"])
+    count = partial(specks.predict, "simulated-oocysts", images, scale=1)
+    with pytest.raises(KeyboardInterrupt):
+        count(tmp_path / "out", progress=After(1, interrupt))
+    write("1.ome.tif", names)
+    resumed, fresh = count(tmp_path / "out", resume=True), count(tmp_path / "fresh")
+    assert rows(resumed.folder) == rows(fresh.folder) and len(fresh)
+
+
+@pytest.mark.parametrize("frames_at_first", [0, 2])
+def test_a_stack_that_is_completed_during_the_run_fails_by_name(frames_at_first, square_model, tmp_path, monkeypatch):
+    def write(frames):
+        tifffile.imwrite(stack, np.stack([squares([(20, 20)])] * frames), photometric="rgb")
+
+    (stack := tmp_path / "stack.tif").touch()
+    if frames_at_first:
+        write(frames_at_first)
+    monkeypatch.setattr(prediction, "plan_jobs", lambda *given: write(5) or jobs.plan_jobs(*given))
+    results = specks.predict(square_model, [save(tmp_path / "a.png", squares([])), stack], tmp_path / "out")
+    assert list(results.failed) == ["stack.tif"] and "has changed" in results.failed["stack.tif"]
+
+
 def test_a_file_in_the_journals_place_is_never_replaced(square_model, folder, tmp_path):
     (tmp_path / "out.checkpoint").write_text("mine")
     with pytest.raises(SpecksError, match="not from a prediction"):
@@ -221,6 +254,21 @@ def test_rows_do_not_depend_on_the_batches(size, fields, tmp_path, monkeypatch):
     monkeypatch.setattr(prediction, "in_batches", lambda due, *_: parallel.in_groups(due, size))
     apart = specks.predict("simulated-oocysts", images, tmp_path / "apart", scale=1)
     assert together.run.checksums == apart.run.checksums and len(together)
+
+
+@pytest.mark.parametrize("change", [lambda graph: graph.write_bytes(graph.read_bytes() + b"2\0"), os.remove])
+def test_a_worker_whose_copy_of_an_older_model_differs_is_refused(change, square_model, tmp_path, monkeypatch):
+    """The added bytes are an empty description, so the graph still loads."""
+
+    def elsewhere(address, progress, work, batches):
+        change(model / INT8_GRAPH)
+        return [cluster._call(specks.__version__, pickle.dumps(partial(work, batch))) for batch in batches]
+
+    model = shutil.copytree(square_model, tmp_path / "model")
+    shutil.copy(model / GRAPH, model / INT8_GRAPH)
+    monkeypatch.setattr(prediction, "spread", elsewhere)
+    with pytest.raises(SpecksError, match=r"same model.*(was changed|no 8-bit)"):
+        specks.predict(model, save(tmp_path / "a.png", squares([])), tmp_path / "out", cluster="unused")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from fakes import save, squares
 
 import specks
 from specks import SpecksError
-from specks.inference import runtime
+from specks.inference import prediction, runtime
 from specks.inference.runtime import OnnxGraph, OnnxNetwork
 from specks.training.export import write_graph
 
@@ -39,6 +39,18 @@ def test_it_gives_the_objects_of_float32_on_the_cpu(batches, fields, tmp_path):
     np.testing.assert_allclose(gpu.scores, cpu.scores, atol=0.001)
     np.testing.assert_allclose(gpu.boxes, cpu.boxes, atol=0.05)
     assert max(size for name, size in batches if name == "crops") > max(len(one.objects) for one in cpu.fields())
+
+
+def test_a_resume_that_takes_the_gpu_keeps_no_rows_of_the_cpu(batches, square_model, tmp_path, monkeypatch):
+    class Stop(specks.Progress):
+        def update(self, task, fraction, detail=""):
+            raise KeyboardInterrupt
+
+    image = save(tmp_path / "a.png", squares([(20, 20)]))
+    with pytest.raises(KeyboardInterrupt):
+        specks.predict(square_model, image, tmp_path / "out", progress=Stop())
+    monkeypatch.setattr(prediction, "gpu_is_faster", lambda *_: True)
+    assert not batches and len(specks.predict(square_model, image, tmp_path / "out", resume=True)) == 1 and batches
 
 
 class Means(torch.nn.Module):

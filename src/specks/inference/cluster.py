@@ -8,13 +8,21 @@ from itertools import islice
 from typing import Any
 
 from specks.core.errors import SpecksError
+from specks.core.output import checksum
 from specks.core.parallel import Item, Result
 from specks.core.progress import Progress
 from specks.core.version import __version__
+from specks.model.folder import Model
 
 TASKS_AHEAD = 1024
 """Results are taken in order, so this bounds what waits in memory."""
 CONNECT_SECONDS = 10
+
+
+def with_checksums(model: Model) -> Model:
+    """Give an older card the checksums that it lacks, by which a worker knows that its files are the caller's."""
+    own = {file.name: checksum(file) for kind in ("*.json", "*.onnx") for file in model.folder.glob(kind)}
+    return Model(model.folder, model.card.model_copy(update={"checksums": own | model.card.checksums}))
 
 
 def spread(address: str, progress: Progress, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -50,5 +58,5 @@ def _call(version: str, call: bytes) -> Any:
     try:
         function = pickle.loads(call)
     except SpecksError as error:
-        raise SpecksError(f"A worker does not see the model. Put it on a shared file system. {error}") from error
+        raise SpecksError(f"A worker does not see the same model. Put it on a shared file system. {error}") from error
     return function()

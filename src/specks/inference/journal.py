@@ -43,7 +43,7 @@ class Journal:
     """Records finished jobs, and replays them. A job that failed, or whose file has changed, is done again."""
 
     def __init__(self, file: Path, settings: object, files: Sequence[ImageFile], resume: bool) -> None:
-        """The text of `settings` must say all that a job's rows depend on, beside its file."""
+        """The text of `settings` must say all that the user chose. A run with other settings is refused."""
         self._file, self._heading = file, _OPENING + _digest((__version__, settings)) + b"\n"
         self._offsets: dict[bytes, int] = {}
         self._length = 0
@@ -68,10 +68,15 @@ class Journal:
                 self._length += len(line)
 
     def run(
-        self, jobs: Sequence[Job], work: Callable[[Sequence[Job]], Iterable[bytes]], progress: Progress
+        self, jobs: Sequence[Job], plan: object, work: Callable[[Sequence[Job]], Iterable[bytes]], progress: Progress
     ) -> Generator[list[FieldRows], None, None]:
-        """Yield each job's rows in order: from the file where it has them, and otherwise from the JSON of `work`."""
-        keys = list(map(_key, jobs))
+        """Yield each job's rows in order: from the file where it has them, and otherwise from the JSON of `work`.
+
+        The text of `plan` must say all else that rows depend on, such as their columns and the runtime that was chosen.
+        Rows that were made under another plan are made again.
+        """
+        shared = _digest(plan)
+        keys = [_key(job, shared) for job in jobs]
         due = [job for job, key in zip(jobs, keys, strict=True) if key not in self._offsets]
         if len(due) < len(jobs):
             progress.say(f"Going on after {len(jobs) - len(due)} of {len(jobs)} images or regions.")
@@ -106,11 +111,11 @@ def _digest(value: object) -> bytes:
 _shared_digest = lru_cache(_digest)
 
 
-def _key(job: Job) -> bytes:
+def _key(job: Job, plan: bytes) -> bytes:
     """Identify a job without its path, as the same folder may be given by another."""
     file, state = job.file, None
     with suppress(OSError):
         status = file.path.stat()
         state = status.st_size, status.st_mtime_ns
     place = file.name, file.series, file.number, file.position, job.pages, job.tiles
-    return _digest((place, state, _shared_digest(job.setup)))
+    return _digest((place, state, _shared_digest(job.setup), plan))

@@ -20,11 +20,11 @@ from specks.core.stored import write_stored
 from specks.core.version import __version__
 from specks.core.workers import Workers
 from specks.images import ImageReader, find_images, group_series
-from specks.inference.cluster import spread
+from specks.inference.cluster import spread, with_checksums
 from specks.inference.jobs import JOB_PAGES, REGION_TILES, Job, plan_jobs
 from specks.inference.journal import Journal
 from specks.inference.pipeline import Pipeline, PipelineOptions
-from specks.inference.runtime import gpu_is_faster, prepare_process
+from specks.inference.runtime import choose_runtime, gpu_is_faster, prepare_process
 from specks.inference.scanning import in_turn, scan
 from specks.inference.survey import Header, read_headers
 from specks.inference.tiling import SIDE
@@ -38,8 +38,6 @@ from specks.results.tracks import TRACKS, linked, track_table
 
 FIELDS_A_PROCESS = 250
 """A process starts for every so many fields, frames or tiles. With fewer, threads finish before it has paid off."""
-MOST_PIXELS = 2**29
-"""In the images that are worked on at once. Where each is very large, further cores work inside the network."""
 MOST_WORKERS = 256
 
 
@@ -70,7 +68,7 @@ class Execution:
         has_slide = any(one.tiled and math.prod(one.size) > REGION_TILES * SIDE**2 for one in headers)
         jobs = math.inf if has_slide else sum(math.ceil(one.frames / JOB_PAGES) for one in headers)
         largest = max((math.prod(one.size) for one in headers if not one.tiled), default=1)
-        return (self.workers, 1) if self.workers else share_cores(min(jobs, 2 * MOST_PIXELS / largest))
+        return (self.workers, 1) if self.workers else share_cores(jobs, largest)
 
 
 def run_model(
@@ -103,7 +101,9 @@ def run_model(
         workers.start(min(streams - 1, execution.processes(tiles)))
         if not (options.runtime or options.centred or execution.cluster) and gpu_is_faster(model, tiles, core_count()):
             options = replace(options, runtime="gpu")
-        pipeline, here = Pipeline(model, options, streams, threads), partial(workers.map, threads=streams)
+        options = replace(options, runtime=choose_runtime(model, options.runtime))  # No worker may choose another.
+        pipeline = Pipeline(with_checksums(model) if execution.cluster else model, options, streams, threads)
+        here = partial(workers.map, threads=streams)
         stack.enter_context(opencv_threads(1 if streams > 1 else threads))
         setups = pipeline.survey_headers(headers, reader, here)
         jobs = list(plan_jobs(files, headers, setups, reviews, pipeline, reader))
@@ -117,7 +117,8 @@ def run_model(
 
         unreachable, timed = 0, {path for path, header in headers.items() if header.timed}
         tables = stack.enter_context(Tables(folder, *columns))
-        pages = in_turn(jobs, stack.enter_context(closing(journal.run(jobs, work, progress))), columns, card.nms_iou)
+        outcomes = journal.run(jobs, (columns, options.runtime), work, progress)
+        pages = in_turn(jobs, stack.enter_context(closing(outcomes)), columns, card.nms_iou)
         has_clips = bool(timed) or options.layout == "time"
         for job, rows in _with_tracks(pages, folder, columns, timed, options) if has_clips else pages:
             tables.write(rows)

@@ -35,6 +35,11 @@ def scan(pipeline: Pipeline, reader: ImageReader, columns: Columns, jobs: Sequen
     try:
         with ExitStack() as stack, naming(file.path):
             sources = [stack.enter_context(reader.open(job.file.path)) for job in jobs]
+            if any(
+                ((source.width, source.height), source.frames) != (job.header.size, job.header.frames)
+                for job, source in zip(jobs, sources, strict=True)
+            ):
+                raise SpecksError("it could not be read when the run began, or has changed since. Count it again.")
             turns = zip(*(job.pages for job in jobs), strict=True)
             fields = [field for pages in turns for field in _fields(pipeline, reader, jobs, sources, pages)]
     except SpecksError as error:

@@ -89,3 +89,18 @@ def test_a_specimen_ties_the_rows_that_name_no_patient(lab):
     fields(lab, "a", "b")
     lab.text("patients.csv", "image,patient,specimen\na/1,p,s1\na/2,,s1\nb/1,q,s2\nb/2,,s2")
     assert [sample.group for sample in lab.load().samples] == ["p", "p", "q", "q"]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ("Photographed in May,,", [None, None]),
+        ("c/1,,1\nc/2,NA,1", ["slide id 1", "slide id 1"]),
+        ("c/1,,2\nc/2,,7", ["slide id 2", "7"]),
+        ("c/1,3,9\nc/2,,9", ["3", "3"]),
+    ],
+)
+def test_a_row_with_no_patient_does_not_join_the_patients_of_other_rows(lab, more, expected):
+    fields(lab, "a", "b", "c")
+    lab.text("patients.csv", f"image,patient,slide id\na/1,1,1\na/2,1,2\nb/1,2,1\nb/2,2,2\n{more}")
+    assert [sample.group for sample in lab.load().samples] == ["1", "1", "2", "2", *expected]

@@ -78,18 +78,22 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits | N
     # In most sheets but a file of splits, a group is an arm of a study.
     has_groups = heading_key(path.stem) in ("split", "splits", "group", "groups") or split_at is not None
     usual = [] if options.names_groups else [name for name in columns.GROUP if has_groups or name != "group"]
-    group_at = _group_columns(sheet, [options.group_column] if options.group_column else usual)
+    headings = [options.group_column] if options.group_column else usual
+    groups_at = {name: at for name in headings if (at := sheet.column([name])) is not None}
     unit = next((name for name in columns.PIXEL_SIZE if sheet.column([name]) is not None), "")
     size_at, exif_at = sheet.column([unit]) if unit else None, sheet.column(["exif"])
     by_name = split_named(path.stem)
-    if {split_at, size_at, exif_at, by_name, *group_at} == {None}:
+    if {split_at, size_at, exif_at, by_name, *groups_at.values()} == {None}:
         return None
     splits, names = [], [row.text(image_at) for row in sheet.rows]
     images = _images(folder, path, names)
     if _is_split_sheet(path):
         folder.note_missing(path, [name for name in dict.fromkeys(names) if name and name not in images])
-    for row, image in ((row, images[name]) for row, name in zip(sheet.rows, names, strict=True) if name in images):
-        metadata.groups[image] += [row.text(at) for at in group_at if not row.is_blank(at)]
+    group_at = groups_at.pop("group", None)
+    for row, name, specimen in zip(sheet.rows, names, _specimens(sheet, groups_at.values()), strict=True):
+        if (image := images.get(name)) is None:
+            continue
+        metadata.groups[image] += filter(None, ["" if row.is_blank(group_at) else row.text(group_at), specimen])
         if row.text(exif_at).lower() in ("stored", "viewer"):
             metadata.exif[image] = row.text(exif_at).lower()
         splits.append((image, by_name if split_at is None else _split(sheet, row, split_at, tested)))
@@ -103,14 +107,22 @@ def _read_sheet(folder: Folder, sheet: Sheet, metadata: Metadata) -> _Splits | N
     return splits
 
 
-def _group_columns(sheet: Sheet, headings: list[str]) -> list[int]:
-    """Return the columns that tie images together. Of those that name every row's patient or specimen, one is enough.
+def _specimens(sheet: Sheet, coarse_to_fine: Iterable[int]) -> list[str]:
+    """Return each row's patient or specimen from the coarsest column that names one, or an empty name if none does.
 
-    That is the coarsest, as the numbers in a finer one would join the first slides of all patients.
+    A finer column only places the rows that are left, as its numbers would join the first slides of all patients. Such
+    a row joins the patient who has its value, if only one does.
     """
-    found = [(name, at) for name in headings if (at := sheet.column([name])) is not None]
-    complete = [at for name, at in found if name != "group" and not any(row.is_blank(at) for row in sheet.rows)]
-    return [at for _, at in found if at not in complete[1:]]
+    names = [""] * len(sheet.rows)
+    for at in coarse_to_fine:
+        values = {index: row.text(at) for index, row in enumerate(sheet.rows) if not row.is_blank(at)}
+        owners, taken = defaultdict[str, set[str]](set), set(names)
+        for index, value in values.items():
+            owners[value].update(filter(None, [names[index]]))
+        for index, value in values.items():
+            alone = f"{sheet.headings[at]} {value}" if value in taken else value  # Slide 1 is not patient 1.
+            names[index] = names[index] or (min(owners[value]) if len(owners[value]) == 1 else alone)
+    return names
 
 
 def _images(folder: Folder, source: Path, names: Iterable[str]) -> dict[str, Path]:

@@ -356,4 +356,4 @@ def test_a_volume_gives_one_finding_for_a_lesions_slices(tmp_path):
 def test_hushem_is_one_specimen_with_its_repeated_cells_named(shared_data, tmp_path):
     (result,) = specks.report(shared_data / "hushem", "semen", tmp_path / "out").results
     assert [row.count for row in result.rows] == [54, 53, 57, 52] and result.rows[0].value == 25
-    assert sum(len(placed) - 1 for placed in result.specimen.layout.overlapping) >= 3
+    assert sum(len(own) - 1 for own in result.specimen.layout.repeated_crops) >= 3

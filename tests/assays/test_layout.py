@@ -310,3 +310,18 @@ def test_live_sperm_are_one_field_over_time(shared_data, tmp_path):
     chamber = {"pixel_size": 0.5, "depth_mm": 0.02, "dilution": 1}
     (result,) = specks.report(shared_data / "corpus/live-sperm", "count", tmp_path / "out", **chamber).results
     assert result.rows[0].value == pytest.approx(23e6, rel=0.03) and result.specimen.layout.kind == "time"
+
+
+@pytest.mark.parametrize("stated", [None, "fields", "tiles", "focus", "time"])
+@pytest.mark.parametrize("shift", [0, 60])
+def test_no_layout_acts_on_crops_and_their_repeats_are_flagged(stated, shift, tmp_path):
+    wide = texture(0, (WIDTH + shift, HEIGHT))
+    crops = {"oval/1": wide[:, :WIDTH], "oval/2": wide[:, shift:], "round/3": texture(1), "round/4": texture(2)}
+    for seed, (name, pixels) in enumerate(crops.items()):
+        save(tmp_path / "in" / f"{name}.png", exposed(pixels, seed))
+    (result,) = specks.report(
+        tmp_path / "in", "count", tmp_path / "out", layout=stated, pixel_size=shift or None
+    ).results
+    assert [(row.count, row.value) for row in result.rows if row.unit == "per image"] == [(2, 0.5)] * 2
+    repeats = [note.text[:13] for note in result.notes if note.flag == "repeated-crop"]
+    assert repeats == ([] if stated == "fields" else ["2 of 4 images"])

@@ -52,10 +52,18 @@ class _Places:
 
 def find_layout(specimen: Specimen, reader: ImageReader) -> tuple[Layout, dict[int, Features]]:
     """Return a specimen's layout, and the features of those of its fields that were registered."""
-    fields = {at: one for at, one in enumerate(specimen.fields) if not one.failure and one.examined_px2}
-    stated, piles = specimen.stated_layout, _piles(fields)
-    if stated == "fields":
+    if specimen.stated_layout == "fields":
         return Layout(source="stated"), {}
+    fields = {at: one for at, one in enumerate(specimen.fields) if not one.failure and one.examined_px2}
+    crops = {at: fields.pop(at) for at, one in list(fields.items()) if one.is_crop}
+    layout, features = _layout_of(fields, specimen.stated_layout, reader)
+    alike, of_crops = _layout_of(crops, None, reader)  # Crops have no layout, and are compared only to find repeats.
+    repeated = tuple(tuple(own) for own in (*alike.overlapping, alike.weights) if own)
+    return replace(layout, unseen=layout.unseen + alike.unseen, repeated_crops=repeated), features | of_crops
+
+
+def _layout_of(fields: Fields, stated: LayoutName | None, reader: ImageReader) -> tuple[Layout, dict[int, Features]]:
+    piles = _piles(fields)
     if stated in ("focus", "time") and len({(piles[at], fields[at].size) for at in fields}) > len({*piles.values()}):
         return Layout((stated,), "stated", failure="they differ in size"), {}
     # Fields are compared only with those of the same time, and each time point counts for its share of a scene.

@@ -130,14 +130,16 @@ def _counted_once(result: Result) -> Iterator[Remark]:
     """Say in a few sentences what the layout and the edge rule did to the count."""
     specimen, counted = result.specimen, result.tally
     layout, fields = specimen.layout, specimen.fields
-    if joined := [fields[at].label for placed in layout.overlapping for at in placed]:
-        names = f"{len(joined):,} of {plural(len(fields), 'image')} ({listed(joined)})"
-        if any(one.is_crop for one in fields):
-            yield Remark("repeated-crop", f"{names} may show an object twice. Each is counted, so keep one of each.")
-        else:
-            flag = "overlapping-fields" if "tiles" in layout.kinds else "repeated-field"
-            again = plural(counted.number(REPEAT), "object")
-            yield Remark(flag, f"{names} overlap. What they share counts once, which leaves out {again}.")
+
+    def some(indices: Sequence[int]) -> str:
+        return f"{len(indices):,} of {plural(len(fields), 'image')} ({listed([fields[at].label for at in indices])})"
+
+    if crops := sorted({at for own in layout.repeated_crops for at in own}):
+        yield Remark("repeated-crop", f"{some(crops)} may show an object twice. Each is counted, so keep one of each.")
+    if joined := [at for placed in layout.overlapping for at in placed]:
+        flag = "overlapping-fields" if "tiles" in layout.kinds else "repeated-field"
+        again = plural(counted.number(REPEAT), "object")
+        yield Remark(flag, f"{some(joined)} overlap. What they share counts once, which leaves out {again}.")
     if layout.weights:
         text = "are time points. The count is the mean of a frame, and more frames do not narrow its interval."
         yield Remark("time-points", f"{len(layout.weights):,} of {plural(len(fields), 'image')} {text}")

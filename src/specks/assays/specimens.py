@@ -46,6 +46,8 @@ class Layout:
     """Why the stated layout cannot be applied."""
     unseen: tuple[str, ...] = ()
     """Images that could not be compared, as they have gone and no thumbnail was kept."""
+    repeated_crops: tuple[tuple[int, ...], ...] = ()
+    """Sets of crops that may show one object. Each counts in full all the same."""
 
     @property
     def kind(self) -> LayoutName:

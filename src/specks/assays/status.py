@@ -90,7 +90,7 @@ def _not_checked(specimen: Specimen, counting: Counting) -> Iterator[Remark]:
         else:
             text = "Nobody has checked the model on this specimen, so the count could be far off."
         yield Remark("not-checked", f"{text} Press Check in 'specks review' of the results.")
-    elif specimen.has_layout and layout.kinds and layout.source == "inferred" and not (state.setup or layout.other):
+    elif layout.kinds and layout.source == "inferred" and not (state.setup or layout.other):
         text = f"Nobody has confirmed that the images are {layout.text}."
         yield Remark("layout-inferred", f"{text} If they are, say so with --layout {layout.kind}.")
 

@@ -86,12 +86,11 @@ def tidy(count: float) -> float:
 def fates_of(specimen: Specimen, edges: Edges) -> list[np.ndarray]:
     """Apply the edge rule and find repeats. On two edges, what the right or bottom cuts is not counted."""
     fates = [
-        np.where(_past_the_edge(one) if edges == "two" else np.zeros(len(one.objects)), CUT, COUNTED)
+        np.where(np.zeros(len(one.objects)) if edges == "all" or one.is_crop else _past_the_edge(one), CUT, COUNTED)
         for one in specimen.fields
     ]
     for placed in specimen.layout.overlapping:
-        if not any(specimen.fields[at].is_crop for at in placed):
-            _mark_repeats(specimen, placed, fates)
+        _mark_repeats(specimen, placed, fates)
     return fates
 
 

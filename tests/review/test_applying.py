@@ -22,6 +22,11 @@ def items(client, image, **changes):
     return [{key: item[key] for key in ("id", "label", "box")} | changes for item in own]
 
 
+def top_of(report):
+    """Return the page as far as its first table."""
+    return report.page.read_text(encoding="utf-8").partition("<table")[0]
+
+
 def test_only_finished_images_become_labels_and_never_a_proposal(labelled, square_model, serve):
     save(labelled / "d.png", squares([(5, 5)]))
     before = {path: path.read_bytes() for path in labelled.iterdir()}
@@ -86,6 +91,22 @@ def test_specimens_are_no_classes_before_an_image_is_finished_either(tmp_path, s
     assert ("patches" in notice) == any(mark.get("kind") == "patch" for mark in marks)
 
 
+@pytest.mark.parametrize("done", [False, True])
+def test_marks_leave_stated_class_folders_alone_and_warn_where_they_replace_them(tmp_path, serve, done):
+    for at, name in enumerate(("oval/1.png", "oval/2.png", "round/3.png")):
+        save(tmp_path / "in" / name, squares([(5 + 30 * at, 5)]))
+    client = serve(tmp_path / "in")
+    client.post("classes", json={"name": "red"})
+    client.put("pixel-size", json={"pixel_size": 0.5})
+    client.change("oval/1.png", BOX, done=done).raise_for_status()
+    report = specks.report(tmp_path / "in", "count", tmp_path / "out", labels=LabelOptions(format="folders"))
+    assert {row.name: row.count for row in report.results[0].rows} == {"oval": 2, "round": 1}
+    assert report.source.formats == ("folders",) and 'class="banner"' not in top_of(report)
+    assert {one.sample.pixel_size for one in report.source} == {0.5}
+    (note,) = (note for note in load(tmp_path / "in").notes if note.kind != "edits")
+    assert note.level == "warning" and "--format folders" in note.message and "--no-edits" in note.message
+
+
 def test_a_specimen_of_empty_images_is_reported_as_none_seen(tmp_path, serve):
     save(tmp_path / "in" / "a.png", squares([]))
     client = serve(tmp_path / "in")
@@ -130,7 +151,30 @@ def test_the_edits_of_one_specimen_do_not_pass_to_another(results, square_model,
     save(tmp_path / "other" / "a.png", squares([(90, 90)]))
     other = specks.predict(square_model, tmp_path / "other", tmp_path / "other-results")
     fields = other.fields(edits=results / ".specks" / "review.sqlite")
-    assert "1 images were made on other files" in fields.review and len(fields.fields[0].objects) == 1
+    assert "1 images were made on other files" in fields.warnings[0] and len(fields.fields[0].objects) == 1
+    report = specks.report(other, "count", tmp_path / "out", edits=results / ".specks" / "review.sqlite")
+    assert report.warnings == fields.warnings and fields.warnings[0] in top_of(report)
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_report_says_which_images_took_their_objects_from_label_files(
+    labelled, square_model, serve, tmp_path, is_edited
+):
+    client = serve(labelled, square_model)
+    if is_edited:
+        client.change("a.png", BOX).raise_for_status()
+    client.post("report", params={"assay": "count"}).raise_for_status()
+    counted, edits = labelled / ".specks" / "review-results", labelled / ".specks" / "review.sqlite"
+    top = top_of(specks.report(counted, "count", tmp_path / "counted", edits=edits))
+    assert "2 of 3 images took their objects from label files" in top and " and from label files" in top
+    assert ("A person reviewed" in top) == ("s edits." in top) == is_edited
+    assert "label files" not in top_of(specks.report(labelled, "count", tmp_path / "labels", pixel_size=1))
+
+
+def test_a_review_that_changed_no_objects_gets_no_banner(results, serve, tmp_path):
+    serve(results).put("pixel-size", json={"pixel_size": 0.5}).raise_for_status()
+    report = specks.report(results, "count", tmp_path / "out")
+    assert report.source.review and 'class="banner"' not in top_of(report)
 
 
 def test_one_review_at_a_time_owns_an_image_and_takes_up_the_edits_of_those_above_and_below(connect, tmp_path):

@@ -50,7 +50,6 @@ class AssayInput(FieldSet):
     class_folders: frozenset[str] = frozenset()
     notes: tuple[Note, ...] = ()
     """From reading the labels."""
-    warnings: tuple[str, ...] = ()
 
     def drawn_images(self) -> set[str]:
         """Return the labels of the images from which a spot check has drawn questions."""
@@ -111,7 +110,7 @@ def _from_results(results: Results, options: LabelOptions, min_score: float | No
             objects = replace(one.objects, classes=labels[one.objects.classes])
             one = one.with_sample(objects=objects[objects.classes >= 0])
         fields.append(one.with_sample(pixel_size=options.pixel_size) if options.pixel_size else one)
-    warnings = []
+    warnings = list(found.warnings)
     if lost := list(dict.fromkeys(one.name for one in fields if not one.failure and not one.sample.path.exists())):
         warnings.append(
             f"{len(lost)} images are no longer where they were counted ({listed(lost)}), so they are not shown. "
@@ -149,7 +148,7 @@ def _from_labels(data: Path, dataset: Dataset, options: LabelOptions) -> AssayIn
     faults = {note.file: note for note in dataset.notes if note.level != "info"}
     pictures = {
         (picture.image, picture.page if options.plane is None else 0): picture
-        for picture in (edits.pictures.values() if edits and review else ())
+        for picture in (edits.pictures.values() if edits and review and not by_folders else ())
         if options.plane in (None, picture.page)
         and not (picture.image in faults and faults[picture.image].kind == "changed-image")
     }

@@ -41,7 +41,7 @@ class _Section:
     """What the page shows of one specimen. Objects are keyed by the index of their field, and their index in it."""
 
     result: Result
-    reviewed: Reviewed | None
+    reviewed: Reviewed
     lesions: list[tuple[int, Lesion]]
     tracks: list[tuple[str, Overlay]] = field(default_factory=list)
     overlays: dict[int, Overlay] = field(default_factory=dict)
@@ -60,8 +60,8 @@ def write_specimen_page(path: Path, report: Report, title: str, notice: str | No
         fields = result.specimen.fields
         found = [(at, one) for at, f in enumerate(fields) if report.assay == "lesion" for one in lesions(f)]
         found.sort(key=lambda entry: -entry[1].score)
-        edits = [one.edits for one in fields if one.edits and one.edits.edited]
-        section = _Section(result, Reviewed.of(edits, len(fields)) if edits else None, found[:LESION_ROWS])
+        edits = [one.edits for one in fields if one.edits]
+        section = _Section(result, Reviewed.of(edits, len(fields), of_results=bool(source.run)), found[:LESION_ROWS])
         crops, overlays = (max(total // count, done < total) for total in (CROPS, OVERLAYS))
         lost += _draw(section, source.reader, crops, min(overlays, OVERLAYS_OF_A_SPECIMEN))
         sections.append(section)

@@ -54,13 +54,14 @@ def apply_review(predicted: FieldSet, edits: Edits, stamp: str) -> FieldSet:
         regions = edits.settings.regions(field.size, states.get(field.key))
         fields.append(edited.within(geometry.corners(np.reshape(regions, (-1, 4)))))
 
-    notice = [f"Using the edits in {edits.file}.", str(Reviewed.of(states.values(), len(read)))]
-    if other_files:
-        notice.append(f"The edits of {len(other_files)} images were made on other files, and not used.")
+    notice = [f"Using the edits in {edits.file}.", str(Reviewed.of(states.values(), len(read), of_results=True))]
+    unused = f"The edits of {len(other_files)} images were made on other files, and not used."
     if pixel_size := edits.settings.pixel_size:
         fields = [field.with_sample(pixel_size=pixel_size) for field in fields]
         notice.append(f"A pixel was measured there as {pixel_size:.4g} um.")
-    return FieldSet(tuple(fields), classes, " ".join(notice), edits.settings.quantities)
+    return FieldSet(
+        tuple(fields), classes, " ".join(notice), edits.settings.quantities, (unused,) if other_files else ()
+    )
 
 
 def carry_review(old: Path, fields: Sequence[Field], inputs: tuple[str, ...], new: Path) -> str:

@@ -268,6 +268,8 @@ class FieldSet:
     """Which review's edits are applied, and how much they cover."""
     quantities: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
     """What a person entered in the review, by assay and then by specimen, such as its `faeces_g`."""
+    warnings: tuple[str, ...] = ()
+    """What a reader of the counts should know, such as that some edits were not used."""
 
     def __iter__(self) -> Iterator[Field]:
         return iter(self.fields)

@@ -1,6 +1,6 @@
 """A review's edits as other commands read them, and how much they cover."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from specks.labels.edits.records import Box, ImageState, Key, Settings
 
 @dataclass(frozen=True)
 class Reviewed:
-    """How much of a set of images a person has reviewed. `str` gives it as a sentence."""
+    """How much of a set of images a person has reviewed. `str` gives it in sentences."""
 
     images: int
     finished: int = 0
@@ -21,9 +21,11 @@ class Reviewed:
     added: int = 0
     changed: int = 0
     removed: int = 0
+    from_files: int = 0
+    """Images in which the objects of label files took the place of a model's."""
 
     @classmethod
-    def of(cls, pictures: Iterable[ImageState], images: int) -> "Reviewed":
+    def of(cls, pictures: Collection[ImageState], images: int, of_results: bool = False) -> "Reviewed":
         edited = [picture for picture in pictures if picture.edited]
         objects = [item for picture in edited for item in picture.items if item.kind == "object"]
         accepted = [item for item in objects if item.state == "accepted"]
@@ -35,16 +37,25 @@ class Reviewed:
             added=sum(item.origin == "person" for item in accepted),
             changed=sum(item.first is not None for item in accepted),
             removed=sum(item.state == "rejected" and item.origin != "person" for item in objects),
+            from_files=sum(of_results and picture.labelled for picture in pictures),
         )
 
+    @property
+    def edited(self) -> int:
+        return self.finished + self.begun
+
+    def __bool__(self) -> bool:
+        return bool(self.edited or self.from_files)
+
     def __str__(self) -> str:
-        if not (self.finished or self.begun):
-            return "No image's marks were changed."
+        taken = f"{self.from_files} of {self.images} images took their objects from label files, not from the model."
+        if not self.edited:
+            return taken if self.from_files else "No image's marks were changed."
         partly = f", and {self.begun} in part" if self.begun else ""
         return (
             f"A person reviewed {self.finished} of {self.images} images in full{partly}. Objects: {self.accepted} "
             f"accepted, {self.added} added, {self.changed} changed, {self.removed} removed."
-        )
+        ) + (f" {taken}" if self.from_files else "")
 
 
 @dataclass(frozen=True)

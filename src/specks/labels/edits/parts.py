@@ -16,7 +16,7 @@ from specks.labels.edits.areas import outside, unignored
 from specks.labels.edits.digests import matches
 from specks.labels.edits.finding import RUN_RECORD, find_edits
 from specks.labels.edits.patches import polygons
-from specks.labels.edits.records import Box, ImageState, printable
+from specks.labels.edits.records import Box, ImageState, Settings, printable
 from specks.labels.edits.store import DEFAULT_PLACE
 from specks.labels.folder import Folder
 from specks.labels.marks import Mark
@@ -53,10 +53,15 @@ def _behind_results(edits: Edits, options: LabelOptions) -> Part:
     return _bare(part)
 
 
+def _guessed_folders(part: Part) -> bool:
+    return part.formats == ["folders"] and not part.folder.options.format
+
+
 def _bare(part: Part) -> Part:
-    """Subfolders that were taken for classes are specimens after all, since objects were marked in their images."""
-    if part.formats != ["folders"]:
+    """Make specimens of the subfolders that were taken for classes, unless that format was stated."""
+    if not _guessed_folders(part):
         return part
+    part.folder.withdraw("class-folders", [part.folder.root])
     drafts = [Draft(replace(draft.sample, labelled=False, tag=None), ties=draft.ties) for draft in part.drafts]
     return replace(part, drafts=drafts, classes=[], formats=[], lists=[])
 
@@ -67,8 +72,17 @@ def _edited(part: Part, edits: Edits, examples: bool) -> Part:
 
     folder, options, settings = part.folder, part.folder.options, edits.settings
     waiting = {(picture.image, picture.page): picture for picture in edits.pictures.values() if picture.edited}
-    if any(examples or p.is_finished or p.boxes("patch") or p.boxes("object") for p in waiting.values()):
+    is_marked = any(examples or p.is_finished or p.boxes("patch") or p.boxes("object") for p in waiting.values())
+    if is_marked and _guessed_folders(part):
+        message = (
+            "The folders were taken for specimens, not classes, because their images were marked in a review. "
+            "To read them as classes, pass --format folders or --no-edits."
+        )
+        folder.note("warning", "specimen-folders", folder.root, message)
         part = _bare(part)
+    if part.formats == ["folders"]:  # A crop is one object of its folder's class, whatever was marked in it.
+        waiting, settings = {}, Settings(pixel_size=settings.pixel_size)
+        edits = replace(edits, settings=settings)
     part = _renamed(part, settings.renamed)
     used: list[ImageState] = []
     for draft in part.drafts:

@@ -55,6 +55,13 @@ def test_it_mends_the_names_and_rejects_the_false_alarms(tmp_path, rejoined):
         assert sorted(zip(counted.boxes[:, 0], counted.classes, strict=True)) == [(10, 0), (35, 0), (60, 1), (85, 1)]
 
 
+def test_it_stays_where_held_out_images_favour_the_detector_only_a_little(tmp_path, monkeypatch):
+    train, losses = field(tmp_path / "a.png", [RED, RED, LIME, LIME, BLUE, BLUE], [0, 0, 1, 1]), iter([100, 110])
+    monkeypatch.setattr("specks.training.second_look._log_loss", lambda sample, found: next(losses))
+    card, _ = add(tmp_path, train, replace(train, name="b.png"), guessed(0.8, [0.8] * 6))
+    assert card.stages == (CROP_CLASSIFIER,)
+
+
 @pytest.mark.parametrize("rejoined", [False, True])
 def test_it_is_left_out_where_held_out_images_contradict_it(tmp_path, rejoined):
     train = field(tmp_path / "a.png", [RED, RED, LIME, LIME, BLUE, BLUE], [0, 0, 1, 1])

@@ -37,11 +37,15 @@ def test_no_class_name_is_defined_twice(modules):
 
 
 def test_no_module_imports_what_windows_lacks(modules):
-    imported = set()
+    imported, by_name, lacking = set(), [], {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
     for node in (node for tree in modules.values() for node in ast.walk(tree)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
-    assert "pathlib" in imported and not imported & {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            by_name.append(getattr(node.args[0], "value", None))
+    assert "pathlib" in imported and not imported & lacking
+    # Only `allow_open_files` asks for one of these, and test_parallel.py runs it without.
+    assert [name for name in by_name if name in lacking] == ["resource"]
 
 
 def required(extra, **system):

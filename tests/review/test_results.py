@@ -1,10 +1,14 @@
 import csv
 import shutil
+from dataclasses import replace
+from threading import Event, Thread
 
 import pytest
 from fakes import save, squares
 
 import specks
+from specks.app.worker import Worker
+from specks.assays.quantities import Quantities
 
 BOX = {"id": "p1", "label": "red", "box": [100, 5, 115, 20]}
 
@@ -237,3 +241,56 @@ def test_a_layout_is_neither_copied_nor_taken_for_a_specimens_quantities(square_
     client.post("quantities/copy", params={"image": "ewe/1.png", "assay": "faecal"}).raise_for_status()
     stored = [client.read("specimen", image=f"{name}/1.png")["quantities"]["faecal"] for name in ("ram", "lamb")]
     assert stored == [{"layout": "focus", "factor": 50}, {"factor": 50}]
+
+
+def test_a_copy_spares_a_sheets_specimen_whose_folder_has_quantities(square_model, serve, connect, tmp_path):
+    for at, name in enumerate(("ewe", "ram", "lamb")):
+        save(tmp_path / "flock" / name / "1.png", squares([(20 + 30 * at, 20)]))
+    results = specks.predict(square_model, tmp_path / "flock", tmp_path / "results").folder
+    serve(results).enter("ram/1.png", "faecal", "factor", 20).raise_for_status()
+    (sheet := tmp_path / "sheet.csv").write_text("specimen\newe\nram\nlamb\n")
+    with specks.review(results, sheet=sheet, browser=False) as review:
+        client = connect(review.url)
+        assert client.enter("ewe/1.png", "faecal", "factor", 50).json()["others_without"] == {"faecal": 1}
+        client.post("quantities/copy", params={"image": "ewe/1.png", "assay": "faecal"}).raise_for_status()
+    report = specks.report(results, "faecal", tmp_path / "report", sheet=sheet)
+    assert {one.specimen.name: one.rows[0].value for one in report.results} == {"ewe": 50, "lamb": 50, "ram": 20}
+
+
+def test_the_panel_groups_a_models_counts_as_their_check_does(bare, square_model, serve, monkeypatch):
+    monkeypatch.setattr(Worker, "call", lambda _, function, progress: function(progress=progress))
+    rows = "a.png,red,20,20,35,35,x\nb.png,red,20,20,35,35,y\n"
+    (bare / "boxes.csv").write_text("image,class,x_min,y_min,x_max,y_max,animal\n" + rows)
+    client = serve(bare, square_model, group_column="animal")
+    client.enter("b.png", "faecal", "factor", 50).raise_for_status()
+    client.post("report", params={"assay": "faecal"}).raise_for_status()
+    panel = client.read("specimen", image="b.png", assay="faecal")
+    assert [row["name"] for row in client.read("check")] == [panel["name"]]
+    assert panel["lines"] and not panel["missing"]
+
+
+def test_a_result_that_is_asked_for_while_a_quantity_is_saved_does_not_last(results, connect, monkeypatch):
+    with specks.review(results, browser=False) as review:
+        client, workspace, reporter = connect(review.url), review.session.workspace, review.session.reporter
+        source, is_written, is_read = reporter.source, Event(), Event()
+
+        def write():
+            with workspace.writing() as old:
+                workspace.write_settings(replace(old, quantities={"faecal": {"bare": {"factor": 50.0}}}))
+                is_written.set()
+                is_read.wait(1)
+
+        def source_and_then_write():
+            monkeypatch.undo()
+            found = source()
+            writer.start()
+            is_written.wait(0.2)
+            return found
+
+        writer = Thread(target=write)
+        reporter.result("a.png", "faecal", Quantities(factor=1))
+        monkeypatch.setattr(reporter, "source", source_and_then_write)
+        reporter.result("a.png", "faecal", Quantities(factor=1))
+        is_read.set()
+        writer.join()
+        assert client.read("specimen", image="a.png", assay="faecal", factor=1)["lines"][0]["text"].startswith("300 ")

@@ -25,6 +25,9 @@ from specks.model.card import SPERM_HEAD
 from specks.results.fields import Field
 from specks.results.folder import RUN, Results, open_results
 
+Specimens = dict[Specimen, set[str]]
+"""Each with the names under which a review may hold its quantities: its own, and those that it has without a sheet."""
+
 _NOTHING = Objects.of()
 
 
@@ -78,9 +81,9 @@ class ReviewFolder:
         found = self._predicted(self.results) if self.results else self._labelled()
         is_inside = cache(self._is_inside)  # Resolving the path of every file would take a tenth of the start.
         self.originals = {one.picture.key: self.confined(one, is_inside) for one in found}
-        self._grouped: tuple[object, list[Specimen]] | None = None
+        self._grouped: tuple[object, Specimens] | None = None
         if sheet or by:
-            self.specimens()  # which refuses a grouping that cannot be used
+            self.specimens(self.options)  # which refuses a grouping that cannot be used
 
     @cached_property
     def assay(self) -> AssayName:
@@ -93,19 +96,22 @@ class ReviewFolder:
         """Return what changes whenever the sheet is saved."""
         return self.sheet and self.sheet.is_file() and self.sheet.stat().st_mtime_ns
 
-    def specimens(self) -> list[Specimen]:
+    def specimens(self, labels: LabelOptions) -> Specimens:
         """Return the specimens as a report groups them, with the sheet's quantities. Their fields have no labels."""
-        stamp = self.sheet_stamp()
-        if self._grouped is None or self._grouped[0] != stamp:
+        stamp = self.sheet_stamp(), labels
+        if (known := self._grouped) is None or known[0] != stamp:
             fields = [
                 one.field or replace(Field(one.sample) if one.sample else Field.failed(name, ""), number=frame)
                 for (name, frame), one in self.originals.items()
             ]
             root = self.results.run.root({one.name for one in fields}) if self.results else self.folder.resolve().name
-            namer = grouping.chosen_namer(self.options, self.by, bool(self.sheet), printable(root))
+            namer = grouping.chosen_namer(labels, self.by, bool(self.sheet), printable(root))
             sheet = read_sample_sheet(self.sheet, None) if self.sheet else None
-            self._grouped = stamp, grouping.group(fields, printable(root), namer, sheet)[0]
-        return self._grouped[1]
+            name_of = namer or grouping.by_place("folder", printable(root))
+            specimens = grouping.group(fields, printable(root), namer, sheet)[0]
+            entries = {one: {one.entry, *filter(None, map(name_of, one.read))} for one in specimens}
+            self._grouped = known = stamp, entries
+        return known[1]
 
     def _is_inside(self, path: Path) -> bool:
         return self.follow_links or any(map(path.resolve().is_relative_to, self._roots))

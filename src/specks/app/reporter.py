@@ -7,6 +7,7 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import specks
+from specks.app.originals import Specimens
 from specks.app.proposer import Proposer
 from specks.app.trainer import TaskState, Trainer
 from specks.app.worker import Worker
@@ -63,6 +64,11 @@ class Reporter:
         unread = replace(labels, channel=None, channel_files=None, plane=None)
         return workspace.opened.folder, unread if workspace.run else labels
 
+    def specimens(self) -> Specimens:
+        """Return the specimens of the counts. Those of a model know nothing of the groups that label files state."""
+        opened = self._workspace.opened
+        return opened.specimens(self._count_options() if self._needs_model() else opened.options)
+
     def result(self, image: str, assay: AssayName, quantities: Quantities) -> "Result":
         """Return the result of an image's specimen."""
         from specks.assays.analysis import assess_source  # The first view must not wait for SciPy.
@@ -87,7 +93,8 @@ class Reporter:
             if (source := self.source()) is None:
                 raise SpecksError("The model has not counted every image yet. Press “Count all and report” first.")
             written = (source[0] / RUN).is_file() and (source[0] / RUN).stat().st_mtime_ns
-            basis = source, written, workspace.answers, workspace.settings.quantities, workspace.settings.classes
+            with workspace.lock:  # Settings that are still being written are not yet in the file.
+                basis = source, written, workspace.answers, workspace.settings.quantities, workspace.settings.classes
             if self._read is None or self._read[0] != basis:
                 self._read = basis, read_counts(*source, None, None, workspace.opened.results)
             counts = replace(self._read[1], answers=Answers.read(workspace.store.file))

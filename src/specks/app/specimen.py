@@ -11,9 +11,9 @@ from pydantic import Field
 
 from specks.app.answers import CONFLICT
 from specks.app.messages import plain_words
+from specks.app.originals import Specimens
 from specks.app.reporter import PAGE, TABLE
-from specks.app.session import Current, Which
-from specks.app.workspace import Workspace
+from specks.app.session import Current, Session, Which
 from specks.assays.quantities import AssayName, Quantities
 from specks.assays.specimens import Specimen
 from specks.core.errors import SpecksError
@@ -80,7 +80,7 @@ class SpecimenResult:
 @router.get("/specimen")
 def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayName | None = None) -> SpecimenResult:
     """The marks of the image's specimen, and with `assay` its result. Its stored quantities come before these."""
-    workspace, (specimen, specimens) = session.workspace, _specimen_of(session.workspace, key)
+    workspace, (specimen, specimens) = session.workspace, _specimen_of(session, key)
     with workspace.lock:
         pictures = [workspace.pictures[one.key] for one in specimen.fields if one.key in workspace.pictures]
         items = [item for picture in pictures for item in workspace.counted[picture.key]]
@@ -93,7 +93,7 @@ def get_specimen(session: Current, key: Which, quantities: Given, assay: AssayNa
         dict.fromkeys(workspace.classes, 0) | Counter(item.label for item in items),
         sum(not item.is_label for item in items),
         stored,
-        {name: sum(not _measures(entered[name], one) for one in specimens) for name in stored},
+        {name: len(_lacking(entered[name], specimens)) for name in stored},
         uncounted=source is None,
     )
     if source is None or assay is None:
@@ -126,7 +126,7 @@ def set_quantity(
     session: Current, key: Which, assay: AssayName, name: Name, value: Value = None, previous: Value = None
 ) -> SpecimenResult:
     """Store one quantity of the image's specimen for an assay, or with null remove it. Every later report uses it."""
-    specimen, _ = _specimen_of(session.workspace, key)
+    specimen, _ = _specimen_of(session, key)
     if name not in vars(Quantities()):
         raise SpecksError(f"There is no quantity called {name}.")
     value = getattr(typed := Quantities(**{name: value}), name)  # type: ignore[arg-type]
@@ -147,11 +147,10 @@ def set_quantity(
 @router.post("/quantities/copy")
 def copy_quantities(session: Current, key: Which, assay: AssayName) -> SpecimenResult:
     """Give the quantities of the image's specimen to every specimen that has none for this assay."""
-    specimen, specimens = _specimen_of(session.workspace, key)
+    specimen, specimens = _specimen_of(session, key)
     with session.workspace.writing() as old:
         own = old.quantities.get(assay, {})
-        others = (one.entry for one in specimens if not _measures(own, one))
-        copies = {entry: own.get(entry, {}) | _measures(own, specimen) for entry in others}
+        copies = {entry: own.get(entry, {}) | _measures(own, specimen.entry) for entry in _lacking(own, specimens)}
         session.workspace.write_settings(replace(old, quantities=old.quantities | {assay: own | copies}))
     return get_specimen(session, key, Quantities())
 
@@ -182,15 +181,20 @@ def get_report_table(session: Current, id: str | None = None) -> Response:
     return Response(session.reporter.read(TABLE, id), headers=headers, media_type="text/csv")
 
 
-def _measures(entered: dict[str, dict[str, float | str]], specimen: Specimen) -> dict[str, float | str]:
+def _measures(entered: dict[str, dict[str, float | str]], entry: str) -> dict[str, float | str]:
     """Return a specimen's stored quantities without its layout, which says nothing of another specimen."""
-    return {name: value for name, value in entered.get(specimen.entry, {}).items() if name != "layout"}
+    return {name: value for name, value in entered.get(entry, {}).items() if name != "layout"}
 
 
-def _specimen_of(workspace: Workspace, key: Key) -> tuple[Specimen, list[Specimen]]:
+def _lacking(entered: dict[str, dict[str, float | str]], specimens: Specimens) -> list[str]:
+    """Return the entries of the specimens for which a report would find no stored quantities."""
+    return [one.entry for one, names in specimens.items() if not any(_measures(entered, name) for name in names)]
+
+
+def _specimen_of(session: Session, key: Key) -> tuple[Specimen, Specimens]:
     """Return an image's specimen, and all the specimens."""
-    workspace.original(key)
-    for specimen in (specimens := workspace.opened.specimens()):
+    session.workspace.original(key)
+    for specimen in (specimens := session.reporter.specimens()):
         if any(one.key == key for one in specimen.fields):
             return specimen, specimens
     raise SpecksError("This image is in no specimen.")

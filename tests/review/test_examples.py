@@ -8,8 +8,11 @@ import pytest
 import specks
 from specks.app.worker import Worker
 from specks.core import geometry
+from specks.core.objects import Objects
+from specks.images import ImageReader
 from specks.labels import load
 from specks.training.examples import fine_tuning
+from specks.training.examples.learner import Learner
 
 pytestmark = pytest.mark.slow
 
@@ -169,3 +172,18 @@ def test_three_patches_start_the_network_which_takes_over_only_if_it_is_better(
     with specks.review(ewe, browser=False) as review:
         client = connect(review.url)
         assert weights(client) == tuned and client.read("state")["training"]["phase"] == "idle"
+
+
+def test_patches_that_hold_no_object_still_give_a_model_from_examples(bare, serve, tmp_path):
+    (client := serve(bare)).post("classes", json={"name": "red"})
+    client.change("a.png", {"id": "p1", "label": "red", "box": [20, 20, 35, 35]}).raise_for_status()
+    patch = {"id": "patch-1", "label": "", "kind": "patch", "box": [80, 0, 160, 35]}
+    for name in "abc":
+        client.change(f"{name}.png", patch).raise_for_status()
+    assert specks.train(bare, examples=True, out=tmp_path / "model").card.classes == ("red",)
+
+
+def test_objects_can_be_ranked_after_another_thread_has_fitted_fewer_classes(labelled):
+    sample = load(labelled, examples=True).samples[0]
+    (learner := Learner(ImageReader())).fit(["red"], [sample])
+    assert np.isfinite(learner.worth(sample, Objects.of([110, 80, 125, 95], [1]))).all()

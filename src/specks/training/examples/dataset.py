@@ -52,9 +52,12 @@ def learn_from_examples(
     with TemporaryDirectory() as scratch:
         patches, network = [(one, box) for one in marked for box in one.finished], None
         if len(patches) >= FEWEST_PATCHES and not missing_extra():
-            scores = fine_tune(reader, samples, patches, None, Path(scratch, "network"), progress=progress)
-            progress.say(str(scores))
-            network = open_model(Path(scratch, "network")) if scores.new > scores.in_use else None
+            try:
+                scores = fine_tune(reader, samples, patches, None, Path(scratch, "network"), progress=progress)
+                progress.say(str(scores))
+                network = open_model(Path(scratch, "network")) if scores.new > scores.in_use else None
+            except SpecksError as error:  # The examples give a model without it.
+                progress.say(f"The network was not fine-tuned. {error}")
         (learner := Learner(reader, network)).fit(list(compress(dataset.classes, counts)), marked, samples)
         for sample, is_stray in zip(marked, learner.strays(marked), strict=True):
             for x, y in geometry.centres(sample.objects.boxes[is_stray]):

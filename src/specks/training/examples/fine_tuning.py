@@ -69,6 +69,8 @@ def fine_tune(
     samples = [replace(one, objects=Objects.of(one.objects.boxes)) for one in samples]  # It finds, and does not name.
     rest = [_without(one, parts) for one, parts in zip(samples, held, strict=True)]
     marked = list(filter(is_marked, rest))
+    if not any(geometry.contains(finished_parts(one), geometry.centres(one.objects.boxes)).any() for one in marked):
+        raise SpecksError("The patches that it would learn from hold no object.")
     tests = [_only(one, parts) for one, parts in zip(samples, held, strict=True) if len(parts)]
 
     def fitted(network: Model | None) -> Learner:

@@ -149,13 +149,14 @@ class Learner:
         Most comes of a likely or doubtful object that is unlike all that were answered, as one of a new class is, and
         whose class has few examples. An image's objects are often alike, so all but its best count half.
         """
-        store, answered = self._fit.store, self._fit.layers.answered
+        fit = self._fit  # Another thread may have made it since the objects were found, and with fewer classes.
+        store, answered = fit.store, fit.layers.answered
         with self.reader.view_sample(sample) as view:
             own = store.encoder(view, snapped(objects.boxes), store.scale(sample))
         own, answered = (crops / feature_scale(answered) for crops in (own, answered))
         distances = np.square(own).sum(1) + (np.square(answered).sum(1) - 2 * own @ answered.T).min(1)
-        counts = Objects.join([one.objects for one in self._fit.marked]).counts(len(self._fit.card.classes))
-        rarity = np.sqrt(counts.min().clip(1) / counts.clip(1))[objects.classes]
+        counts = Objects.join([one.objects for one in fit.marked]).counts(len(fit.card.classes))
+        rarity = np.sqrt(counts.min().clip(1) / counts.clip(1)).take(objects.classes, mode="clip")
         worth = distances * np.maximum(uncertainty(objects), objects.scores) * rarity
         return np.where(worth < worth.max(initial=0), worth / 2, worth)
 

@@ -140,3 +140,12 @@ def test_checking_more_narrows_the_interval(tmp_path, square_model, serve, open_
         page.click("#check-more")
         expect(page.locator("#conclusion")).to_be_hidden()
     assert widths[1] < widths[0]
+
+
+def test_a_check_whose_images_have_gone_says_so_beside_the_result(flock, serve, open_tab, tmp_path):
+    for image in (tmp_path / "flock" / "ewe-1").iterdir():
+        image.unlink()
+    page = open_tab(serve(flock), view="").page
+    expect(page.locator("#no-check")).to_contain_text("no longer where it was counted", timeout=15_000)
+    expect(page.locator("#result .line").first).to_contain_text("red5")
+    expect(page.locator("#specimens .row")).to_have_count(2)

@@ -58,7 +58,7 @@ async function open(name, more = 0) {
     [check, ahead] = [opened, null];
     if (more && !check.pages.length) alarm("You have answered all that there is to ask about this specimen.");
     show(keyOf(check));
-    await goTo(0);
+    await goTo(0).catch(fail);
     update({ hasQuestions: true });
     await readAhead();
   } catch (error) {
@@ -83,7 +83,7 @@ function fail(error) {
 /** Fetch the other pages and the list of specimens while the person looks at the first page. */
 async function readAhead() {
   const own = check;
-  for (const page of own.pages) if (own === check) await picturesOf(page).catch(() => null);
+  for (const page of own?.pages ?? []) if (own === check) await picturesOf(page).catch(() => null);
   if (!rows.size) for (const row of await get("check", queryFor(null))) rows.set(row.name, row);
   render();
 }

@@ -45,6 +45,8 @@ def test_learns_a_few_fields_exports_and_goes_on(arch, fields, tmp_path):
     # lite's steps are cheap, and it is meant to start from a pretrained trunk.
     steps = {"lite": 350, "ecnn": 130}.get(arch, 180)
     plain = ("augment.mosaic=0", "augment.rotation=0", "augment.stretch=0", "augment.zoom=0.15")
+    if arch == "ecnn":  # Its run is the shortest, and too short for random weights to learn through the widest camera.
+        plain += ("augment.blur=0.8", "augment.contrast=0.5")
     overrides = Overrides(scale=0.5, crop=128, batch=4, trunk=trunk, set=plain)
     model = specks.train(
         fields, tmp_path / "model", arch=arch, steps=steps, overrides=overrides, start=Start(no_pretrained=True)

@@ -55,7 +55,7 @@ class Validation:
         Args:
             model: The detector.
             prior_offsets: The log of each class's true share over its share in training.
-            look: A crop classifier to train, and to add if it helps.
+            look: A crop classifier to train, and to add unless `val` contradicts it.
         """
         samples, raw = self._predict(model, self.val, 1 / 4 if look else 1 / 2 if self.rejoined else 1)
         card = _with_temperature(model.card, samples, raw, prior_offsets)
